@@ -1,0 +1,31 @@
+"""The one family of errors. Each message names the step, the cause and the way out."""
+
+from __future__ import annotations
+
+from sklearn.exceptions import NotFittedError
+
+
+class ExportError(RuntimeError):
+    """The model cannot be exported rightly."""
+
+    step: str | None = None
+
+    def __str__(self) -> str:
+        cause = super().__str__()
+        return f"Cannot export {self.step}: {cause}" if self.step else cause
+
+
+class UnsupportedModelError(ExportError):
+    """The model uses something that has no exact ONNX form here."""
+
+
+class UnfittedModelError(ExportError, NotFittedError):
+    """The model has not been fitted."""
+
+
+class InputError(ExportError, ValueError):
+    """The sample, the data or the file does not fit the model."""
+
+
+class OptionError(ExportError, ValueError):
+    """An option, an opset or a list of operators is unknown or cannot be honoured."""

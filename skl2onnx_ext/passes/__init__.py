@@ -1,0 +1,1 @@
+"""Pure functions that move everything ahead of the trees into their tests."""

@@ -1,0 +1,33 @@
+"""Removes splits that every row passes the same way, and nodes that no row reaches."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..forest import Forest, Tests
+
+
+def pruned(forest: Forest, tests: Tests) -> Forest:
+    splits = len(forest.test)
+    reached = forest.walk[0] >= 0  # refuses a cycle before any pointer is followed
+    idle = tests.always_left[forest.test] & reached[:splits]
+    if idle.any():
+        onward = np.arange(forest.size)
+        onward[:splits][idle] = forest.left[idle]
+        while (onward[onward] != onward).any():
+            onward = onward[onward]
+        forest = replace(forest, roots=onward[forest.roots], left=onward[forest.left], right=onward[forest.right])
+        reached = forest.walk[0] >= 0
+    if reached.all():
+        return forest
+    number, kept = np.cumsum(reached) - 1, reached[:splits]
+    return replace(
+        forest,
+        roots=number[forest.roots],
+        test=forest.test[kept],
+        left=number[forest.left[kept]],
+        right=number[forest.right[kept]],
+        values=forest.values[reached[splits:]],
+    )

@@ -1,0 +1,53 @@
+"""Walking and renaming ONNX protos, subgraphs included."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import onnx
+
+ML = "ai.onnx.ml"
+OLD_TREE_OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
+TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    yield from all_nodes(model.graph.node)
+    for function in model.functions:
+        yield from all_nodes(function.node)
+
+
+def free_names(node: onnx.NodeProto) -> set[str]:
+    """Every name that the node or a graph within it reads."""
+    return {name for inner in all_nodes([node]) for name in inner.input}
+
+
+def rename_in_nodes(nodes: Iterable[onnx.NodeProto], new_name: Callable[[str], str]) -> None:
+    for node in nodes:
+        node.input[:] = [name and new_name(name) for name in node.input]
+        node.output[:] = [name and new_name(name) for name in node.output]
+        for graph in subgraphs(node):
+            rename_in_graph(graph, new_name)
+
+
+def rename_in_graph(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> None:
+    rename_in_nodes(graph.node, new_name)
+    for entries in (graph.input, graph.output, graph.value_info, graph.initializer):
+        for entry in entries:
+            entry.name = new_name(entry.name)
+
+
+def opsets_of(model: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    """By domain, with "" for the main one. Where a domain is listed twice, runtimes take the last."""
+    return {"" if opset.domain == "ai.onnx" else opset.domain: opset.version for opset in model.opset_import}

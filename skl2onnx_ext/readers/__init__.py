@@ -1,0 +1,38 @@
+"""Fitted model to `Ensemble`. A reader touches its library only through the model that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..columns.table import Table
+from ..errors import ExportError
+from ..forest import damaged
+from . import catboost, lightgbm, sklearn, xgboost
+from .ensemble import Ensemble
+
+Reader = Callable[[Any, Table], Ensemble]
+
+READERS: dict[str, Reader] = {
+    "lightgbm.LGBMModel": lightgbm.read,
+    "lightgbm.Booster": lightgbm.read,
+    "xgboost.XGBModel": xgboost.read,
+    "xgboost.Booster": xgboost.read,
+    "catboost.CatBoost": catboost.read,
+    "sklearn.DecisionTreeRegressor": sklearn.read_forest,
+    "sklearn.DecisionTreeClassifier": sklearn.read_forest,
+    "sklearn.ForestRegressor": sklearn.read_forest,
+    "sklearn.ForestClassifier": sklearn.read_forest,
+    "sklearn.BaseGradientBoosting": sklearn.read_boosting,
+    "sklearn.BaseHistGradientBoosting": sklearn.read_histogram_boosting,
+    "sklearn.IsolationForest": sklearn.read_isolation_forest,
+}
+
+
+def read(reader: Reader, model: Any, table: Table) -> Ensemble:
+    try:
+        return reader(model, table)
+    except ExportError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise damaged(f"its description cannot be read ({type(error).__name__}: {error})") from error

@@ -1,0 +1,42 @@
+"""What CatBoost tells only through files: its trees, and the hashes that it gives to text."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def dumped(model: Any, **arguments: Any) -> Json:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json", **arguments)
+        return json.loads(path.read_bytes())
+
+
+def hashes_of(texts: Sequence[str]) -> dict[str, int]:
+    """CatBoost has no hash function in Python, but the JSON of any model lists the hashes of a given pool."""
+    catboost = sys.modules["catboost"]
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoost({"iterations": 1, "depth": 1, **quiet})
+    model.fit(catboost.Pool([["a"], ["b"]], [0, 1], cat_features=[0]))
+    hashes: dict[str, int] = {}
+    left = list(texts)
+    while left:  # of two texts with one hash, only one is listed at a time
+        pool = catboost.Pool([[text] for text in left], cat_features=[0])
+        listed = dumped(model, pool=pool)["features_info"]["cat_features_hash"]
+        hashes.update({entry["value"]: signed(entry["hash"]) for entry in listed})
+        unlisted = [text for text in left if text not in hashes]
+        if len(unlisted) == len(left):
+            raise ValueError(f"CatBoost gives no hash for the level {left[0]!r}")
+        left = unlisted
+    return hashes
+
+
+def signed(hash32: int) -> int:
+    return (int(hash32) + 2**31) % 2**32 - 2**31
