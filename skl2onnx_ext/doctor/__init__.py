@@ -1,0 +1,18 @@
+"""Explains and repairs ONNX files from any converter."""
+
+from .diagnosis import Diagnosis, Repair, diagnose, findings_in, mend, repair
+from .findings import Finding, Severity
+from .runtime import load_error, session_for
+
+__all__ = [
+    "Diagnosis",
+    "Finding",
+    "Repair",
+    "Severity",
+    "diagnose",
+    "findings_in",
+    "load_error",
+    "mend",
+    "repair",
+    "session_for",
+]

@@ -1,0 +1,133 @@
+"""`diagnose` and `repair`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx
+
+from ..errors import InputError
+from ..files import ModelSource, read_onnx
+from . import edits
+from .findings import Finding, Severity, error
+from .hazards import hazards
+from .inference import Inference
+from .releases import Release, release_named, too_new
+from .runtime import installed_version, load_error_apart
+
+#: A cure can uncover the next fault, as when a function is called with two types.
+_ROUNDS = 6
+#: onnxruntime knows more operators, and forgives more, than the standard.
+_DOUBTFUL = ("operator", "node")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: Sequence[Finding]
+    #: Whether the installed onnxruntime loads the file.
+    loads: bool
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity is not Severity.ERROR for finding in self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": 1, "ok": self.ok, "loads": self.loads, "findings": [each.to_dict() for each in self.findings]}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def __str__(self) -> str:
+        errors = sum(finding.severity is Severity.ERROR for finding in self.findings)
+        verdict = f"The file {'loads' if self.loads else 'does not load'} in onnxruntime {installed_version()}."
+        return "\n\n".join(
+            [*map(str, self.findings), f"{verdict} Errors: {errors}. Warnings: {len(self.findings) - errors}."]
+        )
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class Repair:
+    model: onnx.ModelProto
+    changes: Sequence[str]
+    #: Of the repaired model.
+    diagnosis: Diagnosis
+
+    @property
+    def ok(self) -> bool:
+        return self.diagnosis.ok
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"changed: {change}" for change in self.changes or ["nothing"]), "", str(self.diagnosis)])
+
+    __repr__ = __str__
+
+
+def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
+    """Finds why an ONNX file does not load, or may mislead.
+
+    `onx` is a proto, its bytes or a path. `runtime` names the onnxruntime that will serve it, such as "1.18".
+    """
+    model, named = read_onnx(onx), None if runtime is None else release_named(runtime)
+    inference = _inference(model, widen=True)
+    findings = [*too_new(model, named or release_named(installed_version())), *inference.findings.values()]
+    findings += dict.fromkeys(finding for visit in inference.visited for finding in hazards(*visit, named))
+    refusal = load_error_apart(model)
+    if refusal is None:
+        findings = [replace(f, severity=Severity.WARNING) if f.code in _DOUBTFUL else f for f in findings]
+        findings = [f for f in findings if named or f.code != "too-new"]
+    elif all(finding.severity is not Severity.ERROR for finding in findings):
+        lacks_kernel = "NOT_IMPLEMENTED" in refusal
+        cure = (
+            "Compute that node in float, or upgrade onnxruntime." if lacks_kernel else "Correct what the message names."
+        )
+        findings.append(error("load", "the file", f"onnxruntime refuses it: {refusal}", cure))
+    return Diagnosis(sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR), refusal is None)
+
+
+def repair(onx: ModelSource, runtime: str | None = None) -> Repair:
+    """Inserts casts and mends declarations in a copy of the model, and checks that the copy loads."""
+    model, release = read_onnx(onx), release_named(runtime or installed_version())
+    attempts = []
+    for widen in (True, False):  # the wider type loses nothing, but may lack a kernel
+        mended, changes = mend(model, widen, release)
+        attempts.append(Repair(mended, changes, diagnose(mended, runtime)))
+        if attempts[-1].diagnosis.loads:
+            return attempts[-1]
+        if not changes:
+            break
+    return attempts[0]
+
+
+def findings_in(model: onnx.ModelProto) -> list[Finding]:
+    """Of types, shapes and structure, without loading the model."""
+    return list(_inference(model, widen=True).findings.values())
+
+
+def mend(
+    model: onnx.ModelProto, widen: bool = True, release: Release | None = None
+) -> tuple[onnx.ModelProto, list[str]]:
+    mended, changes = onnx.ModelProto(), []
+    mended.CopyFrom(model)
+    for _ in range(_ROUNDS):
+        findings = [*(too_new(mended, release) if release else ()), *_inference(mended, widen).findings.values()]
+        cures = [(f"{finding.where}: {finding.cure}", finding._fix) for finding in findings if finding._fix]
+        if not cures:
+            break
+        for change, fix in cures:
+            fix()
+            changes.append(change)
+        for body in (mended.graph, *mended.functions):
+            edits.sort(body)
+    return mended, changes
+
+
+def _inference(model: onnx.ModelProto, widen: bool) -> Inference:
+    try:
+        return Inference(model, widen)
+    except UnicodeError as problem:
+        raise InputError("The file has names that are not UTF-8: it is damaged. Copy or export it again.") from problem

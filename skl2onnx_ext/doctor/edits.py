@@ -1,0 +1,96 @@
+"""The changes that repair a graph. New nodes are appended; `sort` then puts them in their place."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Sequence
+
+import onnx
+from onnx import helper
+
+from ..protos import all_nodes, free_names, nodes_of, rename_in_nodes, subgraphs
+
+Body = onnx.GraphProto | onnx.FunctionProto
+
+
+class Editor:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = model
+        self._taken: set[str] | None = None
+
+    def cast_input(self, body: Body, node: onnx.NodeProto, position: int, to: int) -> None:
+        cast = self._fresh(node.input[position])
+        self._add_cast(body, node.input[position], cast, to)
+        node.input[position] = cast
+
+    def cast_output(self, graph: onnx.GraphProto, position: int, to: int) -> None:
+        """The output keeps its name where a node of this graph makes it."""
+        output = graph.output[position]
+        name, fresh = output.name, self._fresh(output.name)
+        if any(name in node.output for node in graph.node):
+            rename_in_nodes(graph.node, lambda each: fresh if each == name else each)
+            for declared in (*graph.value_info, *(other for i, other in enumerate(graph.output) if i != position)):
+                declared.name = fresh if declared.name == name else declared.name
+            self._add_cast(graph, fresh, name, to)
+        else:
+            self._add_cast(graph, name, fresh, to)
+            output.name = fresh
+        output.type.tensor_type.elem_type = to
+
+    def set_opset(self, domain: str, version: int) -> None:
+        for holder in (self.model, *self.model.functions):
+            for opset in holder.opset_import:
+                if opset.domain == domain or (not domain and opset.domain == "ai.onnx"):
+                    opset.version = version
+
+    def _add_cast(self, body: Body, source: str, target: str, to: int) -> None:
+        body.node.append(helper.make_node("Cast", [source], [target], to=to))
+        main = [opset for opset in self.model.opset_import if opset.domain in ("", "ai.onnx")]
+        for holder in (self.model, *self.model.functions):
+            if not any(opset.domain in ("", "ai.onnx") for opset in holder.opset_import):
+                holder.opset_import.append(helper.make_opsetid("", main[-1].version if main else 13))
+
+    def _fresh(self, name: str) -> str:
+        if self._taken is None:
+            self._taken = {each for node in nodes_of(self.model) for each in (*node.input, *node.output)}
+        names = (f"{name}_cast{i or ''}" for i in itertools.count())
+        fresh = next(each for each in names if each not in self._taken)
+        self._taken.add(fresh)
+        return fresh
+
+
+def order_of(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    """As near to the given order as lets each node follow its inputs. Nodes on a cycle come last."""
+    producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    waits = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
+    if all(before < i for i, own in enumerate(waits) for before in own):
+        return list(range(len(nodes)))
+    followers: list[list[int]] = [[] for _ in nodes]
+    for i, own in enumerate(waits):
+        for before in own:
+            followers[before].append(i)
+    ready, order = [i for i, own in enumerate(waits) if not own], []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for follower in followers[order[-1]]:
+            waits[follower].discard(order[-1])
+            if not waits[follower]:
+                heapq.heappush(ready, follower)
+    return order + [i for i, own in enumerate(waits) if own]
+
+
+def sort(body: Body) -> None:
+    for node in body.node:
+        for graph in subgraphs(node):
+            sort(graph)
+    order = order_of(body.node)
+    if order != sorted(order):
+        nodes = [onnx.NodeProto.FromString(body.node[i].SerializeToString()) for i in order]
+        del body.node[:]
+        body.node.extend(nodes)
+
+
+def _outer_names(node: onnx.NodeProto) -> set[str]:
+    inner = {name for graph in subgraphs(node) for each in all_nodes(graph.node) for name in each.output}
+    return (free_names(node) - inner) | set(node.input)

@@ -1,0 +1,48 @@
+"""One thing that is wrong with a file, or may be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+
+class Severity(str, Enum):
+    #: The file does not load, or is known to give wrong numbers.
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    code: str
+    #: The path to the node, through functions and subgraphs.
+    where: str
+    problem: str
+    cure: str
+    found: str | None = None
+    wanted: str | None = None
+    #: Where the type that was found began.
+    origin: str | None = None
+    #: Applies the cure to the model that was examined.
+    _fix: Callable[[], None] | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "_fix"}
+        return {**fields, "severity": self.severity.value, "repairable": self._fix is not None}
+
+    def __str__(self) -> str:
+        began = f"\n  The {self.found} began at {self.origin}." if self.origin else ""
+        return f"{self.severity.value}: {self.where}\n  {self.problem}{began}\n  Cure: {self.cure}"
+
+
+def error(
+    code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None, **more: Any
+) -> Finding:
+    return Finding(Severity.ERROR, code, where, problem, cure, _fix=fix, **more)
+
+
+def warning(code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None) -> Finding:
+    return Finding(Severity.WARNING, code, where, problem, cure, _fix=fix)

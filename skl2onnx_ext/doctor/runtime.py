@@ -1,0 +1,63 @@
+"""Loading a model in onnxruntime."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from typing import Any
+
+import onnx
+
+_SECONDS_TO_LOAD = 30
+_BYTES_A_SECOND = 1_000_000
+_LOADER = """
+import sys, onnxruntime
+onnxruntime.set_default_logger_severity(4)
+try:
+    onnxruntime.InferenceSession(sys.stdin.buffer.read(), providers=["CPUExecutionProvider"])
+except Exception as error:
+    sys.stdout.buffer.write(str(error).encode(errors="replace"))
+    sys.exit(1)
+"""
+
+
+def session_for(model: onnx.ModelProto) -> Any:
+    import onnxruntime  # slow to import, and most exports never need it
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def load_error(model: onnx.ModelProto) -> str | None:
+    try:
+        session_for(model)
+    except Exception as error:  # onnxruntime's errors share no base class
+        return _one_line(str(error))
+    return None
+
+
+def load_error_apart(model: onnx.ModelProto) -> str | None:
+    """In a process of its own, because a stranger's file can crash or hang the runtime."""
+    data = model.SerializeToString()
+    seconds = _SECONDS_TO_LOAD + len(data) // _BYTES_A_SECOND
+    try:
+        done = subprocess.run(
+            [sys.executable, "-c", _LOADER], input=data, capture_output=True, timeout=seconds, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return f"it was still loading after {seconds} seconds"
+    if done.returncode == 0:
+        return None
+    return _one_line(done.stdout.decode(errors="replace")) or f"it crashed with status {done.returncode}"
+
+
+def installed_version() -> str:
+    import onnxruntime
+
+    return str(onnxruntime.__version__)
+
+
+def _one_line(message: str) -> str:
+    return " ".join(message.split())[:600]

@@ -1,0 +1,57 @@
+"""From margins to predictions, in plain nodes: the operators' own `post_transform` is unreliable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..readers.ensemble import Link
+from .graph import Value
+
+
+def sigmoid(z: Value) -> Value:
+    """The Sigmoid operator rounds small probabilities away."""
+    return _sigmoid_of_negative(-z)
+
+
+def both_probabilities(z: Value, scale: float = 1.0) -> Value:
+    return _sigmoid_of_negative(z * np.array([scale, -scale]))
+
+
+def _sigmoid_of_negative(z: Value) -> Value:
+    return (z.apply("Exp") + 1).apply("Reciprocal")
+
+
+def softmax(z: Value) -> Value:
+    return z.apply("Softmax", axis=1)
+
+
+def log1p(x: Value) -> Value:
+    """Dividing by `u - 1` cancels the rounding of `u`."""
+    u = x + 1
+    is_plain = x.graph.op("Or", u > 2, u <= 0.5)
+    corrected = x.graph.where(u.equals(1), x, u.apply("Log") * (x / (u - 1)))
+    return x.graph.where(is_plain, u.apply("Log"), corrected)
+
+
+def _softplus(z: Value) -> Value:
+    return z.graph.op("Max", z, 0) + log1p((-z.apply("Abs")).apply("Exp"))
+
+
+def _mean_and_variance(z: Value) -> Value:
+    return z.graph.concat([z.take([0]), (z.take([1]) * 2).apply("Exp")])
+
+
+LINKS: dict[Link, Callable[[Value], Value]] = {
+    Link.IDENTITY: lambda z: z,
+    Link.EXP: lambda z: z.apply("Exp"),
+    Link.SIGMOID: sigmoid,
+    Link.SOFTMAX: softmax,
+    Link.SOFTPLUS: _softplus,
+    Link.SIGNED_SQUARE: lambda z: z * z.apply("Abs"),
+    Link.STEP: lambda z: (z > 0).cast(z.dtype),
+    Link.ARGMAX: lambda z: z.argmax().cast(z.dtype),
+    Link.MEAN_AND_VARIANCE: _mean_and_variance,
+    Link.SHARES: lambda z: z.clip(0, 1),
+}
