@@ -1,0 +1,104 @@
+"""`insert_casts`: the export's casts as steps that can be seen, and run in Python."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from skl2onnx.sklapi import CastTransformer
+from sklearn.pipeline import Pipeline
+
+from .arrays import F32, F64
+from .converters.context import require_fitted
+from .errors import ExportError, InputError, UnsupportedModelError
+from .lineage import is_a
+from .members import descendants, is_tree_model
+from .policy import precision_named
+from .samples import carrier, is_sample
+
+_FLOAT_READERS = ("xgboost.XGBModel", "catboost.CatBoost", "sklearn.BaseDecisionTree", "sklearn.BaseEnsemble")
+
+
+class RoundToFloat(CastTransformer):
+    """Rounds the double columns of a table to float, and leaves its other columns and its names as they are."""
+
+    def __init__(self, *, dtype: Any = np.float32) -> None:
+        super().__init__(dtype=dtype)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> RoundToFloat:
+        return self
+
+    def transform(self, X: Any, y: Any = None) -> Any:
+        if not isinstance(X, pd.DataFrame):
+            return X.astype(F32) if carrier(X) == F64 else X
+        # Integers and levels travel as doubles only to have a NaN, and a model may need them as they are.
+        return X.astype({name: F32 for name, dtype in X.dtypes.items() if _is_measured(X[name], dtype)})
+
+
+def _is_measured(values: Any, dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype) or carrier(values) != F64:
+        return False
+    return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
+
+
+def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
+    """A fitted copy of `model`, with a `CastTransformer` wherever the export changes the element type.
+
+    `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
+    """
+    precision = precision_named(precision)
+    if not is_sample(X):
+        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+    if is_a(model, "lightgbm.Booster", "xgboost.Booster"):
+        raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
+    for member in filter(is_tree_model, descendants(model)):
+        try:
+            require_fitted(member)
+        except ExportError as error:
+            error.step = type(member).__name__
+            raise
+    twin = copy.deepcopy(model)
+    if precision == "float":
+        is_doubles = isinstance(X, np.ndarray) and X.dtype == F64
+        cast = CastTransformer(dtype=np.float32) if is_doubles else RoundToFloat()
+        return _preceded(twin, 0, cast) if is_doubles or _has_doubles(X) else twin
+    return _with_library_casts(twin, X)
+
+
+def _has_doubles(X: Any) -> bool:
+    columns = [X[name] for name in X.columns] if isinstance(X, pd.DataFrame) else [X]
+    return any(carrier(column) == F64 for column in columns)
+
+
+def _with_library_casts(model: Any, X: Any) -> Any:
+    """Shows the rounding that a library does by itself. It changes no prediction."""
+    if is_a(model, "sklearn.MultiOutputRegressor", "sklearn.MultiOutputClassifier") and hasattr(model, "estimators_"):
+        model.estimators_ = [_with_library_casts(member, X) for member in model.estimators_]
+        return model
+    steps = model.steps if isinstance(model, Pipeline) else [("model", model)]
+    for _, step in steps[:-1]:
+        if not (step is None or isinstance(step, str) or hasattr(step, "fit_resample")):
+            X = step.transform(X)
+    name, last = steps[-1]
+    if not is_tree_model(last):
+        if isinstance(model, Pipeline):
+            steps[-1] = (name, _with_library_casts(last, X))
+        return model
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf" or getattr(last, "get_cat_feature_indices", list)():
+        return model
+    if is_a(last, "lightgbm.LGBMModel"):
+        read_as = X.dtype if X.dtype in (F32, F64) else F32
+    else:
+        read_as = F32 if is_a(last, *_FLOAT_READERS) else F64
+    return model if read_as == X.dtype else _preceded(model, len(steps) - 1, CastTransformer(dtype=read_as.type))
+
+
+def _preceded(model: Any, position: int, cast: CastTransformer) -> Pipeline:
+    pipeline = model if isinstance(model, Pipeline) else Pipeline([(type(model).__name__.lower(), model)])
+    name = "cast"
+    while name in pipeline.named_steps:
+        name += "2"
+    pipeline.steps = [*pipeline.steps[:position], (name, cast), *pipeline.steps[position:]]
+    return pipeline

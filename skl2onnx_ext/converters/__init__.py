@@ -1,0 +1,1 @@
+"""What each kind of estimator does with its table, in terms of the layers below."""

@@ -1,0 +1,86 @@
+"""What an estimator gives. A regressor gives a plain `Value`, with a column for each target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ..arrays import F64, I64, Array, DType
+from ..errors import UnsupportedModelError
+from ..lowering.graph import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    classes: Array
+    #: The position of the label among `classes`. For multilabel: the labels themselves, a column for each.
+    index: Value
+    probabilities: Value | None
+    #: `decision_function`, with one column for two classes. Built only when it is asked for.
+    margin: Callable[[], Value] | None = None
+    multilabel: bool = False
+
+    def response(self, method: str) -> Value:
+        """What the scikit-learn method of this name gives, as numbers."""
+        if method == "predict":
+            return self.index if self.multilabel else self.index.pick(self.classes.astype(I64))
+        if method == "decision_function" and self.margin is not None:
+            return self.margin()
+        if method == "predict_proba" and self.probabilities is not None:
+            return self.probabilities
+        if method == "predict_log_proba":
+            return self.response("predict_proba").apply("Log")
+        raise UnsupportedModelError(
+            f"it has no `{method}` to export. Use a classifier that has one, or another method."
+        )
+
+    def positive(self, method: str) -> Value:
+        """The response for the second of two classes."""
+        scores = self.response(method)
+        return scores.take([1]) if scores.width == 2 and not self.multilabel else scores
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralTargets:
+    targets: Sequence[Classification]
+    #: skl2onnx gives a forest's probabilities as one tensor, and MultiOutputClassifier's as a sequence.
+    as_sequence: bool
+
+
+Prediction = Value | Classification | SeveralTargets
+
+
+def most_likely(classes: Array, probabilities: Value, margin: Callable[[], Value] | None = None) -> Classification:
+    return Classification(np.asarray(classes), probabilities.argmax(), probabilities, margin)
+
+
+def index_by_margin(margin: Value) -> Value:
+    return (margin > 0).cast(I64) if margin.width == 1 else margin.argmax()
+
+
+def with_complement(probability: Value) -> Value:
+    return probability.graph.concat([1 - probability, probability])
+
+
+def alike(values: Sequence[Value], dtype: DType | None = None) -> list[Value]:
+    """In one type: the one given, or else the widest among them."""
+    common = dtype or np.result_type(*(value.dtype for value in values))
+    return [value.cast(common) for value in values]
+
+
+def joined(values: Sequence[Value], dtype: DType | None = None) -> Value:
+    return values[0].graph.concat(alike(values, dtype))
+
+
+def average(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
+    shares = np.ones(len(values)) if weights is None else np.asarray(weights, F64)
+    terms = [value * float(share) for value, share in zip(alike(values), shares, strict=True)]
+    return reduce(Value.__add__, terms) / float(shares.sum())
+
+
+def normalised(scores: Value, if_all_zero: float) -> Value:
+    total = scores.sum()
+    return scores.graph.where(total.equals(0), if_all_zero, scores / total)
