@@ -3,7 +3,9 @@
 from .casts import insert_casts
 from .doctor import diagnose, repair
 from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
+from .feeding import feeds
 from .hooks import install, uninstall
+from .proof import verify
 from .versions import VERSION as __version__
 
 __all__ = [
@@ -14,10 +16,12 @@ __all__ = [
     "UnsupportedModelError",
     "__version__",
     "diagnose",
+    "feeds",
     "insert_casts",
     "install",
     "repair",
     "uninstall",
+    "verify",
 ]
 
 install()

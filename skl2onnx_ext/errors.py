@@ -27,5 +27,13 @@ class InputError(ExportError, ValueError):
     """The sample, the data or the file does not fit the model."""
 
 
+class ColumnTypeError(InputError):
+    """One column is text where the model needs numbers, or may be the other way round."""
+
+    def __init__(self, message: str, column: str = "", needs_text: bool = False) -> None:
+        super().__init__(message)
+        self.column, self.needs_text = column, needs_text
+
+
 class OptionError(ExportError, ValueError):
     """An option, an opset or a list of operators is unknown or cannot be honoured."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
+from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import wraps
 from typing import Any
@@ -95,7 +96,7 @@ def _convert(topology: Any, model_name: str, doc_string: str, *arguments: Any, *
     return mended(private().convert_topology(topology, model_name, doc_string, *arguments, **keywords))
 
 
-_HOOKS = {
+_HOOKS: dict[str, Callable[..., Any]] = {
     "guess_initial_types": _guess_initial_types,
     "parse_sklearn_model": _parse,
     "process_options": _leave_options,

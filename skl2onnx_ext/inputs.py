@@ -99,18 +99,21 @@ def _tensor(graph: Graph, declared: onnx.ValueInfoProto, model: Any) -> Value:
         raise InputError(f"input {declared.name!r} has {len(dims)} axes. Give a table of rows and columns.")
     if len(dims) == 1:
         return Value(graph, declared.name, dtype).reshape(-1, 1)
-    return Value(graph, declared.name, dtype, (dims[1].dim_value if dims else 0) or _fitted_width(model, dtype))
+    width = (dims[1].dim_value if dims else 0) or fitted_width(model)
+    if width is None:
+        raise InputError("the number of columns is unknown. Give it in `initial_types`: FloatTensorType([None, 4]).")
+    return Value(graph, declared.name, dtype, width)
 
 
-def _fitted_width(model: Any, dtype: DType) -> int:
+def fitted_width(model: Any) -> int | None:
     for member in descendants(model):
         for attribute in ("n_features_in_", "num_feature", "num_features", "feature_names_"):
             found = getattr(member, attribute, None)
             if width := found() if callable(found) else len(found) if isinstance(found, list) else found:
                 return int(width)
-        if dtype == TEXT and hasattr(member, "vocabulary_"):
+        if hasattr(member, "vocabulary_"):
             return 1
-    raise InputError("the number of columns is unknown. Give it in `initial_types`, as in FloatTensorType([None, 4]).")
+    return None
 
 
 def _values(sample: Any, name: str, position: int, width: int) -> Any:

@@ -33,6 +33,11 @@ def read(model: onnx.ModelProto) -> dict[str, Any]:
     return {} if text is None else parse(text)
 
 
+def options_in(model: onnx.ModelProto) -> dict[str, Any]:
+    """Of all steps together, with the innermost setting last."""
+    return {name: value for own in read(model).get("options", {}).values() for name, value in own.items()}
+
+
 def parse(text: str) -> dict[str, Any]:
     try:
         fields = json.loads(text)
@@ -55,7 +60,9 @@ def _is_sound(fields: dict[str, Any]) -> bool:
         return isinstance(columns, list) and all(isinstance(name, str) for name in (entry["name"], *columns))
 
     shapes = {"versions": dict, "options": dict, "inputs": list, "classes": list | None}
-    return all(isinstance(fields[name], kind) for name, kind in shapes.items()) and all(map(is_input, fields["inputs"]))
+    if not all(isinstance(fields[name], kind) for name, kind in shapes.items()):
+        return False
+    return all(map(is_input, fields["inputs"])) and all(isinstance(own, dict) for own in fields["options"].values())
 
 
 def _plain(value: Any) -> Any:

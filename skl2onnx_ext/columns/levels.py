@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import F32, F64, TEXT, rounded
-from ..errors import InputError, OptionError, UnsupportedModelError
+from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
 from .ops import Lookup, Replace
 from .table import ROUND_TO_FLOAT, Column
 
@@ -58,11 +58,17 @@ def two_kinds_of_missing(column: Column) -> UnsupportedModelError:
 def _as_number(column: Column, level: Any) -> int | float:
     number = level.item() if isinstance(level, np.generic) else level
     if not isinstance(number, int | float):
-        raise InputError(
-            f"column {column.name!r} was fitted with levels such as {level!r}, but is given as numbers. "
-            "Give the sample the dtypes of the training data."
-        )
+        raise given_as_numbers(column, level)
     return number
+
+
+def given_as_numbers(column: Column, level: Any) -> ColumnTypeError:
+    return ColumnTypeError(
+        f"column {column.name!r} was fitted with levels such as {level!r}, but is given as numbers. "
+        "Give the sample the dtypes of the training data.",
+        column.name,
+        needs_text=True,
+    )
 
 
 def looked_up(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:

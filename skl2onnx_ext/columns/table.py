@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import BOOL, F32, F64, TEXT, Array, DType
-from ..errors import InputError
+from ..arrays import BOOL, F32, F64, TEXT, Array, DType, grouped
+from ..errors import ColumnTypeError, InputError
 from .ops import Cast, Op, Sparsify
 
 
@@ -60,9 +60,10 @@ class Column:
     def cast(self, dtype: DType) -> Column:
         if self.is_text:
             held = self.source.unusable or "text"
-            raise InputError(
+            raise ColumnTypeError(
                 f"column {self.name!r} holds {held} where a number is needed. "
-                "Give the sample the dtypes of the training data, or encode the column in the pipeline."
+                "Give the sample the dtypes of the training data, or encode the column in the pipeline.",
+                self.name,
             )
         return Column(self.source, dtype, self.ops) if dtype == self.dtype else self.then(Cast(dtype), dtype)
 
@@ -163,11 +164,10 @@ class Table:
     def positions_of(self, names: Sequence[str]) -> list[int] | None:
         """Where these columns stand, or None if the names say nothing about their order."""
         own = list(self.names or ())
-        for spell in (str, _without_blanks, _as_identifier):
-            position = {spell(name): i for i, name in enumerate(own)}
-            if len(position) == len(own) and all(spell(name) in position for name in names):
-                return [position[spell(name)] for name in names]
-        absent = [name for name in names if name not in own]
+        if (positions := find_columns(names, own)) is not None:
+            return positions
+        spellings = {_as_identifier(name) for name in own}
+        absent = [name for name in names if _as_identifier(name) not in spellings] or list(names)
         numbered = own == [str(i) for i in range(len(own))]
         if numbered or (self.names_are_free and len(absent) == len(names)):
             return None
@@ -179,6 +179,16 @@ class Table:
 
 #: Told from a cast of the user's own by identity: only this one comes from `precision="float"`.
 ROUND_TO_FLOAT = Cast(F32)
+
+
+def find_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int] | None:
+    """The position of each name, also as a library respells it. None if one is absent or ambiguous."""
+    for spell in (str, _without_blanks, _as_identifier):
+        places = grouped(range(len(among)), [spell(name) for name in among].__getitem__)
+        found = [places.get(spell(name), []) for name in wanted]
+        if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(wanted):
+            return [each[0] for each in found]
+    return None
 
 
 def hstack(tables: Sequence[Table], container: Container) -> Table:

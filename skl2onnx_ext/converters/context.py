@@ -23,6 +23,7 @@ from ..lowering.values import computed
 from ..members import is_tree_model
 from ..policy import LAYOUT, Policy, Site
 from ..readers import READERS
+from ..readers.ensemble import Ensemble
 from ..upstream import Request
 from . import foreign, outputs, trees
 from .kinds import PREDICTORS, STATELESS, TRANSFORMERS, WRAPPERS
@@ -40,6 +41,10 @@ class Context:
     is_compared: bool = False
     #: The estimators being converted, outermost first.
     stack: list[Site] = field(default_factory=list)
+    #: Each tree model that has been read.
+    ensembles: list[Ensemble] = field(default_factory=list)
+    #: False to read a model whatever the user has registered for it.
+    heeds_users: bool = True
 
     @property
     def site(self) -> Site:
@@ -103,7 +108,7 @@ class Context:
             return foreign.outputs(self, final, table)
 
     def _converter(self, model: Any, table: dict[str, Any]) -> Callable[..., Any] | None:
-        if model is None or upstream.is_users(model, self.request):
+        if model is None or (self.heeds_users and upstream.is_users(model, self.request)):
             return None
         converter = entry_for(model, table)
         if converter is not None:

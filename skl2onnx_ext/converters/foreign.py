@@ -36,7 +36,7 @@ def transformed(context: Context, model: Any, table: Table) -> Table:
     is_float = context.site.precision == "float" or (not context.is_compared and context.dtype == F32)
     python = table.dtype if table.dtype.kind == "f" else F64
     twin = plain_copy(model)
-    example = answer_of(twin.transform, _probe(len(table), python)) if hasattr(model, "transform") else None
+    example: Any = answer_of(twin.transform, _probe(len(table), python)) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python = F64
     part = _converted(context, model, table, F32 if is_float else python, {})

@@ -135,7 +135,7 @@ def _safe_for(op: Function, column: Column) -> Column:
         return column
     if name == "reciprocal" or (name == "negative" and kind != "i") or (name == "square" and column.dtype.itemsize < 8):
         raise UnsupportedModelError(
-            f"{name} overflows or truncates on column {column.name!r}, which is {column.dtype}. Refit with it as floats."
+            f"{name} overflows or truncates on column {column.name!r}, of {column.dtype}. Refit with it as floats."
         )
     return column.cast(F64)
 

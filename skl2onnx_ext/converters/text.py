@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ..arrays import F32, F64, TEXT
 from ..columns.table import Container, Table
-from ..errors import ExportError, InputError, UnsupportedModelError
+from ..errors import ColumnTypeError, ExportError, UnsupportedModelError
 from ..lowering.graph import Value
 from ..lowering.values import computed, text_of
 from .inlining import Feed, converted
@@ -53,7 +53,8 @@ def _weighted(model: Any, x: Value) -> Table:
 
 def _counts(context: Context, model: Any, table: Table) -> Value:
     if len(table) != 1 or not table.columns[0].is_text:
-        raise InputError("it takes one column of text. Give the sample the columns and dtypes of the training data.")
+        message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
+        raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
     if model.stop_words is not None and model.ngram_range[1] > 1:
         raise UnsupportedModelError("n-grams that skip stop words have no ONNX form. Refit with stop_words=None.")
     counter = CountVectorizer()

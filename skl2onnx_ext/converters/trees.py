@@ -49,6 +49,7 @@ def ensemble_of(model: Any, table: Table) -> Ensemble:
 
 
 def _prediction(context: Context, model: Any, table: Table, ensemble: Ensemble) -> Prediction:
+    context.ensembles.append(ensemble)
     demands = context.demands
     if ensemble.adds_in_float and context.is_compared and context.site.precision != "double":
         demands = replace(demands, dtype=F32, exact=False)

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import onnx
 from onnx import NodeProto, TensorProto, TypeProto, helper
@@ -87,8 +87,9 @@ def with_allowed_types(
         agreed = common(kinds, inference.widen)
         wanted = agreed if _compact(spelled(agreed) or "") in allowed else nearest_allowed(agreed, allowed)
         if wanted is None:
-            problem = f"Input {node.input[positions[0]]!r} is {spelled(agreed)}, but {node.op_type} takes {', '.join(sorted(allowed)[:8])}."
-            more = {
+            name, choices = node.input[positions[0]], ", ".join(sorted(allowed)[:8])
+            problem = f"Input {name!r} is {spelled(agreed)}, but {node.op_type} takes {choices}."
+            more: dict[str, Any] = {
                 "found": spelled(agreed),
                 "wanted": min(allowed, default=None),
                 "origin": inputs[positions[0]].origin,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def count_below(x: Value, cuts: Sequence[Array]) -> Value:
     return count
 
 
-def _way(steps: Steps) -> tuple[object, DType]:
+def _way(steps: Steps) -> tuple[Callable[[Value, Sequence[Steps], DType], Value], DType]:
     if isinstance(steps.source, Coded):
         return (_by_code_range if steps.is_interval else _by_code), I64
     source = steps.source

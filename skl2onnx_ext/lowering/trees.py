@@ -95,7 +95,7 @@ class _Trees:
         self.folded = _with_a_feature(fold(ensemble.tests, ensemble.columns, narrowest, widest), ensemble)
         trees = ensemble.trees.retested(self.folded.new_test, self.folded.flip)
         if self.form in (_old_operator, _new_operator):
-            operator.reserve(graph, trees.size, np.count_nonzero(trees.values) * (4 if demands.exact else 1))
+            operator.reserve(graph, trees.size, int(np.count_nonzero(trees.values)) * (4 if demands.exact else 1))
         self.trees = pruned(trees.expanded() if isinstance(trees, SymmetricForest) else trees, self.folded.tests)
         self.matrices = gathered(source for feature in self.folded.features for source in sources_of(feature))
 

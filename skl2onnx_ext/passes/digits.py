@@ -20,7 +20,7 @@ def in_digits(forest: Forest) -> tuple[Forest, Array]:
     largest = np.zeros(forest.outputs)
     np.maximum.at(largest, output, np.abs(forest.values))
     place = np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -900))
-    rest, digits, places = forest.values, [], []
+    rest, digits, places = forest.values, list[Array](), list[Array]()
     while not digits or (rest.any() and len(digits) * bits < _DOUBLE_BITS):
         place = place / 2**bits
         digits.append(np.rint(rest / place[output]))

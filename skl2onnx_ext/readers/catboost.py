@@ -45,7 +45,9 @@ def read(model: Any, table: Table) -> Ensemble:
     names = model.feature_names_
     numbered = names == [str(i) for i in range(len(names))] or not all(names)
     dump = dumped(model)
-    ensemble = read_dump(dump, table.matched(len(names), None if numbered else names))
+    table = table.matched(len(names), None if numbered else names)
+    categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
+    ensemble = replace(read_dump(dump, table), dtypes={each.name: None for each in categorical if not each.ops})
     if is_a(model, "catboost.CatBoostClassifier"):
         return _as_classifier(ensemble, model, dump["model_info"])
     if is_a(model, "catboost.CatBoostRegressor"):

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import I64, Array
 from ..columns.levels import looked_up, possible_values
 from ..columns.table import Column, Table
-from ..errors import InputError
+from ..errors import ColumnTypeError
 from .catboost_files import Json, hashes_of, signed
 
 MULTIPLIER = 0x4906BA494954CB65
@@ -63,13 +63,15 @@ def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
     return {index: Vocabulary(column, hashes[index], index in listed) for index, column in columns.items()}
 
 
-def incomplete(columns: Sequence[Column], what: str) -> InputError:
+def incomplete(columns: Sequence[Column], what: str) -> ColumnTypeError:
     names = " or ".join(repr(column.name) for column in columns)
-    return InputError(
+    return ColumnTypeError(
         f"CatBoost keeps only the hashes of its levels, and {what} of column {names} are not known. "
         "Give the levels in one of three ways: pass all training rows as the sample; pass a sample in which the "
         "column has a `category` dtype with every level; or pass "
-        f"options={{'categories': {{{columns[0].name!r}: [...]}}}}."
+        f"options={{'categories': {{{columns[0].name!r}: [...]}}}}.",
+        columns[0].name,
+        needs_text=True,
     )
 
 

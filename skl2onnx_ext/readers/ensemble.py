@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..arrays import Array
 from ..columns.counters import Counter
@@ -71,6 +71,8 @@ class Ensemble:
     #: Takes the place of the trees: the sum is `columns @ weights`, with NaN as zero.
     weights: Array | None = None
     adds_in_float: bool = False
+    #: The levels of each column that `predict` takes only with the `category` dtype; None for only as integers.
+    dtypes: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
 
 
 def known(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:

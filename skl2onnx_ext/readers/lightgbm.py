@@ -34,7 +34,7 @@ _TREE_FIELDS = {
     *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
 }
 
-#: LightGBM reads every value this close to zero as zero.
+#: LightGBM reads every value of a dense row that is this close to zero as zero.
 _ZERO = float(np.float32(1e-35))
 _NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
 _AS_NUMBER, _ZERO_AS_MISSING, _AS_CODE = range(3)
@@ -65,8 +65,8 @@ def read_text(text: str, table: Table, levels: Sequence[Sequence[Any]], is_wrapp
     if not 0 < outputs <= len(trees):
         raise damaged("it has fewer trees than outputs")
     forest = _forest(trees, outputs)
-    tests, reading = _tests(trees)
-    columns = _columns(header, table, levels, is_wrapper, tests.feature[reading == _AS_CODE], _sees_nan(trees))
+    tests, reading = _tests(trees, table.is_sparse)
+    columns, dtypes = _columns(header, table, levels, is_wrapper, tests.feature[reading == _AS_CODE], _sees_nan(trees))
     views, feature = np.unique(3 * tests.feature + reading, return_inverse=True)
     if len(views) and views[0] < 0:
         raise damaged("a split reads a column that does not exist")
@@ -84,6 +84,7 @@ def read_text(text: str, table: Table, levels: Sequence[Sequence[Any]], is_wrapp
         scale,
         divisor=len(trees) // outputs if "average_output" in header else 1,
         linear_leaves=linear_leaves,
+        dtypes=dtypes,
     )
 
 
@@ -130,7 +131,7 @@ def _without_starting_score(forest: Forest) -> tuple[Forest, Array]:
     return replace(forest, values=values), base
 
 
-def _tests(trees: Sequence[Fields]) -> tuple[Tests, Array]:
+def _tests(trees: Sequence[Fields], is_sparse: bool) -> tuple[Tests, Array]:
     """The tests, and for each how it reads its column."""
     decision, threshold = _numbers(trees, "decision_type", I64), _numbers(trees, "threshold", F64)
     is_set, missing_kind = decision & 1 == 1, decision >> 2
@@ -139,7 +140,7 @@ def _tests(trees: Sequence[Fields]) -> tuple[Tests, Array]:
     sets = _sets(trees, np.flatnonzero(is_set), threshold)
     missing_left = np.where(missing_kind == _NAN_IS_ZERO, threshold >= 0, decision & 2 == 2) & ~is_set
     beside_zero = np.where(threshold < 0, neighbour(np.array(-_ZERO), -1), _ZERO)
-    threshold = np.where(np.abs(threshold) <= _ZERO, beside_zero, threshold)
+    threshold = np.where((np.abs(threshold) <= _ZERO) & (not is_sparse), beside_zero, threshold)
     reading = np.where(is_set, _AS_CODE, np.where(missing_kind == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
     return Tests(_numbers(trees, "split_feature", I64), threshold, missing_left, sets), reading
 
@@ -168,22 +169,23 @@ def _sees_nan(trees: Sequence[Fields]) -> set[int]:
 
 def _columns(
     header: Fields, table: Table, levels: Sequence[Sequence[Any]], is_wrapper: bool, in_sets: Array, sees_nan: set[int]
-) -> list[Column]:
+) -> tuple[list[Column], dict[str, Sequence[Any]]]:
     names = header["feature_names"].split(" ")
     width = int(header["max_feature_idx"]) + 1
     named = len(names) == width and names != [f"Column_{i}" for i in range(width)]
     table = table.matched(width, names if named else None)
     if not table.is_frame:
         kept = table.dtype in (F32, F64) or (table.dtype.kind == "O" and is_wrapper)
-        return list((table if kept else table.cast(F32)).cast(F64).columns)
-    columns = list(table.columns)
+        return list((table if kept else table.cast(F32)).cast(F64).columns), {}
+    columns, dtypes = list(table.columns), {}
     ranges = header["feature_infos"].split(" ")
     categorical = {i for i, info in enumerate(ranges) if info != "none" and not info.startswith("[")}
     for i, known_levels in zip(_category_columns(table, levels, categorical | set(in_sets)), levels, strict=False):
-        given_as_codes = not columns[i].is_text and all(isinstance(level, str) for level in known_levels)
-        if not given_as_codes:
+        has_text = any(isinstance(level, str) for level in known_levels)
+        if columns[i].is_text or not (has_text and table.names_are_free):  # else `initial_types` asks for the codes
+            dtypes[columns[i].name] = known_levels
             columns[i] = coded(columns[i], known_levels, knows_missing=i in sees_nan)
-    return [column.cast(F64) for column in columns]
+    return [column.cast(F64) for column in columns], dtypes
 
 
 def _category_columns(table: Table, levels: Sequence[Sequence[Any]], categorical: set[int]) -> list[int]:

@@ -71,7 +71,7 @@ def read_forest(model: Any, table: Table) -> Ensemble:
 
 def starts_from_a_model(model: Any) -> bool:
     """Whether GradientBoosting's first guess depends on the row."""
-    start = getattr(model, "init_", "zero")
+    start: Any = getattr(model, "init_", "zero")
     is_constant = is_a(start, "sklearn.DummyRegressor", "sklearn.DummyClassifier") and start.strategy != "stratified"
     return not (isinstance(start, str) or is_constant)
 

@@ -65,7 +65,8 @@ def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
     base = _base_margin(settings["base_score"], link, outputs)
     model = booster.get("gbtree", booster)["model"]
     table = table.matched(int(settings["num_feature"]), learner.get("feature_names") or None)
-    columns = [_as_read(column, table.is_sparse, missing) for column in with_codes(table, learner, model)]
+    codes, dtypes = with_codes(table, learner, model)
+    columns = [_as_read(column, table.is_sparse, missing) for column in codes]
 
     if booster["name"] == "gblinear":
         weights = np.asarray(model["weights"], F64).reshape(len(columns) + 1, outputs)
@@ -77,7 +78,7 @@ def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
     for feature in {int(tests.feature[split]) for split in tests.sets}:
         columns[feature] = columns[feature].then(Function(np.floor))
     forest, base = _starting_from(base, forest)
-    return Ensemble(columns, tests, forest, base, link, adds_in_float=True)
+    return Ensemble(columns, tests, forest, base, link, adds_in_float=True, dtypes=dtypes)
 
 
 def _base_margin(stored: str, link: Link, outputs: int) -> Array:

@@ -13,22 +13,27 @@ from ..columns.table import Column, Table
 from ..errors import InputError
 
 
-def with_codes(table: Table, learner: dict[str, Any], model: dict[str, Any]) -> list[Column]:
-    columns = list(table.columns)
+def with_codes(
+    table: Table, learner: dict[str, Any], model: dict[str, Any]
+) -> tuple[list[Column], dict[str, Sequence[Any]]]:
+    """The columns as XGBoost reads them, and the levels of those that it codes."""
+    columns, dtypes = list(table.columns), dict[str, Sequence[Any]]()
     if not table.is_frame:
-        return columns
+        return columns, dtypes
     stored = model.get("cats", {}).get("enc") or [{}] * len(columns)
     for i, kind in enumerate(learner.get("feature_types", [])):
-        levels = _levels(columns[i], stored[i], _highest_code(model, i)) if kind == "c" else None
-        if levels is not None:
-            columns[i] = coded(columns[i], levels)
-    return columns
+        has_text = len(stored[i].get("offsets", ())) > 0
+        if kind != "c" or (has_text and table.names_are_free and not columns[i].is_text):  # given as codes
+            continue
+        if (levels := _levels(columns[i], stored[i], _highest_code(model, i))) is not None:
+            columns[i], dtypes[columns[i].name] = coded(columns[i], levels), levels
+    return columns, dtypes
 
 
 def _levels(column: Column, stored: dict[str, Any], highest_code: int) -> Sequence[Any] | None:
     """None where the column already holds the codes."""
     if len(stored.get("offsets", ())):
-        return _text_levels(column, stored) if column.is_text else None
+        return _text_levels(column, stored)
     if len(stored.get("values", ())):
         return np.asarray(stored["values"]).tolist()
     if column.categories is None and not column.is_text:
@@ -43,7 +48,7 @@ def _text_levels(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
     if data.isascii():
         return [data[start:end].decode() for start, end in pairwise(offsets)]
     # XGBoost 3.2 counts characters where it means bytes, and so cuts the names short. They can only be confirmed.
-    for candidate in (column.categories or (), sorted(possible_values(column))):
+    for candidate in (column.categories or (), sorted(possible_values(column), key=str)):
         names = [str(level) for level in candidate]
         for lengths in ([len(name) for name in names], [len(name.encode()) for name in names]):
             if [0, *np.cumsum(lengths)] == offsets and "".join(names).encode()[: sum(lengths)] == data:

@@ -1,0 +1,198 @@
+"""The commands and their arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console, RenderableType
+from rich.text import Text
+from skl2onnx import to_onnx
+
+from .. import metadata
+from ..doctor import diagnose, repair
+from ..errors import ExportError, InputError
+from ..feeding import slots_of
+from ..files import read_onnx, write_onnx
+from ..policy import FORMS, PRECISIONS
+from ..proof import verify
+from ..protos import ML
+from ..versions import VERSION, installed_versions
+from . import inspection
+from .data import read_categories, read_data
+from .models import gives_labels, load_model
+
+SOUND, FAULT, UNUSABLE = 0, 1, 2
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_PICKLES = (
+    "MODEL is a joblib or pickle file, or a booster's own. Loading a pickle runs its code: use only files you trust."
+)
+_decimal = click.option(
+    "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
+)
+_tolerance = click.option(
+    "--tolerance", type=click.FloatRange(0), help="The error allowed, as a share of the largest prediction."
+)
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    is_sound: bool
+    fields: dict[str, Any]
+    shown: RenderableType
+
+
+def _reported(command: Callable[..., Outcome]) -> Callable[..., None]:
+    """Gives a command --json, its exit status, its progress, and one plain line in place of a traceback."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+    @functools.wraps(command)
+    def run(as_json: bool, **arguments: Any) -> None:
+        try:
+            # Boosters print to stdout, which must hold the result alone.
+            with (
+                Console(stderr=True).status("") as status,
+                contextlib.redirect_stdout(sys.stderr),
+                warnings.catch_warnings(),
+            ):
+                warnings.simplefilter("ignore")
+                outcome = command(lambda doing: status.update(Text(doing)), **arguments)
+        except Exception as error:
+            message = " ".join(str(error).split())
+            message = message if isinstance(error, ExportError) else f"Unexpected {type(error).__name__}: {message}"
+            if as_json:
+                click.echo(json.dumps({"ok": False, "error": message}))
+            click.echo(f"Error: {message}", err=True)
+            sys.exit(UNUSABLE)
+        if as_json:
+            click.echo(json.dumps({**outcome.fields, "ok": outcome.is_sound}, indent=2))
+        elif isinstance(outcome.shown, str):
+            click.echo(outcome.shown)
+        else:
+            Console(markup=False, emoji=False, highlight=False).print(outcome.shown)
+        sys.exit(SOUND if outcome.is_sound else FAULT)
+
+    return run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="skl2onnx-ext")
+def main() -> None:
+    """Export tree models to ONNX, prove that a file matches its model, and find why one does not load.
+
+    The exit status is 0 if all is sound, 1 if a fault was found, and 2 if the input cannot be used.
+    """
+
+
+@main.command(epilog=_PICKLES)
+@click.argument("model", type=_FILE)
+@click.option(
+    "--sample", type=_FILE, required=True, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy."
+)
+@click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
+@click.option("--precision", type=click.Choice(PRECISIONS), default="auto", show_default=True)
+@click.option("--trees", type=click.Choice(FORMS), help="The form of the trees.  [default: auto]")
+@click.option("--opset", type=int, help="The highest main opset.")
+@click.option("--ml-opset", type=int, help="The highest ai.onnx.ml opset.")
+@click.option("--categories", type=_FILE, help="A JSON file that lists the levels of columns: {column: levels}.")
+@_decimal
+@_tolerance
+@_reported
+def convert(progress: Progress, model: Path, sample: Path, output: Path, **chosen: Any) -> Outcome:
+    """Export MODEL, verify the result on the sample, and only then write it."""
+    _check_output(output, model, sample)
+    progress(f"Reading {model} and {sample}")
+    fitted, categories = load_model(model), read_categories(chosen["categories"])
+    X = read_data(sample, fitted, categories, chosen["decimal"])
+    options = {"precision": chosen["precision"], "trees": chosen["trees"], "categories": categories}
+    options = {name: value for name, value in options.items() if value}
+    opsets = {
+        domain: version for domain, version in (("", chosen["opset"]), (ML, chosen["ml_opset"])) if version is not None
+    }
+    progress("Converting")
+    tensors = {"zipmap": False} if gives_labels(fitted) else {}
+    onx = to_onnx(fitted, X, options={**options, **tensors}, target_opset=opsets or None)
+    progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
+    report = verify(fitted, onx, X, tolerance=chosen["tolerance"])
+    if report.ok:
+        write_onnx(onx, output)
+    ending = (
+        f"Wrote {output}: {type(fitted).__name__}, {onx.ByteSize():,} bytes." if report.ok else "Nothing was written."
+    )
+    return Outcome(report.ok, {**report.to_dict(), "output": str(output) if report.ok else None}, f"{report}\n{ending}")
+
+
+@main.command("verify", epilog=_PICKLES)
+@click.argument("model", type=_FILE)
+@click.argument("file", type=_FILE)
+@click.argument("data", type=_FILE)
+@_decimal
+@_tolerance
+@_reported
+def verify_file(
+    progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
+) -> Outcome:
+    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on made-up ones."""
+    progress(f"Reading {model}, {file} and {data}")
+    onx, fitted = read_onnx(file), load_model(model)
+    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, slots_of(onx))
+    progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
+    report = verify(fitted, onx, X, tolerance=tolerance)
+    return Outcome(report.ok, report.to_dict(), str(report))
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.option("--fix", type=_FILE, metavar="OUT", help="Write a repaired copy, if the repair makes it sound.")
+@click.option("--runtime", metavar="VERSION", help="The onnxruntime that will serve it, such as 1.18.")
+@_reported
+def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None) -> Outcome:
+    """Find why the ONNX FILE does not load, or may mislead."""
+    if fix is not None:
+        _check_output(fix, file)
+    progress(f"Examining {file}")
+    onx, versions = read_onnx(file), installed_versions()
+    diagnosis = diagnose(onx, runtime)
+    fields, blocks, is_sound = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
+    if fix is not None:
+        progress("Repairing")
+        repaired = repair(onx, runtime)
+        if is_sound := repaired.ok:
+            write_onnx(repaired.model, fix)
+        written = str(fix) if is_sound else None
+        fields["repair"] = {**repaired.diagnosis.to_dict(), "changes": list(repaired.changes), "output": written}
+        changes = [f"changed: {change}" for change in repaired.changes]
+        blocks.append(
+            "\n".join([*changes, f"Wrote {fix}, which loads."])
+            if is_sound
+            else "It cannot be repaired here. Nothing was written."
+        )
+    blocks.append("Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items()))
+    return Outcome(is_sound, fields, "\n\n".join(blocks))
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@_reported
+def inspect(progress: Progress, file: Path) -> Outcome:
+    """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and metadata."""
+    fields = inspection.described(read_onnx(file))
+    return Outcome(True, fields, inspection.shown(fields))
+
+
+def _check_output(output: Path, *inputs: Path) -> None:
+    if not output.parent.is_dir():
+        raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is also an input. Give the output a name of its own.")

@@ -1,0 +1,76 @@
+"""Cells as numbers, flags or text. What can be read in two ways is refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..arrays import F64, I64, TEXT, Array
+from .csv_cells import Cells
+
+MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
+_FLAGS = {"true": 1.0, "false": 0.0}
+_INTEGER = re.compile(r"[-+]?[0-9]+")
+_NUMBER = {
+    mark: re.compile(rf"[-+]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+    for mark in ".,"
+}
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+def looks_numeric(cells: Iterable[str]) -> bool:
+    """Leading zeros mark a code, such as a postcode."""
+    present = [cell for cell in map(str.strip, cells) if cell not in MISSING]
+    if any(re.fullmatch(r"0[0-9]+", cell) for cell in present):
+        return False
+    return all(cell.lower() in _FLAGS or any(number.fullmatch(cell) for number in _NUMBER.values()) for cell in present)
+
+
+def decimal_mark(cells: Cells, columns: Iterable[str]) -> str:
+    """A value such as 1,234 says nothing, because its mark may part the thousands."""
+    marked = [
+        (mark, name, row, _THOUSANDS.fullmatch(cell) is None)
+        for name in columns
+        for row, cell in enumerate(map(str.strip, cells.columns[name]))
+        for mark in ".,"
+        if mark in cell and _NUMBER[mark].fullmatch(cell)
+    ]
+    sure = next((mark for mark, _, _, is_sure in marked if is_sure), None)
+    for mark, name, row, _ in marked if sure is None else ():
+        if mark == "," or cells.delimiter == ";":
+            raise cells.fault(
+                name, row, "may have a decimal mark or a thousands mark. Say which is decimal with --decimal."
+            )
+    return sure or "."
+
+
+def numbers(cells: Cells, name: str, mark: str) -> Array:
+    """As doubles, to the last digit. Integers that a double would round stay integers."""
+    texts = [cell.strip() for cell in cells.columns[name]]
+    values: list[Any] = []
+    for row, text in enumerate(texts):
+        if text in MISSING or text.lower() in _FLAGS:
+            values.append(_FLAGS.get(text.lower(), np.nan))
+        elif _NUMBER[mark].fullmatch(text):
+            values.append(int(text) if _INTEGER.fullmatch(text) and len(text) < 21 else float(text.replace(",", ".")))
+        else:
+            raise cells.fault(name, row, f"is not a plain number with {mark!r} as its decimal mark. Correct the cell.")
+    if all(text.lower() in _FLAGS for text in texts):
+        return np.array(values, bool)
+    is_long = all(isinstance(value, int) and abs(value) < 2**63 for value in values) and max(map(abs, values)) > 2**53
+    return np.array(values, I64 if is_long else F64)
+
+
+def text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
+    """A cell such as NA is missing, unless the model knows it as a level."""
+
+    def read(cell: str) -> Any:
+        if cell in levels and cell:
+            return cell
+        stripped = cell.strip()
+        return stripped if stripped in levels and stripped else np.nan if stripped in MISSING else cell
+
+    return np.array([read(cell) for cell in cells.columns[name]], TEXT)

@@ -1,0 +1,131 @@
+"""DATA on the command line, in the container and the dtypes that the model's `predict` takes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import I64, TEXT
+from ..errors import ColumnTypeError, ExportError, InputError
+from ..feeding import Slot
+from ..inputs import column_names, fitted_width
+from ..proof.verification import as_declared, in_training_order
+from ..tracing import Trace, trace
+from . import csv_values
+from .csv_cells import Cells, read_cells
+
+Categories = Mapping[Any, Sequence[Any]]
+
+
+def read_categories(path: Path | None) -> Categories:
+    try:
+        levels = {} if path is None else json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as JSON: {error}.") from error
+    if not isinstance(levels, dict) or not all(isinstance(each, list) for each in levels.values()):
+        raise InputError(f'{path} must list the levels of each column, as in {{"city": ["Oslo", "Rome"]}}.')
+    return levels
+
+
+def read_data(path: Path, model: Any, categories: Categories, decimal: str | None, slots: Sequence[Slot] = ()) -> Any:
+    """`slots` are the inputs of an existing file, whose types a CSV then takes."""
+    try:
+        with path.open("rb") as file:
+            magic = file.read(6)
+        if magic == b"\x93NUMPY":
+            return _checked(path, np.load(path, allow_pickle=False))
+        if magic.startswith(b"PAR1"):
+            return _from_parquet(_checked(path, pd.read_parquet(path)), model, categories)
+    except ExportError:
+        raise
+    except ImportError as error:
+        raise InputError(f"Reading {path} needs pyarrow. Install it.") from error
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    names = column_names(model)
+    X = _from_csv(read_cells(path, names, fitted_width(model)), model, categories, decimal, slots)
+    return as_declared(X, slots) if slots else X
+
+
+def _checked(path: Path, X: Any) -> Any:
+    if X.ndim == 0 or len(X) == 0:
+        raise InputError(f"{path} has no rows.")
+    return X
+
+
+def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> Any:
+    """Parquet forgets that a column of numbers was a `category`."""
+    if column_names(model) is None:
+        return frame.to_numpy()
+    frame = in_training_order(model, frame)
+    return _with_model_dtypes(frame, _traced(model, frame, categories))
+
+
+def _from_csv(cells: Cells, model: Any, categories: Categories, decimal: str | None, slots: Sequence[Slot]) -> Any:
+    """A CSV has no types. Each column is taken as it looks, until the model says otherwise."""
+    declared = {slot.columns[0]: slot.dtype == TEXT for slot in slots if slot.columns and len(slot.columns) == 1}
+    is_text = {name: declared.get(name, not csv_values.looks_numeric(own)) for name, own in cells.columns.items()}
+    settled, is_named = set(declared), column_names(model) is not None
+
+    def built(levels: Mapping[str, Any]) -> Any:
+        mark = decimal or csv_values.decimal_mark(cells, [name for name in is_text if not is_text[name]])
+        return pd.DataFrame(
+            {
+                name: pd.Series(csv_values.text(cells, name, levels.get(name, ())), dtype=object)
+                if is_text[name]
+                else csv_values.numbers(cells, name, mark)
+                for name in is_text
+            }
+        )
+
+    every_cell = {name: set(own) for name, own in cells.columns.items()}
+    while True:
+        frame = built(every_cell)
+        try:
+            traced = _traced(model, frame if is_named else _as_array(frame), categories)
+            break
+        except ColumnTypeError as error:
+            if error.column in settled or is_text.get(error.column) in (None, error.needs_text):
+                raise
+            is_text[error.column] = error.needs_text
+            settled.add(error.column)
+    names = list(is_text)
+    frame = _with_model_dtypes(built({names[i]: asked.levels for i, asked in traced.asked.items()}), traced)
+    return frame if is_named else _as_array(frame)
+
+
+def _traced(model: Any, X: Any, categories: Categories) -> Trace:
+    try:
+        return trace(model, X, categories)
+    except ColumnTypeError:
+        raise
+    except ExportError:  # `convert` will report it, and `verify` can do without
+        return Trace({}, {})
+
+
+def _as_array(frame: pd.DataFrame) -> Any:
+    if frame.shape[1] == 1 and frame.dtypes.iloc[0] == TEXT:
+        return frame.iloc[:, 0].fillna("").to_numpy()
+    return frame.to_numpy(object if (frame.dtypes == TEXT).any() or (frame.dtypes == I64).any() else float)
+
+
+def _with_model_dtypes(frame: pd.DataFrame, traced: Trace) -> pd.DataFrame:
+    frame = frame.copy()
+    for name, levels in traced.dtypes.items():
+        values = frame.get(name)
+        if values is None or isinstance(values.dtype, pd.CategoricalDtype):
+            continue
+        if levels is not None:
+            frame[name] = pd.Categorical.from_codes(
+                pd.Index(levels, dtype=object).get_indexer(values.astype(object)), levels
+            )
+        elif values.dtype.kind == "f" and (values == values.round()).all():
+            frame[name] = values.astype(I64)
+        elif values.dtype == TEXT:
+            frame[name] = values.fillna("")
+    return frame
