@@ -21,7 +21,7 @@ from .lineage import package_of
 from .lowering.graph import Graph
 from .opsets import LOWEST_OPSET, opsets_needed, target_of
 from .policy import Policy
-from .protos import ML, OLD_TREE_OPERATORS, all_nodes, rename_in_graph
+from .protos import LOCAL, ML, OLD_TREE_OPERATORS, all_nodes, nodes_of, rename_in_graph
 from .upstream import Request
 from .versions import VERSION, version_of
 
@@ -55,7 +55,8 @@ class Export:
             self.table = replace(table, names_are_free=names_are_free)
             outputs, self.classes = Context(self.graph, self.policy, request, self.inputs).outputs(self.table)
             self.outputs = with_final_types(outputs, request.final_types)
-            used = {node.op_type for node in all_nodes(self.graph.needed([o.value.name for o in self.outputs])[0])}
+            nodes = self.graph.needed([output.value.name for output in self.outputs])[0]
+            used = {node.op_type for node in all_nodes([*nodes, *(n for f in self.graph.functions for n in f.node)])}
             if "TreeEnsemble" not in used or not used.intersection(OLD_TREE_OPERATORS):  # no opset has both
                 break
         for output in self.outputs:
@@ -137,8 +138,8 @@ class Export:
         )
 
     def _check(self, model: onnx.ModelProto) -> None:
-        for node in all_nodes(model.graph.node):
-            if not self.request.allows(node.op_type):
+        for node in nodes_of(model):
+            if node.domain != LOCAL and not self.request.allows(node.op_type):
                 way_out = "options={'zipmap': False}" if node.op_type == "ZipMap" else "another `trees` option"
                 raise OptionError(
                     f"operator {node.op_type!r} is needed, but white_op or black_op rules it out. "

@@ -22,10 +22,21 @@ class Tests:
     threshold: Array
     missing_left: Array
     sets: dict[int, Array] = field(default_factory=dict)
+    #: Which tests can meet a NaN at all, where that is known.
+    meets_nan: Array | None = None
 
     def __post_init__(self) -> None:
         if not self.feature.shape == self.threshold.shape == self.missing_left.shape:
             raise damaged("its arrays of splits differ in length")
+
+    def sending_nan(self, left: bool) -> Array:
+        """The tests that can meet a NaN, and send it that way."""
+        return (self.missing_left == left) & (True if self.meets_nan is None else self.meets_nan)
+
+    def take(self, ids: Array) -> Tests:
+        """For tests without sets."""
+        meets_nan = None if self.meets_nan is None else self.meets_nan[ids]
+        return Tests(self.feature[ids], self.threshold[ids], self.missing_left[ids], meets_nan=meets_nan)
 
     @property
     def always_left(self) -> Array:
@@ -46,12 +57,23 @@ class Forest:
     values: Array
     target: Array
     outputs: int
+    #: For each split, whether more rows went left in training.
+    left_is_busier: Array | None = None
 
     @classmethod
-    def from_nodes(cls, sizes: Array, left: Array, right: Array, values: Array, target: Array, outputs: int) -> Forest:
+    def from_nodes(
+        cls,
+        sizes: Array,
+        left: Array,
+        right: Array,
+        values: Array,
+        target: Array,
+        outputs: int,
+        rows: Array | None = None,
+    ) -> Forest:
         """From trees laid end to end, root first, numbered apart, with `left < 0` at the leaves.
 
-        `values` has a row for each leaf, and split `i` asks test `i`.
+        `values` has a row for each leaf, and split `i` asks test `i`. `rows` tells how many reached each node.
         """
         is_split = left >= 0
         size, offset = (np.repeat(per_tree, sizes)[is_split] for per_tree in (sizes, starts(sizes)))
@@ -60,7 +82,8 @@ class Forest:
             raise damaged("a child lies outside its tree")
         number = np.where(is_split, np.cumsum(is_split), len(left) + np.cumsum(~is_split)) - 1
         children = number[left + offset], number[right + offset]
-        return cls(number[starts(sizes)], np.arange(len(left)), *children, values, target, outputs)
+        busier = None if rows is None or len(rows) != len(number) else rows[left + offset] > rows[right + offset]
+        return cls(number[starts(sizes)], np.arange(len(left)), *children, values, target, outputs, busier)
 
     def __post_init__(self) -> None:
         if len(self.target) != len(self.roots) or not len(self.test) == len(self.left) == len(self.right):
@@ -97,7 +120,8 @@ class Forest:
         """Asks `new_test[t]` in place of each test `t`, with the answers swapped where `flip[t]`."""
         swap = flip[self.test]
         left, right = np.where(swap, self.right, self.left), np.where(swap, self.left, self.right)
-        return replace(self, test=new_test[self.test], left=left, right=right)
+        busier = None if self.left_is_busier is None else self.left_is_busier ^ swap
+        return replace(self, test=new_test[self.test], left=left, right=right, left_is_busier=busier)
 
     def giving(self, leaf_values: Array) -> Forest:
         """The same trees, each with an output of its own that holds its leaf's entry of `leaf_values`."""
@@ -115,9 +139,11 @@ class SymmetricForest:
     depths: Array
     test: Array
     values: Array
+    #: How many rows reached each leaf in training.
+    rows: Array
 
     def __post_init__(self) -> None:
-        if self.depths.sum() != len(self.test) or (2**self.depths).sum() != len(self.values):
+        if self.depths.sum() != len(self.test) or not (2**self.depths).sum() == len(self.values) == len(self.rows):
             raise damaged("the number of leaves does not fit the depth of the trees")
 
     @property
@@ -135,7 +161,7 @@ class SymmetricForest:
         leaves = 2**self.depths
         first = np.repeat(starts(leaves), leaves)
         source = first + ((np.arange(len(first)) - first) ^ np.repeat(flipped_bits, leaves))
-        return SymmetricForest(self.depths, new_test[self.test], self.values[source])
+        return SymmetricForest(self.depths, new_test[self.test], self.values[source], self.rows[source])
 
     def expanded(self) -> Forest:
         """The same trees node by node, in heap order. The root asks the last level, so leaves keep their order."""
@@ -144,7 +170,10 @@ class SymmetricForest:
         node = np.arange(len(tree)) - starts(sizes)[tree]
         level = self.depths[tree] - np.frexp(node + 1)[1]
         left = np.where(level >= 0, 2 * node + 1, -1)
-        forest = Forest.from_nodes(sizes, left, left + 1, self.values, np.zeros(len(sizes), int), self.outputs)
+        span, before = 2 ** (level + 1), np.append(0, np.cumsum(self.rows))
+        first_leaf = starts(2**self.depths)[tree] + (node + 1) * span - 2 ** self.depths[tree]
+        rows = before[first_leaf + span] - before[first_leaf]
+        forest = Forest.from_nodes(sizes, left, left + 1, self.values, np.zeros(len(sizes), int), self.outputs, rows)
         return replace(forest, test=self.test[(starts(self.depths)[tree] + level)[level >= 0]])
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 import onnx
 
 ML = "ai.onnx.ml"
+#: The domain of the functions that an export defines, in standard operators, within its own file.
+LOCAL = "local"
 OLD_TREE_OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
 TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sklearn
-from onnx import helper
 
 from ..arrays import F64, I64
 from ..columns.table import Table
+from ..lowering.control import sorted_with_order
 from ..lowering.graph import Value
 from ..lowering.links import both_probabilities, softmax
 from ..readers.sklearn import matched
@@ -27,13 +27,12 @@ def adaboost_regressor(context: Context, model: Any, table: Table) -> Value:
     """The weighted median of the members."""
     graph, array = context.graph, matched(model, table).validated()
     answers = joined([context.regress(member, array) for member in model.estimators_])
-    count, names = answers.width, [graph.name(), graph.name()]
-    graph.extend([helper.make_node("TopK", [answers.name, graph.constant([count], I64).name], names, largest=0)])
-    ascending, order = Value(graph, names[0], answers.dtype, count), Value(graph, names[1], I64, count)
+    count = answers.width
+    ascending, order = sorted_with_order(answers, graph.constant([count], I64), axis=1)
     weights = model.estimator_weights_[:count]
     running = graph.op("CumSum", order.pick(weights, answers.dtype), graph.constant(1, I64))
     middle = (running >= running.take([count - 1]) * 0.5).cast(answers.dtype).argmax()
-    return graph.op("GatherElements", ascending, middle, width=1, axis=1)
+    return ascending.elements(middle, axis=1)
 
 
 def adaboost_classifier(context: Context, model: Any, table: Table) -> Classification:

@@ -17,8 +17,8 @@ from ..columns.table import Table
 from ..errors import ExportError, UnfittedModelError, UnsupportedModelError
 from ..inputs import GraphInput
 from ..lineage import ancestor, entry_for, is_a
+from ..lowering.forms import Demands
 from ..lowering.graph import Graph, Value
-from ..lowering.trees import Demands
 from ..lowering.values import computed
 from ..members import is_tree_model
 from ..policy import LAYOUT, Policy, Site

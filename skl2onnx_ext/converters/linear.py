@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse, special
 
-from ..arrays import I64, Array
+from ..arrays import Array
 from ..columns.ops import plain_copy
 from ..columns.table import Table
 from ..errors import UnsupportedModelError
 from ..lineage import is_a
-from ..lowering.control import row_count
 from ..lowering.graph import Value
 from ..lowering.links import both_probabilities, sigmoid, softmax
 from ..lowering.values import computed
@@ -64,11 +63,9 @@ def constant(context: Context, model: Any, table: Table) -> Prediction:
     if getattr(model, "strategy", None) in ("stratified", "uniform"):
         raise UnsupportedModelError("it answers at random. Refit it with another strategy.")
     graph, row = context.graph, np.zeros((1, len(table)))
-    shape = graph.concat([row_count(table.columns[0].source.tensor), graph.constant([1], I64)], axis=0)
 
     def repeated(values: Any) -> Value:
-        single = graph.constant(np.reshape(values, (1, -1)), context.dtype)
-        return graph.op("Expand", single, shape, width=single.width)
+        return table.columns[0].source.tensor.for_each_row(graph.constant(np.ravel(values), context.dtype))
 
     if is_a(model, "sklearn._ConstantPredictor"):  # OneVsRest's member for a label that never changes
         label = float(model.y_[0])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from onnx import helper
+
 from ..arrays import BOOL, I64
 from .graph import Value, declare
 
@@ -23,12 +25,13 @@ def in_blocks(inputs: Sequence[Value], rows: int, compute: Callable[[Sequence[Va
     if not graph.target.subgraphs:
         return compute(inputs)
     count = row_count(inputs[0])
-    size = graph.op("Min", count, rows)
-    trips = (graph.op("Max", count, 1) + (rows - 1)) / rows
+    last = graph.op("Max", count, 1) - 1
+    trips = last / rows + 1
+    size = last / trips + 1
     with graph.subgraph() as finish:
         trip, go_on = Value(graph, graph.name(), I64), Value(graph, graph.name(), BOOL)
-        start = trip * [rows]
-        result = compute([rows_between(each, start, start + rows) for each in inputs])
+        start = trip * size
+        result = compute([rows_between(each, start, start + size) for each in inputs])
         lacking = size - row_count(result)  # the blocks of a loop's output must be of one size
         pads = graph.concat([graph.constant([0, 0], I64), lacking, graph.constant([0], I64)], axis=0)
         padded = graph.op("Pad", result, pads, width=result.width)
@@ -36,6 +39,25 @@ def in_blocks(inputs: Sequence[Value], rows: int, compute: Callable[[Sequence[Va
     limit = graph.op("Squeeze", trips)
     blocks = graph.add("Loop", [limit, graph.constant(True)], result.dtype, result.width, body=body)
     return rows_between(blocks.reshape(-1, result.width), graph.constant([0], I64), count)
+
+
+def in_sorted_blocks(
+    inputs: Sequence[Value], key: Value, rows: int, compute: Callable[[Sequence[Value]], Value]
+) -> Value:
+    """`in_blocks`, which takes the rows in the order of `key` and gives them back in their own."""
+    graph, order = key.graph, sorted_with_order(key, row_count(key), axis=0)[1]
+
+    def of_block(block: Sequence[Value]) -> Value:
+        return compute([graph.op("Gather", each, block[0].reshape(-1), width=each.width) for each in inputs])
+
+    result = in_blocks([order], rows, of_block)
+    return graph.op("ScatterND", result, order, result)
+
+
+def sorted_with_order(x: Value, length: Value, axis: int) -> tuple[Value, Value]:
+    graph, names = x.graph, [x.graph.name(), x.graph.name()]
+    graph.extend([helper.make_node("TopK", [x.name, length.name], names, axis=axis, largest=0)])
+    return Value(graph, names[0], x.dtype, x.width), Value(graph, names[1], I64, x.width)
 
 
 def repeated(state: Value, times: int, advance: Callable[[Value], Value]) -> Value:

@@ -35,7 +35,7 @@ def feature_matrix(matrices: Sequence[Matrix], features: Sequence[Feature], dtyp
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:
     """About how much memory a row takes while its features are computed."""
     cost = {Plain: 0, Member: 2, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 32}
-    derived = sum(cost[type(feature)] for feature in features)
+    derived = sum(2 if isinstance(each, Steps) and each.is_interval else cost[type(each)] for each in features)
     return derived and derived + 2 * dtype.itemsize * len(features)
 
 
@@ -84,4 +84,5 @@ def _counter_bins(matrices: Sequence[Matrix], bins: Sequence[CounterBin]) -> Val
     known = {"keys_int64s": counters.keys.tolist() or [0], "values_int64s": counters.rows.tolist() or [0]}
     rows = graph.ml_op("LabelEncoder", keys, I64, default_int64=0, **known)
     index = [each.index for each in bins]
-    return (rows.take(counters.combination[index]) + counters.offsets[index]).pick(counters.bins)
+    place = rows.take(counters.combination[index]) + counters.offsets[index]
+    return graph.constant(counters.bins).elements(place.reshape(-1), axis=0).reshape(-1, len(index))

@@ -11,11 +11,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..arrays import BOOL, I64, TEXT, Array, DType, rounded
+from ..arrays import BOOL, I32, I64, TEXT, Array, DType, rounded
 from ..errors import UnsupportedModelError
-from ..protos import ML, free_names
+from ..protos import LOCAL, ML, free_names
 
 _LARGEST_FILE = 2**31 - 1
+_SHORT_LIST = 48
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN"}
 
 
@@ -28,6 +29,11 @@ class Target:
     allows: Callable[[str], bool]
     #: False for a part of a graph that skl2onnx sorts, which loses track of what a subgraph reads.
     subgraphs: bool = True
+
+    @property
+    def has_functions(self) -> bool:
+        """They came with the file format of opset 15."""
+        return self.subgraphs and self.opset >= 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +101,19 @@ class Value:
     def take(self, columns: Sequence[int] | Array) -> Value:
         if np.array_equal(columns, np.arange(self.width)):
             return self
+        if len(columns) > _SHORT_LIST:
+            return self.elements(self.for_each_row(self.graph.indices(columns)), axis=1)
         return self.graph.op("Gather", self, self.graph.indices(columns), width=len(columns), axis=1)
+
+    def elements(self, positions: Value, axis: int) -> Value:
+        """GatherElements, which fetches single elements ten times as fast as Gather does."""
+        return self.graph.op("GatherElements", self, positions, width=positions.width, axis=axis)
+
+    def for_each_row(self, row: Value) -> Value:
+        """`row`, as many times as this matrix has rows."""
+        graph = self.graph
+        shape = graph.op("Min", self.apply("Shape", dtype=I64), [2**31 - 1, 1])
+        return graph.op("Expand", row, shape, width=row.width)
 
     def sum(self, axis: int = 1, keep: bool = True, width: int = 1) -> Value:
         if self.graph.target.opset >= 13:
@@ -137,10 +155,13 @@ class Graph:
 
     def reserve(self, size: int) -> None:
         """Called before anything large is built."""
+        self.check_room(size)
         self._bytes += size
-        if self._bytes > _LARGEST_FILE:
+
+    def check_room(self, size: int) -> None:
+        if self._bytes + size > _LARGEST_FILE:
             raise UnsupportedModelError(
-                f"the file would take about {self._bytes / 2**30:.1f} GB, and ONNX holds at most 2 GB. "
+                f"the file would take about {(self._bytes + size) / 2**30:.1f} GB, and ONNX holds at most 2 GB. "
                 "Refit with fewer or smaller trees, or export the members of an ensemble one by one."
             )
 
@@ -155,7 +176,10 @@ class Graph:
         return self._constants[key]
 
     def indices(self, values: Any) -> Value:
-        return self.constant(values, np.dtype(np.int32))
+        """As int32. A long list is stored in the fewest bytes, and cast once when the file is loaded."""
+        array = np.asarray(values, I32)
+        stored = np.min_scalar_type(array.max()) if array.size > _SHORT_LIST else I32
+        return self.constant(array, stored if stored.itemsize < 4 else I32).cast(I32)
 
     def op(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
         """Inputs that are not values become constants, of the type of the first value."""
@@ -214,6 +238,31 @@ class Graph:
             yield finish
         finally:
             self._scopes.pop()
+
+    def function_of(self, write: Callable[..., Value]) -> Callable[..., Value]:
+        """Stores the nodes of `write(x, ...)` once, however often they are used. All calls must mean the same."""
+        written: list[tuple[onnx.FunctionProto, Value]] = []
+
+        def call(x: Value, *more: Any) -> Value:
+            if not written:
+                outer, self._scopes, parameter = self._scopes, [_Scope()], self.placeholder(x)
+                result = write(parameter, *more)
+                (nodes, tensors), self._scopes = self.needed([result.name]), outer
+                constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in tensors]
+                opsets = [
+                    helper.make_opsetid("", self.target.opset),
+                    helper.make_opsetid(ML, min(self.target.ml_opset, 3)),
+                ]
+                name = self._unique_name(f"Trees{len(self.functions)}")
+                self.functions.append(
+                    helper.make_function(LOCAL, name, [parameter.name], [result.name], constants + nodes, opsets)
+                )
+                self.other_domains[LOCAL] = 1
+                written.append((self.functions[-1], result))
+            function, result = written[0]
+            return self.add(function.name, [x], result.dtype, result.width, domain=LOCAL)
+
+        return call
 
     def placeholder(self, like: Value) -> Value:
         return replace(like, name=self.name())

@@ -10,15 +10,17 @@ from ..arrays import F32, F64, I32, I64, Array, DType, grouped, rounded, starts
 from ..errors import UnsupportedModelError
 from ..passes.steps import Coded, Steps
 from .graph import Value
-from .matrix import Matrix, in_order, side_by_side
+from .matrix import Matrix, in_order, joined_as
+
+Way = Callable[[Value, Sequence[Steps], DType], Value]
 
 
 def looked_up(matrices: Sequence[Matrix], steps: Sequence[Steps], dtype: DType) -> Matrix:
     parts = []
-    for (way, compared_as), alike in grouped(dict.fromkeys(steps), _way).items():
-        x = in_order(matrices, [each.source for each in alike], compared_as)
+    for (way, compared_as, shared), alike in grouped(dict.fromkeys(steps), _group).items():
+        x = in_order(matrices, [shared] if shared else [each.source for each in alike], compared_as)
         parts.append(Matrix.of(way(x, alike, dtype), alike))
-    return side_by_side(parts)
+    return joined_as(parts, dtype)
 
 
 def within(x: Value, low: Array, high: Array) -> Value:
@@ -42,7 +44,12 @@ def count_below(x: Value, cuts: Sequence[Array]) -> Value:
     return count
 
 
-def _way(steps: Steps) -> tuple[Callable[[Value, Sequence[Steps], DType], Value], DType]:
+def _group(steps: Steps) -> tuple[Way, DType, Coded | None]:
+    """The range tests of one text broadcast its codes, which spares a copy for each test."""
+    return *_way(steps), steps.source if isinstance(steps.source, Coded) and steps.is_interval else None
+
+
+def _way(steps: Steps) -> tuple[Way, DType]:
     if isinstance(steps.source, Coded):
         return (_by_code_range if steps.is_interval else _by_code), I64
     source = steps.source
@@ -59,7 +66,7 @@ def _way(steps: Steps) -> tuple[Callable[[Value, Sequence[Steps], DType], Value]
 def _either(inside: Value, steps: Sequence[Steps], dtype: DType) -> Value:
     outer, inner = np.array([each.values[:2] for each in steps]).T
     if (outer == 0).all() and (inner == 1).all():
-        return inside.cast(dtype)
+        return inside
     return inside.graph.where(inside, inner, outer, dtype)
 
 

@@ -39,12 +39,12 @@ def side_by_side(parts: Sequence[Matrix]) -> Matrix:
 
 
 def gathered(sources: Iterable[Source | Coded]) -> list[Matrix]:
-    """One matrix for each element type among the sources."""
+    """One matrix for each element type among the sources, and one for the codes of each text."""
     distinct = dict.fromkeys(sources)
     by_tensor = grouped((s for s in distinct if isinstance(s, Source)), lambda source: source.tensor)
     parts = [Matrix(tensor, {source: source.index for source in own}) for tensor, own in by_tensor.items()]
-    parts += [Matrix(_codes(source), {source: 0}) for source in distinct if isinstance(source, Coded)]
-    return [side_by_side(alike) for alike in grouped(parts, lambda part: part.value.dtype).values()]
+    codes = [Matrix(_codes(source), {source: 0}) for source in distinct if isinstance(source, Coded)]
+    return [*(side_by_side(alike) for alike in grouped(parts, lambda part: part.value.dtype).values()), *codes]
 
 
 def selected(matrices: Sequence[Matrix], sources: Iterable[Source | Coded], dtype: DType) -> Matrix:
@@ -55,10 +55,15 @@ def selected(matrices: Sequence[Matrix], sources: Iterable[Source | Coded], dtyp
         if len(own) == len(wanted) and matrix.value.dtype == dtype:
             return matrix
         if own:  # copying all columns is cheaper than picking many
-            parts.append(
-                (Matrix.of(matrix.take(own), own) if 4 * len(own) <= matrix.value.width else matrix).cast(dtype)
-            )
-    return side_by_side(parts)
+            parts.append(Matrix.of(matrix.take(own), own) if 4 * len(own) <= matrix.value.width else matrix)
+    return joined_as(parts, dtype)
+
+
+def joined_as(parts: Sequence[Matrix], dtype: DType) -> Matrix:
+    """With one Cast for each type among the parts."""
+    return side_by_side(
+        [side_by_side(alike).cast(dtype) for alike in grouped(parts, lambda part: part.value.dtype).values()]
+    )
 
 
 def in_order(matrices: Sequence[Matrix], sources: Sequence[Source | Coded], dtype: DType) -> Value:

@@ -12,20 +12,21 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..arrays import F32, I64, U8, Array, rounded, starts
-from ..forest import Forest, Tests
+from ..forest import Forest, SymmetricForest, Tests
 from ..protos import ML
-from .graph import Graph, Value
+from .graph import Value
 
 _BYTES_A_NODE, _BYTES_A_WEIGHT = 27, 13
 
 
-def reserve(graph: Graph, nodes: int, weights: int) -> None:
-    graph.reserve(_BYTES_A_NODE * nodes + _BYTES_A_WEIGHT * weights)
+def size_of(trees: Forest | SymmetricForest, exact: bool) -> int:
+    """About how many bytes the operator takes."""
+    return _BYTES_A_NODE * trees.size + _BYTES_A_WEIGHT * int(np.count_nonzero(trees.values)) * (4 if exact else 1)
 
 
-def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, tree: Array, base: Array | None = None) -> Value:
-    """Gives float, whatever `x` is. `tree` is the tree of each node."""
-    splits = len(forest.test)
+def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, base: Array | None = None) -> Value:
+    """Gives float, whatever `x` is."""
+    splits, tree = len(forest.test), forest.walk[0]
     is_root = np.zeros(forest.size, bool)
     is_root[forest.roots] = True
     order = np.lexsort((~is_root, tree))

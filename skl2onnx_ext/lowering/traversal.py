@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import I32, I64, DType
+from ..arrays import I32, Array, DType, starts
 from ..forest import Forest, Tests
 from ..passes.mirror import mirrored
-from .control import repeated, row_count
+from .control import repeated
 from .graph import Value
 
 _DEEPEST_UNROLLED = 12
-_CELLS_A_BLOCK = 2**17
+_CELLS_A_BLOCK = 2**16
 
 
 def block_rows(forest: Forest) -> int:
@@ -19,39 +19,49 @@ def block_rows(forest: Forest) -> int:
 
 
 def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
-    graph, trees, splits, depth = x.graph, len(forest.roots), len(forest.test), forest.walk[1]
-    if tests.missing_left[forest.test].any():
-        tests, flip = mirrored(tests, x.width, x.dtype)
+    if (flip := tests.sending_nan(left=True)).any():  # NaN fails every `<=`
         forest = forest.retested(np.arange(len(flip)), flip)
-        x = graph.concat([x, -x])
+        tests, x = mirrored(tests, flip, x.width, x.dtype), x.graph.concat([x, -x])
+    graph, trees, splits = x.graph, len(forest.roots), len(forest.test)
+    tree, depth = forest.walk
 
-    # Slots: the roots, then each split's right and left child side by side, so that a step is `first + (x <= t)`.
-    node = np.concatenate([forest.roots, np.column_stack([forest.right, forest.left]).ravel()])
-    is_split = node < splits
-    feature, threshold, first = np.zeros(len(node), I32), np.full(len(node), np.nan), np.arange(len(node))
-    asked = forest.test[node[is_split]]
-    feature[is_split], threshold[is_split] = tests.feature[asked], tests.threshold[asked]
-    first[is_split] = trees + 2 * node[is_split]
+    # A tree's slots are its root, then each split's right and left child side by side.
+    # So a step is `first + (x <= threshold)`, and a leaf stays put because its threshold is NaN.
+    first = np.empty(splits, I32)
+    order = np.argsort(tree[:splits], kind="stable")
+    first[order] = 1 + 2 * (np.arange(splits) - starts(np.bincount(tree[:splits], minlength=trees))[tree[order]])
+    slot_of = np.zeros(forest.size, I32)
+    slot_of[forest.right], slot_of[forest.left] = first, first + 1
+    shape = (int(slot_of.max()) + 1, trees)
+    graph.reserve(shape[0] * trees * 8)
+
+    def table(of_splits: Array | float, of_leaves: Array | float) -> Array:
+        cells = np.zeros(shape)
+        cells[slot_of[:splits], tree[:splits]], cells[slot_of[splits:], tree[splits:]] = of_splits, of_leaves
+        return cells
+
+    features = graph.indices(table(tests.feature[forest.test], 0))
+    thresholds = graph.constant(table(tests.threshold[forest.test], np.nan), x.dtype)
+    firsts = graph.indices(table(first, slot_of[splits:]))
 
     def step(slot: Value) -> Value:
-        value = graph.op("GatherElements", x, slot.pick(feature), width=trees, axis=1)
-        return slot.pick(first, I32) + (value <= slot.pick(threshold, x.dtype)).cast(I32)
+        value = x.elements(features.elements(slot, axis=0), axis=1)
+        return firsts.elements(slot, axis=0) + (value <= thresholds.elements(slot, axis=0)).cast(I32)
 
-    shape = graph.concat([row_count(x), graph.constant([trees], I64)], axis=0)
-    slot = graph.op("Expand", graph.indices(np.arange(trees)), shape, width=trees)
+    slot = x.for_each_row(graph.indices(np.zeros(trees)))
     if depth > _DEEPEST_UNROLLED and graph.target.subgraphs:
         slot = repeated(slot, depth, step)
     else:
         for _ in range(depth):
             slot = step(slot)
 
-    leaf = np.maximum(node - splits, 0)
     if forest.values.shape[1] > 1:
-        return slot.pick(leaf, I32).pick(forest.values, dtype).sum(keep=False, width=forest.outputs)
-    return summed_by_target(slot.pick(np.where(is_split, 0, forest.values[leaf, 0]), dtype), forest)
+        leaf = graph.indices(table(0, np.arange(len(forest.values)))).elements(slot, axis=0)
+        return leaf.pick(forest.values, dtype).sum(keep=False, width=forest.outputs)
+    return summed_by_target(graph.constant(table(0, forest.values[:, 0]), dtype).elements(slot, axis=0), forest)
 
 
 def summed_by_target(of_trees: Value, forest: Forest) -> Value:
     if np.array_equal(forest.target, np.arange(forest.outputs)):
         return of_trees
-    return of_trees @ (forest.target[:, None] == np.arange(forest.outputs))
+    return of_trees.sum() if forest.outputs == 1 else of_trees @ (forest.target[:, None] == np.arange(forest.outputs))

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import F32, F64, I32, Array, DType
+from ..arrays import F32, F64, I32, I64, Array
 from ..columns.table import Column
 from ..errors import UnsupportedModelError
-from ..forest import Forest, SymmetricForest, Tests
-from ..passes.digits import in_digits
+from ..forest import Forest
 from ..passes.features import Feature, Plain, sources_of
 from ..passes.fold import Folded, fold
-from ..passes.prune import pruned
+from ..passes.row_key import row_key
 from ..passes.steps import Coded
 from ..readers.ensemble import Ensemble, LinearLeaves
-from . import operator, traversal
-from .control import in_blocks
+from . import busy_side, forms, operator, traversal
+from .control import either, in_blocks, in_sorted_blocks
 from .features import feature_matrix, working_bytes
+from .forms import Demands, Form
 from .graph import Graph, Value
 from .matrix import Matrix, gathered
 from .values import computed
 
-#: Above this much working memory a row, rows go through in blocks of about `_BLOCK_BYTES`.
-_MOST_BYTES_A_ROW = 320
 _BLOCK_BYTES = 2**22
-
-
-@dataclass(frozen=True)
-class Demands:
-    dtype: DType
-    #: The sum must be as accurate as a double.
-    exact: bool
-    #: No comparison may be made in double.
-    floats_only: bool
-    #: The `trees` option.
-    form: str
 
 
 def margin(graph: Graph, ensemble: Ensemble, demands: Demands) -> Value:
@@ -73,7 +60,7 @@ def _with_linear_leaves(graph: Graph, ensemble: Ensemble, linear: LinearLeaves, 
     )
 
     def compute(inputs: Sequence[Value]) -> Value:
-        leaf = numbering.on(inputs[1:]).cast(I32)
+        leaf = numbering.on(numbering.plan.usual, inputs[1:]).cast(I32)
         columns = leaf.pick(linear.features, I32).reshape(-1, trees * terms)
         x = graph.op("GatherElements", inputs[0], columns, axis=1).reshape(-1, trees, terms)
         line = (x * leaf.pick(linear.weights, dtype)).sum(2, False, trees) + leaf.pick(linear.constant, dtype)
@@ -84,50 +71,61 @@ def _with_linear_leaves(graph: Graph, ensemble: Ensemble, linear: LinearLeaves, 
 
 
 class _Trees:
-    """Folds the steps ahead into the trees, and chooses their form."""
+    """Folds the steps ahead into the trees, and writes them in the planned forms."""
 
     def __init__(self, graph: Graph, ensemble: Ensemble, demands: Demands) -> None:
-        self.graph, self.demands, self.base = graph, demands, ensemble.base
-        self.form = _form(graph, ensemble.trees, demands)
-        compares_doubles = graph.target.ml_opset >= 3 or self.form not in (_old_operator, _new_operator)
-        narrowest = F64 if demands.exact and self.form is _new_operator else F32
-        widest = F64 if compares_doubles and not demands.floats_only else F32
-        self.folded = _with_a_feature(fold(ensemble.tests, ensemble.columns, narrowest, widest), ensemble)
-        trees = ensemble.trees.retested(self.folded.new_test, self.folded.flip)
-        if self.form in (_old_operator, _new_operator):
-            operator.reserve(graph, trees.size, int(np.count_nonzero(trees.values)) * (4 if demands.exact else 1))
-        self.trees = pruned(trees.expanded() if isinstance(trees, SymmetricForest) else trees, self.folded.tests)
-        self.matrices = gathered(source for feature in self.folded.features for source in sources_of(feature))
+        version = forms.operator_version(graph, ensemble.trees, demands)
+        compares_doubles = not demands.floats_only and (version is None or graph.target.ml_opset >= 3)
+        narrowest = F64 if demands.exact and version == 5 else F32
+        folded = fold(ensemble.tests, ensemble.columns, narrowest, F64 if compares_doubles else F32)
+        self.folded = _with_a_feature(folded, ensemble)
+        sources = [source for feature in self.folded.features for source in sources_of(feature)]
+        self.matrices = gathered(sources)
+        self.inputs = [matrix.value for matrix in self.matrices]
+        trees = ensemble.trees.retested(folded.new_test, folded.flip)
+        features, dtype = self.folded.features, self.folded.dtype
+        self.working_bytes = working_bytes(features, dtype)
+        self.row_bytes = dtype.itemsize * max(len(features), sum(each.width for each in self.inputs))
+        self.plan = forms.plan(graph, trees, folded.tests, ensemble.base, demands, (self.row_bytes, self.working_bytes))
 
-    @property
-    def inputs(self) -> list[Value]:
-        return [matrix.value for matrix in self.matrices]
-
-    def on(self, inputs: Sequence[Value]) -> Value:
+    def on(self, form: Form, inputs: Sequence[Value]) -> Value:
         matrices = [Matrix(value, matrix.position) for value, matrix in zip(inputs, self.matrices, strict=True)]
         features, tests = self.folded.features, self.folded.tests
         x = feature_matrix(matrices, features, self.folded.dtype)
         column = np.array([x.position[feature] for feature in features])
-        return self.form(x.value, self.trees, replace(tests, feature=column[tests.feature]), self.base, self.demands)
+        return form.margin(x.value, replace(tests, feature=column[tests.feature]))
 
     def summed(self) -> Value:
-        needed = working_bytes(self.folded.features, self.folded.dtype)
-        rows = max(16, _BLOCK_BYTES // max(needed, 1))
-        if self.form is _traversal:
-            return in_blocks(self.inputs, min(rows, traversal.block_rows(self.trees)), self.on)
-        return in_blocks(self.inputs, rows, self.on) if needed > _MOST_BYTES_A_ROW else self.on(self.inputs)
+        usual, for_batches, x = self.plan.usual, self.plan.for_batches, self.inputs[0]
+        if for_batches is not None:
+            is_batch = x.apply("Size", dtype=I64) > self.plan.few_rows * x.width
+            return either(is_batch, lambda: self._of_batch(for_batches), lambda: self.on(usual, self.inputs))
+        if usual.block is None and self.working_bytes <= forms.MOST_BYTES_A_ROW:
+            return self.on(usual, self.inputs)
+        return self._of_batch(usual)
 
+    def _of_batch(self, form: Form) -> Value:
+        rows = min(
+            max(128, _BLOCK_BYTES // (self.working_bytes + busy_side.COPIES * self.row_bytes)),
+            form.block or _BLOCK_BYTES,
+        )
+        key = self._row_key()
+        if key is None:
+            return in_blocks(self.inputs, rows, lambda inputs: self.on(form, inputs))
+        return in_sorted_blocks(self.inputs, key, rows, lambda inputs: self.on(form, inputs))
 
-Form = Callable[[Value, Forest, Tests, Array, Demands], Value]
-
-
-def _form(graph: Graph, trees: Forest | SymmetricForest, demands: Demands) -> Form:
-    if demands.form != "tensor":
-        if graph.allows_ml("TreeEnsemble", since=5) and trees.values.shape[1] == 1:
-            return _new_operator
-        if graph.allows_ml("TreeEnsembleRegressor") or demands.form == "operator":
-            return _old_operator
-    return _traversal
+    def _row_key(self) -> Value | None:
+        """From the features that cost nothing to compute."""
+        forest, features, tests = self.plan.sorted_for, self.folded.features, self.folded.tests
+        plain = [feature for feature in features if isinstance(feature, Plain)]
+        if forest is None or not plain:
+            return None
+        x = feature_matrix(self.matrices, plain, self.folded.dtype)
+        column = np.array([x.position.get(feature, -1) for feature in features])[tests.feature[forest.test]]
+        if (column < 0).all():
+            return None
+        key = row_key(column[column >= 0], tests.threshold[forest.test][column >= 0])
+        return operator.tree_ensemble_regressor(x.value, *key)
 
 
 def _with_a_feature(folded: Folded, ensemble: Ensemble) -> Folded:
@@ -137,26 +135,3 @@ def _with_a_feature(folded: Folded, ensemble: Ensemble) -> Folded:
     source = next(column.source for column in ensemble.columns if isinstance(column, Column))
     feature: Feature = Plain(Coded(source, []) if source.dtype.kind == "O" else source)
     return replace(folded, features=[feature])
-
-
-def _plus(total: Value, base: Array) -> Value:
-    return total + base if base.any() else total
-
-
-def _old_operator(x: Value, forest: Forest, tests: Tests, base: Array, demands: Demands) -> Value:
-    tree = forest.walk[0]
-    if demands.exact:
-        digits, places = in_digits(forest)
-        sums = operator.tree_ensemble_regressor(x, digits, tests, tree).cast(F64).reshape(-1, *places.shape)
-        return _plus((sums * places).sum(2, False, forest.outputs), base)
-    if demands.dtype == F32:
-        return operator.tree_ensemble_regressor(x, forest, tests, tree, base)
-    return _plus(operator.tree_ensemble_regressor(x, forest, tests, tree).cast(F64), base)
-
-
-def _new_operator(x: Value, forest: Forest, tests: Tests, base: Array, demands: Demands) -> Value:
-    return _plus(operator.tree_ensemble(x, forest, tests).cast(demands.dtype), base)
-
-
-def _traversal(x: Value, forest: Forest, tests: Tests, base: Array, demands: Demands) -> Value:
-    return _plus(traversal.traversed(x, forest, tests, demands.dtype), base)

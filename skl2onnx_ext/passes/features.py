@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..arrays import Array
 from ..columns.counters import Counters
 from ..columns.table import Source
@@ -46,6 +48,12 @@ class CounterBin:
 
 
 Feature = Plain | Masked | Steps | Member | CounterBin
+
+
+def may_be_nan(feature: Feature) -> bool:
+    if isinstance(feature, Steps):
+        return bool(np.isnan(feature.values).any() or np.isnan(feature.missing))
+    return isinstance(feature, Masked) or (isinstance(feature, Plain) and feature.source.dtype.kind == "f")
 
 
 def sources_of(feature: Feature) -> list[Source | Coded]:

@@ -20,7 +20,7 @@ from ..columns.counters import Counter, Counters
 from ..columns.table import Column
 from ..forest import Tests, damaged
 from .bisection import edges_around
-from .features import CounterBin, Feature, Masked, Member, Plain
+from .features import CounterBin, Feature, Masked, Member, Plain, may_be_nan
 from .steps import Coded, Profile, Steps, as_steps, profile, same
 
 _OTHER_ROW, _MISSING_ROW, _FIRST_CODE_ROW = 0, 1, 2
@@ -108,9 +108,9 @@ def _classes(column: Column, tests: Tests, ids: Array) -> tuple[Profile, _Asked]
     if len(distinct) > 2:
         return replace(found, values=classes), _Asked(ids, rank, missing_left, np.zeros(len(ids), bool))
     # With two classes it does not matter that one counts as missing: every test parts them, or neither.
-    second = ~same(classes, classes[:1])
+    second = ~same(classes, classes[-1:])
     first_left, second_left = (
-        missing_left if np.isnan(value) else value <= rank for value in (classes[0], classes[second.argmax()])
+        missing_left if np.isnan(value) else value <= rank for value in (classes[-1], classes[second.argmax()])
     )
     asked = _Asked(ids, (first_left == second_left).astype(int), np.zeros(len(ids), bool), ~first_left)
     return replace(found, values=second.astype(F64)), asked
@@ -133,9 +133,8 @@ def _rewrite_thresholds(out: _Rewritten, steps: Steps, classes: Array | None, as
     rank = asked.rank
     if classes is None:
         highest = np.nanmax(np.append(steps.values, [steps.missing, -1]))
-        has_nan = bool(np.isnan(steps.values).any() or np.isnan(steps.missing))
         threshold = np.where(rank >= highest, np.inf, rank + 0.5)
-        out.set(asked.tests, steps, threshold, asked.missing_left if has_nan else rank >= highest, asked.flip)
+        out.set(asked.tests, steps, threshold, asked.missing_left if may_be_nan(steps) else rank >= highest, asked.flip)
         return
 
     tops = np.append(rounded(steps.cuts, dtype).astype(F64), np.inf)
@@ -192,5 +191,6 @@ class _Rewritten:
         is_new[1:] = np.any([field[1:] != field[:-1] for field in fields], axis=0)
         new_test = np.empty(len(order), np.int64)
         new_test[order] = np.cumsum(is_new) - 1
-        tests = Tests(fields[0][is_new], fields[1][is_new], fields[2][is_new])
+        meets_nan = np.array([may_be_nan(feature) for feature in self.features], bool)[self.feature]
+        tests = Tests(self.feature, self.threshold, self.missing_left, meets_nan=meets_nan).take(order[is_new])
         return Folded(list(self.features), tests, new_test, self.flip, dtype)

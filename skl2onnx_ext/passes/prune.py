@@ -29,5 +29,6 @@ def pruned(forest: Forest, tests: Tests) -> Forest:
         test=forest.test[kept],
         left=number[forest.left[kept]],
         right=number[forest.right[kept]],
+        left_is_busier=None if forest.left_is_busier is None else forest.left_is_busier[kept],
         values=forest.values[reached[splits:]],
     )

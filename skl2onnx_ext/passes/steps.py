@@ -95,7 +95,8 @@ def _matters(text: Profile) -> Array:
 def _over_codes(text: Profile, source: Coded, codes: dict[str, int]) -> Steps:
     matters = _matters(text)
     own = np.array([codes[level] for level in text.cells[matters]], I64)
-    tops = np.unique(np.concatenate([own - 1, own, [len(codes)]]))
+    highest = len(codes) + (len(own) == 1)  # one code to spare makes every test of a single level a range
+    tops = np.unique(np.concatenate([own - 1, own, [highest]]))
     values = np.full(len(tops), text.values[-1])
     values[np.searchsorted(tops, own)] = text.values[:-1][matters]
     return Steps(source, tops[:-1], values, text.values[-1]).merged()

@@ -16,6 +16,7 @@ from ..columns.table import Column, Table
 from ..errors import UnsupportedModelError
 from ..forest import Forest, SymmetricForest, Tests, damaged
 from ..lineage import is_a
+from .catboost_binary import described
 from .catboost_counters import read_counters
 from .catboost_files import Json, dumped
 from .catboost_levels import vocabularies
@@ -28,7 +29,7 @@ CLASSIFIER_LINKS = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll", *_MULTILABEL), Link.SIGMOID),
     **dict.fromkeys(("MultiClass", *_USER_DEFINED), Link.SOFTMAX),
 }
-_PARTS = {"model_info", "features_info", "ctr_data", "oblivious_trees", "trees", "scale_and_bias"}
+_PARTS = {"model_info", "features_info", "ctr_data", "oblivious_trees", "trees", "arrays", "scale_and_bias"}
 _DEEPEST = 16
 
 
@@ -44,7 +45,7 @@ def read(model: Any, table: Table) -> Ensemble:
             )
     names = model.feature_names_
     numbered = names == [str(i) for i in range(len(names))] or not all(names)
-    dump = dumped(model)
+    dump = described(model) or dumped(model)
     table = table.matched(len(names), None if numbered else names)
     categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
     ensemble = replace(read_dump(dump, table), dtypes={each.name: None for each in categorical if not each.ops})
@@ -59,24 +60,34 @@ def read(model: Any, table: Table) -> Ensemble:
 def read_dump(dump: Json, table: Table) -> Ensemble:
     only_known(set(dump), _PARTS, "model part", "catboost")
     scale, bias = dump["scale_and_bias"]
-    trees = _symmetric(dump["oblivious_trees"]) if "oblivious_trees" in dump else _nested(dump["trees"])
+    trees = (
+        _nested(dump["trees"])
+        if "trees" in dump
+        else _symmetric(*dump.get("arrays") or _arrays(dump["oblivious_trees"]))
+    )
     columns, tests = _splits(dump, table)
     if ((trees.test < 0) | (trees.test >= len(tests.feature))).any():
         raise damaged("a tree asks a split that does not exist")
     used, test = np.unique(trees.test, return_inverse=True)
-    tests = Tests(tests.feature[used], tests.threshold[used], tests.missing_left[used])
+    tests = tests.take(used)
     base = np.broadcast_to(np.asarray(bias or 0, F64), trees.outputs)
     return Ensemble(columns or table.columns[:1], tests, replace(trees, test=test, values=trees.values * scale), base)
 
 
-def _symmetric(trees: Sequence[Json]) -> SymmetricForest:
+def _arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array]:
     levels = [tree["splits"] or [] for tree in trees]
-    depths = np.array([len(splits) for splits in levels], I64)
+    values, rows = (
+        np.concatenate([np.asarray(t.get(name, []), F64) for t in trees]) for name in ("leaf_values", "leaf_weights")
+    )
+    test = _split_indices([split for splits in levels for split in splits])
+    return np.array([len(splits) for splits in levels], I64), test, values, rows
+
+
+def _symmetric(depths: Array, test: Array, values: Array, rows: Array) -> SymmetricForest:
     if depths.max() > _DEEPEST:
         raise damaged(f"a symmetric tree is deeper than {_DEEPEST}")
-    values = np.concatenate([np.asarray(tree["leaf_values"], F64) for tree in trees])
-    test = _split_indices([split for splits in levels for split in splits])
-    return SymmetricForest(depths, test, values.reshape((2**depths).sum(), -1))
+    leaves = (2**depths).sum()
+    return SymmetricForest(depths, test, values.reshape(leaves, -1), rows if len(rows) == leaves else np.zeros(leaves))
 
 
 def _nested(trees: Sequence[Json]) -> Forest:

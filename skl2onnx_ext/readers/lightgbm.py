@@ -118,7 +118,11 @@ def _forest(trees: Sequence[Fields], outputs: int) -> Forest:
 
     roots = np.where(leaves > 1, first_split, first_leaf)
     sides = children("left_child"), children("right_child")
-    return Forest(roots, np.arange(len(tree)), *sides, values[:, None], np.arange(len(trees)) % outputs, outputs)
+    forest = Forest(roots, np.arange(len(tree)), *sides, values[:, None], np.arange(len(trees)) % outputs, outputs)
+    rows = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(trees, "leaf_count", I64)])
+    return (
+        replace(forest, left_is_busier=rows[forest.left] > rows[forest.right]) if len(rows) == forest.size else forest
+    )
 
 
 def _without_starting_score(forest: Forest) -> tuple[Forest, Array]:

@@ -110,7 +110,7 @@ def read_histogram_boosting(model: Any, table: Table) -> Ensemble:
     base = np.ravel(model._baseline_prediction).astype(F64)
     sides = np.where(is_leaf, -1, nodes["left"].astype(I64)), nodes["right"].astype(I64)
     forest = Forest.from_nodes(
-        sizes, *sides, nodes["value"][is_leaf, None], np.arange(len(sizes)) % len(base), len(base)
+        sizes, *sides, nodes["value"][is_leaf, None], np.arange(len(sizes)) % len(base), len(base), nodes["count"]
     )
     splits, owner = nodes[~is_leaf], np.repeat(np.arange(len(sizes)), sizes)[~is_leaf]
     sets = {
@@ -162,7 +162,13 @@ def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[
     values = np.concatenate([node_values(tree)[tree.children_left < 0] for tree in trees])
     sizes = np.array([tree.node_count for tree in trees])
     forest = Forest.from_nodes(
-        sizes, left, joined("children_right"), values, np.zeros(len(trees), I64), values.shape[1]
+        sizes,
+        left,
+        joined("children_right"),
+        values,
+        np.zeros(len(trees), I64),
+        values.shape[1],
+        joined("n_node_samples"),
     )
     missing_left = joined("missing_go_to_left") != 0 if "missing_go_to_left" in fields else np.zeros(len(left), bool)
     return forest, Tests(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])

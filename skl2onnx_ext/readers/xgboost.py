@@ -115,9 +115,10 @@ def _trees(trees: Sequence[Json], targets: Any, outputs: int, tree_weights: Any)
     if len(tree_weights):
         values = values * np.repeat(np.asarray(tree_weights, F32), sizes)[~is_split, None]
 
+    rows = joined("sum_hessian", F32) if all("sum_hessian" in tree for tree in trees) else None
     # A set holds the codes that go right, so those splits swap their sides.
     sides = np.where(is_set & is_split, right, left), np.where(is_set, left, right)
-    forest = Forest.from_nodes(sizes, *sides, values.astype(F64), np.asarray(targets, I64), outputs)
+    forest = Forest.from_nodes(sizes, *sides, values.astype(F64), np.asarray(targets, I64), outputs, rows)
     reached = forest.walk[0][: len(forest.test)] >= 0
     split_number = np.cumsum(is_split) - 1
     sets = {
