@@ -59,6 +59,8 @@ def _held(fields: dict[str, Any], fitted: bool) -> Iterator[tuple[str, list[Any]
             continue
         is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object)
         items = list(value) if is_list else [value]
+        if name == "estimators" and is_list:  # named templates
+            items = [each[1] if isinstance(each, tuple) else each for each in items]
         if name == "calibrated_classifiers_":
             items = [each.estimator for each in items]
         if items and _is_estimator(items[0]):

@@ -33,8 +33,11 @@ class Cells:
         )
 
 
-def read_cells(path: Path, names: Sequence[str] | None, width: int | None) -> Cells:
-    """The model's columns: by `names` if it has them, or else all `width` of them in order."""
+def read_cells(path: Path, names: Sequence[str] | None, width: int | None, respelled: bool) -> Cells:
+    """The model's columns: by `names` if it has them, or else all `width` of them in order.
+
+    If the model has `respelled` the names, the columns keep those of the header.
+    """
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -55,7 +58,8 @@ def read_cells(path: Path, names: Sequence[str] | None, width: int | None) -> Ce
                 f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
                 f"Remove the line if it is not data, or quote cells that hold {delimiter!r}."
             )
-    labels = names or [str(i) for i in positions]
+    labels = [rows[first - 1][1][i].strip() for i in positions] if names and respelled else names
+    labels = labels or [str(i) for i in positions]
     columns = {name: [cells[i] for _, cells in rows[first:]] for name, i in zip(labels, positions, strict=True)}
     return Cells(path, delimiter, [line for line, _ in rows[first:]], columns)
 

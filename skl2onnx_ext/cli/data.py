@@ -14,6 +14,8 @@ from ..arrays import I64, TEXT
 from ..errors import ColumnTypeError, ExportError, InputError
 from ..feeding import Slot
 from ..inputs import column_names, fitted_width
+from ..lineage import package_of
+from ..members import descendants, members
 from ..proof.verification import as_declared, in_training_order
 from ..tracing import Trace, trace
 from . import csv_values
@@ -47,8 +49,9 @@ def read_data(path: Path, model: Any, categories: Categories, decimal: str | Non
         raise InputError(f"Reading {path} needs pyarrow. Install it.") from error
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    names = column_names(model)
-    X = _from_csv(read_cells(path, names, fitted_width(model)), model, categories, decimal, slots)
+    first = next((each for each in descendants(model) if not members(each)), model)
+    cells = read_cells(path, column_names(model), fitted_width(model), respelled=package_of(type(first)) == "lightgbm")
+    X = _from_csv(cells, model, categories, decimal, slots)
     return as_declared(X, slots) if slots else X
 
 

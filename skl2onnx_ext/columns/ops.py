@@ -202,7 +202,9 @@ class Fitted(Op):
         block = valid.reshape(-1, 1).copy()
         with config_context(assume_finite=True, transform_output="default"):
             result = self._narrowed.transform(sparse.csr_matrix(block) if self.is_sparse else block)
-        y = np.where(x == 0, x, result.toarray().ravel()) if self.is_sparse else result.ravel()
+        y = (result.toarray() if self.is_sparse else result).ravel()
+        if self.is_sparse and not self.discrete:  # an entry that becomes zero is still stored
+            y = np.where(x == 0, x, np.where(y == 0, y.dtype.type(-0.0), y))
         if missing.any():
             y[missing] = np.nan
         return y

@@ -75,9 +75,10 @@ class Context:
 
     def predict(self, model: Any, table: Table) -> Prediction:
         with self._at_final_step(model, table) as (final, table):
+            here = replace(self, stack=list(self.stack))  # a margin is built later, when the stack has moved on
             if self._converter(final, READERS):
-                return trees.predicted(self, final, table)
-            return (self._converter(final, PREDICTORS) or foreign.predicted)(self, final, table)
+                return trees.predicted(here, final, table)
+            return (self._converter(final, PREDICTORS) or foreign.predicted)(here, final, table)
 
     def regress(self, model: Any, table: Table) -> Value:
         prediction = self.predict(model, table)

@@ -16,7 +16,7 @@ from ..errors import UnsupportedModelError
 from ..lineage import entry_for, is_a
 from ..lowering.graph import Value
 from ..lowering.scalers import SCALERS
-from ..lowering.values import applied_function
+from ..lowering.values import applied_function, computed
 from ..readers.sklearn import matched
 from .compose import as_output_of
 
@@ -90,6 +90,10 @@ def function_transformer(context: Context, model: Any, table: Table) -> Table:
     if table.is_sparse and op(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
     changed = [_applied(op, _safe_for(op, column)) for column in table.columns]
+    if model.func is np.reciprocal:  # it tells -0.0 from 0.0, which no threshold can
+        dtype = F32 if all(column.dtype == F32 for column in changed) or context.site.precision == "float" else F64
+        values = Table.over(computed(changed, dtype), "reciprocal").columns
+        changed = [value.cast(column.dtype) for value, column in zip(values, changed, strict=True)]
     return as_output_of(model, Table(changed, table.container, table.names, table.names_are_free))
 
 

@@ -60,4 +60,5 @@ def _answers(operator: Any, target: Target, unique_name: Callable[[str], str], o
         return [context.regress(model, table)]
     answer = context.classify(model, table)
     classes = labels_of(answer, options.get("nocl", False))
-    return list(label_and_scores(context, answer, classes, options.get("raw_scores", False)))
+    raw = options.get("raw_scores", False) and hasattr(model, "decision_function")  # parents ask whoever has the option
+    return list(label_and_scores(context, answer, classes, raw))

@@ -134,6 +134,6 @@ def _operator(
         digits, places = in_digits(forest)
         sums = operator.tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
         return _plus((sums * places).sum(2, False, forest.outputs), base)
-    if demands.dtype == F32:
+    if demands.dtype == F32 and forest.outputs == 1:  # onnxruntime omits the base of an output that no leaf touches
         return operator.tree_ensemble_regressor(x, forest, tests, base)
-    return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(F64), base)
+    return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(demands.dtype), base)

@@ -21,7 +21,7 @@ from .scalers import SCALERS
 
 _OPERATORS = {
     **{"log": "Log", "exp": "Exp", "sqrt": "Sqrt", "absolute": "Abs", "fabs": "Abs", "negative": "Neg"},
-    **{"reciprocal": "Reciprocal", "tanh": "Tanh", "sign": "Sign", "floor": "Floor", "ceil": "Ceil", "rint": "Round"},
+    **{"tanh": "Tanh", "sign": "Sign", "floor": "Floor", "ceil": "Ceil", "rint": "Round"},
 }
 _FORMULAS: dict[str, Callable[[Value], Value]] = {
     "log1p": log1p,
@@ -29,6 +29,7 @@ _FORMULAS: dict[str, Callable[[Value], Value]] = {
     "log10": lambda x: x.apply("Log") / math.log(10),
     "expm1": lambda x: x.apply("Exp") - 1,
     "exp2": lambda x: x.graph.op("Pow", 2, x),
+    "reciprocal": lambda x: x.graph.op("Div", 1, x),
     "square": lambda x: x * x,
     "cbrt": lambda x: x.apply("Sign") * x.graph.op("Pow", x.apply("Abs"), 1 / 3),
     "trunc": lambda x: x.apply("Sign") * x.apply("Abs").apply("Floor"),

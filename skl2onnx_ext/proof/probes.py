@@ -37,7 +37,7 @@ class Probe:
 
 
 def probes_for(X: Any, asked: Mapping[int, Asked], with_unseen: bool) -> Iterator[Probe]:
-    rng, (count, width) = np.random.default_rng(0), X.shape
+    rng, count, width = np.random.default_rng(0), X.shape[0], X.shape[1] if X.ndim == 2 else 1
     budget = min(_MOST_ROWS, _MOST_CELLS // width)
     share = max(budget // (2 * max(len(asked), 1)), 4)
     edges = {i: found for i, each in asked.items() if not each.is_categorical and len(found := _beside_cuts(each))}

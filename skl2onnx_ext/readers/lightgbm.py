@@ -197,7 +197,8 @@ def _category_columns(table: Table, levels: Sequence[Sequence[Any]], categorical
     if not levels:
         return []
     declared = {i for i, column in enumerate(table.columns) if column.categories is not None or column.is_text}
-    for candidates in (declared, declared | categorical):
+    stray_text = {i for i in declared - categorical if table.columns[i].categories is None}  # refused later, by name
+    for candidates in (declared, declared | categorical, (declared | categorical) - stray_text):
         if len(candidates) == len(levels):
             return sorted(candidates)
     raise InputError(

@@ -1,0 +1,176 @@
+import json
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import xgboost
+from click.testing import CliRunner
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from support import CLASSIFIERS, assert_same, cat, classes, lgbm, needs, numbers, run, shops, xgb
+
+from skl2onnx_ext.cli import main
+from skl2onnx_ext.cli.data import read_data
+
+X, Y = shops(missing=0.1)
+X["town"] = X.town.cat.rename_categories(["007", "7", "12", "1.50", "0150", "3", "4"])
+X["tier"] = X.tier.cat.rename_categories({"basic": "NA"})
+X["unit price"] /= 7
+MODEL = lgbm().fit(X, Y)
+CLEAN = X.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    joblib.dump(MODEL, "model.joblib")
+    (tmp_path / "data.csv").write_text(CLEAN, encoding="utf-8")
+    return tmp_path
+
+
+def command(line, status=0):
+    result = CliRunner().invoke(main, [*line.split(), "--json"])
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout)
+
+
+def test_convert_verify_doctor_and_inspect():
+    assert command("convert model.joblib --sample data.csv -o out.onnx --precision double")["rows_given"] == len(X)
+    assert_same(MODEL, onnx.load("out.onnx"), X, 1e-12)
+    assert command("verify model.joblib out.onnx data.csv")["ok"]
+    assert "onnxruntime" in command("doctor out.onnx --runtime 1.18")["versions"]
+    first = command("inspect out.onnx")["inputs"][0]
+    assert (first["columns"], first["cpp"], first["javascript"]) == (["unit price"], "double", "Float64Array")
+
+
+SAVED_AS = {
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons and decimal commas": X.to_csv(index=False, sep=";", decimal=","),
+    "tabs": X.to_csv(index=False, sep="\t"),
+    "title and blank lines": "Shops, by town\n\n" + CLEAN.replace("\n", "\n\n,,,,\n", 3),
+    "index, extra and reordered columns": X[X.columns[::-1]].assign(note='a "b", c').to_csv(),
+    "blanks after commas": CLEAN.replace(",", ", "),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_a_csv_as_people_save_it_reads_to_the_last_digit(name, folder):
+    (folder / "odd.csv").write_text(SAVED_AS[name], encoding="utf-8", newline="")
+    pd.testing.assert_frame_equal(
+        read_data(folder / "odd.csv", MODEL, {}, None), X, check_dtype=False, check_categorical=False, check_exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (CLEAN.replace("staff", "people", 1), "'staff'"),
+        (CLEAN + "1.5,7,many,True,NA\n", "line 402, column 'staff': 'many'"),
+        (CLEAN + "1,5,7,3,True,NA\n", "line 402: 6 cells"),
+        ("unit price;town;staff;open late;tier\n1.234;7;3;True;NA\n", "--decimal"),
+        (CLEAN.splitlines()[0], "no rows"),
+        ("", "empty"),
+    ],
+    ids=lambda value: value[-12:],
+)
+def test_a_csv_that_cannot_be_read_names_the_cause(text, words, folder):
+    (folder / "bad.csv").write_text(text, encoding="utf-8")
+    assert words in command("convert model.joblib --sample bad.csv -o out.onnx", 2)["error"]
+    assert not (folder / "out.onnx").exists()
+
+
+def test_each_boosters_own_file_and_each_kind_of_data():
+    rows, y = numbers(np.float64)
+    np.save("rows.npy", rows)
+    np.savetxt("bare.csv", rows, delimiter=",")
+    pd.DataFrame(rows).to_csv("numbered.csv", index=False, sep=";", decimal=",")
+    pd.DataFrame(rows, columns=list("abcde")).to_parquet("rows.parquet")
+    models = {
+        "a.txt": lgbm().fit(rows, y).booster_,
+        "b.ubj": CLASSIFIERS["xgb"]().fit(rows, classes(y)),
+        "c.cbm": CLASSIFIERS["cat"]().fit(rows, classes(y, 3)),
+        "d.json": xgb().fit(rows, y),
+    }
+    for (name, model), data in zip(
+        models.items(), ["rows.npy", "bare.csv", "numbered.csv", "rows.parquet"], strict=True
+    ):
+        model.save_model(name)
+        assert command(f"convert {name} --sample {data} -o out.onnx")["rows_given"] == len(rows)
+        assert_same(model, onnx.load("out.onnx"), rows)
+        assert not isinstance(run(onnx.load("out.onnx"), rows)[-1], list)
+
+
+@pytest.mark.parametrize("kind", ["catboost", "pipeline", pytest.param("xgboost", marks=needs(xgboost, "3.1"))])
+def test_text_and_numbers_as_levels_from_a_csv(kind):
+    frame = X.fillna({"town": "3"}).astype(
+        {"town": object, "tier": object} if kind != "xgboost" else {"staff": "category"}
+    )
+    levels = ["town", "tier", "staff"]
+    encoded = make_pipeline(make_column_transformer((OneHotEncoder(), levels), remainder="passthrough"), lgbm())
+    model = {"catboost": cat(cat_features=levels), "pipeline": encoded, "xgboost": xgb(enable_categorical=True)}[kind]
+    joblib.dump(model.fit(frame, Y), "levels.joblib")
+    frame.to_csv("levels.csv", index=False)
+    command("convert levels.joblib --sample levels.csv -o out.onnx")
+    assert_same(model, onnx.load("out.onnx"), frame)
+    onnx.save(to_onnx(model, frame), "own.onnx")
+    assert command("verify levels.joblib own.onnx levels.csv")["ok"]
+
+
+def test_a_fault_has_status_1_and_a_repair_is_written():
+    other = to_onnx(lgbm().fit(X, -Y), X)
+    onnx.save(other, "other.onnx")
+    assert command("verify model.joblib other.onnx data.csv", 1)["rows_differing"]
+    other.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.save(other, "broken.onnx")
+    assert not command("doctor broken.onnx", 1)["loads"]
+    assert command("doctor broken.onnx --fix fixed.onnx")["repair"]["changes"]
+    assert run(onnx.load("fixed.onnx"), X)[0].dtype == np.float32
+
+
+def test_nothing_is_written_unless_it_is_verified(folder):
+    assert command("convert model.joblib --sample data.csv -o out.onnx --tolerance 0", 1)["output"] is None
+    assert sorted(path.name for path in folder.iterdir()) == ["data.csv", "model.joblib"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert absent.joblib --sample data.csv -o out.onnx",
+        "convert data.csv --sample data.csv -o out.onnx",
+        "convert model.joblib --sample model.joblib -o out.onnx",
+        "convert model.joblib --sample data.csv -o model.joblib",
+        "convert model.joblib --sample data.csv -o absent/out.onnx",
+        "convert model.joblib --sample data.csv -o out.onnx --opset 9",
+        "convert model.joblib --sample data.csv -o out.onnx --categories data.csv",
+        "doctor data.csv",
+        "inspect absent.onnx",
+    ],
+)
+def test_unusable_input_has_status_2(line):
+    assert "Unexpected" not in command(line, 2)["error"]
+
+
+def test_the_plain_output_keeps_names_as_text():
+    rows, y = numbers()
+    onnx.save(to_onnx(CLASSIFIERS["lgbm"]().fit(rows, np.where(y > 0, "[bold]yes", "no")), rows), "labels.onnx")
+    done = subprocess.run(
+        [sys.executable, "-m", "skl2onnx_ext", "inspect", "labels.onnx"], capture_output=True, text=True, check=True
+    )
+    assert "['[bold]yes', 'no']" in done.stdout
+    assert "Float32Array" in done.stdout
+
+
+def test_the_flags():
+    flags = {name: " ".join(each.opts[-1] for each in command.params) for name, command in main.commands.items()}
+    assert flags == {
+        "convert": "model --sample --output --precision --trees --opset --ml-opset --categories --decimal --tolerance --json",
+        "verify": "model file data --decimal --tolerance --json",
+        "doctor": "file --fix --runtime --json",
+        "inspect": "file --json",
+    }

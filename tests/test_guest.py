@@ -1,0 +1,251 @@
+"""The plugin leaves skl2onnx, other converters and the user's model as they were."""
+
+import gc
+import pickle
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import lightgbm
+import numpy as np
+import onnx
+import pytest
+import skl2onnx
+from onnxmltools.convert.common.data_types import FloatTensorType
+from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
+from skl2onnx import convert_sklearn, to_onnx
+from skl2onnx.algebra.onnx_operator import OnnxSubEstimator
+from skl2onnx.algebra.onnx_ops import OnnxAdd, OnnxIdentity
+from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
+from sklearn import (
+    cluster,
+    compose,
+    decomposition,
+    ensemble,
+    feature_selection,
+    impute,
+    linear_model,
+    mixture,
+    naive_bayes,
+    neural_network,
+    svm,
+)
+from sklearn import preprocessing as pre
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import make_pipeline
+from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
+
+import skl2onnx_ext
+from skl2onnx_ext.upstream import private
+
+X, Y = numbers()
+
+
+@contextmanager
+def uninstalled():
+    skl2onnx_ext.uninstall()
+    try:
+        yield
+    finally:
+        skl2onnx_ext.install()
+
+
+def python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_it_imports_no_booster_and_works_in_any_order_of_imports():
+    python("""
+import sys, importlib, numpy as np
+from skl2onnx import to_onnx
+sys.modules["xgboost"] = sys.modules["catboost"] = None
+import skl2onnx_ext
+importlib.reload(skl2onnx_ext)
+assert "lightgbm" not in sys.modules
+import lightgbm
+X = np.random.default_rng(0).random((50, 2))
+assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props
+""")
+
+
+def test_a_moved_private_name_gives_one_error_and_leaves_skl2onnx_working():
+    printed = python("""
+import skl2onnx
+before = skl2onnx.convert.parse_sklearn_model
+del skl2onnx.convert._process_options
+try:
+    import skl2onnx_ext
+except RuntimeError as error:
+    print(error)
+assert skl2onnx.convert.parse_sklearn_model is before
+""")
+    assert f"skl2onnx {skl2onnx.__version__}" in printed
+    assert "_process_options" in printed
+
+
+def test_uninstall_gives_skl2onnx_back():
+    model = lgbm().fit(X, Y)
+    to_onnx(model, X)
+    with uninstalled():
+        assert skl2onnx.convert.convert_topology is skl2onnx.common._topology.convert_topology
+        assert not [alias for alias in private().converters if alias.startswith("Ext")]
+        with pytest.raises(RuntimeError, match="shape calculator"):
+            to_onnx(model, X)
+    skl2onnx_ext.install()
+    exported(model, X)
+
+
+WITHOUT_TREES = [
+    *(
+        linear_model.Ridge(),
+        linear_model.LogisticRegression(),
+        linear_model.SGDClassifier(),
+        linear_model.BayesianRidge(),
+    ),
+    *(svm.SVR(), svm.LinearSVC(dual=False), naive_bayes.GaussianNB(), linear_model.PoissonRegressor()),
+    *(
+        neural_network.MLPClassifier(max_iter=5),
+        cluster.KMeans(2, n_init=1),
+        mixture.GaussianMixture(2),
+        decomposition.PCA(2),
+    ),
+    *(pre.StandardScaler(), pre.MinMaxScaler(), pre.PolynomialFeatures(), pre.Normalizer(), impute.SimpleImputer()),
+    *(CalibratedClassifierCV(naive_bayes.GaussianNB(), cv=2), GridSearchCV(linear_model.Ridge(), {"alpha": [1]}, cv=2)),
+    ensemble.VotingRegressor([("a", linear_model.Ridge()), ("b", svm.SVR())]),
+    ensemble.BaggingRegressor(linear_model.Ridge(), 2),
+    make_pipeline(compose.make_column_transformer((pre.RobustScaler(), [0, 2])), linear_model.LogisticRegression()),
+    make_pipeline(feature_selection.SelectFromModel(forest()), linear_model.Ridge()),
+]
+
+
+@pytest.mark.parametrize("model", WITHOUT_TREES, ids=lambda model: type(model).__name__)
+def test_a_model_without_trees_keeps_its_bytes(model):
+    model.fit(X, classes(Y, 3) if is_classifier(model) else Y)
+    options = {"nocl": True} if isinstance(model, linear_model.LogisticRegression) else None
+    with uninstalled():
+        before = to_onnx(model, X[:1], options=options).SerializeToString()
+    assert to_onnx(model, X[:1], options=options).SerializeToString() == before
+
+
+@pytest.mark.parametrize("library", REGRESSORS)
+def test_the_model_is_unchanged_and_the_bytes_repeat(library):
+    model = make_pipeline(pre.PowerTransformer(copy=False), decomposition.PCA(), REGRESSORS[library]()).fit(X.copy(), Y)
+    before, types = pickle.dumps(model), [("X", FloatTensorType([None, 5]))]
+    first, second = (convert_sklearn(model, initial_types=types).SerializeToString() for _ in range(2))
+    assert first == second
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("opset", [None, {"": 19, "ai.onnx.ml": 2}], ids=str)
+def test_a_converter_registered_by_hand_wins_and_gets_its_casts(dtype, opset):
+    class Registered(lightgbm.LGBMRegressor):
+        pass
+
+    calls = []
+
+    def converter(scope, operator, container):
+        calls.append(container.get_options(operator.raw_operator))
+        convert_lightgbm(scope, operator, container)
+
+    skl2onnx.update_registered_converter(
+        Registered, "ByHand", calculate_linear_regressor_output_shapes, converter, options={"split": None}
+    )
+    rows, y = numbers(dtype, targets=2)
+    model = MultiOutputRegressor(make_pipeline(pre.StandardScaler(), lgbm(Registered))).fit(rows, y)
+    onx = to_onnx(model, rows[:1], target_opset=opset, options={Registered: {"split": 100}})
+    assert calls == [{"split": 100}] * 2
+    assert run(onx, rows)[0].dtype == dtype
+    assert_same(model, onx, rows)
+
+
+class PlusOne(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.fitted_ = True
+        return self
+
+    def transform(self, X):
+        return np.asarray(X) + 1
+
+
+class Wrapper(RegressorMixin, BaseEstimator):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def fit(self, X, y):
+        self.inner_ = self.inner.fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.inner_.predict(X)
+
+
+def test_the_users_own_steps_and_meta_estimators():
+    def same_shape(operator):
+        operator.outputs[0].type = operator.inputs[0].type
+
+    def plus_one(scope, operator, container):
+        one = np.ones(1, np.float64 if "Double" in type(operator.inputs[0].type).__name__ else np.float32)
+        OnnxAdd(operator.inputs[0], one, op_version=container.target_opset, output_names=operator.outputs).add_to(
+            scope, container
+        )
+
+    def wrapper(scope, operator, container):
+        inner = OnnxSubEstimator(operator.raw_operator.inner_, operator.inputs[0], op_version=container.target_opset)
+        OnnxIdentity(inner, op_version=container.target_opset, output_names=operator.outputs).add_to(scope, container)
+
+    skl2onnx.update_registered_converter(PlusOne, "PlusOne", same_shape, plus_one)
+    skl2onnx.update_registered_converter(Wrapper, "Wrapper", calculate_linear_regressor_output_shapes, wrapper)
+    rows, y = numbers(np.float64)
+    exported(make_pipeline(PlusOne(), pre.MinMaxScaler(), Wrapper(REGRESSORS["cat"]())).fit(rows, y), rows)
+
+
+def test_the_other_arguments_of_skl2onnx():
+    model = lgbm().fit(X, Y)
+    types = [("X", FloatTensorType([None, 5]))]
+    onx, topology = convert_sklearn(model, "price", types, doc_string="Euros", naming="own_", intermediate=True)
+    assert (onx.graph.name, onx.doc_string) == ("price", "Euros")
+    assert [operator.raw_operator for operator in topology.unordered_operator_iterator()] == [model]
+    assert operators(to_onnx(model, X, options={"split": 3})) == ["TreeEnsembleRegressor"]
+
+
+def test_threads_do_not_mix_their_options():
+    model = make_pipeline(pre.QuantileTransformer(n_quantiles=9), decomposition.PCA(), lgbm()).fit(X, Y)
+    choices = [{"precision": p, "trees": t} for p in ("auto", "double") for t in ("auto", "operator")]
+
+    def convert(options):
+        return to_onnx(model, X[:1], options=options).SerializeToString()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(convert, choices * 5)) == [convert(options) for options in choices] * 5
+
+
+def test_a_conversion_keeps_nothing_whether_it_fails_or_not():
+    frame, y = shops()
+    model = lgbm().fit(frame, y)
+    before = to_onnx(model, frame).SerializeToString()
+    with pytest.raises(skl2onnx_ext.ExportError):
+        to_onnx(model, frame.drop(columns="staff"), options={"precision": "double"})
+    assert to_onnx(model, frame).SerializeToString() == before
+    references = weakref.ref(model), weakref.ref(frame)
+    del model, frame
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+    onnx.checker.check_model(before)
+
+
+def test_the_public_names():
+    assert skl2onnx_ext.__all__ == [
+        *("ExportError", "InputError", "OptionError", "UnfittedModelError", "UnsupportedModelError", "__version__"),
+        *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
+    ]
+    assert skl2onnx_ext.policy.OURS == ("precision", "categories", "trees")
+    assert skl2onnx_ext.policy.PRECISIONS == ("auto", "float", "double")
+    assert skl2onnx_ext.policy.FORMS == ("auto", "operator", "tensor")
