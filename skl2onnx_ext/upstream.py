@@ -166,8 +166,8 @@ def splice(
 
 _TENSOR_TYPES = {
     kind().to_onnx_type().tensor_type.elem_type: kind
-    for kind in data_types.TensorType.__subclasses__()
-    if kind.__module__ == data_types.__name__ and not kind.__name__.startswith("Complex")
+    for name, kind in vars(data_types).items()
+    if name.endswith("TensorType") and not name.startswith(("Tensor", "Complex"))
 }
 
 

@@ -1,5 +1,8 @@
 """Small models and tables, and a judge that shares no comparison code with the package."""
 
+import hashlib
+import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -150,9 +153,22 @@ def assert_same(model, onx, X, tolerance=1e-5):
         assert outputs[0].reshape(labels.shape)[is_clear].tolist() == labels[is_clear].tolist()
 
 
+def keep_for_replay(folder, onx, X):
+    """For .ci/replay.py, which runs the file on other runtimes."""
+    name, fed = hashlib.sha256(onx.SerializeToString()).hexdigest()[:16], feeds(onx, X)
+    test = os.environ["PYTEST_CURRENT_TEST"]
+    record = {"test": test, "inputs": fed, "outputs": run(onx, X), "operators": sorted(set(operators(onx)))}
+    onnx.save(onx, folder / f"{name}.onnx")
+    (folder / f"{name}.json").write_text(json.dumps(record, default=np.ndarray.tolist))
+
+
 def exported(model, X, tolerance=1e-5, shown=None, **arguments):
     """Exports from one row, and judges the saved file on `X` and on rows beside every threshold."""
+    if arguments.get("target_opset") == ML5 and not since(onnxruntime, "1.21"):
+        pytest.skip("TreeEnsemble needs onnxruntime 1.21")
     onx = to_onnx(model, X[:1] if shown is None else shown, **arguments)
+    if folder := os.environ.get("KEEP_EXPORTS_IN"):
+        keep_for_replay(Path(folder), onx, X)
     onnx.checker.check_model(onx, full_check=True)
     assert_same(model, onx, X, tolerance)
     report = verify(model, onx, X if shown is None or isinstance(shown, np.ndarray) else pd.concat([X, shown]))

@@ -169,7 +169,8 @@ def test_the_plain_output_keeps_names_as_text():
 def test_the_flags():
     flags = {name: " ".join(each.opts[-1] for each in command.params) for name, command in main.commands.items()}
     assert flags == {
-        "convert": "model --sample --output --precision --trees --opset --ml-opset --categories --decimal --tolerance --json",
+        "convert": "model --sample --output --precision --trees --opset --ml-opset --categories "
+        "--decimal --tolerance --json",
         "verify": "model file data --decimal --tolerance --json",
         "doctor": "file --fix --runtime --json",
         "inspect": "file --json",

@@ -9,9 +9,11 @@ from support import CLASSIFIERS, ML5, cat, classes, lgbm, numbers, session, shop
 
 from skl2onnx_ext import InputError, diagnose, repair
 
-STUMP = """n_targets=1, nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[0,0,0], nodes_values=[0.5,0.0,0.0],
-    nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0], target_treeids=[0,0],
-    target_nodeids=[1,2], target_ids=[0,0], target_weights=[1.0,2.0]"""
+STUMP = """n_targets=1, nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[0,0,0],
+    nodes_values=[0.5,0.0,0.0], nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_truenodeids=[1,0,0],
+    nodes_falsenodeids=[2,0,0], target_treeids=[0,0], target_nodeids=[1,2], target_ids=[0,0],
+    target_weights=[1.0,2.0]"""
+TREES = "ai.onnx.ml.TreeEnsembleRegressor"
 
 
 def model(text, opset=19, ml=3, functions=()):
@@ -23,9 +25,7 @@ def model(text, opset=19, ml=3, functions=()):
 
 REPAIRABLE = {
     "trees give float": (
-        model(
-            f"g (double[N,2] X) => (double[N,1] Y) {{ t = ai.onnx.ml.TreeEnsembleRegressor<{STUMP}>(X) Y = Neg(t) }}"
-        ),
+        model(f"g (double[N,2] X) => (double[N,1] Y) {{ t = {TREES}<{STUMP}>(X) Y = Neg(t) }}"),
         ("'Y'", "tensor(double)", "began at TreeEnsembleRegressor"),
     ),
     "scaler meets double": (
@@ -39,7 +39,7 @@ REPAIRABLE = {
         ("ZipMap takes tensor(float)",),
     ),
     "deprecated": (
-        model(f"g (float[N,2] X) => (float[N,1] Y) {{ Y = ai.onnx.ml.TreeEnsembleRegressor<{STUMP}>(X) }}", ml=5),
+        model(f"g (float[N,2] X) => (float[N,1] Y) {{ Y = {TREES}<{STUMP}>(X) }}", ml=5),
         ("deprecated", "ai.onnx.ml"),
     ),
     "float indices": (
@@ -51,13 +51,15 @@ REPAIRABLE = {
         ("SequenceInsert", "input 'b'"),
     ),
     "loop changes its state": (
-        model("""g (float[2] X, int64 n, bool go) => (float[2] Y) { Y = Loop(n, go, X) <body = b (int64 i, bool c, float[2] s) => (d, t) {
+        model("""g (float[2] X, int64 n, bool go) => (float[2] Y) {
+            Y = Loop(n, go, X) <body = b (int64 i, bool c, float[2] s) => (d, t) {
             d = Identity(c) t = Cast<to=11>(s) }> }"""),
         ("Loop", "body", "carries"),
     ),
     "scan declares another type": (
         model(
-            """g (double[3,2] X) => (float[3,2] Y) { Y = Scan(X) <num_scan_inputs=1, body = b (float[2] r) => (float[2] t) { t = Neg(r) }> }"""
+            """g (double[3,2] X) => (float[3,2] Y) {
+            Y = Scan(X) <num_scan_inputs=1, body = b (float[2] r) => (float[2] t) { t = Neg(r) }> }"""
         ),
         ("Scan", "its body declares"),
     ),
@@ -65,7 +67,8 @@ REPAIRABLE = {
         model(
             "g (float16[2] X, bool c) => (float[2] Y) { Y = own.Pick(X, c) }",
             functions=[
-                "Pick (x, c) => (y) { y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Constant<value = float[2] {0, 0}>() }> }"
+                """Pick (x, c) => (y) { y = If(c) <then_branch = a () => (p) { p = Neg(x) },
+                else_branch = b () => (q) { q = Constant<value = float[2] {0, 0}>() }> }"""
             ],
         ),
         ("function own.Pick > If", "float16", "input 'X'"),
@@ -151,9 +154,7 @@ def test_versions_are_judged_and_lowered_for_a_named_runtime():
 
 
 def test_hazards_of_the_tree_kernels():
-    logistic = model(
-        f'g (float[N,2] X) => (float[N,1] Y) {{ Y = ai.onnx.ml.TreeEnsembleRegressor<{STUMP}, post_transform="LOGISTIC">(X) }}'
-    )
+    logistic = model(f'g (float[N,2] X) => (float[N,1] Y) {{ Y = {TREES}<{STUMP}, post_transform="LOGISTIC">(X) }}')
     assert "ignores post_transform" in str(diagnose(logistic))
     clash = model("g (float[N,2] X) => (float[N,1] Y) { Y = Identity(X) }", opset=21, ml=5)
     lists = {

@@ -1,6 +1,7 @@
 """The forms that a forest can take give the same numbers, at every batch size."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 from skl2onnx import to_onnx
@@ -15,6 +16,7 @@ from support import (
     exported,
     forest,
     lgbm,
+    needs,
     numbers,
     operators,
     run,
@@ -116,7 +118,7 @@ def test_tree_ensemble_is_written_only_when_named():
     assert "TreeEnsemble" not in operators(to_onnx(model, X[:1], target_opset=21))
 
 
-@pytest.mark.parametrize("form", ["auto", "tensor"])
+@pytest.mark.parametrize("form", ["auto", pytest.param("tensor", marks=needs(onnx, "1.20"))])
 @pytest.mark.parametrize("name", ["lgbm", "xgb", "cat", "hgb"])
 def test_the_reference_implementation_agrees(name, form):
     model = CLASSIFIERS[name]().fit(X, classes(Y, 3))

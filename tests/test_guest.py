@@ -109,7 +109,7 @@ WITHOUT_TREES = [
         linear_model.SGDClassifier(),
         linear_model.BayesianRidge(),
     ),
-    *(svm.SVR(), svm.LinearSVC(dual=False), naive_bayes.GaussianNB(), linear_model.PoissonRegressor()),
+    *(svm.SVR(), svm.LinearSVC(dual=False), naive_bayes.GaussianNB(), linear_model.HuberRegressor()),
     *(
         neural_network.MLPClassifier(max_iter=5),
         cluster.KMeans(2, n_init=1),

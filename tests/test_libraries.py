@@ -166,7 +166,7 @@ OTHER_TREES = {
     "from zero": (gb(init="zero", loss="huber"), Y),
     "from a line": (gb(init=linear_model.Ridge()), Y),
     "from two classes": (CLASSIFIERS["gb"](init=linear_model.LogisticRegression()), classes(Y)),
-    "from four classes": (CLASSIFIERS["gb"](init=CLASSIFIERS["hgb"]()), GRADES),
+    "from four classes": (CLASSIFIERS["gb"](init=CLASSIFIERS["forest"](max_depth=1)), GRADES),
     "adaboost": (ensemble.AdaBoostRegressor(n_estimators=9, random_state=0), Y),
     "adaboost of two": (ensemble.AdaBoostClassifier(n_estimators=9, random_state=0), classes(Y)),
     "adaboost of four": (ensemble.AdaBoostClassifier(n_estimators=9, random_state=0), GRADES),

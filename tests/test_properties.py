@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from hypothesis import assume, given
+from hypothesis import assume, given, reject
 from hypothesis import strategies as st
 from sklearn import compose, impute
 from sklearn import preprocessing as pre
@@ -116,4 +116,8 @@ def test_any_pipeline(drawn, number_steps, text_step, sparse_threshold, dtype, d
     )
     given = arguments(data, count)
     given["options"]["trees"] = "auto"
-    exported(make_pipeline(columns, model).fit(X, classes(y, count) if count else y), fresh, **given)
+    try:
+        pipeline = make_pipeline(columns, model).fit(X, classes(y, count) if count else y)
+    except RuntimeError:  # older releases of PowerTransformer find no power for a constant column
+        reject()
+    exported(pipeline, fresh, **given)

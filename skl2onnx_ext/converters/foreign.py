@@ -36,7 +36,7 @@ def transformed(context: Context, model: Any, table: Table) -> Table:
     is_float = context.site.precision == "float" or (not context.is_compared and context.dtype == F32)
     python = table.dtype if table.dtype.kind == "f" else F64
     twin = plain_copy(model)
-    example: Any = answer_of(twin.transform, _probe(len(table), python)) if hasattr(model, "transform") else None
+    example: Any = answer_of(twin.transform, _probe(model, len(table), python)) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python = F64
     part = _converted(context, model, table, F32 if is_float else python, {})
@@ -119,7 +119,7 @@ def _attempts(context: Context, model: Any, table: Table, dtype: DType) -> list[
         together = [[Feed("X", context.graph.concat(texts))]] if all(each.dtype == TEXT for each in texts) else []
         return [*untouched, apart, *together]
     columns = matched(model, table).numbers().columns
-    probe = _probe(len(columns), dtype)
+    probe = _probe(model, len(columns), dtype)
     matrices = [[Feed("X", computed(columns, dtype).cast(each), probe=probe)] for each in dict.fromkeys([dtype, F32])]
     wants_columns = table.is_frame and upstream.is_users(model, context.request) and hasattr(model, "transform")
     return [*untouched, *matrices] if wants_columns else [*matrices, *untouched]
@@ -142,8 +142,11 @@ def _untouched_inputs(context: Context, table: Table) -> list[Sequence[Feed]]:
     ]
 
 
-def _probe(width: int, dtype: DType) -> Array:
-    return np.random.default_rng(0).uniform(0.5, 2, (_PROBE_ROWS, width)).astype(dtype)
+def _probe(model: Any, width: int, dtype: DType) -> Array:
+    rows = np.random.default_rng(0).uniform(0.5, 2, (_PROBE_ROWS, width)).astype(dtype)
+    if hasattr(model, "missing_values") and width > 1:  # an imputer does nothing to whole rows
+        rows[np.arange(_PROBE_ROWS), np.arange(_PROBE_ROWS) % width] = model.missing_values
+    return rows
 
 
 def _probed_width(part: Part, output: int) -> int | None:

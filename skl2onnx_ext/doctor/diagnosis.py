@@ -21,7 +21,7 @@ from .runtime import installed_version, load_error_apart
 #: A cure can uncover the next fault, as when a function is called with two types.
 _ROUNDS = 6
 #: onnxruntime knows more operators, and forgives more, than the standard.
-_DOUBTFUL = ("operator", "node")
+_DOUBTFUL = ("operator", "node", "input-type")
 
 
 @dataclass(frozen=True)

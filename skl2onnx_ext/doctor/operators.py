@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 #: Constants up to this size may be shapes or axes, which inference needs to see.
 _SMALL = 64
+_FLOAT_KERNELS = ("Imputer", "LinearRegressor", "SVMRegressor", "Binarizer")
 _INFERENCE_ERRORS = (
     onnx.shape_inference.InferenceError,
     onnx.checker.ValidationError,
@@ -121,12 +122,8 @@ def _further_demands(node: NodeProto, inputs: Sequence[Known], scope: Scope) -> 
         return [(0, tensor(TensorProto.DOUBLE), "its thresholds or weights are")]
     if node.op_type == "TreeEnsemble" and "nodes_splits" in attributes:
         return [(0, tensor(attributes["nodes_splits"].t.data_type), "its thresholds are")]
-    if (
-        node.op_type == "Imputer"
-        and "imputed_value_floats" in attributes
-        and element(inputs[0].type) == TensorProto.DOUBLE
-    ):
-        return [(0, tensor(TensorProto.FLOAT), "onnxruntime's Imputer takes")]
+    if node.op_type in _FLOAT_KERNELS and element(inputs[0].type) == TensorProto.DOUBLE:
+        return [(0, tensor(TensorProto.FLOAT), f"the {node.op_type} of onnxruntime 1.18 takes")]
     return []
 
 

@@ -26,8 +26,9 @@ def by_rows(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Va
     asked = graph.indices(levels.ravel())
     features = graph.op("Gather", graph.indices(tests.feature), asked, width=levels.size)
     is_right = x.elements(x.for_each_row(features), axis=1) > asked.pick(tests.threshold, x.dtype)
-    leaf = graph.op("MatMul", 2.0 ** np.arange(depth)[None], is_right.cast(F32).reshape(-1, depth, trees))
-    leaf = (leaf.cast(I32) + 2**depth * np.arange(trees)).reshape(-1)
+    # Not a MatMul, which onnxruntime 1.18 cannot broadcast over an empty batch.
+    bits = is_right.cast(I32).reshape(-1, depth, trees) * 2 ** np.arange(depth)[:, None]
+    leaf = (bits.sum(1, False, trees) + 2**depth * np.arange(trees)).reshape(-1)
     if forest.outputs > _MOST_OUTPUTS_APART:
         return leaf.pick(leaves, dtype).reshape(-1, trees, forest.outputs).sum(1, False, forest.outputs)
     return graph.concat([graph.constant(own, dtype).elements(leaf, 0).reshape(-1, trees).sum() for own in leaves.T])

@@ -56,7 +56,7 @@ def probes_for(X: Any, asked: Mapping[int, Asked], with_unseen: bool) -> Iterato
         yield Probe(Kind.MISSING, rng.integers(count, size=size), {i: np.full(size, np.nan, TEXT)})
     for i, known in levels.items():
         if with_unseen and len(known):
-            unseen = "an unseen level" if isinstance(known[0], str) else max(known) + 1000
+            unseen = "an unseen level" if isinstance(known[0], str) else max(known) + 1
             yield Probe(Kind.UNSEEN, rng.integers(count, size=size), {i: np.full(size, unseen, TEXT)})
 
 

@@ -1,0 +1,77 @@
+"""The ways to serve a model without skl2onnx_ext."""
+
+import tempfile
+from pathlib import Path
+
+import catboost
+import catboost.utils
+import lightgbm
+import numpy as np
+import onnxmltools
+import skl2onnx
+import xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
+from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
+from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
+
+import skl2onnx_ext
+
+
+class RegisteredByHand(lightgbm.LGBMRegressor):
+    """A class of its own, so that onnxmltools' converter does not also take over the export that it is set against."""
+
+
+skl2onnx.update_registered_converter(
+    RegisteredByHand, "ByHand", calculate_linear_regressor_output_shapes, convert_lightgbm, options={"split": None}
+)
+
+
+def export_of_today(model, X):
+    """Always from float32, the only type that these converters take."""
+    types = [("X", FloatTensorType([None, X.shape[1]]))]
+    if isinstance(model, lightgbm.LGBMModel):
+        return onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
+    if isinstance(model, xgboost.XGBModel):
+        return onnxmltools.convert_xgboost(model, initial_types=types)
+    if isinstance(model, catboost.CatBoost):
+        return catboost.utils.convert_to_onnx_object(model)
+    sample = (
+        X[:1].astype(np.float32)
+        if isinstance(X, np.ndarray)
+        else X[:1].astype(dict.fromkeys(X.select_dtypes(exclude="number"), object))
+    )
+    members = [*getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ())[-1:])]
+    skl2onnx_ext.uninstall()
+    try:
+        for member in members:
+            member.__class__ = RegisteredByHand
+        return skl2onnx.to_onnx(model, sample, target_opset={"": 19, "ai.onnx.ml": 3})
+    finally:
+        for member in members:
+            member.__class__ = lightgbm.LGBMRegressor
+        skl2onnx_ext.install()
+
+
+def own_predict(model, threads):
+    method = getattr(model, "predict_proba", model.predict)
+    if isinstance(model, catboost.CatBoost):
+        return lambda rows: method(rows, thread_count=threads)
+    for member in (model, *getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ()))):
+        if isinstance(member, lightgbm.LGBMModel | xgboost.XGBModel):
+            member.set_params(n_jobs=threads)
+    return method
+
+
+def compiled_by_lleaves(model):
+    """None unless it is a LightGBM model and lleaves is installed."""
+    try:
+        import lleaves
+    except ImportError:
+        return None
+    if not isinstance(model, lightgbm.LGBMModel):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        model.booster_.save_model(Path(folder, "model.txt"))
+        compiled = lleaves.Model(str(Path(folder, "model.txt")))
+        compiled.compile()
+    return compiled

@@ -1,0 +1,75 @@
+"""The manual's code runs, and its tables say what the code does."""
+
+import re
+import runpy
+from pathlib import Path
+
+import catboost
+import lightgbm
+import pytest
+import xgboost
+from sklearn.utils import all_estimators
+from test_refusals import REFUSED
+
+from skl2onnx_ext.converters import kinds, monotone
+from skl2onnx_ext.lineage import ancestor
+from skl2onnx_ext.readers import READERS
+from skl2onnx_ext.readers import catboost as catboost_reader
+from skl2onnx_ext.readers import lightgbm as lightgbm_reader
+from skl2onnx_ext.readers import xgboost as xgboost_reader
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODELS = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
+
+
+def section(title):
+    return MODELS.split(f"## {title}\n")[1].split("\n## ")[0]
+
+
+def quoted(text):
+    return set(re.findall(r"`([^`]+)`", text))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_runs_and_the_links_lead_somewhere(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert [
+        link for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text) if not (page.parent / link).exists()
+    ] == []
+
+
+def test_the_main_job(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "multi_output.py"))
+    assert "OK: the file matches the model." in capsys.readouterr().out
+
+
+def test_the_listed_tree_models_are_those_that_are_read():
+    boosters = {name: kind for module in (lightgbm, xgboost, catboost) for name, kind in vars(module).items()}
+    every = {**{name: kind for name, kind in boosters.items() if isinstance(kind, type)}, **dict(all_estimators())}
+    read = {name for name, kind in every.items() if ancestor(kind, READERS) and not name.startswith("Dask")}
+    assert quoted(section("Tree models")) & set(every) == read - {"LGBMModel", "XGBModel"}
+
+
+def test_the_listed_objectives_are_those_that_have_a_link():
+    rows = section("Tree models").split("| library | objectives |")[1].splitlines()[2:5]
+    built_in = {name for name in catboost_reader.CLASSIFIER_LINKS if "User" not in name}
+    assert [quoted(row) for row in rows] == [set(lightgbm_reader.LINKS), set(xgboost_reader.LINKS), built_in]
+
+
+def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
+    listed = quoted(section("Steps ahead of the trees") + section("Meta-estimators"))
+    converted = {name.split(".")[1] for name in (*kinds.TRANSFORMERS, *kinds.PREDICTORS)}
+    assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} - {"Tokenizer"} == converted - {
+        "RoundToFloat",
+        "_ConstantPredictor",
+    }
+    assert {function.__name__ for function in monotone.FUNCTIONS} <= listed
+
+
+def test_each_listed_refusal_has_its_test():
+    rows = re.findall(r"^\| (.+?) \|", section("Refused"), re.MULTILINE)[2:]
+    assert all(name in row for name, row in zip(REFUSED, rows, strict=True))
