@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -128,11 +128,11 @@ class Export:
         else:
             names = self.table.names or column_names(self.request.model)
             columns = [names if names and len(names) == len(self.table) else None]
-        options: Mapping[str, Any] = {site.path: site.own for site in self.policy.sites if site.own}
+        options = {site.path: {k: v for k, v in site.own.items() if k != "zipmap"} for site in self.policy.sites}
         metadata.write(
             model,
             versions={"skl2onnx_ext": VERSION, **{package: version_of(package) for package in self._packages()}},
-            options=options,
+            options={path: own for path, own in options.items() if own},
             inputs=[{"name": each.name, "columns": own} for each, own in zip(model.graph.input, columns, strict=True)],
             classes=self.classes,
         )

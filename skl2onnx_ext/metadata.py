@@ -3,7 +3,8 @@
 Format 1 has:
 
 - `versions`: each library's version;
-- `options`: the options that were set, by the path of the step, with "" for the whole model;
+- `options`: the options that were set, by the path of the step, with "" for the whole model, and
+  without `zipmap`, which the outputs show;
 - `inputs`: for each input its `name` in the graph and the original `columns`, or null where they have no names;
 - `classes`: the labels in the order of the probabilities, a list of such lists for several targets, or null.
 """

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sklearn
 from skl2onnx import to_onnx
+from skl2onnx.sklapi import CastRegressor, CastTransformer
 from sklearn import (
     compose,
     ensemble,
@@ -24,6 +25,7 @@ from support import (
     ML5,
     TENSORS,
     cat,
+    cents,
     classes,
     exported,
     forest,
@@ -178,6 +180,23 @@ def test_trees_inside_a_converter_of_skl2onnx(library):
     model = multiclass.OneVsOneClassifier(CLASSIFIERS[library]()).fit(X, classes(y, 3))
     label, _ = run(to_onnx(model, X[:1], options=TENSORS), X)
     assert (label.ravel() == model.predict(X)).mean() > 0.99
+
+
+def test_trees_inside_such_a_converter_see_the_doubles_that_python_computes():
+    fitted_on, y, X = cents(np.float32)
+    robust = linear_model.RANSACRegressor(xgb(), min_samples=0.9, max_trials=2, random_state=0)
+    exported(
+        make_pipeline(CastTransformer(dtype=np.float64), pre.StandardScaler(), robust).fit(fitted_on, y), fitted_on
+    )
+    exported(make_pipeline(pre.StandardScaler(), CastRegressor(lgbm())).fit(fitted_on, y), X)
+
+
+@pytest.mark.parametrize(
+    "kind", [ensemble.AdaBoostRegressor, ensemble.AdaBoostClassifier, ensemble.RandomForestClassifier]
+)
+def test_trees_of_scikit_learn_still_export_at_opset_10(kind):
+    X, y = numbers()
+    exported(kind(n_estimators=7, random_state=0).fit(X, classes(y, 3)), X, target_opset=10)
 
 
 def test_one_member_with_vector_leaves_keeps_the_whole_graph_at_the_old_operator():

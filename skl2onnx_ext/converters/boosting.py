@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sklearn
 
-from ..arrays import F64, I64
+from ..arrays import F32, F64, I64
 from ..columns.table import Table
-from ..lowering.control import sorted_with_order
+from ..lowering.control import descending_with_order
 from ..lowering.graph import Value
 from ..lowering.links import both_probabilities, softmax
 from ..readers.sklearn import matched
@@ -28,11 +28,12 @@ def adaboost_regressor(context: Context, model: Any, table: Table) -> Value:
     graph, array = context.graph, matched(model, table).validated()
     answers = joined([context.regress(member, array) for member in model.estimators_])
     count = answers.width
-    ascending, order = sorted_with_order(answers, graph.constant([count], I64), axis=1)
-    weights = model.estimator_weights_[:count]
-    running = graph.op("CumSum", order.pick(weights, answers.dtype), graph.constant(1, I64))
-    middle = (running >= running.take([count - 1]) * 0.5).cast(answers.dtype).argmax()
-    return ascending.elements(middle, axis=1)
+    negated, order = descending_with_order(-answers, graph.constant([count], I64), axis=1)
+    weights = order.pick(model.estimator_weights_[:count], answers.dtype)
+    has_cumsum = graph.target.opset >= 11
+    running = graph.op("CumSum", weights, graph.constant(1, I64)) if has_cumsum else weights @ np.tri(count).T
+    middle = (~(running.take([count - 1]) * 0.5 > running)).cast(F32).argmax()
+    return -(negated * middle.equals(np.arange(count)).cast(answers.dtype)).sum()
 
 
 def adaboost_classifier(context: Context, model: Any, table: Table) -> Classification:

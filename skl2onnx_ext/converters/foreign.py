@@ -12,13 +12,14 @@ from sklearn.base import is_classifier
 
 from .. import upstream
 from ..arrays import F32, F64, I64, TEXT, Array, DType
-from ..columns.ops import plain_copy
-from ..columns.table import Container, Table
+from ..columns.ops import Cast, plain_copy
+from ..columns.table import Column, Container, Table
 from ..errors import UnsupportedModelError
 from ..inputs import skl2onnx_type
 from ..lowering.graph import Value, element_type
 from ..lowering.matrix import positions_in
 from ..lowering.values import computed, text_of
+from ..members import holds_trees, is_tree_model
 from ..policy import OURS
 from ..readers.sklearn import matched
 from .compose import as_output_of
@@ -120,9 +121,18 @@ def _attempts(context: Context, model: Any, table: Table, dtype: DType) -> list[
         return [*untouched, apart, *together]
     columns = matched(model, table).numbers().columns
     probe = _probe(model, len(columns), dtype)
-    matrices = [[Feed("X", computed(columns, dtype).cast(each), probe=probe)] for each in dict.fromkeys([dtype, F32])]
+    x = computed(columns, dtype)
+    if holds_trees(model) and context.site.precision != "float":  # they must see what they see in Python
+        x = computed(columns, F64 if any(map(_needs_double, columns)) else dtype)
+        x = x.cast(dtype) if is_tree_model(model) else x  # the user's converter rounds its thresholds anyway
+    matrices = [[Feed("X", x.cast(each), probe=probe)] for each in dict.fromkeys([x.dtype, F32])]
     wants_columns = table.is_frame and upstream.is_users(model, context.request) and hasattr(model, "transform")
     return [*untouched, *matrices] if wants_columns else [*matrices, *untouched]
+
+
+def _needs_double(column: Column) -> bool:
+    dtypes = [column.source.dtype, column.dtype, *(op.dtype for op in column.ops if isinstance(op, Cast))]
+    return not all(np.can_cast(dtype, F32) or dtype == TEXT for dtype in dtypes)
 
 
 def _untouched_inputs(context: Context, table: Table) -> list[Sequence[Feed]]:

@@ -54,6 +54,7 @@ PREDICTORS: Converters = {
     "sklearn.BaggingRegressor": meta.bagging_regressor,
     "sklearn.BaggingClassifier": meta.bagging_classifier,
     "sklearn.TransformedTargetRegressor": monotone.transformed_target,
+    "skl2onnx.CastRegressor": monotone.cast_regressor,
     "sklearn.AdaBoostRegressor": boosting.adaboost_regressor,
     "sklearn.AdaBoostClassifier": boosting.adaboost_classifier,
     "sklearn.CalibratedClassifierCV": calibration.calibrated,

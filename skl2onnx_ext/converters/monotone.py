@@ -101,6 +101,10 @@ def transformed_target(context: Context, model: Any, table: Table) -> Value:
     return _inverse(model.transformer_, context.regress(model.regressor_, table))
 
 
+def cast_regressor(context: Context, model: Any, table: Table) -> Value:
+    return context.regress(model.estimator, table).cast(np.dtype(model.dtype))
+
+
 def _inverse(step: Any, y: Value) -> Value:
     if is_a(step, "sklearn.Pipeline"):
         for _, inner in reversed(step.steps):

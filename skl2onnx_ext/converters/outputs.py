@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,7 @@ def laid_out(context: Context, prediction: Prediction) -> tuple[list[Output], An
         rest = [tensor(f"{prefix}{name}", scores.take([i]).reshape(-1), [None]) for i, name in enumerate(classes)]
     else:
         rest = [_zipmap(context, scores, classes)]
-    return [replace(first, name="output_label") if zipmap else first, *rest], prediction.classes.tolist()
+    return [replace(first, name="output_label") if zipmap else first, *rest], _listed(prediction, options)
 
 
 def labels_of(prediction: Classification, numbered: bool) -> Array:
@@ -87,6 +87,10 @@ def refuse_zipmap(context: Context) -> None:
         raise OptionError("ZipMap belongs to ai.onnx.ml, so trees='tensor' needs zipmap=False among the options.")
 
 
+def _listed(prediction: Classification, options: Mapping[str, Any]) -> list[Any]:
+    return list(range(len(prediction.classes))) if options.get("nocl") else prediction.classes.tolist()
+
+
 def _label(prediction: Classification, classes: Array) -> Value:
     is_position = classes.dtype == I64 and np.array_equal(classes, np.arange(len(classes)))
     return prediction.index if is_position else prediction.index.pick(classes)
@@ -109,6 +113,8 @@ def _sequence(name: str, values: Sequence[Value]) -> Output:
 
 def _several_targets(context: Context, prediction: SeveralTargets) -> tuple[list[Output], Any]:
     graph, options, targets = context.graph, context.site.options, prediction.targets
+    if options.get("zipmap") == "columns":
+        raise OptionError("zipmap='columns' cannot name the columns of several targets. Use zipmap=False.")
     classes = [labels_of(target, options.get("nocl", False)) for target in targets]
     if len({each.dtype for each in classes}) > 1:
         classes = [np.array([str(label) for label in each], TEXT) for each in classes]
@@ -125,7 +131,7 @@ def _several_targets(context: Context, prediction: SeveralTargets) -> tuple[list
     outputs = [tensor("label", label), probabilities]
     if options.get("output_class_labels"):
         outputs.append(_sequence("class_labels", [graph.constant(each) for each in classes]))
-    return outputs, [target.classes.tolist() for target in targets]
+    return outputs, [_listed(target, options) for target in targets]
 
 
 def with_final_types(outputs: Sequence[Output], final_types: Sequence[tuple[str, Any]] | None) -> list[Output]:

@@ -45,7 +45,7 @@ def in_sorted_blocks(
     inputs: Sequence[Value], key: Value, rows: int, compute: Callable[[Sequence[Value]], Value]
 ) -> Value:
     """`in_blocks`, which takes the rows in the order of `key` and gives them back in their own."""
-    graph, order = key.graph, sorted_with_order(key, row_count(key), axis=0)[1]
+    graph, order = key.graph, descending_with_order(key, row_count(key), axis=0)[1]
 
     def of_block(block: Sequence[Value]) -> Value:
         return compute([graph.op("Gather", each, block[0].reshape(-1), width=each.width) for each in inputs])
@@ -54,9 +54,9 @@ def in_sorted_blocks(
     return graph.op("ScatterND", result, order, result)
 
 
-def sorted_with_order(x: Value, length: Value, axis: int) -> tuple[Value, Value]:
+def descending_with_order(x: Value, length: Value, axis: int) -> tuple[Value, Value]:
     graph, names = x.graph, [x.graph.name(), x.graph.name()]
-    graph.extend([helper.make_node("TopK", [x.name, length.name], names, axis=axis, largest=0)])
+    graph.extend([helper.make_node("TopK", [x.name, length.name], names, axis=axis)])
     return Value(graph, names[0], x.dtype, x.width), Value(graph, names[1], I64, x.width)
 
 

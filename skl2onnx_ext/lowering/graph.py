@@ -90,6 +90,8 @@ class Value:
         return self if dtype == self.dtype else self.graph.op("Cast", self, dtype=dtype, to=element_type(dtype))
 
     def clip(self, low: float, high: float) -> Value:
+        if self.graph.target.opset < 11:
+            return self.apply("Clip", min=float(low), max=float(high))
         return self.graph.op("Clip", self, low, high)
 
     def reshape(self, *shape: int) -> Value:
