@@ -1,5 +1,6 @@
 """How conversion grows with the model, and how much memory a million rows take. Needs Linux, for its peak memory."""
 
+import ctypes
 import multiprocessing
 import re
 import time
@@ -30,6 +31,7 @@ def megabytes(field):
 
 def cost_of(work):
     """Seconds, and peak megabytes above those in use before."""
+    ctypes.CDLL(None).malloc_trim(0)  # else the work would reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")
     before, start = megabytes("VmRSS"), time.perf_counter()
     work()

@@ -63,7 +63,11 @@ SAVED_AS = {
 def test_a_csv_as_people_save_it_reads_to_the_last_digit(name, folder):
     (folder / "odd.csv").write_text(SAVED_AS[name], encoding="utf-8", newline="")
     pd.testing.assert_frame_equal(
-        read_data(folder / "odd.csv", MODEL, {}, None), X, check_dtype=False, check_categorical=False, check_exact=True
+        read_data(folder / "odd.csv", MODEL, {}, None, pytest.fail),
+        X,
+        check_dtype=False,
+        check_categorical=False,
+        check_exact=True,
     )
 
 
@@ -83,6 +87,12 @@ def test_a_csv_that_cannot_be_read_names_the_cause(text, words, folder):
     (folder / "bad.csv").write_text(text, encoding="utf-8")
     assert words in command("convert model.joblib --sample bad.csv -o out.onnx", 2)["error"]
     assert not (folder / "out.onnx").exists()
+
+
+def test_a_header_in_capitals_is_read_and_a_misspelled_level_is_noted(folder):
+    (folder / "odd.csv").write_text(CLEAN.replace("town", "TOWN", 1).replace("Ältere", "ältere", 1), encoding="utf-8")
+    (note,) = command("convert model.joblib --sample odd.csv -o out.onnx")["notes"]
+    assert "column 'tier': 'ältere'" in note
 
 
 def test_each_boosters_own_file_and_each_kind_of_data():

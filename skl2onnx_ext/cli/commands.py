@@ -8,7 +8,7 @@ import json
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,8 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **chose
     _check_output(output, model, sample)
     progress(f"Reading {model} and {sample}")
     fitted, categories = load_model(model), read_categories(chosen["categories"])
-    X = read_data(sample, fitted, categories, chosen["decimal"])
+    notes: list[str] = []
+    X = read_data(sample, fitted, categories, chosen["decimal"], notes.append)
     options = {"precision": chosen["precision"], "trees": chosen["trees"], "categories": categories}
     options = {name: value for name, value in options.items() if value}
     opsets = {
@@ -125,6 +126,7 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **chose
     onx = to_onnx(fitted, X, options={**options, **tensors}, target_opset=opsets or None)
     progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
     report = verify(fitted, onx, X, tolerance=chosen["tolerance"])
+    report = replace(report, notes=[*report.notes, *notes])
     if report.ok:
         write_onnx(onx, output)
     ending = (
@@ -146,9 +148,11 @@ def verify_file(
     """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on made-up ones."""
     progress(f"Reading {model}, {file} and {data}")
     onx, fitted = read_onnx(file), load_model(model)
-    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, slots_of(onx))
+    notes: list[str] = []
+    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, notes.append, slots_of(onx))
     progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
     report = verify(fitted, onx, X, tolerance=tolerance)
+    report = replace(report, notes=[*report.notes, *notes])
     return Outcome(report.ok, report.to_dict(), str(report))
 
 

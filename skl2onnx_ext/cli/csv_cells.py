@@ -5,9 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from ..columns.table import find_columns
@@ -33,7 +35,14 @@ class Cells:
         )
 
 
-def read_cells(path: Path, names: Sequence[str] | None, width: int | None, respelled: bool) -> Cells:
+def folded(text: str) -> str:
+    """Equal for spellings that people take for the same."""
+    return unicodedata.normalize("NFKC", text).casefold().strip(" .")
+
+
+def read_cells(
+    path: Path, names: Sequence[str] | None, width: int | None, respelled: bool, warn: Callable[[str], None]
+) -> Cells:
     """The model's columns: by `names` if it has them, or else all `width` of them in order.
 
     If the model has `respelled` the names, the columns keep those of the header.
@@ -58,8 +67,12 @@ def read_cells(path: Path, names: Sequence[str] | None, width: int | None, respe
                 f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
                 f"Remove the line if it is not data, or quote cells that hold {delimiter!r}."
             )
-    labels = [rows[first - 1][1][i].strip() for i in positions] if names and respelled else names
-    labels = labels or [str(i) for i in positions]
+    header = [rows[first - 1][1][i].strip() for i in positions] if first and len(rows[first - 1][1]) >= expected else []
+    labels = names or [str(i) for i in positions]
+    if respelled and [cell.replace(" ", "_") for cell in header] == labels:
+        labels = header
+    if not names and header and header != labels:
+        warn(f"The model has no column names, so the columns were read in the file's order: {', '.join(header)}.")
     columns = {name: [cells[i] for _, cells in rows[first:]] for name, i in zip(labels, positions, strict=True)}
     return Cells(path, delimiter, [line for line, _ in rows[first:]], columns)
 
@@ -89,8 +102,9 @@ def _by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -
     headers = [
         (delimiter, i, _trimmed(cells)) for delimiter, rows in starts.items() for i, (_, cells) in enumerate(rows)
     ]
-    for delimiter, i, header in headers:
-        if len(header) >= len(wanted) and (positions := find_columns(wanted, header)) is not None:
+    for spell, (delimiter, i, header) in product((str.strip, folded), headers):
+        positions = find_columns([spell(name) for name in wanted], [spell(cell) for cell in header])
+        if positions is not None:
             return delimiter, i + 1, positions
     nearest = max((header for _, _, header in headers), key=lambda header: len(set(header) & set(wanted)))
     name = next((name for name in wanted if find_columns([name], nearest) is None), wanted[0])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import F64, I64, TEXT, Array
-from .csv_cells import Cells
+from .csv_cells import Cells, folded
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
 _FLAGS = {"true": 1.0, "false": 0.0}
@@ -74,3 +74,14 @@ def text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
         return stripped if stripped in levels and stripped else np.nan if stripped in MISSING else cell
 
     return np.array([read(cell) for cell in cells.columns[name]], TEXT)
+
+
+def near_miss(cells: Cells, name: str, levels: Collection[Any]) -> str | None:
+    """A cell that the model will take for an unseen level, though it is nearly one that it knows."""
+    spellings = {folded(level): level for level in levels if isinstance(level, str) and level}
+    for row, cell in enumerate(cells.columns[name]):
+        if cell not in levels and cell.strip() not in levels and folded(cell) in spellings:
+            return str(
+                cells.fault(name, row, f"is not the model's level {spellings[folded(cell)]!a} as it is spelled.")
+            )
+    return None

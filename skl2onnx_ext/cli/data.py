@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,14 @@ def read_categories(path: Path | None) -> Categories:
     return levels
 
 
-def read_data(path: Path, model: Any, categories: Categories, decimal: str | None, slots: Sequence[Slot] = ()) -> Any:
+def read_data(
+    path: Path,
+    model: Any,
+    categories: Categories,
+    decimal: str | None,
+    warn: Callable[[str], None],
+    slots: Sequence[Slot] = (),
+) -> Any:
     """`slots` are the inputs of an existing file, whose types a CSV then takes."""
     try:
         with path.open("rb") as file:
@@ -50,8 +57,10 @@ def read_data(path: Path, model: Any, categories: Categories, decimal: str | Non
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     first = next((each for each in descendants(model) if not members(each)), model)
-    cells = read_cells(path, column_names(model), fitted_width(model), respelled=package_of(type(first)) == "lightgbm")
-    X = _from_csv(cells, model, categories, decimal, slots)
+    cells = read_cells(
+        path, column_names(model), fitted_width(model), respelled=package_of(type(first)) == "lightgbm", warn=warn
+    )
+    X = _from_csv(cells, model, categories, decimal, warn, slots)
     return as_declared(X, slots) if slots else X
 
 
@@ -69,7 +78,14 @@ def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> An
     return _with_model_dtypes(frame, _traced(model, frame, categories))
 
 
-def _from_csv(cells: Cells, model: Any, categories: Categories, decimal: str | None, slots: Sequence[Slot]) -> Any:
+def _from_csv(
+    cells: Cells,
+    model: Any,
+    categories: Categories,
+    decimal: str | None,
+    warn: Callable[[str], None],
+    slots: Sequence[Slot],
+) -> Any:
     """A CSV has no types. Each column is taken as it looks, until the model says otherwise."""
     declared = {slot.columns[0]: slot.dtype == TEXT for slot in slots if slot.columns and len(slot.columns) == 1}
     is_text = {name: declared.get(name, not csv_values.looks_numeric(own)) for name, own in cells.columns.items()}
@@ -98,7 +114,10 @@ def _from_csv(cells: Cells, model: Any, categories: Categories, decimal: str | N
             is_text[error.column] = error.needs_text
             settled.add(error.column)
     names = list(is_text)
-    frame = _with_model_dtypes(built({names[i]: asked.levels for i, asked in traced.asked.items()}), traced)
+    levels = {names[i]: asked.levels for i, asked in traced.asked.items()}
+    for message in filter(None, (csv_values.near_miss(cells, name, own) for name, own in levels.items() if own)):
+        warn(message)
+    frame = _with_model_dtypes(built(levels), traced)
     return frame if is_named else _as_array(frame)
 
 

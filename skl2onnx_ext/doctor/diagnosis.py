@@ -9,7 +9,6 @@ from typing import Any
 
 import onnx
 
-from ..errors import InputError
 from ..files import ModelSource, read_onnx
 from . import edits
 from .findings import Finding, Severity, error
@@ -73,7 +72,7 @@ def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
     `onx` is a proto, its bytes or a path. `runtime` names the onnxruntime that will serve it, such as "1.18".
     """
     model, named = read_onnx(onx), None if runtime is None else release_named(runtime)
-    inference = _inference(model, widen=True)
+    inference = Inference(model, widen=True)
     findings = [*too_new(model, named or release_named(installed_version())), *inference.findings.values()]
     findings += dict.fromkeys(finding for visit in inference.visited for finding in hazards(*visit, named))
     refusal = load_error_apart(model)
@@ -105,7 +104,7 @@ def repair(onx: ModelSource, runtime: str | None = None) -> Repair:
 
 def findings_in(model: onnx.ModelProto) -> list[Finding]:
     """Of types, shapes and structure, without loading the model."""
-    return list(_inference(model, widen=True).findings.values())
+    return list(Inference(model, widen=True).findings.values())
 
 
 def mend(
@@ -114,7 +113,7 @@ def mend(
     mended, changes = onnx.ModelProto(), []
     mended.CopyFrom(model)
     for _ in range(_ROUNDS):
-        findings = [*(too_new(mended, release) if release else ()), *_inference(mended, widen).findings.values()]
+        findings = [*(too_new(mended, release) if release else ()), *Inference(mended, widen).findings.values()]
         cures = [(f"{finding.where}: {finding.cure}", finding._fix) for finding in findings if finding._fix]
         if not cures:
             break
@@ -124,10 +123,3 @@ def mend(
         for body in (mended.graph, *mended.functions):
             edits.sort(body)
     return mended, changes
-
-
-def _inference(model: onnx.ModelProto, widen: bool) -> Inference:
-    try:
-        return Inference(model, widen)
-    except UnicodeError as problem:
-        raise InputError("The file has names that are not UTF-8: it is damaged. Copy or export it again.") from problem

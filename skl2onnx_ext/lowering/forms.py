@@ -79,7 +79,11 @@ def plan(graph: Graph, trees: Trees, tests: Tests, base: Array, demands: Demands
     is_free = demands.form != "operator" and graph.target.subgraphs and all(map(graph.target.allows, _EXTRA_OPERATORS))
 
     def tensor_form(way: Callable[..., Value], trees: Trees, block: int | None = None) -> Form:
-        return Form(lambda x, tests: _plus(replace(way(x, trees, tests, demands.dtype), width=len(base)), base), block)
+        def margin(x: Value, tests: Tests) -> Value:
+            total = way(x, trees, tests, F64 if demands.exact else F32).cast(demands.dtype)
+            return _plus(replace(total, width=len(base)), base)
+
+        return Form(margin, block)
 
     for_batches = None
     if isinstance(trees, SymmetricForest):
@@ -134,6 +138,6 @@ def _operator(
         digits, places = in_digits(forest)
         sums = operator.tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
         return _plus((sums * places).sum(2, False, forest.outputs), base)
-    if demands.dtype == F32 and forest.outputs == 1:  # onnxruntime omits the base of an output that no leaf touches
-        return operator.tree_ensemble_regressor(x, forest, tests, base)
+    if forest.outputs == 1:  # onnxruntime omits the base of an output that no leaf touches
+        return operator.tree_ensemble_regressor(x, forest, tests, base).cast(demands.dtype)
     return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(demands.dtype), base)

@@ -33,7 +33,7 @@ def of_model(model: Any, X: Any, options: Mapping[str, Any]) -> Answers:
     predicted = model.predict(X.copy())
     predicted = predicted.toarray() if sparse.issparse(predicted) else np.asarray(predicted)
     method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-    if method is None:
+    if method is None or is_a(model.steps[-1][1] if hasattr(model, "steps") else model, "sklearn.RegressorMixin"):
         is_classifier = np.size(getattr(model, "classes_", ())) > 0 and predicted.dtype.kind != "f"
         return Answers(None, predicted.reshape(rows, -1)) if is_classifier else Answers(_scores(predicted, rows))
     scores = _raw_scores(model, X) if options.get("raw_scores") else getattr(model, method)(X)

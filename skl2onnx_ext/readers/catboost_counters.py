@@ -14,6 +14,7 @@ from ..columns.counters import Counters
 from ..columns.ops import Above
 from ..columns.table import Column
 from ..errors import UnsupportedModelError
+from ..forest import damaged
 from .catboost_files import Json
 from .catboost_levels import MULTIPLIER, Vocabulary, incomplete, stored_keys
 from .ensemble import only_known, unknown
@@ -25,6 +26,8 @@ _TUPLES_AT_ONCE = 2_000_000
 def read_counters(dump: Json, levels: Mapping[int, Vocabulary], floats: Mapping[int, tuple[Column, bool]]) -> Counters:
     _refuse_shared_tables(dump["model_info"].get("params", {}).get("cat_feature_params", {}))
     ctrs = dump["features_info"]["ctrs"]
+    if not all(ctr["elements"] for ctr in ctrs):
+        raise damaged("a counter reads no column")
     tables = {name: stored_keys(table) for name, table in dump["ctr_data"].items()}
     combinations = grouped(
         range(len(ctrs)), lambda i: tuple(json.dumps(e, sort_keys=True) for e in ctrs[i]["elements"])

@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..columns.counters import Counter
 from ..columns.table import Column
 from ..errors import UnsupportedModelError
-from ..forest import Forest, SymmetricForest, Tests
+from ..forest import Forest, SymmetricForest, Tests, damaged
 from ..versions import VERSION, version_of
 
 Entry = TypeVar("Entry")
@@ -73,6 +73,10 @@ class Ensemble:
     adds_in_float: bool = False
     #: The levels of each column that `predict` takes only with the `category` dtype; None for only as integers.
     dtypes: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.trees.test.max(initial=-1) >= len(self.tests.feature) or not self.trees.values.shape[1]:
+            raise damaged("its trees lack splits or leaves")
 
 
 def known(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
