@@ -10,8 +10,6 @@ import numpy as np
 from .lineage import ancestor, is_a
 from .readers import READERS
 
-#: These hold a tree model that takes no part in their answer, or that skl2onnx reads in a way of its own.
-_OPAQUE = ("sklearn.SelectorMixin", "sklearn.RandomTreesEmbedding")
 _PARAMETER_OF = {"estimators_": "estimator", "best_estimator_": "estimator", "calibrated_classifiers_": "estimator"}
 
 
@@ -23,7 +21,7 @@ def members(model: Any) -> list[tuple[str, Any]]:
     if is_tree_model(model):
         start = getattr(model, "init_", None) if is_a(model, "sklearn.BaseGradientBoosting") else None
         return [("init", start)] if _is_estimator(start) else []
-    if is_a(model, *_OPAQUE):
+    if is_a(model, "sklearn.SelectorMixin"):  # its estimator takes no part in its answer
         return []
     fields = getattr(model, "__dict__", {})
     for name in ("steps", "transformers_", "transformer_list"):

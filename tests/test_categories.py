@@ -83,6 +83,12 @@ def test_columns_in_another_order_are_matched_by_name():
         to_onnx(model, X.rename(columns={"staff": "people"}))
 
 
+@pytest.mark.parametrize("library", ["cat", "hgb"])
+def test_numbered_columns_in_another_order_are_read_as_python_reads_them(library):
+    X, y = numbers()
+    exported(REGRESSORS[library]().fit(pd.DataFrame(X), y), pd.DataFrame(X)[[4, 2, 0, 1, 3]])
+
+
 def test_initial_types_need_no_sample():
     X, y = shops()
     X = X.drop(columns="open late")

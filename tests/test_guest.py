@@ -166,6 +166,17 @@ def test_a_converter_registered_by_hand_wins_and_gets_its_casts(dtype, opset):
     assert_same(model, onx, rows)
 
 
+def test_calibration_gets_margins_that_a_registered_converter_cannot_give():
+    class Registered(lightgbm.LGBMClassifier):
+        pass
+
+    shapes = skl2onnx.common.shape_calculator.calculate_linear_classifier_output_shapes
+    options = {"nocl": [True, False], "zipmap": [True, False]}
+    skl2onnx.update_registered_converter(Registered, "ClassesByHand", shapes, convert_lightgbm, options=options)
+    for model in (lgbm(Registered), CalibratedClassifierCV(lgbm(Registered), cv=2)):
+        assert_same(model.fit(X, classes(Y)), to_onnx(model, X[:1]), X)
+
+
 class PlusOne(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
         self.fitted_ = True

@@ -8,7 +8,7 @@ from scipy import sparse
 from skl2onnx import to_onnx
 from sklearn import compose, decomposition, feature_selection, impute, linear_model
 from sklearn import preprocessing as pre
-from sklearn.ensemble import VotingRegressor
+from sklearn.ensemble import RandomTreesEmbedding, VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from support import REGRESSORS, cents, exported, lgbm, needs, numbers, operators, shops, xgb
@@ -199,6 +199,12 @@ def test_words_reach_xgboost_as_a_sparse_matrix(steps):
     words = np.random.default_rng(0).choice(["the", "Größe", "a", "café", "LOUD", "x1", "end."], size=(200, 4))
     texts = np.array(["", *(" ".join(row) for row in words[1:])], object)
     exported(make_pipeline(*steps, xgb()).fit(texts, (words == "café").sum(axis=1) - (words[:, 0] == "x1")), texts)
+
+
+@pytest.mark.parametrize("last", [xgb, linear_model.Ridge])
+def test_the_leaves_of_an_embedding(last):
+    fitted_on, y, X = cents(np.float64)
+    exported(make_pipeline(RandomTreesEmbedding(4, random_state=0), last()).fit(fitted_on, y), X)
 
 
 def test_a_step_that_skl2onnx_converts_wrongly_is_refused():

@@ -102,7 +102,8 @@ def _by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -
     headers = [
         (delimiter, i, _trimmed(cells)) for delimiter, rows in starts.items() for i, (_, cells) in enumerate(rows)
     ]
-    for spell, (delimiter, i, header) in product((str.strip, folded), headers):
+    spellings: list[Callable[[str], str]] = [str, folded]
+    for spell, (delimiter, i, header) in product(spellings, headers):
         positions = find_columns([spell(name) for name in wanted], [spell(cell) for cell in header])
         if positions is not None:
             return delimiter, i + 1, positions

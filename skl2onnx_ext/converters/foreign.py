@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +67,14 @@ def predicted(context: Context, model: Any, table: Table) -> Prediction:
     part, second = scores("predict_proba", plain)
 
     def margin() -> Value:
+        allowed = upstream.options_of(model)
+        if upstream.is_users(model, context.request) and "raw_scores" not in (allowed or ()) and has_probabilities:
+            if not is_tree_model(model):
+                raise UnsupportedModelError(
+                    f"the converter of {type(model).__name__} cannot give the `decision_function` that is needed. "
+                    "Register it with the option raw_scores."
+                )
+            return replace(context, heeds_users=False).classify(model, table).response("decision_function")
         raw = scores("decision_function", {**plain, "raw_scores": True})[1]
         return raw.take([1]) if raw.width == 2 == len(model.classes_) else raw
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..lowering.scalers import SCALERS
-from . import boosting, calibration, compose, encoders, imputers, linear, meta, monotone, several_targets, text
+from . import boosting, calibration, compose, encoders, imputers, linear, meta, monotone, several_targets, text, trees
 
 Converters = dict[str, Callable[..., Any]]
 
@@ -34,6 +34,7 @@ TRANSFORMERS: Converters = {
     "sklearn.OneHotEncoder": encoders.one_hot,
     "sklearn.OrdinalEncoder": encoders.ordinal,
     "sklearn.TargetEncoder": encoders.target,
+    "sklearn.RandomTreesEmbedding": trees.embedding,
     "sklearn.CountVectorizer": text.word_counts,
     "sklearn.TfidfVectorizer": text.weighted_word_counts,
     "sklearn.TfidfTransformer": text.weighted_counts,

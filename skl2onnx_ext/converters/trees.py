@@ -16,6 +16,7 @@ from ..lowering.graph import Value
 from ..lowering.links import LINKS, both_probabilities
 from ..readers import READERS, read, sklearn
 from ..readers.ensemble import Ensemble, Labelling, Link
+from .encoders import one_hot
 from .outputs import Output, laid_out, tensor
 from .predictions import Classification, Prediction, SeveralTargets, most_likely, with_complement
 
@@ -36,6 +37,14 @@ def outputs(context: Context, model: Any, table: Table) -> tuple[list[Output], A
         return _outlier_outputs(context, -prediction, model.offset_), None
     main, classes = laid_out(context, prediction)
     return [*main, *(_leaf_outputs(context, model, ensemble) if has_leaf_outputs(model) else [])], classes
+
+
+def embedding(context: Context, model: Any, table: Table) -> Table:
+    ensemble = read(sklearn.read_forest, model, table)
+    context.ensembles.append(ensemble)
+    numbers = np.concatenate([np.flatnonzero(tree.children_left < 0) for tree in sklearn.trees_of(model)])
+    leaves = Table.over(trees.leaf_numbers(context.graph, ensemble, numbers, context.demands), "leaves")
+    return one_hot(context, model.one_hot_encoder_, leaves)
 
 
 def has_leaf_outputs(model: Any) -> bool:

@@ -45,6 +45,7 @@ def read(model: Any, table: Table) -> Ensemble:
             )
     names = model.feature_names_
     numbered = names == [str(i) for i in range(len(names))] or not all(names)
+    numbered = numbered and sorted(table.names or ()) != sorted(names)  # it matches numbers as names too
     dump = described(model) or dumped(model)
     table = table.matched(len(names), None if numbered else names)
     categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
