@@ -28,7 +28,7 @@ QUIET = {"verbose": 0, "allow_writing_files": False}
 OPENVINO = """
 import sys, numpy, openvino
 compiled = openvino.Core().compile_model(sys.argv[1], "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-rows = numpy.loadtxt(sys.stdin, numpy.float32, delimiter="\\t", ndmin=2)
+rows = numpy.genfromtxt(sys.stdin, numpy.float32, delimiter="\\t", ndmin=2)
 numpy.savetxt(sys.stdout, numpy.column_stack(list(compiled(rows).values())), "%.9g", "\\t")
 """
 

@@ -8,6 +8,7 @@ from ..arrays import F32, I32, U8, Array, DType, starts
 from ..forest import SymmetricForest, Tests
 from ..passes.mirror import mirrored
 from .graph import Value
+from .subnormals import without_subnormals
 
 #: With more outputs it is quicker to fetch whole rows of leaves than each output by itself.
 _MOST_OUTPUTS_APART = 8
@@ -21,6 +22,7 @@ def is_even(forest: SymmetricForest) -> bool:
 def by_rows(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Value:
     """For a few rows."""
     x, forest, tests = _with_nan_left(x, forest, tests)
+    x, tests = without_subnormals(x, tests)
     graph, (levels, leaves) = x.graph, _padded(forest)
     depth, trees = levels.shape
     asked = graph.indices(levels.ravel())
@@ -37,6 +39,7 @@ def by_rows(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Va
 def by_columns(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Value:
     """For a block of rows, which lie side by side so that every operator works on long runs of bytes."""
     x, forest, tests = _with_nan_left(x, forest, tests)
+    x, tests = without_subnormals(x, tests)
     graph, (levels, leaves) = x.graph, _padded(forest)
     depth, trees = levels.shape
     asked = graph.op("Gather", x.transposed(), graph.indices(tests.feature))

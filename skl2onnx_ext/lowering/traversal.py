@@ -9,6 +9,7 @@ from ..forest import Forest, Tests
 from ..passes.mirror import mirrored
 from .control import repeated
 from .graph import Value
+from .subnormals import without_subnormals
 
 _DEEPEST_UNROLLED = 12
 _CELLS_A_BLOCK = 2**16
@@ -22,6 +23,7 @@ def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
     if (flip := tests.sending_nan(left=True)).any():  # NaN fails every `<=`
         forest = forest.retested(np.arange(len(flip)), flip)
         tests, x = mirrored(tests, flip, x.width, x.dtype), x.graph.concat([x, -x])
+    x, tests = without_subnormals(x, tests)
     graph, trees, splits = x.graph, len(forest.roots), len(forest.test)
     tree, depth = forest.walk
 
