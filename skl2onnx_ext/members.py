@@ -55,7 +55,9 @@ def _held(fields: dict[str, Any], fitted: bool) -> Iterator[tuple[str, list[Any]
     for name, value in fields.items():
         if name.endswith("_") != fitted:
             continue
-        is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object)
+        is_list = isinstance(value, list | tuple) or (
+            isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+        )
         items = list(value) if is_list else [value]
         if name == "estimators" and is_list:  # named templates
             items = [each[1] if isinstance(each, tuple) else each for each in items]

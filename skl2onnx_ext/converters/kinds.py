@@ -70,5 +70,5 @@ PREDICTORS: Converters = {
 #: These need no `fit`, or leave it to their members.
 STATELESS = (
     *("sklearn.Pipeline", "sklearn.FeatureUnion", "sklearn.FrozenEstimator", "sklearn.FixedThresholdClassifier"),
-    *("sklearn.FunctionTransformer", "sklearn.Binarizer", "skl2onnx.CastTransformer"),
+    *("sklearn.FunctionTransformer", "sklearn.Binarizer", "skl2onnx.CastTransformer", "skl2onnx.CastRegressor"),
 )
