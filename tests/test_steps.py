@@ -178,7 +178,7 @@ def test_categories_pass_through_a_column_transformer_that_gives_frames():
     exported(make_pipeline(columns, lgbm()).set_output(transform="pandas").fit(X, y), X)
 
 
-@pytest.mark.parametrize("step", [decomposition.PCA(3), pre.PolynomialFeatures(), pre.Normalizer()], ids=str)
+@pytest.mark.parametrize("step", [decomposition.PCA(3), pre.PolynomialFeatures(3), pre.Normalizer()], ids=str)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_steps_after_one_that_cannot_fold_still_do(step, dtype):
     X, y = numbers(dtype)
@@ -199,6 +199,14 @@ def test_words_reach_xgboost_as_a_sparse_matrix(steps):
     words = np.random.default_rng(0).choice(["the", "Größe", "a", "café", "LOUD", "x1", "end."], size=(200, 4))
     texts = np.array(["", *(" ".join(row) for row in words[1:])], object)
     exported(make_pipeline(*steps, xgb()).fit(texts, (words == "café").sum(axis=1) - (words[:, 0] == "x1")), texts)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("settings", [{"degree": 4}, {"degree": (2, 3), "interaction_only": True}], ids=str)
+def test_products_are_exact_to_the_bit(dtype, settings):
+    X, y = numbers(dtype)
+    model = make_pipeline(pre.PolynomialFeatures(**settings), xgb()).fit(X, y)
+    exported(model, X)  # XGBoost's thresholds are values of the training rows
 
 
 @pytest.mark.parametrize("last", [xgb, linear_model.Ridge])

@@ -35,13 +35,12 @@ _PROBE_ROWS = 6
 
 
 def transformed(context: Context, model: Any, table: Table) -> Table:
-    is_float = context.site.precision == "float" or (not context.is_compared and context.dtype == F32)
     python = table.dtype if table.dtype.kind == "f" else F64
     twin = plain_copy(model)
     example: Any = answer_of(twin.transform, _probe(model, len(table), python)) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python = F64
-    part = _converted(context, model, table, F32 if is_float else python, {})
+    part = _converted(context, model, table, F32 if context.dtype == F32 else python, {})
     if example is not None and not upstream.is_users(model, context.request):
         part.confirm(-1, twin.transform)
     width = np.shape(example)[1] if np.ndim(example) == 2 else _probed_width(part, -1)

@@ -6,7 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from ..lowering.scalers import SCALERS
-from . import boosting, calibration, compose, encoders, imputers, linear, meta, monotone, several_targets, text, trees
+from . import (
+    boosting,
+    calibration,
+    compose,
+    encoders,
+    imputers,
+    linear,
+    meta,
+    monotone,
+    polynomial,
+    several_targets,
+    text,
+    trees,
+)
 
 Converters = dict[str, Callable[..., Any]]
 
@@ -35,6 +48,7 @@ TRANSFORMERS: Converters = {
     "sklearn.OrdinalEncoder": encoders.ordinal,
     "sklearn.TargetEncoder": encoders.target,
     "sklearn.RandomTreesEmbedding": trees.embedding,
+    "sklearn.PolynomialFeatures": polynomial.products,
     "sklearn.CountVectorizer": text.word_counts,
     "sklearn.TfidfVectorizer": text.weighted_word_counts,
     "sklearn.TfidfTransformer": text.weighted_counts,
