@@ -42,6 +42,7 @@ def test_lightgbm(pattern, replacement, words):
         (lambda dump: dump[: len(dump) // 2], "damaged"),
         (lambda dump: dump.replace(b"loss_changes", b"leaf_curving"), "'leaf_curving' of xgboost"),
         (lambda dump: dump.replace(b"reg:squarederror", b"reg:somethingnew"), "'reg:somethingnew'"),
+        (lambda dump: dump.replace(b"iteration_indptr", b"iteration_weight"), "'iteration_weight'"),
         (lambda dump: b"[" * 100_000, "nested"),
     ],
 )

@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..arrays import I64
 from ..readers.ensemble import Link
+from .control import descending_with_order
 from .graph import Value
 
 
@@ -52,6 +54,7 @@ LINKS: dict[Link, Callable[[Value], Value]] = {
     Link.SIGNED_SQUARE: lambda z: z * z.apply("Abs"),
     Link.STEP: lambda z: (z > 0).cast(z.dtype),
     Link.ARGMAX: lambda z: z.argmax().cast(z.dtype),
+    Link.SORTED: lambda z: -descending_with_order(-z, z.graph.constant([z.width], I64), axis=1)[0],
     Link.MEAN_AND_VARIANCE: _mean_and_variance,
     Link.SHARES: lambda z: z.clip(0, 1),
 }

@@ -26,6 +26,7 @@ class Link(Enum):
     SIGNED_SQUARE = auto()
     STEP = auto()
     ARGMAX = auto()
+    SORTED = auto()
     MEAN_AND_VARIANCE = auto()
     #: The sum already holds each class's probability.
     SHARES = auto()

@@ -29,6 +29,12 @@ LINKS = {
     "multi:softmax": Link.ARGMAX,
 }
 
+_MODEL_FIELDS = {
+    *("attributes", "feature_names", "feature_types", "gradient_booster", "learner_model_param", "objective"),
+    *("base_score", "boost_from_average", "num_class", "num_feature", "num_target"),
+    *("name", "model", "gbtree", "weight_drop", "weights", "boosted_rounds"),
+    *("cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees"),
+}
 _TREE_FIELDS = {
     *("id", "tree_param", "left_children", "right_children", "parents", "split_indices", "split_conditions"),
     *("split_type", "default_left", "base_weights", "leaf_weights", "loss_changes", "sum_hessian"),
@@ -55,7 +61,8 @@ def read(model: Any, table: Table) -> Ensemble:
 
 
 def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
-    learner = ubjson.loads(dump)["learner"]
+    content = ubjson.loads(dump)
+    learner = content["learner"]
     settings, booster = learner["learner_model_param"], learner["gradient_booster"]
     link = known(learner["objective"]["name"], LINKS, "objective", "xgboost")
     only_known({booster["name"]}, {"gbtree", "dart", "gblinear"}, "booster", "xgboost")
@@ -64,6 +71,9 @@ def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
         raise damaged(f"it claims {outputs} outputs")
     base = _base_margin(settings["base_score"], link, outputs)
     model = booster.get("gbtree", booster)["model"]
+    only_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")
+    if learner["objective"]["name"] == "reg:quantileerror" and outputs > 1 and list(content["version"]) >= [3, 4]:
+        link = Link.SORTED  # so that the quantiles do not cross
     table = table.matched(int(settings["num_feature"]), learner.get("feature_names") or None)
     codes, dtypes = with_codes(table, learner, model)
     columns = [_as_read(column, table.is_sparse, missing) for column in codes]
@@ -74,7 +84,8 @@ def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
         forest, tests = _trees([], [], outputs, [])
         return Ensemble(columns, tests, forest, start + weights[-1], link, weights=weights[:-1], adds_in_float=True)
 
-    forest, tests = _trees(model["trees"], model["tree_info"], outputs, booster.get("weight_drop", []))
+    tree_weights = booster.get("weight_drop", model.get("weight_drop", []))  # XGBoost 3.4 moved them
+    forest, tests = _trees(model["trees"], model["tree_info"], outputs, tree_weights)
     for feature in {int(tests.feature[split]) for split in tests.sets}:
         columns[feature] = columns[feature].then(Function(np.floor))
     forest, base = _starting_from(base, forest)
