@@ -37,7 +37,7 @@ def one_hot(context: Context, model: Any, table: Table) -> Table:
     twin.handle_unknown = {"error": "ignore", "warn": "infrequent_if_exist"}.get(
         model.handle_unknown, model.handle_unknown
     )
-    twin.drop = None
+    twin.drop = None  # only silences a warning: the fitted indices still drop the levels
     inputs, encoded = _probed(model, twin, table)
     encoded = sparse.csc_matrix(encoded)
     columns, bounds = [], np.cumsum([0, *model._n_features_outs])

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, numpy_helper
 
-from ..protos import ML, OLD_TREE_OPERATORS
+from ..protos import ML, TREE_OPERATORS
 from .findings import Finding, Severity, error, warning
 from .releases import Release
 from .types import element
@@ -27,7 +27,7 @@ def hazards(where: str, node: NodeProto, x: TypeProto | None, release: Release |
     if node.op_type == "ZipMap":
         problem = "ZipMap gives a list of maps, which JavaScript cannot read at all and C++ cannot read as a tensor."
         yield warning("zipmap", where, problem, "Export with options={'zipmap': False}.")
-    elif node.op_type in (*OLD_TREE_OPERATORS, "TreeEnsemble"):
+    elif node.op_type in TREE_OPERATORS:
         try:
             found = list(_new_trees(attributes) if node.op_type == "TreeEnsemble" else _old_trees(node, attributes, x))
         except (LookupError, ValueError, TypeError):
