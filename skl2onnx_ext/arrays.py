@@ -45,6 +45,11 @@ def neighbour(values: Array, direction: int) -> Array:
         return np.nextafter(values, values.dtype.type(direction * np.inf))
 
 
+def set_bits(words: Array) -> Array:
+    """The members of a bitset of 32-bit words, lowest bit first."""
+    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+
+
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:

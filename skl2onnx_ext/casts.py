@@ -12,11 +12,11 @@ from sklearn.pipeline import Pipeline
 
 from .arrays import F32, F64
 from .converters.context import require_fitted
-from .errors import ExportError, InputError, UnsupportedModelError
+from .errors import ExportError, UnsupportedModelError
 from .lineage import is_a
 from .members import descendants, is_tree_model
 from .policy import precision_named
-from .samples import carrier, is_sample
+from .samples import carrier, require_sample
 
 _FLOAT_READERS = ("xgboost.XGBModel", "catboost.CatBoost", "sklearn.BaseDecisionTree", "sklearn.BaseEnsemble")
 
@@ -49,8 +49,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
     precision = precision_named(precision)
-    if not is_sample(X):
-        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+    require_sample(X)
     if is_a(model, "lightgbm.Booster", "xgboost.Booster"):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
     for member in filter(is_tree_model, descendants(model)):

@@ -17,7 +17,7 @@ from .arrays import F64, TEXT, Array, DType, rounded
 from .columns.table import find_columns
 from .errors import InputError
 from .files import read_onnx
-from .samples import is_sample
+from .samples import require_sample
 
 _ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
@@ -46,8 +46,7 @@ def feeds(onx: Any, X: Any) -> dict[str, Array]:
 
 
 def tensors_for(slots: Sequence[Slot], X: Any) -> dict[str, Array]:
-    if not is_sample(X):
-        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+    require_sample(X)
     data = X.toarray() if sparse.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)
     if data.ndim == 1 and (len(slots) > 1 or slots[0].width != 1):
         raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")

@@ -26,6 +26,11 @@ def is_sample(X: Any) -> bool:
     return isinstance(X, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(X)
 
 
+def require_sample(X: Any) -> None:
+    if not is_sample(X):
+        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+
+
 def inputs_of(X: Any) -> list[Input]:
     if not isinstance(X, pd.DataFrame):
         return [Input("X", carrier(X), (None, *X.shape[1:]))]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import F32, F64, I64, Array, DType, neighbour, starts
+from ..arrays import F32, F64, I64, Array, DType, neighbour, set_bits, starts
 from ..columns.levels import coded
 from ..columns.ops import Function, NearZeroIsMissing
 from ..columns.table import Column, Table
@@ -161,8 +161,7 @@ def _sets(trees: Sequence[Fields], splits: Array, threshold: Array) -> dict[int,
     sets = {}
     for split, tree in zip(splits.tolist(), owner, strict=True):
         (bounds, words), index = bitsets[tree], int(threshold[split])
-        bits = np.unpackbits(words[bounds[index] : bounds[index + 1]].view(np.uint8), bitorder="little")
-        sets[split] = np.flatnonzero(bits)
+        sets[split] = set_bits(words[bounds[index] : bounds[index + 1]])
     return sets
 
 

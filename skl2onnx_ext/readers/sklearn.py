@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import F32, F64, I64, Array
+from ..arrays import F32, F64, I64, Array, set_bits
 from ..columns.levels import coded
 from ..columns.ops import Function
 from ..columns.table import Column, Table
@@ -114,7 +114,7 @@ def read_histogram_boosting(model: Any, table: Table) -> Ensemble:
     )
     splits, owner = nodes[~is_leaf], np.repeat(np.arange(len(sizes)), sizes)[~is_leaf]
     sets = {
-        int(i): _set_bits(predictors[owner[i]].raw_left_cat_bitsets[splits["bitset_idx"][i]])
+        int(i): set_bits(predictors[owner[i]].raw_left_cat_bitsets[splits["bitset_idx"][i]])
         for i in np.flatnonzero(splits["is_categorical"])
     }
     tests = Tests(splits["feature_idx"].astype(I64), splits["num_threshold"], splits["missing_go_to_left"] != 0, sets)
@@ -136,10 +136,6 @@ def _histogram_columns(model: Any, table: Table) -> Sequence[Column]:
         levels = [code if code in seen else math.nan for code in range(256)]
         columns[i] = coded(columns[i].then(Function(np.floor)), levels)
     return columns
-
-
-def _set_bits(words: Array) -> Array:
-    return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
 
 
 def _link(loss: Any) -> tuple[Link, float]:
