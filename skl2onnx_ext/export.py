@@ -21,7 +21,7 @@ from .lineage import package_of
 from .lowering.graph import Graph
 from .opsets import LOWEST_OPSET, opsets_needed, target_of
 from .policy import Policy
-from .protos import LOCAL, ML, OLD_TREE_OPERATORS, all_nodes, nodes_of, rename_in_graph
+from .protos import LOCAL, ML, OLD_TREE_OPERATORS, all_nodes, nodes_of, rename_in_graph, sink_initializers
 from .upstream import Request
 from .versions import VERSION, version_of
 
@@ -87,11 +87,12 @@ class Export:
         return model
 
     def _fill(self, graph: onnx.GraphProto) -> None:
-        produced = {name for node in self.graph.needed([o.value.name for o in self.outputs])[0] for name in node.output}
+        constants = {tensor.name for tensor in self.graph.initializers}
+        given = constants | {each.declared.name for each in self.inputs}
         new_names: dict[str, str] = {}
         for output in self.outputs:
             value = output.value
-            if value.name not in produced or value.name in new_names:
+            if value.name in given or value.name in new_names:
                 value = self.graph.add("Identity", [value], value.dtype, value.width)
             new_names[value.name] = output.name
             graph.output.append(helper.make_value_info(value.name, self._with_batch_size(output)))
@@ -107,6 +108,7 @@ class Export:
             return new_names.get(name, name)
 
         rename_in_graph(graph, renamed)
+        sink_initializers(graph)
 
     def _with_batch_size(self, output: Output) -> onnx.TypeProto:
         dims = self.inputs[0].declared.type.tensor_type.shape.dim

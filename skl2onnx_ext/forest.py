@@ -116,6 +116,11 @@ class Forest:
     def tree_of_leaf(self) -> Array:
         return self.walk[0][len(self.test) :]
 
+    @property
+    def leaf_counts(self) -> Array:
+        """Of each tree, once all nodes are reached."""
+        return np.bincount(self.tree_of_leaf, minlength=len(self.roots))
+
     def retested(self, new_test: Array, flip: Array) -> Forest:
         """Asks `new_test[t]` in place of each test `t`, with the answers swapped where `flip[t]`."""
         swap = flip[self.test]
@@ -162,6 +167,12 @@ class SymmetricForest:
         first = np.repeat(starts(leaves), leaves)
         source = first + ((np.arange(len(first)) - first) ^ np.repeat(flipped_bits, leaves))
         return SymmetricForest(self.depths, new_test[self.test], self.values[source], self.rows[source])
+
+    def plus(self, base: Array) -> SymmetricForest:
+        """With `base` added to the leaves of the last tree."""
+        values = self.values.copy()
+        values[-(2 ** int(self.depths[-1])) :] += base
+        return replace(self, values=values)
 
     def expanded(self) -> Forest:
         """The same trees node by node, in heap order. The root asks the last level, so leaves keep their order."""

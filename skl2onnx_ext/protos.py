@@ -35,6 +35,20 @@ def free_names(node: onnx.NodeProto) -> set[str]:
     return {name for inner in all_nodes([node]) for name in inner.input}
 
 
+def sink_initializers(graph: onnx.GraphProto) -> None:
+    """Moves each to the one subgraph that reads it, if any. A run pays for every name that crosses into a subgraph."""
+    inner = [each for node in graph.node for each in subgraphs(node)]
+    read_within = [{name for node in each.node for name in free_names(node)} for each in inner]
+    read_here = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
+    for position in reversed(range(len(graph.initializer))):
+        name = graph.initializer[position].name
+        readers = [each for each, names in zip(inner, read_within, strict=True) if name in names]
+        if len(readers) == 1 and name not in read_here:
+            readers[0].initializer.append(graph.initializer.pop(position))
+    for each in inner:
+        sink_initializers(each)
+
+
 def rename_in_nodes(nodes: Iterable[onnx.NodeProto], new_name: Callable[[str], str]) -> None:
     for node in nodes:
         node.input[:] = [name and new_name(name) for name in node.input]

@@ -1,5 +1,7 @@
 """The forms that a forest can take give the same numbers, at every batch size."""
 
+from functools import cache
+
 import numpy as np
 import onnx
 import pytest
@@ -34,12 +36,12 @@ BATCH[:3] = np.array([np.inf, -np.inf, -0.0])[:, None]
 TREE_OPERATORS = {"TreeEnsemble", "TreeEnsembleRegressor", "TreeEnsembleClassifier"}
 
 LARGE = {
-    "sorted lightgbm": lambda: lgbm(n_estimators=300, num_leaves=6).fit(X, Y),
-    "sorted lightgbm without NaN": lambda: lgbm(n_estimators=300, num_leaves=6).fit(np.nan_to_num(X), Y),
-    "sorted classes": lambda: CLASSIFIERS["xgb"](n_estimators=100, max_depth=3).fit(X, classes(Y, 3)),
-    "turned xgboost": lambda: xgb(n_estimators=100, max_depth=3).fit(np.nan_to_num(X), Y),
+    "sorted lightgbm": lambda: lgbm(n_estimators=800).fit(X, Y),
+    "sorted lightgbm without NaN": lambda: lgbm(n_estimators=800).fit(np.nan_to_num(X), Y),
+    "sorted classes": lambda: CLASSIFIERS["lgbm"](n_estimators=200, learning_rate=0.01).fit(X, classes(Y, 3)),
+    "turned xgboost": lambda: xgb(n_estimators=150, max_depth=5, learning_rate=0.05).fit(np.nan_to_num(X), Y),
+    "turned catboost": lambda: cat(iterations=160, nan_mode="Max").fit(X, Y),
     "symmetric": lambda: cat(iterations=450).fit(X, Y),
-    "symmetric in batches only": lambda: cat(iterations=160, nan_mode="Max").fit(X, Y),
     "symmetric classes": lambda: CLASSIFIERS["cat"](iterations=450, nan_mode="Max").fit(X, classes(Y, 3)),
     "symmetric with many outputs": lambda: CLASSIFIERS["cat"](iterations=200, depth=9, border_count=8).fit(
         X, classes(Y, 9)
@@ -47,22 +49,46 @@ LARGE = {
 }
 
 
+@cache
+def large(name):
+    return LARGE[name]()
+
+
 @pytest.mark.parametrize("name", LARGE)
 def test_large_forests_at_every_batch_size(name):
-    model = LARGE[name]()
+    model = large(name)
     layout = TENSORS if hasattr(model, "classes_") and len(model.classes_) else {}
     for dtype, precision in ((np.float32, "auto"), (np.float64, "double")):
         tolerance = 1e-12 if precision == "double" and "XGB" not in type(model).__name__ else 1e-5
         onx = exported(model, X.astype(dtype), tolerance, options={"precision": precision, **layout})
-        for rows in (1, 6, 7, 25, 1001, len(BATCH)):
+        for rows in (1, 20, 21, 1001, len(BATCH)):
             assert_same(model, onx, BATCH[:rows].astype(dtype), tolerance)
         assert len(run(onx, BATCH[:0].astype(dtype))[-1]) == 0
         assert onx.ir_version <= 10
         assert all(each.version <= {"": 21, "ai.onnx.ml": 3, "local": 1}[each.domain] for each in onx.opset_import)
 
 
+@pytest.mark.parametrize("name", LARGE)
+def test_the_form_follows_the_shape(name):
+    used = operators(to_onnx(large(name), X[:1]))
+    assert ("TopK" in used) == name.startswith("sorted")
+    assert ("If" in used) == name.startswith(("sorted", "symmetric"))
+    assert name.startswith("symmetric") or "Neg" in used
+
+
+def test_a_small_forest_is_one_node():
+    assert operators(to_onnx(lgbm(n_estimators=50).fit(X, Y), X[:1])) == ["TreeEnsembleRegressor"]
+
+
+@pytest.mark.parametrize("library", ["lgbm", "xgb", "gb"])
+def test_two_classes_cost_three_nodes_more(library):
+    whole, y = numbers()
+    onx = exported(CLASSIFIERS[library]().fit(whole, classes(y)), whole, options=TENSORS)
+    assert len(operators(onx)) == 4
+
+
 def test_catboost_is_far_smaller_as_tensors():
-    model = LARGE["symmetric"]()
+    model = large("symmetric")
     default, plain = (to_onnx(model, X[:1], options={"trees": form}) for form in ("auto", "operator"))
     assert not TREE_OPERATORS & set(operators(default))
     assert operators(plain) == ["TreeEnsembleRegressor"]
@@ -86,7 +112,7 @@ def test_the_tensor_form_loops_down_deep_trees():
 
 
 def test_white_op_leaves_the_plain_operator():
-    onx = exported(LARGE["sorted lightgbm"](), X, white_op={"TreeEnsembleRegressor"})
+    onx = exported(large("sorted lightgbm"), X, white_op={"TreeEnsembleRegressor"})
     assert operators(onx) == ["TreeEnsembleRegressor"]
 
 

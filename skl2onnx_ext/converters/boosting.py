@@ -47,7 +47,7 @@ def adaboost_classifier(context: Context, model: Any, table: Table) -> Classific
     else:
         against = -1 / (count - 1) if _VOTES_AGAINST else 0
         terms = [
-            answer.index.reshape(-1).pick(
+            answer.index.flat().pick(
                 np.where(answer.classes[:, None] == model.classes_, 1, against) * weight, context.dtype
             )
             for answer, weight in zip(answers, model.estimator_weights_, strict=False)

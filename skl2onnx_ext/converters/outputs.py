@@ -71,7 +71,7 @@ def labels_of(prediction: Classification, numbered: bool) -> Array:
 
 
 def label_and_scores(context: Context, prediction: Classification, classes: Array, raw: bool) -> tuple[Value, Value]:
-    label = prediction.index if prediction.multilabel else _label(prediction, classes).reshape(-1)
+    label = prediction.index if prediction.multilabel else _label(prediction.index.flat(), classes)
     if not raw and prediction.probabilities is not None:
         return label, prediction.probabilities
     if prediction.margin is None:
@@ -91,9 +91,9 @@ def _listed(prediction: Classification, options: Mapping[str, Any]) -> list[Any]
     return list(range(len(prediction.classes))) if options.get("nocl") else prediction.classes.tolist()
 
 
-def _label(prediction: Classification, classes: Array) -> Value:
+def _label(index: Value, classes: Array) -> Value:
     is_position = classes.dtype == I64 and np.array_equal(classes, np.arange(len(classes)))
-    return prediction.index if is_position else prediction.index.pick(classes)
+    return index if is_position else index.pick(classes)
 
 
 def _zipmap(context: Context, scores: Value, classes: Array) -> Output:
@@ -118,7 +118,7 @@ def _several_targets(context: Context, prediction: SeveralTargets) -> tuple[list
     classes = [labels_of(target, options.get("nocl", False)) for target in targets]
     if len({each.dtype for each in classes}) > 1:
         classes = [np.array([str(label) for label in each], TEXT) for each in classes]
-    label = graph.concat([_label(target, own) for target, own in zip(targets, classes, strict=True)])
+    label = graph.concat([_label(target.index, own) for target, own in zip(targets, classes, strict=True)])
     raw = options.get("raw_scores", False)
     scores = alike([label_and_scores(context, *pair, raw)[1] for pair in zip(targets, classes, strict=True)])
     if prediction.as_sequence:

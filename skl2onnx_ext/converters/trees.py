@@ -13,7 +13,7 @@ from ..errors import UnsupportedModelError
 from ..lineage import entry_for, is_a
 from ..lowering import trees
 from ..lowering.graph import Value
-from ..lowering.links import LINKS, both_probabilities
+from ..lowering.links import LINKS, both_probabilities, softmax
 from ..readers import READERS, read, sklearn
 from ..readers.ensemble import Ensemble, Labelling, Link
 from .encoders import one_hot
@@ -70,7 +70,10 @@ def _prediction(context: Context, model: Any, table: Table, ensemble: Ensemble) 
         return LINKS[ensemble.link](mean * ensemble.scale).cast(context.dtype)
     if ensemble.link is not Link.SHARES:
         return _classification(context, ensemble, ensemble.labellings[0], margin)
-    shares, sizes = LINKS[Link.SHARES](mean), [len(each.classes) for each in ensemble.labellings]
+    values = ensemble.trees.values
+    stays_within = not demands.exact and values.min() >= 0 and values.max() <= 1  # rounding keeps the order of sums
+    shares = mean if stays_within else LINKS[Link.SHARES](mean)
+    sizes = [len(each.classes) for each in ensemble.labellings]
     targets = [
         most_likely(each.classes, shares.take(first + np.arange(len(each.classes))))
         for each, first in zip(ensemble.labellings, starts(sizes), strict=True)
@@ -80,21 +83,34 @@ def _prediction(context: Context, model: Any, table: Table, ensemble: Ensemble) 
 
 def _classification(context: Context, ensemble: Ensemble, labelling: Labelling, margin: Value) -> Classification:
     mean = margin / ensemble.divisor
-    probabilities = LINKS[ensemble.link](mean * ensemble.scale)
-    if margin.width > 1 and not labelling.multilabel:
-        index = (margin if ensemble.link is Link.SOFTMAX else probabilities).argmax()
-    elif ensemble.link is Link.SIGMOID:
-        index = (mean >= labelling.boundary if labelling.second_wins_ties else mean > labelling.boundary).cast(I64)
-    else:
-        index = (probabilities > 0.5).cast(I64)
     if margin.width == 1 and ensemble.link is Link.SIGMOID:
-        probabilities = both_probabilities(mean, ensemble.scale)
-    elif margin.width == 1:
-        probabilities = with_complement(probabilities)
+        index, probabilities = _of_two_classes(ensemble, labelling, mean)
+    else:
+        probabilities = LINKS[ensemble.link](mean * ensemble.scale)
+        if margin.width > 1 and not labelling.multilabel:
+            index = (margin if ensemble.link is Link.SOFTMAX else probabilities).argmax()
+        elif ensemble.link is Link.SIGMOID:
+            index = _above_boundary(labelling, mean)
+        else:
+            index = (probabilities > 0.5).cast(I64)
+        probabilities = with_complement(probabilities) if margin.width == 1 else probabilities
     classes, dtype = np.asarray(labelling.classes), context.dtype
     if len(classes) == 1:  # training saw one class, but the library still gives two columns
         classes = np.repeat(classes, probabilities.width)
     return Classification(classes, index, probabilities.cast(dtype), lambda: margin.cast(dtype), labelling.multilabel)
+
+
+def _of_two_classes(ensemble: Ensemble, labelling: Labelling, mean: Value) -> tuple[Value, Value]:
+    """The index and the probabilities. Softmax takes the fewest nodes, but no infinite margin."""
+    is_bounded = ensemble.weights is None and ensemble.linear_leaves is None
+    if not is_bounded or labelling.boundary or ensemble.scale <= 0:
+        return _above_boundary(labelling, mean), both_probabilities(mean, ensemble.scale)
+    both = mean * (np.array([-0.5, 0.5]) * ensemble.scale)
+    return both.argmax(last=labelling.second_wins_ties), softmax(both)
+
+
+def _above_boundary(labelling: Labelling, mean: Value) -> Value:
+    return (mean >= labelling.boundary if labelling.second_wins_ties else mean > labelling.boundary).cast(I64)
 
 
 def _first_guess(context: Context, model: Any, table: Table, ensemble: Ensemble) -> Value:

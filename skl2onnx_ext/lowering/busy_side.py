@@ -6,17 +6,33 @@ second unpredictable branch. NaN is replaced by a number that takes the same way
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import F32, Array
+from ..arrays import F32, Array, DType
 from ..forest import Forest, Tests
 from ..passes.mirror import with_busy_side_right
-from .graph import Value
+from .graph import Graph, Value
 
-#: How many copies of its features a row may need.
-COPIES = 8
+#: The most copies of its features that a row may need.
+MOST_COPIES = 12
+
+
+@dataclass(frozen=True)
+class Price:
+    #: It takes a single row as long as so many small nodes do.
+    nodes: float
+    copies: int
+
+
+def price(graph: Graph, tests: Tests, width: int, dtype: DType) -> Price:
+    if tests.meets_nan is not None and not tests.meets_nan.any():
+        return Price(2, 3)
+    is_quick = _has_imputer(graph, dtype)
+    if _stand_ins(tests, width) is not None:
+        return Price(3 if is_quick else 5.5, 4)
+    return Price(4, 8) if is_quick else Price(6.5, MOST_COPIES)
 
 
 def turned(x: Value, forest: Forest, tests: Tests) -> tuple[Value, Forest, Tests]:
@@ -47,7 +63,11 @@ def _stand_ins(tests: Tests, width: int) -> Array | None:
     return stand_in if (stand_in[tests.feature[right]] > tests.threshold[right]).all() else None
 
 
+def _has_imputer(graph: Graph, dtype: DType) -> bool:
+    return dtype == F32 and graph.allows_ml("Imputer")
+
+
 def _filled(x: Value, values: Array) -> Value:
-    if x.dtype == F32 and x.graph.allows_ml("Imputer"):  # one quick node in place of two slow ones
+    if _has_imputer(x.graph, x.dtype):  # one quick node in place of two slow ones
         return x.graph.ml_op("Imputer", x, F32, imputed_value_floats=values.tolist(), replaced_value_float=np.nan)
     return x.graph.where(x.apply("IsNaN"), values, x)

@@ -9,7 +9,7 @@ from scipy import special
 
 from ..arrays import F64, I32, Array, rounded
 from .graph import Value
-from .lookups import count_below
+from .search import count_below
 
 _PIECES, _DEGREE = 64, 8
 

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import numpy_helper
 
-from ..arrays import I32, I64, U8, DType, grouped
+from ..arrays import I32, I64, U8, DType, grouped, starts
 from ..errors import OptionError
-from ..passes.features import CounterBin, Feature, Masked, Member, Plain
+from ..passes.features import CounterBin, Feature, Masked, Member, Plain, code_count
 from ..passes.steps import Steps
 from .graph import Value
 from .lookups import looked_up, within
 from .matrix import Matrix, in_order, selected, side_by_side
 
+_SETS_A_STRIP = 64
 
-def feature_matrix(matrices: Sequence[Matrix], features: Sequence[Feature], dtype: DType) -> Matrix:
+
+def feature_matrix(
+    matrices: Sequence[Matrix], features: Sequence[Feature], dtype: DType, by_trees: bool = False
+) -> Matrix:
+    """`by_trees` allows tree operators for lookups."""
     parts = []
     if plain := [f for f in features if isinstance(f, Plain)]:
         sources = selected(matrices, [f.source for f in plain], dtype)
@@ -24,11 +28,11 @@ def feature_matrix(matrices: Sequence[Matrix], features: Sequence[Feature], dtyp
     if masked := [f for f in features if isinstance(f, Masked)]:
         parts.append(Matrix.of(_masked(matrices, masked, dtype), masked))
     if steps := [f for f in features if isinstance(f, Steps)]:
-        parts.append(looked_up(matrices, steps, dtype))
+        parts.append(looked_up(matrices, steps, dtype, by_trees))
     if members := [f for f in features if isinstance(f, Member)]:
-        parts.append(_memberships(matrices, members).cast(dtype))
+        parts.append(_memberships(matrices, members, by_trees).cast(dtype))
     if bins := [f for f in features if isinstance(f, CounterBin)]:
-        parts.append(Matrix.of(_counter_bins(matrices, bins).cast(dtype), bins))
+        parts.append(Matrix.of(_counter_bins(matrices, bins, by_trees).cast(dtype), bins))
     return side_by_side(parts)
 
 
@@ -46,31 +50,30 @@ def _masked(matrices: Sequence[Matrix], features: Sequence[Masked], dtype: DType
     return x.graph.where(within(x, low, high), np.nan, filled)
 
 
-def _memberships(matrices: Sequence[Matrix], members: Sequence[Member]) -> Matrix:
+def _memberships(matrices: Sequence[Matrix], members: Sequence[Member], by_trees: bool) -> Matrix:
+    """One Gather serves all columns: each strip of its table answers for a few sets of one column."""
     by_code = grouped(members, lambda member: member.code)
-    codes = looked_up(matrices, list(by_code), I32)
-    graph, parts = codes.value.graph, []
-    for code, sets in by_code.items():
-        rows = np.concatenate([member.rows for member in sets])
-        height = int(max(code.values.max(), code.missing, rows.max(initial=0))) + 1
-        ones = rows * len(sets) + np.repeat(np.arange(len(sets)), [len(member.rows) for member in sets])
-        if height * len(sets) <= 4 * len(ones) + 256:
-            table = graph.constant(np.isin(np.arange(height * len(sets)), ones).reshape(height, -1), U8)
-        else:  # the file lists only the ones, and the runtime fills the table once, when it loads
-            zeros = _filled(graph.constant([height * len(sets)], I64), 0)
-            values = _filled(graph.constant([len(ones)], I64), 1)
-            table = graph.op("ScatterElements", zeros, graph.indices(ones), values).reshape(height, len(sets))
-        parts.append(Matrix.of(graph.op("Gather", table, codes.take([code]).reshape(-1), width=len(sets)), sets))
-    return side_by_side(parts)
+    width = max(map(len, by_code.values()))
+    width = width if len(by_code) == 1 else min(width, _SETS_A_STRIP)
+    strips = [sets[first : first + width] for sets in by_code.values() for first in range(0, len(sets), width)]
+    heights = [code_count(strip[0].code, [member.rows for member in strip]) for strip in strips]
+    tops, size = starts(heights), sum(heights) * width
+    place = {member: (i, j) for i, strip in enumerate(strips) for j, member in enumerate(strip)}
+    ones = np.sort(np.concatenate([(tops[i] + member.rows) * width + j for member, (i, j) in place.items()]))
+
+    rows = looked_up(matrices, list(by_code), I32, by_trees).take(strip[0].code for strip in strips)
+    graph = rows.graph
+    if size <= 2 * len(ones) + 256:
+        table = graph.constant(np.isin(np.arange(size), ones).reshape(-1, width), U8)
+    else:
+        table = graph.ones_at(graph.rising(ones), size, U8).reshape(-1, width)
+    answers = graph.op("Gather", table, rows + tops if tops.any() else rows).reshape(-1, len(strips) * width)
+    return Matrix(answers, {member: i * width + j for member, (i, j) in place.items()})
 
 
-def _filled(shape: Value, value: int) -> Value:
-    return shape.apply("ConstantOfShape", dtype=U8, value=numpy_helper.from_array(np.array([value], U8)))
-
-
-def _counter_bins(matrices: Sequence[Matrix], bins: Sequence[CounterBin]) -> Value:
+def _counter_bins(matrices: Sequence[Matrix], bins: Sequence[CounterBin], by_trees: bool) -> Value:
     counters, steps = bins[0].counters, bins[0].elements
-    elements = looked_up(matrices, steps, I64)
+    elements = looked_up(matrices, steps, I64, by_trees)
     graph = elements.value.graph
     if not graph.allows_ml("LabelEncoder", since=2):
         raise OptionError(

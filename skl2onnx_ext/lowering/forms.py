@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,10 +10,16 @@ import numpy as np
 
 from ..arrays import F32, F64, Array, DType
 from ..forest import Forest, SymmetricForest, Tests
+from ..passes.axes import Levels, axes_of
 from ..passes.digits import in_digits
+from ..passes.fold import Folded
+from ..passes.leaf_masks import leaf_masks
 from ..passes.prune import pruned
-from . import busy_side, operator, symmetric, traversal
+from ..passes.tree_order import with_alike_trees_together
+from . import busy_side, costs, masks, operator, symmetric, traversal
+from .features import feature_matrix, working_bytes
 from .graph import Graph, Value
+from .matrix import Matrix
 
 Trees = Forest | SymmetricForest
 
@@ -31,9 +37,8 @@ class Demands:
 
 @dataclass(frozen=True)
 class Form:
-    """From the features and their tests to the margin."""
-
-    margin: Callable[[Value, Tests], Value]
+    #: From the sources of the features to the margin.
+    margin: Callable[[Sequence[Matrix]], Value]
     #: The most rows that it should get at once.
     block: int | None = None
 
@@ -48,19 +53,19 @@ class Plan:
     sorted_for: Forest | None = None
 
 
+BLOCK_BYTES = 2**22
 #: Above this much working memory a row, a batch goes through in blocks.
-MOST_BYTES_A_ROW = 400
-
-# Each gain costs a single row a few microseconds of extra nodes, which only so much work can pay for.
-_FEWEST_TREES_TO_MIRROR, _FEWEST_TREES_TO_SORT = 100, 300
-_FEWEST_LEVELS_FOR_BATCHES, _FEWEST_LEVELS_FOR_ROWS = 600, 1800
+_MOST_BYTES_A_ROW = 400
+#: Below this, the nodes of the tensor form take a single row longer than the operator does.
+_FEWEST_SYMMETRIC_LEVELS = 1600
 #: The runtime loads a copy of the operator for each branch.
 _MOST_NODES_TWICE = 300_000
-_FEW_ROWS, _FEW_ROWS_SYMMETRIC, _SYMMETRIC_CELLS = 1000, 6, 2**18
+_FEW_ROWS_TO_SORT, _FEW_ROWS_SYMMETRIC = 1000, 20
+_CELLS_A_BLOCK = 2**18
 _EXTRA_OPERATORS = (
     *("If", "Loop", "Shape", "Size", "Slice", "Pad", "Squeeze", "Expand", "Transpose", "Reshape", "Concat", "Cast"),
     *("Gather", "GatherElements", "ScatterND", "TopK", "MatMul", "MatMulInteger", "ReduceSum", "Greater", "Identity"),
-    *("LessOrEqual", "IsNaN", "Where", "Neg", "Add", "Sub", "Mul", "Div", "Min", "Max"),
+    *("LessOrEqual", "IsNaN", "Where", "Neg", "Add", "Sub", "Mul", "Div", "Min", "Max", "Conv"),
 )
 
 
@@ -73,71 +78,116 @@ def operator_version(graph: Graph, trees: Trees, demands: Demands) -> int | None
     return 3 if graph.allows_ml("TreeEnsembleRegressor") or demands.form == "operator" else None
 
 
-def plan(graph: Graph, trees: Trees, tests: Tests, base: Array, demands: Demands, row_bytes: tuple[int, int]) -> Plan:
-    """`row_bytes` is the size of a row of features, and the working memory that computing it takes."""
-    version = operator_version(graph, trees, demands)
-    is_free = demands.form != "operator" and graph.target.subgraphs and all(map(graph.target.allows, _EXTRA_OPERATORS))
-
-    def tensor_form(way: Callable[..., Value], trees: Trees, block: int | None = None) -> Form:
-        def margin(x: Value, tests: Tests) -> Value:
-            total = way(x, trees, tests, F64 if demands.exact else F32).cast(demands.dtype)
-            return _plus(replace(total, width=len(base)), base)
-
-        return Form(margin, block)
-
-    for_batches = None
+def plan(graph: Graph, trees: Trees, folded: Folded, base: Array, demands: Demands, sources: int) -> Plan:
+    """`sources` is the number of columns that the features are computed from."""
+    planner = _Planner(graph, folded, base, demands, operator_version(graph, trees, demands), sources)
     if isinstance(trees, SymmetricForest):
-        levels = len(trees.test)
-        if (
-            is_free
-            and version != 5
-            and symmetric.is_even(trees)
-            and (levels >= _FEWEST_LEVELS_FOR_BATCHES or not version)
-        ):
-            for_batches = tensor_form(
-                symmetric.by_columns, trees, int(np.clip(_SYMMETRIC_CELLS // len(trees.depths), 64, 512))
-            )
-            if levels >= _FEWEST_LEVELS_FOR_ROWS or not version or trees.size > _MOST_NODES_TWICE:
-                return Plan(tensor_form(symmetric.by_rows, trees), for_batches, _FEW_ROWS_SYMMETRIC)
+        if planner.suits_symmetric_form(trees):
+            return planner.symmetric_form(trees)
         graph.check_room(operator.size_of(trees, demands.exact))
         trees = trees.expanded()
-    forest = pruned(trees, tests)
-    if version is None:
-        return Plan(tensor_form(traversal.traversed, forest, traversal.block_rows(forest)))
+    forest = pruned(trees, folded.tests)
+    return planner.traversal_form(forest) if planner.version is None else planner.operator_form(forest)
 
-    graph.reserve(operator.size_of(forest, demands.exact))
-    count, (width, working) = len(forest.roots), row_bytes
-    can_branch = is_free and version == 3 and graph.target.has_functions and forest.size <= _MOST_NODES_TWICE
-    sorts = can_branch and count >= _FEWEST_TREES_TO_SORT and for_batches is None
-    is_bounded = sorts or for_batches is not None or working > MOST_BYTES_A_ROW
-    mirrors = is_free and forest.left_is_busier is not None and count >= _FEWEST_TREES_TO_MIRROR
-    mirrors = mirrors and (is_bounded or working + busy_side.COPIES * width <= MOST_BYTES_A_ROW)
-    write = partial(_operator, forest=forest, base=base, demands=demands, version=version, mirrors=mirrors)
-    if for_batches is not None:
-        return Plan(Form(write), for_batches, 4 * _FEW_ROWS_SYMMETRIC)
-    if not (can_branch and is_bounded):
-        return Plan(Form(write))
-    shared = graph.function_of(write)
-    return Plan(
-        Form(shared), Form(shared, block=2**14), _FEW_ROWS, forest if count >= _FEWEST_TREES_TO_MIRROR else None
-    )
+
+class _Planner:
+    def __init__(
+        self, graph: Graph, folded: Folded, base: Array, demands: Demands, version: int | None, sources: int
+    ) -> None:
+        self.graph, self.folded, self.base, self.demands, self.version = graph, folded, base, demands, version
+        target = graph.target
+        self.is_free = demands.form != "operator" and target.subgraphs and all(map(target.allows, _EXTRA_OPERATORS))
+        self.sum_type = F64 if demands.exact else F32
+        self.working_bytes = working_bytes(folded.features, folded.dtype)
+        self.row_bytes = folded.dtype.itemsize * max(len(folded.features), sources)
+        self.needs_blocks = self.working_bytes > _MOST_BYTES_A_ROW
+        self.block = max(128, BLOCK_BYTES // (self.working_bytes + busy_side.MOST_COPIES * self.row_bytes))
+
+    def suits_symmetric_form(self, trees: SymmetricForest) -> bool:
+        is_large = len(trees.test) >= _FEWEST_SYMMETRIC_LEVELS or trees.size > _MOST_NODES_TWICE
+        pays = is_large or self.needs_blocks or self.version is None
+        return self.is_free and self.version != 5 and symmetric.is_even(trees) and pays
+
+    def symmetric_form(self, trees: SymmetricForest) -> Plan:
+        trees, rows = trees.plus(self.base), min(self.block, _rows_a_block(len(trees.depths)))
+        by_rows, by_columns = (self._tensors(way, trees) for way in (symmetric.by_rows, symmetric.by_columns))
+        return Plan(Form(by_rows), Form(by_columns, rows), _FEW_ROWS_SYMMETRIC)
+
+    def traversal_form(self, forest: Forest) -> Plan:
+        summed, rows = self._tensors(traversal.traversed, forest), min(self.block, traversal.block_rows(forest))
+        return Plan(Form(lambda matrices: _plus(summed(matrices), self.base), rows))
+
+    def operator_form(self, forest: Forest) -> Plan:
+        graph, tests = self.graph, self.folded.tests
+        graph.reserve(operator.size_of(forest, self.demands.exact))
+        price = busy_side.price(graph, tests, len(self.folded.features), self.folded.dtype)
+        nodes = price.nodes + (self.demands.dtype != F32)
+        may_branch = self.is_free and (self.needs_blocks or costs.affords_branching(forest, nodes))
+        can_share = self.version == 3 and graph.target.has_functions and forest.size <= _MOST_NODES_TWICE
+        by_masks = self._masks_form(forest) if may_branch else None
+        is_bounded = self.needs_blocks or by_masks is not None or (may_branch and can_share)
+        has_room = is_bounded or self.working_bytes + price.copies * self.row_bytes <= _MOST_BYTES_A_ROW
+        is_large = costs.affords_turning(forest, nodes)
+        turns = self.is_free and is_large and has_room and forest.left_is_busier is not None
+        ordered = with_alike_trees_together(forest, tests) if self.is_free else forest
+        write = partial(self._operator, forest=ordered, turns=turns)
+        if by_masks is not None:
+            return Plan(Form(self._on_features(write)), *by_masks)
+        if not (may_branch and can_share):
+            return Plan(Form(self._on_features(write), self.block if self.needs_blocks else None))
+        shared = self._on_features(graph.function_of(write))
+        return Plan(Form(shared), Form(shared, self.block), _FEW_ROWS_TO_SORT, forest if is_large else None)
+
+    def _masks_form(self, forest: Forest) -> tuple[Form, int] | None:
+        """And the rows from which it is quicker. On numbers alone it gains too little to store the trees twice."""
+        axes = axes_of(self.folded.features, self.folded.tests)
+        if not masks.is_allowed(self.graph.target) or not any(isinstance(axis, Levels) for axis in axes):
+            return None
+        few_rows = costs.fewest_rows_for_masks(forest, axes)
+        leaves = None if few_rows is None else leaf_masks(forest, self.folded.tests, axes)
+        if few_rows is None or leaves is None or masks.size_of(leaves) > operator.size_of(forest, exact=False):
+            return None
+
+        def margin(matrices: Sequence[Matrix]) -> Value:
+            total = masks.by_masks(matrices, self.folded, axes, leaves, forest.outputs, self.sum_type)
+            return _plus(total.cast(self.demands.dtype), self.base)
+
+        return Form(margin, _rows_a_block(len(leaves.target))), few_rows
+
+    def _on_features(self, write: Callable[[Value, Tests], Value]) -> Callable[[Sequence[Matrix]], Value]:
+        features, tests = self.folded.features, self.folded.tests
+
+        def margin(matrices: Sequence[Matrix]) -> Value:
+            x = feature_matrix(matrices, features, self.folded.dtype, self.is_free and self.version == 3)
+            column = np.array([x.position[feature] for feature in features])
+            return write(x.value, replace(tests, feature=column[tests.feature]))
+
+        return margin
+
+    def _tensors(self, way: Callable[..., Value], trees: Trees) -> Callable[[Sequence[Matrix]], Value]:
+        def write(x: Value, tests: Tests) -> Value:
+            return replace(way(x, trees, tests, self.sum_type).cast(self.demands.dtype), width=len(self.base))
+
+        return self._on_features(write)
+
+    def _operator(self, x: Value, tests: Tests, forest: Forest, turns: bool) -> Value:
+        base, dtype = self.base, self.demands.dtype
+        if turns:
+            x, forest, tests = busy_side.turned(x, forest, tests)
+        if self.version == 5:
+            return _plus(operator.tree_ensemble(x, forest, tests).cast(dtype), base)
+        if self.demands.exact:
+            digits, places = in_digits(forest)
+            sums = operator.tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
+            return _plus((sums * places).sum(2, False, forest.outputs), base)
+        if len(np.unique(forest.target)) == forest.outputs:  # onnxruntime omits the base of an untouched output
+            return operator.tree_ensemble_regressor(x, forest, tests, base).cast(dtype)
+        return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(dtype), base)
+
+
+def _rows_a_block(cells_a_row: int) -> int:
+    return int(np.clip(_CELLS_A_BLOCK // cells_a_row, 64, 512))
 
 
 def _plus(total: Value, base: Array) -> Value:
     return total + base if base.any() else total
-
-
-def _operator(
-    x: Value, tests: Tests, forest: Forest, base: Array, demands: Demands, version: int, mirrors: bool
-) -> Value:
-    if mirrors:
-        x, forest, tests = busy_side.turned(x, forest, tests)
-    if version == 5:
-        return _plus(operator.tree_ensemble(x, forest, tests).cast(demands.dtype), base)
-    if demands.exact:
-        digits, places = in_digits(forest)
-        sums = operator.tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
-        return _plus((sums * places).sum(2, False, forest.outputs), base)
-    if forest.outputs == 1:  # onnxruntime omits the base of an output that no leaf touches
-        return operator.tree_ensemble_regressor(x, forest, tests, base).cast(demands.dtype)
-    return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(demands.dtype), base)

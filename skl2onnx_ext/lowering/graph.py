@@ -43,6 +43,8 @@ class Value:
     dtype: DType
     #: The length of the last axis.
     width: int = 1
+    #: The same column without its second axis, where that takes no further node.
+    as_vector: Value | None = None
 
     def __add__(self, other: Any) -> Value:
         return self.graph.op("Add", self, other)
@@ -122,8 +124,14 @@ class Value:
             return self.graph.op("ReduceSum", self, self.graph.constant([axis], I64), width=width, keepdims=int(keep))
         return self.graph.op("ReduceSum", self, width=width, axes=[axis], keepdims=int(keep))
 
-    def argmax(self) -> Value:
-        return self.graph.op("ArgMax", self, dtype=I64, width=1, axis=1)
+    def argmax(self, last: bool = False) -> Value:
+        """Of equal entries the first wins, or the `last`."""
+        ties = {"select_last_index": 1} if last else {}
+        column, flat = (self.graph.op("ArgMax", self, dtype=I64, width=1, axis=1, keepdims=k, **ties) for k in (1, 0))
+        return replace(column, as_vector=flat)
+
+    def flat(self) -> Value:
+        return self.as_vector or self.reshape(-1)
 
     def pick(self, table: Array, dtype: DType | None = None) -> Value:
         """`table[self]`."""
@@ -182,6 +190,19 @@ class Graph:
         array = np.asarray(values, I32)
         stored = np.min_scalar_type(array.max()) if array.size > _SHORT_LIST else I32
         return self.constant(array, stored if stored.itemsize < 4 else I32).cast(I32)
+
+    def rising(self, values: Array) -> Value:
+        """Sorted indices, stored by their gaps, which take fewer bytes."""
+        return self.op("CumSum", self.indices(np.diff(values, prepend=0)), 0)
+
+    def ones_at(self, positions: Value, size: int, dtype: DType) -> Value:
+        """Zeros elsewhere. For constant positions the runtime computes it once, when it loads."""
+
+        def filled(shape: Value, value: int) -> Value:
+            return shape.apply("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
+
+        ones = filled(positions.apply("Shape", dtype=I64), 1)
+        return self.op("ScatterElements", filled(self.constant([size], I64), 0), positions, ones)
 
     def op(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
         """Inputs that are not values become constants, of the type of the first value."""
@@ -267,7 +288,7 @@ class Graph:
         return call
 
     def placeholder(self, like: Value) -> Value:
-        return replace(like, name=self.name())
+        return Value(self, self.name(), like.dtype, like.width)
 
     def needed(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         wanted, kept = set(outputs), []

@@ -6,42 +6,37 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..arrays import F32, F64, I32, I64, Array, DType, grouped, rounded, starts
+from ..arrays import F32, F64, I64, Array, DType, grouped, rounded, starts
 from ..errors import UnsupportedModelError
-from ..passes.steps import Coded, Steps
+from ..passes.search_trees import search_trees
+from ..passes.steps import Coded, Steps, same
 from .graph import Value
 from .matrix import Matrix, in_order, joined_as
+from .operator import tree_ensemble_regressor
+from .search import cell_among, count_below
 
 Way = Callable[[Value, Sequence[Steps], DType], Value]
 
 
-def looked_up(matrices: Sequence[Matrix], steps: Sequence[Steps], dtype: DType) -> Matrix:
+#: A cell takes several times more of the file in a tree than in a table.
+_MOST_CELLS_IN_TREES = 2000
+
+
+def looked_up(matrices: Sequence[Matrix], steps: Sequence[Steps], dtype: DType, by_trees: bool = False) -> Matrix:
+    """`by_trees` allows one tree operator in place of the dozens of nodes of a search."""
     parts = []
     for (way, compared_as, shared), alike in grouped(dict.fromkeys(steps), _group).items():
         x = in_order(matrices, [shared] if shared else [each.source for each in alike], compared_as)
-        parts.append(Matrix.of(way(x, alike, dtype), alike))
+        if by_trees and way is _by_search and _suits_trees(x, alike):
+            parts.append(Matrix.of(tree_ensemble_regressor(x, *search_trees(alike, x.dtype)), alike))
+        else:
+            parts.append(Matrix.of(way(x, alike, dtype), alike))
     return joined_as(parts, dtype)
 
 
 def within(x: Value, low: Array, high: Array) -> Value:
     """`low < x <= high`, where a `low` of NaN is no limit."""
     return ~(x <= low) & (x <= high)
-
-
-def count_below(x: Value, cuts: Sequence[Array]) -> Value:
-    """For each column of `x`, how many of its sorted cuts fail `x <= cut`. NaN fails all, padding included."""
-    graph = x.graph
-    span = 1 << max(len(each) for each in cuts).bit_length()
-    top = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
-    table = np.full((len(cuts), span), top, x.dtype)
-    for row, own in zip(table, cuts, strict=True):
-        row[: len(own)] = rounded(own, x.dtype)
-    first = span * np.arange(len(cuts))
-    step = max(span // 2, 1)
-    count = graph.where(x <= table[:, step - 1], 0, step, I32)
-    while step := step // 2:
-        count = graph.where(x <= (count + (first + step - 1)).pick(table.ravel()), count, count + step)
-    return count
 
 
 def _group(steps: Steps) -> tuple[Way, DType, Coded | None]:
@@ -89,10 +84,14 @@ def _by_code(codes: Value, steps: Sequence[Steps], dtype: DType) -> Value:
 def _by_search(x: Value, steps: Sequence[Steps], dtype: DType) -> Value:
     if x.dtype.kind != "f":
         return _from_tables(count_below(x, [each.cuts for each in steps]), [each.values for each in steps], dtype)
-    # One more cut at infinity leaves a last cell, which only NaN reaches.
-    count = count_below(x, [np.append(rounded(each.cuts, x.dtype), np.inf) for each in steps])
-    cell = x.graph.op("Min", count, [len(each.values) for each in steps])
+    cell = cell_among(x, [each.cuts for each in steps])
     return _from_tables(cell, [np.append(each.values, each.missing) for each in steps], dtype)
+
+
+def _suits_trees(x: Value, steps: Sequence[Steps]) -> bool:
+    values = np.concatenate([np.append(each.values, each.missing) for each in steps])
+    can_compare = x.dtype == F32 or (x.dtype == F64 and x.graph.target.ml_opset >= 3)
+    return can_compare and len(values) <= _MOST_CELLS_IN_TREES and bool(same(rounded(values, F32), values).all())
 
 
 def _from_tables(row: Value, tables: Sequence[Array], dtype: DType) -> Value:

@@ -28,12 +28,17 @@ def by_rows(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Va
     asked = graph.indices(levels.ravel())
     features = graph.op("Gather", graph.indices(tests.feature), asked, width=levels.size)
     is_right = x.elements(x.for_each_row(features), axis=1) > asked.pick(tests.threshold, x.dtype)
-    # Not a MatMul, which onnxruntime 1.18 cannot broadcast over an empty batch.
-    bits = is_right.cast(I32).reshape(-1, depth, trees) * 2 ** np.arange(depth)[:, None]
-    leaf = (bits.sum(1, False, trees) + 2**depth * np.arange(trees)).reshape(-1)
+    bits = is_right.cast(F32).reshape(-1, depth, trees)
     if forest.outputs > _MOST_OUTPUTS_APART:
-        return leaf.pick(leaves, dtype).reshape(-1, trees, forest.outputs).sum(1, False, forest.outputs)
-    return graph.concat([graph.constant(own, dtype).elements(leaf, 0).reshape(-1, trees).sum() for own in leaves.T])
+        leaf = _leaf_numbers(bits, depth, 1) + 2**depth * np.arange(trees)
+        return leaf.reshape(-1, trees).pick(leaves, dtype).sum(1, False, forest.outputs)
+    by_leaf = graph.op("Transpose", graph.constant(leaves.T, dtype).reshape(-1, trees, 2**depth), perm=[2, 0, 1])
+    return by_leaf.elements(_leaf_numbers(bits, depth, forest.outputs), axis=0).sum(2, False, forest.outputs)
+
+
+def _leaf_numbers(bits: Value, depth: int, copies: int) -> Value:
+    """As `[rows, copies, trees]`. Not by a MatMul, which onnxruntime 1.18 cannot broadcast over an empty batch."""
+    return bits.graph.op("Conv", bits, np.tile(2.0 ** np.arange(depth)[:, None], (copies, 1, 1))).cast(I32)
 
 
 def by_columns(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Value:
@@ -53,7 +58,8 @@ def by_columns(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) ->
         leaf = graph.op("MatMul", 2.0 ** np.arange(depth)[None], bits.cast(F32)).cast(I32).reshape(trees, -1)
     if forest.outputs > _MOST_OUTPUTS_APART:
         return (leaf + 2**depth * np.arange(trees)[:, None]).pick(leaves, dtype).sum(0, False, forest.outputs)
-    tables = [graph.constant(own, dtype).reshape(trees, -1) for own in leaves.T]
+    by_output = graph.constant(leaves.T, dtype).reshape(-1, trees, 2**depth)
+    tables = [graph.op("Gather", by_output, graph.constant(output, I32)) for output in range(forest.outputs)]
     return graph.concat([table.elements(leaf, axis=1).sum(0) for table in tables], axis=0).transposed(forest.outputs)
 
 

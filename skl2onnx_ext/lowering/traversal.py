@@ -60,10 +60,11 @@ def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
     if forest.values.shape[1] > 1:
         leaf = graph.indices(table(0, np.arange(len(forest.values)))).elements(slot, axis=0)
         return leaf.pick(forest.values, dtype).sum(keep=False, width=forest.outputs)
-    return summed_by_target(graph.constant(table(0, forest.values[:, 0]), dtype).elements(slot, axis=0), forest)
+    of_trees = graph.constant(table(0, forest.values[:, 0]), dtype).elements(slot, axis=0)
+    return summed_by_target(of_trees, forest.target, forest.outputs)
 
 
-def summed_by_target(of_trees: Value, forest: Forest) -> Value:
-    if np.array_equal(forest.target, np.arange(forest.outputs)):
-        return of_trees
-    return of_trees.sum() if forest.outputs == 1 else of_trees @ (forest.target[:, None] == np.arange(forest.outputs))
+def summed_by_target(terms: Value, target: Array, outputs: int) -> Value:
+    if np.array_equal(target, np.arange(outputs)):
+        return terms
+    return terms.sum() if outputs == 1 else terms @ (target[:, None] == np.arange(outputs))

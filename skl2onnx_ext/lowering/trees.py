@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,15 +17,13 @@ from ..passes.fold import Folded, fold
 from ..passes.row_key import row_key
 from ..passes.steps import Coded
 from ..readers.ensemble import Ensemble, LinearLeaves
-from . import busy_side, forms, operator, traversal
+from . import forms, operator, traversal
 from .control import either, in_blocks, in_sorted_blocks
-from .features import feature_matrix, working_bytes
+from .features import feature_matrix
 from .forms import Demands, Form
 from .graph import Graph, Value
 from .matrix import Matrix, gathered
 from .values import computed
-
-_BLOCK_BYTES = 2**22
 
 
 def margin(graph: Graph, ensemble: Ensemble, demands: Demands) -> Value:
@@ -65,9 +64,10 @@ def _with_linear_leaves(graph: Graph, ensemble: Ensemble, linear: LinearLeaves, 
         x = graph.op("GatherElements", inputs[0], columns, axis=1).reshape(-1, trees, terms)
         line = (x * leaf.pick(linear.weights, dtype)).sum(2, False, trees) + leaf.pick(linear.constant, dtype)
         has_nan = x.apply("IsNaN").cast(F32).sum(2, False, trees) > 0
-        return traversal.summed_by_target(graph.where(has_nan, leaf.pick(forest.values[:, 0], dtype), line), forest)
+        of_trees = graph.where(has_nan, leaf.pick(forest.values[:, 0], dtype), line)
+        return traversal.summed_by_target(of_trees, forest.target, forest.outputs)
 
-    return in_blocks([padded, *numbering.inputs], max(1, _BLOCK_BYTES // (32 * trees * terms)), compute)
+    return in_blocks([padded, *numbering.inputs], max(1, forms.BLOCK_BYTES // (32 * trees * terms)), compute)
 
 
 class _Trees:
@@ -79,40 +79,28 @@ class _Trees:
         narrowest = F64 if demands.exact and version == 5 else F32
         folded = fold(ensemble.tests, ensemble.columns, narrowest, F64 if compares_doubles else F32)
         self.folded = _with_a_feature(folded, ensemble)
-        sources = [source for feature in self.folded.features for source in sources_of(feature)]
-        self.matrices = gathered(sources)
+        self.matrices = gathered(source for feature in self.folded.features for source in sources_of(feature))
         self.inputs = [matrix.value for matrix in self.matrices]
         trees = ensemble.trees.retested(folded.new_test, folded.flip)
-        features, dtype = self.folded.features, self.folded.dtype
-        self.working_bytes = working_bytes(features, dtype)
-        self.row_bytes = dtype.itemsize * max(len(features), sum(each.width for each in self.inputs))
-        self.plan = forms.plan(graph, trees, folded.tests, ensemble.base, demands, (self.row_bytes, self.working_bytes))
+        self.plan = forms.plan(graph, trees, self.folded, ensemble.base, demands, sum(x.width for x in self.inputs))
 
     def on(self, form: Form, inputs: Sequence[Value]) -> Value:
-        matrices = [Matrix(value, matrix.position) for value, matrix in zip(inputs, self.matrices, strict=True)]
-        features, tests = self.folded.features, self.folded.tests
-        x = feature_matrix(matrices, features, self.folded.dtype)
-        column = np.array([x.position[feature] for feature in features])
-        return form.margin(x.value, replace(tests, feature=column[tests.feature]))
+        return form.margin([Matrix(x, matrix.position) for x, matrix in zip(inputs, self.matrices, strict=True)])
 
     def summed(self) -> Value:
         usual, for_batches, x = self.plan.usual, self.plan.for_batches, self.inputs[0]
-        if for_batches is not None:
-            is_batch = x.apply("Size", dtype=I64) > self.plan.few_rows * x.width
-            return either(is_batch, lambda: self._of_batch(for_batches), lambda: self.on(usual, self.inputs))
-        if usual.block is None and self.working_bytes <= forms.MOST_BYTES_A_ROW:
-            return self.on(usual, self.inputs)
-        return self._of_batch(usual)
+        if for_batches is None:
+            return self._of_all_rows(usual)
+        is_batch = x.apply("Size", dtype=I64) > self.plan.few_rows * x.width
+        return either(is_batch, lambda: self._of_all_rows(for_batches), lambda: self._of_all_rows(usual))
 
-    def _of_batch(self, form: Form) -> Value:
-        rows = min(
-            max(128, _BLOCK_BYTES // (self.working_bytes + busy_side.COPIES * self.row_bytes)),
-            form.block or _BLOCK_BYTES,
-        )
+    def _of_all_rows(self, form: Form) -> Value:
+        if form.block is None:
+            return self.on(form, self.inputs)
         key = self._row_key()
         if key is None:
-            return in_blocks(self.inputs, rows, lambda inputs: self.on(form, inputs))
-        return in_sorted_blocks(self.inputs, key, rows, lambda inputs: self.on(form, inputs))
+            return in_blocks(self.inputs, form.block, partial(self.on, form))
+        return in_sorted_blocks(self.inputs, key, form.block, partial(self.on, form))
 
     def _row_key(self) -> Value | None:
         """From the features that cost nothing to compute."""

@@ -50,6 +50,11 @@ class CounterBin:
 Feature = Plain | Masked | Steps | Member | CounterBin
 
 
+def code_count(code: Steps, sets: Sequence[Array]) -> int:
+    """One more than the highest row that `code` gives or one of the sets holds."""
+    return int(max(code.values.max(), code.missing, *(rows.max(initial=0) for rows in sets))) + 1
+
+
 def may_be_nan(feature: Feature) -> bool:
     if isinstance(feature, Steps):
         return bool(np.isnan(feature.values).any() or np.isnan(feature.missing))

@@ -1,0 +1,36 @@
+"""What the forms cost in onnxruntime, estimated from a forest's shape. docs/benchmarks.md has the measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..forest import Forest
+from ..passes.axes import Axis
+from ..passes.leaf_masks import lanes_of_trees
+
+# Each gain on batches costs a single row some nodes, of about a microsecond each, which only so many levels pay for.
+_LEVELS_A_NODE_TO_TURN, _LEVELS_A_NODE_TO_BRANCH = 120, 300
+_NODES_OF_A_BRANCH = 5
+_MASKS_NANOSECONDS_A_CALL = 70_000
+
+
+def levels(forest: Forest) -> float:
+    """The tests that a row would meet if the trees were balanced."""
+    return float(np.log2(forest.leaf_counts).sum())
+
+
+def affords_turning(forest: Forest, nodes: float) -> bool:
+    return levels(forest) >= _LEVELS_A_NODE_TO_TURN * nodes
+
+
+def affords_branching(forest: Forest, other_nodes: float) -> bool:
+    return levels(forest) >= _LEVELS_A_NODE_TO_BRANCH * (other_nodes + _NODES_OF_A_BRANCH)
+
+
+def fewest_rows_for_masks(forest: Forest, axes: Sequence[Axis]) -> int | None:
+    """From which they are quicker than the operator. None if they never clearly are."""
+    operator = 4 * (levels(forest) + sum(len(axis.features) for axis in axes))
+    masks = lanes_of_trees(forest).sum() * (3.5 + 0.6 * len(axes) + 0.05 * forest.outputs) + 30 * len(axes)
+    return int(_MASKS_NANOSECONDS_A_CALL / (operator - masks)) if operator > 1.3 * masks else None
