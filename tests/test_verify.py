@@ -5,7 +5,7 @@ import onnxmltools
 import pytest
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
-from support import CLASSIFIERS, TENSORS, cents, classes, lgbm, numbers, shops
+from support import CLASSIFIERS, TENSORS, assert_same, cents, classes, lgbm, numbers, shops
 
 from skl2onnx_ext import InputError, verify
 from skl2onnx_ext.protos import nodes_of
@@ -49,6 +49,16 @@ def test_a_wrong_level_is_found_from_one_row_and_stays_text_in_every_form():
     assert "<b>town" in str(report)
     assert "<b>" not in report._repr_html_()
     assert json.loads(report.to_json())["ok"] is False
+
+
+def test_a_fault_in_the_branch_for_single_rows_is_found():
+    X, y = shops(60, rows=1500)
+    model = lgbm(n_estimators=60, cat_smooth=1).fit(X, y)
+    onx = to_onnx(model, X[:1])
+    weights = attribute(onx, "target_weights").floats
+    weights[:] = [2 * weight for weight in weights]
+    assert_same(model, onx, X)
+    assert not verify(model, onx, X, made_up_rows=False).ok
 
 
 def test_swapped_labels_and_another_model():

@@ -14,6 +14,8 @@ from ..arrays import F64, Array
 from ..feeding import feeds, slots_of
 from ..lineage import is_a
 
+_MOST_ROWS_ALONE = 250
+
 
 @dataclass(frozen=True, eq=False)
 class Answers:
@@ -69,6 +71,18 @@ def of_file(session: Any, model: Any, X: Any, like: Answers) -> Answers:
         picked = np.minimum(np.arange(start, start + batch), rows - 1)  # a file may take one batch size only
         parts.append(_read(session.run(None, {name: x[picked] for name, x in fed.items()}), model, like, batch))
     scores, labels = (None if each[0] is None else np.vstack(each)[:rows] for each in zip(*parts, strict=True))
+    return Answers(scores, labels)
+
+
+def with_rows_alone(session: Any, model: Any, X: Any, got: Answers, like: Answers) -> Answers:
+    """`got`, with some of its rows answered again, each in a call of its own."""
+    fed, rows = feeds(session, X), X.shape[0]
+    scores, labels = (None if each is None else each.copy() for each in (got.scores, got.labels))
+    for i in np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_ALONE]:
+        alone = _read(session.run(None, {name: x[i : i + 1] for name, x in fed.items()}), model, like, 1)
+        for whole, own in zip((scores, labels), alone, strict=True):
+            if whole is not None:
+                whole[i] = own[0]
     return Answers(scores, labels)
 
 

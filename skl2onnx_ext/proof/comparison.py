@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,19 @@ class Batch:
         else:
             lead = np.diff(np.sort(scores, axis=1)[:, -2:]).ravel()
         return wrong & ~(lead <= 2 * tolerance)
+
+    def or_worse(self, other: Answers) -> Batch:
+        """With the file's `other` answers in the rows where those are further from Python's."""
+        rival = replace(self, onnx=other)
+        is_further = rival.errors().max(axis=1) > self.errors().max(axis=1)
+        scores, labels = (
+            None if own is None or theirs is None else np.where(is_worse[:, None], theirs, own)
+            for own, theirs, is_worse in (
+                (self.onnx.scores, other.scores, is_further),
+                (self.onnx.labels, other.labels, rival.wrong_labels(0)),
+            )
+        )
+        return replace(self, onnx=Answers(scores, labels))
 
 
 def scale_of(batches: Sequence[Batch]) -> Array:

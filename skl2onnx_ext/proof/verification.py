@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..files import ModelSource, read_onnx
 from ..inputs import column_names
 from ..lineage import is_a
 from ..members import descendants
+from ..protos import nodes_of
 from ..tracing import Asked, trace
 from . import answers
 from .comparison import Batch, example, scale_of
@@ -51,18 +53,16 @@ def verify(
     try:
         python = answers.of_model(model, X, options)
     except Exception as error:  # each library has errors of its own
-        raise InputError(
-            f"The model cannot predict X: {type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        ) from error
+        raise InputError(f"The model cannot predict X: {type(error).__name__}: {_brief(error)}") from error
     notes: list[str] = []
     asked: Mapping[int, Asked] = {}
     try:
-        session = _session(proto)
-        batches = [Batch(X, python, _run(session, model, X, python))]
+        file = _File(proto, model)
+        batches = [file.compared(X, python)]
         if made_up_rows:
             narrowed = as_declared(X, slots)
             asked = _asked(model, narrowed, options, notes)
-            batches += _made_up(session, model, narrowed, asked, options)
+            batches += _made_up(file, model, narrowed, asked, options)
     except _Unusable as error:
         return Report(X.shape[0], problem=str(error))
     return _report(batches, asked, _default_tolerance(model, options) if tolerance is None else tolerance, notes)
@@ -96,26 +96,36 @@ def as_declared(X: Any, slots: Sequence[Slot]) -> Any:
     return frame
 
 
-def _session(proto: Any) -> Any:
-    try:
-        return session_for(proto)
-    except Exception as error:
-        raise _Unusable(
-            f"the file does not load; `diagnose` tells why. {' '.join(str(error).split())[:300]}"
-        ) from error
+class _File:
+    def __init__(self, proto: Any, model: Any) -> None:
+        try:
+            self.session = session_for(proto)
+        except Exception as error:
+            raise _Unusable(f"the file does not load; `diagnose` tells why. {_brief(error)}") from error
+        self.model = model
+        has_fixed_batch = next(iter(slots_of(proto)[0].shape), None)
+        #: It may answer a single row in another way than a batch.
+        self.branches = not has_fixed_batch and any(node.op_type == "If" for node in nodes_of(proto))
+
+    def compared(self, X: Any, python: answers.Answers) -> Batch:
+        got = self._answers(answers.of_file, X, python)
+        for name, want, given in (("scores", python.scores, got.scores), ("labels", python.labels, got.labels)):
+            if want is not None and given is not None and want.shape != given.shape:
+                raise _Unusable(f"the file gives {given.shape[1]} {name} a row, and the model {want.shape[1]}.")
+        batch = Batch(X, python, got)
+        return batch.or_worse(self._answers(answers.with_rows_alone, X, got, python)) if self.branches else batch
+
+    def _answers(self, run: Callable[..., answers.Answers], *arguments: Any) -> answers.Answers:
+        try:
+            return run(self.session, self.model, *arguments)
+        except InputError:
+            raise
+        except Exception as error:
+            raise _Unusable(f"the file fails when it runs: {_brief(error)}") from error
 
 
-def _run(session: Any, model: Any, X: Any, python: answers.Answers) -> answers.Answers:
-    try:
-        got = answers.of_file(session, model, X, python)
-    except InputError:
-        raise
-    except Exception as error:
-        raise _Unusable(f"the file fails when it runs: {' '.join(str(error).split())[:300]}") from error
-    for name, want, given in (("scores", python.scores, got.scores), ("labels", python.labels, got.labels)):
-        if want is not None and given is not None and want.shape != given.shape:
-            raise _Unusable(f"the file gives {given.shape[1]} {name} a row, and the model {want.shape[1]}.")
-    return got
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
 
 
 def _asked(model: Any, X: Any, options: Mapping[str, Any], notes: list[str]) -> Mapping[int, Asked]:
@@ -129,7 +139,7 @@ def _asked(model: Any, X: Any, options: Mapping[str, Any], notes: list[str]) -> 
 
 
 def _made_up(
-    session: Any, model: Any, X: Any, asked: Mapping[int, Asked], options: Mapping[str, Any]
+    file: _File, model: Any, X: Any, asked: Mapping[int, Asked], options: Mapping[str, Any]
 ) -> Iterator[Batch]:
     # XGBoost raises on an unseen level, or reads past its stored names where those are not ASCII.
     takes_unseen = not any(
@@ -138,12 +148,12 @@ def _made_up(
     for probe in probes_for(X, asked, takes_unseen):
         try:
             rows = rows_of(X, probe)
-            feeds(session, rows)
+            feeds(file.session, rows)
             with np.errstate(all="ignore"):
                 python = answers.of_model(model, rows, options)
         except Exception:  # the model or the file's types do not take such rows, so no answer can be wrong
             continue
-        yield Batch(rows, python, _run(session, model, rows, python), probe)
+        yield replace(file.compared(rows, python), probe=probe)
 
 
 def _default_tolerance(model: Any, options: Mapping[str, Any]) -> float:
