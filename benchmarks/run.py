@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from xgboost import XGBRegressor
+from xgboost import XGBClassifier, XGBRegressor
 
 from skl2onnx_ext import feeds
 
@@ -43,6 +43,13 @@ def jobs():
     yield "LightGBM, 5 classes", lambda: LGBMClassifier(verbose=-1).fit(X32, grades), rows32
     targets = y[:, None] + (X / X.std(axis=0)) @ np.random.default_rng(0).normal(0, 10, (X.shape[1], 50))
     yield "LightGBM, 50 targets", lambda: MultiOutputRegressor(LGBMRegressor(verbose=-1)).fit(X32, targets), rows32
+    yield "LightGBM, 100 trees", lambda: LGBMRegressor(verbose=-1).fit(X32, y), rows32
+    yield "XGBoost, 100 trees, 2 classes", lambda: XGBClassifier().fit(X32, y > 10), rows32
+    yield (
+        "LightGBM, categories",
+        lambda: BOOSTERS["LightGBM"]().fit(X32, y, categorical_feature=[9, 10, 11]),
+        rows32,
+    )
     frame, delay, frame_rows = datasets.flights(text=True)
     columns = make_column_transformer(
         (StandardScaler(), datasets.FLIGHT_NUMBERS),
@@ -57,7 +64,7 @@ def jobs():
 
 def rows_that_differ(model, onx, X):
     want = getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)
-    got = timing.session(onx, 1).run(None, feeds(onx, X))[-1].reshape(want.shape)
+    got = timing.session(onx).run(None, feeds(onx, X))[-1].reshape(want.shape)
     return int((np.abs(got - want) > 1e-5 * np.abs(want).max()).any(axis=1).sum())
 
 
@@ -74,12 +81,11 @@ def measured(model, X):
         "differ": {name: rows_that_differ(model, onx, X) for name, onx in files.items()},
     }
     for threads in THREADS:
-        sessions = {name: timing.session(onx, threads) for name, onx in files.items()}
         functions = {"predict": rivals.own_predict(model, threads)}
         if compiled is not None:
             functions["lleaves"] = lambda rows, threads=threads: compiled.predict(rows, n_jobs=threads)
         for rows in BATCHES:
-            result[threads, rows] = timing.microseconds_a_row(sessions, functions, X, rows)
+            result[threads, rows] = timing.of_files(files, X, rows, threads) | timing.of_functions(functions, X, rows)
     return result
 
 
@@ -134,7 +140,7 @@ def report(results):
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 5), layout="constrained")
+    figure = Figure(figsize=(8, 6), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(results))
     for i, rows in enumerate(BATCHES):
         gains = [gain(own[1, rows]) for own in results.values()]

@@ -43,7 +43,7 @@ def converting(model, X):
 
 
 def running(onx, X):
-    session = timing.session(onx, 1)
+    session = timing.session(onx)
     fed = {name: np.resize(tensor, (1_000_000, tensor.shape[1])) for name, tensor in feeds(session, X).items()}
     return cost_of(lambda: session.run(None, fed))
 
@@ -75,16 +75,19 @@ def growing(size, X, y):
 def forms(X, y):
     frame, delay, _ = datasets.flights(text=True)
     text = [*datasets.FLIGHT_LEVELS, "tailnum"]
-    frame, model = frame.astype(dict.fromkeys(text, "category")), LGBMRegressor(n_estimators=300, verbose=-1).fit(X, y)
+    frame, model = frame.astype(dict.fromkeys(text, "category")), LGBMRegressor(n_estimators=800, verbose=-1).fit(X, y)
     small = LGBMRegressor(verbose=-1).fit(X, y)
     yield "sorted operator", to_onnx(model, X[:1]), X
     yield "turned operator", to_onnx(small, X[:1].astype(np.float32)), X
+    yield "turned operator in double", to_onnx(LGBMRegressor(n_estimators=200, verbose=-1).fit(X / 7, y), X[:1]), X / 7
     yield "double sums", to_onnx(small, X[:1], options={"precision": "double"}), X
     yield "double at opset 12", to_onnx(LGBMRegressor(verbose=-1).fit(X / 7, y), X[:1], target_opset=12), X / 7
     yield "tensor form", to_onnx(small, X[:1], options={"trees": "tensor"}), X
     yield "linear leaves", to_onnx(LGBMRegressor(linear_tree=True, verbose=-1).fit(X, y), X[:1]), X
     yield "symmetric trees", to_onnx(CatBoostRegressor(**QUIET).fit(X, y), X[:1]), X
-    yield "category sets", to_onnx(LGBMRegressor(verbose=-1).fit(frame, delay), frame[:1]), frame
+    with_sets = LGBMRegressor(verbose=-1).fit(frame, delay)
+    yield "leaf masks", to_onnx(with_sets, frame[:1]), frame
+    yield "category sets at opset 17", to_onnx(with_sets, frame[:1], target_opset=17), frame
     yield (
         "CatBoost counters",
         to_onnx(CatBoostRegressor(300, cat_features=text, **QUIET).fit(frame, delay), frame[:1]),
@@ -97,9 +100,9 @@ def catboost_on_text():
     X, y, held_out = churn.drop(columns="churn")[:4000], churn.churn[:4000], churn.drop(columns="churn")[4000:]
     model = CatBoostClassifier(cat_features=list(X.select_dtypes(exclude="number")), **QUIET).fit(X, y)
     onx = to_onnx(model, X, options={"zipmap": False})
-    session = timing.session(onx, 1)
+    session = timing.session(onx)
     error = np.abs(session.run(None, feeds(onx, held_out))[1] - model.predict_proba(held_out)).max()
-    single, batch = (timing.microseconds_a_row({"ours": session}, {}, held_out, rows)["ours"] for rows in (1, 1000))
+    single, batch = (timing.of_files({"ours": onx}, held_out, rows, 1)["ours"] for rows in (1, 1000))
     print(
         f"Default CatBoost on churn: {onx.ByteSize() / 1e3:.0f} kB, largest error {error:.1e} on 1,000 held-out rows,"
     )

@@ -1,16 +1,18 @@
 """Times rivals in turns within one run, so that a busy moment of the machine hits them alike."""
 
+import multiprocessing
 import time
+from functools import cache
 
 import numpy as np
 import onnxruntime
 
 from skl2onnx_ext import feeds
 
-ROUNDS, ROWS_A_ROUND = 9, 400
+ROWS_A_ROUND = 400
 
 
-def best_seconds(calls, rounds=ROUNDS):
+def best_seconds(calls, rounds):
     best = dict.fromkeys(calls, np.inf)
     for _ in range(rounds):
         for name, call in calls.items():
@@ -21,25 +23,43 @@ def best_seconds(calls, rounds=ROUNDS):
     return best
 
 
-def session(onx, threads):
+def session(onx):
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    # An idle rival's spinning threads would take a core from the one being timed.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
     return onnxruntime.InferenceSession(onx.SerializeToString(), options)
 
 
-def microseconds_a_row(sessions, functions, X, rows):
+def batches_of(X, rows):
     """Small batches take other rows on each call: one row, repeated, is unnaturally easy to predict."""
-    batches = [X[start : start + rows] for start in range(0, max(ROWS_A_ROUND, rows), rows)]
+    return [X[start : start + rows] for start in range(0, max(ROWS_A_ROUND, rows), rows)]
 
-    def of_session(own):
+
+def of_functions(functions, X, rows):
+    """Microseconds a row."""
+    few = batches_of(X, rows)[:20]
+    best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 2)
+    return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
+
+
+def of_files(files, X, rows, threads):
+    """Microseconds a row."""
+    return _process_with(threads).apply(_of_files, ({k: onx.SerializeToString() for k, onx in files.items()}, X, rows))
+
+
+@cache
+def _process_with(threads):
+    """Its sessions share their threads. With threads of its own, an idle rival would spin on the other's core."""
+    return multiprocessing.get_context("spawn").Pool(1, onnxruntime.set_global_thread_pool_sizes, (threads, 1))
+
+
+def _of_files(files, X, rows):
+    options, batches = onnxruntime.SessionOptions(), batches_of(X, rows)
+    options.use_per_session_threads, options.log_severity_level = False, 3
+
+    def calls_to(file):
+        own = onnxruntime.InferenceSession(file, options)
         fed = [feeds(own, batch) for batch in batches]
         return lambda: [own.run(None, each) for each in fed]
 
-    best = best_seconds({name: of_session(own) for name, own in sessions.items()}, ROUNDS if rows < 1000 else 4)
-    best = {name: seconds / len(batches) for name, seconds in best.items()}
-    few = batches[:20]
-    others = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 2)
-    best.update({name: seconds / len(few) for name, seconds in others.items()})
-    return {name: seconds / rows * 1e6 for name, seconds in best.items()}
+    best = best_seconds({name: calls_to(file) for name, file in files.items()}, 25 if rows < 1000 else 6)
+    return {name: seconds / len(batches) / rows * 1e6 for name, seconds in best.items()}

@@ -106,6 +106,7 @@ def with_allowed_types(
     return inputs
 
 
+@cache
 def _compact(name: str) -> str:
     """Schemas write a map's values as bare numbers or as tensors."""
     return re.sub(r"(map\(\w+,)tensor\((\w+)\)", r"\1\2", name.replace(" ", ""))

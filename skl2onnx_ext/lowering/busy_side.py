@@ -17,6 +17,7 @@ from .graph import Graph, Value
 
 #: The most copies of its features that a row may need.
 MOST_COPIES = 12
+_COLUMNS_A_NODE = 400
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Price:
 
 
 def price(graph: Graph, tests: Tests, width: int, dtype: DType) -> Price:
+    copying, is_quick = width // _COLUMNS_A_NODE, _has_imputer(graph, dtype)
     if tests.meets_nan is not None and not tests.meets_nan.any():
-        return Price(2, 3)
-    is_quick = _has_imputer(graph, dtype)
+        return Price(copying + 2, 3)
     if _stand_ins(tests, width) is not None:
-        return Price(3 if is_quick else 5.5, 4)
-    return Price(4, 8) if is_quick else Price(6.5, MOST_COPIES)
+        return Price(copying + (3 if is_quick else 5.5), 4)
+    return Price(copying + 4, 8) if is_quick else Price(copying + 6.5, MOST_COPIES)
 
 
 def turned(x: Value, forest: Forest, tests: Tests) -> tuple[Value, Forest, Tests]:

@@ -12,7 +12,7 @@ from ..passes.leaf_masks import lanes_of_trees
 
 # Each gain on batches costs a single row some nodes, of about a microsecond each, which only so many levels pay for.
 _LEVELS_A_NODE_TO_TURN, _LEVELS_A_NODE_TO_BRANCH = 120, 300
-_NODES_OF_A_BRANCH = 5
+_NODES_OF_A_BRANCH, _NODES_OF_A_LABELLING = 5, 2
 _MASKS_NANOSECONDS_A_CALL = 70_000
 
 
@@ -26,7 +26,8 @@ def affords_turning(forest: Forest, nodes: float) -> bool:
 
 
 def affords_branching(forest: Forest, other_nodes: float) -> bool:
-    return levels(forest) >= _LEVELS_A_NODE_TO_BRANCH * (other_nodes + _NODES_OF_A_BRANCH)
+    for_classes = _NODES_OF_A_LABELLING * (forest.outputs > 1)
+    return levels(forest) >= _LEVELS_A_NODE_TO_BRANCH * (other_nodes + for_classes + _NODES_OF_A_BRANCH)
 
 
 def fewest_rows_for_masks(forest: Forest, axes: Sequence[Axis]) -> int | None:

@@ -38,7 +38,7 @@ def feature_matrix(
 
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:
     """About how much memory a row takes while its features are computed."""
-    cost = {Plain: 0, Member: 2, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 32}
+    cost = {Plain: 0, Member: 2, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 80}
     derived = sum(2 if isinstance(each, Steps) and each.is_interval else cost[type(each)] for each in features)
     return derived and derived + 2 * dtype.itemsize * len(features)
 
@@ -80,12 +80,18 @@ def _counter_bins(matrices: Sequence[Matrix], bins: Sequence[CounterBin], by_tre
             "CatBoost's counters need the LabelEncoder operator of ai.onnx.ml 2, which the options rule out. "
             "Allow it, or refit with a one_hot_max_size above the number of levels."
         )
-    weights = np.zeros((elements.value.width, counters.weights.shape[1]), I64)
-    weights[[elements.position[each] for each in steps]] = counters.weights
-    keys = elements.value @ weights + np.arange(weights.shape[1])
+    keys = _weighted_sums(elements, steps, counters.weights) + np.arange(counters.weights.shape[1])
     graph.reserve(14 * len(counters.keys))
     known = {"keys_int64s": counters.keys.tolist() or [0], "values_int64s": counters.rows.tolist() or [0]}
     rows = graph.ml_op("LabelEncoder", keys, I64, default_int64=0, **known)
     index = [each.index for each in bins]
     place = rows.take(counters.combination[index]) + counters.offsets[index]
     return graph.constant(counters.bins).elements(place.reshape(-1), axis=0).reshape(-1, len(index))
+
+
+def _weighted_sums(elements: Matrix, steps: Sequence[Steps], weights: Array) -> Value:
+    """`elements @ weights` for mostly zero weights. The terms meet in a MatMul, because ReduceSum need not wrap."""
+    terms = max(1, np.count_nonzero(weights, axis=0).max())
+    used = np.argsort(weights.T == 0, axis=1, kind="stable")[:, :terms]
+    products = elements.take(steps[i] for i in used.ravel()) * np.take_along_axis(weights.T, used, axis=1).ravel()
+    return (products.reshape(-1, terms) @ np.ones((terms, 1), I64)).reshape(-1, len(used))

@@ -1,4 +1,4 @@
-"""Step functions of the sources: by a range test, by a table over codes, or by a search among cuts."""
+"""Step functions of the sources: by a comparison or two, by a table over codes, or by a search among cuts."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def _way(steps: Steps) -> tuple[Way, DType]:
     source = steps.source
     for dtype in (F32, I64) if source.dtype.kind in "iu" else (F32, F64):
         if steps.fits(dtype) and (dtype != I64 or np.can_cast(source.dtype, I64)):
-            return (_by_range if steps.is_interval else _by_search), dtype
+            return (_by_range if steps.is_interval else _by_cut if _is_cut(steps) else _by_search), dtype
     if steps.fits(F64):
         return _by_search, F64
     raise UnsupportedModelError(
@@ -58,11 +58,19 @@ def _way(steps: Steps) -> tuple[Way, DType]:
     )
 
 
+def _is_cut(steps: Steps) -> bool:
+    return len(steps.cuts) == 1 and steps.missing == steps.values[0]
+
+
 def _either(inside: Value, steps: Sequence[Steps], dtype: DType) -> Value:
     outer, inner = np.array([each.values[:2] for each in steps]).T
     if (outer == 0).all() and (inner == 1).all():
         return inside
     return inside.graph.where(inside, inner, outer, dtype)
+
+
+def _by_cut(x: Value, steps: Sequence[Steps], dtype: DType) -> Value:
+    return _either(x > np.concatenate([rounded(each.cuts, x.dtype) for each in steps]), steps, dtype)
 
 
 def _by_range(x: Value, steps: Sequence[Steps], dtype: DType) -> Value:

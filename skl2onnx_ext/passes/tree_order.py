@@ -8,7 +8,8 @@ import numpy as np
 
 from ..forest import Forest, Tests
 
-_SPLITS_COMPARED, _DEEPEST = 3, 32
+_SPLITS_COMPARED, _DEEPEST, _TREES_A_RUN = 3, 32, 16
+_GOLDEN_RATIO = 1.618034
 
 
 def with_alike_trees_together(forest: Forest, tests: Tests) -> Forest:
@@ -24,5 +25,7 @@ def with_alike_trees_together(forest: Forest, tests: Tests) -> Forest:
     for nodes in path[:_SPLITS_COMPARED]:
         test = forest.test[np.minimum(nodes, splits - 1)]
         keys += [tests.feature[test], tests.threshold[test]]
-    order = np.lexsort(keys[::-1])
+    # Threads take equal stretches of the trees, so runs of quick and of slow ones are mixed evenly.
+    mixed = np.argsort(np.arange(len(forest.roots)) // _TREES_A_RUN * _GOLDEN_RATIO % 1, kind="stable")
+    order = np.lexsort(keys[::-1])[mixed]
     return replace(forest, roots=forest.roots[order], target=forest.target[order])
