@@ -79,7 +79,12 @@ def forms(X, y):
     small = LGBMRegressor(verbose=-1).fit(X, y)
     yield "sorted operator", to_onnx(model, X[:1]), X
     yield "turned operator", to_onnx(small, X[:1].astype(np.float32)), X
-    yield "turned operator in double", to_onnx(LGBMRegressor(n_estimators=200, verbose=-1).fit(X / 7, y), X[:1]), X / 7
+    narrow = X[:, :8] / 7  # the most columns that are turned without blocks
+    yield (
+        "turned operator in double",
+        to_onnx(LGBMRegressor(n_estimators=200, verbose=-1).fit(narrow, y), narrow[:1]),
+        narrow,
+    )
     yield "double sums", to_onnx(small, X[:1], options={"precision": "double"}), X
     yield "double at opset 12", to_onnx(LGBMRegressor(verbose=-1).fit(X / 7, y), X[:1], target_opset=12), X / 7
     yield "tensor form", to_onnx(small, X[:1], options={"trees": "tensor"}), X

@@ -38,13 +38,14 @@ def free_names(node: onnx.NodeProto) -> set[str]:
 def sink_initializers(graph: onnx.GraphProto) -> None:
     """Moves each to the one subgraph that reads it, if any. A run pays for every name that crosses into a subgraph."""
     inner = [each for node in graph.node for each in subgraphs(node)]
-    read_within = [{name for node in each.node for name in free_names(node)} for each in inner]
-    read_here = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
+    readers = {name: [graph] for node in graph.node for name in node.input}
+    for each in inner:
+        for name in {name for node in each.node for name in free_names(node)}:
+            readers.setdefault(name, []).append(each)
     for position in reversed(range(len(graph.initializer))):
-        name = graph.initializer[position].name
-        readers = [each for each, names in zip(inner, read_within, strict=True) if name in names]
-        if len(readers) == 1 and name not in read_here:
-            readers[0].initializer.append(graph.initializer.pop(position))
+        first, *others = readers.get(graph.initializer[position].name, [graph])
+        if first is not graph and not others:
+            first.initializer.append(graph.initializer.pop(position))
     for each in inner:
         sink_initializers(each)
 

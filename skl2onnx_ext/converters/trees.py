@@ -61,7 +61,7 @@ def _prediction(context: Context, model: Any, table: Table, ensemble: Ensemble) 
     context.ensembles.append(ensemble)
     demands = context.demands
     if ensemble.adds_in_float and context.is_compared and context.site.precision != "double":
-        demands = replace(demands, dtype=F32, exact=False)
+        demands = replace(demands, dtype=F32, exact=False, in_order=True)
     margin = trees.margin(context.graph, ensemble, demands)
     if is_a(model, "sklearn.BaseGradientBoosting") and sklearn.starts_from_a_model(model):
         margin = margin + _first_guess(context, model, table, ensemble).cast(margin.dtype)
@@ -84,7 +84,7 @@ def _prediction(context: Context, model: Any, table: Table, ensemble: Ensemble) 
 def _classification(context: Context, ensemble: Ensemble, labelling: Labelling, margin: Value) -> Classification:
     mean = margin / ensemble.divisor
     if margin.width == 1 and ensemble.link is Link.SIGMOID:
-        index, probabilities = _of_two_classes(ensemble, labelling, mean)
+        index, probabilities = _of_two_classes(ensemble, labelling, mean, context.is_compared)
     else:
         probabilities = LINKS[ensemble.link](mean * ensemble.scale)
         if margin.width > 1 and not labelling.multilabel:
@@ -100,10 +100,13 @@ def _classification(context: Context, ensemble: Ensemble, labelling: Labelling, 
     return Classification(classes, index, probabilities.cast(dtype), lambda: margin.cast(dtype), labelling.multilabel)
 
 
-def _of_two_classes(ensemble: Ensemble, labelling: Labelling, mean: Value) -> tuple[Value, Value]:
-    """The index and the probabilities. Softmax takes the fewest nodes, but no infinite margin."""
+def _of_two_classes(ensemble: Ensemble, labelling: Labelling, mean: Value, is_compared: bool) -> tuple[Value, Value]:
+    """The index and the probabilities.
+
+    Softmax takes the fewest nodes, but no infinite margin, and its last bit differs more often from Python's.
+    """
     is_bounded = ensemble.weights is None and ensemble.linear_leaves is None
-    if not is_bounded or labelling.boundary or ensemble.scale <= 0:
+    if is_compared or not is_bounded or labelling.boundary or ensemble.scale <= 0:
         return _above_boundary(labelling, mean), both_probabilities(mean, ensemble.scale)
     both = mean * (np.array([-0.5, 0.5]) * ensemble.scale)
     return both.argmax(last=labelling.second_wins_ties), softmax(both)

@@ -32,7 +32,7 @@ def price(graph: Graph, tests: Tests, width: int, dtype: DType) -> Price:
     if tests.meets_nan is not None and not tests.meets_nan.any():
         return Price(copying + 2, 3)
     if _stand_ins(tests, width) is not None:
-        return Price(copying + (3 if is_quick else 5.5), 4)
+        return Price(copying + 3, 4) if is_quick else Price(copying + 5.5, 6)
     return Price(copying + 4, 8) if is_quick else Price(copying + 6.5, MOST_COPIES)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import I32, I64, U8, DType, grouped, starts
+from ..arrays import I32, I64, U8, Array, DType, grouped, starts
 from ..errors import OptionError
 from ..passes.features import CounterBin, Feature, Masked, Member, Plain, code_count
 from ..passes.steps import Steps
@@ -93,5 +93,7 @@ def _weighted_sums(elements: Matrix, steps: Sequence[Steps], weights: Array) -> 
     """`elements @ weights` for mostly zero weights. The terms meet in a MatMul, because ReduceSum need not wrap."""
     terms = max(1, np.count_nonzero(weights, axis=0).max())
     used = np.argsort(weights.T == 0, axis=1, kind="stable")[:, :terms]
-    products = elements.take(steps[i] for i in used.ravel()) * np.take_along_axis(weights.T, used, axis=1).ravel()
+    products = (
+        elements.take(steps[i] for i in used.ravel().tolist()) * np.take_along_axis(weights.T, used, axis=1).ravel()
+    )
     return (products.reshape(-1, terms) @ np.ones((terms, 1), I64)).reshape(-1, len(used))

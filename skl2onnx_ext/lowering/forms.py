@@ -11,7 +11,6 @@ import numpy as np
 from ..arrays import F32, F64, Array, DType
 from ..forest import Forest, SymmetricForest, Tests
 from ..passes.axes import Levels, axes_of
-from ..passes.digits import in_digits
 from ..passes.fold import Folded
 from ..passes.leaf_masks import leaf_masks
 from ..passes.prune import pruned
@@ -33,6 +32,8 @@ class Demands:
     floats_only: bool
     #: The `trees` option.
     form: str
+    #: The trees are added in the library's order, so that a float sum mostly rounds as it does there.
+    in_order: bool = False
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class _Planner:
 
     def traversal_form(self, forest: Forest) -> Plan:
         summed, rows = self._tensors(traversal.traversed, forest), min(self.block, traversal.block_rows(forest))
-        return Plan(Form(lambda matrices: _plus(summed(matrices), self.base), rows))
+        return Plan(Form(lambda matrices: self._plus_base(summed(matrices)), rows))
 
     def operator_form(self, forest: Forest) -> Plan:
         graph, tests = self.graph, self.folded.tests
@@ -124,12 +125,13 @@ class _Planner:
         nodes = price.nodes + (self.demands.dtype != F32)
         may_branch = self.is_free and (self.needs_blocks or costs.affords_branching(forest, nodes))
         can_share = self.version == 3 and graph.target.has_functions and forest.size <= _MOST_NODES_TWICE
-        by_masks = self._masks_form(forest) if may_branch else None
+        may_reorder = self.is_free and not self.demands.in_order
+        by_masks = self._masks_form(forest) if may_branch and may_reorder else None
         is_bounded = self.needs_blocks or by_masks is not None or (may_branch and can_share)
         has_room = is_bounded or self.working_bytes + price.copies * self.row_bytes <= _MOST_BYTES_A_ROW
         is_large = costs.affords_turning(forest, nodes)
         turns = self.is_free and is_large and has_room and forest.left_is_busier is not None
-        ordered = with_alike_trees_together(forest, tests) if self.is_free else forest
+        ordered = with_alike_trees_together(forest, tests) if may_reorder else forest
         write = partial(self._operator, forest=ordered, turns=turns)
         if by_masks is not None:
             return Plan(Form(self._on_features(write)), *by_masks)
@@ -149,8 +151,7 @@ class _Planner:
             return None
 
         def margin(matrices: Sequence[Matrix]) -> Value:
-            total = masks.by_masks(matrices, self.folded, axes, leaves, forest.outputs, self.sum_type)
-            return _plus(total.cast(self.demands.dtype), self.base)
+            return self._plus_base(masks.by_masks(matrices, self.folded, axes, leaves, forest.outputs, self.sum_type))
 
         return Form(margin, _rows_a_block(len(leaves.target))), few_rows
 
@@ -171,23 +172,22 @@ class _Planner:
         return self._on_features(write)
 
     def _operator(self, x: Value, tests: Tests, forest: Forest, turns: bool) -> Value:
-        base, dtype = self.base, self.demands.dtype
         if turns:
             x, forest, tests = busy_side.turned(x, forest, tests)
         if self.version == 5:
-            return _plus(operator.tree_ensemble(x, forest, tests).cast(dtype), base)
-        if self.demands.exact:
-            digits, places = in_digits(forest)
-            sums = operator.tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
-            return _plus((sums * places).sum(2, False, forest.outputs), base)
-        if len(np.unique(forest.target)) == forest.outputs:  # onnxruntime omits the base of an untouched output
-            return operator.tree_ensemble_regressor(x, forest, tests, base).cast(dtype)
-        return _plus(operator.tree_ensemble_regressor(x, forest, tests).cast(dtype), base)
+            total = operator.tree_ensemble(x, forest, tests)
+        elif self.demands.exact:
+            total = operator.exact_sums(x, forest, tests)
+        elif len(np.unique(forest.target)) == forest.outputs:  # onnxruntime omits the base of an untouched output
+            return operator.tree_ensemble_regressor(x, forest, tests, self.base).cast(self.demands.dtype)
+        else:
+            total = operator.tree_ensemble_regressor(x, forest, tests)
+        return self._plus_base(total)
+
+    def _plus_base(self, total: Value) -> Value:
+        total = total.cast(self.demands.dtype)
+        return total + self.base if self.base.any() else total
 
 
 def _rows_a_block(cells_a_row: int) -> int:
     return int(np.clip(_CELLS_A_BLOCK // cells_a_row, 64, 512))
-
-
-def _plus(total: Value, base: Array) -> Value:
-    return total + base if base.any() else total

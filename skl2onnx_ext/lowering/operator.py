@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..arrays import F32, I64, U8, Array, rounded, starts
+from ..arrays import F32, F64, I64, U8, Array, rounded, starts
 from ..forest import Forest, SymmetricForest, Tests
+from ..passes.digits import in_digits
 from ..protos import ML
 from .graph import Value
 
@@ -64,6 +65,13 @@ def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, base: Array 
     else:
         node = _node("TreeEnsembleRegressor", x, forest, attributes, {"nodes_values_as_tensor": thresholds})
     return x.graph.append(node, F32, forest.outputs)
+
+
+def exact_sums(x: Value, forest: Forest, tests: Tests) -> Value:
+    """In double, from the operator's float sums of the leaves' digits."""
+    digits, places = in_digits(forest)
+    sums = tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
+    return (sums * places).sum(2, False, forest.outputs)
 
 
 def tree_ensemble(x: Value, forest: Forest, tests: Tests) -> Value:
