@@ -78,11 +78,12 @@ def forms(X, y):
     frame, model = frame.astype(dict.fromkeys(text, "category")), LGBMRegressor(n_estimators=800, verbose=-1).fit(X, y)
     small = LGBMRegressor(verbose=-1).fit(X, y)
     yield "sorted operator", to_onnx(model, X[:1]), X
-    yield "turned operator", to_onnx(small, X[:1].astype(np.float32)), X
+    middling = LGBMRegressor(n_estimators=450, verbose=-1)
+    yield "turned operator", to_onnx(middling.fit(X, y), X[:1].astype(np.float32)), X
     narrow = X[:, :8] / 7  # the most columns that are turned without blocks
     yield (
         "turned operator in double",
-        to_onnx(LGBMRegressor(n_estimators=200, verbose=-1).fit(narrow, y), narrow[:1]),
+        to_onnx(middling.fit(narrow, y), narrow[:1]),
         narrow,
     )
     yield "double sums", to_onnx(small, X[:1], options={"precision": "double"}), X

@@ -63,6 +63,7 @@ class Policy:
     ):
         self.root = _sites(model)
         self.sites = self.root.subtree()
+        self.tree_models = sum(is_tree_model(site.model) for site in self.sites)
         self._by_id = {id(site.model): site for site in self.sites}
         templates = _templates(model) if options else {}
         # Later entries win, and an id or a name says more than a class.

@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
+import sklearn
 from onnx.reference import ReferenceEvaluator
 from skl2onnx import to_onnx
+from sklearn.multioutput import MultiOutputRegressor
 from support import (
     CLASSIFIERS,
     ML5,
@@ -38,9 +40,9 @@ TREE_OPERATORS = {"TreeEnsemble", "TreeEnsembleRegressor", "TreeEnsembleClassifi
 LARGE = {
     "sorted lightgbm": lambda: lgbm(n_estimators=800).fit(X, Y),
     "sorted lightgbm without NaN": lambda: lgbm(n_estimators=800).fit(np.nan_to_num(X), Y),
-    "sorted classes": lambda: CLASSIFIERS["lgbm"](n_estimators=200, learning_rate=0.01).fit(X, classes(Y, 3)),
-    "turned xgboost": lambda: xgb(n_estimators=150, max_depth=5, learning_rate=0.05).fit(np.nan_to_num(X), Y),
-    "turned catboost": lambda: cat(iterations=160, nan_mode="Max").fit(X, Y),
+    "sorted classes": lambda: CLASSIFIERS["lgbm"](n_estimators=280, learning_rate=0.01).fit(X, classes(Y, 3)),
+    "turned xgboost": lambda: xgb(n_estimators=300, max_depth=5, learning_rate=0.03).fit(np.nan_to_num(X), Y),
+    "turned catboost": lambda: cat(iterations=350, nan_mode="Max").fit(X, Y),
     "symmetric": lambda: cat(iterations=450).fit(X, Y),
     "symmetric classes": lambda: CLASSIFIERS["cat"](iterations=450, nan_mode="Max").fit(X, classes(Y, 3)),
     "symmetric with many outputs": lambda: CLASSIFIERS["cat"](iterations=200, depth=9, border_count=8).fit(
@@ -74,6 +76,19 @@ def test_the_form_follows_the_shape(name):
     assert ("TopK" in used) == name.startswith("sorted")
     assert ("If" in used) == name.startswith(("sorted", "symmetric"))
     assert name.startswith("symmetric") or "Neg" in used
+
+
+def test_the_targets_of_one_model_share_the_nodes_that_turn_them():
+    whole, y = numbers(targets=3, rows=600)
+    used = operators(exported(MultiOutputRegressor(lgbm(n_estimators=70)).fit(whole, y), whole))
+    assert (used.count("Imputer"), used.count("Neg"), used.count("TreeEnsembleRegressor")) == (1, 1, 3)
+
+
+@needs(sklearn, "1.4")
+def test_a_random_forest_is_turned_without_filling_in_missing_values():
+    whole, y = numbers(rows=600)
+    used = operators(exported(forest(n_estimators=100, max_depth=None).fit(whole, y), whole))
+    assert used == ["Neg", "Concat", "TreeEnsembleRegressor", "Div"]
 
 
 def test_a_small_forest_is_one_node():

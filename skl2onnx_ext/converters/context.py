@@ -62,7 +62,8 @@ class Context:
     def demands(self) -> Demands:
         precision = self.site.precision
         exact = precision == "double" or (self.is_compared and precision == "auto")
-        return Demands(self.dtype, exact, precision == "float", self.site.options.get("trees") or "auto")
+        form = self.site.options.get("trees") or "auto"
+        return Demands(self.dtype, exact, precision == "float", form, self.policy.tree_models)
 
     def compared(self, is_compared: bool = True) -> Context:
         return replace(self, is_compared=self.is_compared or is_compared)

@@ -27,9 +27,12 @@ class Price:
     copies: int
 
 
-def price(graph: Graph, tests: Tests, width: int, dtype: DType) -> Price:
+def price(graph: Graph, forest: Forest, tests: Tests, width: int, dtype: DType) -> Price:
     copying, is_quick = width // _COLUMNS_A_NODE, _has_imputer(graph, dtype)
-    if tests.meets_nan is not None and not tests.meets_nan.any():
+    if (
+        forest.left_is_busier is None
+        or not with_busy_side_right(forest, tests, width, dtype)[1].sending_nan(left=True).any()
+    ):
         return Price(copying + 2, 3)
     if _stand_ins(tests, width) is not None:
         return Price(copying + 3, 4) if is_quick else Price(copying + 5.5, 6)
@@ -58,10 +61,16 @@ def turned(x: Value, forest: Forest, tests: Tests) -> tuple[Value, Forest, Tests
 
 
 def _stand_ins(tests: Tests, width: int) -> Array | None:
-    """For each column a number that all its tests treat as they treat NaN, if every column has one."""
-    stand_in, left, right = np.full(width, np.inf), tests.sending_nan(left=True), tests.sending_nan(left=False)
-    np.minimum.at(stand_in, tests.feature[left], tests.threshold[left])
-    return stand_in if (stand_in[tests.feature[right]] > tests.threshold[right]).all() else None
+    """For each column a number that all its tests treat as they treat NaN, if every column has one.
+
+    Zeros come first, because several models can then share the nodes.
+    """
+    highest, left, right = np.full(width, np.inf), tests.sending_nan(left=True), tests.sending_nan(left=False)
+    np.minimum.at(highest, tests.feature[left], tests.threshold[left])
+    for stand_in in (np.zeros(width), highest):
+        if (stand_in <= highest).all() and (stand_in[tests.feature[right]] > tests.threshold[right]).all():
+            return stand_in
+    return None
 
 
 def _has_imputer(graph: Graph, dtype: DType) -> bool:

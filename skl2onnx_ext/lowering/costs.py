@@ -11,8 +11,13 @@ from ..passes.axes import Axis
 from ..passes.leaf_masks import lanes_of_trees
 
 # Each gain on batches costs a single row some nodes, of about a microsecond each, which only so many levels pay for.
-_LEVELS_A_NODE_TO_TURN, _LEVELS_A_NODE_TO_BRANCH = 120, 300
+_LEVELS_A_NODE = 300
 _NODES_OF_A_BRANCH, _NODES_OF_A_LABELLING = 5, 2
+#: Models on the same columns mostly share the nodes that turn them, but not always.
+_MOST_SHARING = 3
+#: In a larger forest a single row waits for memory at each level.
+_NODES_IN_CACHE = 100_000
+_FEWEST_LEVELS_TO_SORT = 500
 _MASKS_NANOSECONDS_A_CALL = 70_000
 
 
@@ -21,13 +26,21 @@ def levels(forest: Forest) -> float:
     return float(np.log2(forest.leaf_counts).sum())
 
 
-def affords_turning(forest: Forest, nodes: float) -> bool:
-    return levels(forest) >= _LEVELS_A_NODE_TO_TURN * nodes
+def _single_row_levels(forest: Forest) -> float:
+    return levels(forest) * max(1, forest.size / _NODES_IN_CACHE)
+
+
+def affords_turning(forest: Forest, nodes: float, models: int) -> bool:
+    return _single_row_levels(forest) * min(max(models, 1), _MOST_SHARING) >= _LEVELS_A_NODE * nodes
 
 
 def affords_branching(forest: Forest, other_nodes: float) -> bool:
     for_classes = _NODES_OF_A_LABELLING * (forest.outputs > 1)
-    return levels(forest) >= _LEVELS_A_NODE_TO_BRANCH * (other_nodes + for_classes + _NODES_OF_A_BRANCH)
+    return _single_row_levels(forest) >= _LEVELS_A_NODE * (other_nodes + for_classes + _NODES_OF_A_BRANCH)
+
+
+def is_worth_sorting(forest: Forest) -> bool:
+    return levels(forest) >= _FEWEST_LEVELS_TO_SORT
 
 
 def fewest_rows_for_masks(forest: Forest, axes: Sequence[Axis]) -> int | None:

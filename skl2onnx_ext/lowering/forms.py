@@ -32,6 +32,8 @@ class Demands:
     floats_only: bool
     #: The `trees` option.
     form: str
+    #: How many tree models the file holds.
+    models: int
     #: The trees are added in the library's order, so that a float sum mostly rounds as it does there.
     in_order: bool = False
 
@@ -121,7 +123,7 @@ class _Planner:
     def operator_form(self, forest: Forest) -> Plan:
         graph, tests = self.graph, self.folded.tests
         graph.reserve(operator.size_of(forest, self.demands.exact))
-        price = busy_side.price(graph, tests, len(self.folded.features), self.folded.dtype)
+        price = busy_side.price(graph, forest, tests, len(self.folded.features), self.folded.dtype)
         nodes = price.nodes + (self.demands.dtype != F32)
         may_branch = self.is_free and (self.needs_blocks or costs.affords_branching(forest, nodes))
         can_share = self.version == 3 and graph.target.has_functions and forest.size <= _MOST_NODES_TWICE
@@ -129,8 +131,8 @@ class _Planner:
         by_masks = self._masks_form(forest) if may_branch and may_reorder else None
         is_bounded = self.needs_blocks or by_masks is not None or (may_branch and can_share)
         has_room = is_bounded or self.working_bytes + price.copies * self.row_bytes <= _MOST_BYTES_A_ROW
-        is_large = costs.affords_turning(forest, nodes)
-        turns = self.is_free and is_large and has_room and forest.left_is_busier is not None
+        turns = self.is_free and has_room and forest.left_is_busier is not None
+        turns = turns and costs.affords_turning(forest, nodes, self.demands.models)
         ordered = with_alike_trees_together(forest, tests) if may_reorder else forest
         write = partial(self._operator, forest=ordered, turns=turns)
         if by_masks is not None:
@@ -138,7 +140,12 @@ class _Planner:
         if not (may_branch and can_share):
             return Plan(Form(self._on_features(write), self.block if self.needs_blocks else None))
         shared = self._on_features(graph.function_of(write))
-        return Plan(Form(shared), Form(shared, self.block), _FEW_ROWS_TO_SORT, forest if is_large else None)
+        return Plan(
+            Form(shared),
+            Form(shared, self.block),
+            _FEW_ROWS_TO_SORT,
+            forest if costs.is_worth_sorting(forest) else None,
+        )
 
     def _masks_form(self, forest: Forest) -> tuple[Form, int] | None:
         """And the rows from which it is quicker. On numbers alone it gains too little to store the trees twice."""
