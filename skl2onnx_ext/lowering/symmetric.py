@@ -38,7 +38,8 @@ def by_rows(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Va
 
 def _leaf_numbers(bits: Value, depth: int, copies: int) -> Value:
     """As `[rows, copies, trees]`. Not by a MatMul, which onnxruntime 1.18 cannot broadcast over an empty batch."""
-    return bits.graph.op("Conv", bits, np.tile(2.0 ** np.arange(depth)[:, None], (copies, 1, 1))).cast(I32)
+    powers, halves = np.tile(2.0 ** np.arange(depth)[:, None], (copies, 1, 1)), np.full(copies, 0.5)
+    return bits.graph.op("Conv", bits, powers, halves).cast(I32)  # with the half, an inexact Conv is cut off rightly
 
 
 def by_columns(x: Value, forest: SymmetricForest, tests: Tests, dtype: DType) -> Value:
