@@ -39,7 +39,9 @@ def cost_of(work):
 
 
 def converting(model, X):
-    return cost_of(lambda: to_onnx(model, X))
+    """The best time of three, and the memory of the first."""
+    costs = [cost_of(lambda: to_onnx(model, X)) for _ in range(3)]
+    return min(seconds for seconds, _ in costs), costs[0][1]
 
 
 def running(onx, X):
