@@ -14,7 +14,7 @@ from .graph import Value
 from .lookups import looked_up, within
 from .matrix import Matrix, in_order, selected, side_by_side
 
-_SETS_A_STRIP = 64
+_MOST_SETS_A_STRIP = 64
 
 
 def feature_matrix(
@@ -38,7 +38,7 @@ def feature_matrix(
 
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:
     """About how much memory a row takes while its features are computed."""
-    cost = {Plain: 0, Member: 2, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 80}
+    cost = {Plain: 0, Member: 2 + 2 * dtype.itemsize, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 80}
     derived = sum(2 if isinstance(each, Steps) and each.is_interval else cost[type(each)] for each in features)
     return derived and derived + 2 * dtype.itemsize * len(features)
 
@@ -53,8 +53,8 @@ def _masked(matrices: Sequence[Matrix], features: Sequence[Masked], dtype: DType
 def _memberships(matrices: Sequence[Matrix], members: Sequence[Member], by_trees: bool) -> Matrix:
     """One Gather serves all columns: each strip of its table answers for a few sets of one column."""
     by_code = grouped(members, lambda member: member.code)
-    width = max(map(len, by_code.values()))
-    width = width if len(by_code) == 1 else min(width, _SETS_A_STRIP)
+    mean = -(-len(members) // len(by_code))  # so that padding at most doubles the answers
+    width = mean if len(by_code) == 1 else min(mean, _MOST_SETS_A_STRIP)
     strips = [sets[first : first + width] for sets in by_code.values() for first in range(0, len(sets), width)]
     heights = [code_count(strip[0].code, [member.rows for member in strip]) for strip in strips]
     tops, size = starts(heights), sum(heights) * width
