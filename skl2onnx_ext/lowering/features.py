@@ -38,9 +38,11 @@ def feature_matrix(
 
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:
     """About how much memory a row takes while its features are computed."""
-    cost = {Plain: 0, Member: 2 + 2 * dtype.itemsize, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 80}
+    cost = {Plain: 0, Member: 2, Masked: 4 * dtype.itemsize, Steps: 32, CounterBin: 80}
     derived = sum(2 if isinstance(each, Steps) and each.is_interval else cost[type(each)] for each in features)
-    return derived and derived + 2 * dtype.itemsize * len(features)
+    strips, width = _strips([each for each in features if isinstance(each, Member)])
+    padding = sum(width - len(strip) for strip in strips)
+    return derived and derived + 2 * dtype.itemsize * (len(features) + padding)
 
 
 def _masked(matrices: Sequence[Matrix], features: Sequence[Masked], dtype: DType) -> Value:
@@ -50,18 +52,24 @@ def _masked(matrices: Sequence[Matrix], features: Sequence[Masked], dtype: DType
     return x.graph.where(within(x, low, high), np.nan, filled)
 
 
-def _memberships(matrices: Sequence[Matrix], members: Sequence[Member], by_trees: bool) -> Matrix:
-    """One Gather serves all columns: each strip of its table answers for a few sets of one column."""
+def _strips(members: Sequence[Member]) -> tuple[list[list[Member]], int]:
+    """Groups of sets of one column, and the width to which they are padded. That at most doubles their number."""
     by_code = grouped(members, lambda member: member.code)
-    mean = -(-len(members) // len(by_code))  # so that padding at most doubles the answers
+    mean = -(-len(members) // max(len(by_code), 1))
     width = mean if len(by_code) == 1 else min(mean, _MOST_SETS_A_STRIP)
-    strips = [sets[first : first + width] for sets in by_code.values() for first in range(0, len(sets), width)]
+    return [sets[first : first + width] for sets in by_code.values() for first in range(0, len(sets), width)], width
+
+
+def _memberships(matrices: Sequence[Matrix], members: Sequence[Member], by_trees: bool) -> Matrix:
+    """One Gather serves all columns: each strip of its table answers for a few sets."""
+    strips, width = _strips(members)
     heights = [code_count(strip[0].code, [member.rows for member in strip]) for strip in strips]
     tops, size = starts(heights), sum(heights) * width
     place = {member: (i, j) for i, strip in enumerate(strips) for j, member in enumerate(strip)}
     ones = np.sort(np.concatenate([(tops[i] + member.rows) * width + j for member, (i, j) in place.items()]))
 
-    rows = looked_up(matrices, list(by_code), I32, by_trees).take(strip[0].code for strip in strips)
+    codes = [strip[0].code for strip in strips]
+    rows = looked_up(matrices, codes, I32, by_trees).take(codes)
     graph = rows.graph
     if size <= 2 * len(ones) + 256:
         table = graph.constant(np.isin(np.arange(size), ones).reshape(-1, width), U8)
