@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import F32, F64, Array, DType
 from ..forest import Forest, SymmetricForest, Tests
-from ..passes.axes import Levels, axes_of
+from ..passes.axes import axes_of, has_levels
 from ..passes.fold import Folded
 from ..passes.leaf_masks import leaf_masks
 from ..passes.prune import pruned
@@ -149,12 +149,14 @@ class _Planner:
 
     def _masks_form(self, forest: Forest) -> tuple[Form, int] | None:
         """And the rows from which it is quicker. On numbers alone it gains too little to store the trees twice."""
-        axes = axes_of(self.folded.features, self.folded.tests)
-        if not masks.is_allowed(self.graph.target) or not any(isinstance(axis, Levels) for axis in axes):
+        if not masks.is_allowed(self.graph.target) or not has_levels(self.folded.features):
             return None
+        axes = axes_of(self.folded.features, self.folded.tests)
         few_rows = costs.fewest_rows_for_masks(forest, axes)
-        leaves = None if few_rows is None else leaf_masks(forest, self.folded.tests, axes)
-        if few_rows is None or leaves is None or masks.size_of(leaves) > operator.size_of(forest, exact=False):
+        if few_rows is None:
+            return None
+        leaves = leaf_masks(forest, self.folded.tests, axes)
+        if leaves is None or masks.size_of(leaves) > operator.size_of(forest, exact=False):
             return None
 
         def margin(matrices: Sequence[Matrix]) -> Value:

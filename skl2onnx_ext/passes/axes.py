@@ -60,6 +60,10 @@ class Levels:
 Axis = Ranks | Levels
 
 
+def has_levels(features: Sequence[Feature]) -> bool:
+    return any(isinstance(each, Member) or (isinstance(each, Steps) and each.is_interval) for each in features)
+
+
 def axes_of(features: Sequence[Feature], tests: Tests) -> list[Axis]:
     """Ranks come first."""
     members = {i: each for i, each in enumerate(features) if isinstance(each, Member)}
