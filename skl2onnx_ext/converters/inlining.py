@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from .. import upstream
 from ..arrays import F32, TEXT, Array
 from ..doctor import load_error, mend, session_for
-from ..errors import ExportError, UnfittedModelError, UnsupportedModelError
+from ..errors import ExportError, UnfittedModelError, UnsupportedModelError, brief
 from ..inputs import skl2onnx_type
 from ..lowering.graph import Graph, Value
 from ..members import descendants, is_tree_model
@@ -106,7 +106,7 @@ def converted(context: Context, model: Any, attempts: Sequence[Sequence[Feed]], 
             failures.append(error)
         else:
             return Part(proto, feeds, _inlined(context.graph, proto, feeds))
-    reason = " ".join(str(failures[0]).split())[:300]
+    reason = brief(failures[0])
     raise UnsupportedModelError(
         f"skl2onnx cannot convert it ({type(failures[0]).__name__}: {reason}). "
         "Replace the step, or register a converter with skl2onnx.update_registered_converter."

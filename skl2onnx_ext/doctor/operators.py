@@ -12,6 +12,7 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto, helper
 from onnx.defs import OpSchema
 
+from ..errors import brief
 from ..protos import ML, OLD_TREE_OPERATORS, nodes_of, subgraphs
 from . import ml_operators
 from .findings import error
@@ -171,7 +172,7 @@ def _inferred(
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, plain, kinds, data, opset_imports=opsets)
     except _INFERENCE_ERRORS as refusal:
-        problem = f"ONNX rejects the node: {' '.join(str(refusal).split())[:300]}"
+        problem = f"ONNX rejects the node: {brief(refusal)}"
         inference.report(
             error("node", where, problem, "Correct its inputs or attributes in the program that writes the file.")
         )

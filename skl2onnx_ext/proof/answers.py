@@ -35,7 +35,7 @@ def of_model(model: Any, X: Any, options: Mapping[str, Any]) -> Answers:
     predicted = model.predict(X.copy())
     predicted = predicted.toarray() if sparse.issparse(predicted) else np.asarray(predicted)
     method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-    if method is None or is_a(model.steps[-1][1] if hasattr(model, "steps") else model, "sklearn.RegressorMixin"):
+    if method is None or is_a(_last_step(model), "sklearn.RegressorMixin"):
         is_classifier = np.size(getattr(model, "classes_", ())) > 0 and predicted.dtype.kind != "f"
         return Answers(None, predicted.reshape(rows, -1)) if is_classifier else Answers(_scores(predicted, rows))
     scores = _raw_scores(model, X) if options.get("raw_scores") else getattr(model, method)(X)
@@ -47,10 +47,14 @@ def of_model(model: Any, X: Any, options: Mapping[str, Any]) -> Answers:
     return Answers(_scores(scores, rows), predicted.reshape(rows, -1), are_probabilities)
 
 
+def _last_step(model: Any) -> Any:
+    return model.steps[-1][1] if hasattr(model, "steps") else model
+
+
 def _raw_scores(model: Any, X: Any) -> Any:
     if hasattr(model, "decision_function"):
         return model.decision_function(X)
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    last = _last_step(model)
     if is_a(last, "xgboost.XGBModel"):
         return model.predict(X, output_margin=True)
     return model.predict(
@@ -63,9 +67,14 @@ def _scores(values: Any, rows: int) -> Array:
     return np.asarray(values, F64).reshape(rows, -1)
 
 
+def fixed_batch(session: Any) -> int | None:
+    """The one number of rows that the file takes, if it is fixed."""
+    return next(iter(slots_of(session)[0].shape), None)
+
+
 def of_file(session: Any, model: Any, X: Any, like: Answers) -> Answers:
     fed, rows = feeds(session, X), X.shape[0]
-    batch = next(iter(slots_of(session)[0].shape), None) or rows
+    batch = fixed_batch(session) or rows
     parts = []
     for start in range(0, rows, batch):
         picked = np.minimum(np.arange(start, start + batch), rows - 1)  # a file may take one batch size only

@@ -13,7 +13,7 @@ from .. import metadata
 from ..arrays import F64, DType
 from ..casts import RoundToFloat
 from ..doctor import session_for
-from ..errors import ExportError, InputError
+from ..errors import ExportError, InputError, brief
 from ..feeding import Slot, feeds, positions_for, slots_of, tensors_for
 from ..files import ModelSource, read_onnx
 from ..inputs import column_names
@@ -53,7 +53,7 @@ def verify(
     try:
         python = answers.of_model(model, X, options)
     except Exception as error:  # each library has errors of its own
-        raise InputError(f"The model cannot predict X: {type(error).__name__}: {_brief(error)}") from error
+        raise InputError(f"The model cannot predict X: {type(error).__name__}: {brief(error)}") from error
     notes: list[str] = []
     asked: Mapping[int, Asked] = {}
     try:
@@ -101,11 +101,10 @@ class _File:
         try:
             self.session = session_for(proto)
         except Exception as error:
-            raise _Unusable(f"the file does not load; `diagnose` tells why. {_brief(error)}") from error
+            raise _Unusable(f"the file does not load; `diagnose` tells why. {brief(error)}") from error
         self.model = model
-        has_fixed_batch = next(iter(slots_of(proto)[0].shape), None)
         #: It may answer a single row in another way than a batch.
-        self.branches = not has_fixed_batch and any(node.op_type == "If" for node in nodes_of(proto))
+        self.branches = not answers.fixed_batch(self.session) and any(node.op_type == "If" for node in nodes_of(proto))
 
     def compared(self, X: Any, python: answers.Answers) -> Batch:
         got = self._answers(answers.of_file, X, python)
@@ -121,11 +120,7 @@ class _File:
         except InputError:
             raise
         except Exception as error:
-            raise _Unusable(f"the file fails when it runs: {_brief(error)}") from error
-
-
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+            raise _Unusable(f"the file fails when it runs: {brief(error)}") from error
 
 
 def _asked(model: Any, X: Any, options: Mapping[str, Any], notes: list[str]) -> Mapping[int, Asked]:
