@@ -4,9 +4,9 @@ from .casts import insert_casts
 from .doctor import diagnose, repair
 from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
 from .feeding import feeds
-from .hooks import install, uninstall
-from .proof import verify
-from .versions import VERSION as __version__
+from .plugin.hooks import install, uninstall
+from .utils.versions import VERSION as __version__
+from .verification import verify
 
 __all__ = [
     "ExportError",

@@ -10,13 +10,13 @@ import pandas as pd
 from skl2onnx.sklapi import CastTransformer
 from sklearn.pipeline import Pipeline
 
-from .arrays import F32, F64
 from .converters.context import require_fitted
 from .errors import ExportError, UnsupportedModelError
-from .lineage import is_a
-from .members import descendants, is_tree_model
-from .policy import precision_named
-from .samples import carrier, require_sample
+from .request.estimator_tree import descendants, is_tree_model
+from .request.options import precision_named
+from .request.sample import carrier, require_sample
+from .utils.arrays import F32, F64
+from .utils.class_names import is_a
 
 _FLOAT_READERS = ("xgboost.XGBModel", "catboost.CatBoost", "sklearn.BaseDecisionTree", "sklearn.BaseEnsemble")
 

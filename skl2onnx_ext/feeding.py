@@ -12,12 +12,12 @@ import pandas as pd
 from onnx import helper
 from scipy import sparse
 
-from . import metadata
-from .arrays import F64, TEXT, Array, DType, rounded
-from .columns.table import find_columns
 from .errors import InputError
-from .files import read_onnx
-from .samples import require_sample
+from .ir.table import find_columns
+from .onnx_utils import metadata
+from .onnx_utils.files import read_onnx
+from .request.sample import require_sample
+from .utils.arrays import F64, TEXT, Array, DType, rounded
 
 _ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 

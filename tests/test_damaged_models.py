@@ -9,7 +9,8 @@ from skl2onnx import to_onnx
 from support import cat, lgbm, numbers, shops, xgb
 
 from skl2onnx_ext import InputError, UnsupportedModelError, diagnose
-from skl2onnx_ext.readers import catboost_files, ubjson
+from skl2onnx_ext.readers.catboost import json_dump as catboost_files
+from skl2onnx_ext.readers.xgboost import ubjson
 
 X, Y = numbers()
 

@@ -11,12 +11,13 @@ import xgboost
 from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
-from skl2onnx_ext.converters import kinds, monotone
-from skl2onnx_ext.lineage import ancestor
+from skl2onnx_ext.converters import builtin as kinds
+from skl2onnx_ext.converters.transformers import elementwise as monotone
 from skl2onnx_ext.readers import READERS
-from skl2onnx_ext.readers import catboost as catboost_reader
-from skl2onnx_ext.readers import lightgbm as lightgbm_reader
-from skl2onnx_ext.readers import xgboost as xgboost_reader
+from skl2onnx_ext.readers.catboost import reader as catboost_reader
+from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
+from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
+from skl2onnx_ext.utils.class_names import ancestor
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,7 +7,8 @@ import pytest
 from skl2onnx import to_onnx
 from support import lgbm, numbers, session, shops
 
-from skl2onnx_ext import InputError, feeds, metadata
+from skl2onnx_ext import InputError, feeds
+from skl2onnx_ext.onnx_utils import metadata
 
 X, Y = shops(missing=0.2)
 MODEL = lgbm().fit(X, Y)

@@ -30,7 +30,7 @@ from support import (
 )
 
 from skl2onnx_ext import UnsupportedModelError, feeds
-from skl2onnx_ext.protos import nodes_of
+from skl2onnx_ext.onnx_utils.protos import nodes_of
 
 X, Y = numbers(missing=0.1, rows=600)
 BATCH = numbers(missing=0.1, rows=17_001, seed=1)[0]

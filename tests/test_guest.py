@@ -41,7 +41,7 @@ from sklearn.pipeline import make_pipeline
 from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
 
 import skl2onnx_ext
-from skl2onnx_ext.upstream import private
+from skl2onnx_ext.request.skl2onnx_api import private
 
 X, Y = numbers()
 
@@ -257,6 +257,6 @@ def test_the_public_names():
         *("ExportError", "InputError", "OptionError", "UnfittedModelError", "UnsupportedModelError", "__version__"),
         *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
     ]
-    assert skl2onnx_ext.policy.OURS == ("precision", "categories", "trees")
-    assert skl2onnx_ext.policy.PRECISIONS == ("auto", "float", "double")
-    assert skl2onnx_ext.policy.FORMS == ("auto", "operator", "tensor")
+    assert skl2onnx_ext.request.options.OURS == ("precision", "categories", "trees")
+    assert skl2onnx_ext.request.options.PRECISIONS == ("auto", "float", "double")
+    assert skl2onnx_ext.request.options.FORMS == ("auto", "operator", "tensor")

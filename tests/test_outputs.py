@@ -9,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import CLASSIFIERS, TENSORS, classes, exported, forest, lgbm, numbers, run
 
-from skl2onnx_ext import metadata, verify
+from skl2onnx_ext import verify
+from skl2onnx_ext.onnx_utils import metadata
 
 X, Y = numbers()
 NAMES = np.array(["low", "mid, or so", "höch"])[classes(Y, 3)]

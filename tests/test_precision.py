@@ -26,7 +26,7 @@ from support import (
 )
 
 from skl2onnx_ext import insert_casts
-from skl2onnx_ext.protos import nodes_of
+from skl2onnx_ext.onnx_utils.protos import nodes_of
 
 each_library = pytest.mark.parametrize("library", REGRESSORS)
 

@@ -8,7 +8,7 @@ from skl2onnx import to_onnx
 from support import CLASSIFIERS, TENSORS, assert_same, cents, classes, lgbm, numbers, shops
 
 from skl2onnx_ext import InputError, verify
-from skl2onnx_ext.protos import nodes_of
+from skl2onnx_ext.onnx_utils.protos import nodes_of
 
 
 def attribute(onx, name):

@@ -17,15 +17,15 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 from skl2onnx import to_onnx
 
-from .. import metadata
 from ..doctor import diagnose, repair
 from ..errors import ExportError, InputError
 from ..feeding import slots_of
-from ..files import read_onnx, write_onnx
-from ..policy import FORMS, PRECISIONS
-from ..proof import verify
-from ..protos import ML
-from ..versions import VERSION, installed_versions
+from ..onnx_utils import metadata
+from ..onnx_utils.files import read_onnx, write_onnx
+from ..onnx_utils.protos import ML
+from ..request.options import FORMS, PRECISIONS
+from ..utils.versions import VERSION, installed_versions
+from ..verification import verify
 from . import inspection
 from .data import read_categories, read_data
 from .models import gives_labels, load_model

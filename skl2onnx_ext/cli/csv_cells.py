@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from ..columns.table import find_columns
 from ..errors import InputError
+from ..ir.table import find_columns
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import F64, I64, TEXT, Array
+from ..utils.arrays import F64, I64, TEXT, Array
 from .csv_cells import Cells, folded
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import I64, TEXT
 from ..errors import ColumnTypeError, ExportError, InputError
 from ..feeding import Slot
-from ..inputs import column_names, fitted_width
-from ..lineage import package_of
-from ..members import descendants, members
-from ..proof.verification import as_declared, in_training_order
-from ..tracing import Trace, trace
+from ..request.estimator_tree import descendants, members
+from ..request.inputs import column_names, fitted_width
+from ..utils.arrays import I64, TEXT
+from ..utils.class_names import package_of
+from ..verification.column_usage import Trace, trace
+from ..verification.verifier import as_declared, in_training_order
 from . import csv_values
 from .csv_cells import Cells, read_cells
 

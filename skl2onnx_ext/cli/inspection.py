@@ -9,9 +9,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from .. import metadata
 from ..doctor.types import shape_of, spelled
-from ..protos import nodes_of, opsets_of
+from ..onnx_utils import metadata
+from ..onnx_utils.protos import nodes_of, opsets_of
 
 _CLIENT_TYPES = {
     "tensor(float)": ("float", "Float32Array"),

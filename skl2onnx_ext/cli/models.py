@@ -10,8 +10,8 @@ from typing import Any
 import joblib
 
 from ..errors import InputError
-from ..lineage import is_a
-from ..members import members
+from ..request.estimator_tree import members
+from ..utils.class_names import is_a
 
 _HEAD = 4096
 

@@ -11,24 +11,26 @@ import onnx
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .. import upstream
-from ..arrays import F32, F64, DType
-from ..columns.table import Table
 from ..errors import ExportError, UnfittedModelError, UnsupportedModelError
-from ..inputs import GraphInput
-from ..lineage import ancestor, entry_for, is_a
-from ..lowering.forms import Demands
-from ..lowering.graph import Graph, Value
-from ..lowering.values import computed
-from ..members import is_tree_model
-from ..policy import LAYOUT, Policy, Site
+from ..ir.ensemble import Ensemble
+from ..ir.table import Table
+from ..lowering.features.materialize import computed
+from ..lowering.planner import Demands
+from ..onnx_utils.builder import Graph, Value
 from ..readers import READERS
-from ..readers.ensemble import Ensemble
-from ..upstream import Request
-from . import foreign, outputs, trees
-from .kinds import PREDICTORS, STATELESS, TRANSFORMERS, WRAPPERS
+from ..request import skl2onnx_api as upstream
+from ..request.estimator_tree import is_tree_model
+from ..request.inputs import GraphInput
+from ..request.options import LAYOUT, Policy, Site
+from ..request.skl2onnx_api import Request
+from ..utils.arrays import F32, F64, DType
+from ..utils.class_names import ancestor, entry_for, is_a
+from . import outputs
+from .builtin import PREDICTORS, STATELESS, TRANSFORMERS, WRAPPERS
+from .fallback import delegate as foreign
 from .outputs import Output
 from .predictions import Classification, Prediction
+from .predictors import trees
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ..arrays import F32, I64, TEXT, Array
 from ..errors import OptionError, UnsupportedModelError
-from ..lowering.graph import Value, element_type
+from ..onnx_utils.builder import Value, element_type
+from ..utils.arrays import F32, I64, TEXT, Array
 from .predictions import Classification, Prediction, SeveralTargets, alike
 
 if TYPE_CHECKING:

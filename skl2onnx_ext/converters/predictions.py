@@ -8,9 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from ..arrays import F64, I64, Array, DType
 from ..errors import UnsupportedModelError
-from ..lowering.graph import Value
+from ..onnx_utils.builder import Value
+from ..utils.arrays import F64, I64, Array, DType
 
 
 @dataclass(frozen=True, eq=False)

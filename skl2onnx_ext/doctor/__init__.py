@@ -1,8 +1,8 @@
 """Explains and repairs ONNX files from any converter."""
 
+from ..onnx_utils.runtime import load_error, session_for
 from .diagnosis import Diagnosis, Repair, diagnose, findings_in, mend, repair
 from .findings import Finding, Severity
-from .runtime import load_error, session_for
 
 __all__ = [
     "Diagnosis",

@@ -9,13 +9,13 @@ from typing import Any
 
 import onnx
 
-from ..files import ModelSource, read_onnx
+from ..onnx_utils.files import ModelSource, read_onnx
+from ..onnx_utils.runtime import installed_version, load_error_apart
 from . import edits
 from .findings import Finding, Severity, error
-from .hazards import hazards
-from .inference import Inference
-from .releases import Release, release_named, too_new
-from .runtime import installed_version, load_error_apart
+from .runtime_bugs import hazards
+from .runtime_versions import Release, release_named, too_new
+from .type_check.walker import Inference
 
 #: A cure can uncover the next fault, as when a function is called with two types.
 _ROUNDS = 6

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper
 
-from ..protos import all_nodes, free_names, nodes_of, rename_in_nodes, subgraphs
+from ..onnx_utils.protos import all_nodes, free_names, nodes_of, rename_in_nodes, subgraphs
 
 Body = onnx.GraphProto | onnx.FunctionProto
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import I64
-from ..readers.ensemble import Link
-from .control import descending_with_order
-from .graph import Value
+from ..ir.ensemble import Link
+from ..onnx_utils.builder import Value
+from ..onnx_utils.control_flow import descending_with_order
+from ..utils.arrays import I64
 
 
 def sigmoid(z: Value) -> Value:

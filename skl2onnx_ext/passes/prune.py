@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..forest import Forest, Tests
+from ..ir.forest import Forest, Tests
 
 
 def pruned(forest: Forest, tests: Tests) -> Forest:

@@ -1,6 +1,1 @@
-"""Judges a file from any converter against its Python model."""
-
-from .report import Report
-from .verification import verify
-
-__all__ = ["Report", "verify"]
+"""The path under which release 0.1.0 pickled its reports. The code is in `verification`."""

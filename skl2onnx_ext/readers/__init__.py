@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..columns.table import Table
 from ..errors import ExportError
-from ..forest import damaged
-from . import catboost, lightgbm, sklearn, xgboost
-from .ensemble import Ensemble
+from ..ir.ensemble import Ensemble
+from ..ir.forest import damaged
+from ..ir.table import Table
+from .catboost import reader as catboost
+from .lightgbm import reader as lightgbm
+from .sklearn import reader as sklearn
+from .xgboost import reader as xgboost
 
 Reader = Callable[[Any, Table], Ensemble]
 

@@ -1,0 +1,1 @@
+"""Estimators that skl2onnx or the user converts."""

@@ -1,0 +1,111 @@
+"""Encoders of levels. Each output is read off the encoder's own `transform`, so that all its settings hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+
+from ...ir.categories import is_missing, keys_of, looked_up, two_kinds_of_missing
+from ...ir.column_ops import Replace, plain_copy
+from ...ir.table import Column, Table
+from ...readers.sklearn.reader import matched
+from ...utils.arrays import F64, TEXT, Array
+from .compose import as_output_of
+
+if TYPE_CHECKING:
+    from ..context import Context
+
+
+@dataclass(frozen=True, eq=False)
+class _Input:
+    column: Column
+    keys: Sequence[Any]
+    #: The row of the probe that stands for every other value. The rows before it hold the levels.
+    other: int
+
+
+def one_hot(context: Context, model: Any, table: Table) -> Table:
+    twin = plain_copy(model)
+    twin.sparse_output = True
+    # Where an unseen level would make Python raise or warn, the copy is silent.
+    twin.handle_unknown = {"error": "ignore", "warn": "infrequent_if_exist"}.get(
+        model.handle_unknown, model.handle_unknown
+    )
+    twin.drop = None  # only silences a warning: the fitted indices still drop the levels
+    inputs, encoded = _probed(model, twin, table)
+    encoded = sparse.csc_matrix(encoded)
+    columns, bounds = [], np.cumsum([0, *model._n_features_outs])
+    for each, (first, end) in zip(inputs, pairwise(bounds), strict=True):
+        for output in range(first, end):
+            rows = encoded.indices[encoded.indptr[output] : encoded.indptr[output + 1]]
+            own = rows[rows < len(each.keys)]
+            if each.other in rows:
+                rest = np.setdiff1d(np.arange(len(each.keys)), own)
+                columns.append(looked_up(each.column, [each.keys[i] for i in rest], [0] * len(rest), 1))
+            else:
+                columns.append(looked_up(each.column, [each.keys[i] for i in own], [1] * len(own), 0))
+    flags = Table(columns).cast(np.dtype(model.dtype))
+    return flags.sparse() if model.sparse_output else as_output_of(model, flags)
+
+
+def ordinal(context: Context, model: Any, table: Table) -> Table:
+    twin = plain_copy(model)
+    twin.dtype = np.float64
+    if model.handle_unknown == "error":
+        twin.handle_unknown, twin.unknown_value = "use_encoded_value", np.nan
+    return as_output_of(model, _dense(*_probed(model, twin, table)).cast(np.dtype(model.dtype)))
+
+
+def target(context: Context, model: Any, table: Table) -> Table:
+    return as_output_of(model, _dense(*_probed(model, plain_copy(model), table)))
+
+
+def _dense(inputs: Sequence[_Input], encoded: Array) -> Table:
+    blocks = np.split(encoded.astype(F64), len(inputs), axis=1)
+    return Table(
+        [
+            looked_up(each.column, each.keys, values[: len(each.keys)].tolist(), values[each.other])
+            for each, block in zip(inputs, blocks, strict=True)
+            for values in block.T
+        ]
+    )
+
+
+def _probed(model: Any, twin: Any, table: Table) -> tuple[list[_Input], Any]:
+    """Encodes each column's levels, and then a value that is none of them."""
+    table = matched(model, table)
+    probe = np.empty((max(map(len, model.categories_)) + 1, len(table)), TEXT)
+    inputs = []
+    for i, (column, levels) in enumerate(zip(table.columns, model.categories_, strict=True)):
+        probe[:, i] = _unseen(levels)
+        probe[: len(levels), i] = levels.tolist()
+        column = _with_none_unimputed(column, levels)
+        missing = [row for row, level in enumerate(levels) if is_missing(level)]
+        raises = getattr(model, "handle_unknown", None) == "error"
+        inputs.append(_Input(column, keys_of(column, levels), missing[0] if raises and missing else len(levels)))
+    with config_context(transform_output="default"):
+        return inputs, twin.transform(probe)
+
+
+def _unseen(levels: Array) -> Any:
+    present = [level for level in levels.tolist() if not is_missing(level)]
+    if any(isinstance(level, str) for level in present):
+        return "?" + max(map(str, present), key=len)
+    known = set(present)
+    return next(number for number in range(len(present) + 1) if number not in known)
+
+
+def _with_none_unimputed(column: Column, levels: Array) -> Column:
+    """An imputer of NaN lets None through. If None became a level, that is how this column's values go missing."""
+    imputed = [op for op in column.ops if isinstance(op, Replace) and op.marker == ""]
+    if not imputed or not any(level is None for level in levels):
+        return column
+    if imputed[0].value == "missing_value" and imputed[0].value in levels:
+        raise two_kinds_of_missing(column)
+    return replace(column, ops=tuple(op for op in column.ops if op not in imputed))

@@ -1,0 +1,92 @@
+"""What loads, but misleads a client or is computed wrongly by some release of onnxruntime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, numpy_helper
+
+from ..onnx_utils.protos import ML, TREE_OPERATORS
+from .findings import Finding, Severity, error, warning
+from .runtime_versions import Release
+from .types import element
+
+Attributes = Mapping[str, AttributeProto]
+
+_EXPORT_AGAIN = "Export the model with skl2onnx_ext, which avoids this."
+_EQ, _MEMBER = 4, 6
+
+
+def hazards(where: str, node: NodeProto, x: TypeProto | None, release: Release | None) -> Iterator[Finding]:
+    """A fault of particular releases is an error only where one of them is named."""
+    if node.domain != ML:
+        return
+    attributes = {attribute.name: attribute for attribute in node.attribute}
+    if node.op_type == "ZipMap":
+        problem = "ZipMap gives a list of maps, which JavaScript cannot read at all and C++ cannot read as a tensor."
+        yield warning("zipmap", where, problem, "Export with options={'zipmap': False}.")
+    elif node.op_type in TREE_OPERATORS:
+        try:
+            found = list(_new_trees(attributes) if node.op_type == "TreeEnsemble" else _old_trees(node, attributes, x))
+        except (LookupError, ValueError, TypeError):
+            yield error(
+                "tree", where, "Its lists of nodes are incomplete, or do not fit each other.", "Export it again."
+            )
+            return
+        for problem, affected in found:
+            finding = warning("tree-kernel", where, problem, _EXPORT_AGAIN)
+            is_hit = affected is not None and (affected == _ALL or (release and affected[0] <= release <= affected[1]))
+            yield replace(finding, severity=Severity.ERROR) if is_hit else finding
+
+
+_Hazard = tuple[str, tuple[Release, Release] | None]
+_ALL = ((0, 0), (99, 0))
+_MERGED = (
+    "It has equality or set tests in a row. onnxruntime from 1.21 merges neighbouring ones whose children look alike, "
+    "and then gives wrong numbers; 1.22 and 1.23 may also take minutes to load them."
+)
+_ONLY_SETS = "All its tests are equalities or sets, which onnxruntime 1.21 and 1.22 compute wrongly."
+
+
+def _old_trees(node: NodeProto, attributes: Attributes, x: TypeProto | None) -> Iterator[_Hazard]:
+    modes = np.array(attributes["nodes_modes"].strings, "S")
+    if (is_equality := modes == b"BRANCH_EQ").any():
+        tree, own, false = (
+            np.array(attributes[f"nodes_{name}"].ints) for name in ("treeids", "nodeids", "falsenodeids")
+        )
+        if np.isin((tree * 2**32 + false)[is_equality], (tree * 2**32 + own)[is_equality]).any():
+            yield _MERGED, None
+            if (is_equality | (modes == b"LEAF")).all():
+                yield _ONLY_SETS, ((1, 21), (1, 22))
+    is_logistic = "post_transform" in attributes and attributes["post_transform"].s == b"LOGISTIC"
+    if is_logistic and node.op_type == "TreeEnsembleRegressor" and attributes["n_targets"].i == 1:
+        yield "onnxruntime ignores post_transform=LOGISTIC for one target, and gives the raw sum.", _ALL
+    if element(x) == TensorProto.DOUBLE and "nodes_values" in attributes:
+        yield "It compares doubles with thresholds rounded to float, so a row near one can take the wrong branch.", None
+
+
+def _new_trees(attributes: Attributes) -> Iterator[_Hazard]:
+    modes = numpy_helper.to_array(attributes["nodes_modes"].t)
+    roots, true, false, true_leaf, false_leaf = (
+        np.array(attributes[name].ints, np.int64)
+        for name in ("tree_roots", "nodes_truenodeids", "nodes_falsenodeids", "nodes_trueleafs", "nodes_falseleafs")
+    )
+    one_number = true[roots] == false[roots]
+    if (one_number & (true_leaf[roots] != false_leaf[roots])).any():
+        yield "A root's leaf and branch share a number, which onnxruntime 1.21 and 1.22 misread.", ((1, 21), (1, 22))
+    if (one_number & (true_leaf[roots] == 1) & (false_leaf[roots] == 1))[1:].any():
+        yield "A tree is a single leaf, which onnxruntime 1.21 to 1.26 misreads.", ((1, 21), (1, 26))
+    is_set = np.isin(modes, (_EQ, _MEMBER))
+    if is_set[false[is_set & (false_leaf == 0)]].any():
+        yield _MERGED, None
+    if is_set.all():
+        yield _ONLY_SETS, ((1, 21), (1, 22))
+    elif (modes == _MEMBER).any():
+        yield (
+            "It has BRANCH_MEMBER tests, which onnxruntime 1.22 loads very slowly and computes wrongly.",
+            ((1, 22), (1, 22)),
+        )
+    if "post_transform" in attributes and attributes["post_transform"].i in (1, 2):
+        yield "onnxruntime swaps SOFTMAX and LOGISTIC in TreeEnsemble, and ignores both for one target.", None

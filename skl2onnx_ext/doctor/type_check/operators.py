@@ -1,0 +1,191 @@
+"""One node against its operator's schema."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import onnx
+from onnx import NodeProto, TensorProto, TypeProto, helper
+from onnx.defs import OpSchema
+
+from ...errors import brief
+from ...onnx_utils.protos import ML, OLD_TREE_OPERATORS, nodes_of, subgraphs
+from ..findings import error
+from ..types import common, element, nearest_allowed, spelled, tensor
+from . import ml_operators
+from .scope import Known, Scope
+
+if TYPE_CHECKING:
+    from .walker import Inference
+
+#: Constants up to this size may be shapes or axes, which inference needs to see.
+_SMALL = 64
+_FLOAT_KERNELS = ("Imputer", "LinearRegressor", "SVMRegressor", "Binarizer")
+_INFERENCE_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    RuntimeError,
+    ValueError,
+    TypeError,
+    IndexError,
+)
+
+
+@cache
+def _schema(op_type: str, version: int, domain: str) -> OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op_type, version, domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+def schema_of(inference: Inference, node: NodeProto, where: str, scope: Scope) -> OpSchema | None:
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    if domain not in ("", ML):
+        return None
+    version, shown = scope.opsets.get(domain), domain or "ai.onnx"
+    schema = _schema(node.op_type, version, domain) if version is not None else None
+    if version is None:
+        fix = partial(inference.model.opset_import.append, helper.make_opsetid(domain, 3)) if domain else None
+        inference.report(
+            error("opset", "the opset imports", f"{shown} is used but not imported.", f"Import {shown}.", fix)
+        )
+    elif schema is None:
+        problem = f"{node.op_type} does not exist in {shown} opset {version}."
+        inference.report(error("operator", where, problem, "Export for an opset that has it."))
+    elif schema.deprecated:
+        is_old_tree = node.op_type in OLD_TREE_OPERATORS
+        can_lower = is_old_tree and all(each.op_type != "TreeEnsemble" for each in nodes_of(inference.model))
+        cure = (
+            f"Import {shown} opset {schema.since_version - 1}."
+            if can_lower
+            else f"Export for an opset before {schema.since_version}."
+        )
+        fix = partial(inference.editor.set_opset, domain, schema.since_version - 1) if can_lower else None
+        inference.report(
+            error("deprecated", where, f"{node.op_type} is deprecated in {shown} opset {version}.", cure, fix)
+        )
+        return _schema(node.op_type, schema.since_version - 1, domain)
+    return schema
+
+
+def with_allowed_types(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, given: Sequence[Known], scope: Scope
+) -> list[Known]:
+    """The inputs as they will be once each has a type that the operator takes, and agrees with its fellows."""
+    inputs, formals, fellows = list(given), schema.inputs, dict[str, list[int]]()
+    for i, known in enumerate(inputs):
+        if known.type is not None and formals:
+            formal = formals[min(i, len(formals) - 1)]
+            is_bound = formal.is_homogeneous and "(" not in formal.type_str
+            fellows.setdefault(formal.type_str if is_bound else f"#{i}", []).append(i)
+    for positions in fellows.values():
+        kinds = [kind for i in positions if (kind := inputs[i].type) is not None]
+        allowed = {_compact(name) for name in formals[min(positions[0], len(formals) - 1)].types}
+        agreed = common(kinds, inference.widen)
+        wanted = agreed if _compact(spelled(agreed) or "") in allowed else nearest_allowed(agreed, allowed)
+        if wanted is None:
+            name, choices = node.input[positions[0]], ", ".join(sorted(allowed)[:8])
+            problem = f"Input {name!r} is {spelled(agreed)}, but {node.op_type} takes {choices}."
+            more: dict[str, Any] = {
+                "found": spelled(agreed),
+                "wanted": min(allowed, default=None),
+                "origin": inputs[positions[0]].origin,
+            }
+            inference.report(error("input-type", where, problem, "Give it one of those types where it began.", **more))
+            continue
+        why = "its fellow inputs are" if wanted is agreed else f"{node.op_type} takes"
+        for i in (i for i in positions if spelled(inputs[i].type) != spelled(wanted)):
+            inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
+    for i, wanted, why in _further_demands(node, inputs, scope):
+        if inputs[i].type is not None and spelled(wanted) not in (None, spelled(inputs[i].type)):
+            inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
+    return inputs
+
+
+@cache
+def _compact(name: str) -> str:
+    """Schemas write a map's values as bare numbers or as tensors."""
+    return re.sub(r"(map\(\w+,)tensor\((\w+)\)", r"\1\2", name.replace(" ", ""))
+
+
+def _further_demands(node: NodeProto, inputs: Sequence[Known], scope: Scope) -> list[tuple[int, TypeProto, str]]:
+    """Those that no schema states."""
+    if node.op_type == "SequenceInsert" and len(inputs) > 1 and inputs[0].type is not None:
+        return [(1, inputs[0].type.sequence_type.elem_type, "the sequence holds")]
+    if node.domain != ML or not inputs:
+        return []
+    attributes = scope.attributes_of(node)
+    if node.op_type in OLD_TREE_OPERATORS and ml_operators.needs_double_input(attributes):
+        return [(0, tensor(TensorProto.DOUBLE), "its thresholds or weights are")]
+    if node.op_type == "TreeEnsemble" and "nodes_splits" in attributes:
+        return [(0, tensor(attributes["nodes_splits"].t.data_type), "its thresholds are")]
+    if node.op_type in _FLOAT_KERNELS and element(inputs[0].type) == TensorProto.DOUBLE:
+        return [(0, tensor(TensorProto.FLOAT), f"the {node.op_type} of onnxruntime 1.18 takes")]
+    return []
+
+
+def outputs_of(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[Known], scope: Scope
+) -> list[Known]:
+    attributes = scope.attributes_of(node)
+    own = ml_operators.outputs_of(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
+    kinds = own or _inferred(inference, schema, node, where, inputs, scope)
+    constant = attributes["value"].t if node.op_type == "Constant" and "value" in attributes else None
+
+    def origin(kind: TypeProto | None) -> str | None:
+        name = (spelled(kind) or "?").rpartition("(")[2].rstrip(")")
+        passed_on = (each.origin for each in inputs if f"({name})" in (spelled(each.type) or ""))
+        return where if node.op_type == "Cast" else next(passed_on, where)
+
+    return [Known(kind if spelled(kind) else None, origin(kind), constant) for kind in kinds]
+
+
+def _inferred(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[Known], scope: Scope
+) -> list[TypeProto | None]:
+    named = {name: known for name, known in zip(node.input, inputs, strict=True) if name}
+    bound = _by_type_variable(schema, node, inputs)
+    if any(known.type is None for known in named.values()) or subgraphs(node):
+        return bound
+    # Its inputs get names by position, because one value may be cast for one position and not for another.
+    plain = helper.make_node(
+        node.op_type,
+        [name and f"i{i}" for i, name in enumerate(node.input)],
+        [f"o{i}" for i in range(len(node.output))],
+        domain=node.domain,
+    )
+    for name, attribute in scope.attributes_of(node).items():
+        plain.attribute.append(attribute)
+        plain.attribute[-1].name = name
+    kinds = {f"i{i}": known.type for i, known in enumerate(inputs) if known.type is not None}
+    data = {
+        f"i{i}": k.constant
+        for i, k in enumerate(inputs)
+        if k.constant is not None and math.prod(k.constant.dims) <= _SMALL
+    }
+    opsets = [helper.make_opsetid(domain, version) for domain, version in scope.opsets.items()]
+    try:
+        found = onnx.shape_inference.infer_node_outputs(schema, plain, kinds, data, opset_imports=opsets)
+    except _INFERENCE_ERRORS as refusal:
+        problem = f"ONNX rejects the node: {brief(refusal)}"
+        inference.report(
+            error("node", where, problem, "Correct its inputs or attributes in the program that writes the file.")
+        )
+        return bound
+    return [found[name] if spelled(found.get(name)) else kind for name, kind in zip(plain.output, bound, strict=True)]
+
+
+def _by_type_variable(schema: OpSchema, node: NodeProto, inputs: Sequence[Known]) -> list[TypeProto | None]:
+    """Element types that follow from the schema alone."""
+    if node.op_type == "Cast":
+        return [tensor(next((a.i for a in node.attribute if a.name == "to"), 0)) for _ in node.output]
+    bound = {
+        formal.type_str: element(known.type) for formal, known in zip(schema.inputs, inputs, strict=False) if known.type
+    }
+    formals = [schema.outputs[min(i, len(schema.outputs) - 1)] for i in range(len(node.output))]
+    return [tensor(bound.get(formal.type_str, 0)) for formal in formals]

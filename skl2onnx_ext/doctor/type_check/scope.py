@@ -1,0 +1,47 @@
+"""What is known at one place in a file."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from onnx import AttributeProto, NodeProto, TensorProto, TypeProto
+
+from ..edits import Body
+from ..types import element, shape_of, tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    type: TypeProto | None
+    #: The first node, input or constant that had this element type.
+    origin: str | None = None
+    constant: TensorProto | None = None
+
+    def retyped(self, wanted: TypeProto) -> Known:
+        return Known(tensor(element(wanted), shape_of(self.type)) if element(wanted) else wanted, self.origin)
+
+
+UNKNOWN = Known(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    body: Body
+    path: tuple[str, ...]
+    values: ChainMap[str, Known]
+    opsets: Mapping[str, int]
+    #: Of the call, inside a function.
+    attributes: Mapping[str, AttributeProto]
+    callers: tuple[str, ...]
+
+    def at(self, label: str) -> str:
+        return " > ".join((*self.path, label))
+
+    def within(self, *labels: str) -> Scope:
+        return replace(self, path=(*self.path, *labels))
+
+    def attributes_of(self, node: NodeProto) -> dict[str, AttributeProto]:
+        given = {a.name: self.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        return {name: attribute for name, attribute in given.items() if attribute is not None}

@@ -1,0 +1,1 @@
+"""Emits the columns and features that trees and other estimators read."""

@@ -1,0 +1,1 @@
+"""The ways to evaluate a forest in ONNX operators. `planner.py` chooses among them."""

@@ -1,0 +1,1 @@
+"""ONNX helpers that do not depend on models or estimators."""

@@ -1,0 +1,1 @@
+"""Rewrites a forest as QuickScorer bitmasks."""

@@ -1,0 +1,1 @@
+"""Attaches to skl2onnx and drives one export."""

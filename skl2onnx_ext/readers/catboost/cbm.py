@@ -1,0 +1,61 @@
+"""A quick way to the JSON's content for numeric symmetric trees: writing and parsing it takes most of an export.
+
+CatBoost's methods give all of it but the splits and the leaves' weights, which are plain lists in its FlatBuffers file.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import Any
+
+import numpy as np
+
+from ...utils.arrays import I64, Array
+from .json_dump import Json
+
+_HEADER = 8
+_TREES_FIELD, _SPLITS_FIELD, _SIZES_FIELD, _WEIGHTS_FIELD = 1, 1, 2, 9
+
+
+def described(model: Any) -> Json | None:
+    """None for any model that is not plainly of this kind, which the JSON then describes."""
+    try:
+        if model.get_cat_feature_indices() or not model._object._is_oblivious():
+            return None
+        data, nan_rules = bytes(model._serialize_model()), model._get_nan_treatments()
+        trees = _target(data, _field(data, _target(data, _HEADER), _TREES_FIELD))
+        splits, depths = (_list(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD))
+        rows = _list(data, trees, _WEIGHTS_FIELD, "<f8")
+    except (AttributeError, ValueError, struct.error):
+        return None
+    if not data.startswith(b"CBM1") or not np.array_equal(2**depths, model.get_tree_leaf_counts()):
+        return None
+    features = [
+        {"feature_index": i, "flat_feature_index": i, "borders": borders, "nan_value_treatment": nan_rules[i]}
+        for i, borders in sorted(model.get_borders().items())
+    ]
+    metadata, (scale, bias) = model.get_metadata(), model.get_scale_and_bias()
+    return {
+        "features_info": {"float_features": features},
+        "model_info": {name: json.loads(metadata[name]) for name in ("params", "class_params") if name in metadata},
+        "scale_and_bias": [scale, np.ravel(bias).tolist()],
+        "arrays": (depths, splits, model.get_leaf_values(), rows),
+    }
+
+
+def _target(data: bytes, at: int) -> int:
+    return at + int(struct.unpack_from("<I", data, at)[0])
+
+
+def _field(data: bytes, table: int, number: int) -> int:
+    index = table - struct.unpack_from("<i", data, table)[0]
+    (offset,) = struct.unpack_from("<H", data, index + 4 + 2 * number)
+    if not offset:
+        raise ValueError("the field is absent")
+    return table + int(offset)
+
+
+def _list(data: bytes, table: int, number: int, dtype: str) -> Array:
+    start = _target(data, _field(data, table, number))
+    return np.frombuffer(data, dtype, struct.unpack_from("<I", data, start)[0], start + 4)

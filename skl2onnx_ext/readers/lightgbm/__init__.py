@@ -1,0 +1,1 @@
+"""The reader of LightGBM's tree models."""

@@ -1,0 +1,1 @@
+"""The reader of scikit-learn's tree models."""

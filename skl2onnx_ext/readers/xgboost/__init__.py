@@ -1,0 +1,1 @@
+"""The reader of XGBoost's tree models."""

@@ -1,0 +1,1 @@
+"""What the caller asked for: the estimators, the options, the inputs and the opsets."""

@@ -1,0 +1,48 @@
+"""Which opsets a file may use, and which it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import onnx
+
+from ..errors import OptionError
+from ..onnx_utils.builder import Graph, Target
+from ..onnx_utils.protos import ML, OLD_TREE_OPERATORS, all_nodes
+from .options import Policy
+from .skl2onnx_api import Request
+
+LOWEST_OPSET = 12
+#: The last that onnxruntime 1.18 loads. Nothing that we write has changed since.
+_HIGHEST_OPSET = 21
+
+
+def limits(target_opset: Any) -> tuple[int, int]:
+    """For the main domain and for ai.onnx.ml. Version 5 is used only by name: few runtimes in service load it."""
+    named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
+    opset = named.get("") or named.get("ai.onnx") or _HIGHEST_OPSET
+    if opset > onnx.defs.onnx_opset_version():
+        raise OptionError(
+            f"target_opset {opset} is higher than the number of the installed onnx package, "
+            f"{onnx.defs.onnx_opset_version()}. Use a lower one."
+        )
+    ml_opset = named.get(ML, 3 if opset >= 16 else 2 if opset >= 11 else 1)
+    return min(opset, _HIGHEST_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
+
+
+def target_of(request: Request, policy: Policy) -> Target:
+    opset, ml_opset = limits(request.target_opset)
+    is_tensor = policy.root.options.get("trees") == "tensor"
+    return Target(opset, 0 if is_tensor else ml_opset, request.allows)
+
+
+def opsets_needed(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> dict[str, int]:
+    opsets = {"": graph.target.opset}
+    inner = [*all_nodes(nodes), *(node for function in graph.functions for node in all_nodes(function.node))]
+    for domain in sorted({node.domain for node in inner} - {"", ML}):
+        opsets[domain] = graph.other_domains[domain]
+    if used := {node.op_type for node in inner if node.domain == ML}:
+        is_new = "TreeEnsemble" in used and not used.intersection(OLD_TREE_OPERATORS)
+        opsets[ML] = 5 if is_new else max(min(graph.target.ml_opset, 3), 1)
+    return opsets

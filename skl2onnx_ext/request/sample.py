@@ -1,0 +1,74 @@
+"""The inputs that a sample stands for: an array is one input, and a DataFrame is one for each column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..errors import InputError
+from ..utils.arrays import F64, I64, TEXT, DType
+
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    name: str
+    dtype: DType
+    shape: tuple[int | None, ...]
+
+
+def is_sample(X: Any) -> bool:
+    return isinstance(X, np.ndarray | pd.DataFrame | pd.Series) or sparse.issparse(X)
+
+
+def require_sample(X: Any) -> None:
+    if not is_sample(X):
+        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+
+
+def inputs_of(X: Any) -> list[Input]:
+    if not isinstance(X, pd.DataFrame):
+        return [Input("X", carrier(X), (None, *X.shape[1:]))]
+    names = [str(name) for name in X.columns]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"The sample has two columns named {twice!r}. Give each column a name of its own.")
+    return [Input(name, carrier(X.iloc[:, i]), (None, 1)) for i, name in enumerate(names)]
+
+
+def carrier(values: Any) -> DType:
+    """The element type in which these values travel. Whatever may be missing needs a type with a NaN."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = dtype.categories
+        if levels.dtype.kind in "iu" and len(levels) and np.abs(levels.to_numpy(F64)).max() >= 2**53:
+            return I64
+        return TEXT if carrier(levels) == TEXT else F64
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return dtype.newbyteorder("=") if dtype.itemsize <= 8 else F64
+    return F64 if dtype.kind in "biuf" or holds_numbers(values) else TEXT
+
+
+def holds_numbers(values: Any) -> bool:
+    """For Python objects. A column that shows only missing values is taken for text."""
+    if values.dtype != object:
+        return False
+    flat = np.asarray(values).ravel()
+    present = flat[~pd.isna(flat)]
+    return len(present) > 0 and pd.api.types.infer_dtype(present) in _NUMBER_KINDS
+
+
+def unusable(values: Any) -> str | None:
+    """What a column holds, if that is neither text nor a number."""
+    return {"M": "dates", "m": "durations", "c": "complex numbers", "S": "bytes"}.get(values.dtype.kind)
+
+
+def levels_shown(values: Any) -> list[Any]:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return list(values.dtype.categories)
+    return list(pd.Series(values).dropna().unique())

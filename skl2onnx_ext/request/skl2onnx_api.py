@@ -1,0 +1,179 @@
+"""Every use of skl2onnx's private names. They are looked up once, so that a release that moves one fails here."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import onnx
+import skl2onnx
+from skl2onnx.common import data_types
+
+from ..errors import ExportError
+from ..utils.class_names import package_of
+from ..utils.versions import VERSION
+
+#: Our name for it: the module, its name there, and the parameters that we rely on.
+_PRIVATE: dict[str, tuple[str, str, tuple[str, ...]]] = {
+    "guess_initial_types": ("algebra.type_helper", "guess_initial_types", ("X", "initial_types")),
+    "parse_sklearn_model": ("convert", "parse_sklearn_model", ("model", "initial_types", "target_opset", "options")),
+    "convert_topology": ("convert", "convert_topology", ("topology", "model_name", "doc_string", "options")),
+    "process_options": ("convert", "_process_options", ("model", "options")),
+    "aliases": ("_supported_operators", "sklearn_operator_name_map", ()),
+    "classifiers": ("_supported_operators", "sklearn_classifier_list", ()),
+    "parsers": ("_parse", "sklearn_parsers_map", ()),
+    "converters": ("common._registration", "_converter_pool", ()),
+    "shape_calculators": ("common._registration", "_shape_calculator_pool", ()),
+    "ir_versions": ("common._topology", "OPSET_TO_IR_VERSION", ()),
+}
+
+
+@cache
+def private() -> SimpleNamespace:
+    """As skl2onnx has them, before any hook is installed."""
+    found = {}
+    for ours, (module, name, parameters) in _PRIVATE.items():
+        try:
+            found[ours] = getattr(importlib.import_module(f"skl2onnx.{module}"), name)
+            is_as_known = not parameters or set(parameters) <= set(inspect.signature(found[ours]).parameters)
+        except (ImportError, AttributeError):
+            is_as_known = False
+        if not is_as_known:
+            raise changed(f"{module}.{name}")
+    return SimpleNamespace(**found)
+
+
+def changed(name: str) -> ExportError:
+    return ExportError(
+        f"skl2onnx_ext {VERSION} cannot work with skl2onnx {skl2onnx.__version__}, which has changed `{name}`. "
+        "Upgrade skl2onnx_ext, or install skl2onnx<=1.20. skl2onnx itself is left as it was."
+    )
+
+
+def put(ours: str, function: Callable[..., Any]) -> None:
+    """These functions are looked up on each call, so the order of imports does not matter."""
+    module, name, _ = _PRIVATE[ours]
+    setattr(importlib.import_module(f"skl2onnx.{module}"), name, function)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `parse_sklearn_model`, by its own names."""
+
+    model: Any
+    initial_types: Sequence[tuple[str, Any]]
+    target_opset: Any = None
+    custom_conversion_functions: Mapping[Any, Any] | None = None
+    custom_shape_calculators: Mapping[Any, Any] | None = None
+    custom_parsers: Mapping[Any, Any] | None = None
+    options: Mapping[Any, Any] | None = None
+    white_op: Any = None
+    black_op: Any = None
+    final_types: Sequence[tuple[str, Any]] | None = None
+    naming: Any = None
+
+    def allows(self, op_type: str) -> bool:
+        return (not self.white_op or op_type in self.white_op) and op_type not in (self.black_op or ())
+
+
+def convert(request: Request) -> onnx.ModelProto:
+    """What skl2onnx alone makes of a request whose options are given by id."""
+    topology = private().parse_sklearn_model(**vars(request))
+    return private().convert_topology(topology, "step", "", request.target_opset, options=request.options)
+
+
+def registered_converter(kind: type) -> Any:
+    return private().converters.get(private().aliases.get(kind))
+
+
+def is_users(model: Any, request: Request) -> bool:
+    """Whether the user has said how to convert this model."""
+    kind, custom = type(model), request.custom_conversion_functions or {}
+    if hasattr(model, "onnx_converter") or kind in custom or private().aliases.get(kind) in custom:
+        return True
+    converter = registered_converter(kind)
+    if kind in (request.custom_parsers or {}):
+        return converter is not None
+    if converter is None:
+        return False
+    if not hasattr(converter, "_fct"):
+        raise changed("RegisteredConverter._fct")
+    author = getattr(converter._fct, "__module__", "") or ""
+    is_stock = author.startswith("skl2onnx.") and package_of(kind) in ("sklearn", "skl2onnx")
+    return not is_stock and not author.startswith("skl2onnx_ext.")
+
+
+def options_of(model: Any) -> Sequence[str] | None:
+    """The options that the registered converter takes; None for any."""
+    if hasattr(model, "onnx_converter"):
+        return None
+    converter = registered_converter(type(model))
+    allowed = converter.get_allowed_options() if converter else None
+    return list(allowed) if isinstance(allowed, Mapping) else []
+
+
+@dataclass
+class Declared:
+    """A topology of one operator, which stands for the whole model."""
+
+    topology: Any = None
+    scope: Any = None
+    operator: Any = None
+    input_names: list[str] = field(default_factory=list)
+
+    def unique_name(self, seed: str) -> str:
+        return self.scope.get_unique_variable_name(seed)
+
+    def add_output(self, name: str, kind: onnx.TypeProto) -> None:
+        """For the helpers that read the topology, such as `collect_intermediate_steps`."""
+        variable = self.scope.declare_local_variable("result", tensor_type(kind) or data_types.FloatTensorType())
+        variable.set_onnx_name(name)
+        self.operator.outputs.append(variable)
+
+
+def declare(model: Any, initial_types: Sequence[tuple[str, Any]], target_opset: Any, naming: Any) -> Declared:
+    """Lets skl2onnx name the inputs."""
+    declared = Declared()
+
+    def parser(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> list[Any]:
+        declared.scope, declared.input_names = scope, [variable.onnx_name for variable in inputs]
+        declared.operator = scope.declare_local_operator(type(model).__name__, model)
+        declared.operator.inputs = inputs
+        return []
+
+    declared.topology = private().parse_sklearn_model(
+        model, initial_types, target_opset, custom_parsers={type(model): parser}, naming=naming
+    )
+    return declared
+
+
+def splice(
+    container: Any, nodes: Sequence[onnx.NodeProto], tensors: Sequence[onnx.TensorProto], opsets: Mapping[str, int]
+) -> None:
+    """`add_node` would rebuild each node, element by element."""
+    for node in nodes:
+        container.check_white_black_list(node.op_type)
+        node.name = node.output[0]
+    container.nodes.extend(nodes)
+    container.initializers.extend(tensors)
+    container.node_domain_version_pair_sets.update(opsets.items())
+
+
+_TENSOR_TYPES = {
+    kind().to_onnx_type().tensor_type.elem_type: kind
+    for name, kind in vars(data_types).items()
+    if name.endswith("TensorType") and not name.startswith(("Tensor", "Complex"))
+}
+
+
+def tensor_type(kind: onnx.TypeProto) -> Any:
+    """As one of skl2onnx's own classes, or None if it has none for it."""
+    tensor = kind.tensor_type
+    if tensor.elem_type not in _TENSOR_TYPES:
+        return None
+    return _TENSOR_TYPES[tensor.elem_type]([dim.dim_value or None for dim in tensor.shape.dim])

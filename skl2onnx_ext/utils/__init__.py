@@ -1,0 +1,1 @@
+"""Small helpers for numpy, classes and versions."""

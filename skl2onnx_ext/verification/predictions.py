@@ -1,0 +1,119 @@
+"""The answers of the Python model and of the file, in one shape."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..feeding import feeds, slots_of
+from ..utils.arrays import F64, Array
+from ..utils.class_names import is_a
+
+_MOST_ROWS_ALONE = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Both have a row for each row of the data."""
+
+    scores: Array | None
+    labels: Array | None = None
+    are_probabilities: bool = False
+
+
+def of_model(model: Any, X: Any, options: Mapping[str, Any]) -> Answers:
+    rows, X = X.shape[0], X.copy()  # a step with copy=False would change the data
+    if is_a(model, "xgboost.Booster"):
+        return Answers(_scores(model.predict(sys.modules["xgboost"].DMatrix(X, enable_categorical=True)), rows))
+    if not hasattr(model, "predict"):
+        return Answers(_scores(model.transform(X), rows))
+    predicted = model.predict(X.copy())
+    predicted = predicted.toarray() if sparse.issparse(predicted) else np.asarray(predicted)
+    method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
+    if method is None or is_a(_last_step(model), "sklearn.RegressorMixin"):
+        is_classifier = np.size(getattr(model, "classes_", ())) > 0 and predicted.dtype.kind != "f"
+        return Answers(None, predicted.reshape(rows, -1)) if is_classifier else Answers(_scores(predicted, rows))
+    scores = _raw_scores(model, X) if options.get("raw_scores") else getattr(model, method)(X)
+    if predicted.dtype.kind == "f" and np.array_equal(predicted, scores):  # LightGBM with an objective of the user's
+        return Answers(_scores(scores, rows))
+    if options.get("nocl") and predicted.size == rows:
+        predicted = (predicted.reshape(-1, 1) == np.asarray(model.classes_)).argmax(axis=1)
+    are_probabilities = method == "predict_proba" and not options.get("raw_scores")
+    return Answers(_scores(scores, rows), predicted.reshape(rows, -1), are_probabilities)
+
+
+def _last_step(model: Any) -> Any:
+    return model.steps[-1][1] if hasattr(model, "steps") else model
+
+
+def _raw_scores(model: Any, X: Any) -> Any:
+    if hasattr(model, "decision_function"):
+        return model.decision_function(X)
+    last = _last_step(model)
+    if is_a(last, "xgboost.XGBModel"):
+        return model.predict(X, output_margin=True)
+    return model.predict(
+        X, **({"prediction_type": "RawFormulaVal"} if is_a(last, "catboost.CatBoost") else {"raw_score": True})
+    )
+
+
+def _scores(values: Any, rows: int) -> Array:
+    values = np.hstack(values) if isinstance(values, list) else values.toarray() if sparse.issparse(values) else values
+    return np.asarray(values, F64).reshape(rows, -1)
+
+
+def fixed_batch(session: Any) -> int | None:
+    """The one number of rows that the file takes, if it is fixed."""
+    return next(iter(slots_of(session)[0].shape), None)
+
+
+def of_file(session: Any, model: Any, X: Any, like: Answers) -> Answers:
+    fed, rows = feeds(session, X), X.shape[0]
+    batch = fixed_batch(session) or rows
+    parts = []
+    for start in range(0, rows, batch):
+        picked = np.minimum(np.arange(start, start + batch), rows - 1)  # a file may take one batch size only
+        parts.append(_read(session.run(None, {name: x[picked] for name, x in fed.items()}), model, like, batch))
+    scores, labels = (None if each[0] is None else np.vstack(each)[:rows] for each in zip(*parts, strict=True))
+    return Answers(scores, labels)
+
+
+def with_rows_alone(session: Any, model: Any, X: Any, got: Answers, like: Answers) -> Answers:
+    """`got`, with some of its rows answered again, each in a call of its own."""
+    fed, rows = feeds(session, X), X.shape[0]
+    scores, labels = (None if each is None else each.copy() for each in (got.scores, got.labels))
+    for i in np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_ALONE]:
+        alone = _read(session.run(None, {name: x[i : i + 1] for name, x in fed.items()}), model, like, 1)
+        for whole, own in zip((scores, labels), alone, strict=True):
+            if whole is not None:
+                whole[i] = own[0]
+    return Answers(scores, labels)
+
+
+def _read(outputs: Sequence[Any], model: Any, like: Answers, rows: int) -> tuple[Any, Any]:
+    starts_with_label = len(outputs) > 1 and np.asarray(outputs[0]).dtype.kind != "f"
+    labels = (
+        np.reshape(outputs[0], (rows, -1))
+        if like.labels is not None and (starts_with_label or like.scores is None)
+        else None
+    )
+    if like.scores is None:
+        return None, labels
+    scores = outputs[1] if starts_with_label else outputs[0]
+    classes = getattr(model, "classes_", ())
+    if isinstance(scores, list) and isinstance(scores[0], dict):
+        keys = {str(key): key for key in scores[0]}
+        named = [keys.get(str(label), label) for label in np.ravel(classes).tolist()]
+        order = named if len(named) == len(keys) and all(key in scores[0] for key in named) else sorted(scores[0])
+        scores = np.array([[row[key] for key in order] for row in scores])
+    elif not isinstance(scores, list) and scores.ndim == 3:  # a forest with several targets, padded to the widest
+        scores = [target[:, : len(own)] for target, own in zip(scores, classes, strict=True)]
+    elif starts_with_label and len(outputs) > 2 and np.ndim(scores) == 1:  # zipmap="columns"
+        scores = np.column_stack([each for each in outputs[1:] if np.ndim(each) == 1])
+    found = _scores(scores, rows)
+    return found[:, 1:] if found.shape[1] == 2 and like.scores.shape[1] == 1 else found, labels

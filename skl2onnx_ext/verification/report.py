@@ -1,0 +1,103 @@
+"""The result of `verify`, as text, HTML and JSON."""
+
+from __future__ import annotations
+
+import html
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+_MOST_INPUTS_SHOWN = 16
+
+
+@dataclass(frozen=True)
+class WrongRow:
+    #: Its position in the data, or None for a row that was made up.
+    row: int | None
+    inputs: Mapping[str, Any]
+    python: Mapping[str, Any]
+    onnx: Mapping[str, Any]
+    cause: str | None
+
+    def lines(self) -> dict[str, str]:
+        shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MOST_INPUTS_SHOWN]]
+        return {
+            "inputs": ", ".join([*shown, *(["..."] if len(self.inputs) > len(shown) else [])]),
+            "Python": ", ".join(f"{name} {value!r}" for name, value in self.python.items()),
+            "ONNX": ", ".join(f"{name} {value!r}" for name, value in self.onnx.items()),
+            "likely cause": self.cause or "unknown",
+        }
+
+    @property
+    def title(self) -> str:
+        return "A made-up row" if self.row is None else f"Row {self.row}"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    rows_given: int
+    rows_made_up: int = 0
+    #: Positions whose scores or labels differ. Those from `rows_given` on are rows that were made up.
+    rows_differing: Sequence[int] = ()
+    labels_differing: Sequence[int] = ()
+    largest_error: float = 0.0
+    tolerance: float = 0.0
+    examples: Sequence[WrongRow] = ()
+    #: Why the file could not be compared at all.
+    problem: str | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.problem is None and not self.rows_differing
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": 1, "ok": self.ok, **_as_json(asdict(self))}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def _summary(self) -> list[str]:
+        if self.problem:
+            return [f"FAILED: {self.problem}", *self.notes]
+        given = sum(row < self.rows_given for row in self.rows_differing)
+        return [
+            "OK: the file matches the model." if self.ok else "FAILED: the file does not match the model.",
+            f"Rows that differ: {given} of {self.rows_given} given, "
+            f"{len(self.rows_differing) - given} of {self.rows_made_up} made up.",
+            f"Labels that differ: {len(self.labels_differing)}. Largest error: {self.largest_error:.3g}.",
+            *self.notes,
+        ]
+
+    def __str__(self) -> str:
+        blocks = [[row.title, *(f"  {name:13} {text}" for name, text in row.lines().items())] for row in self.examples]
+        return "\n\n".join("\n".join(lines) for lines in (self._summary(), *blocks))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells) + "</tr>"
+
+        verdict, *rest = map(html.escape, self._summary())
+        text = f"<p><strong>{verdict}</strong><br>{'<br>'.join(rest)}</p>"
+        if not self.examples:
+            return text
+        body = "".join(row([each.title, *each.lines().values()], "td") for each in self.examples)
+        return f"{text}<table>{row(['', *self.examples[0].lines()], 'th')}{body}</table>"
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN and no infinity, so those are written as text."""
+    if isinstance(value, Mapping):
+        return {name: _as_json(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each) for each in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, int | str) else str(value)
