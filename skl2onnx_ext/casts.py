@@ -14,9 +14,9 @@ from .converters.context import require_fitted
 from .errors import ExportError, UnsupportedModelError
 from .request.estimator_tree import descendants, is_tree_model
 from .request.options import precision_named
-from .request.sample import carrier, require_sample
+from .request.sample import input_dtype, require_sample
 from .utils.arrays import F32, F64
-from .utils.class_names import is_a
+from .utils.class_names import isinstance_by_name
 
 _FLOAT_READERS = ("xgboost.XGBModel", "catboost.CatBoost", "sklearn.BaseDecisionTree", "sklearn.BaseEnsemble")
 
@@ -32,13 +32,13 @@ class RoundToFloat(CastTransformer):
 
     def transform(self, X: Any, y: Any = None) -> Any:
         if not isinstance(X, pd.DataFrame):
-            return X.astype(F32) if carrier(X) == F64 else X
+            return X.astype(F32) if input_dtype(X) == F64 else X
         # Integers and levels travel as doubles only to have a NaN, and a model may need them as they are.
         return X.astype({name: F32 for name, dtype in X.dtypes.items() if _is_measured(X[name], dtype)})
 
 
 def _is_measured(values: Any, dtype: Any) -> bool:
-    if isinstance(dtype, pd.CategoricalDtype) or carrier(values) != F64:
+    if isinstance(dtype, pd.CategoricalDtype) or input_dtype(values) != F64:
         return False
     return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
 
@@ -50,7 +50,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     """
     precision = precision_named(precision)
     require_sample(X)
-    if is_a(model, "lightgbm.Booster", "xgboost.Booster"):
+    if isinstance_by_name(model, "lightgbm.Booster", "xgboost.Booster"):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
     for member in filter(is_tree_model, descendants(model)):
         try:
@@ -58,22 +58,24 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
         except ExportError as error:
             error.step = type(member).__name__
             raise
-    twin = copy.deepcopy(model)
+    clone = copy.deepcopy(model)
     if precision == "float":
         is_doubles = isinstance(X, np.ndarray) and X.dtype == F64
         cast = CastTransformer(dtype=np.float32) if is_doubles else RoundToFloat()
-        return _preceded(twin, 0, cast) if is_doubles or _has_doubles(X) else twin
-    return _with_library_casts(twin, X)
+        return _preceded(clone, 0, cast) if is_doubles or _has_doubles(X) else clone
+    return _with_library_casts(clone, X)
 
 
 def _has_doubles(X: Any) -> bool:
     columns = [X[name] for name in X.columns] if isinstance(X, pd.DataFrame) else [X]
-    return any(carrier(column) == F64 for column in columns)
+    return any(input_dtype(column) == F64 for column in columns)
 
 
 def _with_library_casts(model: Any, X: Any) -> Any:
     """Shows the rounding that a library does by itself. It changes no prediction."""
-    if is_a(model, "sklearn.MultiOutputRegressor", "sklearn.MultiOutputClassifier") and hasattr(model, "estimators_"):
+    if isinstance_by_name(model, "sklearn.MultiOutputRegressor", "sklearn.MultiOutputClassifier") and hasattr(
+        model, "estimators_"
+    ):
         model.estimators_ = [_with_library_casts(member, X) for member in model.estimators_]
         return model
     steps = model.steps if isinstance(model, Pipeline) else [("model", model)]
@@ -87,10 +89,10 @@ def _with_library_casts(model: Any, X: Any) -> Any:
         return model
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf" or getattr(last, "get_cat_feature_indices", list)():
         return model
-    if is_a(last, "lightgbm.LGBMModel"):
+    if isinstance_by_name(last, "lightgbm.LGBMModel"):
         read_as = X.dtype if X.dtype in (F32, F64) else F32
     else:
-        read_as = F32 if is_a(last, *_FLOAT_READERS) else F64
+        read_as = F32 if isinstance_by_name(last, *_FLOAT_READERS) else F64
     return model if read_as == X.dtype else _preceded(model, len(steps) - 1, CastTransformer(dtype=read_as.type))
 
 

@@ -39,6 +39,6 @@ class OptionError(ExportError, ValueError):
     """An option, an opset or a list of operators is unknown or cannot be honoured."""
 
 
-def brief(error: BaseException) -> str:
+def short_message(error: BaseException) -> str:
     """Another library's message, to be quoted in one of ours."""
     return " ".join(str(error).split())[:300]

@@ -17,13 +17,13 @@ from .ir.table import find_columns
 from .onnx_utils import metadata
 from .onnx_utils.files import read_onnx
 from .request.sample import require_sample
-from .utils.arrays import F64, TEXT, Array, DType, rounded
+from .utils.arrays import F64, OBJECT, Array, DType, astype_quiet
 
-_ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
+_ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
 
 @dataclass(frozen=True)
-class Slot:
+class InputSpec:
     """One input of a file."""
 
     name: str
@@ -42,31 +42,31 @@ def feeds(onx: Any, X: Any) -> dict[str, Array]:
 
     `onx` is a proto, its bytes, a path, or the session itself, which is the quickest.
     """
-    return tensors_for(slots_of(onx), X)
+    return tensors_for(input_specs(onx), X)
 
 
-def tensors_for(slots: Sequence[Slot], X: Any) -> dict[str, Array]:
+def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     require_sample(X)
     data = X.toarray() if sparse.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)
-    if data.ndim == 1 and (len(slots) > 1 or slots[0].width != 1):
+    if data.ndim == 1 and (len(specs) > 1 or specs[0].width != 1):
         raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")
     data = data.reshape(-1, 1) if data.ndim == 1 else data
     tensors = {}
-    for slot, positions in zip(slots, positions_for(slots, data), strict=True):
+    for spec, positions in zip(specs, positions_for(specs, data), strict=True):
         if isinstance(data, pd.DataFrame):
-            parts = [_converted(data.iloc[:, i], slot, f"Column {data.columns[i]!r}") for i in positions]
+            parts = [_to_tensor(data.iloc[:, i], spec, f"Column {data.columns[i]!r}") for i in positions]
             tensor = np.column_stack(parts)
         else:
-            tensor = _converted(data if len(slots) == 1 else data[:, positions], slot, "X")
-        tensors[slot.name] = tensor[:, 0] if len(slot.shape) == 1 else tensor
+            tensor = _to_tensor(data if len(specs) == 1 else data[:, positions], spec, "X")
+        tensors[spec.name] = tensor[:, 0] if len(spec.shape) == 1 else tensor
     return tensors
 
 
-def slots_of(onx: Any) -> list[Slot]:
+def input_specs(onx: Any) -> list[InputSpec]:
     if hasattr(onx, "get_modelmeta"):
         text = onx.get_modelmeta().custom_metadata_map.get(metadata.KEY)
         described = {} if text is None else metadata.parse(text)
-        inputs = [(each.name, _ELEMENTS.get(each.type, 0), each.shape) for each in onx.get_inputs()]
+        inputs = [(each.name, _ELEMENT_TYPES.get(each.type, 0), each.shape) for each in onx.get_inputs()]
     else:
         model = read_onnx(onx)
         described, constants = metadata.read(model), {each.name for each in model.graph.initializer}
@@ -76,7 +76,7 @@ def slots_of(onx: Any) -> list[Slot]:
     if not inputs or not all(0 < element <= onnx.TensorProto.UINT64 for _, element, _ in inputs):
         raise InputError("The file's inputs are not all tensors of numbers or text, so a table cannot feed it.")
     return [
-        Slot(
+        InputSpec(
             name,
             helper.tensor_dtype_to_np_dtype(element),
             [dim if isinstance(dim, int) and dim > 0 else None for dim in shape],
@@ -86,10 +86,10 @@ def slots_of(onx: Any) -> list[Slot]:
     ]
 
 
-def positions_for(slots: Sequence[Slot], data: Any) -> list[list[int]]:
+def positions_for(specs: Sequence[InputSpec], data: Any) -> list[list[int]]:
     """The columns of `data` that each input takes: by name where both have names, else in order."""
-    widths = [slot.width or data.shape[1] for slot in slots]
-    names = [name for slot in slots for name in slot.columns or ([slot.name] if len(slots) > 1 else [])]
+    widths = [spec.width or data.shape[1] for spec in specs]
+    names = [name for spec in specs for name in spec.columns or ([spec.name] if len(specs) > 1 else [])]
     positions = None
     if isinstance(data, pd.DataFrame) and len(names) == sum(widths):
         own = [str(name) for name in data.columns]
@@ -103,28 +103,28 @@ def positions_for(slots: Sequence[Slot], data: Any) -> list[list[int]]:
     return [part.tolist() for part in np.split(order, np.cumsum(widths)[:-1])]
 
 
-def _converted(values: Any, slot: Slot, what: str) -> Array:
+def _to_tensor(values: Any, spec: InputSpec, what: str) -> Array:
     array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
-    if array.dtype == slot.dtype != TEXT:
+    if array.dtype == spec.dtype != OBJECT:
         return np.ascontiguousarray(array)
     missing = np.asarray(pd.isna(array))
-    if slot.dtype == TEXT:
+    if spec.dtype == OBJECT:
         text = ["" if absent else str(value) for value, absent in zip(array.flat, missing.flat, strict=True)]
-        return np.array(text, TEXT).reshape(array.shape)
+        return np.array(text, OBJECT).reshape(array.shape)
     if array.dtype.kind not in "biuf":
         wrong = next((value for value in array[~missing] if isinstance(value, str | bytes)), None)
         try:
-            numbers = np.where(missing, np.nan, array).astype(F64) if array.dtype == TEXT and wrong is None else None
+            numbers = np.where(missing, np.nan, array).astype(F64) if array.dtype == OBJECT and wrong is None else None
         except (TypeError, ValueError):
             numbers = None
         if numbers is None:
             held = array.dtype if wrong is None else repr(wrong)
-            raise InputError(f"{what} holds {held}, but input {slot.name!r} takes numbers.")
-        array = numbers if slot.dtype.kind == "f" or missing.any() else np.array(array.tolist())
-    tensor = rounded(array, slot.dtype)
-    if slot.dtype.kind != "f" and (lost := tensor != array).any():
+            raise InputError(f"{what} holds {held}, but input {spec.name!r} takes numbers.")
+        array = numbers if spec.dtype.kind == "f" or missing.any() else np.array(array.tolist())
+    tensor = astype_quiet(array, spec.dtype)
+    if spec.dtype.kind != "f" and (lost := tensor != array).any():
         raise InputError(
-            f"{what} holds {array[lost][0]}, which input {slot.name!r} cannot take as {slot.dtype}. "
+            f"{what} holds {array[lost][0]}, which input {spec.name!r} cannot take as {spec.dtype}. "
             "Export the model from a sample in which that column is float, or has a nullable dtype."
         )
     return tensor

@@ -74,7 +74,7 @@ def test_binary_json_reads_as_the_text_does():
 def test_catboost(pattern, replacement, words):
     frame, y = shops()
     model = cat(grow_policy="Depthwise", cat_features=["town", "tier"]).fit(frame, y)
-    text = re.sub(pattern, replacement, json.dumps(catboost_files.dumped(model)))
+    text = re.sub(pattern, replacement, json.dumps(catboost_files.dump_json(model)))
 
     def save_model(path, format):
         with open(path, "w") as file:

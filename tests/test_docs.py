@@ -17,7 +17,7 @@ from skl2onnx_ext.readers import READERS
 from skl2onnx_ext.readers.catboost import reader as catboost_reader
 from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
 from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
-from skl2onnx_ext.utils.class_names import ancestor
+from skl2onnx_ext.utils.class_names import find_base
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,7 +51,7 @@ def test_the_main_job(tmp_path, monkeypatch, capsys):
 def test_the_listed_tree_models_are_those_that_are_read():
     boosters = {name: kind for module in (lightgbm, xgboost, catboost) for name, kind in vars(module).items()}
     every = {**{name: kind for name, kind in boosters.items() if isinstance(kind, type)}, **dict(all_estimators())}
-    read = {name for name, kind in every.items() if ancestor(kind, READERS) and not name.startswith("Dask")}
+    read = {name for name, kind in every.items() if find_base(kind, READERS) and not name.startswith("Dask")}
     assert quoted(section("Tree models")) & set(every) == read - {"LGBMModel", "XGBModel"}
 
 

@@ -41,7 +41,7 @@ from sklearn.pipeline import make_pipeline
 from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
 
 import skl2onnx_ext
-from skl2onnx_ext.request.skl2onnx_api import private
+from skl2onnx_ext.request.skl2onnx_api import internals
 
 X, Y = numbers()
 
@@ -95,7 +95,7 @@ def test_uninstall_gives_skl2onnx_back():
     to_onnx(model, X)
     with uninstalled():
         assert skl2onnx.convert.convert_topology is skl2onnx.common._topology.convert_topology
-        assert not [alias for alias in private().converters if alias.startswith("Ext")]
+        assert not [alias for alias in internals().converters if alias.startswith("Ext")]
         with pytest.raises(RuntimeError, match="shape calculator"):
             to_onnx(model, X)
     skl2onnx_ext.install()
@@ -257,6 +257,6 @@ def test_the_public_names():
         *("ExportError", "InputError", "OptionError", "UnfittedModelError", "UnsupportedModelError", "__version__"),
         *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
     ]
-    assert skl2onnx_ext.request.options.OURS == ("precision", "categories", "trees")
+    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees")
     assert skl2onnx_ext.request.options.PRECISIONS == ("auto", "float", "double")
-    assert skl2onnx_ext.request.options.FORMS == ("auto", "operator", "tensor")
+    assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor")

@@ -19,18 +19,18 @@ from skl2onnx import to_onnx
 
 from ..doctor import diagnose, repair
 from ..errors import ExportError, InputError
-from ..feeding import slots_of
+from ..feeding import input_specs
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.protos import ML
-from ..request.options import FORMS, PRECISIONS
+from ..request.options import PRECISIONS, TREES_VALUES
 from ..utils.versions import VERSION, installed_versions
 from ..verification import verify
 from . import inspection
 from .data import read_categories, read_data
 from .models import gives_labels, load_model
 
-SOUND, FAULT, UNUSABLE = 0, 1, 2
+EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT = 0, 1, 2
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _PICKLES = (
@@ -48,12 +48,12 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Outcome:
-    is_sound: bool
+    ok: bool
     fields: dict[str, Any]
     shown: RenderableType
 
 
-def _reported(command: Callable[..., Outcome]) -> Callable[..., None]:
+def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
     """Gives a command --json, its exit status, its progress, and one plain line in place of a traceback."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -74,14 +74,14 @@ def _reported(command: Callable[..., Outcome]) -> Callable[..., None]:
             if as_json:
                 click.echo(json.dumps({"ok": False, "error": message}))
             click.echo(f"Error: {message}", err=True)
-            sys.exit(UNUSABLE)
+            sys.exit(EXIT_BAD_INPUT)
         if as_json:
-            click.echo(json.dumps({**outcome.fields, "ok": outcome.is_sound}, indent=2))
+            click.echo(json.dumps({**outcome.fields, "ok": outcome.ok}, indent=2))
         elif isinstance(outcome.shown, str):
             click.echo(outcome.shown)
         else:
             Console(markup=False, emoji=False, highlight=False).print(outcome.shown)
-        sys.exit(SOUND if outcome.is_sound else FAULT)
+        sys.exit(EXIT_OK if outcome.ok else EXIT_FAULT)
 
     return run
 
@@ -102,13 +102,13 @@ def main() -> None:
 )
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
 @click.option("--precision", type=click.Choice(PRECISIONS), default="auto", show_default=True)
-@click.option("--trees", type=click.Choice(FORMS), help="The form of the trees.  [default: auto]")
+@click.option("--trees", type=click.Choice(TREES_VALUES), help="The form of the trees.  [default: auto]")
 @click.option("--opset", type=int, help="The highest main opset.")
 @click.option("--ml-opset", type=int, help="The highest ai.onnx.ml opset.")
 @click.option("--categories", type=_FILE, help="A JSON file that lists the levels of columns: {column: levels}.")
 @_decimal
 @_tolerance
-@_reported
+@_with_reporting
 def convert(progress: Progress, model: Path, sample: Path, output: Path, **chosen: Any) -> Outcome:
     """Export MODEL, verify the result on the sample, and only then write it."""
     _check_output(output, model, sample)
@@ -141,7 +141,7 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **chose
 @click.argument("data", type=_FILE)
 @_decimal
 @_tolerance
-@_reported
+@_with_reporting
 def verify_file(
     progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
 ) -> Outcome:
@@ -149,7 +149,7 @@ def verify_file(
     progress(f"Reading {model}, {file} and {data}")
     onx, fitted = read_onnx(file), load_model(model)
     notes: list[str] = []
-    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, notes.append, slots_of(onx))
+    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, notes.append, input_specs(onx))
     progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
     report = verify(fitted, onx, X, tolerance=tolerance)
     report = replace(report, notes=[*report.notes, *notes])
@@ -160,7 +160,7 @@ def verify_file(
 @click.argument("file", type=_FILE)
 @click.option("--fix", type=_FILE, metavar="OUT", help="Write a repaired copy, if the repair makes it sound.")
 @click.option("--runtime", metavar="VERSION", help="The onnxruntime that will serve it, such as 1.18.")
-@_reported
+@_with_reporting
 def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None) -> Outcome:
     """Find why the ONNX FILE does not load, or may mislead."""
     if fix is not None:
@@ -168,31 +168,31 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
     progress(f"Examining {file}")
     onx, versions = read_onnx(file), installed_versions()
     diagnosis = diagnose(onx, runtime)
-    fields, blocks, is_sound = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
+    fields, blocks, ok = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
     if fix is not None:
         progress("Repairing")
         repaired = repair(onx, runtime)
-        if is_sound := repaired.ok:
+        if ok := repaired.ok:
             write_onnx(repaired.model, fix)
-        written = str(fix) if is_sound else None
+        written = str(fix) if ok else None
         fields["repair"] = {**repaired.diagnosis.to_dict(), "changes": list(repaired.changes), "output": written}
         changes = [f"changed: {change}" for change in repaired.changes]
         blocks.append(
             "\n".join([*changes, f"Wrote {fix}, which loads."])
-            if is_sound
+            if ok
             else "It cannot be repaired here. Nothing was written."
         )
     blocks.append("Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items()))
-    return Outcome(is_sound, fields, "\n\n".join(blocks))
+    return Outcome(ok, fields, "\n\n".join(blocks))
 
 
 @main.command()
 @click.argument("file", type=_FILE)
-@_reported
+@_with_reporting
 def inspect(progress: Progress, file: Path) -> Outcome:
     """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and metadata."""
-    fields = inspection.described(read_onnx(file))
-    return Outcome(True, fields, inspection.shown(fields))
+    fields = inspection.describe(read_onnx(file))
+    return Outcome(True, fields, inspection.render(fields))
 
 
 def _check_output(output: Path, *inputs: Path) -> None:

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..ir.table import find_columns
 
 _DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
+_MAX_LINES_ABOVE_HEADER = 50
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 Row = tuple[int, list[str]]
@@ -35,7 +35,7 @@ class Cells:
         )
 
 
-def folded(text: str) -> str:
+def normalize_spelling(text: str) -> str:
     """Equal for spellings that people take for the same."""
     return unicodedata.normalize("NFKC", text).casefold().strip(" .")
 
@@ -53,16 +53,18 @@ def read_cells(
         raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as CSV UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
-    starts = {delimiter: _rows(path, text, delimiter, _LINES_ABOVE_HEADER) for delimiter in _DELIMITERS}
+    starts = {delimiter: _parse_rows(path, text, delimiter, _MAX_LINES_ABOVE_HEADER) for delimiter in _DELIMITERS}
     if not starts[","]:
         raise InputError(f"{path} is empty.")
-    delimiter, first, positions = _by_header(path, starts, names) if names else _by_width(path, starts, width)
-    rows = _rows(path, text, delimiter)
-    expected = len(_trimmed(rows[first - 1][1])) if names else len(positions)
+    delimiter, first, positions = (
+        _locate_by_header(path, starts, names) if names else _locate_by_width(path, starts, width)
+    )
+    rows = _parse_rows(path, text, delimiter)
+    expected = len(_trim(rows[first - 1][1])) if names else len(positions)
     if first == len(rows):
         raise InputError(f"{path} has a header, but no rows.")
     for line, cells in rows[first:]:
-        if not len(_trimmed(cells)) <= expected <= len(cells):
+        if not len(_trim(cells)) <= expected <= len(cells):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
                 f"Remove the line if it is not data, or quote cells that hold {delimiter!r}."
@@ -77,7 +79,7 @@ def read_cells(
     return Cells(path, delimiter, [line for line, _ in rows[first:]], columns)
 
 
-def _rows(path: Path, text: str, delimiter: str, most: int | None = None) -> list[Row]:
+def _parse_rows(path: Path, text: str, delimiter: str, most: int | None = None) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=most is None)
     rows: list[Row] = []
     try:
@@ -91,18 +93,16 @@ def _rows(path: Path, text: str, delimiter: str, most: int | None = None) -> lis
     return rows
 
 
-def _trimmed(cells: Sequence[str]) -> list[str]:
+def _trim(cells: Sequence[str]) -> list[str]:
     """Without the empty cells that a spreadsheet leaves at the end."""
     last = max((i for i, cell in enumerate(cells) if cell.strip()), default=-1)
     return [cell.strip() for cell in cells[: last + 1]]
 
 
-def _by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -> tuple[str, int, list[int]]:
+def _locate_by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -> tuple[str, int, list[int]]:
     wanted = [name.strip() for name in names]
-    headers = [
-        (delimiter, i, _trimmed(cells)) for delimiter, rows in starts.items() for i, (_, cells) in enumerate(rows)
-    ]
-    spellings: list[Callable[[str], str]] = [str, folded]
+    headers = [(delimiter, i, _trim(cells)) for delimiter, rows in starts.items() for i, (_, cells) in enumerate(rows)]
+    spellings: list[Callable[[str], str]] = [str, normalize_spelling]
     for spell, (delimiter, i, header) in product(spellings, headers):
         positions = find_columns([spell(name) for name in wanted], [spell(cell) for cell in header])
         if positions is not None:
@@ -112,9 +112,9 @@ def _by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -
     raise InputError(f"{path} must have a header with one column named {name!r}, and has {nearest.count(name)}.")
 
 
-def _by_width(path: Path, starts: dict[str, list[Row]], width: int | None) -> tuple[str, int, list[int]]:
+def _locate_by_width(path: Path, starts: dict[str, list[Row]], width: int | None) -> tuple[str, int, list[int]]:
     def usual_width(delimiter: str) -> tuple[int, int]:
-        counts = Counter(len(_trimmed(cells)) for _, cells in starts[delimiter])
+        counts = Counter(len(_trim(cells)) for _, cells in starts[delimiter])
         return max((size for size, n in counts.items() if 2 * n >= max(counts.values())), default=0), max(
             counts.values(), default=0
         )
@@ -130,9 +130,9 @@ def _by_width(path: Path, starts: dict[str, list[Row]], width: int | None) -> tu
     delimiter = fitting[0] if fitting else ","
     rows, width = starts[delimiter], width or usual_width(delimiter)[0]
     first = next(
-        i for i, (_, cells) in enumerate(rows) if len(cells) >= width and (width == 1 or len(_trimmed(cells)) > 1)
+        i for i, (_, cells) in enumerate(rows) if len(cells) >= width and (width == 1 or len(_trim(cells)) > 1)
     )
-    header = _trimmed(rows[first][1])
+    header = _trim(rows[first][1])
     if header and not header[0] and len(header) == width and _is_header(header[1:], rows[first + 1 :]):
         raise InputError(f"{path} starts with an unnamed column, such as pandas' index. Save it with index=False.")
     return delimiter, first + _is_header(header, rows[first + 1 :]), list(range(width))

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..utils.arrays import F64, I64, TEXT, Array
-from .csv_cells import Cells, folded
+from ..utils.arrays import F64, I64, OBJECT, Array
+from .csv_cells import Cells, normalize_spelling
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
-_FLAGS = {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _NUMBER = {
     mark: re.compile(rf"[-+]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
@@ -26,7 +26,9 @@ def looks_numeric(cells: Iterable[str]) -> bool:
     present = [cell for cell in map(str.strip, cells) if cell not in MISSING]
     if any(re.fullmatch(r"0[0-9]+", cell) for cell in present):
         return False
-    return all(cell.lower() in _FLAGS or any(number.fullmatch(cell) for number in _NUMBER.values()) for cell in present)
+    return all(
+        cell.lower() in _BOOLEANS or any(number.fullmatch(cell) for number in _NUMBER.values()) for cell in present
+    )
 
 
 def decimal_mark(cells: Cells, columns: Iterable[str]) -> str:
@@ -47,24 +49,24 @@ def decimal_mark(cells: Cells, columns: Iterable[str]) -> str:
     return sure or "."
 
 
-def numbers(cells: Cells, name: str, mark: str) -> Array:
+def parse_numbers(cells: Cells, name: str, mark: str) -> Array:
     """As doubles, to the last digit. Integers that a double would round stay integers."""
     texts = [cell.strip() for cell in cells.columns[name]]
     values: list[Any] = []
     for row, text in enumerate(texts):
-        if text in MISSING or text.lower() in _FLAGS:
-            values.append(_FLAGS.get(text.lower(), np.nan))
+        if text in MISSING or text.lower() in _BOOLEANS:
+            values.append(_BOOLEANS.get(text.lower(), np.nan))
         elif _NUMBER[mark].fullmatch(text):
             values.append(int(text) if _INTEGER.fullmatch(text) and len(text) < 21 else float(text.replace(",", ".")))
         else:
             raise cells.fault(name, row, f"is not a plain number with {mark!r} as its decimal mark. Correct the cell.")
-    if all(text.lower() in _FLAGS for text in texts):
+    if all(text.lower() in _BOOLEANS for text in texts):
         return np.array(values, bool)
     is_long = all(isinstance(value, int) and abs(value) < 2**63 for value in values) and max(map(abs, values)) > 2**53
     return np.array(values, I64 if is_long else F64)
 
 
-def text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
+def parse_text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
     """A cell such as NA is missing, unless the model knows it as a level."""
 
     def read(cell: str) -> Any:
@@ -73,15 +75,17 @@ def text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
         stripped = cell.strip()
         return stripped if stripped in levels and stripped else np.nan if stripped in MISSING else cell
 
-    return np.array([read(cell) for cell in cells.columns[name]], TEXT)
+    return np.array([read(cell) for cell in cells.columns[name]], OBJECT)
 
 
-def near_miss(cells: Cells, name: str, levels: Collection[Any]) -> str | None:
+def misspelled_category(cells: Cells, name: str, levels: Collection[Any]) -> str | None:
     """A cell that the model will take for an unseen level, though it is nearly one that it knows."""
-    spellings = {folded(level): level for level in levels if isinstance(level, str) and level}
+    spellings = {normalize_spelling(level): level for level in levels if isinstance(level, str) and level}
     for row, cell in enumerate(cells.columns[name]):
-        if cell not in levels and cell.strip() not in levels and folded(cell) in spellings:
+        if cell not in levels and cell.strip() not in levels and normalize_spelling(cell) in spellings:
             return str(
-                cells.fault(name, row, f"is not the model's level {spellings[folded(cell)]!a} as it is spelled.")
+                cells.fault(
+                    name, row, f"is not the model's level {spellings[normalize_spelling(cell)]!a} as it is spelled."
+                )
             )
     return None

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ColumnTypeError, ExportError, InputError
-from ..feeding import Slot
+from ..feeding import InputSpec
 from ..request.estimator_tree import descendants, members
 from ..request.inputs import column_names, fitted_width
-from ..utils.arrays import I64, TEXT
+from ..utils.arrays import I64, OBJECT
 from ..utils.class_names import package_of
-from ..verification.column_usage import Trace, trace
+from ..verification.column_usage import ModelUsage, column_usage
 from ..verification.verifier import as_declared, in_training_order
 from . import csv_values
 from .csv_cells import Cells, read_cells
@@ -40,16 +40,16 @@ def read_data(
     categories: Categories,
     decimal: str | None,
     warn: Callable[[str], None],
-    slots: Sequence[Slot] = (),
+    specs: Sequence[InputSpec] = (),
 ) -> Any:
     """`slots` are the inputs of an existing file, whose types a CSV then takes."""
     try:
         with path.open("rb") as file:
             magic = file.read(6)
         if magic == b"\x93NUMPY":
-            return _checked(path, np.load(path, allow_pickle=False))
+            return _require_rows(path, np.load(path, allow_pickle=False))
         if magic.startswith(b"PAR1"):
-            return _from_parquet(_checked(path, pd.read_parquet(path)), model, categories)
+            return _from_parquet(_require_rows(path, pd.read_parquet(path)), model, categories)
     except ExportError:
         raise
     except ImportError as error:
@@ -60,11 +60,11 @@ def read_data(
     cells = read_cells(
         path, column_names(model), fitted_width(model), respelled=package_of(type(first)) == "lightgbm", warn=warn
     )
-    X = _from_csv(cells, model, categories, decimal, warn, slots)
-    return as_declared(X, slots) if slots else X
+    X = _from_csv(cells, model, categories, decimal, warn, specs)
+    return as_declared(X, specs) if specs else X
 
 
-def _checked(path: Path, X: Any) -> Any:
+def _require_rows(path: Path, X: Any) -> Any:
     if X.ndim == 0 or len(X) == 0:
         raise InputError(f"{path} has no rows.")
     return X
@@ -75,7 +75,7 @@ def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> An
     if column_names(model) is None:
         return frame.to_numpy()
     frame = in_training_order(model, frame)
-    return _with_model_dtypes(frame, _traced(model, frame, categories))
+    return _with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
 
 
 def _from_csv(
@@ -84,10 +84,10 @@ def _from_csv(
     categories: Categories,
     decimal: str | None,
     warn: Callable[[str], None],
-    slots: Sequence[Slot],
+    specs: Sequence[InputSpec],
 ) -> Any:
     """A CSV has no types. Each column is taken as it looks, until the model says otherwise."""
-    declared = {slot.columns[0]: slot.dtype == TEXT for slot in slots if slot.columns and len(slot.columns) == 1}
+    declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
     is_text = {name: declared.get(name, not csv_values.looks_numeric(own)) for name, own in cells.columns.items()}
     settled, is_named = set(declared), column_names(model) is not None
 
@@ -95,9 +95,9 @@ def _from_csv(
         mark = decimal or csv_values.decimal_mark(cells, [name for name in is_text if not is_text[name]])
         return pd.DataFrame(
             {
-                name: pd.Series(csv_values.text(cells, name, levels.get(name, ())), dtype=object)
+                name: pd.Series(csv_values.parse_text(cells, name, levels.get(name, ())), dtype=object)
                 if is_text[name]
-                else csv_values.numbers(cells, name, mark)
+                else csv_values.parse_numbers(cells, name, mark)
                 for name in is_text
             }
         )
@@ -106,7 +106,7 @@ def _from_csv(
     while True:
         frame = built(every_cell)
         try:
-            traced = _traced(model, frame if is_named else _as_array(frame), categories)
+            traced = _usage_if_readable(model, frame if is_named else _as_array(frame), categories)
             break
         except ColumnTypeError as error:
             if error.column in settled or is_text.get(error.column) in (None, error.needs_text):
@@ -115,28 +115,30 @@ def _from_csv(
             settled.add(error.column)
     names = list(is_text)
     levels = {names[i]: asked.levels for i, asked in traced.asked.items()}
-    for message in filter(None, (csv_values.near_miss(cells, name, own) for name, own in levels.items() if own)):
+    for message in filter(
+        None, (csv_values.misspelled_category(cells, name, own) for name, own in levels.items() if own)
+    ):
         warn(message)
     frame = _with_model_dtypes(built(levels), traced)
     return frame if is_named else _as_array(frame)
 
 
-def _traced(model: Any, X: Any, categories: Categories) -> Trace:
+def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:
     try:
-        return trace(model, X, categories)
+        return column_usage(model, X, categories)
     except ColumnTypeError:
         raise
     except ExportError:  # `convert` will report it, and `verify` can do without
-        return Trace({}, {})
+        return ModelUsage({}, {})
 
 
 def _as_array(frame: pd.DataFrame) -> Any:
-    if frame.shape[1] == 1 and frame.dtypes.iloc[0] == TEXT:
+    if frame.shape[1] == 1 and frame.dtypes.iloc[0] == OBJECT:
         return frame.iloc[:, 0].fillna("").to_numpy()
-    return frame.to_numpy(object if (frame.dtypes == TEXT).any() or (frame.dtypes == I64).any() else float)
+    return frame.to_numpy(object if (frame.dtypes == OBJECT).any() or (frame.dtypes == I64).any() else float)
 
 
-def _with_model_dtypes(frame: pd.DataFrame, traced: Trace) -> pd.DataFrame:
+def _with_model_dtypes(frame: pd.DataFrame, traced: ModelUsage) -> pd.DataFrame:
     frame = frame.copy()
     for name, levels in traced.dtypes.items():
         values = frame.get(name)
@@ -148,6 +150,6 @@ def _with_model_dtypes(frame: pd.DataFrame, traced: Trace) -> pd.DataFrame:
             )
         elif values.dtype.kind == "f" and (values == values.round()).all():
             frame[name] = values.astype(I64)
-        elif values.dtype == TEXT:
+        elif values.dtype == OBJECT:
             frame[name] = values.fillna("")
     return frame

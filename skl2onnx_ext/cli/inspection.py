@@ -9,7 +9,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from ..doctor.types import shape_of, spelled
+from ..doctor.types import shape_of, type_str
 from ..onnx_utils import metadata
 from ..onnx_utils.protos import nodes_of, opsets_of
 
@@ -27,14 +27,14 @@ _CLIENT_TYPES = {
 _NOT_A_TENSOR = ("Ort::Value, not a tensor", "cannot be read")
 
 
-def described(model: onnx.ModelProto) -> dict[str, Any]:
+def describe(model: onnx.ModelProto) -> dict[str, Any]:
     own = metadata.read(model)
     columns = {entry["name"]: entry["columns"] for entry in own.get("inputs", ())}
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in constants]
     return {
-        "inputs": [{**_value(each), "columns": columns.get(each.name)} for each in inputs],
-        "outputs": [_value(each) for each in model.graph.output],
+        "inputs": [{**_describe_value(each), "columns": columns.get(each.name)} for each in inputs],
+        "outputs": [_describe_value(each) for each in model.graph.output],
         "classes": own.get("classes") or _classes_in_nodes(model),
         "ir_version": model.ir_version,
         "opsets": {domain or "ai.onnx": version for domain, version in opsets_of(model).items()},
@@ -42,7 +42,7 @@ def described(model: onnx.ModelProto) -> dict[str, Any]:
     }
 
 
-def shown(fields: dict[str, Any]) -> Group:
+def render(fields: dict[str, Any]) -> Group:
     tables = []
     for title in ("inputs", "outputs"):
         table = Table(title=title.title(), title_justify="left")
@@ -82,8 +82,8 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
-def _value(declared: onnx.ValueInfoProto) -> dict[str, Any]:
-    kind = spelled(declared.type) or "unknown"
+def _describe_value(declared: onnx.ValueInfoProto) -> dict[str, Any]:
+    kind = type_str(declared.type) or "unknown"
     cpp, javascript = _CLIENT_TYPES.get(kind, _NOT_A_TENSOR)
     return {"name": declared.name, "type": kind, "shape": shape_of(declared.type), "cpp": cpp, "javascript": javascript}
 

@@ -11,7 +11,7 @@ import joblib
 
 from ..errors import InputError
 from ..request.estimator_tree import members
-from ..utils.class_names import is_a
+from ..utils.class_names import isinstance_by_name
 
 _HEAD = 4096
 
@@ -36,9 +36,11 @@ def load_model(path: Path) -> Any:
 
 
 def gives_labels(model: Any) -> bool:
-    while is_a(model, "sklearn.Pipeline", "sklearn.BaseSearchCV", "sklearn.FrozenEstimator") and members(model):
+    while isinstance_by_name(model, "sklearn.Pipeline", "sklearn.BaseSearchCV", "sklearn.FrozenEstimator") and members(
+        model
+    ):
         model = members(model)[-1][1]
-    return is_a(model, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier")
+    return isinstance_by_name(model, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier")
 
 
 def _loader(head: bytes) -> Any:

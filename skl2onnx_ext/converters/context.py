@@ -14,20 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import ExportError, UnfittedModelError, UnsupportedModelError
 from ..ir.ensemble import Ensemble
 from ..ir.table import Table
-from ..lowering.features.materialize import computed
+from ..lowering.features.materialize import emit_columns
 from ..lowering.planner import Demands
 from ..onnx_utils.builder import Graph, Value
 from ..readers import READERS
-from ..request import skl2onnx_api as upstream
+from ..request import skl2onnx_api
 from ..request.estimator_tree import is_tree_model
 from ..request.inputs import GraphInput
-from ..request.options import LAYOUT, Policy, Site
+from ..request.options import OUTPUT_OPTIONS, Policy, Site
 from ..request.skl2onnx_api import Request
 from ..utils.arrays import F32, F64, DType
-from ..utils.class_names import ancestor, entry_for, is_a
+from ..utils.class_names import dispatch_by_mro, find_base, isinstance_by_name
 from . import outputs
 from .builtin import PREDICTORS, STATELESS, TRANSFORMERS, WRAPPERS
-from .fallback import delegate as foreign
+from .fallback import delegate
 from .outputs import Output
 from .predictions import Classification, Prediction
 from .predictors import trees
@@ -74,14 +74,14 @@ class Context:
         if model is None or isinstance(model, str):
             return table
         with self._inside(model, table) as table:
-            return (self._converter(model, TRANSFORMERS) or foreign.transformed)(self, model, table)
+            return (self._converter(model, TRANSFORMERS) or delegate.transformed)(self, model, table)
 
     def predict(self, model: Any, table: Table) -> Prediction:
         with self._at_final_step(model, table) as (final, table):
             here = replace(self, stack=list(self.stack))  # a margin is built later, when the stack has moved on
             if self._converter(final, READERS):
                 return trees.predicted(here, final, table)
-            return (self._converter(final, PREDICTORS) or foreign.predicted)(here, final, table)
+            return (self._converter(final, PREDICTORS) or delegate.predicted)(here, final, table)
 
     def regress(self, model: Any, table: Table) -> Value:
         prediction = self.predict(model, table)
@@ -106,15 +106,17 @@ class Context:
             if self._converter(final, READERS):
                 return trees.outputs(self, final, table)
             if converter := self._converter(final, PREDICTORS):
-                return outputs.laid_out(self, converter(self, final, table))
+                return outputs.emit_outputs(self, converter(self, final, table))
             if final is None or self._converter(final, TRANSFORMERS):
-                return outputs.laid_out(self, computed(self.transform(final, table).numbers().columns, self.dtype))
-            return foreign.outputs(self, final, table)
+                return outputs.emit_outputs(
+                    self, emit_columns(self.transform(final, table).numbers().columns, self.dtype)
+                )
+            return delegate.outputs(self, final, table)
 
     def _converter(self, model: Any, table: dict[str, Any]) -> Callable[..., Any] | None:
-        if model is None or (self.heeds_users and upstream.is_users(model, self.request)):
+        if model is None or (self.heeds_users and skl2onnx_api.has_custom_converter(model, self.request)):
             return None
-        converter = entry_for(model, table)
+        converter = dispatch_by_mro(model, table)
         if converter is not None:
             require_fitted(model)
         return converter
@@ -146,10 +148,10 @@ class Context:
 
 
 def require_fitted(model: Any) -> None:
-    if is_a(model, *STATELESS, "lightgbm.Booster", "xgboost.Booster"):
+    if isinstance_by_name(model, *STATELESS, "lightgbm.Booster", "xgboost.Booster"):
         return
     try:
-        if is_a(model, "catboost.CatBoost"):
+        if isinstance_by_name(model, "catboost.CatBoost"):
             is_fitted = model.is_fitted()
         elif hasattr(model, "__sklearn_is_fitted__"):
             is_fitted = model.__sklearn_is_fitted__()
@@ -163,12 +165,14 @@ def require_fitted(model: Any) -> None:
 
 def accepted_options(model: Any, request: Request) -> Collection[str] | None:
     """Which of skl2onnx's options this estimator takes; None for any."""
-    registered = upstream.options_of(model)
+    registered = skl2onnx_api.converter_options(model)
     if registered is None or type(model) in (request.custom_conversion_functions or {}):
         return None
-    if upstream.is_users(model, request) or not (is_tree_model(model) or ancestor(type(model), PREDICTORS)):
+    if skl2onnx_api.has_custom_converter(model, request) or not (
+        is_tree_model(model) or find_base(type(model), PREDICTORS)
+    ):
         return registered
-    names = {*registered, *(["split"] if is_a(model, "lightgbm.LGBMModel", "lightgbm.Booster") else [])}
-    if is_a(model, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier"):
+    names = {*registered, *(["split"] if isinstance_by_name(model, "lightgbm.LGBMModel", "lightgbm.Booster") else [])}
+    if isinstance_by_name(model, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier"):
         names |= {"zipmap", "nocl", "output_class_labels", "raw_scores"}
-    return names | {name for name in LAYOUT if name.startswith("decision_") and trees.has_leaf_outputs(model)}
+    return names | {name for name in OUTPUT_OPTIONS if name.startswith("decision_") and trees.has_leaf_outputs(model)}

@@ -26,7 +26,7 @@ class Classification:
     def response(self, method: str) -> Value:
         """What the scikit-learn method of this name gives, as numbers."""
         if method == "predict":
-            return self.index if self.multilabel else self.index.pick(self.classes.astype(I64))
+            return self.index if self.multilabel else self.index.gather_from(self.classes.astype(I64))
         if method == "decision_function" and self.margin is not None:
             return self.margin()
         if method == "predict_proba" and self.probabilities is not None:
@@ -44,43 +44,43 @@ class Classification:
 
 
 @dataclass(frozen=True, eq=False)
-class SeveralTargets:
+class MultiTargetClassification:
     targets: Sequence[Classification]
     #: skl2onnx gives a forest's probabilities as one tensor, and MultiOutputClassifier's as a sequence.
     as_sequence: bool
 
 
-Prediction = Value | Classification | SeveralTargets
+Prediction = Value | Classification | MultiTargetClassification
 
 
-def most_likely(classes: Array, probabilities: Value, margin: Callable[[], Value] | None = None) -> Classification:
+def emit_most_likely(classes: Array, probabilities: Value, margin: Callable[[], Value] | None = None) -> Classification:
     return Classification(np.asarray(classes), probabilities.argmax(), probabilities, margin)
 
 
-def index_by_margin(margin: Value) -> Value:
+def emit_class_index(margin: Value) -> Value:
     return (margin > 0).cast(I64) if margin.width == 1 else margin.argmax()
 
 
-def with_complement(probability: Value) -> Value:
+def emit_with_complement(probability: Value) -> Value:
     return probability.graph.concat([1 - probability, probability])
 
 
-def alike(values: Sequence[Value], dtype: DType | None = None) -> list[Value]:
+def emit_common_type(values: Sequence[Value], dtype: DType | None = None) -> list[Value]:
     """In one type: the one given, or else the widest among them."""
     common = dtype or np.result_type(*(value.dtype for value in values))
     return [value.cast(common) for value in values]
 
 
-def joined(values: Sequence[Value], dtype: DType | None = None) -> Value:
-    return values[0].graph.concat(alike(values, dtype))
+def emit_concat(values: Sequence[Value], dtype: DType | None = None) -> Value:
+    return values[0].graph.concat(emit_common_type(values, dtype))
 
 
-def average(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
+def emit_average(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
     shares = np.ones(len(values)) if weights is None else np.asarray(weights, F64)
-    terms = [value * float(share) for value, share in zip(alike(values), shares, strict=True)]
+    terms = [value * float(share) for value, share in zip(emit_common_type(values), shares, strict=True)]
     return reduce(Value.__add__, terms) / float(shares.sum())
 
 
-def normalised(scores: Value, if_all_zero: float) -> Value:
+def emit_normalized(scores: Value, if_all_zero: float) -> Value:
     total = scores.sum()
-    return scores.graph.where(total.equals(0), if_all_zero, scores / total)
+    return scores.graph.where(total.equal(0), if_all_zero, scores / total)

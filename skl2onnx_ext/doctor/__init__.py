@@ -1,7 +1,7 @@
 """Explains and repairs ONNX files from any converter."""
 
-from ..onnx_utils.runtime import load_error, session_for
-from .diagnosis import Diagnosis, Repair, diagnose, findings_in, mend, repair
+from ..onnx_utils.runtime import create_session, load_error
+from .diagnosis import Diagnosis, Repair, apply_fixes, diagnose, findings_in, repair
 from .findings import Finding, Severity
 
 __all__ = [
@@ -9,10 +9,10 @@ __all__ = [
     "Finding",
     "Repair",
     "Severity",
+    "apply_fixes",
+    "create_session",
     "diagnose",
     "findings_in",
     "load_error",
-    "mend",
     "repair",
-    "session_for",
 ]

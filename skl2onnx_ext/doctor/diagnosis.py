@@ -10,17 +10,17 @@ from typing import Any
 import onnx
 
 from ..onnx_utils.files import ModelSource, read_onnx
-from ..onnx_utils.runtime import installed_version, load_error_apart
+from ..onnx_utils.runtime import installed_version, load_error_in_subprocess
 from . import edits
 from .findings import Finding, Severity, error
-from .runtime_bugs import hazards
-from .runtime_versions import Release, release_named, too_new
+from .runtime_bugs import runtime_bugs
+from .runtime_versions import Release, parse_release, version_findings
 from .type_check.walker import Inference
 
 #: A cure can uncover the next fault, as when a function is called with two types.
-_ROUNDS = 6
+_MAX_REPAIR_ROUNDS = 6
 #: onnxruntime knows more operators, and forgives more, than the standard.
-_DOUBTFUL = ("operator", "node", "input-type")
+_HARMLESS_IF_LOADABLE = ("operator", "node", "input-type")
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,13 @@ def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
 
     `onx` is a proto, its bytes or a path. `runtime` names the onnxruntime that will serve it, such as "1.18".
     """
-    model, named = read_onnx(onx), None if runtime is None else release_named(runtime)
+    model, named = read_onnx(onx), None if runtime is None else parse_release(runtime)
     inference = Inference(model, widen=True)
-    findings = [*too_new(model, named or release_named(installed_version())), *inference.findings.values()]
-    findings += dict.fromkeys(finding for visit in inference.visited for finding in hazards(*visit, named))
-    refusal = load_error_apart(model)
+    findings = [*version_findings(model, named or parse_release(installed_version())), *inference.findings.values()]
+    findings += dict.fromkeys(finding for visit in inference.visited for finding in runtime_bugs(*visit, named))
+    refusal = load_error_in_subprocess(model)
     if refusal is None:
-        findings = [replace(f, severity=Severity.WARNING) if f.code in _DOUBTFUL else f for f in findings]
+        findings = [replace(f, severity=Severity.WARNING) if f.code in _HARMLESS_IF_LOADABLE else f for f in findings]
         findings = [f for f in findings if named or f.code != "too-new"]
     elif all(finding.severity is not Severity.ERROR for finding in findings):
         lacks_kernel = "NOT_IMPLEMENTED" in refusal
@@ -90,10 +90,10 @@ def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
 
 def repair(onx: ModelSource, runtime: str | None = None) -> Repair:
     """Inserts casts and mends declarations in a copy of the model, and checks that the copy loads."""
-    model, release = read_onnx(onx), release_named(runtime or installed_version())
+    model, release = read_onnx(onx), parse_release(runtime or installed_version())
     attempts = []
     for widen in (True, False):  # the wider type loses nothing, but may lack a kernel
-        mended, changes = mend(model, widen, release)
+        mended, changes = apply_fixes(model, widen, release)
         attempts.append(Repair(mended, changes, diagnose(mended, runtime)))
         if attempts[-1].diagnosis.loads:
             return attempts[-1]
@@ -107,13 +107,16 @@ def findings_in(model: onnx.ModelProto) -> list[Finding]:
     return list(Inference(model, widen=True).findings.values())
 
 
-def mend(
+def apply_fixes(
     model: onnx.ModelProto, widen: bool = True, release: Release | None = None
 ) -> tuple[onnx.ModelProto, list[str]]:
     mended, changes = onnx.ModelProto(), []
     mended.CopyFrom(model)
-    for _ in range(_ROUNDS):
-        findings = [*(too_new(mended, release) if release else ()), *Inference(mended, widen).findings.values()]
+    for _ in range(_MAX_REPAIR_ROUNDS):
+        findings = [
+            *(version_findings(mended, release) if release else ()),
+            *Inference(mended, widen).findings.values(),
+        ]
         cures = [(f"{finding.where}: {finding.cure}", finding._fix) for finding in findings if finding._fix]
         if not cures:
             break
@@ -121,5 +124,5 @@ def mend(
             fix()
             changes.append(change)
         for body in (mended.graph, *mended.functions):
-            edits.sort(body)
+            edits.sort_nodes(body)
     return mended, changes

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper
 
-from ..onnx_utils.protos import all_nodes, free_names, nodes_of, rename_in_nodes, subgraphs
+from ..onnx_utils.protos import all_nodes, names_read_by, nodes_of, rename_in_nodes, subgraphs
 
 Body = onnx.GraphProto | onnx.FunctionProto
 
@@ -60,7 +60,7 @@ class Editor:
         return fresh
 
 
-def order_of(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+def topological_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
     """As near to the given order as lets each node follow its inputs. Nodes on a cycle come last."""
     producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
     waits = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
@@ -80,11 +80,11 @@ def order_of(nodes: Sequence[onnx.NodeProto]) -> list[int]:
     return order + [i for i, own in enumerate(waits) if own]
 
 
-def sort(body: Body) -> None:
+def sort_nodes(body: Body) -> None:
     for node in body.node:
         for graph in subgraphs(node):
-            sort(graph)
-    order = order_of(body.node)
+            sort_nodes(graph)
+    order = topological_order(body.node)
     if order != sorted(order):
         nodes = [onnx.NodeProto.FromString(body.node[i].SerializeToString()) for i in order]
         del body.node[:]
@@ -93,4 +93,4 @@ def sort(body: Body) -> None:
 
 def _outer_names(node: onnx.NodeProto) -> set[str]:
     inner = {name for graph in subgraphs(node) for each in all_nodes(graph.node) for name in each.output}
-    return (free_names(node) - inner) | set(node.input)
+    return (names_read_by(node) - inner) | set(node.input)

@@ -11,7 +11,7 @@ from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, numpy_helper
 from ..onnx_utils.protos import ML, TREE_OPERATORS
 from .findings import Finding, Severity, error, warning
 from .runtime_versions import Release
-from .types import element
+from .types import elem_type
 
 Attributes = Mapping[str, AttributeProto]
 
@@ -19,7 +19,7 @@ _EXPORT_AGAIN = "Export the model with skl2onnx_ext, which avoids this."
 _EQ, _MEMBER = 4, 6
 
 
-def hazards(where: str, node: NodeProto, x: TypeProto | None, release: Release | None) -> Iterator[Finding]:
+def runtime_bugs(where: str, node: NodeProto, x: TypeProto | None, release: Release | None) -> Iterator[Finding]:
     """A fault of particular releases is an error only where one of them is named."""
     if node.domain != ML:
         return
@@ -29,7 +29,11 @@ def hazards(where: str, node: NodeProto, x: TypeProto | None, release: Release |
         yield warning("zipmap", where, problem, "Export with options={'zipmap': False}.")
     elif node.op_type in TREE_OPERATORS:
         try:
-            found = list(_new_trees(attributes) if node.op_type == "TreeEnsemble" else _old_trees(node, attributes, x))
+            found = list(
+                _tree_ensemble_bugs(attributes)
+                if node.op_type == "TreeEnsemble"
+                else _old_operator_bugs(node, attributes, x)
+            )
         except (LookupError, ValueError, TypeError):
             yield error(
                 "tree", where, "Its lists of nodes are incomplete, or do not fit each other.", "Export it again."
@@ -37,12 +41,14 @@ def hazards(where: str, node: NodeProto, x: TypeProto | None, release: Release |
             return
         for problem, affected in found:
             finding = warning("tree-kernel", where, problem, _EXPORT_AGAIN)
-            is_hit = affected is not None and (affected == _ALL or (release and affected[0] <= release <= affected[1]))
+            is_hit = affected is not None and (
+                affected == _ALL_RELEASES or (release and affected[0] <= release <= affected[1])
+            )
             yield replace(finding, severity=Severity.ERROR) if is_hit else finding
 
 
-_Hazard = tuple[str, tuple[Release, Release] | None]
-_ALL = ((0, 0), (99, 0))
+_Bug = tuple[str, tuple[Release, Release] | None]
+_ALL_RELEASES = ((0, 0), (99, 0))
 _MERGED = (
     "It has equality or set tests in a row. onnxruntime from 1.21 merges neighbouring ones whose children look alike, "
     "and then gives wrong numbers; 1.22 and 1.23 may also take minutes to load them."
@@ -50,7 +56,7 @@ _MERGED = (
 _ONLY_SETS = "All its tests are equalities or sets, which onnxruntime 1.21 and 1.22 compute wrongly."
 
 
-def _old_trees(node: NodeProto, attributes: Attributes, x: TypeProto | None) -> Iterator[_Hazard]:
+def _old_operator_bugs(node: NodeProto, attributes: Attributes, x: TypeProto | None) -> Iterator[_Bug]:
     modes = np.array(attributes["nodes_modes"].strings, "S")
     if (is_equality := modes == b"BRANCH_EQ").any():
         tree, own, false = (
@@ -62,12 +68,12 @@ def _old_trees(node: NodeProto, attributes: Attributes, x: TypeProto | None) -> 
                 yield _ONLY_SETS, ((1, 21), (1, 22))
     is_logistic = "post_transform" in attributes and attributes["post_transform"].s == b"LOGISTIC"
     if is_logistic and node.op_type == "TreeEnsembleRegressor" and attributes["n_targets"].i == 1:
-        yield "onnxruntime ignores post_transform=LOGISTIC for one target, and gives the raw sum.", _ALL
-    if element(x) == TensorProto.DOUBLE and "nodes_values" in attributes:
+        yield "onnxruntime ignores post_transform=LOGISTIC for one target, and gives the raw sum.", _ALL_RELEASES
+    if elem_type(x) == TensorProto.DOUBLE and "nodes_values" in attributes:
         yield "It compares doubles with thresholds rounded to float, so a row near one can take the wrong branch.", None
 
 
-def _new_trees(attributes: Attributes) -> Iterator[_Hazard]:
+def _tree_ensemble_bugs(attributes: Attributes) -> Iterator[_Bug]:
     modes = numpy_helper.to_array(attributes["nodes_modes"].t)
     roots, true, false, true_leaf, false_leaf = (
         np.array(attributes[name].ints, np.int64)

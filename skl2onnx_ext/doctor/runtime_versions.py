@@ -37,14 +37,14 @@ _LIMITS: dict[Release, tuple[int, int, int]] = {
 _FIRST_WITH_TREE_ENSEMBLE = (1, 21)
 
 
-def release_named(version: str) -> Release:
+def parse_release(version: str) -> Release:
     match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(\..*)?", str(version).strip())
     if match is None or (int(match[1]), int(match[2])) < min(_LIMITS):
         raise InputError(f"The onnxruntime version {version!r} is not known. Give one from 1.10 on, such as '1.18'.")
     return int(match[1]), int(match[2])
 
 
-def too_new(model: onnx.ModelProto, release: Release) -> Iterator[Finding]:
+def version_findings(model: onnx.ModelProto, release: Release) -> Iterator[Finding]:
     """A release that is not listed lies between its neighbours, so what only the later one loads is a warning."""
     surely = _LIMITS[max(each for each in _LIMITS if each <= release)]
     later = [each for each in _LIMITS if each >= release]
@@ -52,8 +52,8 @@ def too_new(model: onnx.ModelProto, release: Release) -> Iterator[Finding]:
     versions = {"IR version": model.ir_version, "main opset": opsets.get("", 0), f"{ML} opset": opsets.get(ML, 0)}
     fixes = (
         partial(setattr, model, "ir_version", surely[0]),
-        partial(editor.set_opset, "", surely[1]) if _means_the_same(model, "", surely[1]) else None,
-        partial(editor.set_opset, ML, surely[2]) if _means_the_same(model, ML, surely[2]) else None,
+        partial(editor.set_opset, "", surely[1]) if _can_lower_opset(model, "", surely[1]) else None,
+        partial(editor.set_opset, ML, surely[2]) if _can_lower_opset(model, ML, surely[2]) else None,
     )
     for i, (what, version) in enumerate(versions.items()):
         if version > surely[i]:
@@ -70,7 +70,7 @@ def too_new(model: onnx.ModelProto, release: Release) -> Iterator[Finding]:
         yield error("too-new", "the TreeEnsemble nodes", f"{name} has no kernel for TreeEnsemble.", cure)
 
 
-def _means_the_same(model: onnx.ModelProto, domain: str, lower: int) -> bool:
+def _can_lower_opset(model: onnx.ModelProto, domain: str, lower: int) -> bool:
     """Whether each operator has, at the lower opset, the inputs, attributes and defaults that the file relies on."""
     version = min(opsets_of(model).get(domain, 0), 1000)
     if version <= lower:

@@ -9,7 +9,7 @@ from onnx import TensorProto, TypeProto, helper
 Shape = list[int | None]
 
 #: Types that a Cast can move between, narrowest first.
-_LADDER = [
+_CASTABLE = [
     getattr(TensorProto, name.upper())
     for name in (
         *("bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
@@ -19,7 +19,7 @@ _LADDER = [
 _NAMES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
 
 
-def spelled(kind: TypeProto | None) -> str | None:
+def type_str(kind: TypeProto | None) -> str | None:
     """As operator schemas and onnxruntime's messages spell it. None if any part is unknown."""
     case = None if kind is None else kind.WhichOneof("value")
     if kind is None or case is None:
@@ -28,15 +28,15 @@ def spelled(kind: TypeProto | None) -> str | None:
         name = _NAMES.get(getattr(kind, case).elem_type)
         return name and f"{case.removesuffix('_type')}({name})"
     if case == "map_type":
-        key, value = _NAMES.get(kind.map_type.key_type), spelled(kind.map_type.value_type)
+        key, value = _NAMES.get(kind.map_type.key_type), type_str(kind.map_type.value_type)
         return key and value and f"map({key},{value})"
     if case == "opaque_type":
         return "opaque"
-    inner = spelled(getattr(kind, case).elem_type)
+    inner = type_str(getattr(kind, case).elem_type)
     return inner and f"{'seq' if case == 'sequence_type' else 'optional'}({inner})"
 
 
-def element(kind: TypeProto | None) -> int:
+def elem_type(kind: TypeProto | None) -> int:
     """Of a tensor; 0 for anything else."""
     return 0 if kind is None else kind.tensor_type.elem_type
 
@@ -50,15 +50,15 @@ def shape_of(kind: TypeProto | None) -> Shape | None:
     ]
 
 
-def tensor(element_type: int, shape: Shape | None = None) -> TypeProto:
+def tensor_type(element_type: int, shape: Shape | None = None) -> TypeProto:
     return helper.make_tensor_type_proto(element_type, shape)
 
 
-def reshaped(kind: TypeProto | None, shape: Shape | None) -> TypeProto | None:
-    return tensor(element(kind), shape) if element(kind) else kind
+def with_shape(kind: TypeProto | None, shape: Shape | None) -> TypeProto | None:
+    return tensor_type(elem_type(kind), shape) if elem_type(kind) else kind
 
 
-def shapes_clash(one: Shape | None, other: Shape | None) -> bool:
+def shapes_conflict(one: Shape | None, other: Shape | None) -> bool:
     if one is None or other is None:
         return False
     return len(one) != len(other) or any(
@@ -67,15 +67,15 @@ def shapes_clash(one: Shape | None, other: Shape | None) -> bool:
 
 
 def is_castable(kind: TypeProto | None) -> bool:
-    return element(kind) in _LADDER
+    return elem_type(kind) in _CASTABLE
 
 
-def common(kinds: Sequence[TypeProto], widen: bool) -> TypeProto:
+def common_type(kinds: Sequence[TypeProto], widen: bool) -> TypeProto:
     """The type that values which must agree are brought to. A float never gives way to an integer."""
     if not all(map(is_castable, kinds)):
         return kinds[0]
-    ranked = sorted(kinds, key=lambda kind: _LADDER.index(element(kind)))
-    floats = [kind for kind in ranked if _is_float(element(kind))]
+    ranked = sorted(kinds, key=lambda kind: _CASTABLE.index(elem_type(kind)))
+    floats = [kind for kind in ranked if _is_float(elem_type(kind))]
     return floats[0] if floats and not widen else ranked[-1]
 
 
@@ -83,11 +83,11 @@ def nearest_allowed(kind: TypeProto, allowed: Collection[str]) -> TypeProto | No
     if not is_castable(kind):
         return None
     floats, integers = [TensorProto.FLOAT, TensorProto.DOUBLE], [TensorProto.INT64, TensorProto.INT32]
-    for choice in (*(floats if _is_float(element(kind)) else []), *integers, *floats, *reversed(_LADDER)):
-        if spelled(tensor(choice)) in allowed:
-            return tensor(choice, shape_of(kind))
+    for choice in (*(floats if _is_float(elem_type(kind)) else []), *integers, *floats, *reversed(_CASTABLE)):
+        if type_str(tensor_type(choice)) in allowed:
+            return tensor_type(choice, shape_of(kind))
     return None
 
 
 def _is_float(element_type: int) -> bool:
-    return _LADDER.index(element_type) >= _LADDER.index(TensorProto.BFLOAT16)
+    return _CASTABLE.index(element_type) >= _CASTABLE.index(TensorProto.BFLOAT16)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
-from ..utils.arrays import F32, F64, TEXT, rounded
+from ..utils.arrays import F32, F64, OBJECT, astype_quiet
 from .column_ops import Lookup, Replace
 from .table import ROUND_TO_FLOAT, Column
 
@@ -18,11 +18,11 @@ def is_missing(level: Any) -> bool:
     return bool(pd.isna(level) is True)
 
 
-def keys_of(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> list[Any]:
+def category_keys(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> list[Any]:
     """Each level as the column carries it: text with "" for a missing value, or a number with NaN."""
-    if column.source.unusable:
+    if column.source.unsupported_dtype:
         raise InputError(
-            f"column {column.name!r} holds {column.source.unusable}, which ONNX has no type for. "
+            f"column {column.name!r} holds {column.source.unsupported_dtype}, which ONNX has no type for. "
             "Turn it into text or numbers before fitting."
         )
     if column.is_text:
@@ -31,7 +31,7 @@ def keys_of(column: Column, levels: Sequence[Any], knows_missing: bool = False) 
         sees_missing = knows_missing or imputed or column.source.has_missing
         has_empty = any(isinstance(level, str) and not level for level in levels)
         if keys.count("") > 1 or (has_empty and sees_missing):
-            raise two_kinds_of_missing(column)
+            raise ambiguous_missing_error(column)
         if len(set(keys)) < len(keys):
             raise UnsupportedModelError(
                 f"column {column.name!r} has two levels that read the same as text. Refit with levels of one type."
@@ -39,7 +39,7 @@ def keys_of(column: Column, levels: Sequence[Any], knows_missing: bool = False) 
         return keys
     numbers = [np.nan if is_missing(level) else _as_number(column, level) for level in levels]
     if any(op is ROUND_TO_FLOAT for op in column.ops):
-        lost = [number for number in numbers if number == number and float(rounded(number, F32)) != number]
+        lost = [number for number in numbers if number == number and float(astype_quiet(number, F32)) != number]
         if lost:
             raise OptionError(
                 f"precision='float' would round level {lost[0]!r} of column {column.name!r} to an unseen one. "
@@ -48,7 +48,7 @@ def keys_of(column: Column, levels: Sequence[Any], knows_missing: bool = False) 
     return numbers
 
 
-def two_kinds_of_missing(column: Column) -> UnsupportedModelError:
+def ambiguous_missing_error(column: Column) -> UnsupportedModelError:
     return UnsupportedModelError(
         f"column {column.name!r} tells apart two of missing (NaN), None and the empty string, and an ONNX input "
         "has only the empty string for all of them. Make them one value, or rename the empty level, and refit."
@@ -58,11 +58,11 @@ def two_kinds_of_missing(column: Column) -> UnsupportedModelError:
 def _as_number(column: Column, level: Any) -> int | float:
     number = level.item() if isinstance(level, np.generic) else level
     if not isinstance(number, int | float):
-        raise given_as_numbers(column, level)
+        raise _given_as_numbers_error(column, level)
     return number
 
 
-def given_as_numbers(column: Column, level: Any) -> ColumnTypeError:
+def _given_as_numbers_error(column: Column, level: Any) -> ColumnTypeError:
     return ColumnTypeError(
         f"column {column.name!r} was fitted with levels such as {level!r}, but is given as numbers. "
         "Give the sample the dtypes of the training data.",
@@ -71,24 +71,24 @@ def given_as_numbers(column: Column, level: Any) -> ColumnTypeError:
     )
 
 
-def looked_up(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:
+def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:
     """A column with one value for each key from `keys_of`. Missing takes `default` unless it is a key."""
     pairs = list(zip(keys, values, strict=True))
     missing = next((value for key, value in pairs if key != key), default)
     return column.then(Lookup({key: value for key, value in pairs if key == key}, default, missing), F64)
 
 
-def coded(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> Column:
+def encode_categories(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> Column:
     """The position of each value among `levels`; NaN if it is missing or unseen."""
     codes = [np.nan if is_missing(level) else code for code, level in enumerate(levels)]
-    return looked_up(column, keys_of(column, levels, knows_missing), codes, np.nan)
+    return map_categories(column, category_keys(column, levels, knows_missing), codes, np.nan)
 
 
-def possible_values(column: Column) -> list[Any]:
+def known_values(column: Column) -> list[Any]:
     """The values that the column is known to take, from the sample and from the steps that made it."""
-    known = [*column.source.shown(), *(point for op in column.ops for point in op.points)]
-    if column.source.dtype == TEXT:
-        probes = np.array([*map(str, known), *([""] if column.ops else [])], TEXT)
+    known = [*column.source.shown(), *(point for op in column.ops for point in op.breakpoints)]
+    if column.source.dtype == OBJECT:
+        probes = np.array([*map(str, known), *([""] if column.ops else [])], OBJECT)
     else:
         numbers = [_as_number(column, value) for value in known]
         probes = np.array([*numbers, *([np.nan] if column.source.dtype.kind == "f" else [])], column.source.dtype)

@@ -15,24 +15,24 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from ..utils.arrays import F64, TEXT, Array, DType, neighbour, rounded
+from ..utils.arrays import F64, OBJECT, Array, DType, astype_quiet, next_after
 
 
 class Op:
     """Must be monotone between neighbouring `points`."""
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         """The inputs at which the function may turn, jump or become NaN."""
         return ()
 
     @property
-    def discrete(self) -> bool:
+    def is_discrete(self) -> bool:
         """Whether the function takes only a few values."""
         return False
 
     @property
-    def wobbles(self) -> bool:
+    def monotone_up_to_rounding(self) -> bool:
         """Whether rounding may make the function step back in the last bit."""
         return False
 
@@ -47,13 +47,13 @@ class Cast(Op):
     def __call__(self, x: Array) -> Array:
         if x.dtype.kind == "f" and self.dtype.kind in "iu":
             limits = np.iinfo(self.dtype)
-            low, high = rounded([limits.min, limits.max], x.dtype)
-            x = np.clip(np.nan_to_num(x), low, neighbour(np.asarray(high), -1))
-        return rounded(x, self.dtype)
+            low, high = astype_quiet([limits.min, limits.max], x.dtype)
+            x = np.clip(np.nan_to_num(x), low, next_after(np.asarray(high), -1))
+        return astype_quiet(x, self.dtype)
 
 
 @dataclass(frozen=True)
-class Times(Op):
+class Scale(Op):
     factor: float
 
     def __call__(self, x: Array) -> Array:
@@ -70,11 +70,11 @@ class Function(Op):
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return self.turns
 
     @property
-    def wobbles(self) -> bool:
+    def monotone_up_to_rounding(self) -> bool:
         return not self.exact
 
     def __call__(self, x: Array) -> Array:
@@ -89,7 +89,7 @@ class Replace(Op):
     value: Any
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return [self.marker] if self.marker == self.marker else []
 
     def __call__(self, x: Array) -> Array:
@@ -105,7 +105,7 @@ class NearZeroIsMissing(Op):
     radius: float
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return -self.radius, self.radius
 
     def __call__(self, x: Array) -> Array:
@@ -123,7 +123,7 @@ class Sparsify(Op):
 @dataclass(frozen=True)
 class AbsentIsMissing(Op):
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return [0]
 
     def __call__(self, x: Array) -> Array:
@@ -131,12 +131,12 @@ class AbsentIsMissing(Op):
 
 
 @dataclass(frozen=True)
-class Above(Op):
+class Binarize(Op):
     border: float
     missing: bool
 
     @property
-    def discrete(self) -> bool:
+    def is_discrete(self) -> bool:
         return True
 
     def __call__(self, x: Array) -> Array:
@@ -153,22 +153,22 @@ class Lookup(Op):
     dtype: DType = F64
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return self.values
 
     @property
-    def discrete(self) -> bool:
+    def is_discrete(self) -> bool:
         return True
 
     def __call__(self, x: Array) -> Array:
         found = np.array([self.values.get(level, self.default) for level in x.tolist()], F64)
-        if x.dtype != TEXT:
+        if x.dtype != OBJECT:
             found[x != x] = self.missing
-        return rounded(found, self.dtype)
+        return astype_quiet(found, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(Op):
+class SklearnStep(Op):
     """One column of a monotone scikit-learn step, computed by the step's own `transform`."""
 
     step: Any
@@ -177,20 +177,20 @@ class Fitted(Op):
     kind: str
 
     @property
-    def points(self) -> Iterable[Any]:
+    def breakpoints(self) -> Iterable[Any]:
         return [0] if self.is_sparse else []
 
     @property
-    def discrete(self) -> bool:
+    def is_discrete(self) -> bool:
         return self.kind in ("KBinsDiscretizer", "Binarizer")
 
     @property
-    def wobbles(self) -> bool:
+    def monotone_up_to_rounding(self) -> bool:
         return self.kind in ("QuantileTransformer", "PowerTransformer")
 
     @cached_property
     def _narrowed(self) -> Any:
-        return _narrow(self.step, self.index)
+        return _single_column_copy(self.step, self.index)
 
     def __call__(self, x: Array) -> Array:
         missing = x != x
@@ -203,14 +203,14 @@ class Fitted(Op):
         with config_context(assume_finite=True, transform_output="default"):
             result = self._narrowed.transform(sparse.csr_matrix(block) if self.is_sparse else block)
         y = (result.toarray() if self.is_sparse else result).ravel()
-        if self.is_sparse and not self.discrete:  # an entry that becomes zero is still stored
+        if self.is_sparse and not self.is_discrete:  # an entry that becomes zero is still stored
             y = np.where(x == 0, x, np.where(y == 0, y.dtype.type(-0.0), y))
         if missing.any():
             y[missing] = np.nan
         return y
 
 
-_PER_COLUMN = (
+_PER_COLUMN_ATTRIBUTES = (
     "mean_",
     "center_",
     "scale_",
@@ -225,20 +225,20 @@ _PER_COLUMN = (
 
 def plain_copy(step: Any) -> Any:
     """A shallow copy of a fitted step that takes and gives arrays."""
-    twin = copy.copy(step)
-    vars(twin).pop("feature_names_in_", None)
-    twin._sklearn_output_config = {"transform": "default"}
-    return twin
+    clone = copy.copy(step)
+    vars(clone).pop("feature_names_in_", None)
+    clone._sklearn_output_config = {"transform": "default"}
+    return clone
 
 
-def _narrow(step: Any, index: int) -> Any:
-    twin = plain_copy(step)
-    twin.n_features_in_ = 1
-    for name in _PER_COLUMN:
+def _single_column_copy(step: Any, index: int) -> Any:
+    clone = plain_copy(step)
+    clone.n_features_in_ = 1
+    for name in _PER_COLUMN_ATTRIBUTES:
         if getattr(step, name, None) is not None:
-            setattr(twin, name, np.asarray(getattr(step, name))[..., index : index + 1])
+            setattr(clone, name, np.asarray(getattr(step, name))[..., index : index + 1])
     if hasattr(step, "_scaler"):
-        twin._scaler = _narrow(step._scaler, index)
+        clone._scaler = _single_column_copy(step._scaler, index)
     if hasattr(step, "encode"):
-        twin.encode = "ordinal"
-    return twin
+        clone.encode = "ordinal"
+    return clone

@@ -10,7 +10,7 @@ from .table import Column
 
 
 @dataclass(frozen=True, eq=False)
-class Counters:
+class CtrTables:
     """The key of combination `c` is `elements @ weights[:, c] + c`, in wrapping 64-bit integers.
 
     A key gives a row, 0 if it is not among `keys`. Counter `i` is then `bins[offsets[i] + row[combination[i]]]`.
@@ -26,6 +26,6 @@ class Counters:
 
 
 @dataclass(frozen=True, eq=False)
-class Counter:
-    counters: Counters
+class Ctr:
+    counters: CtrTables
     index: int

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from ..errors import UnsupportedModelError
 from ..utils.arrays import Array
 from ..utils.versions import VERSION, version_of
-from .ctr import Counter
-from .forest import Forest, SymmetricForest, Tests, damaged
+from .ctr import Ctr
+from .forest import Forest, Splits, SymmetricForest, corrupt_model_error
 from .table import Column
 
 Entry = TypeVar("Entry")
@@ -29,7 +29,7 @@ class Link(Enum):
     SORTED = auto()
     MEAN_AND_VARIANCE = auto()
     #: The sum already holds each class's probability.
-    SHARES = auto()
+    PROBABILITIES = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +46,12 @@ class LinearLeaves:
 
 
 @dataclass(frozen=True, eq=False)
-class Labelling:
+class ClassSpec:
     classes: Array
     #: Each output is a label of its own.
     multilabel: bool = False
     #: With one score, the second class wins above this margin.
-    boundary: float = 0.0
+    decision_threshold: float = 0.0
     second_wins_ties: bool = False
 
 
@@ -59,15 +59,15 @@ class Labelling:
 class Ensemble:
     """Predicts `link(margin * scale / divisor)`, where the margin is `base` plus the sum of the trees."""
 
-    columns: Sequence[Column | Counter]
-    tests: Tests
+    columns: Sequence[Column | Ctr]
+    tests: Splits
     trees: Forest | SymmetricForest
     base: Array
     link: Link = Link.IDENTITY
     scale: float = 1.0
     divisor: float = 1.0
     #: One for each target of a classifier, whose outputs stand side by side.
-    labellings: Sequence[Labelling] = ()
+    class_specs: Sequence[ClassSpec] = ()
     linear_leaves: LinearLeaves | None = None
     #: Takes the place of the trees: the sum is `columns @ weights`, with NaN as zero.
     weights: Array | None = None
@@ -77,22 +77,22 @@ class Ensemble:
 
     def __post_init__(self) -> None:
         if self.trees.test.max(initial=-1) >= len(self.tests.feature) or not self.trees.values.shape[1]:
-            raise damaged("its trees lack splits or leaves")
+            raise corrupt_model_error("its trees lack splits or leaves")
 
 
-def known(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
+def lookup_or_raise(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
     if name not in table:
-        raise unknown(f"the {what} {name!r}", package, f"Refit with one of {', '.join(sorted(table))}")
+        raise unsupported_error(f"the {what} {name!r}", package, f"Refit with one of {', '.join(sorted(table))}")
     return table[str(name)]
 
 
-def only_known(found: set[str], expected: set[str], what: str, package: str) -> None:
+def require_known(found: set[str], expected: set[str], what: str, package: str) -> None:
     if found - expected:
-        raise unknown(f"the {what} {min(found - expected)!r}", package)
+        raise unsupported_error(f"the {what} {min(found - expected)!r}", package)
 
 
-def unknown(thing: str, package: str, way_out: str = "Refit without it") -> UnsupportedModelError:
+def unsupported_error(thing: str, package: str, hint: str = "Refit without it") -> UnsupportedModelError:
     return UnsupportedModelError(
         f"{thing} of {package} {version_of(package)} is unknown to skl2onnx_ext {VERSION}. "
-        f"{way_out}, upgrade skl2onnx_ext, or register your own converter."
+        f"{hint}, upgrade skl2onnx_ext, or register your own converter."
     )

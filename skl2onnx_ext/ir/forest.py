@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import UnsupportedModelError
-from ..utils.arrays import Array, starts
+from ..utils.arrays import Array, offsets
 
 
 @dataclass(frozen=True, eq=False)
-class Tests:
+class Splits:
     """The questions that trees ask. A row goes left when `x[feature] <= threshold`.
 
     A test listed in `sets` sends left the codes in its set instead. NaN follows `missing_left` either way.
@@ -23,20 +23,20 @@ class Tests:
     missing_left: Array
     sets: dict[int, Array] = field(default_factory=dict)
     #: Which tests can meet a NaN at all, where that is known.
-    meets_nan: Array | None = None
+    can_be_nan: Array | None = None
 
     def __post_init__(self) -> None:
         if not self.feature.shape == self.threshold.shape == self.missing_left.shape:
-            raise damaged("its arrays of splits differ in length")
+            raise corrupt_model_error("its arrays of splits differ in length")
 
-    def sending_nan(self, left: bool) -> Array:
+    def sends_nan(self, left: bool) -> Array:
         """The tests that can meet a NaN, and send it that way."""
-        return (self.missing_left == left) & (True if self.meets_nan is None else self.meets_nan)
+        return (self.missing_left == left) & (True if self.can_be_nan is None else self.can_be_nan)
 
-    def take(self, ids: Array) -> Tests:
+    def take(self, ids: Array) -> Splits:
         """For tests without sets."""
-        meets_nan = None if self.meets_nan is None else self.meets_nan[ids]
-        return Tests(self.feature[ids], self.threshold[ids], self.missing_left[ids], meets_nan=meets_nan)
+        can_be_nan = None if self.can_be_nan is None else self.can_be_nan[ids]
+        return Splits(self.feature[ids], self.threshold[ids], self.missing_left[ids], can_be_nan=can_be_nan)
 
     @property
     def always_left(self) -> Array:
@@ -58,7 +58,7 @@ class Forest:
     target: Array
     outputs: int
     #: For each split, whether more rows went left in training.
-    left_is_busier: Array | None = None
+    left_is_hot: Array | None = None
 
     @classmethod
     def from_nodes(
@@ -76,22 +76,22 @@ class Forest:
         `values` has a row for each leaf, and split `i` asks test `i`. `rows` tells how many reached each node.
         """
         is_split = left >= 0
-        size, offset = (np.repeat(per_tree, sizes)[is_split] for per_tree in (sizes, starts(sizes)))
+        size, offset = (np.repeat(per_tree, sizes)[is_split] for per_tree in (sizes, offsets(sizes)))
         left, right = left[is_split], right[is_split]
         if (sizes < 1).any() or ((left >= size) | (right >= size) | (right < 0)).any():
-            raise damaged("a child lies outside its tree")
+            raise corrupt_model_error("a child lies outside its tree")
         number = np.where(is_split, np.cumsum(is_split), len(left) + np.cumsum(~is_split)) - 1
         children = number[left + offset], number[right + offset]
         busier = None if rows is None or len(rows) != len(number) else rows[left + offset] > rows[right + offset]
-        return cls(number[starts(sizes)], np.arange(len(left)), *children, values, target, outputs, busier)
+        return cls(number[offsets(sizes)], np.arange(len(left)), *children, values, target, outputs, busier)
 
     def __post_init__(self) -> None:
         if len(self.target) != len(self.roots) or not len(self.test) == len(self.left) == len(self.right):
-            raise damaged("its arrays of nodes differ in length")
+            raise corrupt_model_error("its arrays of nodes differ in length")
         if any(((nodes < 0) | (nodes >= self.size)).any() for nodes in (self.roots, self.left, self.right)):
-            raise damaged("a child lies outside its tree")
+            raise corrupt_model_error("a child lies outside its tree")
         if ((self.target < 0) | (self.target + self.values.shape[1] > self.outputs)).any():
-            raise damaged("a tree feeds an output that does not exist")
+            raise corrupt_model_error("a tree feeds an output that does not exist")
 
     @property
     def size(self) -> int:
@@ -105,7 +105,7 @@ class Forest:
         while len(nodes):
             seen += len(nodes)
             if seen > self.size or (tree[nodes] >= 0).any():
-                raise damaged("a tree has a cycle or a shared node")
+                raise corrupt_model_error("a tree has a cycle or a shared node")
             tree[nodes] = owners
             inner = nodes < len(self.test)
             nodes = np.concatenate([self.left[nodes[inner]], self.right[nodes[inner]]])
@@ -121,12 +121,12 @@ class Forest:
         """Of each tree, once all nodes are reached."""
         return np.bincount(self.tree_of_leaf, minlength=len(self.roots))
 
-    def retested(self, new_test: Array, flip: Array) -> Forest:
+    def remap_splits(self, split_map: Array, flip: Array) -> Forest:
         """Asks `new_test[t]` in place of each test `t`, with the answers swapped where `flip[t]`."""
         swap = flip[self.test]
         left, right = np.where(swap, self.right, self.left), np.where(swap, self.left, self.right)
-        busier = None if self.left_is_busier is None else self.left_is_busier ^ swap
-        return replace(self, test=new_test[self.test], left=left, right=right, left_is_busier=busier)
+        busier = None if self.left_is_hot is None else self.left_is_hot ^ swap
+        return replace(self, test=split_map[self.test], left=left, right=right, left_is_hot=busier)
 
     def giving(self, leaf_values: Array) -> Forest:
         """The same trees, each with an output of its own that holds its leaf's entry of `leaf_values`."""
@@ -149,7 +149,7 @@ class SymmetricForest:
 
     def __post_init__(self) -> None:
         if self.depths.sum() != len(self.test) or not (2**self.depths).sum() == len(self.values) == len(self.rows):
-            raise damaged("the number of leaves does not fit the depth of the trees")
+            raise corrupt_model_error("the number of leaves does not fit the depth of the trees")
 
     @property
     def outputs(self) -> int:
@@ -159,14 +159,14 @@ class SymmetricForest:
     def size(self) -> int:
         return 2 * len(self.values) - len(self.depths)
 
-    def retested(self, new_test: Array, flip: Array) -> SymmetricForest:
+    def remap_splits(self, split_map: Array, flip: Array) -> SymmetricForest:
         tree = np.repeat(np.arange(len(self.depths)), self.depths)
-        level = np.arange(len(tree)) - starts(self.depths)[tree]
+        level = np.arange(len(tree)) - offsets(self.depths)[tree]
         flipped_bits = np.bincount(tree, flip[self.test] * 2**level, len(self.depths)).astype(np.int64)
         leaves = 2**self.depths
-        first = np.repeat(starts(leaves), leaves)
+        first = np.repeat(offsets(leaves), leaves)
         source = first + ((np.arange(len(first)) - first) ^ np.repeat(flipped_bits, leaves))
-        return SymmetricForest(self.depths, new_test[self.test], self.values[source], self.rows[source])
+        return SymmetricForest(self.depths, split_map[self.test], self.values[source], self.rows[source])
 
     def plus(self, base: Array) -> SymmetricForest:
         """With `base` added to the leaves of the last tree."""
@@ -178,15 +178,15 @@ class SymmetricForest:
         """The same trees node by node, in heap order. The root asks the last level, so leaves keep their order."""
         sizes = 2 ** (self.depths + 1) - 1
         tree = np.repeat(np.arange(len(sizes)), sizes)
-        node = np.arange(len(tree)) - starts(sizes)[tree]
+        node = np.arange(len(tree)) - offsets(sizes)[tree]
         level = self.depths[tree] - np.frexp(node + 1)[1]
         left = np.where(level >= 0, 2 * node + 1, -1)
         span, before = 2 ** (level + 1), np.append(0, np.cumsum(self.rows))
-        first_leaf = starts(2**self.depths)[tree] + (node + 1) * span - 2 ** self.depths[tree]
+        first_leaf = offsets(2**self.depths)[tree] + (node + 1) * span - 2 ** self.depths[tree]
         rows = before[first_leaf + span] - before[first_leaf]
         forest = Forest.from_nodes(sizes, left, left + 1, self.values, np.zeros(len(sizes), int), self.outputs, rows)
-        return replace(forest, test=self.test[(starts(self.depths)[tree] + level)[level >= 0]])
+        return replace(forest, test=self.test[(offsets(self.depths)[tree] + level)[level >= 0]])
 
 
-def damaged(what: str) -> UnsupportedModelError:
+def corrupt_model_error(what: str) -> UnsupportedModelError:
     return UnsupportedModelError(f"the model is damaged: {what}. Load it again from an intact file, or refit it.")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ColumnTypeError, InputError
-from ..utils.arrays import BOOL, F32, F64, TEXT, Array, DType, grouped
+from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
 from .column_ops import Cast, Op, Sparsify
 
 
@@ -27,7 +27,7 @@ class Source:
     shown: Callable[[], list[Any]] = list
     has_missing: bool = False
     #: The pandas dtype, where the tensor cannot stand for it: such a column may only be dropped.
-    unusable: str | None = None
+    unsupported_dtype: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,11 @@ class Column:
     #: The levels of its `category` dtype, or those given by the `categories` option, in order.
     categories: Sequence[Any] | None = None
     #: A pandas extension dtype, which scikit-learn reads as double.
-    extension: bool = False
+    is_extension_dtype: bool = False
 
     @property
     def is_text(self) -> bool:
-        return self.dtype == TEXT
+        return self.dtype == OBJECT
 
     @property
     def name(self) -> str:
@@ -59,7 +59,7 @@ class Column:
 
     def cast(self, dtype: DType) -> Column:
         if self.is_text:
-            held = self.source.unusable or "text"
+            held = self.source.unsupported_dtype or "text"
             raise ColumnTypeError(
                 f"column {self.name!r} holds {held} where a number is needed. "
                 "Give the sample the dtypes of the training data, or encode the column in the pipeline.",
@@ -83,9 +83,9 @@ class Table:
     #: Known while the columns still stand under the names of the sample or of `initial_types`.
     names: Sequence[str] | None = None
     #: The names come from `initial_types`, where the user is free to make them up.
-    names_are_free: bool = False
+    names_are_arbitrary: bool = False
     #: An array of Python objects, whose columns keep their own types.
-    of_objects: bool = False
+    is_object_array: bool = False
 
     @classmethod
     def over(cls, tensor: Any, name: str, container: Container = Container.ARRAY) -> Table:
@@ -107,8 +107,8 @@ class Table:
     @property
     def dtype(self) -> DType:
         """The one type that scikit-learn's validation finds for all columns."""
-        if self.of_objects or any(column.is_text or column.extension for column in self.columns):
-            return TEXT
+        if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
+            return OBJECT
         return np.result_type(BOOL, *{column.dtype for column in self.columns})
 
     def take(self, positions: Iterable[int]) -> Table:
@@ -125,11 +125,11 @@ class Table:
 
     def validated(self) -> Table:
         """As `check_array(dtype=None)` gives it."""
-        return Table(self.columns, of_objects=True) if self.dtype == TEXT else self.cast(self.dtype)
+        return Table(self.columns, is_object_array=True) if self.dtype == OBJECT else self.cast(self.dtype)
 
     def numbers(self) -> Table:
         """As `check_array(dtype="numeric")` gives it."""
-        return self.cast(F64 if self.dtype == TEXT else self.dtype)
+        return self.cast(F64 if self.dtype == OBJECT else self.dtype)
 
     def floats(self) -> Table:
         """As `check_array(dtype=FLOAT_DTYPES)` gives it."""
@@ -169,10 +169,10 @@ class Table:
         spellings = {_as_identifier(name) for name in own}
         absent = [name for name in names if _as_identifier(name) not in spellings] or list(names)
         numbered = own == [str(i) for i in range(len(own))]
-        if numbered or (self.names_are_free and len(absent) == len(names)):
+        if numbered or (self.names_are_arbitrary and len(absent) == len(names)):
             return None
         raise InputError(
-            f"it was fitted with column {absent[0]!r}, which is not among {_listed(own)}. "
+            f"it was fitted with column {absent[0]!r}, which is not among {_format_names(own)}. "
             "Give a sample with the column names of the training data."
         )
 
@@ -183,8 +183,8 @@ ROUND_TO_FLOAT = Cast(F32)
 
 def find_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int] | None:
     """The position of each name, also as a library respells it. None if one is absent or ambiguous."""
-    for spell in (str, _without_blanks, _as_identifier):
-        places = grouped(range(len(among)), [spell(name) for name in among].__getitem__)
+    for spell in (str, _with_underscores, _as_identifier):
+        places = group_by(range(len(among)), [spell(name) for name in among].__getitem__)
         found = [places.get(spell(name), []) for name in wanted]
         if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(wanted):
             return [each[0] for each in found]
@@ -200,17 +200,17 @@ def hstack(tables: Sequence[Table], container: Container) -> Table:
         return Table(columns, container).numbers()
     arrays = [_as_array(table) for table in tables]
     columns = [column for table in arrays for column in table.columns]
-    return Table(columns, of_objects=any(table.of_objects for table in arrays)).validated()
+    return Table(columns, is_object_array=any(table.is_object_array for table in arrays)).validated()
 
 
 def _as_array(table: Table) -> Table:
     kinds = {column.dtype.kind for column in table.columns}
     if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote flags to numbers
-        return Table(table.columns, of_objects=True)
+        return Table(table.columns, is_object_array=True)
     return table.validated()
 
 
-def _without_blanks(name: str) -> str:
+def _with_underscores(name: str) -> str:
     """LightGBM stores names this way."""
     return name.replace(" ", "_")
 
@@ -220,5 +220,5 @@ def _as_identifier(name: str) -> str:
     return re.sub(r"^(?=\d)|[^\w+]", "_", name)
 
 
-def _listed(names: Sequence[str]) -> str:
+def _format_names(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..ir.forest import Forest
-from ..passes.quickscorer.bins import Axis
-from ..passes.quickscorer.bitmasks import lanes_of_trees
+from ..passes.quickscorer.bins import Binning
+from ..passes.quickscorer.bitmasks import words_per_tree
 
 # Each gain on batches costs a single row some nodes, of about a microsecond each, which only so many levels pay for.
 _LEVELS_A_NODE = 300
@@ -43,8 +43,8 @@ def is_worth_sorting(forest: Forest) -> bool:
     return levels(forest) >= _FEWEST_LEVELS_TO_SORT
 
 
-def fewest_rows_for_masks(forest: Forest, axes: Sequence[Axis]) -> int | None:
+def fewest_rows_for_masks(forest: Forest, axes: Sequence[Binning]) -> int | None:
     """From which they are quicker than the operator. None if they never clearly are."""
     operator = 4 * (levels(forest) + sum(len(axis.features) for axis in axes))
-    masks = lanes_of_trees(forest).sum() * (3.5 + 0.6 * len(axes) + 0.05 * forest.outputs) + 30 * len(axes)
+    masks = words_per_tree(forest).sum() * (3.5 + 0.6 * len(axes) + 0.05 * forest.outputs) + 30 * len(axes)
     return int(_MASKS_NANOSECONDS_A_CALL / (operator - masks)) if operator > 1.3 * masks else None

@@ -13,17 +13,17 @@ from ..ir.ensemble import Ensemble, LinearLeaves
 from ..ir.forest import Forest
 from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Value
-from ..onnx_utils.control_flow import either, in_blocks, in_sorted_blocks
-from ..passes.folding.features import Feature, Plain, sources_of
+from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
+from ..passes.folding.features import Feature, RawFeature, sources_of
 from ..passes.folding.fold import Folded, fold
-from ..passes.folding.piecewise import Coded
-from ..passes.row_sort_key import row_key
+from ..passes.folding.piecewise import EncodedStrings
+from ..passes.row_sort_key import row_sort_key
 from ..utils.arrays import F32, F64, I32, I64, Array
 from . import planner as forms
 from . import tree_operator as operator
-from .features.feature_matrix import feature_matrix
-from .features.gather import Matrix, gathered
-from .features.materialize import computed
+from .features.feature_matrix import emit_feature_matrix
+from .features.gather import KeyedTensor, emit_sources
+from .features.materialize import emit_columns
 from .planner import Demands, Form
 from .strategies import traversal
 
@@ -32,7 +32,7 @@ def margin(graph: Graph, ensemble: Ensemble, demands: Demands) -> Value:
     if not np.isfinite(ensemble.trees.values).all():
         raise UnsupportedModelError("some of its leaves are infinite or NaN. Refit it with settings that converge.")
     if ensemble.weights is not None:
-        x = computed([column for column in ensemble.columns if isinstance(column, Column)], demands.dtype)
+        x = emit_columns([column for column in ensemble.columns if isinstance(column, Column)], demands.dtype)
         return graph.where(x.apply("IsNaN"), 0, x) @ ensemble.weights + ensemble.base
     if ensemble.linear_leaves is not None:
         return _with_linear_leaves(graph, ensemble, ensemble.linear_leaves, demands)
@@ -57,19 +57,21 @@ def _with_linear_leaves(graph: Graph, ensemble: Ensemble, linear: LinearLeaves, 
     trees, terms = len(forest.roots), linear.features.shape[1]
     numbering = _numbering(graph, ensemble, np.arange(len(forest.values)), demands)
     padded = graph.op(
-        "Pad", computed(linear.columns, dtype), graph.constant([0, 0, 0, 1]), width=len(linear.columns) + 1
+        "Pad", emit_columns(linear.columns, dtype), graph.constant([0, 0, 0, 1]), width=len(linear.columns) + 1
     )
 
     def compute(inputs: Sequence[Value]) -> Value:
         leaf = numbering.on(numbering.plan.usual, inputs[1:]).cast(I32)
-        columns = leaf.pick(linear.features, I32).reshape(-1, trees * terms)
+        columns = leaf.gather_from(linear.features, I32).reshape(-1, trees * terms)
         x = graph.op("GatherElements", inputs[0], columns, axis=1).reshape(-1, trees, terms)
-        line = (x * leaf.pick(linear.weights, dtype)).sum(2, False, trees) + leaf.pick(linear.constant, dtype)
+        line = (x * leaf.gather_from(linear.weights, dtype)).sum(2, False, trees) + leaf.gather_from(
+            linear.constant, dtype
+        )
         has_nan = x.apply("IsNaN").cast(F32).sum(2, False, trees) > 0
-        of_trees = graph.where(has_nan, leaf.pick(forest.values[:, 0], dtype), line)
-        return traversal.summed_by_target(of_trees, forest.target, forest.outputs)
+        of_trees = graph.where(has_nan, leaf.gather_from(forest.values[:, 0], dtype), line)
+        return traversal.emit_sum_by_output(of_trees, forest.target, forest.outputs)
 
-    return in_blocks([padded, *numbering.inputs], max(1, forms.BLOCK_BYTES // (32 * trees * terms)), compute)
+    return emit_chunked([padded, *numbering.inputs], max(1, forms.BLOCK_BYTES // (32 * trees * terms)), compute)
 
 
 class _Trees:
@@ -81,41 +83,41 @@ class _Trees:
         narrowest = F64 if demands.exact and version == 5 else F32
         folded = fold(ensemble.tests, ensemble.columns, narrowest, F64 if compares_doubles else F32)
         self.folded = _with_a_feature(folded, ensemble)
-        self.matrices = gathered(source for feature in self.folded.features for source in sources_of(feature))
+        self.matrices = emit_sources(source for feature in self.folded.features for source in sources_of(feature))
         self.inputs = [matrix.value for matrix in self.matrices]
-        trees = ensemble.trees.retested(folded.new_test, folded.flip)
+        trees = ensemble.trees.remap_splits(folded.split_map, folded.flip)
         self.plan = forms.plan(graph, trees, self.folded, ensemble.base, demands, sum(x.width for x in self.inputs))
 
     def on(self, form: Form, inputs: Sequence[Value]) -> Value:
-        return form.margin([Matrix(x, matrix.position) for x, matrix in zip(inputs, self.matrices, strict=True)])
+        return form.margin([KeyedTensor(x, matrix.position) for x, matrix in zip(inputs, self.matrices, strict=True)])
 
     def summed(self) -> Value:
         usual, for_batches, x = self.plan.usual, self.plan.for_batches, self.inputs[0]
         if for_batches is None:
             return self._of_all_rows(usual)
         is_batch = x.apply("Size", dtype=I64) > self.plan.few_rows * x.width
-        return either(is_batch, lambda: self._of_all_rows(for_batches), lambda: self._of_all_rows(usual))
+        return emit_if(is_batch, lambda: self._of_all_rows(for_batches), lambda: self._of_all_rows(usual))
 
     def _of_all_rows(self, form: Form) -> Value:
         if form.block is None:
             return self.on(form, self.inputs)
         key = self._row_key()
         if key is None:
-            return in_blocks(self.inputs, form.block, partial(self.on, form))
-        return in_sorted_blocks(self.inputs, key, form.block, partial(self.on, form))
+            return emit_chunked(self.inputs, form.block, partial(self.on, form))
+        return emit_sorted_chunked(self.inputs, key, form.block, partial(self.on, form))
 
     def _row_key(self) -> Value | None:
         """From the features that cost nothing to compute."""
         forest, features, tests = self.plan.sorted_for, self.folded.features, self.folded.tests
-        plain = [feature for feature in features if isinstance(feature, Plain)]
+        plain = [feature for feature in features if isinstance(feature, RawFeature)]
         if forest is None or not plain:
             return None
-        x = feature_matrix(self.matrices, plain, self.folded.dtype)
+        x = emit_feature_matrix(self.matrices, plain, self.folded.dtype)
         column = np.array([x.position.get(feature, -1) for feature in features])[tests.feature[forest.test]]
         if (column < 0).all():
             return None
-        key = row_key(column[column >= 0], tests.threshold[forest.test][column >= 0])
-        return operator.tree_ensemble_regressor(x.value, *key)
+        key = row_sort_key(column[column >= 0], tests.threshold[forest.test][column >= 0])
+        return operator.emit_tree_ensemble_regressor(x.value, *key)
 
 
 def _with_a_feature(folded: Folded, ensemble: Ensemble) -> Folded:
@@ -123,5 +125,5 @@ def _with_a_feature(folded: Folded, ensemble: Ensemble) -> Folded:
     if folded.features:
         return folded
     source = next(column.source for column in ensemble.columns if isinstance(column, Column))
-    feature: Feature = Plain(Coded(source, []) if source.dtype.kind == "O" else source)
+    feature: Feature = RawFeature(EncodedStrings(source, []) if source.dtype.kind == "O" else source)
     return replace(folded, features=[feature])

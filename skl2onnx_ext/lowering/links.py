@@ -8,53 +8,53 @@ import numpy as np
 
 from ..ir.ensemble import Link
 from ..onnx_utils.builder import Value
-from ..onnx_utils.control_flow import descending_with_order
+from ..onnx_utils.control_flow import emit_sort_descending
 from ..utils.arrays import I64
 
 
-def sigmoid(z: Value) -> Value:
+def emit_sigmoid(z: Value) -> Value:
     """The Sigmoid operator rounds small probabilities away."""
-    return _sigmoid_of_negative(-z)
+    return _emit_sigmoid_of_negative(-z)
 
 
-def both_probabilities(z: Value, scale: float = 1.0) -> Value:
-    return _sigmoid_of_negative(z * np.array([scale, -scale]))
+def emit_binary_probabilities(z: Value, scale: float = 1.0) -> Value:
+    return _emit_sigmoid_of_negative(z * np.array([scale, -scale]))
 
 
-def _sigmoid_of_negative(z: Value) -> Value:
+def _emit_sigmoid_of_negative(z: Value) -> Value:
     return (z.apply("Exp") + 1).apply("Reciprocal")
 
 
-def softmax(z: Value) -> Value:
+def emit_softmax(z: Value) -> Value:
     return z.apply("Softmax", axis=1)
 
 
-def log1p(x: Value) -> Value:
+def emit_log1p(x: Value) -> Value:
     """Dividing by `u - 1` cancels the rounding of `u`."""
     u = x + 1
     is_plain = x.graph.op("Or", u > 2, u <= 0.5)
-    corrected = x.graph.where(u.equals(1), x, u.apply("Log") * (x / (u - 1)))
+    corrected = x.graph.where(u.equal(1), x, u.apply("Log") * (x / (u - 1)))
     return x.graph.where(is_plain, u.apply("Log"), corrected)
 
 
-def _softplus(z: Value) -> Value:
-    return z.graph.op("Max", z, 0) + log1p((-z.apply("Abs")).apply("Exp"))
+def _emit_softplus(z: Value) -> Value:
+    return z.graph.op("Max", z, 0) + emit_log1p((-z.apply("Abs")).apply("Exp"))
 
 
-def _mean_and_variance(z: Value) -> Value:
+def _emit_mean_and_variance(z: Value) -> Value:
     return z.graph.concat([z.take([0]), (z.take([1]) * 2).apply("Exp")])
 
 
 LINKS: dict[Link, Callable[[Value], Value]] = {
     Link.IDENTITY: lambda z: z,
     Link.EXP: lambda z: z.apply("Exp"),
-    Link.SIGMOID: sigmoid,
-    Link.SOFTMAX: softmax,
-    Link.SOFTPLUS: _softplus,
+    Link.SIGMOID: emit_sigmoid,
+    Link.SOFTMAX: emit_softmax,
+    Link.SOFTPLUS: _emit_softplus,
     Link.SIGNED_SQUARE: lambda z: z * z.apply("Abs"),
     Link.STEP: lambda z: (z > 0).cast(z.dtype),
     Link.ARGMAX: lambda z: z.argmax().cast(z.dtype),
-    Link.SORTED: lambda z: -descending_with_order(-z, z.graph.constant([z.width], I64), axis=1)[0],
-    Link.MEAN_AND_VARIANCE: _mean_and_variance,
-    Link.SHARES: lambda z: z.clip(0, 1),
+    Link.SORTED: lambda z: -emit_sort_descending(-z, z.graph.constant([z.width], I64), axis=1)[0],
+    Link.MEAN_AND_VARIANCE: _emit_mean_and_variance,
+    Link.PROBABILITIES: lambda z: z.clip(0, 1),
 }

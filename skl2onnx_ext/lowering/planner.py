@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from ..ir.forest import Forest, SymmetricForest, Tests
+from ..ir.forest import Forest, Splits, SymmetricForest
 from ..onnx_utils.builder import Graph, Value
 from ..passes.folding.fold import Folded
-from ..passes.prune import pruned
-from ..passes.quickscorer.bins import axes_of, has_levels
-from ..passes.quickscorer.bitmasks import leaf_masks
-from ..passes.reorder_trees import with_alike_trees_together
+from ..passes.prune import prune
+from ..passes.quickscorer.bins import binnings_of, has_categories
+from ..passes.quickscorer.bitmasks import build_bitmasks
+from ..passes.reorder_trees import reorder_trees
 from ..utils.arrays import F32, F64, Array, DType
 from . import cost_model as costs
 from . import tree_operator as operator
-from .features.feature_matrix import feature_matrix, working_bytes
-from .features.gather import Matrix
+from .features.feature_matrix import emit_feature_matrix, working_bytes
+from .features.gather import KeyedTensor
 from .strategies import hot_path as busy_side
 from .strategies import quickscorer as masks
 from .strategies import symmetric, traversal
@@ -45,7 +45,7 @@ class Demands:
 @dataclass(frozen=True)
 class Form:
     #: From the sources of the features to the margin.
-    margin: Callable[[Sequence[Matrix]], Value]
+    margin: Callable[[Sequence[KeyedTensor]], Value]
     #: The most rows that it should get at once.
     block: int | None = None
 
@@ -93,7 +93,7 @@ def plan(graph: Graph, trees: Trees, folded: Folded, base: Array, demands: Deman
             return planner.symmetric_form(trees)
         graph.check_room(operator.size_of(trees, demands.exact))
         trees = trees.expanded()
-    forest = pruned(trees, folded.tests)
+    forest = prune(trees, folded.tests)
     return planner.traversal_form(forest) if planner.version is None else planner.operator_form(forest)
 
 
@@ -113,15 +113,17 @@ class _Planner:
     def suits_symmetric_form(self, trees: SymmetricForest) -> bool:
         is_large = len(trees.test) >= _FEWEST_SYMMETRIC_LEVELS or trees.size > _MOST_NODES_TWICE
         pays = is_large or self.needs_blocks or self.version is None
-        return self.is_free and self.version != 5 and symmetric.is_even(trees) and pays
+        return self.is_free and self.version != 5 and symmetric.has_uniform_depth(trees) and pays
 
     def symmetric_form(self, trees: SymmetricForest) -> Plan:
         trees, rows = trees.plus(self.base), min(self.block, _rows_a_block(len(trees.depths)))
-        by_rows, by_columns = (self._tensors(way, trees) for way in (symmetric.by_rows, symmetric.by_columns))
+        by_rows, by_columns = (
+            self._tensors(way, trees) for way in (symmetric.emit_row_major, symmetric.emit_column_major)
+        )
         return Plan(Form(by_rows), Form(by_columns, rows), _FEW_ROWS_SYMMETRIC)
 
     def traversal_form(self, forest: Forest) -> Plan:
-        summed, rows = self._tensors(traversal.traversed, forest), min(self.block, traversal.block_rows(forest))
+        summed, rows = self._tensors(traversal.emit_traversal, forest), min(self.block, traversal.block_rows(forest))
         return Plan(Form(lambda matrices: self._plus_base(summed(matrices)), rows))
 
     def operator_form(self, forest: Forest) -> Plan:
@@ -135,9 +137,9 @@ class _Planner:
         by_masks = self._masks_form(forest) if may_branch and may_reorder else None
         is_bounded = self.needs_blocks or by_masks is not None or (may_branch and can_share)
         has_room = is_bounded or self.working_bytes + price.copies * self.row_bytes <= _MOST_BYTES_A_ROW
-        turns = self.is_free and has_room and forest.left_is_busier is not None
+        turns = self.is_free and has_room and forest.left_is_hot is not None
         turns = turns and costs.affords_turning(forest, nodes, self.demands.models)
-        ordered = with_alike_trees_together(forest, tests) if may_reorder else forest
+        ordered = reorder_trees(forest, tests) if may_reorder else forest
         write = partial(self._operator, forest=ordered, turns=turns)
         if by_masks is not None:
             return Plan(Form(self._on_features(write)), *by_masks)
@@ -153,48 +155,48 @@ class _Planner:
 
     def _masks_form(self, forest: Forest) -> tuple[Form, int] | None:
         """And the rows from which it is quicker. On numbers alone it gains too little to store the trees twice."""
-        if not masks.is_allowed(self.graph.target) or not has_levels(self.folded.features):
+        if not masks.is_allowed(self.graph.target) or not has_categories(self.folded.features):
             return None
-        axes = axes_of(self.folded.features, self.folded.tests)
+        axes = binnings_of(self.folded.features, self.folded.tests)
         few_rows = costs.fewest_rows_for_masks(forest, axes)
         if few_rows is None:
             return None
-        leaves = leaf_masks(forest, self.folded.tests, axes)
+        leaves = build_bitmasks(forest, self.folded.tests, axes)
         if leaves is None or masks.size_of(leaves) > operator.size_of(forest, exact=False):
             return None
 
-        def margin(matrices: Sequence[Matrix]) -> Value:
+        def margin(matrices: Sequence[KeyedTensor]) -> Value:
             return self._plus_base(masks.by_masks(matrices, self.folded, axes, leaves, forest.outputs, self.sum_type))
 
         return Form(margin, _rows_a_block(len(leaves.target))), few_rows
 
-    def _on_features(self, write: Callable[[Value, Tests], Value]) -> Callable[[Sequence[Matrix]], Value]:
+    def _on_features(self, write: Callable[[Value, Splits], Value]) -> Callable[[Sequence[KeyedTensor]], Value]:
         features, tests = self.folded.features, self.folded.tests
 
-        def margin(matrices: Sequence[Matrix]) -> Value:
-            x = feature_matrix(matrices, features, self.folded.dtype, self.is_free and self.version == 3)
+        def margin(matrices: Sequence[KeyedTensor]) -> Value:
+            x = emit_feature_matrix(matrices, features, self.folded.dtype, self.is_free and self.version == 3)
             column = np.array([x.position[feature] for feature in features])
             return write(x.value, replace(tests, feature=column[tests.feature]))
 
         return margin
 
-    def _tensors(self, way: Callable[..., Value], trees: Trees) -> Callable[[Sequence[Matrix]], Value]:
-        def write(x: Value, tests: Tests) -> Value:
+    def _tensors(self, way: Callable[..., Value], trees: Trees) -> Callable[[Sequence[KeyedTensor]], Value]:
+        def write(x: Value, tests: Splits) -> Value:
             return replace(way(x, trees, tests, self.sum_type).cast(self.demands.dtype), width=len(self.base))
 
         return self._on_features(write)
 
-    def _operator(self, x: Value, tests: Tests, forest: Forest, turns: bool) -> Value:
+    def _operator(self, x: Value, tests: Splits, forest: Forest, turns: bool) -> Value:
         if turns:
             x, forest, tests = busy_side.turned(x, forest, tests)
         if self.version == 5:
-            total = operator.tree_ensemble(x, forest, tests)
+            total = operator.emit_tree_ensemble(x, forest, tests)
         elif self.demands.exact:
-            total = operator.exact_sums(x, forest, tests)
+            total = operator.emit_exact_sum(x, forest, tests)
         elif len(np.unique(forest.target)) == forest.outputs:  # onnxruntime omits the base of an untouched output
-            return operator.tree_ensemble_regressor(x, forest, tests, self.base).cast(self.demands.dtype)
+            return operator.emit_tree_ensemble_regressor(x, forest, tests, self.base).cast(self.demands.dtype)
         else:
-            total = operator.tree_ensemble_regressor(x, forest, tests)
+            total = operator.emit_tree_ensemble_regressor(x, forest, tests)
         return self._plus_base(total)
 
     def _plus_base(self, total: Value) -> Value:

@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..ir.forest import Forest, SymmetricForest, Tests
+from ..ir.forest import Forest, Splits, SymmetricForest
 from ..onnx_utils.builder import Value
 from ..onnx_utils.protos import ML
-from ..passes.exact_sum import in_digits
-from ..utils.arrays import F32, F64, I64, U8, Array, rounded, starts
+from ..passes.exact_sum import split_into_limbs
+from ..utils.arrays import F32, F64, I64, U8, Array, astype_quiet, offsets
 
 _BYTES_A_NODE, _BYTES_A_WEIGHT = 27, 13
 
@@ -25,7 +25,7 @@ def size_of(trees: Forest | SymmetricForest, exact: bool) -> int:
     return _BYTES_A_NODE * trees.size + _BYTES_A_WEIGHT * int(np.count_nonzero(trees.values)) * (4 if exact else 1)
 
 
-def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, base: Array | None = None) -> Value:
+def emit_tree_ensemble_regressor(x: Value, forest: Forest, tests: Splits, base: Array | None = None) -> Value:
     """Gives float, whatever `x` is."""
     splits, tree = len(forest.test), forest.walk[0]
     is_root = np.zeros(forest.size, bool)
@@ -33,7 +33,7 @@ def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, base: Array 
     order = np.lexsort((~is_root, tree))
     number = np.empty(forest.size, I64)
     number[order] = np.arange(forest.size)
-    number -= starts(np.bincount(tree))[tree]
+    number -= offsets(np.bincount(tree))[tree]
 
     def of_nodes(of_splits: Array) -> Array:
         return np.concatenate([of_splits, np.zeros(len(forest.values), of_splits.dtype)])[order]
@@ -53,28 +53,28 @@ def tree_ensemble_regressor(x: Value, forest: Forest, tests: Tests, base: Array 
         "target_treeids": tree[splits + leaf],
         "target_nodeids": number[splits + leaf],
         "target_ids": forest.target[tree[splits + leaf]] + column,
-        "target_weights": rounded(forest.values[leaf, column], F32),
+        "target_weights": astype_quiet(forest.values[leaf, column], F32),
     }
     if tests.missing_left[forest.test].any():
         attributes["nodes_missing_value_tracks_true"] = of_nodes(tests.missing_left[forest.test])
     if base is not None and base.any():
-        attributes["base_values"] = rounded(base, F32)
-    thresholds = rounded(of_nodes(tests.threshold[forest.test]), x.dtype)
+        attributes["base_values"] = astype_quiet(base, F32)
+    thresholds = astype_quiet(of_nodes(tests.threshold[forest.test]), x.dtype)
     if x.dtype == F32:
-        node = _node("TreeEnsembleRegressor", x, forest, {**attributes, "nodes_values": thresholds}, {})
+        node = _make_node("TreeEnsembleRegressor", x, forest, {**attributes, "nodes_values": thresholds}, {})
     else:
-        node = _node("TreeEnsembleRegressor", x, forest, attributes, {"nodes_values_as_tensor": thresholds})
+        node = _make_node("TreeEnsembleRegressor", x, forest, attributes, {"nodes_values_as_tensor": thresholds})
     return x.graph.append(node, F32, forest.outputs)
 
 
-def exact_sums(x: Value, forest: Forest, tests: Tests) -> Value:
+def emit_exact_sum(x: Value, forest: Forest, tests: Splits) -> Value:
     """In double, from the operator's float sums of the leaves' digits."""
-    digits, places = in_digits(forest)
-    sums = tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
+    digits, places = split_into_limbs(forest)
+    sums = emit_tree_ensemble_regressor(x, digits, tests).cast(F64).reshape(-1, *places.shape)
     return (sums * places).sum(2, False, forest.outputs)
 
 
-def tree_ensemble(x: Value, forest: Forest, tests: Tests) -> Value:
+def emit_tree_ensemble(x: Value, forest: Forest, tests: Splits) -> Value:
     """The operator of ai.onnx.ml 5, for leaves of one value. Gives the type of `x`."""
     splits, leaves = len(forest.test), len(forest.values)
     feature, threshold, missing_left = (a[forest.test] for a in (tests.feature, tests.threshold, tests.missing_left))
@@ -110,13 +110,13 @@ def tree_ensemble(x: Value, forest: Forest, tests: Tests) -> Value:
     }
     tensors = {
         "nodes_modes": np.zeros(len(feature), U8),
-        "nodes_splits": rounded(threshold, x.dtype),
-        "leaf_weights": rounded(weights[leaf], x.dtype),
+        "nodes_splits": astype_quiet(threshold, x.dtype),
+        "leaf_weights": astype_quiet(weights[leaf], x.dtype),
     }
-    return x.graph.append(_node("TreeEnsemble", x, forest, attributes, tensors), x.dtype, forest.outputs)
+    return x.graph.append(_make_node("TreeEnsemble", x, forest, attributes, tensors), x.dtype, forest.outputs)
 
 
-def _node(
+def _make_node(
     op_type: str, x: Value, forest: Forest, lists: Mapping[str, Array], tensors: Mapping[str, Array]
 ) -> onnx.NodeProto:
     """`helper.make_node` would check the type of every element in Python."""

@@ -12,11 +12,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..errors import UnsupportedModelError
-from ..utils.arrays import BOOL, I32, I64, TEXT, Array, DType, rounded
-from .protos import LOCAL, ML, free_names
+from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
+from .protos import LOCAL, ML, names_read_by
 
-_LARGEST_FILE = 2**31 - 1
-_SHORT_LIST = 48
+MAX_FILE_BYTES = 2**31 - 1
+_MAX_SHORT_LIST = 48
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN"}
 
 
@@ -85,7 +85,7 @@ class Value:
     def apply(self, op_type: str, **attributes: Any) -> Value:
         return self.graph.op(op_type, self, **attributes)
 
-    def equals(self, other: Any) -> Value:
+    def equal(self, other: Any) -> Value:
         return self.graph.op("Equal", self, other)
 
     def cast(self, dtype: DType) -> Value:
@@ -99,21 +99,21 @@ class Value:
     def reshape(self, *shape: int) -> Value:
         return self.graph.op("Reshape", self, self.graph.constant(shape, I64), width=max(shape[-1], 1))
 
-    def transposed(self, width: int = 1) -> Value:
+    def transpose(self, width: int = 1) -> Value:
         return self.graph.op("Transpose", self, width=width, perm=[1, 0])
 
     def take(self, columns: Sequence[int] | Array) -> Value:
         if np.array_equal(columns, np.arange(self.width)):
             return self
-        if len(columns) > _SHORT_LIST:
-            return self.elements(self.for_each_row(self.graph.indices(columns)), axis=1)
+        if len(columns) > _MAX_SHORT_LIST:
+            return self.elements(self.broadcast_rows(self.graph.indices(columns)), axis=1)
         return self.graph.op("Gather", self, self.graph.indices(columns), width=len(columns), axis=1)
 
     def elements(self, positions: Value, axis: int) -> Value:
         """GatherElements, which fetches single elements ten times as fast as Gather does."""
         return self.graph.op("GatherElements", self, positions, width=positions.width, axis=axis)
 
-    def for_each_row(self, row: Value) -> Value:
+    def broadcast_rows(self, row: Value) -> Value:
         """`row`, as many times as this matrix has rows."""
         graph = self.graph
         shape = graph.op("Min", self.apply("Shape", dtype=I64), [2**31 - 1, 1])
@@ -133,7 +133,7 @@ class Value:
     def flat(self) -> Value:
         return self.as_vector or self.reshape(-1)
 
-    def pick(self, table: Array, dtype: DType | None = None) -> Value:
+    def gather_from(self, table: Array, dtype: DType | None = None) -> Value:
         """`table[self]`."""
         data = self.graph.constant(table, dtype)
         return self.graph.op("Gather", data, self, width=self.width if table.ndim == 1 else table.shape[-1])
@@ -169,15 +169,15 @@ class Graph:
         self._bytes += size
 
     def check_room(self, size: int) -> None:
-        if self._bytes + size > _LARGEST_FILE:
+        if self._bytes + size > MAX_FILE_BYTES:
             raise UnsupportedModelError(
                 f"the file would take about {(self._bytes + size) / 2**30:.1f} GB, and ONNX holds at most 2 GB. "
                 "Refit with fewer or smaller trees, or export the members of an ensemble one by one."
             )
 
     def constant(self, values: Any, dtype: DType | None = None) -> Value:
-        array = np.asarray(values) if dtype is None else rounded(values, dtype)
-        key = array.dtype, array.shape, tuple(array.flat) if array.dtype == TEXT else array.tobytes()
+        array = np.asarray(values) if dtype is None else astype_quiet(values, dtype)
+        key = array.dtype, array.shape, tuple(array.flat) if array.dtype == OBJECT else array.tobytes()
         if key not in self._constants:
             self.reserve(array.nbytes)
             self.initializers.append(numpy_helper.from_array(array, self.name()))
@@ -188,7 +188,7 @@ class Graph:
     def indices(self, values: Any) -> Value:
         """As int32. A long list is stored in the fewest bytes, and cast once when the file is loaded."""
         array = np.asarray(values, I32)
-        stored = np.min_scalar_type(array.max()) if array.size > _SHORT_LIST else I32
+        stored = np.min_scalar_type(array.max()) if array.size > _MAX_SHORT_LIST else I32
         return self.constant(array, stored if stored.itemsize < 4 else I32).cast(I32)
 
     def rising(self, values: Array) -> Value:
@@ -240,7 +240,7 @@ class Graph:
     def allows_ml(self, op_type: str, since: int = 1) -> bool:
         return self.target.ml_opset >= since and self.target.allows(op_type)
 
-    def ml_op(self, op_type: str, x: Value, dtype: DType, **attributes: Any) -> Value:
+    def emit_ml(self, op_type: str, x: Value, dtype: DType, **attributes: Any) -> Value:
         return self.op(op_type, x, dtype=dtype, domain=ML, **attributes)
 
     @contextmanager
@@ -254,8 +254,8 @@ class Graph:
                 value if value.name in own else self.add("Identity", [value], value.dtype, value.width)
                 for value, _ in outputs
             ]
-            declared = [declare(value, shape) for value, (_, shape) in zip(results, outputs, strict=True)]
-            return helper.make_graph(self.needed([value.name for value in results])[0], "body", inputs, declared)
+            declared = [value_info(value, shape) for value, (_, shape) in zip(results, outputs, strict=True)]
+            return helper.make_graph(self.live_nodes([value.name for value in results])[0], "body", inputs, declared)
 
         try:
             yield finish
@@ -270,7 +270,7 @@ class Graph:
             if not written:
                 outer, self._scopes, parameter = self._scopes, [_Scope()], self.placeholder(x)
                 result = write(parameter, *more)
-                (nodes, tensors), self._scopes = self.needed([result.name]), outer
+                (nodes, tensors), self._scopes = self.live_nodes([result.name]), outer
                 constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in tensors]
                 opsets = [
                     helper.make_opsetid("", self.target.opset),
@@ -290,12 +290,12 @@ class Graph:
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)
 
-    def needed(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+    def live_nodes(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         wanted, kept = set(outputs), []
         for node in reversed(self._scopes[-1].nodes):
             if wanted.intersection(node.output):
                 kept.append(node)
-                wanted.update(free_names(node))
+                wanted.update(names_read_by(node))
         return kept[::-1], [tensor for tensor in self.initializers if tensor.name in wanted]
 
     def _as_values(self, inputs: Sequence[Any], dtype: DType | None = None) -> list[Value]:
@@ -307,7 +307,7 @@ def element_type(dtype: DType) -> int:
     return helper.np_dtype_to_tensor_dtype(dtype)
 
 
-def declare(value: Value, shape: Sequence[int | None] | None) -> onnx.ValueInfoProto:
+def value_info(value: Value, shape: Sequence[int | None] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(value.name, element_type(value.dtype), shape)
 
 

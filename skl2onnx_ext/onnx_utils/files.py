@@ -37,17 +37,17 @@ def read_onnx(source: ModelSource) -> onnx.ModelProto:
         raise InputError(
             f"{name} has no graph or no opset: it is cut short, or not an ONNX file. Copy or export it again."
         )
-    if not _has_sound_text(model):
+    if not _has_valid_text(model):
         raise InputError(f"{name} has names that are not UTF-8: it is damaged. Copy or export it again.")
     return model
 
 
-def _has_sound_text(message: Message) -> bool:
+def _has_valid_text(message: Message) -> bool:
     """protobuf hands out text that is not UTF-8 as bytes."""
     for field, value in message.ListFields():
         if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
             items = [value] if isinstance(value, Message | str | bytes) else value
-            if not all(_has_sound_text(each) if isinstance(each, Message) else isinstance(each, str) for each in items):
+            if not all(_has_valid_text(each) if isinstance(each, Message) else isinstance(each, str) for each in items):
                 return False
     return True
 

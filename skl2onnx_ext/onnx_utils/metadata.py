@@ -24,7 +24,7 @@ FORMAT = 1
 
 
 def write(model: onnx.ModelProto, **fields: Any) -> None:
-    text = json.dumps({"format": FORMAT, **fields}, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    text = json.dumps({"format": FORMAT, **fields}, ensure_ascii=False, separators=(",", ":"), default=_to_json_value)
     model.metadata_props.add(key=KEY, value=text)
 
 
@@ -43,7 +43,7 @@ def parse(text: str) -> dict[str, Any]:
     try:
         fields = json.loads(text)
         version = fields["format"]
-        sound = version != FORMAT or _is_sound(fields)
+        sound = version != FORMAT or _is_valid(fields)
     except (ValueError, TypeError, KeyError, RecursionError):
         sound = False
     if not sound:
@@ -55,7 +55,7 @@ def parse(text: str) -> dict[str, Any]:
     return dict(fields)
 
 
-def _is_sound(fields: dict[str, Any]) -> bool:
+def _is_valid(fields: dict[str, Any]) -> bool:
     def is_input(entry: Any) -> bool:
         columns = [] if entry["columns"] is None else entry["columns"]
         return isinstance(columns, list) and all(isinstance(name, str) for name in (entry["name"], *columns))
@@ -66,5 +66,5 @@ def _is_sound(fields: dict[str, Any]) -> bool:
     return all(map(is_input, fields["inputs"])) and all(isinstance(own, dict) for own in fields["options"].values())
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

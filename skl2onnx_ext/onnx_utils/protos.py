@@ -30,7 +30,7 @@ def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
         yield from all_nodes(function.node)
 
 
-def free_names(node: onnx.NodeProto) -> set[str]:
+def names_read_by(node: onnx.NodeProto) -> set[str]:
     """Every name that the node or a graph within it reads."""
     return {name for inner in all_nodes([node]) for name in inner.input}
 
@@ -40,7 +40,7 @@ def sink_initializers(graph: onnx.GraphProto) -> None:
     inner = [each for node in graph.node for each in subgraphs(node)]
     readers = {name: [graph] for node in graph.node for name in node.input}
     for each in inner:
-        for name in {name for node in each.node for name in free_names(node)}:
+        for name in {name for node in each.node for name in names_read_by(node)}:
             readers.setdefault(name, []).append(each)
     for position in reversed(range(len(graph.initializer))):
         first, *others = readers.get(graph.initializer[position].name, [graph])

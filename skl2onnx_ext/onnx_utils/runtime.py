@@ -8,8 +8,8 @@ from typing import Any
 
 import onnx
 
-_SECONDS_TO_LOAD = 30
-_BYTES_A_SECOND = 1_000_000
+_LOAD_TIMEOUT_SECONDS = 30
+_LOADED_BYTES_PER_SECOND = 1_000_000
 _LOADER = """
 import sys, onnxruntime
 onnxruntime.set_default_logger_severity(4)
@@ -21,7 +21,7 @@ except Exception as error:
 """
 
 
-def session_for(model: onnx.ModelProto) -> Any:
+def create_session(model: onnx.ModelProto) -> Any:
     import onnxruntime  # slow to import, and most exports never need it
 
     options = onnxruntime.SessionOptions()
@@ -32,16 +32,16 @@ def session_for(model: onnx.ModelProto) -> Any:
 
 def load_error(model: onnx.ModelProto) -> str | None:
     try:
-        session_for(model)
+        create_session(model)
     except Exception as error:  # onnxruntime's errors share no base class
         return _one_line(str(error))
     return None
 
 
-def load_error_apart(model: onnx.ModelProto) -> str | None:
+def load_error_in_subprocess(model: onnx.ModelProto) -> str | None:
     """In a process of its own, because a stranger's file can crash or hang the runtime."""
     data = model.SerializeToString()
-    seconds = _SECONDS_TO_LOAD + len(data) // _BYTES_A_SECOND
+    seconds = _LOAD_TIMEOUT_SECONDS + len(data) // _LOADED_BYTES_PER_SECOND
     try:
         done = subprocess.run(
             [sys.executable, "-c", _LOADER], input=data, capture_output=True, timeout=seconds, check=False

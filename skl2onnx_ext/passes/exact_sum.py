@@ -13,7 +13,7 @@ from ..utils.arrays import Array
 _FLOAT_BITS, _DOUBLE_BITS = 24, 53
 
 
-def in_digits(forest: Forest) -> tuple[Forest, Array]:
+def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
     """A forest with several outputs for each of this one's, and their place values as `[outputs, digits]`."""
     bits = _FLOAT_BITS - math.ceil(math.log2(np.bincount(forest.target).max()))
     output = forest.target[forest.tree_of_leaf, None] + np.arange(forest.values.shape[1])

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..ir.forest import Forest, Tests
-from ..utils.arrays import F64, Array, DType, rounded
-from .folding.piecewise import Steps
+from ..ir.forest import Forest, Splits
+from ..utils.arrays import F64, Array, DType, astype_quiet
+from .folding.piecewise import PiecewiseConstant
 
 
-def search_trees(steps: Sequence[Steps], dtype: DType) -> tuple[Forest, Tests]:
+def lookup_trees(steps: Sequence[PiecewiseConstant], dtype: DType) -> tuple[Forest, Splits]:
     """Output `i` is `steps[i]` of column `i`. A last cut at infinity leaves a cell that only NaN reaches."""
-    cuts = [np.append(rounded(each.cuts, dtype).astype(F64), np.inf) for each in steps]
-    return balanced(cuts, [np.append(each.values, each.missing) for each in steps], np.arange(len(steps)))
+    cuts = [np.append(astype_quiet(each.cuts, dtype).astype(F64), np.inf) for each in steps]
+    return balanced_trees(cuts, [np.append(each.values, each.missing) for each in steps], np.arange(len(steps)))
 
 
-def balanced(cuts: Sequence[Array], values: Sequence[Array], target: Array) -> tuple[Forest, Tests]:
+def balanced_trees(cuts: Sequence[Array], values: Sequence[Array], target: Array) -> tuple[Forest, Splits]:
     """Tree `i` searches for column `i` among its sorted cuts, and adds the value of that cell to output `target[i]`."""
     thresholds, lefts, leaves = [], [], []
     for own_cuts, own_values in zip(cuts, values, strict=True):
@@ -30,4 +30,4 @@ def balanced(cuts: Sequence[Array], values: Sequence[Array], target: Array) -> t
     left, sizes = np.concatenate(lefts), np.array([len(each) for each in lefts])
     forest = Forest.from_nodes(sizes, left, left + 1, np.concatenate(leaves)[:, None], target, int(target.max()) + 1)
     feature = np.repeat(np.arange(len(sizes)), sizes // 2)
-    return forest, Tests(feature, np.concatenate(thresholds), np.zeros(len(feature), bool))
+    return forest, Splits(feature, np.concatenate(thresholds), np.zeros(len(feature), bool))

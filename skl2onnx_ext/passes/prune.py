@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir.forest import Forest, Tests
+from ..ir.forest import Forest, Splits
 
 
-def pruned(forest: Forest, tests: Tests) -> Forest:
+def prune(forest: Forest, tests: Splits) -> Forest:
     splits = len(forest.test)
     reached = forest.walk[0] >= 0  # refuses a cycle before any pointer is followed
     idle = tests.always_left[forest.test] & reached[:splits]
@@ -29,6 +29,6 @@ def pruned(forest: Forest, tests: Tests) -> Forest:
         test=forest.test[kept],
         left=number[forest.left[kept]],
         right=number[forest.right[kept]],
-        left_is_busier=None if forest.left_is_busier is None else forest.left_is_busier[kept],
+        left_is_hot=None if forest.left_is_hot is None else forest.left_is_hot[kept],
         values=forest.values[reached[splits:]],
     )

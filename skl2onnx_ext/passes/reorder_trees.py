@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir.forest import Forest, Tests
+from ..ir.forest import Forest, Splits
 
 _SPLITS_COMPARED, _DEEPEST, _TREES_A_RUN = 3, 32, 16
 _GOLDEN_RATIO = 1.618034
 
 
-def with_alike_trees_together(forest: Forest, tests: Tests) -> Forest:
+def reorder_trees(forest: Forest, tests: Splits) -> Forest:
     """By the length of the busiest path, and then by the first tests on it."""
     splits = len(forest.test)
-    if forest.left_is_busier is None or not splits:
+    if forest.left_is_hot is None or not splits:
         return forest
-    onward = np.append(np.where(forest.left_is_busier, forest.left, forest.right), np.arange(splits, forest.size))
+    onward = np.append(np.where(forest.left_is_hot, forest.left, forest.right), np.arange(splits, forest.size))
     path = [forest.roots]
     for _ in range(_DEEPEST):
         path.append(onward[path[-1]])

@@ -12,35 +12,41 @@ import skl2onnx
 from onnx import helper
 
 from ..converters.context import Context, accepted_options
-from ..converters.outputs import Output, with_final_types
+from ..converters.outputs import Output, emit_final_types
 from ..errors import ExportError, OptionError
 from ..onnx_utils import metadata
 from ..onnx_utils.builder import Graph
 from ..onnx_utils.protos import LOCAL, ML, OLD_TREE_OPERATORS, all_nodes, nodes_of, rename_in_graph, sink_initializers
-from ..request import skl2onnx_api as upstream
-from ..request.inputs import GraphInput, column_names, own_types, table_of
-from ..request.opsets import LOWEST_OPSET, opsets_needed, target_of
+from ..request import skl2onnx_api
+from ..request.inputs import GraphInput, column_names, emit_input_table, normalize_initial_types
+from ..request.opsets import MIN_OPSET, opsets_needed, target_of
 from ..request.options import Policy
 from ..request.skl2onnx_api import Request
 from ..utils.class_names import package_of
 from ..utils.versions import VERSION, version_of
-from .final_check import check
+from .final_check import require_loadable
 
 _BOOSTERS = ("lightgbm", "xgboost", "catboost")
 
 
 class Export:
-    def __init__(self, request: Request, sample: Any, names_are_free: bool) -> None:
+    def __init__(self, request: Request, sample: Any, names_are_arbitrary: bool) -> None:
         self.policy = Policy(request.model, request.options, lambda model: accepted_options(model, request))
         try:
-            self._convert(replace(request, initial_types=own_types(request.initial_types)), sample, names_are_free)
+            self._convert(
+                replace(request, initial_types=normalize_initial_types(request.initial_types)),
+                sample,
+                names_are_arbitrary,
+            )
         except ExportError as error:
             error.step = error.step or self.policy.root.label
             raise
 
-    def _convert(self, request: Request, sample: Any, names_are_free: bool) -> None:
+    def _convert(self, request: Request, sample: Any, names_are_arbitrary: bool) -> None:
         self.request = request
-        declared = upstream.declare(request.model, request.initial_types, request.target_opset, request.naming)
+        declared = skl2onnx_api.declare_topology(
+            request.model, request.initial_types, request.target_opset, request.naming
+        )
         self.topology, self._unique_name = declared.topology, declared.unique_name
         self.inputs = [
             GraphInput(original, helper.make_value_info(name, kind.to_onnx_type()), kind)
@@ -48,15 +54,15 @@ class Export:
         ]
         target = target_of(request, self.policy)
         # skl2onnx could write older opsets for scikit-learn's own trees, so those get a try.
-        if target.opset < LOWEST_OPSET and (self.policy.uses_ours or set(self._packages()) & set(_BOOSTERS)):
+        if target.opset < MIN_OPSET and (self.policy.uses_ours or set(self._packages()) & set(_BOOSTERS)):
             raise _opset_too_low(target.opset)
         for attempt in (target, replace(target, ml_opset=min(target.ml_opset, 3))):
             self.graph = Graph(attempt, declared.unique_name)
-            table = table_of(self.graph, self.inputs, request.model, sample, self.policy.categories)
-            self.table = replace(table, names_are_free=names_are_free)
+            table = emit_input_table(self.graph, self.inputs, request.model, sample, self.policy.categories)
+            self.table = replace(table, names_are_arbitrary=names_are_arbitrary)
             outputs, self.classes = Context(self.graph, self.policy, request, self.inputs).outputs(self.table)
-            self.outputs = with_final_types(outputs, request.final_types)
-            nodes = self.graph.needed([output.value.name for output in self.outputs])[0]
+            self.outputs = emit_final_types(outputs, request.final_types)
+            nodes = self.graph.live_nodes([output.value.name for output in self.outputs])[0]
             used = {node.op_type for node in all_nodes([*nodes, *(n for f in self.graph.functions for n in f.node)])}
             if "TreeEnsemble" not in used or not used.intersection(OLD_TREE_OPERATORS):  # no opset has both
                 break
@@ -78,7 +84,7 @@ class Export:
         self._fill(model.graph)
         opsets = opsets_needed(self.graph, model.graph.node)
         model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
-        model.ir_version = max(upstream.private().ir_versions[opsets[""]], 10 if opsets.get(ML, 0) >= 5 else 4)
+        model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], 10 if opsets.get(ML, 0) >= 5 else 4)
         self._describe(model)
         try:
             self._check(model)
@@ -97,7 +103,7 @@ class Export:
                 value = self.graph.add("Identity", [value], value.dtype, value.width)
             new_names[value.name] = output.name
             graph.output.append(helper.make_value_info(value.name, self._with_batch_size(output)))
-        nodes, tensors = self.graph.needed(list(new_names))
+        nodes, tensors = self.graph.live_nodes(list(new_names))
         graph.node.extend(nodes)
         graph.initializer.extend(tensors)
         graph.input.extend(each.declared for each in self.inputs)
@@ -143,18 +149,18 @@ class Export:
     def _check(self, model: onnx.ModelProto) -> None:
         for node in nodes_of(model):
             if node.domain != LOCAL and not self.request.allows(node.op_type):
-                way_out = "options={'zipmap': False}" if node.op_type == "ZipMap" else "another `trees` option"
+                hint = "options={'zipmap': False}" if node.op_type == "ZipMap" else "another `trees` option"
                 raise OptionError(
                     f"operator {node.op_type!r} is needed, but white_op or black_op rules it out. "
-                    f"Allow it, or try {way_out}."
+                    f"Allow it, or try {hint}."
                 )
         try:
-            check(model)
+            require_loadable(model)
         except ExportError as error:
-            if self.graph.target.opset < LOWEST_OPSET:
+            if self.graph.target.opset < MIN_OPSET:
                 raise _opset_too_low(self.graph.target.opset) from error
             raise
 
 
 def _opset_too_low(opset: int) -> OptionError:
-    return OptionError(f"target_opset {opset} is too low. Use opset {LOWEST_OPSET} or later.")
+    return OptionError(f"target_opset {opset} is too low. Use opset {MIN_OPSET} or later.")

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import onnx
 
-from ..doctor import Finding, Severity, findings_in, load_error, mend
+from ..doctor import Finding, Severity, apply_fixes, findings_in, load_error
 from ..errors import ExportError
 
 
-def check(model: onnx.ModelProto) -> None:
+def require_loadable(model: onnx.ModelProto) -> None:
     """For a graph of our own making, in which any fault is ours."""
-    if faults := _faults(model, shapes=True):
-        raise _unloadable(faults[0], "Please report this, with the output of `skl2onnx-ext doctor`.")
+    if faults := _errors(model, shapes=True):
+        raise _unloadable_error(faults[0], "Please report this, with the output of `skl2onnx-ext doctor`.")
 
 
-def mended(model: onnx.ModelProto) -> onnx.ModelProto:
+def repair_if_unloadable(model: onnx.ModelProto) -> onnx.ModelProto:
     """For a graph from skl2onnx. It keeps its bytes unless its types keep onnxruntime from loading it."""
-    if not _faults(model, shapes=False) or load_error(model) is None:
+    if not _errors(model, shapes=False) or load_error(model) is None:
         return model
-    repaired, _ = mend(model)
-    if faults := _faults(repaired, shapes=False):
-        raise _unloadable(faults[0], "Convert from a float32 sample, or mend the converter of that step.")
+    repaired, _ = apply_fixes(model)
+    if faults := _errors(repaired, shapes=False):
+        raise _unloadable_error(faults[0], "Convert from a float32 sample, or mend the converter of that step.")
     return repaired
 
 
-def _faults(model: onnx.ModelProto, shapes: bool) -> list[Finding]:
+def _errors(model: onnx.ModelProto, shapes: bool) -> list[Finding]:
     return [f for f in findings_in(model) if f.severity is Severity.ERROR and (shapes or f.code != "output-shape")]
 
 
-def _unloadable(fault: Finding, way_out: str) -> ExportError:
-    return ExportError(f"The exported graph would not load, at {fault.where}: {fault.problem} {way_out}")
+def _unloadable_error(fault: Finding, hint: str) -> ExportError:
+    return ExportError(f"The exported graph would not load, at {fault.where}: {fault.problem} {hint}")

@@ -9,17 +9,17 @@ from typing import Any
 from skl2onnx import update_registered_converter
 
 from ..request.estimator_tree import descendants, is_tree_model
-from ..request.options import LAYOUT
-from ..request.skl2onnx_api import private
-from ..utils.class_names import is_a, package_of
-from . import callback as nested
+from ..request.options import OUTPUT_OPTIONS
+from ..request.skl2onnx_api import internals
+from ..utils.class_names import isinstance_by_name, package_of
+from . import callback
 
 _BOOSTERS = {
     "lightgbm": ("LGBMRegressor", "LGBMClassifier", "LGBMRanker", "Booster"),
     "xgboost": ("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker", "Booster"),
     "catboost": ("CatBoostRegressor", "CatBoostClassifier", "CatBoostRanker", "CatBoost"),
 }
-_CLASSIFIER_OPTIONS = {name: LAYOUT[name] for name in ("zipmap", "nocl", "output_class_labels", "raw_scores")}
+_CLASSIFIER_OPTIONS = {name: OUTPUT_OPTIONS[name] for name in ("zipmap", "nocl", "output_class_labels", "raw_scores")}
 
 _lock = threading.Lock()
 _aliases: dict[type, str] = {}
@@ -36,14 +36,14 @@ def register_imported_boosters() -> None:
 def register_boosters_in(model: Any) -> None:
     """skl2onnx finds converters by exact type, so subclasses and late imports are registered when they are met."""
     for member in filter(is_tree_model, descendants(model)):
-        _register(type(member), is_a(member, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier"))
+        _register(type(member), isinstance_by_name(member, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier"))
 
 
 def unregister_all() -> None:
-    tables = private()
+    tables = internals()
     with _lock:
         for kind, alias in _aliases.items():
-            if tables.aliases.get(kind) == alias and tables.converters[alias]._fct is nested.convert:
+            if tables.aliases.get(kind) == alias and tables.converters[alias]._fct is callback.convert:
                 del tables.aliases[kind]
                 tables.parsers.pop(kind, None)
             if alias not in tables.aliases.values():
@@ -55,10 +55,10 @@ def unregister_all() -> None:
 
 def _register(kind: type, is_classifier: bool) -> None:
     with _lock:
-        if kind in private().aliases:
+        if kind in internals().aliases:
             return
         alias = _aliases[kind] = f"Ext{package_of(kind).title()}{kind.__name__}{len(_aliases)}"
         options = _CLASSIFIER_OPTIONS if is_classifier else {"split": None}
-        update_registered_converter(kind, alias, nested.calculate_shapes, nested.convert, options=options)
+        update_registered_converter(kind, alias, callback.calculate_shapes, callback.convert, options=options)
         if is_classifier:  # CatBoost's lacks ClassifierMixin, and would get one output
-            private().classifiers.append(kind)
+            internals().classifiers.append(kind)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import ExportError
 from ..ir.ensemble import Ensemble
-from ..ir.forest import damaged
+from ..ir.forest import corrupt_model_error
 from ..ir.table import Table
 from .catboost import reader as catboost
 from .lightgbm import reader as lightgbm
@@ -38,4 +38,4 @@ def read(reader: Reader, model: Any, table: Table) -> Ensemble:
     except ExportError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        raise damaged(f"its description cannot be read ({type(error).__name__}: {error})") from error
+        raise corrupt_model_error(f"its description cannot be read ({type(error).__name__}: {error})") from error

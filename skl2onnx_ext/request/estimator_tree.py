@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..readers import READERS
-from ..utils.class_names import ancestor, is_a
+from ..utils.class_names import find_base, isinstance_by_name
 
 _PARAMETER_OF = {"estimators_": "estimator", "best_estimator_": "estimator", "calibrated_classifiers_": "estimator"}
 
 
 def is_tree_model(model: Any) -> bool:
-    return ancestor(type(model), READERS) is not None
+    return find_base(type(model), READERS) is not None
 
 
 def members(model: Any) -> list[tuple[str, Any]]:
     if is_tree_model(model):
-        start = getattr(model, "init_", None) if is_a(model, "sklearn.BaseGradientBoosting") else None
+        start = getattr(model, "init_", None) if isinstance_by_name(model, "sklearn.BaseGradientBoosting") else None
         return [("init", start)] if _is_estimator(start) else []
-    if is_a(model, "sklearn.SelectorMixin"):  # its estimator takes no part in its answer
+    if isinstance_by_name(model, "sklearn.SelectorMixin"):  # its estimator takes no part in its answer
         return []
     fields = getattr(model, "__dict__", {})
     for name in ("steps", "transformers_", "transformer_list"):

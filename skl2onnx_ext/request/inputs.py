@@ -15,12 +15,12 @@ from scipy import sparse
 
 from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
-from ..lowering.features.gather import positions_in
+from ..lowering.features.gather import emit_string_codes
 from ..onnx_utils.builder import Graph, Value, element_type
-from ..utils.arrays import F64, TEXT, DType
-from . import skl2onnx_api as upstream
+from ..utils.arrays import F64, OBJECT, DType
+from . import skl2onnx_api
 from .estimator_tree import descendants
-from .sample import holds_numbers, inputs_of, levels_shown, unusable
+from .sample import holds_numbers, inputs_of, observed_categories, unsupported_dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,17 @@ def initial_types_of(sample: Any) -> list[tuple[str, Any]]:
 
 
 def skl2onnx_type(dtype: DType, shape: Sequence[int | None]) -> Any:
-    return upstream.tensor_type(helper.make_tensor_type_proto(element_type(dtype), shape))
+    return skl2onnx_api.tensor_type(helper.make_tensor_type_proto(element_type(dtype), shape))
 
 
-def own_types(initial_types: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def normalize_initial_types(initial_types: Sequence[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Also takes onnxmltools' classes."""
     if not initial_types or not all(hasattr(kind, "to_onnx_type") for _, kind in initial_types):
         raise InputError("`initial_types` must list names and types, as in [('X', FloatTensorType([None, 4]))].")
-    return [(name, upstream.tensor_type(kind.to_onnx_type()) or kind) for name, kind in initial_types]
+    return [(name, skl2onnx_api.tensor_type(kind.to_onnx_type()) or kind) for name, kind in initial_types]
 
 
-def table_of(
+def emit_input_table(
     graph: Graph, inputs: Sequence[GraphInput], model: Any, sample: Any, categories: Mapping[Any, Sequence[Any]]
 ) -> Table:
     tensors = [_tensor(graph, each.declared, model) for each in inputs]
@@ -70,7 +70,7 @@ def table_of(
     if is_frame or (width == 1 and names == fitted_names):
         return Table(columns, Container.FRAME, names)
     is_objects = isinstance(sample, np.ndarray) and sample.dtype == object
-    return Table(columns, names=names if width > 1 else None, of_objects=is_objects)
+    return Table(columns, names=names if width > 1 else None, is_object_array=is_objects)
 
 
 def column_names(model: Any) -> list[str] | None:
@@ -92,7 +92,7 @@ def column_names(model: Any) -> list[str] | None:
 def _tensor(graph: Graph, declared: onnx.ValueInfoProto, model: Any) -> Value:
     """As a matrix. Anything but a tensor can only go whole to one of skl2onnx's converters."""
     if not declared.type.HasField("tensor_type"):
-        return Value(graph, declared.name, TEXT)
+        return Value(graph, declared.name, OBJECT)
     tensor = declared.type.tensor_type
     dtype, dims = helper.tensor_dtype_to_np_dtype(tensor.elem_type), tensor.shape.dim
     if len(dims) > 2:
@@ -143,16 +143,19 @@ def _column(tensor: Value, index: int, name: str, values: Any, given: Sequence[A
     source = Source(tensor, index, tensor.dtype, name, partial(_shown, values, given))
     if values is None:
         return Column(source, source.dtype, categories=given)
-    if tensor.dtype == TEXT and holds_numbers(values):  # an array of objects travels as text, its numbers too
+    if tensor.dtype == OBJECT and holds_numbers(values):  # an array of objects travels as text, its numbers too
         text = tensor.take([index])
-        number = tensor.graph.where(positions_in([""], text, first=1) > 0, np.array("nan", TEXT), text).cast(F64)
+        number = tensor.graph.where(emit_string_codes([""], text, first=1) > 0, np.array("nan", OBJECT), text).cast(F64)
         source = replace(source, tensor=number, index=0, dtype=F64)
-    elif tensor.dtype == TEXT:
-        source = replace(source, has_missing=bool(pd.isna(values).any()), unusable=unusable(values))
+    elif tensor.dtype == OBJECT:
+        source = replace(source, has_missing=bool(pd.isna(values).any()), unsupported_dtype=unsupported_dtype(values))
     levels = list(values.dtype.categories) if isinstance(values.dtype, pd.CategoricalDtype) else None
     is_numpy = isinstance(values.dtype, np.dtype) and values.dtype != object
-    return Column(source, source.dtype, categories=levels if given is None else given, extension=not is_numpy)
+    return Column(source, source.dtype, categories=levels if given is None else given, is_extension_dtype=not is_numpy)
 
 
 def _shown(values: Any, given: Sequence[Any] | None) -> list[Any]:
-    return [*(level for level in given or () if not pd.isna(level)), *([] if values is None else levels_shown(values))]
+    return [
+        *(level for level in given or () if not pd.isna(level)),
+        *([] if values is None else observed_categories(values)),
+    ]

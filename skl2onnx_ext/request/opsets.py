@@ -13,26 +13,26 @@ from ..onnx_utils.protos import ML, OLD_TREE_OPERATORS, all_nodes
 from .options import Policy
 from .skl2onnx_api import Request
 
-LOWEST_OPSET = 12
+MIN_OPSET = 12
 #: The last that onnxruntime 1.18 loads. Nothing that we write has changed since.
-_HIGHEST_OPSET = 21
+_MAX_OPSET = 21
 
 
-def limits(target_opset: Any) -> tuple[int, int]:
+def opset_limits(target_opset: Any) -> tuple[int, int]:
     """For the main domain and for ai.onnx.ml. Version 5 is used only by name: few runtimes in service load it."""
     named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
-    opset = named.get("") or named.get("ai.onnx") or _HIGHEST_OPSET
+    opset = named.get("") or named.get("ai.onnx") or _MAX_OPSET
     if opset > onnx.defs.onnx_opset_version():
         raise OptionError(
             f"target_opset {opset} is higher than the number of the installed onnx package, "
             f"{onnx.defs.onnx_opset_version()}. Use a lower one."
         )
     ml_opset = named.get(ML, 3 if opset >= 16 else 2 if opset >= 11 else 1)
-    return min(opset, _HIGHEST_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
+    return min(opset, _MAX_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
 
 
 def target_of(request: Request, policy: Policy) -> Target:
-    opset, ml_opset = limits(request.target_opset)
+    opset, ml_opset = opset_limits(request.target_opset)
     is_tensor = policy.root.options.get("trees") == "tensor"
     return Target(opset, 0 if is_tensor else ml_opset, request.allows)
 

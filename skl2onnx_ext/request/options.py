@@ -11,12 +11,12 @@ import numpy as np
 from ..errors import OptionError
 from .estimator_tree import holds_trees, is_tree_model, members
 
-OURS = ("precision", "categories", "trees")
+PLUGIN_OPTIONS = ("precision", "categories", "trees")
 PRECISIONS = ("auto", "float", "double")
-FORMS = ("auto", "operator", "tensor")
+TREES_VALUES = ("auto", "operator", "tensor")
 
 #: skl2onnx's options for models that we convert in its place. None allows any value.
-LAYOUT: dict[str, Sequence[Any] | None] = {
+OUTPUT_OPTIONS: dict[str, Sequence[Any] | None] = {
     "zipmap": (True, False, "columns"),
     **dict.fromkeys(("nocl", "output_class_labels", "raw_scores"), (True, False)),
     **dict.fromkeys(("decision_leaf", "decision_path", "score_samples"), (True, False)),
@@ -69,7 +69,7 @@ class Policy:
         # Later entries win, and an id or a name says more than a class.
         for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
             targets, given = self._resolve(key, value, templates)
-            if not targets and any(name in OURS for name in given):
+            if not targets and any(name in PLUGIN_OPTIONS for name in given):
                 raise OptionError(
                     f"the options for {getattr(key, '__name__', key)!r} reach no estimator in this model. "
                     "Give them bare, by class, by the id of a step, or as 'step__name'."
@@ -89,7 +89,7 @@ class Policy:
 
     @property
     def uses_ours(self) -> bool:
-        return any(name in site.own for site in self.sites for name in OURS)
+        return any(name in site.own for site in self.sites for name in PLUGIN_OPTIONS)
 
     @property
     def categories(self) -> dict[Any, Sequence[Any]]:
@@ -98,7 +98,7 @@ class Policy:
     def _resolve(self, key: Any, value: Any, templates: Mapping[int, str]) -> tuple[list[Site], Mapping[str, Any]]:
         if isinstance(key, str):
             named = self._at(key)
-            if named and isinstance(value, Mapping) and key not in OURS:
+            if named and isinstance(value, Mapping) and key not in PLUGIN_OPTIONS:
                 return named, value
             path, _, name = key.rpartition("__")
             if path and not self._at(path):
@@ -136,14 +136,14 @@ def _take_precision(site: Site, precision: str) -> None:
             _take_precision(child, precision)
 
 
-def mentions_ours(options: Mapping[Any, Any] | None) -> bool:
+def has_plugin_options(options: Mapping[Any, Any] | None) -> bool:
     def names(key: Any, value: Any) -> Iterable[Any]:
         return [
             *([key.rpartition("__")[2]] if isinstance(key, str) else []),
             *(value if isinstance(value, Mapping) else []),
         ]
 
-    return any(name in OURS for key, value in (options or {}).items() for name in names(key, value))
+    return any(name in PLUGIN_OPTIONS for key, value in (options or {}).items() for name in names(key, value))
 
 
 def precision_named(value: Any) -> str:
@@ -181,16 +181,16 @@ def _checked(name: str, value: Any, site: Site, accepted: Callable[[Any], Collec
     try:
         if name == "precision":
             return precision_named(value)
-        if name in OURS and not holds_trees(site.model):
+        if name in PLUGIN_OPTIONS and not holds_trees(site.model):
             raise OptionError(f"option {name!r} reaches no tree model here. Remove it, or give it to a tree model.")
         if name == "categories":
             return _categories(value)
-        if name not in OURS:
+        if name not in PLUGIN_OPTIONS:
             known = [accepted(each.model) for each in site.subtree()]
             if not any(names is None or name in names for names in known):
-                choices = sorted({*OURS, *(each for names in known for each in names or ())})
+                choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
                 raise OptionError(f"option {name!r} reaches nothing that takes it. The options here are {choices}.")
-        values = FORMS if name == "trees" else LAYOUT.get(name)
+        values = TREES_VALUES if name == "trees" else OUTPUT_OPTIONS.get(name)
         if values is not None and value is not None and value not in values:
             raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, values))}.")
         return value

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
-from ..utils.arrays import F64, I64, TEXT, DType
+from ..utils.arrays import F64, I64, OBJECT, DType
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
 
@@ -33,25 +33,25 @@ def require_sample(X: Any) -> None:
 
 def inputs_of(X: Any) -> list[Input]:
     if not isinstance(X, pd.DataFrame):
-        return [Input("X", carrier(X), (None, *X.shape[1:]))]
+        return [Input("X", input_dtype(X), (None, *X.shape[1:]))]
     names = [str(name) for name in X.columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"The sample has two columns named {twice!r}. Give each column a name of its own.")
-    return [Input(name, carrier(X.iloc[:, i]), (None, 1)) for i, name in enumerate(names)]
+    return [Input(name, input_dtype(X.iloc[:, i]), (None, 1)) for i, name in enumerate(names)]
 
 
-def carrier(values: Any) -> DType:
+def input_dtype(values: Any) -> DType:
     """The element type in which these values travel. Whatever may be missing needs a type with a NaN."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = dtype.categories
         if levels.dtype.kind in "iu" and len(levels) and np.abs(levels.to_numpy(F64)).max() >= 2**53:
             return I64
-        return TEXT if carrier(levels) == TEXT else F64
+        return OBJECT if input_dtype(levels) == OBJECT else F64
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return dtype.newbyteorder("=") if dtype.itemsize <= 8 else F64
-    return F64 if dtype.kind in "biuf" or holds_numbers(values) else TEXT
+    return F64 if dtype.kind in "biuf" or holds_numbers(values) else OBJECT
 
 
 def holds_numbers(values: Any) -> bool:
@@ -63,12 +63,12 @@ def holds_numbers(values: Any) -> bool:
     return len(present) > 0 and pd.api.types.infer_dtype(present) in _NUMBER_KINDS
 
 
-def unusable(values: Any) -> str | None:
+def unsupported_dtype(values: Any) -> str | None:
     """What a column holds, if that is neither text nor a number."""
     return {"M": "dates", "m": "durations", "c": "complex numbers", "S": "bytes"}.get(values.dtype.kind)
 
 
-def levels_shown(values: Any) -> list[Any]:
+def observed_categories(values: Any) -> list[Any]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return list(values.dtype.categories)
     return list(pd.Series(values).dropna().unique())

@@ -19,7 +19,7 @@ from ..utils.class_names import package_of
 from ..utils.versions import VERSION
 
 #: Our name for it: the module, its name there, and the parameters that we rely on.
-_PRIVATE: dict[str, tuple[str, str, tuple[str, ...]]] = {
+_INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "guess_initial_types": ("algebra.type_helper", "guess_initial_types", ("X", "initial_types")),
     "parse_sklearn_model": ("convert", "parse_sklearn_model", ("model", "initial_types", "target_opset", "options")),
     "convert_topology": ("convert", "convert_topology", ("topology", "model_name", "doc_string", "options")),
@@ -34,30 +34,30 @@ _PRIVATE: dict[str, tuple[str, str, tuple[str, ...]]] = {
 
 
 @cache
-def private() -> SimpleNamespace:
+def internals() -> SimpleNamespace:
     """As skl2onnx has them, before any hook is installed."""
     found = {}
-    for ours, (module, name, parameters) in _PRIVATE.items():
+    for ours, (module, name, parameters) in _INTERNALS.items():
         try:
             found[ours] = getattr(importlib.import_module(f"skl2onnx.{module}"), name)
             is_as_known = not parameters or set(parameters) <= set(inspect.signature(found[ours]).parameters)
         except (ImportError, AttributeError):
             is_as_known = False
         if not is_as_known:
-            raise changed(f"{module}.{name}")
+            raise incompatible_version_error(f"{module}.{name}")
     return SimpleNamespace(**found)
 
 
-def changed(name: str) -> ExportError:
+def incompatible_version_error(name: str) -> ExportError:
     return ExportError(
         f"skl2onnx_ext {VERSION} cannot work with skl2onnx {skl2onnx.__version__}, which has changed `{name}`. "
         "Upgrade skl2onnx_ext, or install skl2onnx<=1.20. skl2onnx itself is left as it was."
     )
 
 
-def put(ours: str, function: Callable[..., Any]) -> None:
+def patch(ours: str, function: Callable[..., Any]) -> None:
     """These functions are looked up on each call, so the order of imports does not matter."""
-    module, name, _ = _PRIVATE[ours]
+    module, name, _ = _INTERNALS[ours]
     setattr(importlib.import_module(f"skl2onnx.{module}"), name, function)
 
 
@@ -83,18 +83,18 @@ class Request:
 
 def convert(request: Request) -> onnx.ModelProto:
     """What skl2onnx alone makes of a request whose options are given by id."""
-    topology = private().parse_sklearn_model(**vars(request))
-    return private().convert_topology(topology, "step", "", request.target_opset, options=request.options)
+    topology = internals().parse_sklearn_model(**vars(request))
+    return internals().convert_topology(topology, "step", "", request.target_opset, options=request.options)
 
 
 def registered_converter(kind: type) -> Any:
-    return private().converters.get(private().aliases.get(kind))
+    return internals().converters.get(internals().aliases.get(kind))
 
 
-def is_users(model: Any, request: Request) -> bool:
+def has_custom_converter(model: Any, request: Request) -> bool:
     """Whether the user has said how to convert this model."""
     kind, custom = type(model), request.custom_conversion_functions or {}
-    if hasattr(model, "onnx_converter") or kind in custom or private().aliases.get(kind) in custom:
+    if hasattr(model, "onnx_converter") or kind in custom or internals().aliases.get(kind) in custom:
         return True
     converter = registered_converter(kind)
     if kind in (request.custom_parsers or {}):
@@ -102,13 +102,13 @@ def is_users(model: Any, request: Request) -> bool:
     if converter is None:
         return False
     if not hasattr(converter, "_fct"):
-        raise changed("RegisteredConverter._fct")
+        raise incompatible_version_error("RegisteredConverter._fct")
     author = getattr(converter._fct, "__module__", "") or ""
     is_stock = author.startswith("skl2onnx.") and package_of(kind) in ("sklearn", "skl2onnx")
     return not is_stock and not author.startswith("skl2onnx_ext.")
 
 
-def options_of(model: Any) -> Sequence[str] | None:
+def converter_options(model: Any) -> Sequence[str] | None:
     """The options that the registered converter takes; None for any."""
     if hasattr(model, "onnx_converter"):
         return None
@@ -118,7 +118,7 @@ def options_of(model: Any) -> Sequence[str] | None:
 
 
 @dataclass
-class Declared:
+class SingleOperatorTopology:
     """A topology of one operator, which stands for the whole model."""
 
     topology: Any = None
@@ -136,9 +136,11 @@ class Declared:
         self.operator.outputs.append(variable)
 
 
-def declare(model: Any, initial_types: Sequence[tuple[str, Any]], target_opset: Any, naming: Any) -> Declared:
+def declare_topology(
+    model: Any, initial_types: Sequence[tuple[str, Any]], target_opset: Any, naming: Any
+) -> SingleOperatorTopology:
     """Lets skl2onnx name the inputs."""
-    declared = Declared()
+    declared = SingleOperatorTopology()
 
     def parser(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> list[Any]:
         declared.scope, declared.input_names = scope, [variable.onnx_name for variable in inputs]
@@ -146,7 +148,7 @@ def declare(model: Any, initial_types: Sequence[tuple[str, Any]], target_opset: 
         declared.operator.inputs = inputs
         return []
 
-    declared.topology = private().parse_sklearn_model(
+    declared.topology = internals().parse_sklearn_model(
         model, initial_types, target_opset, custom_parsers={type(model): parser}, naming=naming
     )
     return declared

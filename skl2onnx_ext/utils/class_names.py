@@ -25,22 +25,22 @@ def package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-def name_of(kind: type) -> str:
+def qualified_name(kind: type) -> str:
     return f"{package_of(kind)}.{kind.__name__}"
 
 
-def ancestor(kind: type, names: Container[str]) -> type | None:
+def find_base(kind: type, names: Container[str]) -> type | None:
     """The nearest class in the ancestry of `kind` whose "package.Class" is among `names`."""
-    return next((base for base in kind.__mro__ if name_of(base) in names), None)
+    return next((base for base in kind.__mro__ if qualified_name(base) in names), None)
 
 
-def is_a(model: Any, *names: str) -> bool:
-    return ancestor(type(model), names) is not None
+def isinstance_by_name(model: Any, *names: str) -> bool:
+    return find_base(type(model), names) is not None
 
 
-def entry_for(model: Any, table: Mapping[str, Entry]) -> Entry | None:
+def dispatch_by_mro(model: Any, table: Mapping[str, Entry]) -> Entry | None:
     """The entry for the model's nearest known class. Refuses a subclass that predicts in its own way."""
-    known = ancestor(type(model), table)
+    known = find_base(type(model), table)
     if known is None:
         return None
     ancestry = type(model).__mro__
@@ -51,7 +51,7 @@ def entry_for(model: Any, table: Mapping[str, Entry]) -> Entry | None:
                 f"{subclass.__name__} has a `{own[0]}` of its own, so it may not answer as {known.__name__} does. "
                 f"Export a plain {known.__name__}, or register a converter with skl2onnx.update_registered_converter."
             )
-    return table[name_of(known)]
+    return table[qualified_name(known)]
 
 
 def _inherits(subclass: type, known: type, method: str) -> bool:

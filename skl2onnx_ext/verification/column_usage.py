@@ -12,20 +12,20 @@ from onnx import helper
 
 from ..converters.context import Context
 from ..ir.column_ops import Lookup
-from ..ir.ctr import Counter
+from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Target
-from ..passes.folding.bisection import crossings
-from ..request.inputs import GraphInput, initial_types_of, table_of
-from ..request.opsets import limits
+from ..passes.folding.bisection import preimage_thresholds
+from ..request.inputs import GraphInput, emit_input_table, initial_types_of
+from ..request.opsets import opset_limits
 from ..request.options import Policy
 from ..request.skl2onnx_api import Request
 from ..utils.arrays import Array
 
 
 @dataclass
-class Asked:
+class ColumnUsage:
     #: The greatest value on the low side of each threshold, in the column's own type.
     cuts: list[Array] = field(default_factory=list)
     levels: dict[Any, None] = field(default_factory=dict)
@@ -33,28 +33,28 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Trace:
+class ModelUsage:
     #: By the position of the column.
-    asked: Mapping[int, Asked]
+    asked: Mapping[int, ColumnUsage]
     #: See `Ensemble.dtypes`.
     dtypes: Mapping[str, Sequence[Any] | None]
 
 
-def trace(model: Any, sample: Any, categories: Mapping[Any, Sequence[Any]]) -> Trace:
+def column_usage(model: Any, sample: Any, categories: Mapping[Any, Sequence[Any]]) -> ModelUsage:
     names, types = (f"v{i}" for i in itertools.count()), initial_types_of(sample)
-    graph = Graph(Target(*limits(None), lambda op_type: True), lambda seed: next(names))
+    graph = Graph(Target(*opset_limits(None), lambda op_type: True), lambda seed: next(names))
     inputs = [GraphInput(n, helper.make_value_info(f"x{i}", t.to_onnx_type()), t) for i, (n, t) in enumerate(types)]
-    table = table_of(graph, inputs, model, sample, categories)
+    table = emit_input_table(graph, inputs, model, sample, categories)
     policy = Policy(model, None, lambda model: None)
     context = Context(graph, policy, Request(model, types), inputs, heeds_users=False)
     context.outputs(table)
     position = {column.source: i for i, column in enumerate(table.columns)}
-    asked: dict[int, Asked] = {}
+    asked: dict[int, ColumnUsage] = {}
     for ensemble in context.ensembles:
         for column, edges, codes in _questions(ensemble):
             if column.source in position:
-                _note(asked.setdefault(position[column.source], Asked()), column, edges, codes)
-    return Trace(asked, {name: levels for each in context.ensembles for name, levels in each.dtypes.items()})
+                _note(asked.setdefault(position[column.source], ColumnUsage()), column, edges, codes)
+    return ModelUsage(asked, {name: levels for each in context.ensembles for name, levels in each.dtypes.items()})
 
 
 def _questions(ensemble: Ensemble) -> list[tuple[Column, Array | None, Sequence[int]]]:
@@ -64,14 +64,14 @@ def _questions(ensemble: Ensemble) -> list[tuple[Column, Array | None, Sequence[
         codes.setdefault(int(tests.feature[split]), set()).update(members.tolist())
     for index in np.unique(tests.feature).tolist():
         column = ensemble.columns[index]
-        if not isinstance(column, Counter):
+        if not isinstance(column, Ctr):
             found.append((column, np.unique(tests.threshold[tests.feature == index]), sorted(codes.get(index, ()))))
-    tables = dict.fromkeys(column.counters for column in ensemble.columns if isinstance(column, Counter))
+    tables = dict.fromkeys(column.counters for column in ensemble.columns if isinstance(column, Ctr))
     return found + [(element, None, ()) for counters in tables for element in counters.elements]
 
 
-def _note(asked: Asked, column: Column, edges: Array | None, codes: Sequence[int]) -> None:
-    lookup = next((op for op in column.ops if op.discrete), None)
+def _note(asked: ColumnUsage, column: Column, edges: Array | None, codes: Sequence[int]) -> None:
+    lookup = next((op for op in column.ops if op.is_discrete), None)
     if isinstance(lookup, Lookup) and (lookup.values or column.source.dtype == object):
         asked.levels.update(dict.fromkeys(lookup.values))
         asked.is_categorical = True
@@ -79,4 +79,4 @@ def _note(asked: Asked, column: Column, edges: Array | None, codes: Sequence[int
         asked.levels.update(dict.fromkeys(codes))
         asked.is_categorical = True
     else:
-        asked.cuts.append(crossings(column, edges)[0])
+        asked.cuts.append(preimage_thresholds(column, edges)[0])

@@ -10,25 +10,25 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..utils.arrays import F32, F64, Array, rounded
-from .column_usage import Asked
-from .predictions import Answers
-from .probes import Kind, Probe
+from ..utils.arrays import F32, F64, Array, astype_quiet
+from .column_usage import ColumnUsage
+from .predictions import Predictions
+from .probes import Probe, ProbeKind
 from .report import WrongRow
 
-_CURES = {
-    Kind.THRESHOLD: "the file's thresholds, or the steps ahead of them, are rounded in another way than Python's",
-    Kind.LEVEL: "the file gives this level another code, or tests another set",
-    Kind.MISSING: "the file sends missing values the other way",
-    Kind.UNSEEN: "the file treats unseen levels in another way",
+_LIKELY_CAUSES = {
+    ProbeKind.THRESHOLD: "the file's thresholds, or the steps ahead of them, are rounded in another way than Python's",
+    ProbeKind.CATEGORY: "the file gives this level another code, or tests another set",
+    ProbeKind.MISSING: "the file sends missing values the other way",
+    ProbeKind.UNSEEN: "the file treats unseen levels in another way",
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     X: Any
-    python: Answers
-    onnx: Answers
+    python: Predictions
+    onnx: Predictions
     probe: Probe | None = None
 
     def errors(self) -> Array:
@@ -57,7 +57,7 @@ class Batch:
             lead = np.diff(np.sort(scores, axis=1)[:, -2:]).ravel()
         return wrong & ~(lead <= 2 * tolerance)
 
-    def or_worse(self, other: Answers) -> Batch:
+    def or_worse(self, other: Predictions) -> Batch:
         """With the file's `other` answers in the rows where those are further from Python's."""
         rival = replace(self, onnx=other)
         is_further = rival.errors().max(axis=1) > self.errors().max(axis=1)
@@ -68,7 +68,7 @@ class Batch:
                 (self.onnx.labels, other.labels, rival.wrong_labels(0)),
             )
         )
-        return replace(self, onnx=Answers(scores, labels))
+        return replace(self, onnx=Predictions(scores, labels))
 
 
 def scale_of(batches: Sequence[Batch]) -> Array:
@@ -80,7 +80,7 @@ def scale_of(batches: Sequence[Batch]) -> Array:
     return np.maximum(sizes[0].max(axis=0), np.quantile(np.vstack(sizes), 0.9, axis=0))
 
 
-def example(batch: Batch, i: int, asked: Mapping[int, Asked], general_cause: str | None) -> WrongRow:
+def describe_row(batch: Batch, i: int, asked: Mapping[int, ColumnUsage], general_cause: str | None) -> WrongRow:
     if isinstance(batch.X, pd.DataFrame):
         names, values = [str(name) for name in batch.X.columns], [batch.X.iat[i, j] for j in range(batch.X.shape[1])]
     else:
@@ -89,7 +89,7 @@ def example(batch: Batch, i: int, asked: Mapping[int, Asked], general_cause: str
         names = [str(j) for j in range(len(values))]
     values = [None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value for value in values]
 
-    def shown(answers: Answers) -> dict[str, Any]:
+    def shown(answers: Predictions) -> dict[str, Any]:
         parts = {"label": answers.labels, "scores": answers.scores}
         return {
             name: (own[i].tolist() if own.shape[1] > 1 else own[i].tolist()[0])
@@ -103,23 +103,25 @@ def example(batch: Batch, i: int, asked: Mapping[int, Asked], general_cause: str
     )
 
 
-def _cause(probe: Probe | None, names: Sequence[str], values: Sequence[Any], asked: Mapping[int, Asked]) -> str | None:
+def _cause(
+    probe: Probe | None, names: Sequence[str], values: Sequence[Any], asked: Mapping[int, ColumnUsage]
+) -> str | None:
     if probe is not None:
         which = f"column {names[next(iter(probe.values))]!r}" if len(probe.values) == 1 else "each number"
-        return f"{which} {probe.kind.value}: {_CURES[probe.kind]}"
+        return f"{which} {probe.kind.value}: {_LIKELY_CAUSES[probe.kind]}"
     for j, value in enumerate(values):
-        own = asked.get(j, Asked())
+        own = asked.get(j, ColumnUsage())
         if value is None:
-            kind = Kind.MISSING
+            kind = ProbeKind.MISSING
         elif own.cuts and _is_near(value, own.cuts):
-            kind = Kind.THRESHOLD
+            kind = ProbeKind.THRESHOLD
         else:
             continue
-        return f"column {names[j]!r} {kind.value}: {_CURES[kind]}"
+        return f"column {names[j]!r} {kind.value}: {_LIKELY_CAUSES[kind]}"
     return None
 
 
 def _is_near(value: Any, cuts: Sequence[Array]) -> bool:
     """Within the rounding of a float."""
-    reach = 4 * float(np.spacing(np.abs(rounded(value, F32))))
+    reach = 4 * float(np.spacing(np.abs(astype_quiet(value, F32))))
     return any((np.abs(each.astype(F64) - value) <= reach).any() for each in cuts)

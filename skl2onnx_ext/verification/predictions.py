@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..feeding import feeds, slots_of
+from ..feeding import feeds, input_specs
 from ..utils.arrays import F64, Array
-from ..utils.class_names import is_a
+from ..utils.class_names import isinstance_by_name
 
-_MOST_ROWS_ALONE = 250
+_MAX_SINGLE_ROWS = 250
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class Predictions:
     """Both have a row for each row of the data."""
 
     scores: Array | None
@@ -26,25 +26,27 @@ class Answers:
     are_probabilities: bool = False
 
 
-def of_model(model: Any, X: Any, options: Mapping[str, Any]) -> Answers:
+def predict_python(model: Any, X: Any, options: Mapping[str, Any]) -> Predictions:
     rows, X = X.shape[0], X.copy()  # a step with copy=False would change the data
-    if is_a(model, "xgboost.Booster"):
-        return Answers(_scores(model.predict(sys.modules["xgboost"].DMatrix(X, enable_categorical=True)), rows))
+    if isinstance_by_name(model, "xgboost.Booster"):
+        return Predictions(_scores(model.predict(sys.modules["xgboost"].DMatrix(X, enable_categorical=True)), rows))
     if not hasattr(model, "predict"):
-        return Answers(_scores(model.transform(X), rows))
+        return Predictions(_scores(model.transform(X), rows))
     predicted = model.predict(X.copy())
     predicted = predicted.toarray() if sparse.issparse(predicted) else np.asarray(predicted)
     method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-    if method is None or is_a(_last_step(model), "sklearn.RegressorMixin"):
+    if method is None or isinstance_by_name(_last_step(model), "sklearn.RegressorMixin"):
         is_classifier = np.size(getattr(model, "classes_", ())) > 0 and predicted.dtype.kind != "f"
-        return Answers(None, predicted.reshape(rows, -1)) if is_classifier else Answers(_scores(predicted, rows))
+        return (
+            Predictions(None, predicted.reshape(rows, -1)) if is_classifier else Predictions(_scores(predicted, rows))
+        )
     scores = _raw_scores(model, X) if options.get("raw_scores") else getattr(model, method)(X)
     if predicted.dtype.kind == "f" and np.array_equal(predicted, scores):  # LightGBM with an objective of the user's
-        return Answers(_scores(scores, rows))
+        return Predictions(_scores(scores, rows))
     if options.get("nocl") and predicted.size == rows:
         predicted = (predicted.reshape(-1, 1) == np.asarray(model.classes_)).argmax(axis=1)
     are_probabilities = method == "predict_proba" and not options.get("raw_scores")
-    return Answers(_scores(scores, rows), predicted.reshape(rows, -1), are_probabilities)
+    return Predictions(_scores(scores, rows), predicted.reshape(rows, -1), are_probabilities)
 
 
 def _last_step(model: Any) -> Any:
@@ -55,10 +57,15 @@ def _raw_scores(model: Any, X: Any) -> Any:
     if hasattr(model, "decision_function"):
         return model.decision_function(X)
     last = _last_step(model)
-    if is_a(last, "xgboost.XGBModel"):
+    if isinstance_by_name(last, "xgboost.XGBModel"):
         return model.predict(X, output_margin=True)
     return model.predict(
-        X, **({"prediction_type": "RawFormulaVal"} if is_a(last, "catboost.CatBoost") else {"raw_score": True})
+        X,
+        **(
+            {"prediction_type": "RawFormulaVal"}
+            if isinstance_by_name(last, "catboost.CatBoost")
+            else {"raw_score": True}
+        ),
     )
 
 
@@ -69,33 +76,33 @@ def _scores(values: Any, rows: int) -> Array:
 
 def fixed_batch(session: Any) -> int | None:
     """The one number of rows that the file takes, if it is fixed."""
-    return next(iter(slots_of(session)[0].shape), None)
+    return next(iter(input_specs(session)[0].shape), None)
 
 
-def of_file(session: Any, model: Any, X: Any, like: Answers) -> Answers:
+def predict_onnx(session: Any, model: Any, X: Any, like: Predictions) -> Predictions:
     fed, rows = feeds(session, X), X.shape[0]
     batch = fixed_batch(session) or rows
     parts = []
     for start in range(0, rows, batch):
         picked = np.minimum(np.arange(start, start + batch), rows - 1)  # a file may take one batch size only
-        parts.append(_read(session.run(None, {name: x[picked] for name, x in fed.items()}), model, like, batch))
+        parts.append(_read_outputs(session.run(None, {name: x[picked] for name, x in fed.items()}), model, like, batch))
     scores, labels = (None if each[0] is None else np.vstack(each)[:rows] for each in zip(*parts, strict=True))
-    return Answers(scores, labels)
+    return Predictions(scores, labels)
 
 
-def with_rows_alone(session: Any, model: Any, X: Any, got: Answers, like: Answers) -> Answers:
+def repredict_single_rows(session: Any, model: Any, X: Any, got: Predictions, like: Predictions) -> Predictions:
     """`got`, with some of its rows answered again, each in a call of its own."""
     fed, rows = feeds(session, X), X.shape[0]
     scores, labels = (None if each is None else each.copy() for each in (got.scores, got.labels))
-    for i in np.random.default_rng(0).permutation(rows)[:_MOST_ROWS_ALONE]:
-        alone = _read(session.run(None, {name: x[i : i + 1] for name, x in fed.items()}), model, like, 1)
+    for i in np.random.default_rng(0).permutation(rows)[:_MAX_SINGLE_ROWS]:
+        alone = _read_outputs(session.run(None, {name: x[i : i + 1] for name, x in fed.items()}), model, like, 1)
         for whole, own in zip((scores, labels), alone, strict=True):
             if whole is not None:
                 whole[i] = own[0]
-    return Answers(scores, labels)
+    return Predictions(scores, labels)
 
 
-def _read(outputs: Sequence[Any], model: Any, like: Answers, rows: int) -> tuple[Any, Any]:
+def _read_outputs(outputs: Sequence[Any], model: Any, like: Predictions, rows: int) -> tuple[Any, Any]:
     starts_with_label = len(outputs) > 1 and np.asarray(outputs[0]).dtype.kind != "f"
     labels = (
         np.reshape(outputs[0], (rows, -1))

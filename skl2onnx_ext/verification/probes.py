@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..utils.arrays import TEXT, Array, neighbour
-from .column_usage import Asked
+from ..utils.arrays import OBJECT, Array, next_after
+from .column_usage import ColumnUsage
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 10_000_000
-_MOST_TRIES_A_VALUE, _ROWS_A_SPECIAL_VALUE = 8, 24
+_MAX_ROWS, _MAX_CELLS = 20_000, 10_000_000
+_MAX_ROWS_PER_VALUE, _ROWS_PER_SPECIAL_VALUE = 8, 24
 #: Cuts further out only tell numbers from infinity, which most models refuse.
-_LARGEST = 1e30
+_MAX_MAGNITUDE = 1e30
 
 
-class Kind(Enum):
+class ProbeKind(Enum):
     THRESHOLD = "lies on or beside a threshold"
-    LEVEL = "is one of the model's levels"
+    CATEGORY = "is one of the model's levels"
     MISSING = "is missing"
     UNSEEN = "is a level that the model has not seen"
 
@@ -31,39 +31,43 @@ class Kind(Enum):
 class Probe:
     """Rows of the data, with other values in some columns."""
 
-    kind: Kind
+    kind: ProbeKind
     rows: Array
     values: Mapping[int, Array]
 
 
-def probes_for(X: Any, asked: Mapping[int, Asked], with_unseen: bool) -> Iterator[Probe]:
+def probes_for(X: Any, asked: Mapping[int, ColumnUsage], with_unseen: bool) -> Iterator[Probe]:
     rng, count, width = np.random.default_rng(0), X.shape[0], X.shape[1] if X.ndim == 2 else 1
-    budget = min(_MOST_ROWS, _MOST_CELLS // width)
+    budget = min(_MAX_ROWS, _MAX_CELLS // width)
     share = max(budget // (2 * max(len(asked), 1)), 4)
-    edges = {i: found for i, each in asked.items() if not each.is_categorical and len(found := _beside_cuts(each))}
-    levels = {
-        i: np.array([level for level in each.levels if level != ""], TEXT) for i, each in asked.items() if each.levels
+    edges = {
+        i: found for i, each in asked.items() if not each.is_categorical and len(found := _values_near_thresholds(each))
     }
-    for kind, candidates in ((Kind.THRESHOLD, edges), (Kind.LEVEL, levels)):
+    levels = {
+        i: np.array([level for level in each.levels if level != ""], OBJECT) for i, each in asked.items() if each.levels
+    }
+    for kind, candidates in ((ProbeKind.THRESHOLD, edges), (ProbeKind.CATEGORY, levels)):
         for i, values in candidates.items():
-            chosen = np.resize(rng.permutation(values), min(share, _MOST_TRIES_A_VALUE * len(values)))
+            chosen = np.resize(rng.permutation(values), min(share, _MAX_ROWS_PER_VALUE * len(values)))
             yield Probe(kind, rng.integers(count, size=len(chosen)), {i: chosen})
     if edges:  # all columns at once, which reaches splits that no row of the data comes near
         size = budget // 4
-        yield Probe(Kind.THRESHOLD, rng.integers(count, size=size), {i: rng.choice(v, size) for i, v in edges.items()})
-    size = min(share, _ROWS_A_SPECIAL_VALUE)
+        yield Probe(
+            ProbeKind.THRESHOLD, rng.integers(count, size=size), {i: rng.choice(v, size) for i, v in edges.items()}
+        )
+    size = min(share, _ROWS_PER_SPECIAL_VALUE)
     for i in asked:
-        yield Probe(Kind.MISSING, rng.integers(count, size=size), {i: np.full(size, np.nan, TEXT)})
+        yield Probe(ProbeKind.MISSING, rng.integers(count, size=size), {i: np.full(size, np.nan, OBJECT)})
     for i, known in levels.items():
         if with_unseen and len(known):
             unseen = "an unseen level" if isinstance(known[0], str) else max(known) + 1
-            yield Probe(Kind.UNSEEN, rng.integers(count, size=size), {i: np.full(size, unseen, TEXT)})
+            yield Probe(ProbeKind.UNSEEN, rng.integers(count, size=size), {i: np.full(size, unseen, OBJECT)})
 
 
-def _beside_cuts(asked: Asked) -> Array:
+def _values_near_thresholds(asked: ColumnUsage) -> Array:
     cuts = np.unique(np.concatenate(asked.cuts)) if asked.cuts else np.zeros(0)
-    values = np.unique(np.concatenate([cuts, neighbour(cuts, 1), neighbour(cuts, -1)]))
-    return values[np.abs(values.astype(float)) < _LARGEST]
+    values = np.unique(np.concatenate([cuts, next_after(cuts, 1), next_after(cuts, -1)]))
+    return values[np.abs(values.astype(float)) < _MAX_MAGNITUDE]
 
 
 def rows_of(X: Any, probe: Probe) -> Any:
@@ -75,13 +79,13 @@ def rows_of(X: Any, probe: Probe) -> Any:
         return frame
     array = X.tocsr()[probe.rows].toarray() if sparse.issparse(X) else np.asarray(X)[probe.rows]
     for i, values in probe.values.items():
-        array.reshape(len(array), -1)[:, i] = _fitting(values, array.dtype)
+        array.reshape(len(array), -1)[:, i] = _as_dtype(values, array.dtype)
     return sparse.csr_matrix(array) if sparse.issparse(X) else array
 
 
 def _as_column(values: Array, dtype: Any) -> Any:
     if not isinstance(dtype, pd.CategoricalDtype):
-        return pd.Series(_fitting(values, dtype) if isinstance(dtype, np.dtype) else values, dtype=dtype)
+        return pd.Series(_as_dtype(values, dtype) if isinstance(dtype, np.dtype) else values, dtype=dtype)
     by_text = {str(level): level for level in dtype.categories}
     own = pd.Series([by_text.get(value, value) if isinstance(value, str) else value for value in values], dtype=object)
     new = pd.Index([value for value in own.dropna().unique() if value not in dtype.categories])
@@ -89,7 +93,7 @@ def _as_column(values: Array, dtype: Any) -> Any:
     return pd.Categorical.from_codes(levels.astype(object).get_indexer(own), levels, dtype.ordered)
 
 
-def _fitting(values: Array, dtype: Any) -> Array:
+def _as_dtype(values: Array, dtype: Any) -> Array:
     if dtype.kind in "bU" and pd.isna(values).any():
         raise ValueError(f"{dtype} has no missing value")
     try:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-_MOST_INPUTS_SHOWN = 16
+_MAX_INPUTS_SHOWN = 16
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class WrongRow:
     cause: str | None
 
     def lines(self) -> dict[str, str]:
-        shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MOST_INPUTS_SHOWN]]
+        shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MAX_INPUTS_SHOWN]]
         return {
             "inputs": ", ".join([*shown, *(["..."] if len(self.inputs) > len(shown) else [])]),
             "Python": ", ".join(f"{name} {value!r}" for name, value in self.python.items()),

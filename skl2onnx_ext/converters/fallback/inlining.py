@@ -13,15 +13,15 @@ from onnx import helper
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from ...doctor import load_error, mend, session_for
-from ...errors import ExportError, UnfittedModelError, UnsupportedModelError, brief
+from ...doctor import apply_fixes, create_session, load_error
+from ...errors import ExportError, UnfittedModelError, UnsupportedModelError, short_message
 from ...onnx_utils.builder import Graph, Value
 from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
-from ...request import skl2onnx_api as upstream
+from ...request import skl2onnx_api
 from ...request.estimator_tree import descendants, is_tree_model
 from ...request.inputs import skl2onnx_type
-from ...request.options import OURS
-from ...utils.arrays import F32, TEXT, Array
+from ...request.options import PLUGIN_OPTIONS
+from ...utils.arrays import F32, OBJECT, Array
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -35,7 +35,7 @@ _PROBE_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
+class SubgraphInput:
     name: str
     value: Value
     #: Of skl2onnx's classes, where it is not a matrix like `value`.
@@ -45,9 +45,9 @@ class Feed:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class InlinedModel:
     model: onnx.ModelProto
-    feeds: Sequence[Feed]
+    feeds: Sequence[SubgraphInput]
     #: One for each output of `model`, in our graph.
     values: Sequence[Value]
 
@@ -56,7 +56,7 @@ class Part:
         if probe is None:
             return None
         fed = {self.model.graph.input[0].name: probe.reshape(len(probe), -1).astype(self.feeds[0].value.dtype)}
-        return np.asarray(session_for(self.model).run([self.model.graph.output[output].name], fed)[0])
+        return np.asarray(create_session(self.model).run([self.model.graph.output[output].name], fed)[0])
 
     def matrix(self, output: int, width: int | None = None) -> Value:
         dims = self.model.graph.output[output].type.tensor_type.shape.dim
@@ -65,9 +65,9 @@ class Part:
             raise UnsupportedModelError("its number of output columns is unknown. Declare it in the shape calculator.")
         return self.values[output].reshape(-1, width)
 
-    def confirm(self, output: int, python: Callable[[Any], Any]) -> None:
+    def check_against_python(self, output: int, python: Callable[[Any], Any]) -> None:
         """skl2onnx is silently wrong for some settings of some estimators."""
-        want = answer_of(python, self.feeds[0].probe)
+        want = call_on_probe(python, self.feeds[0].probe)
         if want is None:
             return
         want = np.asarray(want.toarray() if sparse.issparse(want) else want, float)
@@ -82,7 +82,7 @@ class Part:
             )
 
 
-def answer_of(method: Callable[[Any], Any], probe: Array | None) -> Any:
+def call_on_probe(method: Callable[[Any], Any], probe: Array | None) -> Any:
     """None where there is no probe, or the estimator does not take it."""
     try:
         return None if probe is None else method(probe.copy())
@@ -92,12 +92,14 @@ def answer_of(method: Callable[[Any], Any], probe: Array | None) -> Any:
         return None
 
 
-def converted(context: Context, model: Any, attempts: Sequence[Sequence[Feed]], options: Mapping[str, Any]) -> Part:
+def emit_inlined(
+    context: Context, model: Any, attempts: Sequence[Sequence[SubgraphInput]], options: Mapping[str, Any]
+) -> InlinedModel:
     """With the first set of feeds for which skl2onnx gives a graph that loads."""
     failures: list[Exception] = []
     for feeds in attempts:
         try:
-            proto, _ = mend(_by_skl2onnx(context, model, feeds, options))
+            proto, _ = apply_fixes(_by_skl2onnx(context, model, feeds, options))
             if (refusal := load_error(proto)) and not _has_users_operators(proto):
                 raise RuntimeError(refusal)
         except ExportError:
@@ -105,22 +107,28 @@ def converted(context: Context, model: Any, attempts: Sequence[Sequence[Feed]], 
         except Exception as error:  # a converter of the user's may raise anything
             failures.append(error)
         else:
-            return Part(proto, feeds, _inlined(context.graph, proto, feeds))
-    reason = brief(failures[0])
+            return InlinedModel(proto, feeds, _inlined(context.graph, proto, feeds))
+    reason = short_message(failures[0])
     raise UnsupportedModelError(
         f"skl2onnx cannot convert it ({type(failures[0]).__name__}: {reason}). "
         "Replace the step, or register a converter with skl2onnx.update_registered_converter."
     ) from failures[0]
 
 
-def _by_skl2onnx(context: Context, model: Any, feeds: Sequence[Feed], options: Mapping[str, Any]) -> onnx.ModelProto:
+def _by_skl2onnx(
+    context: Context, model: Any, feeds: Sequence[SubgraphInput], options: Mapping[str, Any]
+) -> onnx.ModelProto:
     from ...plugin import callback as nested
 
     request, target = context.request, context.graph.target
     by_id = {id(model): dict(options)}
     for site in context.site.subtree()[1:]:
-        by_id[id(site.model)] = {name: value for name, value in site.own.items() if name not in OURS}
-    ours = {type(each) for each in descendants(model) if is_tree_model(each) and not upstream.is_users(each, request)}
+        by_id[id(site.model)] = {name: value for name, value in site.own.items() if name not in PLUGIN_OPTIONS}
+    ours = {
+        type(each)
+        for each in descendants(model)
+        if is_tree_model(each) and not skl2onnx_api.has_custom_converter(each, request)
+    }
     others = request.target_opset if isinstance(request.target_opset, Mapping) else {}
     inner = replace(
         request,
@@ -140,7 +148,7 @@ def _by_skl2onnx(context: Context, model: Any, feeds: Sequence[Feed], options: M
     )
     token = current.set(context)
     try:
-        return upstream.convert(inner)
+        return skl2onnx_api.convert(inner)
     finally:
         current.reset(token)
 
@@ -151,7 +159,7 @@ def _has_users_operators(model: onnx.ModelProto) -> bool:
     return any(node.domain not in defined for node in model.graph.node)
 
 
-def _inlined(graph: Graph, model: onnx.ModelProto, feeds: Sequence[Feed]) -> list[Value]:
+def _inlined(graph: Graph, model: onnx.ModelProto, feeds: Sequence[SubgraphInput]) -> list[Value]:
     names = {declared.name: feed.value.name for declared, feed in zip(model.graph.input, feeds, strict=True)}
     part = onnx.GraphProto()
     part.CopyFrom(model.graph)
@@ -165,7 +173,7 @@ def _inlined(graph: Graph, model: onnx.ModelProto, feeds: Sequence[Feed]) -> lis
     graph.other_domains.update(opsets_of(model))
     kinds = [output.type.tensor_type.elem_type for output in part.output]
     dtypes = [
-        TEXT if kind == onnx.TensorProto.STRING else helper.tensor_dtype_to_np_dtype(kind) if kind else F32
+        OBJECT if kind == onnx.TensorProto.STRING else helper.tensor_dtype_to_np_dtype(kind) if kind else F32
         for kind in kinds
     ]
     return [Value(graph, output.name, dtype) for output, dtype in zip(part.output, dtypes, strict=True)]

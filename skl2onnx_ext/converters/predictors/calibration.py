@@ -9,51 +9,51 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...ir.table import Table
-from ...lowering.features.interpolation import interpolated
-from ...lowering.links import sigmoid, softmax
+from ...lowering.features.interpolation import emit_interpolation
+from ...lowering.links import emit_sigmoid, emit_softmax
 from ...onnx_utils.builder import Value
 from ...utils.arrays import I64
-from ..predictions import Classification, average, most_likely, normalised, with_complement
+from ..predictions import Classification, emit_average, emit_most_likely, emit_normalized, emit_with_complement
 
 if TYPE_CHECKING:
     from ..context import Context
 
 
-def calibrated(context: Context, model: Any, table: Table) -> Classification:
+def emit_calibrated(context: Context, model: Any, table: Table) -> Classification:
     if model.method not in ("sigmoid", "isotonic", "temperature"):
         raise UnsupportedModelError(f"its method {model.method!r} is unknown. Refit with 'sigmoid' or 'isotonic'.")
     # An isotonic curve has steps so steep that they would magnify the rounding of a float.
     inner = context.compared(model.method == "isotonic")
-    folds = [_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
-    probabilities = average(folds).clip(0, 1)
-    answer = most_likely(model.classes_, probabilities)
-    return replace(answer, probabilities=probabilities.cast(context.dtype))
+    folds = [_emit_calibrated_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
+    probabilities = emit_average(folds).clip(0, 1)
+    prediction = emit_most_likely(model.classes_, probabilities)
+    return replace(prediction, probabilities=probabilities.cast(context.dtype))
 
 
-def _fold(context: Context, fold: Any, table: Table) -> Value:
-    answer, count = context.classify(fold.estimator, table), len(fold.classes)
+def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
+    prediction, count = context.classify(fold.estimator, table), len(fold.classes)
     method = "decision_function" if hasattr(fold.estimator, "decision_function") else "predict_proba"
     if fold.method == "temperature":
-        scores = answer.response(method)
+        scores = prediction.response(method)
         if method == "predict_proba":
             scores = (scores + 1e-12).apply("Log")
         logits = context.graph.concat([-scores, scores]) if scores.width == 1 else scores
-        return softmax(logits * float(fold.calibrators[0].beta_))
-    scores = answer.positive(method) if count == 2 else answer.response(method)
+        return emit_softmax(logits * float(fold.calibrators[0].beta_))
+    scores = prediction.positive(method) if count == 2 else prediction.response(method)
     if fold.method == "sigmoid":
         slope, offset = np.array([(each.a_, each.b_) for each in fold.calibrators]).T
-        mapped = sigmoid(scores * -slope - offset)
+        mapped = emit_sigmoid(scores * -slope - offset)
     else:
         curves = [(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
-        mapped = context.graph.concat([interpolated(scores.take([i]), *curve) for i, curve in enumerate(curves)])
+        mapped = context.graph.concat([emit_interpolation(scores.take([i]), *curve) for i, curve in enumerate(curves)])
     if count == 2:
-        return with_complement(mapped)
-    if len(answer.classes) < count:
-        mapped = mapped @ (answer.classes[:, None] == np.asarray(fold.classes))
-    return normalised(mapped, 1 / count)
+        return emit_with_complement(mapped)
+    if len(prediction.classes) < count:
+        mapped = mapped @ (prediction.classes[:, None] == np.asarray(fold.classes))
+    return emit_normalized(mapped, 1 / count)
 
 
-def thresholded(context: Context, model: Any, table: Table) -> Classification:
+def emit_thresholded(context: Context, model: Any, table: Table) -> Classification:
     inner = getattr(model, "estimator_", model.estimator)
     is_tuned = hasattr(model, "best_threshold_")
     methods = ("predict_proba", "decision_function") if model.response_method == "auto" else (model.response_method,)
@@ -62,8 +62,8 @@ def thresholded(context: Context, model: Any, table: Table) -> Classification:
     if threshold == "auto":
         threshold = 0.5 if method == "predict_proba" else 0.0
     positive = model._curve_scorer._get_pos_label() if is_tuned else model.pos_label
-    answer = context.classify(inner, table)
-    if positive is None or positive == answer.classes[1]:
-        return replace(answer, index=(answer.positive(method) >= threshold).cast(I64))
-    score = answer.response(method).take([0]) if method == "predict_proba" else -answer.response(method)
-    return replace(answer, index=(~(score >= threshold)).cast(I64))
+    prediction = context.classify(inner, table)
+    if positive is None or positive == prediction.classes[1]:
+        return replace(prediction, index=(prediction.positive(method) >= threshold).cast(I64))
+    score = prediction.response(method).take([0]) if method == "predict_proba" else -prediction.response(method)
+    return replace(prediction, index=(~(score >= threshold)).cast(I64))

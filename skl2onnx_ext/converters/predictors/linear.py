@@ -11,14 +11,14 @@ from scipy import sparse, special
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import plain_copy
 from ...ir.table import Table
-from ...lowering.features.materialize import computed
-from ...lowering.links import both_probabilities, sigmoid, softmax
+from ...lowering.features.materialize import emit_columns
+from ...lowering.links import emit_binary_probabilities, emit_sigmoid, emit_softmax
 from ...onnx_utils.builder import Value
 from ...readers.sklearn.reader import matched
 from ...utils.arrays import Array
-from ...utils.class_names import is_a
-from ..fallback import delegate as foreign
-from ..predictions import Classification, Prediction, index_by_margin, most_likely, normalised
+from ...utils.class_names import isinstance_by_name
+from ..fallback import delegate
+from ..predictions import Classification, Prediction, emit_class_index, emit_most_likely, emit_normalized
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -31,26 +31,29 @@ CLASSIFIERS = (
 )
 
 
-def classifier(context: Context, model: Any, table: Table) -> Prediction:
+def emit_linear_classifier(context: Context, model: Any, table: Table) -> Prediction:
     if getattr(getattr(model, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
-        return foreign.predicted(context, model, table)
+        return delegate.predicted(context, model, table)
     weights = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
-    margin = computed(matched(model, table).numbers().columns, context.dtype) @ weights.T + model.intercept_
+    margin = emit_columns(matched(model, table).numbers().columns, context.dtype) @ weights.T + model.intercept_
     probabilities = _link(model, margin.width)(margin) if hasattr(model, "predict_proba") else None
-    return Classification(np.asarray(model.classes_), index_by_margin(margin), probabilities, lambda: margin)
+    return Classification(np.asarray(model.classes_), emit_class_index(margin), probabilities, lambda: margin)
 
 
 def _link(model: Any, width: int) -> Callable[[Value], Value]:
     """Which link LogisticRegression uses depends on its settings and its release, so it is asked."""
-    twin, z = plain_copy(model), np.linspace(0.5, 2, width)[None]
-    twin.coef_, twin.intercept_, twin.n_features_in_ = np.eye(width), np.zeros(width), width
-    given = twin.predict_proba(z)[:, -1]
+    clone, z = plain_copy(model), np.linspace(0.5, 2, width)[None]
+    clone.coef_, clone.intercept_, clone.n_features_in_ = np.eye(width), np.zeros(width), width
+    given = clone.predict_proba(z)[:, -1]
     candidates: list[tuple[Array, Callable[[Value], Value]]] = (
-        [(special.expit(z), both_probabilities), (special.expit(2 * z), lambda m: both_probabilities(m, 2))]
+        [
+            (special.expit(z), emit_binary_probabilities),
+            (special.expit(2 * z), lambda m: emit_binary_probabilities(m, 2)),
+        ]
         if width == 1
         else [
-            (special.softmax(z), softmax),
-            (special.expit(z) / special.expit(z).sum(), lambda m: normalised(sigmoid(m), 0)),
+            (special.softmax(z), emit_softmax),
+            (special.expit(z) / special.expit(z).sum(), lambda m: emit_normalized(emit_sigmoid(m), 0)),
         ]
     )
     for expected, link in candidates:
@@ -59,18 +62,18 @@ def _link(model: Any, width: int) -> Callable[[Value], Value]:
     raise UnsupportedModelError("its probabilities follow no known link. Register your own converter for it.")
 
 
-def constant(context: Context, model: Any, table: Table) -> Prediction:
+def emit_constant(context: Context, model: Any, table: Table) -> Prediction:
     if getattr(model, "strategy", None) in ("stratified", "uniform"):
         raise UnsupportedModelError("it answers at random. Refit it with another strategy.")
     graph, row = context.graph, np.zeros((1, len(table)))
 
     def repeated(values: Any) -> Value:
-        return table.columns[0].source.tensor.for_each_row(graph.constant(np.ravel(values), context.dtype))
+        return table.columns[0].source.tensor.broadcast_rows(graph.constant(np.ravel(values), context.dtype))
 
-    if is_a(model, "sklearn._ConstantPredictor"):  # OneVsRest's member for a label that never changes
+    if isinstance_by_name(model, "sklearn._ConstantPredictor"):  # OneVsRest's member for a label that never changes
         label = float(model.y_[0])
-        return most_likely(np.arange(2), repeated([1 - label, label]), lambda: repeated(label))
-    twin = plain_copy(model)
-    if is_a(model, "sklearn.DummyRegressor"):
-        return repeated(twin.predict(row))
-    return most_likely(model.classes_, repeated(twin.predict_proba(row)))
+        return emit_most_likely(np.arange(2), repeated([1 - label, label]), lambda: repeated(label))
+    clone = plain_copy(model)
+    if isinstance_by_name(model, "sklearn.DummyRegressor"):
+        return repeated(clone.predict(row))
+    return emit_most_likely(model.classes_, repeated(clone.predict_proba(row)))

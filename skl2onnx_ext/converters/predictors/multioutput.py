@@ -12,34 +12,36 @@ from ...ir.table import Container, Table, hstack
 from ...onnx_utils.builder import Value
 from ...readers.sklearn.reader import matched
 from ...utils.arrays import F32, F64, I64
-from ...utils.class_names import is_a
-from ..predictions import Classification, SeveralTargets, joined, normalised, with_complement
+from ...utils.class_names import isinstance_by_name
+from ..predictions import Classification, MultiTargetClassification, emit_concat, emit_normalized, emit_with_complement
 
 if TYPE_CHECKING:
     from ..context import Context
 
 
-def multi_output_regressor(context: Context, model: Any, table: Table) -> Value:
-    return joined([context.regress(member, table) for member in model.estimators_])
+def emit_multi_output_regressor(context: Context, model: Any, table: Table) -> Value:
+    return emit_concat([context.regress(member, table) for member in model.estimators_])
 
 
-def multi_output_classifier(context: Context, model: Any, table: Table) -> SeveralTargets:
-    return SeveralTargets([context.classify(member, table) for member in model.estimators_], as_sequence=True)
+def emit_multi_output_classifier(context: Context, model: Any, table: Table) -> MultiTargetClassification:
+    return MultiTargetClassification(
+        [context.classify(member, table) for member in model.estimators_], as_sequence=True
+    )
 
 
-def regressor_chain(context: Context, model: Any, table: Table) -> Value:
+def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
     answers: list[Value] = []
 
     def link(member: Any, extended: Table) -> Value:
         answers.append(context.compared(member is not model.estimators_[-1]).regress(member, extended))
         return answers[-1]
 
-    _run_chain(context, model, table, link)
+    _emit_chain(context, model, table, link)
     is_auto = context.site.precision == "auto"
-    return joined([answers[i] for i in np.argsort(model.order_)], context.dtype if is_auto else None)
+    return emit_concat([answers[i] for i in np.argsort(model.order_)], context.dtype if is_auto else None)
 
 
-def classifier_chain(context: Context, model: Any, table: Table) -> Classification:
+def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classification:
     answers: list[Classification] = []
     method = getattr(model, "chain_method_", "predict")
 
@@ -47,11 +49,13 @@ def classifier_chain(context: Context, model: Any, table: Table) -> Classificati
         answers.append(context.compared(method != "predict").classify(member, extended))
         return answers[-1].positive(method)
 
-    _run_chain(context, model, table, link)
+    _emit_chain(context, model, table, link)
     ordered = [answers[i] for i in np.argsort(model.order_)]
 
     def response(name: str) -> Value:
-        return joined([answer.positive(name) for answer in ordered], I64 if name == "predict" else context.dtype)
+        return emit_concat(
+            [prediction.positive(name) for prediction in ordered], I64 if name == "predict" else context.dtype
+        )
 
     return Classification(
         np.arange(len(ordered)),
@@ -62,35 +66,35 @@ def classifier_chain(context: Context, model: Any, table: Table) -> Classificati
     )
 
 
-def _run_chain(context: Context, model: Any, table: Table, link: Callable[[Any, Table], Value]) -> None:
+def _emit_chain(context: Context, model: Any, table: Table, link: Callable[[Any, Table], Value]) -> None:
     """Each member gets the columns and all earlier answers, as doubles."""
     extended = matched(model, table).cast(F64)
     for member in model.estimators_:
-        answer = link(member, extended)
-        earlier = Table.over(answer if answer.dtype == F64 else answer.cast(F32), type(member).__name__)
+        prediction = link(member, extended)
+        earlier = Table.over(prediction if prediction.dtype == F64 else prediction.cast(F32), type(member).__name__)
         extended = hstack([extended, earlier], Container.SPARSE if table.is_sparse else Container.ARRAY)
 
 
-def one_vs_rest(context: Context, model: Any, table: Table) -> Classification:
+def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classification:
     members = model.estimators_
     answers = [context.predict(member, table) for member in members]
 
-    def score(member: Any, answer: Any) -> Value:
-        if isinstance(answer, Value):
-            return answer
-        return answer.positive("decision_function" if hasattr(member, "decision_function") else "predict_proba")
+    def score(member: Any, prediction: Any) -> Value:
+        if isinstance(prediction, Value):
+            return prediction
+        return prediction.positive("decision_function" if hasattr(member, "decision_function") else "predict_proba")
 
-    scores = joined([score(member, answer) for member, answer in zip(members, answers, strict=True)])
+    scores = emit_concat([score(member, prediction) for member, prediction in zip(members, answers, strict=True)])
     first = members[0]
     by_margin = (
         hasattr(first, "decision_function")
         and not is_regressor(first)
-        and not is_a(first, "sklearn._ConstantPredictor")
+        and not isinstance_by_name(first, "sklearn._ConstantPredictor")
     )
     is_multiclass = model.label_binarizer_.y_type_ == "multiclass"
     index = scores.argmax() if is_multiclass else (scores > (0 if by_margin else 0.5)).cast(I64)
     positives = [a.positive("predict_proba") for a in answers if isinstance(a, Classification) and a.probabilities]
-    probabilities = joined(positives) if len(positives) == len(members) else None
+    probabilities = emit_concat(positives) if len(positives) == len(members) else None
     if probabilities is not None and not model.multilabel_:
-        probabilities = with_complement(probabilities) if len(members) == 1 else normalised(probabilities, 0)
+        probabilities = emit_with_complement(probabilities) if len(members) == 1 else emit_normalized(probabilities, 0)
     return Classification(np.asarray(model.classes_), index, probabilities, lambda: scores, model.multilabel_)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import get_config
 
 from ...errors import InputError, UnsupportedModelError
-from ...ir.column_ops import Times
+from ...ir.column_ops import Scale
 from ...ir.table import Column, Container, Table, hstack
 from ...readers.sklearn.reader import matched
 from ...request.estimator_tree import holds_trees
@@ -21,19 +21,19 @@ if TYPE_CHECKING:
 Unwrap = Callable[["Context", Any, Table], tuple[Any, Table]]
 
 
-def gives_frames(step: Any) -> bool:
+def outputs_frames(step: Any) -> bool:
     configured = getattr(step, "_sklearn_output_config", {}).get("transform")
     return (configured or get_config()["transform_output"]) != "default"
 
 
 def as_output_of(step: Any, table: Table) -> Table:
     """In the container that `set_output` asks for."""
-    if gives_frames(step) and not table.is_sparse and not table.is_frame:
+    if outputs_frames(step) and not table.is_sparse and not table.is_frame:
         return Table([replace(column, categories=None) for column in table.columns], Container.FRAME)
     return table
 
 
-def before_last_step(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
+def emit_pipeline_steps(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
     *steps, last = [None if isinstance(step, str) else step for _, step in model.steps]
     for i, step in enumerate(steps):
         if not hasattr(step, "fit_resample"):  # imbalanced-learn's samplers act only in training
@@ -41,7 +41,7 @@ def before_last_step(context: Context, model: Any, table: Table) -> tuple[Any, T
     return last, table
 
 
-def best_estimator(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
+def unwrap_search(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
     if not hasattr(model, "best_estimator_"):
         raise UnsupportedModelError(
             "with refit=False it keeps no model. Fit one with its best_params_, and export that."
@@ -49,7 +49,7 @@ def best_estimator(context: Context, model: Any, table: Table) -> tuple[Any, Tab
     return model.best_estimator_, table
 
 
-def frozen_estimator(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
+def unwrap_frozen(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
     return model.estimator, table
 
 
@@ -57,7 +57,7 @@ def transformed_by(unwrap: Unwrap) -> Callable[[Context, Any, Table], Table]:
     return lambda context, model, table: context.transform(*unwrap(context, model, table))
 
 
-def column_transformer(context: Context, model: Any, table: Table) -> Table:
+def emit_column_transformer(context: Context, model: Any, table: Table) -> Table:
     parts = [
         (name, step, model._transformer_to_input_indices[name])
         for name, step, _ in model.transformers_
@@ -65,10 +65,10 @@ def column_transformer(context: Context, model: Any, table: Table) -> Table:
     ]
     position = _positions(model, table, sorted({i for _, _, indices in parts for i in indices}))
     tables = [
-        _weighted(context.transform(step, table.take(position[i] for i in indices)), model, name)
+        _apply_weight(context.transform(step, table.take(position[i] for i in indices)), model, name)
         for name, step, indices in parts
     ]
-    dense = Container.FRAME if gives_frames(model) else Container.ARRAY
+    dense = Container.FRAME if outputs_frames(model) else Container.ARRAY
     return hstack(tables, Container.SPARSE if model.sparse_output_ else dense)
 
 
@@ -78,7 +78,7 @@ def _positions(model: Any, table: Table, used: list[int]) -> dict[int, int]:
         found = table.positions_of([model.feature_names_in_[i] for i in used])
         if found is not None:
             return dict(zip(used, found, strict=True))
-    if len(table) != model.n_features_in_ and not (table.names_are_free and max(used, default=0) < len(table)):
+    if len(table) != model.n_features_in_ and not (table.names_are_arbitrary and max(used, default=0) < len(table)):
         raise InputError(
             f"it was fitted on {model.n_features_in_} columns, but gets {len(table)}. "
             "Give a sample or `initial_types` with the columns that `predict` takes."
@@ -86,18 +86,18 @@ def _positions(model: Any, table: Table, used: list[int]) -> dict[int, int]:
     return {i: i for i in used}
 
 
-def feature_union(context: Context, model: Any, table: Table) -> Table:
+def emit_feature_union(context: Context, model: Any, table: Table) -> Table:
     tables = [
-        _weighted(context.transform(step, table), model, name)
+        _apply_weight(context.transform(step, table), model, name)
         for name, step in model.transformer_list
         if not (isinstance(step, str) and step == "drop")
     ]
     if any(each.is_sparse for each in tables):
         return hstack(tables, Container.SPARSE)
-    return hstack(tables, Container.FRAME if gives_frames(model) else Container.ARRAY)
+    return hstack(tables, Container.FRAME if outputs_frames(model) else Container.ARRAY)
 
 
-def _weighted(table: Table, model: Any, name: str) -> Table:
+def _apply_weight(table: Table, model: Any, name: str) -> Table:
     weight = (model.transformer_weights or {}).get(name)
     if weight is None:
         return table
@@ -105,12 +105,12 @@ def _weighted(table: Table, model: Any, name: str) -> Table:
     def times(column: Column) -> Column:
         return column.cast(column.dtype if column.dtype.kind == "f" else np.dtype(float)).then(op, dtypes[column.dtype])
 
-    op = Times(weight)
+    op = Scale(weight)
     dtypes = {c.dtype: op(np.ones(1, c.dtype if c.dtype.kind == "f" else float)).dtype for c in table.columns}
     return table.map(times)
 
 
-def selector(context: Context, model: Any, table: Table) -> Table:
+def select_features(context: Context, model: Any, table: Table) -> Table:
     table = matched(model, table)
-    kept = table if table.is_frame and gives_frames(model) else table.validated()
+    kept = table if table.is_frame and outputs_frames(model) else table.validated()
     return as_output_of(model, kept.take(np.flatnonzero(model.get_support())))

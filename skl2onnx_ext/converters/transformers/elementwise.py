@@ -9,15 +9,15 @@ import numpy as np
 from scipy import special
 
 from ...errors import UnsupportedModelError
-from ...ir.categories import looked_up
-from ...ir.column_ops import Fitted, Function, Op
+from ...ir.categories import map_categories
+from ...ir.column_ops import Function, Op, SklearnStep
 from ...ir.table import Column, Container, Table
-from ...lowering.features.materialize import applied_function, computed
+from ...lowering.features.materialize import emit_columns, emit_function
 from ...lowering.features.scalers import SCALERS
 from ...onnx_utils.builder import Value
 from ...readers.sklearn.reader import matched
 from ...utils.arrays import F32, F64
-from ...utils.class_names import entry_for, is_a
+from ...utils.class_names import dispatch_by_mro, isinstance_by_name
 from .compose import as_output_of
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def discretizer(context: Context, model: Any, table: Table) -> Table:
     if model.encode == "ordinal":
         return as_output_of(model, bins)
     flags = [
-        looked_up(column, [i], [1], 0)
+        map_categories(column, [i], [1], 0)
         for column, count in zip(bins.columns, model.n_bins_, strict=True)
         for i in range(count)
     ]
@@ -92,9 +92,9 @@ def function_transformer(context: Context, model: Any, table: Table) -> Table:
     changed = [_applied(op, _safe_for(op, column)) for column in table.columns]
     if model.func is np.reciprocal:  # it tells -0.0 from 0.0, which no threshold can
         dtype = F32 if all(column.dtype == F32 for column in changed) or context.site.precision == "float" else F64
-        values = Table.over(computed(changed, dtype), "reciprocal").columns
+        values = Table.over(emit_columns(changed, dtype), "reciprocal").columns
         changed = [value.cast(column.dtype) for value, column in zip(values, changed, strict=True)]
-    return as_output_of(model, Table(changed, table.container, table.names, table.names_are_free))
+    return as_output_of(model, Table(changed, table.container, table.names, table.names_are_arbitrary))
 
 
 def transformed_target(context: Context, model: Any, table: Table) -> Value:
@@ -106,11 +106,11 @@ def cast_regressor(context: Context, model: Any, table: Table) -> Value:
 
 
 def _inverse(step: Any, y: Value) -> Value:
-    if is_a(step, "sklearn.Pipeline"):
+    if isinstance_by_name(step, "sklearn.Pipeline"):
         for _, inner in reversed(step.steps):
             y = y if inner is None or isinstance(inner, str) else _inverse(inner, y)
         return y
-    kind = entry_for(step, {f"sklearn.{name}": name for name in (*SCALERS, "FunctionTransformer")})
+    kind = dispatch_by_mro(step, {f"sklearn.{name}": name for name in (*SCALERS, "FunctionTransformer")})
     if kind in SCALERS:
         return SCALERS[kind][1](step, y, list(range(y.width)))
     if kind is None:
@@ -118,7 +118,7 @@ def _inverse(step: Any, y: Value) -> Value:
             f"the inverse of {type(step).__name__} is unknown. Use a scaler or a numpy function for the target, "
             "or export `regressor_` and undo the transform when serving."
         )
-    return y if step.inverse_func is None else applied_function(_function(step.inverse_func, step.inv_kw_args), y)
+    return y if step.inverse_func is None else emit_function(_function(step.inverse_func, step.inv_kw_args), y)
 
 
 def _function(function: Any, arguments: dict[str, Any] | None) -> Function:
@@ -136,7 +136,7 @@ def _function(function: Any, arguments: dict[str, Any] | None) -> Function:
 
 def _safe_for(op: Function, column: Column) -> Column:
     """Arithmetic that stays in integers wraps round, and is then monotone nowhere."""
-    if column.is_text or column.extension:
+    if column.is_text or column.is_extension_dtype:
         return column.cast(F64)
     name, kind = op.function.__name__, column.dtype.kind
     if kind == "f" or name not in ("square", "reciprocal", "negative", "absolute"):
@@ -154,7 +154,7 @@ def _applied(op: Op, column: Column) -> Column:
 
 
 def _fitted(model: Any, kind: str, table: Table) -> Table:
-    ops = [Fitted(model, i, table.is_sparse, kind) for i in range(len(table))]
+    ops = [SklearnStep(model, i, table.is_sparse, kind) for i in range(len(table))]
     dtype = _applied(ops[0], table.columns[0]).dtype
     columns = [column.then(op, dtype) for op, column in zip(ops, table.columns, strict=True)]
     return Table(columns, Container.SPARSE if table.is_sparse else Container.ARRAY)

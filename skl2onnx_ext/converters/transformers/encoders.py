@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from ...ir.categories import is_missing, keys_of, looked_up, two_kinds_of_missing
+from ...ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories
 from ...ir.column_ops import Replace, plain_copy
 from ...ir.table import Column, Table
 from ...readers.sklearn.reader import matched
-from ...utils.arrays import F64, TEXT, Array
+from ...utils.arrays import F64, OBJECT, Array
 from .compose import as_output_of
 
 if TYPE_CHECKING:
@@ -23,22 +23,22 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class _Input:
+class _EncodedColumn:
     column: Column
     keys: Sequence[Any]
     #: The row of the probe that stands for every other value. The rows before it hold the levels.
     other: int
 
 
-def one_hot(context: Context, model: Any, table: Table) -> Table:
-    twin = plain_copy(model)
-    twin.sparse_output = True
+def encode_one_hot(context: Context, model: Any, table: Table) -> Table:
+    clone = plain_copy(model)
+    clone.sparse_output = True
     # Where an unseen level would make Python raise or warn, the copy is silent.
-    twin.handle_unknown = {"error": "ignore", "warn": "infrequent_if_exist"}.get(
+    clone.handle_unknown = {"error": "ignore", "warn": "infrequent_if_exist"}.get(
         model.handle_unknown, model.handle_unknown
     )
-    twin.drop = None  # only silences a warning: the fitted indices still drop the levels
-    inputs, encoded = _probed(model, twin, table)
+    clone.drop = None  # only silences a warning: the fitted indices still drop the levels
+    inputs, encoded = _tabulate(model, clone, table)
     encoded = sparse.csc_matrix(encoded)
     columns, bounds = [], np.cumsum([0, *model._n_features_outs])
     for each, (first, end) in zip(inputs, pairwise(bounds), strict=True):
@@ -47,53 +47,55 @@ def one_hot(context: Context, model: Any, table: Table) -> Table:
             own = rows[rows < len(each.keys)]
             if each.other in rows:
                 rest = np.setdiff1d(np.arange(len(each.keys)), own)
-                columns.append(looked_up(each.column, [each.keys[i] for i in rest], [0] * len(rest), 1))
+                columns.append(map_categories(each.column, [each.keys[i] for i in rest], [0] * len(rest), 1))
             else:
-                columns.append(looked_up(each.column, [each.keys[i] for i in own], [1] * len(own), 0))
+                columns.append(map_categories(each.column, [each.keys[i] for i in own], [1] * len(own), 0))
     flags = Table(columns).cast(np.dtype(model.dtype))
     return flags.sparse() if model.sparse_output else as_output_of(model, flags)
 
 
-def ordinal(context: Context, model: Any, table: Table) -> Table:
-    twin = plain_copy(model)
-    twin.dtype = np.float64
+def encode_ordinal(context: Context, model: Any, table: Table) -> Table:
+    clone = plain_copy(model)
+    clone.dtype = np.float64
     if model.handle_unknown == "error":
-        twin.handle_unknown, twin.unknown_value = "use_encoded_value", np.nan
-    return as_output_of(model, _dense(*_probed(model, twin, table)).cast(np.dtype(model.dtype)))
+        clone.handle_unknown, clone.unknown_value = "use_encoded_value", np.nan
+    return as_output_of(model, _dense_table(*_tabulate(model, clone, table)).cast(np.dtype(model.dtype)))
 
 
-def target(context: Context, model: Any, table: Table) -> Table:
-    return as_output_of(model, _dense(*_probed(model, plain_copy(model), table)))
+def encode_target(context: Context, model: Any, table: Table) -> Table:
+    return as_output_of(model, _dense_table(*_tabulate(model, plain_copy(model), table)))
 
 
-def _dense(inputs: Sequence[_Input], encoded: Array) -> Table:
+def _dense_table(inputs: Sequence[_EncodedColumn], encoded: Array) -> Table:
     blocks = np.split(encoded.astype(F64), len(inputs), axis=1)
     return Table(
         [
-            looked_up(each.column, each.keys, values[: len(each.keys)].tolist(), values[each.other])
+            map_categories(each.column, each.keys, values[: len(each.keys)].tolist(), values[each.other])
             for each, block in zip(inputs, blocks, strict=True)
             for values in block.T
         ]
     )
 
 
-def _probed(model: Any, twin: Any, table: Table) -> tuple[list[_Input], Any]:
+def _tabulate(model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn], Any]:
     """Encodes each column's levels, and then a value that is none of them."""
     table = matched(model, table)
-    probe = np.empty((max(map(len, model.categories_)) + 1, len(table)), TEXT)
+    probe = np.empty((max(map(len, model.categories_)) + 1, len(table)), OBJECT)
     inputs = []
     for i, (column, levels) in enumerate(zip(table.columns, model.categories_, strict=True)):
-        probe[:, i] = _unseen(levels)
+        probe[:, i] = _unseen_value(levels)
         probe[: len(levels), i] = levels.tolist()
         column = _with_none_unimputed(column, levels)
         missing = [row for row, level in enumerate(levels) if is_missing(level)]
         raises = getattr(model, "handle_unknown", None) == "error"
-        inputs.append(_Input(column, keys_of(column, levels), missing[0] if raises and missing else len(levels)))
+        inputs.append(
+            _EncodedColumn(column, category_keys(column, levels), missing[0] if raises and missing else len(levels))
+        )
     with config_context(transform_output="default"):
-        return inputs, twin.transform(probe)
+        return inputs, clone.transform(probe)
 
 
-def _unseen(levels: Array) -> Any:
+def _unseen_value(levels: Array) -> Any:
     present = [level for level in levels.tolist() if not is_missing(level)]
     if any(isinstance(level, str) for level in present):
         return "?" + max(map(str, present), key=len)
@@ -107,5 +109,5 @@ def _with_none_unimputed(column: Column, levels: Array) -> Column:
     if not imputed or not any(level is None for level in levels):
         return column
     if imputed[0].value == "missing_value" and imputed[0].value in levels:
-        raise two_kinds_of_missing(column)
+        raise ambiguous_missing_error(column)
     return replace(column, ops=tuple(op for op in column.ops if op not in imputed))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...ir.table import Table
-from ...lowering.features.materialize import computed
+from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
 from ...readers.sklearn.reader import matched
 from ...utils.arrays import F32, F64, I64
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from ..context import Context
 
 
-def products(context: Context, model: Any, table: Table) -> Table:
+def emit_polynomial_features(context: Context, model: Any, table: Table) -> Table:
     graph, table = context.graph, matched(model, table).floats()
-    x = computed(table.columns, F64 if table.dtype == F64 and context.dtype == F64 else F32)
+    x = emit_columns(table.columns, F64 if table.dtype == F64 and context.dtype == F64 else F32)
     with_ones = graph.op("Pad", x, graph.constant([0, 0, 0, 1], I64), 1, width=x.width + 1)
     factors = np.full((len(model.powers_), max(model.powers_.sum(axis=1).max(), 1)), x.width)
     for own, powers in zip(factors, model.powers_, strict=True):

@@ -10,10 +10,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ...errors import ColumnTypeError, ExportError, UnsupportedModelError
 from ...ir.table import Container, Table
-from ...lowering.features.materialize import computed, text_of
+from ...lowering.features.materialize import emit_columns, emit_text_column
 from ...onnx_utils.builder import Value
-from ...utils.arrays import F32, F64, TEXT
-from ..fallback.inlining import Feed, converted
+from ...utils.arrays import F32, F64, OBJECT
+from ..fallback.inlining import SubgraphInput, emit_inlined
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -24,34 +24,34 @@ _DEFAULT_TOKEN = {CountVectorizer().token_pattern: r"[\pL\pN_]{2,}"}
 _LOCALES = (None, "C.UTF-8")
 
 
-def word_counts(context: Context, model: Any, table: Table) -> Table:
-    counts = Table.over(_counts(context, model, table), "counts", Container.SPARSE)
+def emit_count_vectorizer(context: Context, model: Any, table: Table) -> Table:
+    counts = Table.over(_emit_counts(context, model, table), "counts", Container.SPARSE)
     return counts.cast(F32 if model.dtype == np.float32 else F64)
 
 
-def weighted_word_counts(context: Context, model: Any, table: Table) -> Table:
+def emit_tfidf_vectorizer(context: Context, model: Any, table: Table) -> Table:
     is_float = model.dtype == np.float32 or context.site.precision == "float"
-    return _weighted(model, _counts(context, model, table).cast(F32 if is_float else F64))
+    return _emit_tfidf(model, _emit_counts(context, model, table).cast(F32 if is_float else F64))
 
 
-def weighted_counts(context: Context, model: Any, table: Table) -> Table:
+def emit_tfidf_transformer(context: Context, model: Any, table: Table) -> Table:
     is_float = table.dtype == F32 or context.site.precision == "float"
-    return _weighted(model, computed(table.numbers().columns, F32 if is_float else F64))
+    return _emit_tfidf(model, emit_columns(table.numbers().columns, F32 if is_float else F64))
 
 
-def _weighted(model: Any, x: Value) -> Table:
+def _emit_tfidf(model: Any, x: Value) -> Table:
     graph = x.graph
     if model.sublinear_tf:
-        x = graph.where(x.equals(0), x, x.apply("Log") + 1)
+        x = graph.where(x.equal(0), x, x.apply("Log") + 1)
     if model.use_idf:
         x = x * np.asarray(model.idf_)
     if model.norm is not None:
         length = x.apply("Abs").sum() if model.norm == "l1" else (x * x).sum().apply("Sqrt")
-        x = x / graph.where(length.equals(0), 1, length)
+        x = x / graph.where(length.equal(0), 1, length)
     return Table.over(x, "weights", Container.SPARSE)
 
 
-def _counts(context: Context, model: Any, table: Table) -> Value:
+def _emit_counts(context: Context, model: Any, table: Table) -> Value:
     if len(table) != 1 or not table.columns[0].is_text:
         message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
@@ -65,15 +65,15 @@ def _counts(context: Context, model: Any, table: Table) -> Value:
         options["tokenexp"] = _DEFAULT_TOKEN[model.token_pattern]
     terms = sorted(model.vocabulary_)
     texts = [", ".join(terms[i :: len(terms) // 8 + 1]) + " a" for i in range(4)]
-    probe = np.array([*texts, texts[0].upper(), "", *map(str, table.columns[0].source.shown()[:20])], TEXT)
-    feed = Feed("text", text_of(table.columns[0]), probe=probe)
+    probe = np.array([*texts, texts[0].upper(), "", *map(str, table.columns[0].source.shown()[:20])], OBJECT)
+    feed = SubgraphInput("text", emit_text_column(table.columns[0]), probe=probe)
     failures: list[ExportError] = []
     for locale in _LOCALES if model.lowercase and "locale" not in options else (None,):
         try:
-            part = converted(context, counter, [[feed]], {**({"locale": locale} if locale else {}), **options})
+            part = emit_inlined(context, counter, [[feed]], {**({"locale": locale} if locale else {}), **options})
         except ExportError as error:
             failures.append(error)
         else:
-            part.confirm(0, counter.transform)
+            part.check_against_python(0, counter.transform)
             return part.matrix(0, len(terms))
     raise failures[0]

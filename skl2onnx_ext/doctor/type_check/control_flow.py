@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from ..findings import error
-from ..types import common, reshaped, shape_of, spelled, tensor
-from .scope import UNKNOWN, Known, Scope
+from ..types import common_type, shape_of, tensor_type, type_str, with_shape
+from .scope import UNKNOWN, InferredType, Scope
 
 if TYPE_CHECKING:
     from .walker import Inference
@@ -26,31 +26,33 @@ class _Node:
     def graph(self, name: str) -> GraphProto:
         return self.scope.attributes_of(self.proto)[name].g
 
-    def run(self, name: str, inputs: Sequence[Known]) -> list[Known]:
+    def run(self, name: str, inputs: Sequence[InferredType]) -> list[InferredType]:
         return self.inference.graph(self.graph(name), inputs, self.scope.within(self.label, name))
 
-    def conform(self, name: str, position: int, given: Known, wanted: Known, why: str) -> Known:
+    def conform(self, name: str, position: int, given: InferredType, wanted: InferredType, why: str) -> InferredType:
         """An output of one of its graphs."""
-        if wanted.type is None or spelled(given.type) in (None, spelled(wanted.type)):
+        if wanted.type is None or type_str(given.type) in (None, type_str(wanted.type)):
             return given
         return self.inference.cast_output(
             self.scope.within(self.label, name), self.graph(name), position, given, wanted.type, why
         )
 
-    def handed_in(self, position: int, given: Known, body_position: int) -> Known:
+    def handed_in(self, position: int, given: InferredType, body_position: int) -> InferredType:
         """An input of the node, as its body gets it. Shapes may change from one round to the next."""
         declared = self.graph("body").input[body_position].type
         if given.type is None:
-            return Known(declared if spelled(declared) else None, self.scope.at(self.label))
-        if spelled(declared) not in (None, spelled(given.type)):
+            return InferredType(declared if type_str(declared) else None, self.scope.at(self.label))
+        if type_str(declared) not in (None, type_str(given.type)):
             where = self.scope.at(self.label)
             given = self.inference.cast_input(
                 self.scope, where, self.proto, position, given, declared, "its body declares"
             )
-        return Known(reshaped(given.type, shape_of(declared)), given.origin)
+        return InferredType(with_shape(given.type, shape_of(declared)), given.origin)
 
 
-def outputs_of(inference: Inference, node: NodeProto, label: str, inputs: Sequence[Known], scope: Scope) -> list[Known]:
+def infer_outputs(
+    inference: Inference, node: NodeProto, label: str, inputs: Sequence[InferredType], scope: Scope
+) -> list[InferredType]:
     try:
         return RULES[node.op_type](_Node(inference, node, label, scope), inputs)
     except (KeyError, IndexError):
@@ -59,7 +61,7 @@ def outputs_of(inference: Inference, node: NodeProto, label: str, inputs: Sequen
         return []
 
 
-def _if(node: _Node, inputs: Sequence[Known]) -> list[Known]:
+def _if(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
     branches = {name: node.run(name, []) for name in ("then_branch", "else_branch")}
     merged = []
     for i in range(len(node.proto.output)):
@@ -68,38 +70,45 @@ def _if(node: _Node, inputs: Sequence[Known]) -> list[Known]:
         if not kinds:
             merged.append(UNKNOWN)
             continue
-        agreed = common(kinds, node.inference.widen)
+        agreed = common_type(kinds, node.inference.widen)
         wanted = next(known for known in results.values() if known.type is agreed)
         for name, known in results.items():
             node.conform(name, i, known, wanted, "the other branch of the If gives")
         shapes = [shape_of(kind) for kind in kinds]
-        merged.append(Known(reshaped(agreed, shapes[0] if shapes == shapes[:1] * 2 else None), wanted.origin))
+        merged.append(InferredType(with_shape(agreed, shapes[0] if shapes == shapes[:1] * 2 else None), wanted.origin))
     return merged
 
 
-def _stacked(known: Known, on_first_axis: bool = True) -> Known:
+def _stacked(known: InferredType, on_first_axis: bool = True) -> InferredType:
     shape = shape_of(known.type)
-    return Known(reshaped(known.type, [None, *shape] if shape is not None and on_first_axis else None), known.origin)
+    return InferredType(
+        with_shape(known.type, [None, *shape] if shape is not None and on_first_axis else None), known.origin
+    )
 
 
-def _carried(node: _Node, states: Sequence[Known], outputs: Sequence[Known], first: int) -> list[Known]:
+def _carried(
+    node: _Node, states: Sequence[InferredType], outputs: Sequence[InferredType], first: int
+) -> list[InferredType]:
     ends = [
         node.conform("body", first + i, outputs[first + i], state, "the loop carries it as")
         for i, state in enumerate(states)
     ]
-    return [Known(reshaped(known.type, None), known.origin) for known in ends]
+    return [InferredType(with_shape(known.type, None), known.origin) for known in ends]
 
 
-def _loop(node: _Node, inputs: Sequence[Known]) -> list[Known]:
+def _loop(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
     where = node.scope.at(node.label)
-    trip, condition = Known(tensor(TensorProto.INT64, []), where), Known(tensor(TensorProto.BOOL), where)
+    trip, condition = (
+        InferredType(tensor_type(TensorProto.INT64, []), where),
+        InferredType(tensor_type(TensorProto.BOOL), where),
+    )
     states = [node.handed_in(i, inputs[i], i) for i in range(2, len(inputs))]
     outputs = node.run("body", [trip, condition, *states])
     node.conform("body", 0, outputs[0], condition, "a Loop's condition is")
     return [*_carried(node, states, outputs, 1), *map(_stacked, outputs[1 + len(states) :])]
 
 
-def _scan(node: _Node, inputs: Sequence[Known]) -> list[Known]:
+def _scan(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
     first = 1 if node.scope.opsets[""] < 9 else 0  # the first version starts with the lengths
     handed = [node.handed_in(i, inputs[i], i - first) for i in range(first, len(inputs))]
     states = handed[: len(handed) - node.scope.attributes_of(node.proto)["num_scan_inputs"].i]
@@ -107,16 +116,18 @@ def _scan(node: _Node, inputs: Sequence[Known]) -> list[Known]:
     return [*_carried(node, states, outputs, 0), *(_stacked(known, False) for known in outputs[len(states) :])]
 
 
-def _sequence_map(node: _Node, inputs: Sequence[Known]) -> list[Known]:
-    def item(known: Known) -> Known:
+def _sequence_map(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
+    def item(known: InferredType) -> InferredType:
         is_sequence = known.type is not None and known.type.HasField("sequence_type")
-        return Known(known.type.sequence_type.elem_type, known.origin) if known.type and is_sequence else known
+        return InferredType(known.type.sequence_type.elem_type, known.origin) if known.type and is_sequence else known
 
     outputs = node.run("body", [item(known) for known in inputs])
-    return [Known(helper.make_sequence_type_proto(k.type), k.origin) if k.type is not None else k for k in outputs]
+    return [
+        InferredType(helper.make_sequence_type_proto(k.type), k.origin) if k.type is not None else k for k in outputs
+    ]
 
 
-RULES: dict[str, Callable[[_Node, Sequence[Known]], list[Known]]] = {
+RULES: dict[str, Callable[[_Node, Sequence[InferredType]], list[InferredType]]] = {
     "If": _if,
     "Loop": _loop,
     "Scan": _scan,

@@ -6,32 +6,32 @@ from collections.abc import Mapping
 
 from onnx import AttributeProto, TensorProto, TypeProto, helper
 
-from ..types import element, shape_of, tensor
+from ..types import elem_type, shape_of, tensor_type
 
 Attributes = Mapping[str, AttributeProto]
 
 _WIDTH = {"TreeEnsembleRegressor": "n_targets", "TreeEnsemble": "n_targets", "LinearRegressor": "targets"}
 
 
-def outputs_of(op_type: str, attributes: Attributes, x: TypeProto | None) -> list[TypeProto] | None:
+def infer_outputs(op_type: str, attributes: Attributes, x: TypeProto | None) -> list[TypeProto] | None:
     """None for an operator that ONNX gets right."""
     shape = shape_of(x)
     rows = shape[0] if shape and len(shape) == 2 else None
     if op_type in _WIDTH:
         width = attributes[_WIDTH[op_type]].i if _WIDTH[op_type] in attributes else 1
-        return [tensor(element(x) if op_type == "TreeEnsemble" else TensorProto.FLOAT, [rows, width])]
+        return [tensor_type(elem_type(x) if op_type == "TreeEnsemble" else TensorProto.FLOAT, [rows, width])]
     if op_type in ("TreeEnsembleClassifier", "LinearClassifier", "SVMClassifier"):
-        return [tensor(_label_type(attributes), [rows]), tensor(TensorProto.FLOAT, [rows, None])]
+        return [tensor_type(_label_type(attributes), [rows]), tensor_type(TensorProto.FLOAT, [rows, None])]
     if op_type in ("Scaler", "Normalizer"):
-        return [tensor(TensorProto.FLOAT, shape)]
+        return [tensor_type(TensorProto.FLOAT, shape)]
     if op_type in ("Imputer", "Binarizer"):
-        return [tensor(element(x), shape)]
+        return [tensor_type(elem_type(x), shape)]
     if op_type in ("SVMRegressor", "FeatureVectorizer"):
-        return [tensor(TensorProto.FLOAT, [rows, 1 if op_type == "SVMRegressor" else None])]
+        return [tensor_type(TensorProto.FLOAT, [rows, 1 if op_type == "SVMRegressor" else None])]
     if op_type == "ArrayFeatureExtractor":  # onnxruntime makes a row of a vector
-        return [tensor(element(x), [*(shape[:-1] or [1]), None] if shape else None)]
+        return [tensor_type(elem_type(x), [*(shape[:-1] or [1]), None] if shape else None)]
     if op_type == "ZipMap":
-        maps = helper.make_map_type_proto(_label_type(attributes), tensor(TensorProto.FLOAT))
+        maps = helper.make_map_type_proto(_label_type(attributes), tensor_type(TensorProto.FLOAT))
         return [helper.make_sequence_type_proto(maps)]
     return None
 

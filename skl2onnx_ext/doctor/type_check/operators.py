@@ -12,18 +12,18 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto, helper
 from onnx.defs import OpSchema
 
-from ...errors import brief
+from ...errors import short_message
 from ...onnx_utils.protos import ML, OLD_TREE_OPERATORS, nodes_of, subgraphs
 from ..findings import error
-from ..types import common, element, nearest_allowed, spelled, tensor
+from ..types import common_type, elem_type, nearest_allowed, tensor_type, type_str
 from . import ml_operators
-from .scope import Known, Scope
+from .scope import InferredType, Scope
 
 if TYPE_CHECKING:
     from .walker import Inference
 
 #: Constants up to this size may be shapes or axes, which inference needs to see.
-_SMALL = 64
+_MAX_SHAPE_CONSTANT_SIZE = 64
 _FLOAT_KERNELS = ("Imputer", "LinearRegressor", "SVMRegressor", "Binarizer")
 _INFERENCE_ERRORS = (
     onnx.shape_inference.InferenceError,
@@ -73,36 +73,36 @@ def schema_of(inference: Inference, node: NodeProto, where: str, scope: Scope) -
     return schema
 
 
-def with_allowed_types(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, given: Sequence[Known], scope: Scope
-) -> list[Known]:
+def check_inputs(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, given: Sequence[InferredType], scope: Scope
+) -> list[InferredType]:
     """The inputs as they will be once each has a type that the operator takes, and agrees with its fellows."""
-    inputs, formals, fellows = list(given), schema.inputs, dict[str, list[int]]()
+    inputs, formals, constraint_groups = list(given), schema.inputs, dict[str, list[int]]()
     for i, known in enumerate(inputs):
         if known.type is not None and formals:
             formal = formals[min(i, len(formals) - 1)]
             is_bound = formal.is_homogeneous and "(" not in formal.type_str
-            fellows.setdefault(formal.type_str if is_bound else f"#{i}", []).append(i)
-    for positions in fellows.values():
+            constraint_groups.setdefault(formal.type_str if is_bound else f"#{i}", []).append(i)
+    for positions in constraint_groups.values():
         kinds = [kind for i in positions if (kind := inputs[i].type) is not None]
         allowed = {_compact(name) for name in formals[min(positions[0], len(formals) - 1)].types}
-        agreed = common(kinds, inference.widen)
-        wanted = agreed if _compact(spelled(agreed) or "") in allowed else nearest_allowed(agreed, allowed)
+        agreed = common_type(kinds, inference.widen)
+        wanted = agreed if _compact(type_str(agreed) or "") in allowed else nearest_allowed(agreed, allowed)
         if wanted is None:
             name, choices = node.input[positions[0]], ", ".join(sorted(allowed)[:8])
-            problem = f"Input {name!r} is {spelled(agreed)}, but {node.op_type} takes {choices}."
+            problem = f"Input {name!r} is {type_str(agreed)}, but {node.op_type} takes {choices}."
             more: dict[str, Any] = {
-                "found": spelled(agreed),
+                "found": type_str(agreed),
                 "wanted": min(allowed, default=None),
                 "origin": inputs[positions[0]].origin,
             }
             inference.report(error("input-type", where, problem, "Give it one of those types where it began.", **more))
             continue
         why = "its fellow inputs are" if wanted is agreed else f"{node.op_type} takes"
-        for i in (i for i in positions if spelled(inputs[i].type) != spelled(wanted)):
+        for i in (i for i in positions if type_str(inputs[i].type) != type_str(wanted)):
             inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
-    for i, wanted, why in _further_demands(node, inputs, scope):
-        if inputs[i].type is not None and spelled(wanted) not in (None, spelled(inputs[i].type)):
+    for i, wanted, why in _extra_constraints(node, inputs, scope):
+        if inputs[i].type is not None and type_str(wanted) not in (None, type_str(inputs[i].type)):
             inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
     return inputs
 
@@ -113,7 +113,9 @@ def _compact(name: str) -> str:
     return re.sub(r"(map\(\w+,)tensor\((\w+)\)", r"\1\2", name.replace(" ", ""))
 
 
-def _further_demands(node: NodeProto, inputs: Sequence[Known], scope: Scope) -> list[tuple[int, TypeProto, str]]:
+def _extra_constraints(
+    node: NodeProto, inputs: Sequence[InferredType], scope: Scope
+) -> list[tuple[int, TypeProto, str]]:
     """Those that no schema states."""
     if node.op_type == "SequenceInsert" and len(inputs) > 1 and inputs[0].type is not None:
         return [(1, inputs[0].type.sequence_type.elem_type, "the sequence holds")]
@@ -121,32 +123,32 @@ def _further_demands(node: NodeProto, inputs: Sequence[Known], scope: Scope) -> 
         return []
     attributes = scope.attributes_of(node)
     if node.op_type in OLD_TREE_OPERATORS and ml_operators.needs_double_input(attributes):
-        return [(0, tensor(TensorProto.DOUBLE), "its thresholds or weights are")]
+        return [(0, tensor_type(TensorProto.DOUBLE), "its thresholds or weights are")]
     if node.op_type == "TreeEnsemble" and "nodes_splits" in attributes:
-        return [(0, tensor(attributes["nodes_splits"].t.data_type), "its thresholds are")]
-    if node.op_type in _FLOAT_KERNELS and element(inputs[0].type) == TensorProto.DOUBLE:
-        return [(0, tensor(TensorProto.FLOAT), f"the {node.op_type} of onnxruntime 1.18 takes")]
+        return [(0, tensor_type(attributes["nodes_splits"].t.data_type), "its thresholds are")]
+    if node.op_type in _FLOAT_KERNELS and elem_type(inputs[0].type) == TensorProto.DOUBLE:
+        return [(0, tensor_type(TensorProto.FLOAT), f"the {node.op_type} of onnxruntime 1.18 takes")]
     return []
 
 
-def outputs_of(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[Known], scope: Scope
-) -> list[Known]:
+def infer_outputs(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
+) -> list[InferredType]:
     attributes = scope.attributes_of(node)
-    own = ml_operators.outputs_of(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
-    kinds = own or _inferred(inference, schema, node, where, inputs, scope)
+    own = ml_operators.infer_outputs(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
+    kinds = own or _infer_with_onnx(inference, schema, node, where, inputs, scope)
     constant = attributes["value"].t if node.op_type == "Constant" and "value" in attributes else None
 
     def origin(kind: TypeProto | None) -> str | None:
-        name = (spelled(kind) or "?").rpartition("(")[2].rstrip(")")
-        passed_on = (each.origin for each in inputs if f"({name})" in (spelled(each.type) or ""))
+        name = (type_str(kind) or "?").rpartition("(")[2].rstrip(")")
+        passed_on = (each.origin for each in inputs if f"({name})" in (type_str(each.type) or ""))
         return where if node.op_type == "Cast" else next(passed_on, where)
 
-    return [Known(kind if spelled(kind) else None, origin(kind), constant) for kind in kinds]
+    return [InferredType(kind if type_str(kind) else None, origin(kind), constant) for kind in kinds]
 
 
-def _inferred(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[Known], scope: Scope
+def _infer_with_onnx(
+    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
 ) -> list[TypeProto | None]:
     named = {name: known for name, known in zip(node.input, inputs, strict=True) if name}
     bound = _by_type_variable(schema, node, inputs)
@@ -166,26 +168,28 @@ def _inferred(
     data = {
         f"i{i}": k.constant
         for i, k in enumerate(inputs)
-        if k.constant is not None and math.prod(k.constant.dims) <= _SMALL
+        if k.constant is not None and math.prod(k.constant.dims) <= _MAX_SHAPE_CONSTANT_SIZE
     }
     opsets = [helper.make_opsetid(domain, version) for domain, version in scope.opsets.items()]
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, plain, kinds, data, opset_imports=opsets)
     except _INFERENCE_ERRORS as refusal:
-        problem = f"ONNX rejects the node: {brief(refusal)}"
+        problem = f"ONNX rejects the node: {short_message(refusal)}"
         inference.report(
             error("node", where, problem, "Correct its inputs or attributes in the program that writes the file.")
         )
         return bound
-    return [found[name] if spelled(found.get(name)) else kind for name, kind in zip(plain.output, bound, strict=True)]
+    return [found[name] if type_str(found.get(name)) else kind for name, kind in zip(plain.output, bound, strict=True)]
 
 
-def _by_type_variable(schema: OpSchema, node: NodeProto, inputs: Sequence[Known]) -> list[TypeProto | None]:
+def _by_type_variable(schema: OpSchema, node: NodeProto, inputs: Sequence[InferredType]) -> list[TypeProto | None]:
     """Element types that follow from the schema alone."""
     if node.op_type == "Cast":
-        return [tensor(next((a.i for a in node.attribute if a.name == "to"), 0)) for _ in node.output]
+        return [tensor_type(next((a.i for a in node.attribute if a.name == "to"), 0)) for _ in node.output]
     bound = {
-        formal.type_str: element(known.type) for formal, known in zip(schema.inputs, inputs, strict=False) if known.type
+        formal.type_str: elem_type(known.type)
+        for formal, known in zip(schema.inputs, inputs, strict=False)
+        if known.type
     }
     formals = [schema.outputs[min(i, len(schema.outputs) - 1)] for i in range(len(node.output))]
-    return [tensor(bound.get(formal.type_str, 0)) for formal in formals]
+    return [tensor_type(bound.get(formal.type_str, 0)) for formal in formals]

@@ -9,28 +9,30 @@ from dataclasses import dataclass, replace
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto
 
 from ..edits import Body
-from ..types import element, shape_of, tensor
+from ..types import elem_type, shape_of, tensor_type
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class InferredType:
     type: TypeProto | None
     #: The first node, input or constant that had this element type.
     origin: str | None = None
     constant: TensorProto | None = None
 
-    def retyped(self, wanted: TypeProto) -> Known:
-        return Known(tensor(element(wanted), shape_of(self.type)) if element(wanted) else wanted, self.origin)
+    def retyped(self, wanted: TypeProto) -> InferredType:
+        return InferredType(
+            tensor_type(elem_type(wanted), shape_of(self.type)) if elem_type(wanted) else wanted, self.origin
+        )
 
 
-UNKNOWN = Known(None)
+UNKNOWN = InferredType(None)
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
     body: Body
     path: tuple[str, ...]
-    values: ChainMap[str, Known]
+    values: ChainMap[str, InferredType]
     opsets: Mapping[str, int]
     #: Of the call, inside a function.
     attributes: Mapping[str, AttributeProto]

@@ -8,44 +8,46 @@ import numpy as np
 from scipy import special
 
 from ...onnx_utils.builder import Value
-from ...utils.arrays import F64, I32, Array, rounded
-from .binary_search import count_below
+from ...utils.arrays import F64, I32, Array, astype_quiet
+from .binary_search import emit_count_below
 
 _PIECES, _DEGREE = 64, 8
 
 
-def interpolated(x: Value, knots: Array, values: Array) -> Value:
+def emit_interpolation(x: Value, knots: Array, values: Array) -> Value:
     """`np.interp` for one column. At a repeated knot it gives the first of its values."""
-    knots, values = rounded(knots, x.dtype).astype(F64), values.astype(F64)
+    knots, values = astype_quiet(knots, x.dtype).astype(F64), values.astype(F64)
     gaps = np.diff(knots)
     slopes = np.divide(np.diff(values), gaps, out=np.zeros(len(gaps)), where=gaps > 0)
     clipped = x.clip(knots[0], knots[-1])
-    piece = x.graph.op("Min", count_below(clipped, [knots]), len(knots) - 1)
-    past_knot = clipped - piece.pick(knots, x.dtype)
-    return piece.pick(values, x.dtype) + past_knot * piece.pick(np.append(0, slopes), x.dtype)
+    piece = x.graph.op("Min", emit_count_below(clipped, [knots]), len(knots) - 1)
+    past_knot = clipped - piece.gather_from(knots, x.dtype)
+    return piece.gather_from(values, x.dtype) + past_knot * piece.gather_from(np.append(0, slopes), x.dtype)
 
 
-def normal_cdf(x: Value) -> Value:
-    return _smooth(x, special.ndtr, -8.5, 8.5)
+def emit_normal_cdf(x: Value) -> Value:
+    return _emit_piecewise_polynomial(x, special.ndtr, -8.5, 8.5)
 
 
-def normal_quantile(p: Value, smallest: float) -> Value:
+def emit_normal_quantile(p: Value, smallest: float) -> Value:
     """For probabilities clipped to `[smallest, 1 - smallest]`. It is smooth in the root of the tail's logarithm."""
     tail = p.graph.op("Max", p.graph.op("Min", p, 1 - p), smallest)
     root = (-tail.apply("Log")).apply("Sqrt")
-    low = _smooth(root, lambda r: special.ndtri(np.exp(-r * r)), np.sqrt(np.log(2)), np.sqrt(-np.log(smallest)))
+    low = _emit_piecewise_polynomial(
+        root, lambda r: special.ndtri(np.exp(-r * r)), np.sqrt(np.log(2)), np.sqrt(-np.log(smallest))
+    )
     return p.graph.where(p > 0.5, -low, low)
 
 
-def _smooth(x: Value, function: Callable[[Array], Array], low: float, high: float) -> Value:
+def _emit_piecewise_polynomial(x: Value, function: Callable[[Array], Array], low: float, high: float) -> Value:
     """A polynomial through Chebyshev points on each of many pieces, which is as exact as a double."""
-    points = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
+    nodes = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
     width = (high - low) / _PIECES
-    coefficients = np.polyfit(points, function(low + width * (np.arange(_PIECES) + points[:, None])), _DEGREE)
+    coefficients = np.polyfit(nodes, function(low + width * (np.arange(_PIECES) + nodes[:, None])), _DEGREE)
     position = (x.clip(low, high) - low) / width
     piece = x.graph.op("Max", x.graph.op("Min", position.cast(I32), _PIECES - 1), 0)
     inside = position - piece.cast(x.dtype)
-    result = piece.pick(coefficients[0], x.dtype)
+    result = piece.gather_from(coefficients[0], x.dtype)
     for row in coefficients[1:]:
-        result = result * inside + piece.pick(row, x.dtype)
+        result = result * inside + piece.gather_from(row, x.dtype)
     return result

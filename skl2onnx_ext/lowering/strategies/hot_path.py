@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...ir.forest import Forest, Tests
+from ...ir.forest import Forest, Splits
 from ...onnx_utils.builder import Graph, Value
-from ...passes.flip_splits import with_busy_side_right
+from ...passes.flip_splits import flip_to_hot_path
 from ...utils.arrays import F32, Array, DType
 
 #: The most copies of its features that a row may need.
@@ -27,22 +27,19 @@ class Price:
     copies: int
 
 
-def price(graph: Graph, forest: Forest, tests: Tests, width: int, dtype: DType) -> Price:
+def price(graph: Graph, forest: Forest, tests: Splits, width: int, dtype: DType) -> Price:
     copying, is_quick = width // _COLUMNS_A_NODE, _has_imputer(graph, dtype)
-    if (
-        forest.left_is_busier is None
-        or not with_busy_side_right(forest, tests, width, dtype)[1].sending_nan(left=True).any()
-    ):
+    if forest.left_is_hot is None or not flip_to_hot_path(forest, tests, width, dtype)[1].sends_nan(left=True).any():
         return Price(copying + 2, 3)
     if _stand_ins(tests, width) is not None:
         return Price(copying + 3, 4) if is_quick else Price(copying + 5.5, 6)
     return Price(copying + 4, 8) if is_quick else Price(copying + 6.5, MOST_COPIES)
 
 
-def turned(x: Value, forest: Forest, tests: Tests) -> tuple[Value, Forest, Tests]:
+def turned(x: Value, forest: Forest, tests: Splits) -> tuple[Value, Forest, Splits]:
     graph, stand_ins = x.graph, _stand_ins(tests, x.width)
-    forest, tests = with_busy_side_right(forest, tests, x.width, x.dtype)
-    left = tests.sending_nan(left=True)
+    forest, tests = flip_to_hot_path(forest, tests, x.width, x.dtype)
+    left = tests.sends_nan(left=True)
     tests = replace(tests, missing_left=np.zeros_like(left))
     if stand_ins is not None and left.any():
         x = _filled(x, stand_ins)
@@ -60,12 +57,12 @@ def turned(x: Value, forest: Forest, tests: Tests) -> tuple[Value, Forest, Tests
     )
 
 
-def _stand_ins(tests: Tests, width: int) -> Array | None:
+def _stand_ins(tests: Splits, width: int) -> Array | None:
     """For each column a number that all its tests treat as they treat NaN, if every column has one.
 
     Zeros come first, because several models can then share the nodes.
     """
-    highest, left, right = np.full(width, np.inf), tests.sending_nan(left=True), tests.sending_nan(left=False)
+    highest, left, right = np.full(width, np.inf), tests.sends_nan(left=True), tests.sends_nan(left=False)
     np.minimum.at(highest, tests.feature[left], tests.threshold[left])
     for stand_in in (np.zeros(width), highest):
         if (stand_in <= highest).all() and (stand_in[tests.feature[right]] > tests.threshold[right]).all():
@@ -79,5 +76,5 @@ def _has_imputer(graph: Graph, dtype: DType) -> bool:
 
 def _filled(x: Value, values: Array) -> Value:
     if _has_imputer(x.graph, x.dtype):  # one quick node in place of two slow ones
-        return x.graph.ml_op("Imputer", x, F32, imputed_value_floats=values.tolist(), replaced_value_float=np.nan)
+        return x.graph.emit_ml("Imputer", x, F32, imputed_value_floats=values.tolist(), replaced_value_float=np.nan)
     return x.graph.where(x.apply("IsNaN"), values, x)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...ir.forest import Forest, Tests
+from ...ir.forest import Forest, Splits
 from ...onnx_utils.builder import Value
-from ...onnx_utils.control_flow import repeated
-from ...passes.flip_splits import mirrored
-from ...utils.arrays import I32, Array, DType, starts
-from .subnormals import without_subnormals
+from ...onnx_utils.control_flow import emit_loop
+from ...passes.flip_splits import negate_splits
+from ...utils.arrays import I32, Array, DType, offsets
+from .subnormals import emit_subnormal_workaround
 
 _DEEPEST_UNROLLED = 12
 _CELLS_A_BLOCK = 2**16
@@ -19,11 +19,11 @@ def block_rows(forest: Forest) -> int:
     return max(1, _CELLS_A_BLOCK // (len(forest.roots) * forest.values.shape[1]))
 
 
-def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
-    if (flip := tests.sending_nan(left=True)).any():  # NaN fails every `<=`
-        forest = forest.retested(np.arange(len(flip)), flip)
-        tests, x = mirrored(tests, flip, x.width, x.dtype), x.graph.concat([x, -x])
-    x, tests = without_subnormals(x, tests)
+def emit_traversal(x: Value, forest: Forest, tests: Splits, dtype: DType) -> Value:
+    if (flip := tests.sends_nan(left=True)).any():  # NaN fails every `<=`
+        forest = forest.remap_splits(np.arange(len(flip)), flip)
+        tests, x = negate_splits(tests, flip, x.width, x.dtype), x.graph.concat([x, -x])
+    x, tests = emit_subnormal_workaround(x, tests)
     graph, trees, splits = x.graph, len(forest.roots), len(forest.test)
     tree, depth = forest.walk
 
@@ -31,7 +31,7 @@ def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
     # So a step is `first + (x <= threshold)`, and a leaf stays put because its threshold is NaN.
     first = np.empty(splits, I32)
     order = np.argsort(tree[:splits], kind="stable")
-    first[order] = 1 + 2 * (np.arange(splits) - starts(np.bincount(tree[:splits], minlength=trees))[tree[order]])
+    first[order] = 1 + 2 * (np.arange(splits) - offsets(np.bincount(tree[:splits], minlength=trees))[tree[order]])
     slot_of = np.zeros(forest.size, I32)
     slot_of[forest.right], slot_of[forest.left] = first, first + 1
     shape = (int(slot_of.max()) + 1, trees)
@@ -50,21 +50,21 @@ def traversed(x: Value, forest: Forest, tests: Tests, dtype: DType) -> Value:
         value = x.elements(features.elements(slot, axis=0), axis=1)
         return firsts.elements(slot, axis=0) + (value <= thresholds.elements(slot, axis=0)).cast(I32)
 
-    slot = x.for_each_row(graph.indices(np.zeros(trees)))
+    slot = x.broadcast_rows(graph.indices(np.zeros(trees)))
     if depth > _DEEPEST_UNROLLED and graph.target.subgraphs:
-        slot = repeated(slot, depth, step)
+        slot = emit_loop(slot, depth, step)
     else:
         for _ in range(depth):
             slot = step(slot)
 
     if forest.values.shape[1] > 1:
         leaf = graph.indices(table(0, np.arange(len(forest.values)))).elements(slot, axis=0)
-        return leaf.pick(forest.values, dtype).sum(keep=False, width=forest.outputs)
+        return leaf.gather_from(forest.values, dtype).sum(keep=False, width=forest.outputs)
     of_trees = graph.constant(table(0, forest.values[:, 0]), dtype).elements(slot, axis=0)
-    return summed_by_target(of_trees, forest.target, forest.outputs)
+    return emit_sum_by_output(of_trees, forest.target, forest.outputs)
 
 
-def summed_by_target(terms: Value, target: Array, outputs: int) -> Value:
+def emit_sum_by_output(terms: Value, target: Array, outputs: int) -> Value:
     if np.array_equal(target, np.arange(outputs)):
         return terms
     return terms.sum() if outputs == 1 else terms @ (target[:, None] == np.arange(outputs))

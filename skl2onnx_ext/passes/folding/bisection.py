@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.table import Column
-from ...utils.arrays import F32, F64, Array, DType, neighbour, rounded
+from ...utils.arrays import F32, F64, Array, DType, astype_quiet, next_after
 
 #: A call of a fitted step costs as much as some thousand values, so few gaps are each cut in many places.
 _VALUES_A_CALL = 4096
@@ -17,7 +17,7 @@ _WOBBLE_REACH = 64
 _WOBBLE_BUDGET = 4_000_000
 
 
-class _Line:
+class _OrderedBits:
     """Numbers all values of a type in their order, with unsigned 64-bit keys."""
 
     def __init__(self, dtype: DType) -> None:
@@ -51,41 +51,41 @@ class _Line:
     def guesses(self, edges: Array) -> Array:
         """Where `edges` are crossed if the column is only cast, which spares most columns any search."""
         if self.dtype == F64:
-            single = rounded(edges, F32)
+            single = astype_quiet(edges, F32)
             with np.errstate(invalid="ignore"):
-                halfway = (single.astype(F64) + neighbour(single, 1)) / 2
+                halfway = (single.astype(F64) + next_after(single, 1)) / 2
             edges = np.concatenate([edges, halfway[~np.isnan(halfway)]])
-        return self.around(self.keys(rounded(edges, self.dtype)), 1)
+        return self.around(self.keys(astype_quiet(edges, self.dtype)), 1)
 
 
-def crossings(column: Column, edges: Array | None) -> tuple[Array, Array]:
+def preimage_thresholds(column: Column, edges: Array | None) -> tuple[Array, Array]:
     """Cuts that part the source's values into cells `cut[i - 1] < x <= cut[i]`, and one value from each cell.
 
     Within a cell the column stays on one side of every edge, or NaN. With no edges it stays constant.
     """
-    line = _Line(column.source.dtype)
+    line = _OrderedBits(column.source.dtype)
     turns = line.ends
     for position, op in enumerate(column.ops):
-        if points := list(op.points):
+        if breakpoints := list(op.breakpoints):
             before = replace(column, ops=column.ops[:position])
-            around = edges_around(points, before(line.values(line.ends)).dtype)
+            around = thresholds_around(breakpoints, before(line.values(line.ends)).dtype)
             cuts = _search(line, before, around, turns)
             turns = np.concatenate([turns, cuts, cuts + np.uint64(1)])
     cuts = line.values(_search(line, column, edges, turns))
     return cuts, np.concatenate([cuts, line.values(line.ends[1:])])
 
 
-def edges_around(points: Iterable[Any], dtype: DType) -> Array:
+def thresholds_around(breakpoints: Iterable[Any], dtype: DType) -> Array:
     """Edges that give each point a cell of its own."""
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
-        whole = [int(point) for point in points if limits.min <= point <= limits.max and point == int(point)]
+        whole = [int(point) for point in breakpoints if limits.min <= point <= limits.max and point == int(point)]
         return np.unique(np.array([*whole, *(max(point - 1, limits.min) for point in whole)], dtype))
-    exact = np.array(list(points), F64)
-    return np.unique(np.concatenate([exact, neighbour(exact, -1)]))
+    exact = np.array(list(breakpoints), F64)
+    return np.unique(np.concatenate([exact, next_after(exact, -1)]))
 
 
-def _search(line: _Line, column: Column, edges: Array | None, turns: Array) -> Array:
+def _search(line: _OrderedBits, column: Column, edges: Array | None, turns: Array) -> Array:
     def classify(keys: Array) -> Array:
         values = column(line.values(keys))
         if edges is None:
@@ -93,7 +93,7 @@ def _search(line: _Line, column: Column, edges: Array | None, turns: Array) -> A
         return np.where(values != values, -1, np.searchsorted(edges, values))
 
     cuts = _refine(classify, turns if edges is None else np.concatenate([turns, line.guesses(edges)]))
-    if len(cuts) and any(op.wobbles for op in column.ops):
+    if len(cuts) and any(op.monotone_up_to_rounding for op in column.ops):
         reach = int(np.clip(_WOBBLE_BUDGET // len(cuts), 4, _WOBBLE_REACH))
         cuts = _refine(classify, np.concatenate([turns, line.around(cuts, reach)]))
     return cuts

@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ...ir.forest import Tests
-from ...utils.arrays import F64, Array, grouped
-from ..folding.features import Feature, Member, code_count
-from ..folding.piecewise import Steps
+from ...ir.forest import Splits
+from ...utils.arrays import F64, Array, group_by
+from ..folding.features import Feature, SetMembership, code_count
+from ..folding.piecewise import PiecewiseConstant
 
 
 @dataclass(frozen=True, eq=False)
-class Ranks:
+class NumericBins:
     """A cell up to each of `cuts`, one above them all, and one for NaN."""
 
     features: Array
@@ -28,17 +28,17 @@ class Ranks:
     def size(self) -> int:
         return len(self.cuts) + 2
 
-    def goes_left(self, tests: Tests) -> Array:
+    def goes_left(self, tests: Splits) -> Array:
         """With a row for each test and a column for each cell."""
         return np.column_stack([np.append(self.cuts, np.inf) <= tests.threshold[:, None], tests.missing_left])
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class CategoryBins:
     """`cell` gives the cell. Each feature has the second of its two `values` in its own cells, and else the first."""
 
     features: Array
-    cell: Steps
+    cell: PiecewiseConstant
     own_cells: Sequence[Array]
     values: Array
 
@@ -46,7 +46,7 @@ class Levels:
     def size(self) -> int:
         return code_count(self.cell, self.own_cells)
 
-    def goes_left(self, tests: Tests) -> Array:
+    def goes_left(self, tests: Splits) -> Array:
         """With a row for each test and a column for each cell."""
         is_own = np.zeros((len(self.features), self.size), bool)
         for row, cells in zip(is_own, self.own_cells, strict=True):
@@ -57,29 +57,34 @@ class Levels:
         return np.where(is_own[feature], left[:, 1:], left[:, :1])
 
 
-Axis = Ranks | Levels
+Binning = NumericBins | CategoryBins
 
 
-def has_levels(features: Sequence[Feature]) -> bool:
-    return any(isinstance(each, Member) or (isinstance(each, Steps) and each.is_interval) for each in features)
+def has_categories(features: Sequence[Feature]) -> bool:
+    return any(
+        isinstance(each, SetMembership) or (isinstance(each, PiecewiseConstant) and each.is_interval)
+        for each in features
+    )
 
 
-def axes_of(features: Sequence[Feature], tests: Tests) -> list[Axis]:
+def binnings_of(features: Sequence[Feature], tests: Splits) -> list[Binning]:
     """Ranks come first."""
-    members = {i: each for i, each in enumerate(features) if isinstance(each, Member)}
-    intervals = {i: each for i, each in enumerate(features) if isinstance(each, Steps) and each.is_interval}
+    members = {i: each for i, each in enumerate(features) if isinstance(each, SetMembership)}
+    intervals = {i: each for i, each in enumerate(features) if isinstance(each, PiecewiseConstant) and each.is_interval}
     others = (i for i in range(len(features)) if i not in members and i not in intervals)
-    axes: list[Axis] = [Ranks(np.array([i]), np.unique(tests.threshold[tests.feature == i])) for i in others]
-    for code, own in grouped(members, lambda i: members[i].code).items():
-        axes.append(Levels(np.array(own), code, [members[i].rows for i in own], np.tile([0.0, 1.0], (len(own), 1))))
-    for own in grouped(intervals, lambda i: intervals[i].source).values():
+    axes: list[Binning] = [NumericBins(np.array([i]), np.unique(tests.threshold[tests.feature == i])) for i in others]
+    for code, own in group_by(members, lambda i: members[i].code).items():
+        axes.append(
+            CategoryBins(np.array(own), code, [members[i].rows for i in own], np.tile([0.0, 1.0], (len(own), 1)))
+        )
+    for own in group_by(intervals, lambda i: intervals[i].source).values():
         axes.append(_between_cuts(np.array(own), [intervals[i] for i in own]))
     return axes
 
 
-def _between_cuts(features: Array, intervals: Sequence[Steps]) -> Levels:
+def _between_cuts(features: Array, intervals: Sequence[PiecewiseConstant]) -> CategoryBins:
     """No interval holds the first cell, so NaN can go there."""
     cuts = np.unique(np.concatenate([each.cuts for each in intervals]))
-    cell = Steps(intervals[0].source, cuts, np.arange(len(cuts) + 1, dtype=F64), 0)
+    cell = PiecewiseConstant(intervals[0].source, cuts, np.arange(len(cuts) + 1, dtype=F64), 0)
     own_cells = [np.arange(*np.searchsorted(cuts, each.cuts) + 1) for each in intervals]
-    return Levels(features, cell, own_cells, np.array([each.values[:2] for each in intervals]))
+    return CategoryBins(features, cell, own_cells, np.array([each.values[:2] for each in intervals]))

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...ir.forest import Forest, Tests
-from ...utils.arrays import I32, I64, Array, starts
-from .bins import Axis
+from ...ir.forest import Forest, Splits
+from ...utils.arrays import I32, I64, Array, offsets
+from .bins import Binning
 
 #: The bits of an int32 without its sign.
-LANE = 31
+BITS_PER_WORD = 31
 #: Limits on the memory of the runtime, which holds the masks, and of the export, which holds the answers of an axis.
 _MOST_MASKS, _MOST_ANSWERS = 2**22, 2**24
 
 
 @dataclass(frozen=True, eq=False)
-class LeafMasks:
+class Bitmasks:
     #: A row for each lane, and a column for each cell of the axes, end to end.
     masks: Array
     #: A row for each lane, with the value of each bit's leaf.
@@ -31,28 +31,28 @@ class LeafMasks:
     target: Array
 
 
-def lanes_of_trees(forest: Forest) -> Array:
-    return -(-forest.leaf_counts // LANE)
+def words_per_tree(forest: Forest) -> Array:
+    return -(-forest.leaf_counts // BITS_PER_WORD)
 
 
-def leaf_masks(forest: Forest, tests: Tests, axes: Sequence[Axis]) -> LeafMasks | None:
+def build_bitmasks(forest: Forest, tests: Splits, axes: Sequence[Binning]) -> Bitmasks | None:
     """With an even number of lanes. None if they would be too large, or a leaf has several values."""
-    lanes, splits = lanes_of_trees(forest), len(forest.test)
+    lanes, splits = words_per_tree(forest), len(forest.test)
     if forest.values.shape[1] > 1 or lanes.sum() * sum(axis.size for axis in axes) > _MOST_MASKS:
         return None
-    first, end = _leaves_below(forest, LANE * starts(lanes))
+    first, end = _leaves_below(forest, BITS_PER_WORD * offsets(lanes))
     split, lane = _lanes_of_splits(first[:splits], end[:splits])
     of_axes = [np.isin(tests.feature[forest.test[split]], axis.features) for axis in axes]
     if any(own.sum() * axis.size > _MOST_ANSWERS for axis, own in zip(axes, of_axes, strict=True)):
         return None
 
     target = np.pad(np.repeat(forest.target, lanes), (0, lanes.sum() % 2))
-    values, is_leaf = np.zeros((len(target), LANE)), np.zeros((len(target), LANE), bool)
+    values, is_leaf = np.zeros((len(target), BITS_PER_WORD)), np.zeros((len(target), BITS_PER_WORD), bool)
     values.flat[first[splits:]], is_leaf.flat[first[splits:]] = forest.values[:, 0], True
-    all_leaves = (is_leaf @ (1 << np.arange(LANE))).astype(I32)
+    all_leaves = (is_leaf @ (1 << np.arange(BITS_PER_WORD))).astype(I32)
 
     def without(nodes: Array) -> Array:
-        low, high = (1 << np.clip(edge[nodes] - LANE * lane, 0, LANE) for edge in (first, end))
+        low, high = (1 << np.clip(edge[nodes] - BITS_PER_WORD * lane, 0, BITS_PER_WORD) for edge in (first, end))
         return (~(high - low)).astype(I32)[:, None]
 
     if_left, if_right, parts = without(forest.right[split]), without(forest.left[split]), []
@@ -63,7 +63,7 @@ def leaf_masks(forest: Forest, tests: Tests, axes: Sequence[Axis]) -> LeafMasks 
             touched, begins = np.unique(lane[own], return_index=True)
             masks[touched] &= np.bitwise_and.reduceat(kept, begins)
         parts.append(masks)
-    return LeafMasks(np.hstack(parts), values, target)
+    return Bitmasks(np.hstack(parts), values, target)
 
 
 def _leaves_below(forest: Forest, first_of_tree: Array) -> tuple[Array, Array]:
@@ -83,8 +83,8 @@ def _leaves_below(forest: Forest, first_of_tree: Array) -> tuple[Array, Array]:
 
 def _lanes_of_splits(first: Array, end: Array) -> tuple[Array, Array]:
     """Every pair of a split and a lane that holds a leaf below it, by lane."""
-    spans = (end - 1) // LANE - first // LANE + 1
+    spans = (end - 1) // BITS_PER_WORD - first // BITS_PER_WORD + 1
     split = np.repeat(np.arange(len(spans)), spans)
-    lane = first[split] // LANE + np.arange(len(split)) - starts(spans)[split]
+    lane = first[split] // BITS_PER_WORD + np.arange(len(split)) - offsets(spans)[split]
     order = np.argsort(lane, kind="stable")
     return split[order], lane[order]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import ColumnTypeError
-from ...ir.categories import looked_up, possible_values
+from ...ir.categories import known_values, map_categories
 from ...ir.table import Column, Table
 from ...utils.arrays import I64, Array
-from .json_dump import Json, hashes_of, signed
+from .json_dump import Json, hashes_of, to_int32
 
 MULTIPLIER = 0x4906BA494954CB65
 _EMPTY_SLOT = 2**64 - 1
@@ -30,11 +30,11 @@ class Vocabulary:
     is_proven: bool
 
     def hashed(self) -> Column:
-        return looked_up(self.column, self.hashes, self.hashes.values(), _UNSEEN)
+        return map_categories(self.column, self.hashes, self.hashes.values(), _UNSEEN)
 
-    def equals(self, value: int) -> Column:
-        levels = [level for level, hashed in self.hashes.items() if hashed == signed(value)]
-        return looked_up(self.column, levels, [1] * len(levels), 0)
+    def equal(self, value: int) -> Column:
+        levels = [level for level, hashed in self.hashes.items() if hashed == to_int32(value)]
+        return map_categories(self.column, levels, [1] * len(levels), 0)
 
 
 def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
@@ -45,7 +45,7 @@ def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
         for feature in dump["features_info"].get("categorical_features") or []
         if feature["feature_index"] in stored
     }
-    texts = {index: _as_hashed(column, possible_values(column)) for index, column in columns.items()}
+    texts = {index: _hashed_texts(column, known_values(column)) for index, column in columns.items()}
     known = hashes_of(sorted({text for each in texts.values() for text in each.values()})) if texts else {}
     hashes = {index: {level: known[text] for level, text in each.items()} for index, each in texts.items()}
 
@@ -59,11 +59,11 @@ def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
             hashes[index] |= {int(text): hashed for text, hashed in known.items() if hashed in stored[index]}
     for index, column in columns.items():
         if lacking(index):
-            raise incomplete([column], f"{len(lacking(index))} of the {len(stored[index])} levels")
+            raise missing_categories_error([column], f"{len(lacking(index))} of the {len(stored[index])} levels")
     return {index: Vocabulary(column, hashes[index], index in listed) for index, column in columns.items()}
 
 
-def incomplete(columns: Sequence[Column], what: str) -> ColumnTypeError:
+def missing_categories_error(columns: Sequence[Column], what: str) -> ColumnTypeError:
     names = " or ".join(repr(column.name) for column in columns)
     return ColumnTypeError(
         f"CatBoost keeps only the hashes of its levels, and {what} of column {names} are not known. "
@@ -85,7 +85,7 @@ def stored_keys(table: Json) -> tuple[Array, Array]:
     return keys[keys != _EMPTY_SLOT].view(I64), counts[keys != _EMPTY_SLOT]
 
 
-def _as_hashed(column: Column, levels: Iterable[Any]) -> dict[Any, str]:
+def _hashed_texts(column: Column, levels: Iterable[Any]) -> dict[Any, str]:
     """The text that CatBoost hashes for each level. It takes no fractions."""
     if column.is_text:
         return {level: level for level in [*levels, ""]}
@@ -96,14 +96,14 @@ def _stored_hashes(dump: Json) -> tuple[dict[int, set[int]], set[int]]:
     """The hashes that each used column is known to have had, and the columns for which that is all of them."""
     info = dump["features_info"]
     features = info.get("categorical_features") or []
-    stored = {f["feature_index"]: set(map(signed, f["values"])) for f in features if f.get("values")}
+    stored = {f["feature_index"]: set(map(to_int32, f["values"])) for f in features if f.get("values")}
     listed = set()
     undo_hashing = np.array(pow(MULTIPLIER, -2, 2**64), np.uint64).view(I64)
     for ctr in {ctr["identifier"]: ctr for ctr in info.get("ctrs") or []}.values():
         for element in (e for e in ctr["elements"] if "cat_feature_index" in e):
             own = stored.setdefault(element["cat_feature_index"], set())
             if "value" in element:
-                own.add(signed(element["value"]))
+                own.add(to_int32(element["value"]))
             elif len(ctr["elements"]) == 1:
                 own.update((stored_keys(dump["ctr_data"][ctr["identifier"]])[0] * undo_hashing).tolist())
                 listed.add(element["cat_feature_index"])

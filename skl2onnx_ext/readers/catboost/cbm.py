@@ -18,15 +18,17 @@ _HEADER = 8
 _TREES_FIELD, _SPLITS_FIELD, _SIZES_FIELD, _WEIGHTS_FIELD = 1, 1, 2, 9
 
 
-def described(model: Any) -> Json | None:
+def read_cbm(model: Any) -> Json | None:
     """None for any model that is not plainly of this kind, which the JSON then describes."""
     try:
         if model.get_cat_feature_indices() or not model._object._is_oblivious():
             return None
         data, nan_rules = bytes(model._serialize_model()), model._get_nan_treatments()
-        trees = _target(data, _field(data, _target(data, _HEADER), _TREES_FIELD))
-        splits, depths = (_list(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD))
-        rows = _list(data, trees, _WEIGHTS_FIELD, "<f8")
+        trees = _follow_offset(data, _field_position(data, _follow_offset(data, _HEADER), _TREES_FIELD))
+        splits, depths = (
+            _read_vector(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD)
+        )
+        rows = _read_vector(data, trees, _WEIGHTS_FIELD, "<f8")
     except (AttributeError, ValueError, struct.error):
         return None
     if not data.startswith(b"CBM1") or not np.array_equal(2**depths, model.get_tree_leaf_counts()):
@@ -44,11 +46,11 @@ def described(model: Any) -> Json | None:
     }
 
 
-def _target(data: bytes, at: int) -> int:
+def _follow_offset(data: bytes, at: int) -> int:
     return at + int(struct.unpack_from("<I", data, at)[0])
 
 
-def _field(data: bytes, table: int, number: int) -> int:
+def _field_position(data: bytes, table: int, number: int) -> int:
     index = table - struct.unpack_from("<i", data, table)[0]
     (offset,) = struct.unpack_from("<H", data, index + 4 + 2 * number)
     if not offset:
@@ -56,6 +58,6 @@ def _field(data: bytes, table: int, number: int) -> int:
     return table + int(offset)
 
 
-def _list(data: bytes, table: int, number: int, dtype: str) -> Array:
-    start = _target(data, _field(data, table, number))
+def _read_vector(data: bytes, table: int, number: int, dtype: str) -> Array:
+    start = _follow_offset(data, _field_position(data, table, number))
     return np.frombuffer(data, dtype, struct.unpack_from("<I", data, start)[0], start + 4)

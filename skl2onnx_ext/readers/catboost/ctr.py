@@ -10,26 +10,26 @@ from functools import reduce
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import Above
-from ...ir.ctr import Counters
-from ...ir.ensemble import only_known, unknown
-from ...ir.forest import damaged
+from ...ir.column_ops import Binarize
+from ...ir.ctr import CtrTables
+from ...ir.ensemble import require_known, unsupported_error
+from ...ir.forest import corrupt_model_error
 from ...ir.table import Column
-from ...utils.arrays import F32, F64, I64, U8, Array, grouped, starts
-from .categories import MULTIPLIER, Vocabulary, incomplete, stored_keys
+from ...utils.arrays import F32, F64, I64, U8, Array, group_by, offsets
+from .categories import MULTIPLIER, Vocabulary, missing_categories_error, stored_keys
 from .json_dump import Json
 
-_MOST_TUPLES = 300_000_000
-_TUPLES_AT_ONCE = 2_000_000
+_MAX_TUPLES = 300_000_000
+_TUPLES_PER_CHUNK = 2_000_000
 
 
-def read_counters(dump: Json, levels: Mapping[int, Vocabulary], floats: Mapping[int, tuple[Column, bool]]) -> Counters:
+def read_ctrs(dump: Json, levels: Mapping[int, Vocabulary], floats: Mapping[int, tuple[Column, bool]]) -> CtrTables:
     _refuse_shared_tables(dump["model_info"].get("params", {}).get("cat_feature_params", {}))
     ctrs = dump["features_info"]["ctrs"]
     if not all(ctr["elements"] for ctr in ctrs):
-        raise damaged("a counter reads no column")
+        raise corrupt_model_error("a counter reads no column")
     tables = {name: stored_keys(table) for name, table in dump["ctr_data"].items()}
-    combinations = grouped(
+    combinations = group_by(
         range(len(ctrs)), lambda i: tuple(json.dumps(e, sort_keys=True) for e in ctrs[i]["elements"])
     )
     elements = {text: i for i, text in enumerate(dict.fromkeys(text for texts in combinations for text in texts))}
@@ -41,7 +41,7 @@ def read_counters(dump: Json, levels: Mapping[int, Vocabulary], floats: Mapping[
         own = np.array([pow(MULTIPLIER, len(texts) + 1 - i, 2**64) for i in range(len(texts))], np.uint64).view(I64)
         weights[[elements[text] for text in texts], number] = own
         keys = np.unique(np.concatenate([tables[ctrs[i]["identifier"]][0] for i in members]))
-        _check_levels(keys, ctrs[members[0]]["elements"], own, levels)
+        _require_all_categories(keys, ctrs[members[0]]["elements"], own, levels)
         binned = np.column_stack([_bins(ctrs[i], keys, tables, dump["ctr_data"]) for i in members])
         distinct, rows = _distinct_rows(binned)
         all_keys.append(keys[rows > 0] + number)
@@ -52,8 +52,8 @@ def read_counters(dump: Json, levels: Mapping[int, Vocabulary], floats: Mapping[
     if len(np.unique(keys)) < len(keys):
         raise UnsupportedModelError("two of its counters share a 64-bit key. Refit with another random_seed.")
     columns = [_element(json.loads(text), levels, floats) for text in elements]
-    offsets = starts([len(each) for each in bins])
-    return Counters(columns, weights, keys, np.concatenate(all_rows), combination, offsets, np.concatenate(bins))
+    starts = offsets([len(each) for each in bins])
+    return CtrTables(columns, weights, keys, np.concatenate(all_rows), combination, starts, np.concatenate(bins))
 
 
 def _distinct_rows(binned: Array) -> tuple[Array, Array]:
@@ -64,12 +64,12 @@ def _distinct_rows(binned: Array) -> tuple[Array, Array]:
 
 def _element(element: Json, levels: Mapping[int, Vocabulary], floats: Mapping[int, tuple[Column, bool]]) -> Column:
     kind = element["combination_element"]
-    only_known({kind}, {"cat_feature_value", "cat_feature_exact_value", "float_feature"}, "element", "catboost")
+    require_known({kind}, {"cat_feature_value", "cat_feature_exact_value", "float_feature"}, "element", "catboost")
     if kind == "float_feature":
         column, nan_is_above = floats[element["float_feature_index"]]
-        return column.then(Above(float(np.float32(element["border"])), nan_is_above), F64)
+        return column.then(Binarize(float(np.float32(element["border"])), nan_is_above), F64)
     vocabulary = levels[element["cat_feature_index"]]
-    return vocabulary.hashed() if kind == "cat_feature_value" else vocabulary.equals(element["value"])
+    return vocabulary.hashed() if kind == "cat_feature_value" else vocabulary.equal(element["value"])
 
 
 def _bins(ctr: Json, keys: Array, tables: Mapping[str, tuple[Array, Array]], data: Json) -> Array:
@@ -86,14 +86,16 @@ def _bins(ctr: Json, keys: Array, tables: Mapping[str, tuple[Array, Array]], dat
     elif kind in ("BinarizedTargetMeanValue", "FloatTargetMeanValue"):
         good, total = counts[:, 0], counts[:, 1]
     else:
-        raise unknown(f"the counter type {kind!r}", "catboost")
+        raise unsupported_error(f"the counter type {kind!r}", "catboost")
     top, bottom, shift, scale = (np.float32(ctr[k]) for k in ("prior_numerator", "prior_denomerator", "shift", "scale"))
     with np.errstate(all="ignore"):
         value = ((good + top) / (total + bottom) + shift) * scale
     return np.where(np.isnan(value), 0, np.searchsorted(np.array(ctr["borders"], F32), value)).astype(U8)
 
 
-def _check_levels(keys: Array, elements: Sequence[Json], weights: Array, levels: Mapping[int, Vocabulary]) -> None:
+def _require_all_categories(
+    keys: Array, elements: Sequence[Json], weights: Array, levels: Mapping[int, Vocabulary]
+) -> None:
     """Each stored key must come from some tuple of known levels and bits."""
     used = [
         levels[e["cat_feature_index"]] if e["combination_element"] == "cat_feature_value" else None for e in elements
@@ -103,16 +105,16 @@ def _check_levels(keys: Array, elements: Sequence[Json], weights: Array, levels:
         return
     choices = [np.array(list(each.hashes.values()) if each else [0, 1], I64) for each in used]
     terms = sorted((choice * weight for choice, weight in zip(choices, weights, strict=True)), key=len)
-    if math.prod(map(len, terms)) > _MOST_TUPLES:
+    if math.prod(map(len, terms)) > _MAX_TUPLES:
         raise UnsupportedModelError(
             f"column {doubted[0].name!r} is used only in combinations with too many levels to check that none "
             "is lacking. Refit with a lower max_ctr_complexity and no ctr_leaf_count_limit."
         )
     rest = reduce(lambda a, b: (a[:, None] + b).ravel(), terms[:-1], np.zeros(1, I64))
-    for part in np.array_split(terms[-1], 1 + len(rest) * len(terms[-1]) // _TUPLES_AT_ONCE):
+    for part in np.array_split(terms[-1], 1 + len(rest) * len(terms[-1]) // _TUPLES_PER_CHUNK):
         keys = keys[~np.isin(keys, part[:, None] + rest)]
     if len(keys):
-        raise incomplete(doubted, "some levels")
+        raise missing_categories_error(doubted, "some levels")
 
 
 def _refuse_shared_tables(settings: Json) -> None:
@@ -122,7 +124,7 @@ def _refuse_shared_tables(settings: Json) -> None:
         *settings.get("per_feature_ctrs", {}).values(),
     ]
     for descriptions in filter(None, lists):
-        for kind, alike in grouped(descriptions, lambda description: description["ctr_type"]).items():
+        for kind, alike in group_by(descriptions, lambda description: description["ctr_type"]).items():
             if len({json.dumps(each.get("target_binarization"), sort_keys=True) for each in alike}) > 1:
                 raise UnsupportedModelError(
                     f"it has two {kind} counters with different target binarisation, and CatBoost's JSON keeps "

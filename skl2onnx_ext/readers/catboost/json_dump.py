@@ -12,7 +12,7 @@ from typing import Any
 Json = dict[str, Any]
 
 
-def dumped(model: Any, **arguments: Any) -> Json:
+def dump_json(model: Any, **arguments: Any) -> Json:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json", **arguments)
@@ -29,8 +29,8 @@ def hashes_of(texts: Sequence[str]) -> dict[str, int]:
     left = list(texts)
     while left:  # of two texts with one hash, only one is listed at a time
         pool = catboost.Pool([[text] for text in left], cat_features=[0])
-        listed = dumped(model, pool=pool)["features_info"]["cat_features_hash"]
-        hashes.update({entry["value"]: signed(entry["hash"]) for entry in listed})
+        listed = dump_json(model, pool=pool)["features_info"]["cat_features_hash"]
+        hashes.update({entry["value"]: to_int32(entry["hash"]) for entry in listed})
         unlisted = [text for text in left if text not in hashes]
         if len(unlisted) == len(left):
             raise ValueError(f"CatBoost gives no hash for the level {left[0]!r}")
@@ -38,5 +38,5 @@ def hashes_of(texts: Sequence[str]) -> dict[str, int]:
     return hashes
 
 
-def signed(hash32: int) -> int:
+def to_int32(hash32: int) -> int:
     return (int(hash32) + 2**31) % 2**32 - 2**31

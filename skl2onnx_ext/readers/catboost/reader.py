@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.ctr import Counter
-from ...ir.ensemble import Ensemble, Labelling, Link, known, only_known
-from ...ir.forest import Forest, SymmetricForest, Tests, damaged
+from ...ir.ctr import Ctr
+from ...ir.ensemble import ClassSpec, Ensemble, Link, lookup_or_raise, require_known
+from ...ir.forest import Forest, Splits, SymmetricForest, corrupt_model_error
 from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, rounded
-from ...utils.class_names import is_a
+from ...utils.arrays import F32, F64, I64, Array, astype_quiet
+from ...utils.class_names import isinstance_by_name
 from .categories import vocabularies
-from .cbm import described
-from .ctr import read_counters
-from .json_dump import Json, dumped
+from .cbm import read_cbm
+from .ctr import read_ctrs
+from .json_dump import Json, dump_json
 
 _REGRESSOR_LINKS = {"RawFormulaVal": Link.IDENTITY, "Exponent": Link.EXP, "RMSEWithUncertainty": Link.MEAN_AND_VARIANCE}
 _MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
@@ -46,20 +46,20 @@ def read(model: Any, table: Table) -> Ensemble:
     names = model.feature_names_
     numbered = names == [str(i) for i in range(len(names))] or not all(names)
     numbered = numbered and sorted(table.names or ()) != sorted(names)  # it matches numbers as names too
-    dump = described(model) or dumped(model)
+    dump = read_cbm(model) or dump_json(model)
     table = table.matched(len(names), None if numbered else names)
     categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
     ensemble = replace(read_dump(dump, table), dtypes={each.name: None for each in categorical if not each.ops})
-    if is_a(model, "catboost.CatBoostClassifier"):
+    if isinstance_by_name(model, "catboost.CatBoostClassifier"):
         return _as_classifier(ensemble, model, dump["model_info"])
-    if is_a(model, "catboost.CatBoostRegressor"):
-        link = known(model._get_default_prediction_type(), _REGRESSOR_LINKS, "prediction type", "catboost")
+    if isinstance_by_name(model, "catboost.CatBoostRegressor"):
+        link = lookup_or_raise(model._get_default_prediction_type(), _REGRESSOR_LINKS, "prediction type", "catboost")
         return replace(ensemble, link=link)
     return ensemble
 
 
 def read_dump(dump: Json, table: Table) -> Ensemble:
-    only_known(set(dump), _PARTS, "model part", "catboost")
+    require_known(set(dump), _PARTS, "model part", "catboost")
     scale, bias = dump["scale_and_bias"]
     trees = (
         _nested(dump["trees"])
@@ -68,7 +68,7 @@ def read_dump(dump: Json, table: Table) -> Ensemble:
     )
     columns, tests = _splits(dump, table)
     if ((trees.test < 0) | (trees.test >= len(tests.feature))).any():
-        raise damaged("a tree asks a split that does not exist")
+        raise corrupt_model_error("a tree asks a split that does not exist")
     used, test = np.unique(trees.test, return_inverse=True)
     tests = tests.take(used)
     base = np.broadcast_to(np.asarray(bias or 0, F64), trees.outputs)
@@ -86,7 +86,7 @@ def _arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array]:
 
 def _symmetric(depths: Array, test: Array, values: Array, rows: Array) -> SymmetricForest:
     if depths.max() > _DEEPEST:
-        raise damaged(f"a symmetric tree is deeper than {_DEEPEST}")
+        raise corrupt_model_error(f"a symmetric tree is deeper than {_DEEPEST}")
     leaves = (2**depths).sum()
     return SymmetricForest(depths, test, values.reshape(leaves, -1), rows if len(rows) == leaves else np.zeros(leaves))
 
@@ -112,55 +112,59 @@ def _nested(trees: Sequence[Json]) -> Forest:
 
 def _split_indices(splits: Sequence[Json]) -> Array:
     kinds = {split["split_type"] for split in splits}
-    only_known(kinds, {"FloatFeature", "OneHotFeature", "OnlineCtr"}, "split type", "catboost")
+    require_known(kinds, {"FloatFeature", "OneHotFeature", "OnlineCtr"}, "split type", "catboost")
     return np.array([split["split_index"] for split in splits], I64)
 
 
-def _splits(dump: Json, table: Table) -> tuple[list[Column | Counter], Tests]:
+def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
     """Every split in the order of `split_index`: float borders, then one-hot values, then counter borders."""
     info = dump["features_info"]
-    columns: list[Column | Counter] = []
+    columns: list[Column | Ctr] = []
     borders: list[Array] = []
     missing_left: list[bool] = []
 
-    def add(column: Column | Counter, thresholds: Any, nan_goes_left: bool = False) -> None:
+    def add(column: Column | Ctr, thresholds: Any, nan_goes_left: bool = False) -> None:
         columns.append(column)
-        borders.append(rounded(thresholds, F32))
+        borders.append(astype_quiet(thresholds, F32))
         missing_left.append(nan_goes_left)
 
     floats = {}
     for feature in info.get("float_features") or []:
         if feature.get("borders"):
             treatment = feature["nan_value_treatment"]
-            is_above = known(treatment, {"AsIs": False, "AsFalse": False, "AsTrue": True}, "NaN rule", "catboost")
+            is_above = lookup_or_raise(
+                treatment, {"AsIs": False, "AsFalse": False, "AsTrue": True}, "NaN rule", "catboost"
+            )
             floats[feature["feature_index"]] = table.columns[feature["flat_feature_index"]].cast(F32), is_above
             add(floats[feature["feature_index"]][0], feature["borders"], not is_above)
     levels = vocabularies(dump, table)
     for feature in info.get("categorical_features") or []:
         for value in feature.get("values") or []:
-            add(levels[feature["feature_index"]].equals(value), [0.5])
+            add(levels[feature["feature_index"]].equal(value), [0.5])
     if info.get("ctrs"):
-        counters = read_counters(dump, levels, floats)
+        counters = read_ctrs(dump, levels, floats)
         for index, ctr in enumerate(info["ctrs"]):
-            add(Counter(counters, index), np.arange(len(ctr["borders"])) + 0.5)
+            add(Ctr(counters, index), np.arange(len(ctr["borders"])) + 0.5)
     column = np.repeat(np.arange(len(columns)), [len(each) for each in borders])
-    return columns, Tests(column, np.concatenate([np.zeros(0), *borders]), np.array(missing_left, bool)[column])
+    return columns, Splits(column, np.concatenate([np.zeros(0), *borders]), np.array(missing_left, bool)[column])
 
 
 def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
     params = info.get("params", {})
     loss = params.get("loss_function", {}).get("type", "MultiClass")  # a sum of models names no loss
-    link = known(loss, CLASSIFIER_LINKS, "loss function", "catboost")
+    link = lookup_or_raise(loss, CLASSIFIER_LINKS, "loss function", "catboost")
     outputs = len(ensemble.base)
     if loss in _MULTILABEL:
-        return replace(ensemble, link=link, labellings=[Labelling(np.arange(outputs), multilabel=True)])
+        return replace(ensemble, link=link, class_specs=[ClassSpec(np.arange(outputs), multilabel=True)])
     classes = np.asarray(model.classes_) if len(model.classes_) else np.arange(max(outputs, 2))
     if outputs == 1:
         threshold = model.get_probability_threshold()
-        boundary = (
+        decision_threshold = (
             math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
         )
-        return replace(ensemble, link=Link.SIGMOID, labellings=[Labelling(classes, boundary=boundary)])
+        return replace(
+            ensemble, link=Link.SIGMOID, class_specs=[ClassSpec(classes, decision_threshold=decision_threshold)]
+        )
     if outputs < len(classes):  # `classes_count` names classes that training never saw
         settings = info["class_params"]
         seen = np.array((json.loads(settings) if isinstance(settings, str) else settings)["class_to_label"], I64)
@@ -173,4 +177,4 @@ def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
             else replace(trees, values=values)
         )
         ensemble = replace(ensemble, trees=trees, base=base)
-    return replace(ensemble, link=link, labellings=[Labelling(classes)])
+    return replace(ensemble, link=link, class_specs=[ClassSpec(classes)])

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, UnsupportedModelError
-from ...ir.categories import coded
+from ...ir.categories import encode_categories
 from ...ir.column_ops import Function, NearZeroIsMissing
-from ...ir.ensemble import Ensemble, Labelling, LinearLeaves, Link, known, only_known, unknown
-from ...ir.forest import Forest, Tests, damaged
+from ...ir.ensemble import ClassSpec, Ensemble, LinearLeaves, Link, lookup_or_raise, require_known, unsupported_error
+from ...ir.forest import Forest, Splits, corrupt_model_error
 from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, DType, neighbour, set_bits, starts
-from ...utils.class_names import is_a
+from ...utils.arrays import F32, F64, I64, Array, DType, bitset_members, next_after, offsets
+from ...utils.class_names import isinstance_by_name
 
 LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), Link.IDENTITY),
@@ -34,7 +34,7 @@ _TREE_FIELDS = {
     *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
 }
 
-#: LightGBM reads every value of a dense row that is this close to zero as zero.
+#: LightGBM reads every value of a dense row that is this close to zero.
 _ZERO = float(np.float32(1e-35))
 _NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
 _AS_NUMBER, _ZERO_AS_MISSING, _AS_CODE = range(3)
@@ -43,7 +43,7 @@ Fields = dict[str, str]
 
 
 def read(model: Any, table: Table) -> Ensemble:
-    is_wrapper = is_a(model, "lightgbm.LGBMModel")
+    is_wrapper = isinstance_by_name(model, "lightgbm.LGBMModel")
     booster = model.booster_ if is_wrapper else model
     if is_wrapper and str(model.get_params().get("pred_early_stop")).lower() in ("true", "1", "+"):
         raise UnsupportedModelError(
@@ -51,25 +51,25 @@ def read(model: Any, table: Table) -> Ensemble:
         )
     ensemble = read_text(booster.model_to_string(), table, booster.pandas_categorical or [], is_wrapper)
     # With an objective of the user's own, the classifier's `predict` gives raw scores, like a regressor.
-    if is_a(model, "lightgbm.LGBMClassifier") and not callable(model.objective_):
-        return replace(ensemble, labellings=[Labelling(np.asarray(model.classes_))])
+    if isinstance_by_name(model, "lightgbm.LGBMClassifier") and not callable(model.objective_):
+        return replace(ensemble, class_specs=[ClassSpec(np.asarray(model.classes_))])
     return ensemble
 
 
 def read_text(text: str, table: Table, levels: Sequence[Sequence[Any]], is_wrapper: bool) -> Ensemble:
     header, *trees = map(_fields, re.split(r"\n(?=Tree=)", text[: text.rindex("\nend of trees")]))
     if header["version"] not in ("v3", "v4"):
-        raise unknown(f"the model format {header['version']!r}", "lightgbm")
-    only_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
+        raise unsupported_error(f"the model format {header['version']!r}", "lightgbm")
+    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
     outputs = int(header["num_tree_per_iteration"])
     if not 0 < outputs <= len(trees):
-        raise damaged("it has fewer trees than outputs")
+        raise corrupt_model_error("it has fewer trees than outputs")
     forest = _forest(trees, outputs)
     tests, reading = _tests(trees, table.is_sparse)
     columns, dtypes = _columns(header, table, levels, is_wrapper, tests.feature[reading == _AS_CODE], _sees_nan(trees))
     views, feature = np.unique(3 * tests.feature + reading, return_inverse=True)
     if len(views) and views[0] < 0:
-        raise damaged("a split reads a column that does not exist")
+        raise corrupt_model_error("a split reads a column that does not exist")
     linear_leaves = _linear_leaves(trees, columns)
     base = np.zeros(outputs)
     if linear_leaves is None:
@@ -98,9 +98,9 @@ def _numbers(trees: Sequence[Fields], name: str, dtype: DType) -> Array:
 
 def _link(objective: str) -> tuple[Link, float]:
     name, *words = objective.split()
-    link = known(name, LINKS, "objective", "lightgbm")
+    link = lookup_or_raise(name, LINKS, "objective", "lightgbm")
     settings = dict(word.partition(":")[::2] for word in words)
-    only_known(set(settings), {"sqrt", "sigmoid", "num_class"}, "objective setting", "lightgbm")
+    require_known(set(settings), {"sqrt", "sigmoid", "num_class"}, "objective setting", "lightgbm")
     return Link.SIGNED_SQUARE if "sqrt" in settings else link, float(settings.get("sigmoid", 1))
 
 
@@ -108,8 +108,8 @@ def _forest(trees: Sequence[Fields], outputs: int) -> Forest:
     leaves = _numbers(trees, "num_leaves", I64)
     values = _numbers(trees, "leaf_value", F64)
     if len(leaves) != len(trees) or (leaves < 1).any() or leaves.sum() != len(values):
-        raise damaged("the number of leaves does not fit their values")
-    first_split, first_leaf = starts(leaves - 1), (leaves - 1).sum() + starts(leaves)
+        raise corrupt_model_error("the number of leaves does not fit their values")
+    first_split, first_leaf = offsets(leaves - 1), (leaves - 1).sum() + offsets(leaves)
     tree = np.repeat(np.arange(len(trees)), leaves - 1)
 
     def children(name: str) -> Array:
@@ -120,9 +120,7 @@ def _forest(trees: Sequence[Fields], outputs: int) -> Forest:
     sides = children("left_child"), children("right_child")
     forest = Forest(roots, np.arange(len(tree)), *sides, values[:, None], np.arange(len(trees)) % outputs, outputs)
     rows = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(trees, "leaf_count", I64)])
-    return (
-        replace(forest, left_is_busier=rows[forest.left] > rows[forest.right]) if len(rows) == forest.size else forest
-    )
+    return replace(forest, left_is_hot=rows[forest.left] > rows[forest.right]) if len(rows) == forest.size else forest
 
 
 def _without_starting_score(forest: Forest) -> tuple[Forest, Array]:
@@ -135,22 +133,22 @@ def _without_starting_score(forest: Forest) -> tuple[Forest, Array]:
     return replace(forest, values=values), base
 
 
-def _tests(trees: Sequence[Fields], is_sparse: bool) -> tuple[Tests, Array]:
+def _tests(trees: Sequence[Fields], is_sparse: bool) -> tuple[Splits, Array]:
     """The tests, and for each how it reads its column."""
     decision, threshold = _numbers(trees, "decision_type", I64), _numbers(trees, "threshold", F64)
     is_set, missing_kind = decision & 1 == 1, decision >> 2
     if ((missing_kind < 0) | (missing_kind > _NAN_IS_MISSING)).any():
-        raise unknown(f"the decision type {decision.max()}", "lightgbm")
+        raise unsupported_error(f"the decision type {decision.max()}", "lightgbm")
     sets = _sets(trees, np.flatnonzero(is_set), threshold)
     missing_left = np.where(missing_kind == _NAN_IS_ZERO, threshold >= 0, decision & 2 == 2) & ~is_set
-    beside_zero = np.where(threshold < 0, neighbour(np.array(-_ZERO), -1), _ZERO)
+    beside_zero = np.where(threshold < 0, next_after(np.array(-_ZERO), -1), _ZERO)
     threshold = np.where((np.abs(threshold) <= _ZERO) & (not is_sparse), beside_zero, threshold)
     reading = np.where(is_set, _AS_CODE, np.where(missing_kind == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
-    return Tests(_numbers(trees, "split_feature", I64), threshold, missing_left, sets), reading
+    return Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets), reading
 
 
 def _sets(trees: Sequence[Fields], splits: Array, threshold: Array) -> dict[int, Array]:
-    owner = np.searchsorted(starts(_numbers(trees, "num_leaves", I64) - 1), splits, "right") - 1
+    owner = np.searchsorted(offsets(_numbers(trees, "num_leaves", I64) - 1), splits, "right") - 1
     bitsets = {
         tree: (
             _numbers([trees[tree]], "cat_boundaries", I64),
@@ -161,7 +159,7 @@ def _sets(trees: Sequence[Fields], splits: Array, threshold: Array) -> dict[int,
     sets = {}
     for split, tree in zip(splits.tolist(), owner, strict=True):
         (bounds, words), index = bitsets[tree], int(threshold[split])
-        sets[split] = set_bits(words[bounds[index] : bounds[index + 1]])
+        sets[split] = bitset_members(words[bounds[index] : bounds[index + 1]])
     return sets
 
 
@@ -185,9 +183,11 @@ def _columns(
     categorical = {i for i, info in enumerate(ranges) if info != "none" and not info.startswith("[")}
     for i, known_levels in zip(_category_columns(table, levels, categorical | set(in_sets)), levels, strict=False):
         has_text = any(isinstance(level, str) for level in known_levels)
-        if columns[i].is_text or not (has_text and table.names_are_free):  # else `initial_types` asks for the codes
+        if columns[i].is_text or not (
+            has_text and table.names_are_arbitrary
+        ):  # else `initial_types` asks for the codes
             dtypes[columns[i].name] = known_levels
-            columns[i] = coded(columns[i], known_levels, knows_missing=i in sees_nan)
+            columns[i] = encode_categories(columns[i], known_levels, knows_missing=i in sees_nan)
     return [column.cast(F64) for column in columns], dtypes
 
 
@@ -223,7 +223,7 @@ def _linear_leaves(trees: Sequence[Fields], columns: Sequence[Column]) -> Linear
     ]
     counts, constant = _numbers(as_linear, "num_features", I64), _numbers(as_linear, "leaf_const", F64)
     if counts.max() > len(columns) or not len(counts) == len(constant) == _numbers(trees, "num_leaves", I64).sum():
-        raise damaged("its linear leaves do not fit its trees")
+        raise corrupt_model_error("its linear leaves do not fit its trees")
     used, index = np.unique(_numbers(as_linear, "leaf_features", I64), return_inverse=True)
     filled = np.arange(max(counts.max(), 1)) < counts[:, None]
     features, weights = np.full(filled.shape, max(len(used), 1)), np.zeros(filled.shape)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.categories import coded
+from ...ir.categories import encode_categories
 from ...ir.column_ops import Function
-from ...ir.ensemble import Ensemble, Labelling, Link, known, only_known
-from ...ir.forest import Forest, Tests
+from ...ir.ensemble import ClassSpec, Ensemble, Link, lookup_or_raise, require_known
+from ...ir.forest import Forest, Splits
 from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, set_bits
-from ...utils.class_names import is_a
+from ...utils.arrays import F32, F64, I64, Array, bitset_members
+from ...utils.class_names import isinstance_by_name
 
 _LINKS = {
     "IdentityLink": (Link.IDENTITY, 1.0),
@@ -64,15 +64,18 @@ def read_forest(model: Any, table: Table) -> Ensemble:
         return np.hstack([part / np.where(total == 0, 1, total) for part, total in zip(parts, totals, strict=True)])
 
     forest, tests = _joined(trees, shares)
-    labellings = [Labelling(np.asarray(classes)) for classes in targets]
+    class_specs = [ClassSpec(np.asarray(classes)) for classes in targets]
     base = np.zeros(forest.outputs)
-    return Ensemble(columns, tests, forest, base, Link.SHARES, divisor=len(trees), labellings=labellings)
+    return Ensemble(columns, tests, forest, base, Link.PROBABILITIES, divisor=len(trees), class_specs=class_specs)
 
 
 def starts_from_a_model(model: Any) -> bool:
     """Whether GradientBoosting's first guess depends on the row."""
     start: Any = getattr(model, "init_", "zero")
-    is_constant = is_a(start, "sklearn.DummyRegressor", "sklearn.DummyClassifier") and start.strategy != "stratified"
+    is_constant = (
+        isinstance_by_name(start, "sklearn.DummyRegressor", "sklearn.DummyClassifier")
+        and start.strategy != "stratified"
+    )
     return not (isinstance(start, str) or is_constant)
 
 
@@ -85,8 +88,8 @@ def read_boosting(model: Any, table: Table) -> Ensemble:
     if not starts_from_a_model(model):
         base = model._raw_predict_init(np.zeros((1, len(columns)), F32))[0]
     tests = replace(tests, missing_left=np.zeros_like(tests.missing_left))  # its `predict` sends NaN right, or raises
-    labellings = [Labelling(model.classes_, second_wins_ties=True)] if hasattr(model, "classes_") else []
-    return Ensemble(columns, tests, forest, base, *_link(model._loss), labellings=labellings)
+    class_specs = [ClassSpec(model.classes_, second_wins_ties=True)] if hasattr(model, "classes_") else []
+    return Ensemble(columns, tests, forest, base, *_link(model._loss), class_specs=class_specs)
 
 
 def read_isolation_forest(model: Any, table: Table) -> Ensemble:
@@ -104,7 +107,7 @@ def read_isolation_forest(model: Any, table: Table) -> Ensemble:
 
 def read_histogram_boosting(model: Any, table: Table) -> Ensemble:
     predictors = [predictor for iteration in model._predictors for predictor in iteration]
-    only_known(set(predictors[0].nodes.dtype.names), _HISTOGRAM_NODE_FIELDS, "node field", "sklearn")
+    require_known(set(predictors[0].nodes.dtype.names), _HISTOGRAM_NODE_FIELDS, "node field", "sklearn")
     nodes = np.concatenate([predictor.nodes for predictor in predictors])
     sizes, is_leaf = np.array([len(predictor.nodes) for predictor in predictors]), nodes["is_leaf"] != 0
     base = np.ravel(model._baseline_prediction).astype(F64)
@@ -114,12 +117,12 @@ def read_histogram_boosting(model: Any, table: Table) -> Ensemble:
     )
     splits, owner = nodes[~is_leaf], np.repeat(np.arange(len(sizes)), sizes)[~is_leaf]
     sets = {
-        int(i): set_bits(predictors[owner[i]].raw_left_cat_bitsets[splits["bitset_idx"][i]])
+        int(i): bitset_members(predictors[owner[i]].raw_left_cat_bitsets[splits["bitset_idx"][i]])
         for i in np.flatnonzero(splits["is_categorical"])
     }
-    tests = Tests(splits["feature_idx"].astype(I64), splits["num_threshold"], splits["missing_go_to_left"] != 0, sets)
-    labellings = [Labelling(model.classes_)] if hasattr(model, "classes_") else []
-    return Ensemble(_histogram_columns(model, table), tests, forest, base, *_link(model._loss), labellings=labellings)
+    tests = Splits(splits["feature_idx"].astype(I64), splits["num_threshold"], splits["missing_go_to_left"] != 0, sets)
+    class_specs = [ClassSpec(model.classes_)] if hasattr(model, "classes_") else []
+    return Ensemble(_histogram_columns(model, table), tests, forest, base, *_link(model._loss), class_specs=class_specs)
 
 
 def _histogram_columns(model: Any, table: Table) -> Sequence[Column]:
@@ -128,13 +131,16 @@ def _histogram_columns(model: Any, table: Table) -> Sequence[Column]:
     categorical = np.flatnonzero(is_categorical)
     if getattr(model, "_preprocessor", None) is not None:  # its encoder moves the categorical columns to the front
         levels = model._preprocessor.named_transformers_["encoder"].categories_
-        codes = [coded(columns[i], list(known_levels)) for i, known_levels in zip(categorical, levels, strict=True)]
+        codes = [
+            encode_categories(columns[i], list(known_levels))
+            for i, known_levels in zip(categorical, levels, strict=True)
+        ]
         return [*codes, *(columns[i].cast(F64) for i in np.flatnonzero(~is_categorical))]
     columns = [column.cast(F64) for column in columns]
     for i in categorical:  # before scikit-learn 1.4 a value is its own code, and missing unless training saw it
         seen = set(model._bin_mapper.bin_thresholds_[i].tolist())
         levels = [code if code in seen else math.nan for code in range(256)]
-        columns[i] = coded(columns[i].then(Function(np.floor)), levels)
+        columns[i] = encode_categories(columns[i].then(Function(np.floor)), levels)
     return columns
 
 
@@ -142,14 +148,14 @@ def _link(loss: Any) -> tuple[Link, float]:
     name = (
         type(loss.link).__name__
         if hasattr(loss, "link")
-        else known(type(loss).__name__, _OLD_LOSSES, "loss", "sklearn")
+        else lookup_or_raise(type(loss).__name__, _OLD_LOSSES, "loss", "sklearn")
     )
-    return known(name, _LINKS, "link", "sklearn")
+    return lookup_or_raise(name, _LINKS, "link", "sklearn")
 
 
-def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[Forest, Tests]:
+def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[Forest, Splits]:
     fields = trees[0].__getstate__()["nodes"].dtype.names
-    only_known(set(fields), _NODE_FIELDS, "node field", "sklearn")
+    require_known(set(fields), _NODE_FIELDS, "node field", "sklearn")
 
     def joined(name: str) -> Array:
         return np.concatenate([getattr(tree, name) for tree in trees])
@@ -167,7 +173,7 @@ def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[
         joined("n_node_samples"),
     )
     missing_left = joined("missing_go_to_left") != 0 if "missing_go_to_left" in fields else np.zeros(len(left), bool)
-    return forest, Tests(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
+    return forest, Splits(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
 
 
 def parents_of(tree: Any) -> Array:

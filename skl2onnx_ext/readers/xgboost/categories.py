@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...ir.categories import coded, possible_values
+from ...ir.categories import encode_categories, known_values
 from ...ir.table import Column, Table
 
 
@@ -23,10 +23,10 @@ def with_codes(
     stored = model.get("cats", {}).get("enc") or [{}] * len(columns)
     for i, kind in enumerate(learner.get("feature_types", [])):
         has_text = len(stored[i].get("offsets", ())) > 0
-        if kind != "c" or (has_text and table.names_are_free and not columns[i].is_text):  # given as codes
+        if kind != "c" or (has_text and table.names_are_arbitrary and not columns[i].is_text):  # given as codes
             continue
         if (levels := _levels(columns[i], stored[i], _highest_code(model, i))) is not None:
-            columns[i], dtypes[columns[i].name] = coded(columns[i], levels), levels
+            columns[i], dtypes[columns[i].name] = encode_categories(columns[i], levels), levels
     return columns, dtypes
 
 
@@ -48,7 +48,7 @@ def _text_levels(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
     if data.isascii():
         return [data[start:end].decode() for start, end in pairwise(offsets)]
     # XGBoost 3.2 counts characters where it means bytes, and so cuts the names short. They can only be confirmed.
-    for candidate in (column.categories or (), sorted(possible_values(column), key=str)):
+    for candidate in (column.categories or (), sorted(known_values(column), key=str)):
         names = [str(level) for level in candidate]
         for lengths in ([len(name) for name in names], [len(name.encode()) for name in names]):
             if [0, *np.cumsum(lengths)] == offsets and "".join(names).encode()[: sum(lengths)] == data:

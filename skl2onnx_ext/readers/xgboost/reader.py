@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...ir.column_ops import AbsentIsMissing, Function, Replace
-from ...ir.ensemble import Ensemble, Labelling, Link, known, only_known, unknown
-from ...ir.forest import Forest, Tests, damaged
+from ...ir.ensemble import ClassSpec, Ensemble, Link, lookup_or_raise, require_known, unsupported_error
+from ...ir.forest import Forest, Splits, corrupt_model_error
 from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, DType, neighbour, rounded, starts
-from ...utils.class_names import is_a
+from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, next_after, offsets
+from ...utils.class_names import isinstance_by_name
 from . import ubjson
 from .categories import with_codes
 
@@ -46,32 +46,32 @@ Json = dict[str, Any]
 
 
 def read(model: Any, table: Table) -> Ensemble:
-    if not is_a(model, "xgboost.XGBModel"):
+    if not isinstance_by_name(model, "xgboost.XGBModel"):
         return read_dump(bytes(model.save_raw("ubj")), table, math.nan)
     booster = model.get_booster()
     if booster.attr("best_iteration") is not None and model.booster != "gblinear":
         booster = booster[: int(booster.attr("best_iteration")) + 1]  # a bare Booster predicts with all rounds
     ensemble = read_dump(bytes(booster.save_raw("ubj")), table, math.nan if model.missing is None else model.missing)
-    if not is_a(model, "xgboost.XGBClassifier", "xgboost.DaskXGBClassifier"):
+    if not isinstance_by_name(model, "xgboost.XGBClassifier", "xgboost.DaskXGBClassifier"):
         return ensemble
     link = Link.SOFTMAX if ensemble.link is Link.ARGMAX else ensemble.link
     multilabel = len(ensemble.base) > 1 and link is not Link.SOFTMAX
-    labelling = Labelling(np.arange(max(len(ensemble.base), 2)), multilabel)
-    return replace(ensemble, link=link, labellings=[labelling])
+    class_spec = ClassSpec(np.arange(max(len(ensemble.base), 2)), multilabel)
+    return replace(ensemble, link=link, class_specs=[class_spec])
 
 
 def read_dump(dump: bytes, table: Table, missing: float) -> Ensemble:
     content = ubjson.loads(dump)
     learner = content["learner"]
     settings, booster = learner["learner_model_param"], learner["gradient_booster"]
-    link = known(learner["objective"]["name"], LINKS, "objective", "xgboost")
-    only_known({booster["name"]}, {"gbtree", "dart", "gblinear"}, "booster", "xgboost")
+    link = lookup_or_raise(learner["objective"]["name"], LINKS, "objective", "xgboost")
+    require_known({booster["name"]}, {"gbtree", "dart", "gblinear"}, "booster", "xgboost")
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
     if outputs > _MOST_OUTPUTS:
-        raise damaged(f"it claims {outputs} outputs")
+        raise corrupt_model_error(f"it claims {outputs} outputs")
     base = _base_margin(settings["base_score"], link, outputs)
     model = booster.get("gbtree", booster)["model"]
-    only_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")
+    require_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")
     if learner["objective"]["name"] == "reg:quantileerror" and outputs > 1 and list(content["version"]) >= [3, 4]:
         link = Link.SORTED  # so that the quantiles do not cross
     table = table.matched(int(settings["num_feature"]), learner.get("feature_names") or None)
@@ -99,18 +99,18 @@ def _base_margin(stored: str, link: Link, outputs: int) -> Array:
             score = -np.log((1 / score - 1).astype(F64))
         elif link is Link.EXP:
             score = np.log(score.astype(F64))
-    return rounded(score, F32).astype(F64)
+    return astype_quiet(score, F32).astype(F64)
 
 
 def _as_read(column: Column, is_sparse: bool, missing: float) -> Column:
     if is_sparse:
         column = column.cast(column.dtype if column.dtype.kind == "f" else F32).then(AbsentIsMissing())
     column = column.cast(F32)
-    return column if math.isnan(missing) else column.then(Replace(float(rounded(missing, F32)), math.nan))
+    return column if math.isnan(missing) else column.then(Replace(float(astype_quiet(missing, F32)), math.nan))
 
 
-def _trees(trees: Sequence[Json], targets: Any, outputs: int, tree_weights: Any) -> tuple[Forest, Tests]:
-    only_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "xgboost")
+def _trees(trees: Sequence[Json], targets: Any, outputs: int, tree_weights: Any) -> tuple[Forest, Splits]:
+    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "xgboost")
 
     def joined(name: str, dtype: DType) -> Array:
         return np.concatenate([np.zeros(0, dtype), *(tree[name] for tree in trees)]).astype(dtype)
@@ -118,7 +118,7 @@ def _trees(trees: Sequence[Json], targets: Any, outputs: int, tree_weights: Any)
     sizes = np.array([len(tree["left_children"]) for tree in trees], I64)
     left, right, kind = (joined(name, I64) for name in ("left_children", "right_children", "split_type"))
     if ((kind != 0) & (kind != 1) & (left >= 0)).any():
-        raise unknown(f"the split type {kind.max()}", "xgboost")
+        raise unsupported_error(f"the split type {kind.max()}", "xgboost")
     is_split, is_set, condition = left >= 0, kind == 1, joined("split_conditions", F32)
     values = _vector_leaves(trees)
     if values is None:
@@ -134,16 +134,16 @@ def _trees(trees: Sequence[Json], targets: Any, outputs: int, tree_weights: Any)
     split_number = np.cumsum(is_split) - 1
     sets = {
         int(split_number[first + node]): np.asarray(tree["categories"][start : start + size], I64)
-        for tree, first in zip(trees, starts(sizes), strict=True)
+        for tree, first in zip(trees, offsets(sizes), strict=True)
         for node, start, size in zip(*(tree[f"categories_{f}"] for f in ("nodes", "segments", "sizes")), strict=True)
         if is_split[first + node]
     }
     if set(sets) != set(np.flatnonzero(is_set[is_split]).tolist()):
-        raise damaged("its categorical splits do not fit its sets")
+        raise corrupt_model_error("its categorical splits do not fit its sets")
     feature = np.where(reached, joined("split_indices", I64)[is_split], 0)
-    threshold = np.where(is_set, 0, neighbour(condition, -1))[is_split].astype(F64)
+    threshold = np.where(is_set, 0, next_after(condition, -1))[is_split].astype(F64)
     missing_left = (joined("default_left", I64) != 0) ^ is_set
-    return forest, Tests(feature, threshold, missing_left[is_split], sets)
+    return forest, Splits(feature, threshold, missing_left[is_split], sets)
 
 
 def _vector_leaves(trees: Sequence[Json]) -> Array | None:
@@ -166,6 +166,6 @@ def _starting_from(base: Array, forest: Forest) -> tuple[Forest, Array]:
     width = values.shape[1]
     for target, tree in zip(*np.unique(forest.target, return_index=True), strict=True):
         own = forest.tree_of_leaf == tree
-        values[own] = rounded(values[own] + base[target : target + width], F32)
+        values[own] = astype_quiet(values[own] + base[target : target + width], F32)
         base[target : target + width] = 0
     return replace(forest, values=values), base

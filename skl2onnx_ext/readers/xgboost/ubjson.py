@@ -13,7 +13,7 @@ _NUMBERS = {
 }
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _STRING, _ARRAY, _END_ARRAY, _OBJECT, _END_OBJECT, _TYPED, _COUNTED = b"S[]{}$#"
-_DEEPEST = 32
+_MAX_DEPTH = 32
 
 
 def loads(data: bytes) -> Any:
@@ -25,8 +25,8 @@ def loads(data: bytes) -> Any:
 
 def _value(data: bytes, at: int, depth: int) -> tuple[Any, int]:
     marker = data[at]
-    if depth > _DEEPEST:
-        raise ValueError(f"the binary JSON is nested more than {_DEEPEST} deep")
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"the binary JSON is nested more than {_MAX_DEPTH} deep")
     if marker == _ARRAY:
         return _array(data, at + 1, depth)
     if marker == _STRING:
