@@ -1,4 +1,7 @@
-"""`insert_casts`: the export's casts as steps that can be seen, and run in Python."""
+"""`insert_casts`: the casts of an export as pipeline steps, which can be inspected and run in Python.
+
+Users' pickles name `skl2onnx_ext.casts.RoundToFloat`, so that class cannot move.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +13,13 @@ import pandas as pd
 from skl2onnx.sklapi import CastTransformer
 from sklearn.pipeline import Pipeline
 
-from .converters.context import require_fitted
+from .converters.builtin import REGISTRY
 from .errors import ExportError, UnsupportedModelError
-from .request.estimator_tree import descendants, is_tree_model
-from .request.options import precision_named
+from .ir.precision import Precision
+from .readers import is_tree_model, library_of
 from .request.sample import input_dtype, require_sample
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
-
-_FLOAT_READERS = ("xgboost.XGBModel", "catboost.CatBoost", "sklearn.BaseDecisionTree", "sklearn.BaseEnsemble")
 
 
 class RoundToFloat(CastTransformer):
@@ -33,11 +34,12 @@ class RoundToFloat(CastTransformer):
     def transform(self, X: Any, y: Any = None) -> Any:
         if not isinstance(X, pd.DataFrame):
             return X.astype(F32) if input_dtype(X) == F64 else X
-        # Integers and levels travel as doubles only to have a NaN, and a model may need them as they are.
-        return X.astype({name: F32 for name, dtype in X.dtypes.items() if _is_measured(X[name], dtype)})
+
+        return X.astype({name: F32 for name, dtype in X.dtypes.items() if _needs_rounding(X[name], dtype)})
 
 
-def _is_measured(values: Any, dtype: Any) -> bool:
+def _needs_rounding(values: Any, dtype: Any) -> bool:
+    """Integers and categories are fed as float64 only to have a NaN. A model may need their dtype, so they keep it."""
     if isinstance(dtype, pd.CategoricalDtype) or input_dtype(values) != F64:
         return False
     return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
@@ -48,21 +50,21 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
 
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
-    precision = precision_named(precision)
+    precision = Precision.parse(precision)
     require_sample(X)
-    if isinstance_by_name(model, "lightgbm.Booster", "xgboost.Booster"):
+    if (library := library_of(model)) and library.is_bare(model):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
-    for member in filter(is_tree_model, descendants(model)):
+    for estimator in filter(is_tree_model, REGISTRY.descendants(model)):
         try:
-            require_fitted(member)
+            REGISTRY.require_fitted(estimator)
         except ExportError as error:
-            error.step = type(member).__name__
+            error.step = type(estimator).__name__
             raise
     clone = copy.deepcopy(model)
-    if precision == "float":
+    if precision.float32_only:
         is_doubles = isinstance(X, np.ndarray) and X.dtype == F64
         cast = CastTransformer(dtype=np.float32) if is_doubles else RoundToFloat()
-        return _preceded(clone, 0, cast) if is_doubles or _has_doubles(X) else clone
+        return _with_step(clone, 0, cast) if is_doubles or _has_doubles(X) else clone
     return _with_library_casts(clone, X)
 
 
@@ -72,31 +74,28 @@ def _has_doubles(X: Any) -> bool:
 
 
 def _with_library_casts(model: Any, X: Any) -> Any:
-    """Shows the rounding that a library does by itself. It changes no prediction."""
+    """Makes explicit the cast that a library applies to its input anyway, so no prediction changes."""
     if isinstance_by_name(model, "sklearn.MultiOutputRegressor", "sklearn.MultiOutputClassifier") and hasattr(
         model, "estimators_"
     ):
-        model.estimators_ = [_with_library_casts(member, X) for member in model.estimators_]
+        model.estimators_ = [_with_library_casts(estimator, X) for estimator in model.estimators_]
         return model
     steps = model.steps if isinstance(model, Pipeline) else [("model", model)]
     for _, step in steps[:-1]:
         if not (step is None or isinstance(step, str) or hasattr(step, "fit_resample")):
             X = step.transform(X)
     name, last = steps[-1]
-    if not is_tree_model(last):
+    if (library := library_of(last)) is None:
         if isinstance(model, Pipeline):
             steps[-1] = (name, _with_library_casts(last, X))
         return model
-    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf" or getattr(last, "get_cat_feature_indices", list)():
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
         return model
-    if isinstance_by_name(last, "lightgbm.LGBMModel"):
-        read_as = X.dtype if X.dtype in (F32, F64) else F32
-    else:
-        read_as = F32 if isinstance_by_name(last, *_FLOAT_READERS) else F64
-    return model if read_as == X.dtype else _preceded(model, len(steps) - 1, CastTransformer(dtype=read_as.type))
+    read_as = library.input_dtype(last, X.dtype)
+    return model if read_as == X.dtype else _with_step(model, len(steps) - 1, CastTransformer(dtype=read_as.type))
 
 
-def _preceded(model: Any, position: int, cast: CastTransformer) -> Pipeline:
+def _with_step(model: Any, position: int, cast: CastTransformer) -> Pipeline:
     pipeline = model if isinstance(model, Pipeline) else Pipeline([(type(model).__name__.lower(), model)])
     name = "cast"
     while name in pipeline.named_steps:

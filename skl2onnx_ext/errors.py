@@ -1,4 +1,4 @@
-"""The one family of errors. Each message names the step, the cause and the way out."""
+"""The exceptions of the package. Each message names the step, the cause and what to do about it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from sklearn.exceptions import NotFittedError
 
 
 class ExportError(RuntimeError):
-    """The model cannot be exported rightly."""
+    """The model cannot be exported correctly. `step` names the estimator at fault."""
 
     step: str | None = None
 
@@ -16,7 +16,7 @@ class ExportError(RuntimeError):
 
 
 class UnsupportedModelError(ExportError):
-    """The model uses something that has no exact ONNX form here."""
+    """The model uses a feature that has no exact ONNX equivalent in this release."""
 
 
 class UnfittedModelError(ExportError, NotFittedError):
@@ -24,11 +24,11 @@ class UnfittedModelError(ExportError, NotFittedError):
 
 
 class InputError(ExportError, ValueError):
-    """The sample, the data or the file does not fit the model."""
+    """The sample, the data or the file does not match the model."""
 
 
 class ColumnTypeError(InputError):
-    """One column is text where the model needs numbers, or may be the other way round."""
+    """A column holds text where the model needs numbers, or (with `needs_text`) possibly the reverse."""
 
     def __init__(self, message: str, column: str = "", needs_text: bool = False) -> None:
         super().__init__(message)
@@ -40,5 +40,5 @@ class OptionError(ExportError, ValueError):
 
 
 def short_message(error: BaseException) -> str:
-    """Another library's message, to be quoted in one of ours."""
+    """Another library's error message on one line, to be quoted in one of ours."""
     return " ".join(str(error).split())[:300]

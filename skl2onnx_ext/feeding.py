@@ -38,9 +38,9 @@ class InputSpec:
 
 
 def feeds(onx: Any, X: Any) -> dict[str, Array]:
-    """What `InferenceSession.run` takes for the rows of `X`, an array or a DataFrame with its columns in any order.
+    """The input dict for `InferenceSession.run`, from an array or from a DataFrame with its columns in any order.
 
-    `onx` is a proto, its bytes, a path, or the session itself, which is the quickest.
+    `onx` is a proto, its bytes, a path, or the session itself, which is fastest.
     """
     return tensors_for(input_specs(onx), X)
 
@@ -65,14 +65,14 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
 def input_specs(onx: Any) -> list[InputSpec]:
     if hasattr(onx, "get_modelmeta"):
         text = onx.get_modelmeta().custom_metadata_map.get(metadata.KEY)
-        described = {} if text is None else metadata.parse(text)
+        fields = {} if text is None else metadata.parse(text)
         inputs = [(each.name, _ELEMENT_TYPES.get(each.type, 0), each.shape) for each in onx.get_inputs()]
     else:
         model = read_onnx(onx)
-        described, constants = metadata.read(model), {each.name for each in model.graph.initializer}
+        fields, constants = metadata.read(model), {each.name for each in model.graph.initializer}
         tensors = [(each.name, each.type.tensor_type) for each in model.graph.input if each.name not in constants]
-        inputs = [(name, kind.elem_type, [dim.dim_value for dim in kind.shape.dim]) for name, kind in tensors]
-    columns = {entry["name"]: entry["columns"] for entry in described.get("inputs", ())}
+        inputs = [(name, tensor.elem_type, [dim.dim_value for dim in tensor.shape.dim]) for name, tensor in tensors]
+    columns = {entry["name"]: entry["columns"] for entry in fields.get("inputs", ())}
     if not inputs or not all(0 < element <= onnx.TensorProto.UINT64 for _, element, _ in inputs):
         raise InputError("The file's inputs are not all tensors of numbers or text, so a table cannot feed it.")
     return [
@@ -92,18 +92,21 @@ def positions_for(specs: Sequence[InputSpec], data: Any) -> list[list[int]]:
     names = [name for spec in specs for name in spec.columns or ([spec.name] if len(specs) > 1 else [])]
     positions = None
     if isinstance(data, pd.DataFrame) and len(names) == sum(widths):
-        own = [str(name) for name in data.columns]
-        positions = find_columns(names, own)
-        if positions is None and own != [str(i) for i in range(len(own))]:
-            absent = [name for name in names if find_columns([name], own) is None] or names
-            raise InputError(f"The data must have one column named {absent[0]!r}, and has {own.count(absent[0])}.")
+        available = [str(name) for name in data.columns]
+        positions = find_columns(names, available)
+        if positions is None and available != [str(i) for i in range(len(available))]:
+            absent = [name for name in names if find_columns([name], available) is None] or names
+            raise InputError(
+                f"The data must have one column named {absent[0]!r}, and has {available.count(absent[0])}."
+            )
     if positions is None and sum(widths) != data.shape[1]:
         raise InputError(f"The file takes {sum(widths)} columns, but the data has {data.shape[1]}.")
     order = np.arange(sum(widths)) if positions is None else np.array(positions)
     return [part.tolist() for part in np.split(order, np.cumsum(widths)[:-1])]
 
 
-def _to_tensor(values: Any, spec: InputSpec, what: str) -> Array:
+def _to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
+    """Missing text becomes "" and a missing number NaN. Refuses a value that an integer input cannot hold."""
     array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
     if array.dtype == spec.dtype != OBJECT:
         return np.ascontiguousarray(array)
@@ -119,12 +122,12 @@ def _to_tensor(values: Any, spec: InputSpec, what: str) -> Array:
             numbers = None
         if numbers is None:
             held = array.dtype if wrong is None else repr(wrong)
-            raise InputError(f"{what} holds {held}, but input {spec.name!r} takes numbers.")
+            raise InputError(f"{label} holds {held}, but input {spec.name!r} takes numbers.")
         array = numbers if spec.dtype.kind == "f" or missing.any() else np.array(array.tolist())
     tensor = astype_quiet(array, spec.dtype)
     if spec.dtype.kind != "f" and (lost := tensor != array).any():
         raise InputError(
-            f"{what} holds {array[lost][0]}, which input {spec.name!r} cannot take as {spec.dtype}. "
+            f"{label} holds {array[lost][0]}, which input {spec.name!r} cannot take as {spec.dtype}. "
             "Export the model from a sample in which that column is float, or has a nullable dtype."
         )
     return tensor

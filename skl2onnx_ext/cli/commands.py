@@ -20,10 +20,13 @@ from skl2onnx import to_onnx
 from ..doctor import diagnose, repair
 from ..errors import ExportError, InputError
 from ..feeding import input_specs
+from ..ir.precision import Precision
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.protos import ML
-from ..request.options import PRECISIONS, TREES_VALUES
+from ..readers import LIBRARIES
+from ..readers.reading import parse_once
+from ..request.options import TREES_VALUES
 from ..utils.versions import VERSION, installed_versions
 from ..verification import verify
 from . import inspection
@@ -40,7 +43,7 @@ _decimal = click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
 )
 _tolerance = click.option(
-    "--tolerance", type=click.FloatRange(0), help="The error allowed, as a share of the largest prediction."
+    "--tolerance", type=click.FloatRange(0), help="The error allowed, relative to the largest prediction."
 )
 
 Progress = Callable[[str], None]
@@ -65,6 +68,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
                 Console(stderr=True).status("") as status,
                 contextlib.redirect_stdout(sys.stderr),
                 warnings.catch_warnings(),
+                parse_once(),
             ):
                 warnings.simplefilter("ignore")
                 outcome = command(lambda doing: status.update(Text(doing)), **arguments)
@@ -89,9 +93,9 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="skl2onnx-ext")
 def main() -> None:
-    """Export tree models to ONNX, prove that a file matches its model, and find why one does not load.
+    """Export tree models to ONNX, check that a file matches its model, and find why one does not load.
 
-    The exit status is 0 if all is sound, 1 if a fault was found, and 2 if the input cannot be used.
+    The exit status is 0 if all is well, 1 if a fault was found, and 2 if the input cannot be used.
     """
 
 
@@ -101,31 +105,33 @@ def main() -> None:
     "--sample", type=_FILE, required=True, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy."
 )
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
-@click.option("--precision", type=click.Choice(PRECISIONS), default="auto", show_default=True)
-@click.option("--trees", type=click.Choice(TREES_VALUES), help="The form of the trees.  [default: auto]")
+@click.option("--precision", type=click.Choice([each.value for each in Precision]), default="auto", show_default=True)
+@click.option("--trees", type=click.Choice(TREES_VALUES), help="How the trees are evaluated.  [default: auto]")
 @click.option("--opset", type=int, help="The highest main opset.")
 @click.option("--ml-opset", type=int, help="The highest ai.onnx.ml opset.")
-@click.option("--categories", type=_FILE, help="A JSON file that lists the levels of columns: {column: levels}.")
+@click.option(
+    "--categories", type=_FILE, help="A JSON file that lists the categories of columns: {column: categories}."
+)
 @_decimal
 @_tolerance
 @_with_reporting
-def convert(progress: Progress, model: Path, sample: Path, output: Path, **chosen: Any) -> Outcome:
+def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags: Any) -> Outcome:
     """Export MODEL, verify the result on the sample, and only then write it."""
     _check_output(output, model, sample)
     progress(f"Reading {model} and {sample}")
-    fitted, categories = load_model(model), read_categories(chosen["categories"])
+    fitted, categories = load_model(model), read_categories(flags["categories"])
     notes: list[str] = []
-    X = read_data(sample, fitted, categories, chosen["decimal"], notes.append)
-    options = {"precision": chosen["precision"], "trees": chosen["trees"], "categories": categories}
+    X = read_data(sample, fitted, categories, flags["decimal"], notes.append)
+    options = {"precision": flags["precision"], "trees": flags["trees"], "categories": categories}
     options = {name: value for name, value in options.items() if value}
     opsets = {
-        domain: version for domain, version in (("", chosen["opset"]), (ML, chosen["ml_opset"])) if version is not None
+        domain: version for domain, version in (("", flags["opset"]), (ML, flags["ml_opset"])) if version is not None
     }
     progress("Converting")
     tensors = {"zipmap": False} if gives_labels(fitted) else {}
     onx = to_onnx(fitted, X, options={**options, **tensors}, target_opset=opsets or None)
-    progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
-    report = verify(fitted, onx, X, tolerance=chosen["tolerance"])
+    progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
+    report = verify(fitted, onx, X, tolerance=flags["tolerance"])
     report = replace(report, notes=[*report.notes, *notes])
     if report.ok:
         write_onnx(onx, output)
@@ -145,12 +151,12 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **chose
 def verify_file(
     progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
 ) -> Outcome:
-    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on made-up ones."""
+    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on synthetic ones."""
     progress(f"Reading {model}, {file} and {data}")
     onx, fitted = read_onnx(file), load_model(model)
     notes: list[str] = []
     X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, notes.append, input_specs(onx))
-    progress(f"Verifying on {X.shape[0]} rows, and on made-up ones")
+    progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
     report = verify(fitted, onx, X, tolerance=tolerance)
     report = replace(report, notes=[*report.notes, *notes])
     return Outcome(report.ok, report.to_dict(), str(report))
@@ -158,7 +164,7 @@ def verify_file(
 
 @main.command()
 @click.argument("file", type=_FILE)
-@click.option("--fix", type=_FILE, metavar="OUT", help="Write a repaired copy, if the repair makes it sound.")
+@click.option("--fix", type=_FILE, metavar="OUT", help="Write a repaired copy, if the repair succeeds.")
 @click.option("--runtime", metavar="VERSION", help="The onnxruntime that will serve it, such as 1.18.")
 @_with_reporting
 def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None) -> Outcome:
@@ -166,7 +172,7 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
     if fix is not None:
         _check_output(fix, file)
     progress(f"Examining {file}")
-    onx, versions = read_onnx(file), installed_versions()
+    onx, versions = read_onnx(file), installed_versions(name for library in LIBRARIES for name in library.distributions)
     diagnosis = diagnose(onx, runtime)
     fields, blocks, ok = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
     if fix is not None:
@@ -190,7 +196,7 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
 @click.argument("file", type=_FILE)
 @_with_reporting
 def inspect(progress: Progress, file: Path) -> Outcome:
-    """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and metadata."""
+    """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and its plans."""
     fields = inspection.describe(read_onnx(file))
     return Outcome(True, fields, inspection.render(fields))
 
@@ -199,4 +205,4 @@ def _check_output(output: Path, *inputs: Path) -> None:
     if not output.parent.is_dir():
         raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is also an input. Give the output a name of its own.")
+        raise InputError(f"{output} is also an input. Give the output a different name.")

@@ -1,4 +1,4 @@
-"""A CSV as people save it, as cells of text with their line numbers."""
+"""Splits a CSV as people save it into cells of text, and finds the model's columns among them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Cells:
     lines: Sequence[int]
     columns: dict[str, list[str]]
 
-    def fault(self, column: str, row: int, what: str) -> InputError:
+    def error_at(self, column: str, row: int, what: str) -> InputError:
         return InputError(
             f"{self.path}, line {self.lines[row]}, column {column!r}: {self.columns[column][row]!r} {what}"
         )
@@ -41,11 +41,12 @@ def normalize_spelling(text: str) -> str:
 
 
 def read_cells(
-    path: Path, names: Sequence[str] | None, width: int | None, respelled: bool, warn: Callable[[str], None]
+    path: Path, names: Sequence[str] | None, width: int | None, has_underscores: bool, warn: Callable[[str], None]
 ) -> Cells:
     """The model's columns: by `names` if it has them, or else all `width` of them in order.
 
-    If the model has `respelled` the names, the columns keep those of the header.
+    `has_underscores` says that the model's library wrote underscores for the spaces in `names`. The columns then keep
+    the header's spelling.
     """
     try:
         text = path.read_bytes().decode("utf-8-sig")
@@ -71,7 +72,7 @@ def read_cells(
             )
     header = [rows[first - 1][1][i].strip() for i in positions] if first and len(rows[first - 1][1]) >= expected else []
     labels = names or [str(i) for i in positions]
-    if respelled and [cell.replace(" ", "_") for cell in header] == labels:
+    if has_underscores and [cell.replace(" ", "_") for cell in header] == labels:
         labels = header
     if not names and header and header != labels:
         warn(f"The model has no column names, so the columns were read in the file's order: {', '.join(header)}.")
@@ -79,14 +80,16 @@ def read_cells(
     return Cells(path, delimiter, [line for line, _ in rows[first:]], columns)
 
 
-def _parse_rows(path: Path, text: str, delimiter: str, most: int | None = None) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=most is None)
+def _parse_rows(path: Path, text: str, delimiter: str, max_rows: int | None = None) -> list[Row]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=max_rows is None
+    )
     rows: list[Row] = []
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
                 rows.append((reader.line_num, cells))
-            if len(rows) == most:
+            if len(rows) == max_rows:
                 break
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
@@ -100,6 +103,10 @@ def _trim(cells: Sequence[str]) -> list[str]:
 
 
 def _locate_by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[str]) -> tuple[str, int, list[int]]:
+    """The delimiter, the first row of data, and the position of each column.
+
+    `starts` has the first rows by delimiter.
+    """
     wanted = [name.strip() for name in names]
     headers = [(delimiter, i, _trim(cells)) for delimiter, rows in starts.items() for i, (_, cells) in enumerate(rows)]
     spellings: list[Callable[[str], str]] = [str, normalize_spelling]
@@ -119,7 +126,7 @@ def _locate_by_width(path: Path, starts: dict[str, list[Row]], width: int | None
             counts.values(), default=0
         )
 
-    # Decimal commas split evenly too, so another delimiter that fits wins over the comma.
+    # Decimal commas split evenly too, so any other delimiter that fits wins over the comma.
     fitting = [d for d in reversed(_DELIMITERS) if (usual_width(d)[0] == width if width else usual_width(d)[0] > 1)]
     if width and not fitting:
         found = max(usual_width(delimiter)[0] for delimiter in _DELIMITERS)

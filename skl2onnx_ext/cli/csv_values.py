@@ -1,4 +1,4 @@
-"""Cells as numbers, flags or text. What can be read in two ways is refused."""
+"""Parses cells as numbers, booleans or text. What can be read in two ways is refused."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def looks_numeric(cells: Iterable[str]) -> bool:
 
 
 def decimal_mark(cells: Cells, columns: Iterable[str]) -> str:
-    """A value such as 1,234 says nothing, because its mark may part the thousands."""
+    """A value such as 1,234 is ambiguous, because its comma may be a thousands separator."""
     marked = [
         (mark, name, row, _THOUSANDS.fullmatch(cell) is None)
         for name in columns
@@ -43,8 +43,8 @@ def decimal_mark(cells: Cells, columns: Iterable[str]) -> str:
     sure = next((mark for mark, _, _, is_sure in marked if is_sure), None)
     for mark, name, row, _ in marked if sure is None else ():
         if mark == "," or cells.delimiter == ";":
-            raise cells.fault(
-                name, row, "may have a decimal mark or a thousands mark. Say which is decimal with --decimal."
+            raise cells.error_at(
+                name, row, "may have a decimal mark or a thousands separator. Say which is decimal with --decimal."
             )
     return sure or "."
 
@@ -59,33 +59,37 @@ def parse_numbers(cells: Cells, name: str, mark: str) -> Array:
         elif _NUMBER[mark].fullmatch(text):
             values.append(int(text) if _INTEGER.fullmatch(text) and len(text) < 21 else float(text.replace(",", ".")))
         else:
-            raise cells.fault(name, row, f"is not a plain number with {mark!r} as its decimal mark. Correct the cell.")
+            raise cells.error_at(
+                name, row, f"is not a plain number with {mark!r} as its decimal mark. Correct the cell."
+            )
     if all(text.lower() in _BOOLEANS for text in texts):
         return np.array(values, bool)
     is_long = all(isinstance(value, int) and abs(value) < 2**63 for value in values) and max(map(abs, values)) > 2**53
     return np.array(values, I64 if is_long else F64)
 
 
-def parse_text(cells: Cells, name: str, levels: Collection[Any] = ()) -> Array:
-    """A cell such as NA is missing, unless the model knows it as a level."""
+def parse_text(cells: Cells, name: str, categories: Collection[Any] = ()) -> Array:
+    """A cell such as NA is missing, unless the model knows it as a category."""
 
     def read(cell: str) -> Any:
-        if cell in levels and cell:
+        if cell in categories and cell:
             return cell
         stripped = cell.strip()
-        return stripped if stripped in levels and stripped else np.nan if stripped in MISSING else cell
+        return stripped if stripped in categories and stripped else np.nan if stripped in MISSING else cell
 
     return np.array([read(cell) for cell in cells.columns[name]], OBJECT)
 
 
-def misspelled_category(cells: Cells, name: str, levels: Collection[Any]) -> str | None:
-    """A cell that the model will take for an unseen level, though it is nearly one that it knows."""
-    spellings = {normalize_spelling(level): level for level in levels if isinstance(level, str) and level}
+def misspelled_category(cells: Cells, name: str, categories: Collection[Any]) -> str | None:
+    """A warning for the first cell that the model will take as unseen, although it nearly matches a known category."""
+    spellings = {
+        normalize_spelling(category): category for category in categories if isinstance(category, str) and category
+    }
     for row, cell in enumerate(cells.columns[name]):
-        if cell not in levels and cell.strip() not in levels and normalize_spelling(cell) in spellings:
+        if cell not in categories and cell.strip() not in categories and normalize_spelling(cell) in spellings:
             return str(
-                cells.fault(
-                    name, row, f"is not the model's level {spellings[normalize_spelling(cell)]!a} as it is spelled."
+                cells.error_at(
+                    name, row, f"is not the model's category {spellings[normalize_spelling(cell)]!a} as it is spelled."
                 )
             )
     return None

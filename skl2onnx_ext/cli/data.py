@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..converters.builtin import REGISTRY
 from ..errors import ColumnTypeError, ExportError, InputError
 from ..feeding import InputSpec
-from ..request.estimator_tree import descendants, members
-from ..request.inputs import column_names, fitted_width
+from ..readers import library_of
+from ..request.training_columns import column_count, column_names
 from ..utils.arrays import I64, OBJECT
-from ..utils.class_names import package_of
 from ..verification.column_usage import ModelUsage, column_usage
 from ..verification.verifier import as_declared, in_training_order
 from . import csv_values
@@ -26,12 +26,12 @@ Categories = Mapping[Any, Sequence[Any]]
 
 def read_categories(path: Path | None) -> Categories:
     try:
-        levels = {} if path is None else json.loads(path.read_text(encoding="utf-8-sig"))
+        categories = {} if path is None else json.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as JSON: {error}.") from error
-    if not isinstance(levels, dict) or not all(isinstance(each, list) for each in levels.values()):
-        raise InputError(f'{path} must list the levels of each column, as in {{"city": ["Oslo", "Rome"]}}.')
-    return levels
+    if not isinstance(categories, dict) or not all(isinstance(each, list) for each in categories.values()):
+        raise InputError(f'{path} must list the categories of each column, as in {{"city": ["Oslo", "Rome"]}}.')
+    return categories
 
 
 def read_data(
@@ -42,7 +42,7 @@ def read_data(
     warn: Callable[[str], None],
     specs: Sequence[InputSpec] = (),
 ) -> Any:
-    """`slots` are the inputs of an existing file, whose types a CSV then takes."""
+    """`specs` are the inputs of an existing file, whose types a CSV then takes."""
     try:
         with path.open("rb") as file:
             magic = file.read(6)
@@ -56,10 +56,10 @@ def read_data(
         raise InputError(f"Reading {path} needs pyarrow. Install it.") from error
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    first = next((each for each in descendants(model) if not members(each)), model)
-    cells = read_cells(
-        path, column_names(model), fitted_width(model), respelled=package_of(type(first)) == "lightgbm", warn=warn
-    )
+    estimators = list(REGISTRY.descendants(model))
+    library = library_of(next((each for each in estimators if not REGISTRY.sub_estimators(each)), model))
+    has_underscores = library is not None and library.replaces_spaces_in_names
+    cells = read_cells(path, column_names(estimators), column_count(estimators), has_underscores, warn)
     X = _from_csv(cells, model, categories, decimal, warn, specs)
     return as_declared(X, specs) if specs else X
 
@@ -72,7 +72,7 @@ def _require_rows(path: Path, X: Any) -> Any:
 
 def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> Any:
     """Parquet forgets that a column of numbers was a `category`."""
-    if column_names(model) is None:
+    if column_names(REGISTRY.descendants(model)) is None:
         return frame.to_numpy()
     frame = in_training_order(model, frame)
     return _with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
@@ -86,27 +86,27 @@ def _from_csv(
     warn: Callable[[str], None],
     specs: Sequence[InputSpec],
 ) -> Any:
-    """A CSV has no types. Each column is taken as it looks, until the model says otherwise."""
+    """A CSV has no types. Each column is taken for what it looks like, and retyped once if the model objects."""
     declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
-    is_text = {name: declared.get(name, not csv_values.looks_numeric(own)) for name, own in cells.columns.items()}
-    settled, is_named = set(declared), column_names(model) is not None
+    is_text = {name: declared.get(name, not csv_values.looks_numeric(each)) for name, each in cells.columns.items()}
+    settled, is_named = set(declared), column_names(REGISTRY.descendants(model)) is not None
 
-    def built(levels: Mapping[str, Any]) -> Any:
+    def build_frame(known: Mapping[str, Any]) -> Any:
         mark = decimal or csv_values.decimal_mark(cells, [name for name in is_text if not is_text[name]])
         return pd.DataFrame(
             {
-                name: pd.Series(csv_values.parse_text(cells, name, levels.get(name, ())), dtype=object)
+                name: pd.Series(csv_values.parse_text(cells, name, known.get(name, ())), dtype=object)
                 if is_text[name]
                 else csv_values.parse_numbers(cells, name, mark)
                 for name in is_text
             }
         )
 
-    every_cell = {name: set(own) for name, own in cells.columns.items()}
+    every_cell = {name: set(each) for name, each in cells.columns.items()}
     while True:
-        frame = built(every_cell)
+        frame = build_frame(every_cell)
         try:
-            traced = _usage_if_readable(model, frame if is_named else _as_array(frame), categories)
+            usage = _usage_if_readable(model, frame if is_named else _as_array(frame), categories)
             break
         except ColumnTypeError as error:
             if error.column in settled or is_text.get(error.column) in (None, error.needs_text):
@@ -114,12 +114,11 @@ def _from_csv(
             is_text[error.column] = error.needs_text
             settled.add(error.column)
     names = list(is_text)
-    levels = {names[i]: asked.levels for i, asked in traced.asked.items()}
-    for message in filter(
-        None, (csv_values.misspelled_category(cells, name, own) for name, own in levels.items() if own)
-    ):
-        warn(message)
-    frame = _with_model_dtypes(built(levels), traced)
+    known = {names[i]: each.categories for i, each in usage.columns.items()}
+    for name, each in known.items():
+        if message := csv_values.misspelled_category(cells, name, each):
+            warn(message)
+    frame = _with_model_dtypes(build_frame(known), usage)
     return frame if is_named else _as_array(frame)
 
 
@@ -138,15 +137,15 @@ def _as_array(frame: pd.DataFrame) -> Any:
     return frame.to_numpy(object if (frame.dtypes == OBJECT).any() or (frame.dtypes == I64).any() else float)
 
 
-def _with_model_dtypes(frame: pd.DataFrame, traced: ModelUsage) -> pd.DataFrame:
+def _with_model_dtypes(frame: pd.DataFrame, usage: ModelUsage) -> pd.DataFrame:
     frame = frame.copy()
-    for name, levels in traced.dtypes.items():
+    for name, known in usage.categories_by_column.items():
         values = frame.get(name)
         if values is None or isinstance(values.dtype, pd.CategoricalDtype):
             continue
-        if levels is not None:
+        if known is not None:
             frame[name] = pd.Categorical.from_codes(
-                pd.Index(levels, dtype=object).get_indexer(values.astype(object)), levels
+                pd.Index(known, dtype=object).get_indexer(values.astype(object)), known
             )
         elif values.dtype.kind == "f" and (values == values.round()).all():
             frame[name] = values.astype(I64)

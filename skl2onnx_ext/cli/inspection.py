@@ -28,54 +28,66 @@ _NOT_A_TENSOR = ("Ort::Value, not a tensor", "cannot be read")
 
 
 def describe(model: onnx.ModelProto) -> dict[str, Any]:
-    own = metadata.read(model)
-    columns = {entry["name"]: entry["columns"] for entry in own.get("inputs", ())}
+    ours = metadata.read(model)
+    columns = {entry["name"]: entry["columns"] for entry in ours.get("inputs", ())}
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in constants]
     return {
         "inputs": [{**_describe_value(each), "columns": columns.get(each.name)} for each in inputs],
         "outputs": [_describe_value(each) for each in model.graph.output],
-        "classes": own.get("classes") or _classes_in_nodes(model),
+        "classes": ours.get("classes") or _classes_in_nodes(model),
+        "plans": ours.get("plans", []),
         "ir_version": model.ir_version,
         "opsets": {domain or "ai.onnx": version for domain, version in opsets_of(model).items()},
-        "metadata": {entry.key: own if entry.key == metadata.KEY else entry.value for entry in model.metadata_props},
+        "metadata": {entry.key: ours if entry.key == metadata.KEY else entry.value for entry in model.metadata_props},
     }
 
 
 def render(fields: dict[str, Any]) -> Group:
-    tables = []
-    for title in ("inputs", "outputs"):
-        table = Table(title=title.title(), title_justify="left")
-        for heading in ("name", "type", "shape", "C++", "JavaScript"):
-            table.add_column(heading, overflow="fold")
-        for each in fields[title]:
-            shape = (
-                ""
-                if each["shape"] is None
-                else str(["N" if dim is None else dim for dim in each["shape"]]).replace("'", "")
-            )
-            table.add_row(
-                *(
-                    Text(cell)
-                    for cell in (_printable(each["name"]), each["type"], shape, each["cpp"], each["javascript"])
-                )
-            )
-        tables.append(table)
-    own = fields["metadata"].get(metadata.KEY, {})
+    ours = fields["metadata"].get(metadata.KEY, {})
+    named_inputs = [each for each in fields["inputs"] if each["columns"] not in (None, [each["name"]])]
     lines = {
-        **{
-            f"Columns of {each['name']!r}": each["columns"]
-            for each in fields["inputs"]
-            if each["columns"] not in (None, [each["name"]])
-        },
+        **{f"Columns of {each['name']!r}": each["columns"] for each in named_inputs},
         "Classes, in order": fields["classes"],
         "IR version": fields["ir_version"],
         "Opsets": fields["opsets"],
-        "Versions": own.get("versions"),
-        "Options": own.get("options"),
+        "Versions": ours.get("versions"),
+        "Options": ours.get("options"),
         **{f"Metadata {key!r}": value for key, value in fields["metadata"].items() if key != metadata.KEY},
     }
-    return Group(*tables, *(Text(f"{name}: {value!r}") for name, value in lines.items() if value))
+    return Group(
+        _render_values("Inputs", fields["inputs"]),
+        _render_values("Outputs", fields["outputs"]),
+        *(Text(f"{name}: {value!r}") for name, value in lines.items() if value),
+        *(Text(_printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
+    )
+
+
+def _render_values(title: str, values: list[dict[str, Any]]) -> Table:
+    table = Table(title=title, title_justify="left")
+    for heading in ("name", "type", "shape", "C++", "JavaScript"):
+        table.add_column(heading, overflow="fold")
+    for each in values:
+        dims = each["shape"]
+        shape = "" if dims is None else f"[{', '.join('N' if dim is None else str(dim) for dim in dims)}]"
+        table.add_row(*map(Text, (_printable(each["name"]), each["type"], shape, each["cpp"], each["javascript"])))
+    return table
+
+
+def _plan_lines(plan: dict[str, Any]) -> list[str]:
+    def settings(fields: dict[str, Any]) -> str:
+        rest = {
+            name: value for name, value in fields.items() if name not in ("step", "models", "reason", "large_batch")
+        }
+        strategy = rest.pop("strategy", None)
+        return ", ".join(
+            [str(strategy), *(name if value is True else f"{name}={value}" for name, value in rest.items())]
+        )
+
+    subject = f"step {plan['step']!r}" if plan["step"] else "the model"
+    count = f" ({plan['models']} models)" if plan.get("models", 1) != 1 else ""
+    large_batch = [f"  large batches: {settings(plan['large_batch'])}"] if "large_batch" in plan else []
+    return [f"Plan for {subject}{count}: {settings(plan)}", *large_batch, f"  reason: {plan['reason']}"]
 
 
 def _printable(name: str) -> str:
@@ -83,9 +95,15 @@ def _printable(name: str) -> str:
 
 
 def _describe_value(declared: onnx.ValueInfoProto) -> dict[str, Any]:
-    kind = type_str(declared.type) or "unknown"
-    cpp, javascript = _CLIENT_TYPES.get(kind, _NOT_A_TENSOR)
-    return {"name": declared.name, "type": kind, "shape": shape_of(declared.type), "cpp": cpp, "javascript": javascript}
+    type_name = type_str(declared.type) or "unknown"
+    cpp, javascript = _CLIENT_TYPES.get(type_name, _NOT_A_TENSOR)
+    return {
+        "name": declared.name,
+        "type": type_name,
+        "shape": shape_of(declared.type),
+        "cpp": cpp,
+        "javascript": javascript,
+    }
 
 
 def _classes_in_nodes(model: onnx.ModelProto) -> list[Any] | None:

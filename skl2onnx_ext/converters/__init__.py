@@ -1,1 +1,1 @@
-"""What each kind of estimator does with its table, in terms of the layers below."""
+"""A converter for each class of estimator. `builtin.py` lists them, and `context.py` is what they are given."""

@@ -1,76 +1,111 @@
-"""The converter for each kind of estimator. What is not here, or among the readers, goes to skl2onnx."""
+"""The registry of every class that the package converts itself. Any other class goes to skl2onnx."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from ..lowering.features.scalers import SCALERS
-from .predictors import adaboost, calibration, ensembles, linear, multioutput, trees
-from .transformers import compose, elementwise, encoders, imputers, polynomial, text
+from ..readers import LIBRARIES, library_named
+from .context import Context
+from .fallback import delegate
+from .predictors import adaboost, calibration, ensembles, linear, multioutput, target_transforms, trees
+from .registry import Entry, Registry
+from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps
+from .transformers import compose, elementwise, encoders, imputers, polynomial, text, tree_embedding
 
-Converters = dict[str, Callable[..., Any]]
+_CLONES = in_attributes(estimator="estimators_")
+_WRAPPED = in_attributes(estimator="estimator")
+_REFITTED = in_attributes(estimator="estimator_")
 
-#: These hand their table to one inner estimator, whose answer is theirs.
-WRAPPERS: Converters = {
-    "sklearn.Pipeline": compose.emit_pipeline_steps,
-    "imblearn.Pipeline": compose.emit_pipeline_steps,
-    "sklearn.BaseSearchCV": compose.unwrap_search,
-    "sklearn.FrozenEstimator": compose.unwrap_frozen,
-}
-
-TRANSFORMERS: Converters = {
-    **{name: compose.transformed_by(unwrap) for name, unwrap in WRAPPERS.items()},
-    "sklearn.ColumnTransformer": compose.emit_column_transformer,
-    "sklearn.FeatureUnion": compose.emit_feature_union,
-    "sklearn.SelectorMixin": compose.select_features,
-    **{f"sklearn.{name}": elementwise.scaler(name) for name in SCALERS},
-    "sklearn.Binarizer": elementwise.binarizer,
-    "sklearn.KBinsDiscretizer": elementwise.discretizer,
-    "sklearn.FunctionTransformer": elementwise.function_transformer,
-    "skl2onnx.CastTransformer": elementwise.cast,
-    "skl2onnx_ext.RoundToFloat": elementwise.round_to_float,
-    "sklearn.SimpleImputer": imputers.impute,
-    "sklearn.MissingIndicator": imputers.indicate_missing,
-    "sklearn.OneHotEncoder": encoders.encode_one_hot,
-    "sklearn.OrdinalEncoder": encoders.encode_ordinal,
-    "sklearn.TargetEncoder": encoders.encode_target,
-    "sklearn.RandomTreesEmbedding": trees.embedding,
-    "sklearn.PolynomialFeatures": polynomial.emit_polynomial_features,
-    "sklearn.CountVectorizer": text.emit_count_vectorizer,
-    "sklearn.TfidfVectorizer": text.emit_tfidf_vectorizer,
-    "sklearn.TfidfTransformer": text.emit_tfidf_transformer,
-    "sklearn.StackingRegressor": ensembles.emit_stacking_features,
-    "sklearn.StackingClassifier": ensembles.emit_stacking_features,
-}
-
-PREDICTORS: Converters = {
-    "sklearn.MultiOutputRegressor": multioutput.emit_multi_output_regressor,
-    "sklearn.MultiOutputClassifier": multioutput.emit_multi_output_classifier,
-    "sklearn.RegressorChain": multioutput.emit_regressor_chain,
-    "sklearn.ClassifierChain": multioutput.emit_classifier_chain,
-    "sklearn.OneVsRestClassifier": multioutput.emit_one_vs_rest,
-    "sklearn.VotingRegressor": ensembles.emit_voting_regressor,
-    "sklearn.VotingClassifier": ensembles.emit_voting_classifier,
-    "sklearn.StackingRegressor": ensembles.emit_stacking,
-    "sklearn.StackingClassifier": ensembles.emit_stacking,
-    "sklearn.BaggingRegressor": ensembles.emit_bagging_regressor,
-    "sklearn.BaggingClassifier": ensembles.emit_bagging_classifier,
-    "sklearn.TransformedTargetRegressor": elementwise.transformed_target,
-    "skl2onnx.CastRegressor": elementwise.cast_regressor,
-    "sklearn.AdaBoostRegressor": adaboost.emit_adaboost_regressor,
-    "sklearn.AdaBoostClassifier": adaboost.emit_adaboost_classifier,
-    "sklearn.CalibratedClassifierCV": calibration.emit_calibrated,
-    "sklearn.FixedThresholdClassifier": calibration.emit_thresholded,
-    "sklearn.TunedThresholdClassifierCV": calibration.emit_thresholded,
-    **dict.fromkeys(linear.CLASSIFIERS, linear.emit_linear_classifier),
+_ENTRIES: dict[str, Entry[Context]] = {
+    # Tree models
+    **{
+        name: Entry(
+            predict=trees.emit_tree_prediction,
+            outputs=trees.emit_tree_outputs,
+            sub_estimators=library.sub_estimators,
+            library=library,
+        )
+        for library in LIBRARIES
+        for name in library.model_classes
+    },
+    "sklearn.RandomTreesEmbedding": Entry(
+        transform=tree_embedding.emit_tree_embedding, sub_estimators=_CLONES, library=library_named("sklearn")
+    ),
+    # Wrappers, and estimators that route columns
     **dict.fromkeys(
-        ("sklearn.DummyRegressor", "sklearn.DummyClassifier", "sklearn._ConstantPredictor"), linear.emit_constant
+        ("sklearn.Pipeline", "imblearn.Pipeline"),
+        Entry(unwrap=compose.emit_pipeline_steps, sub_estimators=in_named_steps, needs_fit=False),
+    ),
+    "sklearn.BaseSearchCV": Entry(
+        unwrap=compose.unwrap_search, sub_estimators=in_attributes(estimator="best_estimator_")
+    ),
+    "sklearn.FrozenEstimator": Entry(unwrap=compose.unwrap_frozen, sub_estimators=_WRAPPED, needs_fit=False),
+    "sklearn.ColumnTransformer": Entry(transform=compose.emit_column_transformer, sub_estimators=in_named_steps),
+    "sklearn.FeatureUnion": Entry(transform=compose.emit_feature_union, sub_estimators=in_named_steps, needs_fit=False),
+    # The estimator of a selector takes no part in its `transform`.
+    "sklearn.SelectorMixin": Entry(transform=compose.select_features, sub_estimators=in_attributes()),
+    # Transformers that work column by column
+    **{f"sklearn.{name}": Entry(transform=partial(elementwise.scale, name)) for name in SCALERS},
+    "sklearn.Binarizer": Entry(transform=elementwise.binarize, needs_fit=False),
+    "sklearn.KBinsDiscretizer": Entry(transform=elementwise.discretize),
+    "sklearn.FunctionTransformer": Entry(transform=elementwise.emit_function_transformer, needs_fit=False),
+    "skl2onnx.CastTransformer": Entry(transform=elementwise.cast, needs_fit=False),
+    "skl2onnx_ext.RoundToFloat": Entry(transform=elementwise.round_to_float, needs_fit=False),
+    "sklearn.SimpleImputer": Entry(transform=imputers.impute),
+    "sklearn.MissingIndicator": Entry(transform=imputers.indicate_missing),
+    "sklearn.OneHotEncoder": Entry(transform=encoders.encode_one_hot),
+    "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal),
+    "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
+    # Transformers that mix columns
+    "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
+    "sklearn.CountVectorizer": Entry(transform=text.emit_count_vectorizer),
+    "sklearn.TfidfVectorizer": Entry(transform=text.emit_tfidf_vectorizer),
+    "sklearn.TfidfTransformer": Entry(transform=text.emit_tfidf_transformer),
+    # Meta-estimators
+    "sklearn.MultiOutputRegressor": Entry(predict=multioutput.emit_multi_output_regressor, sub_estimators=_CLONES),
+    "sklearn.MultiOutputClassifier": Entry(predict=multioutput.emit_multi_output_classifier, sub_estimators=_CLONES),
+    "sklearn.RegressorChain": Entry(predict=multioutput.emit_regressor_chain, sub_estimators=_CLONES),
+    "sklearn.ClassifierChain": Entry(predict=multioutput.emit_classifier_chain, sub_estimators=_CLONES),
+    "sklearn.OneVsRestClassifier": Entry(predict=multioutput.emit_one_vs_rest, sub_estimators=_CLONES),
+    "sklearn.VotingRegressor": Entry(predict=ensembles.emit_voting_regressor, sub_estimators=in_named_estimators),
+    "sklearn.VotingClassifier": Entry(predict=ensembles.emit_voting_classifier, sub_estimators=in_named_estimators),
+    **dict.fromkeys(
+        ("sklearn.StackingRegressor", "sklearn.StackingClassifier"),
+        Entry(
+            transform=ensembles.emit_stacking_features,
+            predict=ensembles.emit_stacking,
+            sub_estimators=in_named_estimators,
+        ),
+    ),
+    "sklearn.BaggingRegressor": Entry(predict=ensembles.emit_bagging_regressor, sub_estimators=_CLONES),
+    "sklearn.BaggingClassifier": Entry(predict=ensembles.emit_bagging_classifier, sub_estimators=_CLONES),
+    "sklearn.AdaBoostRegressor": Entry(predict=adaboost.emit_adaboost_regressor, sub_estimators=_CLONES),
+    "sklearn.AdaBoostClassifier": Entry(predict=adaboost.emit_adaboost_classifier, sub_estimators=_CLONES),
+    "sklearn.CalibratedClassifierCV": Entry(predict=calibration.emit_calibrated, sub_estimators=in_calibrated_folds),
+    "sklearn.FixedThresholdClassifier": Entry(
+        predict=calibration.emit_thresholded, sub_estimators=_REFITTED, needs_fit=False
+    ),
+    "sklearn.TunedThresholdClassifierCV": Entry(predict=calibration.emit_thresholded, sub_estimators=_REFITTED),
+    "sklearn.TransformedTargetRegressor": Entry(
+        predict=target_transforms.emit_transformed_target,
+        sub_estimators=in_attributes(transformer="transformer_", regressor="regressor_"),
+    ),
+    "skl2onnx.CastRegressor": Entry(
+        predict=target_transforms.emit_cast_regressor, sub_estimators=_WRAPPED, needs_fit=False
+    ),
+    # Usual members of meta-estimators
+    **dict.fromkeys(
+        ("sklearn.LogisticRegression", "sklearn.LinearSVC", "sklearn.RidgeClassifier", "sklearn.RidgeClassifierCV"),
+        Entry(predict=linear.emit_linear_classifier),
+    ),
+    **dict.fromkeys(
+        ("sklearn.DummyRegressor", "sklearn.DummyClassifier", "sklearn._ConstantPredictor"),
+        Entry(predict=linear.emit_constant),
     ),
 }
 
-#: These need no `fit`, or leave it to their members.
-STATELESS = (
-    *("sklearn.Pipeline", "sklearn.FeatureUnion", "sklearn.FrozenEstimator", "sklearn.FixedThresholdClassifier"),
-    *("sklearn.FunctionTransformer", "sklearn.Binarizer", "skl2onnx.CastTransformer", "skl2onnx.CastRegressor"),
+REGISTRY: Registry[Context] = Registry(
+    _ENTRIES,
+    fallback=Entry(transform=delegate.emit_transform, predict=delegate.emit_prediction, outputs=delegate.emit_outputs),
 )

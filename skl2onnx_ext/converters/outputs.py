@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import onnx
 from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..onnx_utils.builder import Value, element_type
 from ..utils.arrays import F32, I64, OBJECT, Array
-from .predictions import Classification, MultiTargetClassification, Prediction, emit_common_type
-
-if TYPE_CHECKING:
-    from .context import Context
-
-
-@dataclass(frozen=True, eq=False)
-class Output:
-    name: str
-    value: Value
-    type: onnx.TypeProto
-    #: Its one axis of unknown length counts the rows.
-    has_rows: bool = True
+from .context import Context
+from .predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction, emit_common_type
 
 
 def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = None) -> Output:
@@ -33,13 +21,12 @@ def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = 
     return Output(name, value, helper.make_tensor_type_proto(element_type(value.dtype), dims))
 
 
-def emit_outputs(context: Context, prediction: Prediction) -> tuple[list[Output], Any]:
-    """The outputs, and the classes in the order of the probabilities."""
+def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
     if isinstance(prediction, Value):
-        return [tensor_output("variable", prediction)], None
+        return ModelOutputs([tensor_output("variable", prediction)])
     if isinstance(prediction, MultiTargetClassification):
         return _emit_multi_target_outputs(context, prediction)
-    options = context.site.options
+    options = context.node.options
     classes = labels_of(prediction, options.get("nocl", False))
     label, scores = emit_label_and_scores(context, prediction, classes, options.get("raw_scores", False))
     first = tensor_output("label", label, None if prediction.multilabel else [None])
@@ -56,7 +43,8 @@ def emit_outputs(context: Context, prediction: Prediction) -> tuple[list[Output]
         ]
     else:
         rest = [_emit_zipmap(context, scores, classes)]
-    return [replace(first, name="output_label") if zipmap else first, *rest], _classes_for_metadata(prediction, options)
+    outputs = [replace(first, name="output_label") if zipmap else first, *rest]
+    return ModelOutputs(outputs, _classes_for_metadata(prediction, options))
 
 
 def labels_of(prediction: Classification, numbered: bool) -> Array:
@@ -73,19 +61,19 @@ def labels_of(prediction: Classification, numbered: bool) -> Array:
 
 
 def emit_label_and_scores(
-    context: Context, prediction: Classification, classes: Array, raw: bool
+    context: Context, prediction: Classification, classes: Array, raw_scores: bool
 ) -> tuple[Value, Value]:
-    label = prediction.index if prediction.multilabel else _emit_label(prediction.index.flat(), classes)
-    if not raw and prediction.probabilities is not None:
+    label = prediction.index if prediction.multilabel else _emit_label(prediction.index.ravel(), classes)
+    if not raw_scores and prediction.probabilities is not None:
         return label, prediction.probabilities
-    if prediction.margin is None:
-        raise OptionError("it has no raw scores. Remove the option raw_scores.")
-    margin = prediction.margin()
+    if prediction.emit_margin is None:
+        raise OptionError("it has no raw_scores scores. Remove the option raw_scores.")
+    margin = prediction.emit_margin()
     return label, context.graph.concat([-margin, margin]) if margin.width == 1 and len(classes) == 2 else margin
 
 
 def require_zipmap_support(context: Context) -> None:
-    if context.site.precision == "double":
+    if context.precision.requires_float64:
         raise OptionError("a ZipMap holds only floats, so precision='double' needs zipmap=False among the options.")
     if context.graph.target.ml_opset == 0:
         raise OptionError("ZipMap belongs to ai.onnx.ml, so trees='tensor' needs zipmap=False among the options.")
@@ -111,33 +99,33 @@ def _emit_zipmap(context: Context, scores: Value, classes: Array) -> Output:
 
 
 def _emit_sequence(name: str, values: Sequence[Value]) -> Output:
-    kind = helper.make_sequence_type_proto(helper.make_tensor_type_proto(element_type(values[0].dtype), None))
-    return Output(name, values[0].graph.op("SequenceConstruct", *values), kind)
+    onnx_type = helper.make_sequence_type_proto(helper.make_tensor_type_proto(element_type(values[0].dtype), None))
+    return Output(name, values[0].graph.emit("SequenceConstruct", *values), onnx_type)
 
 
-def _emit_multi_target_outputs(context: Context, prediction: MultiTargetClassification) -> tuple[list[Output], Any]:
-    graph, options, targets = context.graph, context.site.options, prediction.targets
+def _emit_multi_target_outputs(context: Context, prediction: MultiTargetClassification) -> ModelOutputs:
+    graph, options, targets = context.graph, context.node.options, prediction.targets
     if options.get("zipmap") == "columns":
         raise OptionError("zipmap='columns' cannot name the columns of several targets. Use zipmap=False.")
     classes = [labels_of(target, options.get("nocl", False)) for target in targets]
     if len({each.dtype for each in classes}) > 1:
         classes = [np.array([str(label) for label in each], OBJECT) for each in classes]
-    label = graph.concat([_emit_label(target.index, own) for target, own in zip(targets, classes, strict=True)])
-    raw = options.get("raw_scores", False)
+    label = graph.concat([_emit_label(target.index, each) for target, each in zip(targets, classes, strict=True)])
+    raw_scores = options.get("raw_scores", False)
     scores = emit_common_type(
-        [emit_label_and_scores(context, *pair, raw)[1] for pair in zip(targets, classes, strict=True)]
+        [emit_label_and_scores(context, *pair, raw_scores)[1] for pair in zip(targets, classes, strict=True)]
     )
     if prediction.as_sequence:
         probabilities = _emit_sequence("probabilities", scores)
     else:
         widest = max(each.width for each in scores)
-        padded = [graph.op("Pad", each, graph.constant([0, 0, 0, widest - each.width], I64)) for each in scores]
+        padded = [graph.emit("Pad", each, graph.constant([0, 0, 0, widest - each.width], I64)) for each in scores]
         stacked = graph.concat([each.reshape(1, -1, widest) for each in padded], axis=0)
         probabilities = tensor_output("probabilities", stacked, [len(scores), None, widest])
     outputs = [tensor_output("label", label), probabilities]
     if options.get("output_class_labels"):
         outputs.append(_emit_sequence("class_labels", [graph.constant(each) for each in classes]))
-    return outputs, [_classes_for_metadata(target, options) for target in targets]
+    return ModelOutputs(outputs, [_classes_for_metadata(target, options) for target in targets])
 
 
 def emit_final_types(outputs: Sequence[Output], final_types: Sequence[tuple[str, Any]] | None) -> list[Output]:
@@ -146,26 +134,38 @@ def emit_final_types(outputs: Sequence[Output], final_types: Sequence[tuple[str,
     names = [name for name, _ in final_types]
     if len(names) != len(outputs) or len(set(names)) < len(names):
         raise OptionError(
-            f"final_types must give a name of its own to each of the outputs {[o.name for o in outputs]}, not {names}."
+            f"final_types must give a unique name to each of the outputs {[o.name for o in outputs]}, not {names}."
         )
     return [
-        _emit_final_type(replace(output, name=name), kind)
-        for output, (name, kind) in zip(outputs, final_types, strict=True)
+        _emit_final_type(replace(output, name=name), wanted)
+        for output, (name, wanted) in zip(outputs, final_types, strict=True)
     ]
 
 
 def _emit_final_type(output: Output, wanted: Any) -> Output:
-    kind = output.type if wanted is None else wanted.to_onnx_type()
-    if kind.WhichOneof("value") != output.type.WhichOneof("value"):
+    """Casts to the wanted dtype, and adds or drops a second axis of length 1."""
+    onnx_type = output.type if wanted is None else wanted.to_onnx_type()
+    if onnx_type.WhichOneof("value") != output.type.WhichOneof("value"):
         raise OptionError(
-            f"final_types gives {output.name!r} another kind of type than it has. A tensor needs zipmap=False."
+            f"final_types gives {output.name!r} the wrong kind of type. To get a tensor, pass zipmap=False."
         )
-    if not kind.HasField("tensor_type"):
+    if not onnx_type.HasField("tensor_type"):
         return output
-    value = output.value.cast(helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type))
-    own, asked = ([dim.dim_value or None for dim in each.tensor_type.shape.dim] for each in (output.type, kind))
-    if asked and len(asked) != len(own) and own[1:] in ([], [1]) and asked[1:] in ([], [1], [None]):
-        value, own = value.reshape(-1, *[1] * (len(asked) - 1)), [None, 1][: len(asked)]
-    if asked and (len(asked) != len(own) or any(a and b and a != b for a, b in zip(own, asked, strict=True))):
-        raise OptionError(f"final_types gives {output.name!r} the shape {asked}, but it has {own}. Correct that shape.")
-    return tensor_output(output.name, value, own)
+    value = output.value.cast(helper.tensor_dtype_to_np_dtype(onnx_type.tensor_type.elem_type))
+    shape, wanted_shape = (
+        [dim.dim_value or None for dim in each.tensor_type.shape.dim] for each in (output.type, onnx_type)
+    )
+    if (
+        wanted_shape
+        and len(wanted_shape) != len(shape)
+        and shape[1:] in ([], [1])
+        and wanted_shape[1:] in ([], [1], [None])
+    ):
+        value, shape = value.reshape(-1, *[1] * (len(wanted_shape) - 1)), [None, 1][: len(wanted_shape)]
+    if wanted_shape and (
+        len(wanted_shape) != len(shape) or any(a and b and a != b for a, b in zip(shape, wanted_shape, strict=True))
+    ):
+        raise OptionError(
+            f"final_types gives {output.name!r} the shape {wanted_shape}, but it has {shape}. Correct that shape."
+        )
+    return tensor_output(output.name, value, shape)

@@ -1,12 +1,14 @@
-"""What an estimator gives. A regressor gives a plain `Value`, with a column for each target."""
+"""What converters return. A regressor's prediction is a plain `Value`, with a column for each target."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
+import onnx
 
 from ..errors import UnsupportedModelError
 from ..onnx_utils.builder import Value
@@ -19,27 +21,27 @@ class Classification:
     #: The position of the label among `classes`. For multilabel: the labels themselves, a column for each.
     index: Value
     probabilities: Value | None
-    #: `decision_function`, with one column for two classes. Built only when it is asked for.
-    margin: Callable[[], Value] | None = None
+    #: Gives `decision_function`, with one column for two classes. Few callers need it.
+    emit_margin: Callable[[], Value] | None = None
     multilabel: bool = False
 
-    def response(self, method: str) -> Value:
+    def emit_response(self, method: str) -> Value:
         """What the scikit-learn method of this name gives, as numbers."""
         if method == "predict":
             return self.index if self.multilabel else self.index.gather_from(self.classes.astype(I64))
-        if method == "decision_function" and self.margin is not None:
-            return self.margin()
+        if method == "decision_function" and self.emit_margin is not None:
+            return self.emit_margin()
         if method == "predict_proba" and self.probabilities is not None:
             return self.probabilities
         if method == "predict_log_proba":
-            return self.response("predict_proba").apply("Log")
+            return self.emit_response("predict_proba").emit("Log")
         raise UnsupportedModelError(
-            f"it has no `{method}` to export. Use a classifier that has one, or another method."
+            f"it has no `{method}` to export. Use a classifier that has one, or a different method."
         )
 
-    def positive(self, method: str) -> Value:
+    def emit_positive_response(self, method: str) -> Value:
         """The response for the second of two classes."""
-        scores = self.response(method)
+        scores = self.emit_response(method)
         return scores.take([1]) if scores.width == 2 and not self.multilabel else scores
 
 
@@ -53,8 +55,28 @@ class MultiTargetClassification:
 Prediction = Value | Classification | MultiTargetClassification
 
 
-def emit_most_likely(classes: Array, probabilities: Value, margin: Callable[[], Value] | None = None) -> Classification:
-    return Classification(np.asarray(classes), probabilities.argmax(), probabilities, margin)
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One output of the graph."""
+
+    name: str
+    value: Value
+    type: onnx.TypeProto
+    #: Whether its only axis of unknown length counts the rows.
+    has_rows: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class ModelOutputs:
+    outputs: Sequence[Output]
+    #: For the metadata: the labels in the order of the probabilities, or a list of such lists for several targets.
+    classes: Any = None
+
+
+def emit_most_likely(
+    classes: Array, probabilities: Value, emit_margin: Callable[[], Value] | None = None
+) -> Classification:
+    return Classification(np.asarray(classes), probabilities.argmax(), probabilities, emit_margin)
 
 
 def emit_class_index(margin: Value) -> Value:
@@ -66,7 +88,7 @@ def emit_with_complement(probability: Value) -> Value:
 
 
 def emit_common_type(values: Sequence[Value], dtype: DType | None = None) -> list[Value]:
-    """In one type: the one given, or else the widest among them."""
+    """Casts all to `dtype`, or else to the widest dtype among them."""
     common = dtype or np.result_type(*(value.dtype for value in values))
     return [value.cast(common) for value in values]
 
@@ -76,11 +98,12 @@ def emit_concat(values: Sequence[Value], dtype: DType | None = None) -> Value:
 
 
 def emit_average(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
-    shares = np.ones(len(values)) if weights is None else np.asarray(weights, F64)
-    terms = [value * float(share) for value, share in zip(emit_common_type(values), shares, strict=True)]
-    return reduce(Value.__add__, terms) / float(shares.sum())
+    factors = np.ones(len(values)) if weights is None else np.asarray(weights, F64)
+    terms = [value * float(factor) for value, factor in zip(emit_common_type(values), factors, strict=True)]
+    return reduce(Value.__add__, terms) / float(factors.sum())
 
 
 def emit_normalized(scores: Value, if_all_zero: float) -> Value:
+    """Each row divided by its sum."""
     total = scores.sum()
     return scores.graph.where(total.equal(0), if_all_zero, scores / total)

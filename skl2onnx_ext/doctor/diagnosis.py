@@ -15,9 +15,9 @@ from . import edits
 from .findings import Finding, Severity, error
 from .runtime_bugs import runtime_bugs
 from .runtime_versions import Release, parse_release, version_findings
-from .type_check.walker import Inference
+from .type_check.walker import check_types
 
-#: A cure can uncover the next fault, as when a function is called with two types.
+#: A fix can uncover the next fault, as when a function is called with two types.
 _MAX_REPAIR_ROUNDS = 6
 #: onnxruntime knows more operators, and forgives more, than the standard.
 _HARMLESS_IF_LOADABLE = ("operator", "node", "input-type")
@@ -53,7 +53,7 @@ class Diagnosis:
 class Repair:
     model: onnx.ModelProto
     changes: Sequence[str]
-    #: Of the repaired model.
+    #: The diagnosis of the repaired model.
     diagnosis: Diagnosis
 
     @property
@@ -71,30 +71,30 @@ def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
 
     `onx` is a proto, its bytes or a path. `runtime` names the onnxruntime that will serve it, such as "1.18".
     """
-    model, named = read_onnx(onx), None if runtime is None else parse_release(runtime)
-    inference = Inference(model, widen=True)
-    findings = [*version_findings(model, named or parse_release(installed_version())), *inference.findings.values()]
-    findings += dict.fromkeys(finding for visit in inference.visited for finding in runtime_bugs(*visit, named))
-    refusal = load_error_in_subprocess(model)
-    if refusal is None:
+    model, release = read_onnx(onx), None if runtime is None else parse_release(runtime)
+    checked = check_types(model)
+    findings = [*version_findings(model, release or parse_release(installed_version())), *checked.findings]
+    findings += dict.fromkeys(finding for visit in checked.visited for finding in runtime_bugs(*visit, release))
+    load_error = load_error_in_subprocess(model)
+    if load_error is None:
         findings = [replace(f, severity=Severity.WARNING) if f.code in _HARMLESS_IF_LOADABLE else f for f in findings]
-        findings = [f for f in findings if named or f.code != "too-new"]
+        findings = [f for f in findings if release or f.code != "too-new"]
     elif all(finding.severity is not Severity.ERROR for finding in findings):
-        lacks_kernel = "NOT_IMPLEMENTED" in refusal
+        lacks_kernel = "NOT_IMPLEMENTED" in load_error
         cure = (
             "Compute that node in float, or upgrade onnxruntime." if lacks_kernel else "Correct what the message names."
         )
-        findings.append(error("load", "the file", f"onnxruntime refuses it: {refusal}", cure))
-    return Diagnosis(sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR), refusal is None)
+        findings.append(error("load", "the file", f"onnxruntime refuses it: {load_error}", cure))
+    return Diagnosis(sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR), load_error is None)
 
 
 def repair(onx: ModelSource, runtime: str | None = None) -> Repair:
-    """Inserts casts and mends declarations in a copy of the model, and checks that the copy loads."""
+    """Inserts casts and corrects declarations in a copy of the model, and checks that the copy loads."""
     model, release = read_onnx(onx), parse_release(runtime or installed_version())
     attempts = []
     for widen in (True, False):  # the wider type loses nothing, but may lack a kernel
-        mended, changes = apply_fixes(model, widen, release)
-        attempts.append(Repair(mended, changes, diagnose(mended, runtime)))
+        repaired, changes = apply_fixes(model, widen, release)
+        attempts.append(Repair(repaired, changes, diagnose(repaired, runtime)))
         if attempts[-1].diagnosis.loads:
             return attempts[-1]
         if not changes:
@@ -103,26 +103,24 @@ def repair(onx: ModelSource, runtime: str | None = None) -> Repair:
 
 
 def findings_in(model: onnx.ModelProto) -> list[Finding]:
-    """Of types, shapes and structure, without loading the model."""
-    return list(Inference(model, widen=True).findings.values())
+    """The faults in types, shapes and structure, found without loading the model."""
+    return list(check_types(model).findings)
 
 
 def apply_fixes(
     model: onnx.ModelProto, widen: bool = True, release: Release | None = None
 ) -> tuple[onnx.ModelProto, list[str]]:
-    mended, changes = onnx.ModelProto(), []
-    mended.CopyFrom(model)
+    """A repaired copy, and a description of each change. With `release`, versions are also lowered to suit it."""
+    repaired, changes = onnx.ModelProto(), []
+    repaired.CopyFrom(model)
     for _ in range(_MAX_REPAIR_ROUNDS):
-        findings = [
-            *(version_findings(mended, release) if release else ()),
-            *Inference(mended, widen).findings.values(),
-        ]
-        cures = [(f"{finding.where}: {finding.cure}", finding._fix) for finding in findings if finding._fix]
-        if not cures:
+        findings = [*(version_findings(repaired, release) if release else ()), *check_types(repaired, widen).findings]
+        fixes = [(f"{finding.where}: {finding.cure}", finding._fix) for finding in findings if finding._fix]
+        if not fixes:
             break
-        for change, fix in cures:
+        for change, fix in fixes:
             fix()
             changes.append(change)
-        for body in (mended.graph, *mended.functions):
+        for body in (repaired.graph, *repaired.functions):
             edits.sort_nodes(body)
-    return mended, changes
+    return repaired, changes

@@ -1,4 +1,4 @@
-"""The changes that repair a graph. New nodes are appended; `sort` then puts them in their place."""
+"""The edits that repair a graph. New nodes are appended, and `sort_nodes` then puts them in their place."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Editor:
         node.input[position] = cast
 
     def cast_output(self, graph: onnx.GraphProto, position: int, to: int) -> None:
-        """The output keeps its name where a node of this graph makes it."""
+        """The output keeps its name if a node of this graph produces it."""
         output = graph.output[position]
         name, fresh = output.name, self._fresh(output.name)
         if any(name in node.output for node in graph.node):
@@ -61,23 +61,23 @@ class Editor:
 
 
 def topological_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
-    """As near to the given order as lets each node follow its inputs. Nodes on a cycle come last."""
+    """Kahn's algorithm, keeping as close to the given order as possible. Nodes on a cycle come last."""
     producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    waits = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
-    if all(before < i for i, own in enumerate(waits) for before in own):
+    dependencies = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
+    if all(before < i for i, needed in enumerate(dependencies) for before in needed):
         return list(range(len(nodes)))
-    followers: list[list[int]] = [[] for _ in nodes]
-    for i, own in enumerate(waits):
-        for before in own:
-            followers[before].append(i)
-    ready, order = [i for i, own in enumerate(waits) if not own], []
+    dependents: list[list[int]] = [[] for _ in nodes]
+    for i, needed in enumerate(dependencies):
+        for before in needed:
+            dependents[before].append(i)
+    ready, order = [i for i, needed in enumerate(dependencies) if not needed], []
     while ready:
         order.append(heapq.heappop(ready))
-        for follower in followers[order[-1]]:
-            waits[follower].discard(order[-1])
-            if not waits[follower]:
-                heapq.heappush(ready, follower)
-    return order + [i for i, own in enumerate(waits) if own]
+        for dependent in dependents[order[-1]]:
+            dependencies[dependent].discard(order[-1])
+            if not dependencies[dependent]:
+                heapq.heappush(ready, dependent)
+    return order + [i for i, needed in enumerate(dependencies) if needed]
 
 
 def sort_nodes(body: Body) -> None:

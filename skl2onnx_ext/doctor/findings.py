@@ -1,4 +1,4 @@
-"""One thing that is wrong with a file, or may be."""
+"""One thing that is wrong with a file, or may be. Users' pickles name these classes by this module."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ class Finding:
     #: The path to the node, through functions and subgraphs.
     where: str
     problem: str
+    #: How to fix it.
     cure: str
     found: str | None = None
     wanted: str | None = None
-    #: Where the type that was found began.
+    #: The node, input or constant where the type that was found originates.
     origin: str | None = None
-    #: Applies the cure to the model that was examined.
+    #: Applies the fix to the model that was examined.
     _fix: Callable[[], None] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -34,14 +35,14 @@ class Finding:
         return {**fields, "severity": self.severity.value, "repairable": self._fix is not None}
 
     def __str__(self) -> str:
-        began = f"\n  The {self.found} began at {self.origin}." if self.origin else ""
-        return f"{self.severity.value}: {self.where}\n  {self.problem}{began}\n  Cure: {self.cure}"
+        origin = f"\n  The {self.found} originates at {self.origin}." if self.origin else ""
+        return f"{self.severity.value}: {self.where}\n  {self.problem}{origin}\n  Fix: {self.cure}"
 
 
 def error(
-    code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None, **more: Any
+    code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None, **details: Any
 ) -> Finding:
-    return Finding(Severity.ERROR, code, where, problem, cure, _fix=fix, **more)
+    return Finding(Severity.ERROR, code, where, problem, cure, _fix=fix, **details)
 
 
 def warning(code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None) -> Finding:

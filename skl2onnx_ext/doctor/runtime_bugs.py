@@ -1,4 +1,4 @@
-"""What loads, but misleads a client or is computed wrongly by some release of onnxruntime."""
+"""Nodes that load, but that mislead a client or that some release of onnxruntime computes wrongly."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _EQ, _MEMBER = 4, 6
 
 
 def runtime_bugs(where: str, node: NodeProto, x: TypeProto | None, release: Release | None) -> Iterator[Finding]:
-    """A fault of particular releases is an error only where one of them is named."""
+    """A bug of particular releases is an error only if `release` is one of them. `x` is the first input's type."""
     if node.domain != ML:
         return
     attributes = {attribute.name: attribute for attribute in node.attribute}
@@ -47,22 +47,23 @@ def runtime_bugs(where: str, node: NodeProto, x: TypeProto | None, release: Rele
             yield replace(finding, severity=Severity.ERROR) if is_hit else finding
 
 
+#: The problem, and the first and last release that surely has it. None makes it a warning for every release.
 _Bug = tuple[str, tuple[Release, Release] | None]
 _ALL_RELEASES = ((0, 0), (99, 0))
 _MERGED = (
-    "It has equality or set tests in a row. onnxruntime from 1.21 merges neighbouring ones whose children look alike, "
+    "It has consecutive equality or set splits. onnxruntime from 1.21 merges those whose children look alike, "
     "and then gives wrong numbers; 1.22 and 1.23 may also take minutes to load them."
 )
-_ONLY_SETS = "All its tests are equalities or sets, which onnxruntime 1.21 and 1.22 compute wrongly."
+_ONLY_SETS = "All its splits are equalities or sets, which onnxruntime 1.21 and 1.22 compute wrongly."
 
 
 def _old_operator_bugs(node: NodeProto, attributes: Attributes, x: TypeProto | None) -> Iterator[_Bug]:
     modes = np.array(attributes["nodes_modes"].strings, "S")
     if (is_equality := modes == b"BRANCH_EQ").any():
-        tree, own, false = (
+        tree, node_id, false = (
             np.array(attributes[f"nodes_{name}"].ints) for name in ("treeids", "nodeids", "falsenodeids")
         )
-        if np.isin((tree * 2**32 + false)[is_equality], (tree * 2**32 + own)[is_equality]).any():
+        if np.isin((tree * 2**32 + false)[is_equality], (tree * 2**32 + node_id)[is_equality]).any():
             yield _MERGED, None
             if (is_equality | (modes == b"LEAF")).all():
                 yield _ONLY_SETS, ((1, 21), (1, 22))
@@ -79,10 +80,10 @@ def _tree_ensemble_bugs(attributes: Attributes) -> Iterator[_Bug]:
         np.array(attributes[name].ints, np.int64)
         for name in ("tree_roots", "nodes_truenodeids", "nodes_falsenodeids", "nodes_trueleafs", "nodes_falseleafs")
     )
-    one_number = true[roots] == false[roots]
-    if (one_number & (true_leaf[roots] != false_leaf[roots])).any():
+    same_number = true[roots] == false[roots]
+    if (same_number & (true_leaf[roots] != false_leaf[roots])).any():
         yield "A root's leaf and branch share a number, which onnxruntime 1.21 and 1.22 misread.", ((1, 21), (1, 22))
-    if (one_number & (true_leaf[roots] == 1) & (false_leaf[roots] == 1))[1:].any():
+    if (same_number & (true_leaf[roots] == 1) & (false_leaf[roots] == 1))[1:].any():
         yield "A tree is a single leaf, which onnxruntime 1.21 to 1.26 misreads.", ((1, 21), (1, 26))
     is_set = np.isin(modes, (_EQ, _MEMBER))
     if is_set[false[is_set & (false_leaf == 0)]].any():
@@ -91,7 +92,7 @@ def _tree_ensemble_bugs(attributes: Attributes) -> Iterator[_Bug]:
         yield _ONLY_SETS, ((1, 21), (1, 22))
     elif (modes == _MEMBER).any():
         yield (
-            "It has BRANCH_MEMBER tests, which onnxruntime 1.22 loads very slowly and computes wrongly.",
+            "It has BRANCH_MEMBER splits, which onnxruntime 1.22 loads very slowly and computes wrongly.",
             ((1, 22), (1, 22)),
         )
     if "post_transform" in attributes and attributes["post_transform"].i in (1, 2):

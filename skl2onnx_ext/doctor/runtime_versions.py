@@ -45,23 +45,23 @@ def parse_release(version: str) -> Release:
 
 
 def version_findings(model: onnx.ModelProto, release: Release) -> Iterator[Finding]:
-    """A release that is not listed lies between its neighbours, so what only the later one loads is a warning."""
-    surely = _LIMITS[max(each for each in _LIMITS if each <= release)]
+    """For a release that is not listed, the limits of the one before apply. What the one after loads is a warning."""
+    limits = _LIMITS[max(each for each in _LIMITS if each <= release)]
     later = [each for each in _LIMITS if each >= release]
     name, opsets, editor = "onnxruntime {}.{}".format(*release), opsets_of(model), Editor(model)
     versions = {"IR version": model.ir_version, "main opset": opsets.get("", 0), f"{ML} opset": opsets.get(ML, 0)}
     fixes = (
-        partial(setattr, model, "ir_version", surely[0]),
-        partial(editor.set_opset, "", surely[1]) if _can_lower_opset(model, "", surely[1]) else None,
-        partial(editor.set_opset, ML, surely[2]) if _can_lower_opset(model, ML, surely[2]) else None,
+        partial(setattr, model, "ir_version", limits[0]),
+        partial(editor.set_opset, "", limits[1]) if _can_lower_opset(model, "", limits[1]) else None,
+        partial(editor.set_opset, ML, limits[2]) if _can_lower_opset(model, ML, limits[2]) else None,
     )
     for i, (what, version) in enumerate(versions.items()):
-        if version > surely[i]:
-            problem = f"The file has {what} {version}, and {name} is known to load up to {surely[i]}."
+        if version > limits[i]:
+            problem = f"The file has {what} {version}, and {name} is known to load up to {limits[i]}."
             cure = (
-                f"Set the {what} to {surely[i]}."
+                f"Set the {what} to {limits[i]}."
                 if fixes[i]
-                else f"Export for {what} {surely[i]}, or upgrade onnxruntime."
+                else f"Export for {what} {limits[i]}, or upgrade onnxruntime."
             )
             finding = error("too-new", f"the {what}", problem, cure, fixes[i])
             yield finding if later and version > _LIMITS[min(later)][i] else replace(finding, severity=Severity.WARNING)

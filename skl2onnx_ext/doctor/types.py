@@ -19,34 +19,34 @@ _CASTABLE = [
 _NAMES = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
 
 
-def type_str(kind: TypeProto | None) -> str | None:
+def type_str(onnx_type: TypeProto | None) -> str | None:
     """As operator schemas and onnxruntime's messages spell it. None if any part is unknown."""
-    case = None if kind is None else kind.WhichOneof("value")
-    if kind is None or case is None:
+    case = None if onnx_type is None else onnx_type.WhichOneof("value")
+    if onnx_type is None or case is None:
         return None
     if case in ("tensor_type", "sparse_tensor_type"):
-        name = _NAMES.get(getattr(kind, case).elem_type)
+        name = _NAMES.get(getattr(onnx_type, case).elem_type)
         return name and f"{case.removesuffix('_type')}({name})"
     if case == "map_type":
-        key, value = _NAMES.get(kind.map_type.key_type), type_str(kind.map_type.value_type)
+        key, value = _NAMES.get(onnx_type.map_type.key_type), type_str(onnx_type.map_type.value_type)
         return key and value and f"map({key},{value})"
     if case == "opaque_type":
         return "opaque"
-    inner = type_str(getattr(kind, case).elem_type)
+    inner = type_str(getattr(onnx_type, case).elem_type)
     return inner and f"{'seq' if case == 'sequence_type' else 'optional'}({inner})"
 
 
-def elem_type(kind: TypeProto | None) -> int:
-    """Of a tensor; 0 for anything else."""
-    return 0 if kind is None else kind.tensor_type.elem_type
+def elem_type(onnx_type: TypeProto | None) -> int:
+    """The element type of a tensor, and 0 for anything else."""
+    return 0 if onnx_type is None else onnx_type.tensor_type.elem_type
 
 
-def shape_of(kind: TypeProto | None) -> Shape | None:
-    if kind is None or not kind.tensor_type.HasField("shape"):
+def shape_of(onnx_type: TypeProto | None) -> Shape | None:
+    if onnx_type is None or not onnx_type.tensor_type.HasField("shape"):
         return None
     return [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
-        for dim in kind.tensor_type.shape.dim
+        for dim in onnx_type.tensor_type.shape.dim
     ]
 
 
@@ -54,8 +54,8 @@ def tensor_type(element_type: int, shape: Shape | None = None) -> TypeProto:
     return helper.make_tensor_type_proto(element_type, shape)
 
 
-def with_shape(kind: TypeProto | None, shape: Shape | None) -> TypeProto | None:
-    return tensor_type(elem_type(kind), shape) if elem_type(kind) else kind
+def with_shape(onnx_type: TypeProto | None, shape: Shape | None) -> TypeProto | None:
+    return tensor_type(elem_type(onnx_type), shape) if elem_type(onnx_type) else onnx_type
 
 
 def shapes_conflict(one: Shape | None, other: Shape | None) -> bool:
@@ -66,26 +66,27 @@ def shapes_conflict(one: Shape | None, other: Shape | None) -> bool:
     )
 
 
-def is_castable(kind: TypeProto | None) -> bool:
-    return elem_type(kind) in _CASTABLE
+def is_castable(onnx_type: TypeProto | None) -> bool:
+    return elem_type(onnx_type) in _CASTABLE
 
 
-def common_type(kinds: Sequence[TypeProto], widen: bool) -> TypeProto:
-    """The type that values which must agree are brought to. A float never gives way to an integer."""
-    if not all(map(is_castable, kinds)):
-        return kinds[0]
-    ranked = sorted(kinds, key=lambda kind: _CASTABLE.index(elem_type(kind)))
-    floats = [kind for kind in ranked if _is_float(elem_type(kind))]
+def common_type(types: Sequence[TypeProto], widen: bool) -> TypeProto:
+    """The type to which values that must agree are cast. A float is never cast to an integer."""
+    if not all(map(is_castable, types)):
+        return types[0]
+    ranked = sorted(types, key=lambda onnx_type: _CASTABLE.index(elem_type(onnx_type)))
+    floats = [onnx_type for onnx_type in ranked if _is_float(elem_type(onnx_type))]
     return floats[0] if floats and not widen else ranked[-1]
 
 
-def nearest_allowed(kind: TypeProto, allowed: Collection[str]) -> TypeProto | None:
-    if not is_castable(kind):
+def nearest_allowed(onnx_type: TypeProto, allowed: Collection[str]) -> TypeProto | None:
+    """The allowed type that loses least in a Cast, or None if there is none."""
+    if not is_castable(onnx_type):
         return None
     floats, integers = [TensorProto.FLOAT, TensorProto.DOUBLE], [TensorProto.INT64, TensorProto.INT32]
-    for choice in (*(floats if _is_float(elem_type(kind)) else []), *integers, *floats, *reversed(_CASTABLE)):
+    for choice in (*(floats if _is_float(elem_type(onnx_type)) else []), *integers, *floats, *reversed(_CASTABLE)):
         if type_str(tensor_type(choice)) in allowed:
-            return tensor_type(choice, shape_of(kind))
+            return tensor_type(choice, shape_of(onnx_type))
     return None
 
 

@@ -1,1 +1,1 @@
-"""Data as the Python model sees it: each column is a function of one column of a tensor."""
+"""The intermediate representation (IR): columns, tables and forests as plain data, with no ONNX in them."""

@@ -1,4 +1,4 @@
-"""Matches a model's levels with the values that a column carries in the graph."""
+"""Matches a model's categories with the values that a column carries in the graph."""
 
 from __future__ import annotations
 
@@ -10,39 +10,43 @@ import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
 from ..utils.arrays import F32, F64, OBJECT, astype_quiet
-from .column_ops import Lookup, Replace
-from .table import ROUND_TO_FLOAT, Column
+from .column_ops import Lookup, Replace, RoundInput
+from .table import Column
 
 
-def is_missing(level: Any) -> bool:
-    return bool(pd.isna(level) is True)
+def is_missing(category: Any) -> bool:
+    return bool(pd.isna(category) is True)
 
 
-def category_keys(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> list[Any]:
-    """Each level as the column carries it: text with "" for a missing value, or a number with NaN."""
+def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> list[Any]:
+    """Each category as the column carries it: text with "" for missing, or a number with NaN for missing.
+
+    `model_saw_missing` says that the training data had missing values, even if `categories` lists none.
+    """
     if column.source.unsupported_dtype:
         raise InputError(
             f"column {column.name!r} holds {column.source.unsupported_dtype}, which ONNX has no type for. "
-            "Turn it into text or numbers before fitting."
+            "Convert it to text or numbers before fitting."
         )
     if column.is_text:
-        keys = ["" if is_missing(level) else str(level) for level in levels]
+        keys = ["" if is_missing(category) else str(category) for category in categories]
         imputed = any(isinstance(op, Replace) and op.marker == "" for op in column.ops)
-        sees_missing = knows_missing or imputed or column.source.has_missing
-        has_empty = any(isinstance(level, str) and not level for level in levels)
+        sees_missing = model_saw_missing or imputed or column.source.has_missing
+        has_empty = any(isinstance(category, str) and not category for category in categories)
         if keys.count("") > 1 or (has_empty and sees_missing):
             raise ambiguous_missing_error(column)
         if len(set(keys)) < len(keys):
             raise UnsupportedModelError(
-                f"column {column.name!r} has two levels that read the same as text. Refit with levels of one type."
+                f"column {column.name!r} has two categories with the same text, such as 1 and '1'. "
+                "Refit with categories of one type."
             )
         return keys
-    numbers = [np.nan if is_missing(level) else _as_number(column, level) for level in levels]
-    if any(op is ROUND_TO_FLOAT for op in column.ops):
+    numbers = [np.nan if is_missing(category) else _as_number(column, category) for category in categories]
+    if any(isinstance(op, RoundInput) for op in column.ops):
         lost = [number for number in numbers if number == number and float(astype_quiet(number, F32)) != number]
         if lost:
             raise OptionError(
-                f"precision='float' would round level {lost[0]!r} of column {column.name!r} to an unseen one. "
+                f"precision='float' would round category {lost[0]!r} of column {column.name!r} to an unseen value. "
                 "Use precision='auto', or refit with the column as text."
             )
     return numbers
@@ -50,21 +54,22 @@ def category_keys(column: Column, levels: Sequence[Any], knows_missing: bool = F
 
 def ambiguous_missing_error(column: Column) -> UnsupportedModelError:
     return UnsupportedModelError(
-        f"column {column.name!r} tells apart two of missing (NaN), None and the empty string, and an ONNX input "
-        "has only the empty string for all of them. Make them one value, or rename the empty level, and refit."
+        f"in column {column.name!r} the model treats at least two of NaN, None and the empty string as different "
+        "categories, but an ONNX input has only the empty string for all three. "
+        "Merge them into one missing value, or rename the empty category, and refit."
     )
 
 
-def _as_number(column: Column, level: Any) -> int | float:
-    number = level.item() if isinstance(level, np.generic) else level
+def _as_number(column: Column, category: Any) -> int | float:
+    number = category.item() if isinstance(category, np.generic) else category
     if not isinstance(number, int | float):
-        raise _given_as_numbers_error(column, level)
+        raise _given_as_numbers_error(column, category)
     return number
 
 
-def _given_as_numbers_error(column: Column, level: Any) -> ColumnTypeError:
+def _given_as_numbers_error(column: Column, category: Any) -> ColumnTypeError:
     return ColumnTypeError(
-        f"column {column.name!r} was fitted with levels such as {level!r}, but is given as numbers. "
+        f"column {column.name!r} was fitted with categories such as {category!r}, but is given as numbers. "
         "Give the sample the dtypes of the training data.",
         column.name,
         needs_text=True,
@@ -72,21 +77,21 @@ def _given_as_numbers_error(column: Column, level: Any) -> ColumnTypeError:
 
 
 def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:
-    """A column with one value for each key from `keys_of`. Missing takes `default` unless it is a key."""
+    """The column with each of `keys` (see `category_keys`) mapped to its value, and anything else to `default`."""
     pairs = list(zip(keys, values, strict=True))
     missing = next((value for key, value in pairs if key != key), default)
     return column.then(Lookup({key: value for key, value in pairs if key == key}, default, missing), F64)
 
 
-def encode_categories(column: Column, levels: Sequence[Any], knows_missing: bool = False) -> Column:
-    """The position of each value among `levels`; NaN if it is missing or unseen."""
-    codes = [np.nan if is_missing(level) else code for code, level in enumerate(levels)]
-    return map_categories(column, category_keys(column, levels, knows_missing), codes, np.nan)
+def encode_categories(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> Column:
+    """The position of each value among `categories`, or NaN if it is missing or unseen."""
+    codes = [np.nan if is_missing(category) else code for code, category in enumerate(categories)]
+    return map_categories(column, category_keys(column, categories, model_saw_missing), codes, np.nan)
 
 
 def known_values(column: Column) -> list[Any]:
-    """The values that the column is known to take, from the sample and from the steps that made it."""
-    known = [*column.source.shown(), *(point for op in column.ops for point in op.breakpoints)]
+    """The values that the column is known to take, from the sample and from the steps that produced it."""
+    known = [*column.source.observed_categories(), *(point for op in column.ops for point in op.breakpoints)]
     if column.source.dtype == OBJECT:
         probes = np.array([*map(str, known), *([""] if column.ops else [])], OBJECT)
     else:

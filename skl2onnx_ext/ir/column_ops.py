@@ -1,4 +1,4 @@
-"""What a fitted step does to one column, as a function that can be called on any value.
+"""Column operations: what a fitted step does to one column, as a numpy function that accepts any value.
 
 Text is an object array in which a missing value is the empty string.
 """
@@ -12,28 +12,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import config_context
 
-from ..utils.arrays import F64, OBJECT, Array, DType, astype_quiet, next_after
+from ..utils.arrays import F32, F64, OBJECT, Array, DType, astype_quiet, next_after
 
 
 class Op:
-    """Must be monotone between neighbouring `points`."""
+    """An elementwise function. Folding relies on its being monotone between neighbouring `breakpoints`."""
 
     @property
     def breakpoints(self) -> Iterable[Any]:
-        """The inputs at which the function may turn, jump or become NaN."""
+        """The inputs at which the function may change direction, jump or become NaN."""
         return ()
 
     @property
     def is_discrete(self) -> bool:
-        """Whether the function takes only a few values."""
+        """Whether the function has finitely many values, so that it can be tabulated."""
         return False
 
     @property
     def monotone_up_to_rounding(self) -> bool:
-        """Whether rounding may make the function step back in the last bit."""
+        """Whether rounding can make the function non-monotonic in the last bits."""
         return False
 
     def __call__(self, x: Array) -> Array:
@@ -53,6 +53,13 @@ class Cast(Op):
 
 
 @dataclass(frozen=True)
+class RoundInput(Cast):
+    """The cast to float32 that `precision="float"` inserts, as opposed to a cast that the model itself makes."""
+
+    dtype: DType = F32
+
+
+@dataclass(frozen=True)
 class Scale(Op):
     factor: float
 
@@ -60,22 +67,38 @@ class Scale(Op):
         return x * self.factor
 
 
+@dataclass(frozen=True)
+class FunctionTraits:
+    breakpoints: tuple[float, ...] = ()
+    #: A correctly rounded function is exactly as monotone as its mathematical definition.
+    is_correctly_rounded: bool = False
+
+
+FUNCTIONS: dict[Callable[..., Array], FunctionTraits] = {
+    **dict.fromkeys((np.log, np.log2, np.log10), FunctionTraits((0,))),
+    **dict.fromkeys((np.sqrt, np.abs, np.fabs, np.square, np.reciprocal), FunctionTraits((0,), True)),
+    **dict.fromkeys((np.exp, np.expm1, np.exp2, np.cbrt, special.expit), FunctionTraits()),
+    **dict.fromkeys((np.tanh, np.sinh, np.arcsinh, np.arctan), FunctionTraits()),
+    **dict.fromkeys((np.negative, np.sign, np.floor, np.ceil, np.trunc, np.rint, np.clip), FunctionTraits((), True)),
+    np.log1p: FunctionTraits((-1,)),
+    special.logit: FunctionTraits((0, 1)),
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Function(Op):
-    """An elementwise numpy function."""
+    """One of the elementwise `FUNCTIONS`, with its keyword arguments."""
 
     function: Callable[..., Array]
-    turns: tuple[float, ...] = ()
-    exact: bool = True
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def breakpoints(self) -> Iterable[Any]:
-        return self.turns
+        return FUNCTIONS[self.function].breakpoints
 
     @property
     def monotone_up_to_rounding(self) -> bool:
-        return not self.exact
+        return not FUNCTIONS[self.function].is_correctly_rounded
 
     def __call__(self, x: Array) -> Array:
         return self.function(x, **self.arguments)
@@ -83,7 +106,7 @@ class Function(Op):
 
 @dataclass(frozen=True)
 class Replace(Op):
-    """Puts `value` in the place of `marker`, which may be NaN."""
+    """Replaces `marker`, which may be NaN, with `value`."""
 
     marker: Any
     value: Any
@@ -102,6 +125,8 @@ class Replace(Op):
 
 @dataclass(frozen=True)
 class NearZeroIsMissing(Op):
+    """NaN where `abs(x) <= radius`."""
+
     radius: float
 
     @property
@@ -114,7 +139,7 @@ class NearZeroIsMissing(Op):
 
 @dataclass(frozen=True)
 class Sparsify(Op):
-    """Entry into a sparse matrix. From here on +0.0 is an absent entry, and -0.0 a zero that is stored."""
+    """Conversion to a sparse matrix. Downstream of it, +0.0 stands for an absent entry and -0.0 for a stored zero."""
 
     def __call__(self, x: Array) -> Array:
         return np.where(x == 0, np.zeros_like(x), x)
@@ -122,6 +147,8 @@ class Sparsify(Op):
 
 @dataclass(frozen=True)
 class AbsentIsMissing(Op):
+    """NaN for the absent entries of a sparse matrix; see `Sparsify`."""
+
     @property
     def breakpoints(self) -> Iterable[Any]:
         return [0]
@@ -132,7 +159,9 @@ class AbsentIsMissing(Op):
 
 @dataclass(frozen=True)
 class Binarize(Op):
-    border: float
+    """1 above `threshold`, 0 up to it, and `missing` for NaN."""
+
+    threshold: float
     missing: bool
 
     @property
@@ -140,12 +169,12 @@ class Binarize(Op):
         return True
 
     def __call__(self, x: Array) -> Array:
-        return np.where(np.isnan(x), self.missing, x > self.border).astype(F64)
+        return np.where(np.isnan(x), self.missing, x > self.threshold).astype(F64)
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Op):
-    """Gives each level its value, `missing` to NaN, and `default` to everything else."""
+    """Maps each category to its value, NaN to `missing`, and everything else to `default`."""
 
     values: Mapping[Any, float]
     default: float
@@ -161,7 +190,7 @@ class Lookup(Op):
         return True
 
     def __call__(self, x: Array) -> Array:
-        found = np.array([self.values.get(level, self.default) for level in x.tolist()], F64)
+        found = np.array([self.values.get(category, self.default) for category in x.tolist()], F64)
         if x.dtype != OBJECT:
             found[x != x] = self.missing
         return astype_quiet(found, self.dtype)
@@ -174,7 +203,7 @@ class SklearnStep(Op):
     step: Any
     index: int
     is_sparse: bool
-    kind: str
+    class_name: str
 
     @property
     def breakpoints(self) -> Iterable[Any]:
@@ -182,26 +211,26 @@ class SklearnStep(Op):
 
     @property
     def is_discrete(self) -> bool:
-        return self.kind in ("KBinsDiscretizer", "Binarizer")
+        return self.class_name in ("KBinsDiscretizer", "Binarizer")
 
     @property
     def monotone_up_to_rounding(self) -> bool:
-        return self.kind in ("QuantileTransformer", "PowerTransformer")
+        return self.class_name in ("QuantileTransformer", "PowerTransformer")
 
     @cached_property
-    def _narrowed(self) -> Any:
+    def _column_step(self) -> Any:
         return _single_column_copy(self.step, self.index)
 
     def __call__(self, x: Array) -> Array:
         missing = x != x
         valid = x
-        if x.dtype.kind == "f":  # Python raises beyond these limits, so any answer there will do
+        if x.dtype.kind == "f":  # Python raises beyond these limits, so any result there will do
             limits = np.finfo(x.dtype)
             lowest = limits.smallest_subnormal if getattr(self.step, "method", None) == "box-cox" else limits.min
             valid = np.clip(np.where(missing, x.dtype.type(1), x), lowest, limits.max)
         block = valid.reshape(-1, 1).copy()
         with config_context(assume_finite=True, transform_output="default"):
-            result = self._narrowed.transform(sparse.csr_matrix(block) if self.is_sparse else block)
+            result = self._column_step.transform(sparse.csr_matrix(block) if self.is_sparse else block)
         y = (result.toarray() if self.is_sparse else result).ravel()
         if self.is_sparse and not self.is_discrete:  # an entry that becomes zero is still stored
             y = np.where(x == 0, x, np.where(y == 0, y.dtype.type(-0.0), y))
@@ -224,7 +253,7 @@ _PER_COLUMN_ATTRIBUTES = (
 
 
 def plain_copy(step: Any) -> Any:
-    """A shallow copy of a fitted step that takes and gives arrays."""
+    """A shallow copy of a fitted step that takes and returns arrays, whatever it was fitted on."""
     clone = copy.copy(step)
     vars(clone).pop("feature_names_in_", None)
     clone._sklearn_output_config = {"transform": "default"}
@@ -232,6 +261,7 @@ def plain_copy(step: Any) -> Any:
 
 
 def _single_column_copy(step: Any, index: int) -> Any:
+    """A copy of the step that behaves as if it had been fitted on column `index` alone."""
     clone = plain_copy(step)
     clone.n_features_in_ = 1
     for name in _PER_COLUMN_ATTRIBUTES:

@@ -1,42 +1,44 @@
-"""What a reader gives: the trees, what they read, and how their sum becomes a prediction."""
+"""What a reader returns: the trees, the columns that they read, and how their sum becomes a prediction."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
-from ..errors import UnsupportedModelError
-from ..utils.arrays import Array
-from ..utils.versions import VERSION, version_of
+from ..utils.arrays import Array, ReadOnlyArrays
 from .ctr import Ctr
 from .forest import Forest, Splits, SymmetricForest, corrupt_model_error
-from .table import Column
-
-Entry = TypeVar("Entry")
+from .table import Column, Table
 
 
 class Link(Enum):
+    """The function from the margin (the raw score) to the prediction."""
+
     IDENTITY = auto()
     EXP = auto()
     SIGMOID = auto()
     SOFTMAX = auto()
     SOFTPLUS = auto()
+    #: `z * abs(z)`, for a model fitted on the square root of its target.
     SIGNED_SQUARE = auto()
+    #: 1 for a positive margin, else 0.
     STEP = auto()
     ARGMAX = auto()
+    #: Each row in ascending order, so that quantiles do not cross.
     SORTED = auto()
+    #: `(z[0], exp(2 * z[1]))`
     MEAN_AND_VARIANCE = auto()
-    #: The sum already holds each class's probability.
+    #: The margin already holds the probability of each class.
     PROBABILITIES = auto()
 
 
 @dataclass(frozen=True, eq=False)
-class LinearLeaves:
-    """Leaf `i` is `constant[i] + weights[i] @ x[features[i]]`, or its plain value if one of those is NaN.
+class LinearLeaves(ReadOnlyArrays):
+    """Leaf `i` predicts `constant[i] + weights[i] @ x[features[i]]`, or its ordinary value if one of those `x` is NaN.
 
-    Rows are padded with the feature `len(columns)`, which is zero.
+    `features` and `weights` are `[leaves, terms]`. Short rows are padded with feature `len(columns)`, which is zero.
     """
 
     columns: Sequence[Column]
@@ -46,53 +48,57 @@ class LinearLeaves:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassSpec:
+class ClassSpec(ReadOnlyArrays):
+    """How the scores of one classification target become a label."""
+
     classes: Array
-    #: Each output is a label of its own.
+    #: Each output is an independent binary label.
     multilabel: bool = False
-    #: With one score, the second class wins above this margin.
+    #: With a single score, the second class wins above this margin.
     decision_threshold: float = 0.0
     second_wins_ties: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
-    """Predicts `link(margin * scale / divisor)`, where the margin is `base` plus the sum of the trees."""
+class InitEstimator:
+    """An estimator whose prediction, converted to a margin, is added to the sum of the trees."""
 
+    model: Any
+    table: Table
+    #: Probabilities are clipped to `[epsilon, 1 - epsilon]` before their logarithm is taken.
+    epsilon: float
+    #: Whether the log-probabilities of several classes have their mean subtracted.
+    is_centered: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble(ReadOnlyArrays):
+    """Predicts `link(margin * scale / divisor)`, where the margin is `base_score` plus the sum of the trees."""
+
+    #: Feature `i` of the splits, as the library sees it: after the library's own casts and category codes.
     columns: Sequence[Column | Ctr]
-    tests: Splits
+    splits: Splits
     trees: Forest | SymmetricForest
-    base: Array
+    #: `[outputs]`
+    base_score: Array
     link: Link = Link.IDENTITY
     scale: float = 1.0
     divisor: float = 1.0
-    #: One for each target of a classifier, whose outputs stand side by side.
+    #: One for each target of a classifier. The outputs of the targets are concatenated.
     class_specs: Sequence[ClassSpec] = ()
     linear_leaves: LinearLeaves | None = None
-    #: Takes the place of the trees: the sum is `columns @ weights`, with NaN as zero.
-    weights: Array | None = None
-    adds_in_float: bool = False
-    #: The levels of each column that `predict` takes only with the `category` dtype; None for only as integers.
-    dtypes: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
+    #: `[columns, outputs]`. A linear booster has no trees, and adds `columns @ linear_coef` with NaN as zero.
+    linear_coef: Array | None = None
+    init: InitEstimator | None = None
+    #: Each tree has its own output, a small integer that needs no float64 under any precision.
+    predicts_leaf_ids: bool = False
+    #: For an outlier detector, whose prediction is an anomaly score: rows above this are outliers.
+    outlier_threshold: float | None = None
+    #: The columns that `predict` takes only with the `category` dtype, and their categories.
+    #: None marks a column that it takes only as integers or text.
+    categories_by_column: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.trees.test.max(initial=-1) >= len(self.tests.feature) or not self.trees.values.shape[1]:
+        super().__post_init__()
+        if self.trees.split_id.max(initial=-1) >= len(self.splits) or not self.trees.values.shape[1]:
             raise corrupt_model_error("its trees lack splits or leaves")
-
-
-def lookup_or_raise(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
-    if name not in table:
-        raise unsupported_error(f"the {what} {name!r}", package, f"Refit with one of {', '.join(sorted(table))}")
-    return table[str(name)]
-
-
-def require_known(found: set[str], expected: set[str], what: str, package: str) -> None:
-    if found - expected:
-        raise unsupported_error(f"the {what} {min(found - expected)!r}", package)
-
-
-def unsupported_error(thing: str, package: str, hint: str = "Refit without it") -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"{thing} of {package} {version_of(package)} is unknown to skl2onnx_ext {VERSION}. "
-        f"{hint}, upgrade skl2onnx_ext, or register your own converter."
-    )

@@ -1,4 +1,8 @@
-"""Columns and tables, with the element types and the container that Python would have at that point."""
+"""Columns and tables: the data between two steps, with the dtypes and the container that Python would have there.
+
+A `Column` is symbolic. It names a column of a graph tensor and lists the operations applied to it so far. No ONNX node
+exists for those operations yet, so the trees can absorb them into their thresholds.
+"""
 
 from __future__ import annotations
 
@@ -6,38 +10,50 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..errors import ColumnTypeError, InputError
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
-from .column_ops import Cast, Op, Sparsify
+from .column_ops import Cast, Op, RoundInput, Sparsify
+
+
+class Tensor(Protocol):
+    """A matrix in the graph, as far as the IR needs to know it."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+    @property
+    def width(self) -> int: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """One column of a tensor in the graph."""
 
-    tensor: Any
+    tensor: Tensor
     index: int
     dtype: DType
     name: str
-    #: Gives the values that the sample and the `categories` option show.
-    shown: Callable[[], list[Any]] = list
+    #: Returns the distinct values in the sample and in the `categories` option. Lazy, because few models need them.
+    observed_categories: Callable[[], list[Any]] = list
     has_missing: bool = False
-    #: The pandas dtype, where the tensor cannot stand for it: such a column may only be dropped.
+    #: What the column holds if ONNX has no type for it, such as "dates". Such a column can only be dropped.
     unsupported_dtype: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """A source with a chain of operations applied to it. Calling it applies the chain to source values."""
+
     source: Source
     dtype: DType
     ops: tuple[Op, ...] = ()
-    #: The levels of its `category` dtype, or those given by the `categories` option, in order.
+    #: From its pandas `category` dtype or from the `categories` option, in order.
     categories: Sequence[Any] | None = None
-    #: A pandas extension dtype, which scikit-learn reads as double.
+    #: Whether it has a pandas extension dtype, which scikit-learn reads as float64.
     is_extension_dtype: bool = False
 
     @property
@@ -55,6 +71,7 @@ class Column:
         return x
 
     def then(self, op: Op, dtype: DType | None = None) -> Column:
+        """The column with `op` applied last. `dtype` is the result's, if it changes."""
         return Column(self.source, self.dtype if dtype is None else dtype, (*self.ops, op))
 
     def cast(self, dtype: DType) -> Column:
@@ -76,19 +93,19 @@ class Container(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """What one step hands to the next."""
+    """What one step passes to the next."""
 
     columns: Sequence[Column]
     container: Container = Container.ARRAY
-    #: Known while the columns still stand under the names of the sample or of `initial_types`.
+    #: The names from the sample or from `initial_types`, until a step discards them.
     names: Sequence[str] | None = None
-    #: The names come from `initial_types`, where the user is free to make them up.
+    #: The names come from `initial_types`, and need not be those of the training data.
     names_are_arbitrary: bool = False
-    #: An array of Python objects, whose columns keep their own types.
+    #: In an array of Python objects, each column keeps its own dtype.
     is_object_array: bool = False
 
     @classmethod
-    def over(cls, tensor: Any, name: str, container: Container = Container.ARRAY) -> Table:
+    def from_tensor(cls, tensor: Tensor, name: str, container: Container = Container.ARRAY) -> Table:
         sources = (Source(tensor, i, tensor.dtype, f"{name}[{i}]") for i in range(tensor.width))
         columns = [Column(source, source.dtype) for source in sources]
         return cls(columns).sparse() if container is Container.SPARSE else cls(columns, container)
@@ -106,7 +123,7 @@ class Table:
 
     @property
     def dtype(self) -> DType:
-        """The one type that scikit-learn's validation finds for all columns."""
+        """The common dtype that scikit-learn's input validation finds for the columns."""
         if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
             return OBJECT
         return np.result_type(BOOL, *{column.dtype for column in self.columns})
@@ -124,15 +141,15 @@ class Table:
         return Table([column.cast(dtype) for column in self.columns], container)
 
     def validated(self) -> Table:
-        """As `check_array(dtype=None)` gives it."""
+        """As `check_array(dtype=None)` returns it."""
         return Table(self.columns, is_object_array=True) if self.dtype == OBJECT else self.cast(self.dtype)
 
     def numbers(self) -> Table:
-        """As `check_array(dtype="numeric")` gives it."""
+        """As `check_array(dtype="numeric")` returns it."""
         return self.cast(F64 if self.dtype == OBJECT else self.dtype)
 
     def floats(self) -> Table:
-        """As `check_array(dtype=FLOAT_DTYPES)` gives it."""
+        """As `check_array(dtype=FLOAT_DTYPES)` returns it."""
         return self.cast(self.dtype if self.dtype.kind == "f" else F64)
 
     def sparse(self) -> Table:
@@ -144,30 +161,32 @@ class Table:
         def rounded(column: Column) -> Column:
             if column.dtype != F64:
                 return column
-            return replace(column.then(ROUND_TO_FLOAT, F32), categories=column.categories)
+            return replace(column.then(RoundInput(), F32), categories=column.categories)
 
         return self.map(rounded)
 
-    def matched(self, width: int | None, names: Sequence[str] | None) -> Table:
-        """The columns in the order of training, found by name where both sides have names."""
+    def aligned_with(self, estimator: Any) -> Table:
+        """`aligned` for a fitted scikit-learn estimator."""
+        names = getattr(estimator, "feature_names_in_", None)
+        return self.aligned(getattr(estimator, "n_features_in_", None), None if names is None else list(names))
+
+    def aligned(self, width: int | None, names: Sequence[str] | None) -> Table:
+        """The columns in training order: by name if both the table and the model have names, else by position."""
         if names is not None and self.names is not None:
             positions = self.positions_of(names)
             if positions is not None:
                 return self.take(positions)
         if width is not None and width != len(self):
-            raise InputError(
-                f"it was fitted on {width} columns, but gets {len(self)}. "
-                "Give a sample or `initial_types` with the columns that `predict` takes."
-            )
+            raise column_count_error(width, len(self))
         return self
 
     def positions_of(self, names: Sequence[str]) -> list[int] | None:
-        """Where these columns stand, or None if the names say nothing about their order."""
+        """The positions of the named columns, or None if the table's names say nothing about its order."""
         own = list(self.names or ())
         if (positions := find_columns(names, own)) is not None:
             return positions
-        spellings = {_as_identifier(name) for name in own}
-        absent = [name for name in names if _as_identifier(name) not in spellings] or list(names)
+        identifiers = {_as_identifier(name) for name in own}
+        absent = [name for name in names if _as_identifier(name) not in identifiers] or list(names)
         numbered = own == [str(i) for i in range(len(own))]
         if numbered or (self.names_are_arbitrary and len(absent) == len(names)):
             return None
@@ -177,22 +196,25 @@ class Table:
         )
 
 
-#: Told from a cast of the user's own by identity: only this one comes from `precision="float"`.
-ROUND_TO_FLOAT = Cast(F32)
+def column_count_error(fitted: int, given: int) -> InputError:
+    return InputError(
+        f"it was fitted on {fitted} columns, but gets {given}. "
+        "Give a sample or `initial_types` with the columns that `predict` takes."
+    )
 
 
 def find_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int] | None:
-    """The position of each name, also as a library respells it. None if one is absent or ambiguous."""
-    for spell in (str, _with_underscores, _as_identifier):
-        places = group_by(range(len(among)), [spell(name) for name in among].__getitem__)
-        found = [places.get(spell(name), []) for name in wanted]
+    """The position of each name, allowing for the ways libraries rewrite names. None if one is absent or ambiguous."""
+    for rewrite in (str, _with_underscores, _as_identifier):
+        places = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
+        found = [places.get(rewrite(name), []) for name in wanted]
         if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(wanted):
             return [each[0] for each in found]
     return None
 
 
 def hstack(tables: Sequence[Table], container: Container) -> Table:
-    """Side by side, with the type promotion of `np.hstack`, `sparse.hstack` or `pd.concat`."""
+    """The tables side by side, with the type promotion of `np.hstack`, `sparse.hstack` or `pd.concat`."""
     if container is Container.FRAME:
         return Table([column for table in tables for column in table.columns], container)
     if container is Container.SPARSE:
@@ -205,13 +227,13 @@ def hstack(tables: Sequence[Table], container: Container) -> Table:
 
 def _as_array(table: Table) -> Table:
     kinds = {column.dtype.kind for column in table.columns}
-    if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote flags to numbers
+    if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote booleans to numbers
         return Table(table.columns, is_object_array=True)
     return table.validated()
 
 
 def _with_underscores(name: str) -> str:
-    """LightGBM stores names this way."""
+    """Model formats that separate names by spaces store them this way."""
     return name.replace(" ", "_")
 
 

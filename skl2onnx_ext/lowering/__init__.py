@@ -1,1 +1,1 @@
-"""Forests and columns to ONNX nodes."""
+"""IR to ONNX nodes: `folded_ensemble.py` folds, `planner.py` chooses a `plan.py`, and `margin.py` emits it."""

@@ -1,8 +1,16 @@
-"""What the forms cost in onnxruntime, estimated from a forest's shape. docs/benchmarks.md has the measurements."""
+"""Every tuning constant of the planner and the emitters, with its unit, and the estimates made from them.
+
+The constants were measured on onnxruntime's CPU provider (see docs/benchmarks.md). They affect only speed, memory and
+size, never a result. Nothing is timed during an export, so the same model always gives the same file.
+
+Two units need a word. A *comparison* is one split that a row passes through. A *node* is the fixed cost of running one
+small ONNX node, about a microsecond, which matters for a single row and not for a batch.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,41 +18,132 @@ from ..ir.forest import Forest
 from ..passes.quickscorer.bins import Binning
 from ..passes.quickscorer.bitmasks import words_per_tree
 
-# Each gain on batches costs a single row some nodes, of about a microsecond each, which only so many levels pay for.
-_LEVELS_A_NODE = 300
-_NODES_OF_A_BRANCH, _NODES_OF_A_LABELLING = 5, 2
-#: Models on the same columns mostly share the nodes that turn them, but not always.
-_MOST_SHARING = 3
-#: In a larger forest a single row waits for memory at each level.
-_NODES_IN_CACHE = 100_000
-_FEWEST_LEVELS_TO_SORT = 500
-_MASKS_NANOSECONDS_A_CALL = 70_000
+
+@dataclass(frozen=True)
+class HotPathCost:
+    """What the hot-path layout adds ahead of the tree operator."""
+
+    nodes: float
+    #: Copies of the feature matrix.
+    copies: int
 
 
-def levels(forest: Forest) -> float:
-    """The tests that a row would meet if the trees were balanced."""
+# Latency of a single row. Helper nodes speed up batches, and a model gets as many as its own latency hides.
+COMPARISONS_PER_HELPER_NODE = 300
+NODES_PER_IF = 5
+NODES_PER_CLASS_LABEL = 2
+COLUMNS_COPIED_PER_NODE = 400
+#: Models on the same columns usually share their helper nodes. At most this many models are assumed to.
+MAX_MODELS_SHARING_HELPERS = 3
+#: In a forest with more tree nodes than this, comparisons get slower in proportion, through cache misses.
+TREE_NODES_IN_CACHE = 100_000
+
+# The hot-path layout, by how it handles NaN. The second of each pair applies when the Imputer operator is available.
+HOT_PATH_WITHOUT_NAN = HotPathCost(nodes=2, copies=3)
+HOT_PATH_FILLING_NAN = HotPathCost(nodes=5.5, copies=6), HotPathCost(nodes=3, copies=4)
+HOT_PATH_COPYING_NAN = HotPathCost(nodes=6.5, copies=12), HotPathCost(nodes=4, copies=8)
+
+# Time per row in a batch, in nanoseconds.
+OPERATOR_NS_PER_COMPARISON = 4
+OPERATOR_NS_PER_FEATURE = 4
+QUICKSCORER_NS_PER_WORD = 3.5
+QUICKSCORER_NS_PER_WORD_AND_BINNING = 0.6
+QUICKSCORER_NS_PER_WORD_AND_OUTPUT = 0.05
+QUICKSCORER_NS_PER_BINNING = 30
+#: In nanoseconds per call, whatever the number of rows.
+QUICKSCORER_NS_PER_CALL = 70_000
+#: A ratio. It covers the error of these estimates.
+QUICKSCORER_MIN_SPEEDUP = 1.3
+
+# Where a strategy starts to pay.
+MIN_COMPARISONS_TO_SORT_ROWS = 500
+MIN_COMPARISONS_FOR_SYMMETRIC = 1600
+OPERATOR_BATCH_THRESHOLD_ROWS = 1000
+SYMMETRIC_BATCH_THRESHOLD_ROWS = 20
+#: onnxruntime loads a function once for each call of it, so a larger forest is not put in both branches of an If.
+MAX_TREE_NODES_LOADED_TWICE = 300_000
+#: With more outputs, gathering whole rows of leaf values beats gathering each output separately.
+MAX_OUTPUTS_GATHERED_SEPARATELY = 8
+MAX_UNROLLED_DEPTH = 12
+#: A bin takes several times more bytes in a lookup tree than in a table.
+MAX_BINS_IN_LOOKUP_TREES = 2000
+MAX_SETS_PER_GROUP = 64
+#: Copying a column costs this many times less than gathering it.
+COLUMNS_COPIED_PER_COLUMN_GATHERED = 4
+
+# Working memory.
+#: A model that needs more than this runs its batches in chunks.
+MAX_UNCHUNKED_BYTES_PER_ROW = 400
+BYTES_PER_CHUNK = 2**22
+MIN_ROWS_PER_CHUNK = 128
+#: The `[rows, trees]` or `[rows, words]` elements of one chunk, for the symmetric and QuickScorer strategies.
+TENSOR_ELEMENTS_PER_CHUNK = 2**18
+TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK = 64, 512
+TRAVERSAL_ELEMENTS_PER_CHUNK = 2**16
+#: In bytes per row and feature, besides the feature matrix itself.
+BYTES_PER_INDICATOR, BYTES_PER_LOOKUP, BYTES_PER_CTR, BYTES_PER_LINEAR_TERM = 2, 32, 80, 32
+#: Copies of the column.
+COPIES_PER_RANGE_AS_MISSING = 4
+
+# File size, in bytes.
+OPERATOR_BYTES_PER_TREE_NODE, OPERATOR_BYTES_PER_LEAF_VALUE = 27, 13
+QUICKSCORER_BYTES_PER_RUN, QUICKSCORER_BYTES_PER_LEAF = 5, 4
+TRAVERSAL_BYTES_PER_SLOT = 8
+BYTES_PER_CTR_KEY = 14
+#: A 0/1 table is stored as the positions of its ones if that saves more than the nodes that expand it.
+SPARSE_TABLE_BYTES_PER_ONE, SPARSE_TABLE_BYTES = 2, 256
+#: The typical number of limbs into which an exact sum splits a leaf value.
+LIMBS_PER_LEAF_VALUE = 4
+
+
+def comparisons_per_row(forest: Forest) -> float:
+    """As if the trees were balanced."""
     return float(np.log2(forest.leaf_counts).sum())
 
 
-def _single_row_levels(forest: Forest) -> float:
-    return levels(forest) * max(1, forest.size / _NODES_IN_CACHE)
+def affords_hot_path(forest: Forest, helper_nodes: float, n_models: int) -> bool:
+    n_sharing = min(max(n_models, 1), MAX_MODELS_SHARING_HELPERS)
+    return _single_row_comparisons(forest) * n_sharing >= COMPARISONS_PER_HELPER_NODE * helper_nodes
 
 
-def affords_turning(forest: Forest, nodes: float, models: int) -> bool:
-    return _single_row_levels(forest) * min(max(models, 1), _MOST_SHARING) >= _LEVELS_A_NODE * nodes
+def affords_batch_branch(forest: Forest, helper_nodes: float) -> bool:
+    """Whether a single row can also pay for an If on the size of the batch."""
+    nodes = helper_nodes + NODES_PER_CLASS_LABEL * (forest.n_outputs > 1) + NODES_PER_IF
+    return _single_row_comparisons(forest) >= COMPARISONS_PER_HELPER_NODE * nodes
 
 
-def affords_branching(forest: Forest, other_nodes: float) -> bool:
-    for_classes = _NODES_OF_A_LABELLING * (forest.outputs > 1)
-    return _single_row_levels(forest) >= _LEVELS_A_NODE * (other_nodes + for_classes + _NODES_OF_A_BRANCH)
+def _single_row_comparisons(forest: Forest) -> float:
+    return comparisons_per_row(forest) * max(1, forest.n_nodes / TREE_NODES_IN_CACHE)
 
 
-def is_worth_sorting(forest: Forest) -> bool:
-    return levels(forest) >= _FEWEST_LEVELS_TO_SORT
+def quickscorer_break_even_rows(forest: Forest, binnings: Sequence[Binning]) -> int | None:
+    """The batch size above which QuickScorer beats the tree operator. None if it never clearly does."""
+    n_features = sum(len(binning.features) for binning in binnings)
+    operator_ns = OPERATOR_NS_PER_COMPARISON * comparisons_per_row(forest) + OPERATOR_NS_PER_FEATURE * n_features
+    ns_per_word = (
+        QUICKSCORER_NS_PER_WORD
+        + QUICKSCORER_NS_PER_WORD_AND_BINNING * len(binnings)
+        + QUICKSCORER_NS_PER_WORD_AND_OUTPUT * forest.n_outputs
+    )
+    quickscorer_ns = words_per_tree(forest).sum() * ns_per_word + QUICKSCORER_NS_PER_BINNING * len(binnings)
+    if operator_ns <= QUICKSCORER_MIN_SPEEDUP * quickscorer_ns:
+        return None
+    return int(QUICKSCORER_NS_PER_CALL / (operator_ns - quickscorer_ns))
 
 
-def fewest_rows_for_masks(forest: Forest, axes: Sequence[Binning]) -> int | None:
-    """From which they are quicker than the operator. None if they never clearly are."""
-    operator = 4 * (levels(forest) + sum(len(axis.features) for axis in axes))
-    masks = words_per_tree(forest).sum() * (3.5 + 0.6 * len(axes) + 0.05 * forest.outputs) + 30 * len(axes)
-    return int(_MASKS_NANOSECONDS_A_CALL / (operator - masks)) if operator > 1.3 * masks else None
+def operator_chunk_rows(working_bytes: int, matrix_bytes: int) -> int:
+    """Both arguments are per row. Leaves room for the costliest hot-path layout."""
+    return max(MIN_ROWS_PER_CHUNK, BYTES_PER_CHUNK // (working_bytes + HOT_PATH_COPYING_NAN[0].copies * matrix_bytes))
+
+
+def tensor_chunk_rows(elements_per_row: int) -> int:
+    rows = TENSOR_ELEMENTS_PER_CHUNK // elements_per_row
+    return int(np.clip(rows, TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK))
+
+
+def traversal_chunk_rows(forest: Forest) -> int:
+    return max(1, TRAVERSAL_ELEMENTS_PER_CHUNK // (forest.n_trees * forest.values.shape[1]))
+
+
+def linear_leaves_chunk_rows(terms_per_row: int) -> int:
+    return max(1, BYTES_PER_CHUNK // (BYTES_PER_LINEAR_TERM * terms_per_row))

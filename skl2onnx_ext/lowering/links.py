@@ -13,45 +13,46 @@ from ..utils.arrays import I64
 
 
 def emit_sigmoid(z: Value) -> Value:
-    """The Sigmoid operator rounds small probabilities away."""
+    """Not the Sigmoid operator, which rounds small probabilities to zero."""
     return _emit_sigmoid_of_negative(-z)
 
 
 def emit_binary_probabilities(z: Value, scale: float = 1.0) -> Value:
+    """`[rows, 2]`, each column computed separately so that a small probability keeps its accuracy."""
     return _emit_sigmoid_of_negative(z * np.array([scale, -scale]))
 
 
 def _emit_sigmoid_of_negative(z: Value) -> Value:
-    return (z.apply("Exp") + 1).apply("Reciprocal")
+    return (z.emit("Exp") + 1).emit("Reciprocal")
 
 
 def emit_softmax(z: Value) -> Value:
-    return z.apply("Softmax", axis=1)
+    return z.emit("Softmax", axis=1)
 
 
 def emit_log1p(x: Value) -> Value:
-    """Dividing by `u - 1` cancels the rounding of `u`."""
+    """`log(u) * x / (u - 1)` with `u = 1 + x`. Near zero, the quotient cancels the rounding error of `u`."""
     u = x + 1
-    is_plain = x.graph.op("Or", u > 2, u <= 0.5)
-    corrected = x.graph.where(u.equal(1), x, u.apply("Log") * (x / (u - 1)))
-    return x.graph.where(is_plain, u.apply("Log"), corrected)
+    is_far_from_zero = x.graph.emit("Or", u > 2, u <= 0.5)
+    corrected = x.graph.where(u.equal(1), x, u.emit("Log") * (x / (u - 1)))
+    return x.graph.where(is_far_from_zero, u.emit("Log"), corrected)
 
 
 def _emit_softplus(z: Value) -> Value:
-    return z.graph.op("Max", z, 0) + emit_log1p((-z.apply("Abs")).apply("Exp"))
+    return z.graph.emit("Max", z, 0) + emit_log1p((-z.emit("Abs")).emit("Exp"))
 
 
 def _emit_mean_and_variance(z: Value) -> Value:
-    return z.graph.concat([z.take([0]), (z.take([1]) * 2).apply("Exp")])
+    return z.graph.concat([z.take([0]), (z.take([1]) * 2).emit("Exp")])
 
 
 LINKS: dict[Link, Callable[[Value], Value]] = {
     Link.IDENTITY: lambda z: z,
-    Link.EXP: lambda z: z.apply("Exp"),
+    Link.EXP: lambda z: z.emit("Exp"),
     Link.SIGMOID: emit_sigmoid,
     Link.SOFTMAX: emit_softmax,
     Link.SOFTPLUS: _emit_softplus,
-    Link.SIGNED_SQUARE: lambda z: z * z.apply("Abs"),
+    Link.SIGNED_SQUARE: lambda z: z * z.emit("Abs"),
     Link.STEP: lambda z: (z > 0).cast(z.dtype),
     Link.ARGMAX: lambda z: z.argmax().cast(z.dtype),
     Link.SORTED: lambda z: -emit_sort_descending(-z, z.graph.constant([z.width], I64), axis=1)[0],

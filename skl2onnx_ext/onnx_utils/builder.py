@@ -1,8 +1,11 @@
-"""A small builder of ONNX graphs, on whose values arithmetic adds nodes."""
+"""A small builder of ONNX graphs. Every operator and method of a `Value` adds nodes to its graph.
+
+Values are matrices with a row for each sample, unless a function says otherwise.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,142 +14,166 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..errors import UnsupportedModelError
+from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
 from .protos import LOCAL, ML, names_read_by
 
 MAX_FILE_BYTES = 2**31 - 1
-_MAX_SHORT_LIST = 48
+#: Beyond this length, indices are stored in a narrow type, and columns are selected by GatherElements.
+_MAX_SHORT_INDEX_LIST = 48
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN"}
 
 
 @dataclass(frozen=True)
 class Target:
-    """What the file may use."""
+    """The opsets and operators that the file may use."""
 
     opset: int
     ml_opset: int
     allows: Callable[[str], bool]
-    #: False for a part of a graph that skl2onnx sorts, which loses track of what a subgraph reads.
+    #: False for nodes that skl2onnx will sort topologically: it does not see the names that a subgraph reads.
     subgraphs: bool = True
 
     @property
     def has_functions(self) -> bool:
-        """They came with the file format of opset 15."""
+        """Model-local functions need the IR version that came with opset 15."""
         return self.subgraphs and self.opset >= 15
+
+    def allows_ml(self, op_type: str, since: int = 1) -> bool:
+        return self.ml_opset >= since and self.allows(op_type)
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """A tensor in a graph."""
+
     graph: Graph
     name: str
     dtype: DType
     #: The length of the last axis.
     width: int = 1
-    #: The same column without its second axis, where that takes no further node.
+    #: The same column with shape `[rows]`, if a node already computes that.
     as_vector: Value | None = None
 
     def __add__(self, other: Any) -> Value:
-        return self.graph.op("Add", self, other)
+        return self.graph.emit("Add", self, other)
 
     def __sub__(self, other: Any) -> Value:
-        return self.graph.op("Sub", self, other)
+        return self.graph.emit("Sub", self, other)
 
     def __rsub__(self, other: Any) -> Value:
-        return self.graph.op("Sub", other, self)
+        return self.graph.emit("Sub", other, self)
 
     def __mul__(self, other: Any) -> Value:
-        return self if _is_one(other) else self.graph.op("Mul", self, other)
+        return self if _is_one(other) else self.graph.emit("Mul", self, other)
 
     def __truediv__(self, other: Any) -> Value:
-        return self if _is_one(other) else self.graph.op("Div", self, other)
+        return self if _is_one(other) else self.graph.emit("Div", self, other)
 
     def __neg__(self) -> Value:
-        return self.apply("Neg")
+        return self.emit("Neg")
 
     def __gt__(self, other: Any) -> Value:
-        return self.graph.op("Greater", self, other)
+        return self.graph.emit("Greater", self, other)
 
     def __ge__(self, other: Any) -> Value:
-        return self.graph.op("GreaterOrEqual", self, other)
+        return self.graph.emit("GreaterOrEqual", self, other)
 
     def __le__(self, other: Any) -> Value:
-        return self.graph.op("LessOrEqual", self, other)
+        return self.graph.emit("LessOrEqual", self, other)
 
     def __and__(self, other: Value) -> Value:
-        return self.graph.op("And", self, other)
+        return self.graph.emit("And", self, other)
 
     def __invert__(self) -> Value:
-        return self.apply("Not")
+        return self.emit("Not")
 
     def __matmul__(self, matrix: Array) -> Value:
-        return self.graph.op("MatMul", self, matrix, width=matrix.shape[1])
+        return self.graph.emit("MatMul", self, matrix, width=matrix.shape[1])
 
-    def apply(self, op_type: str, **attributes: Any) -> Value:
-        return self.graph.op(op_type, self, **attributes)
+    def emit(self, op_type: str, **attributes: Any) -> Value:
+        return self.graph.emit(op_type, self, **attributes)
 
     def equal(self, other: Any) -> Value:
-        return self.graph.op("Equal", self, other)
+        return self.graph.emit("Equal", self, other)
 
     def cast(self, dtype: DType) -> Value:
-        return self if dtype == self.dtype else self.graph.op("Cast", self, dtype=dtype, to=element_type(dtype))
+        return self if dtype == self.dtype else self.graph.emit("Cast", self, dtype=dtype, to=element_type(dtype))
 
     def clip(self, low: float, high: float) -> Value:
         if self.graph.target.opset < 11:
-            return self.apply("Clip", min=float(low), max=float(high))
-        return self.graph.op("Clip", self, low, high)
+            return self.emit("Clip", min=float(low), max=float(high))
+        return self.graph.emit("Clip", self, low, high)
 
     def reshape(self, *shape: int) -> Value:
-        return self.graph.op("Reshape", self, self.graph.constant(shape, I64), width=max(shape[-1], 1))
+        return self.graph.emit("Reshape", self, self.graph.constant(shape, I64), width=max(shape[-1], 1))
 
     def transpose(self, width: int = 1) -> Value:
-        return self.graph.op("Transpose", self, width=width, perm=[1, 0])
+        return self.graph.emit("Transpose", self, width=width, perm=[1, 0])
 
     def take(self, columns: Sequence[int] | Array) -> Value:
         if np.array_equal(columns, np.arange(self.width)):
             return self
-        if len(columns) > _MAX_SHORT_LIST:
-            return self.elements(self.broadcast_rows(self.graph.indices(columns)), axis=1)
-        return self.graph.op("Gather", self, self.graph.indices(columns), width=len(columns), axis=1)
+        if len(columns) > _MAX_SHORT_INDEX_LIST:
+            return self.gather_elements(self.broadcast_rows(self.graph.indices(columns)), axis=1)
+        return self.graph.emit("Gather", self, self.graph.indices(columns), width=len(columns), axis=1)
 
-    def elements(self, positions: Value, axis: int) -> Value:
-        """GatherElements, which fetches single elements ten times as fast as Gather does."""
-        return self.graph.op("GatherElements", self, positions, width=positions.width, axis=axis)
+    def gather_elements(self, positions: Value, axis: int) -> Value:
+        """onnxruntime fetches single elements ten times as fast with GatherElements as with Gather."""
+        return self.graph.emit("GatherElements", self, positions, width=positions.width, axis=axis)
 
     def broadcast_rows(self, row: Value) -> Value:
-        """`row`, as many times as this matrix has rows."""
+        """Repeats `row` once for each row of this matrix."""
         graph = self.graph
-        shape = graph.op("Min", self.apply("Shape", dtype=I64), [2**31 - 1, 1])
-        return graph.op("Expand", row, shape, width=row.width)
+        shape = graph.emit("Min", self.emit("Shape", dtype=I64), [2**31 - 1, 1])
+        return graph.emit("Expand", row, shape, width=row.width)
 
     def sum(self, axis: int = 1, keep: bool = True, width: int = 1) -> Value:
         if self.graph.target.opset >= 13:
-            return self.graph.op("ReduceSum", self, self.graph.constant([axis], I64), width=width, keepdims=int(keep))
-        return self.graph.op("ReduceSum", self, width=width, axes=[axis], keepdims=int(keep))
+            return self.graph.emit("ReduceSum", self, self.graph.constant([axis], I64), width=width, keepdims=int(keep))
+        return self.graph.emit("ReduceSum", self, width=width, axes=[axis], keepdims=int(keep))
 
     def argmax(self, last: bool = False) -> Value:
-        """Of equal entries the first wins, or the `last`."""
+        """Ties go to the first entry, or to the `last`."""
         ties = {"select_last_index": 1} if last else {}
-        column, flat = (self.graph.op("ArgMax", self, dtype=I64, width=1, axis=1, keepdims=k, **ties) for k in (1, 0))
+        column, flat = (self.graph.emit("ArgMax", self, dtype=I64, width=1, axis=1, keepdims=k, **ties) for k in (1, 0))
         return replace(column, as_vector=flat)
 
-    def flat(self) -> Value:
+    def ravel(self) -> Value:
         return self.as_vector or self.reshape(-1)
 
     def gather_from(self, table: Array, dtype: DType | None = None) -> Value:
         """`table[self]`."""
         data = self.graph.constant(table, dtype)
-        return self.graph.op("Gather", data, self, width=self.width if table.ndim == 1 else table.shape[-1])
+        return self.graph.emit("Gather", data, self, width=self.width if table.ndim == 1 else table.shape[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A model-local function of one tensor. The file stores its nodes once, however often it is called."""
+
+    name: str
+    dtype: DType
+    width: int
+
+    def emit_call(self, x: Value) -> Value:
+        return x.graph.emit_node(self.name, [x], self.dtype, self.width, domain=LOCAL)
 
 
 @dataclass
 class _Scope:
+    """The main graph, a subgraph or a function body."""
+
     nodes: list[onnx.NodeProto] = field(default_factory=list)
-    known: dict[Any, Value] = field(default_factory=dict)
+    cse_cache: dict[Hashable, Value] = field(default_factory=dict)
 
 
 class Graph:
-    """Gives the same value for the same operation, and leaves out what no output needs."""
+    """Collects nodes and constants.
+
+    A repeated operation or constant gives the existing value (common subexpression elimination), and `live_nodes` drops
+    whatever no output needs. So callers can emit freely.
+    """
 
     def __init__(self, target: Target, unique_name: Callable[[str], str]) -> None:
         self.target = target
@@ -159,21 +186,19 @@ class Graph:
         self._count = 0
         self._bytes = 0
 
+    @classmethod
+    def scratch(cls, target: Target) -> Graph:
+        """A graph that will be thrown away. Its names contain a space, so that no input has one of them."""
+        return cls(target, lambda name: f"scratch {name}")
+
     def name(self) -> str:
         self._count += 1
         return self._unique_name(f"v{self._count}")
 
-    def reserve(self, size: int) -> None:
-        """Called before anything large is built."""
-        self.check_room(size)
-        self._bytes += size
-
-    def check_room(self, size: int) -> None:
-        if self._bytes + size > MAX_FILE_BYTES:
-            raise UnsupportedModelError(
-                f"the file would take about {(self._bytes + size) / 2**30:.1f} GB, and ONNX holds at most 2 GB. "
-                "Refit with fewer or smaller trees, or export the members of an ensemble one by one."
-            )
+    def reserve(self, n_bytes: int) -> None:
+        """Counts bytes towards the size of the file. Call it before building anything large, to fail early."""
+        require_file_size(self._bytes + n_bytes)
+        self._bytes += n_bytes
 
     def constant(self, values: Any, dtype: DType | None = None) -> Value:
         array = np.asarray(values) if dtype is None else astype_quiet(values, dtype)
@@ -186,37 +211,41 @@ class Graph:
         return self._constants[key]
 
     def indices(self, values: Any) -> Value:
-        """As int32. A long list is stored in the fewest bytes, and cast once when the file is loaded."""
+        """An int32 constant. A long one is stored in the narrowest type, and the runtime casts it once, at load."""
         array = np.asarray(values, I32)
-        stored = np.min_scalar_type(array.max()) if array.size > _MAX_SHORT_LIST else I32
+        stored = np.min_scalar_type(array.max()) if array.size > _MAX_SHORT_INDEX_LIST else I32
         return self.constant(array, stored if stored.itemsize < 4 else I32).cast(I32)
 
-    def rising(self, values: Array) -> Value:
-        """Sorted indices, stored by their gaps, which take fewer bytes."""
-        return self.op("CumSum", self.indices(np.diff(values, prepend=0)), 0)
+    def emit_delta_encoded(self, values: Array) -> Value:
+        """Sorted indices, stored as their differences, which fit a narrower type."""
+        return self.emit("CumSum", self.indices(np.diff(values, prepend=0)), 0)
 
-    def ones_at(self, positions: Value, size: int, dtype: DType) -> Value:
-        """Zeros elsewhere. For constant positions the runtime computes it once, when it loads."""
+    def emit_indicator(self, positions: Value, size: int, dtype: DType) -> Value:
+        """A vector with ones at `positions` and zeros elsewhere. Constant folding computes it once, at load."""
 
         def filled(shape: Value, value: int) -> Value:
-            return shape.apply("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
+            return shape.emit("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
 
-        ones = filled(positions.apply("Shape", dtype=I64), 1)
-        return self.op("ScatterElements", filled(self.constant([size], I64), 0), positions, ones)
+        ones = filled(positions.emit("Shape", dtype=I64), 1)
+        return self.emit("ScatterElements", filled(self.constant([size], I64), 0), positions, ones)
 
-    def op(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
-        """Inputs that are not values become constants, of the type of the first value."""
+    def emit(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
+        """A node with one output. Numbers and arrays among the inputs become constants of the first value's dtype.
+
+        The result has the dtype of the first input and the width of the widest, unless `dtype` or `width` is given.
+        """
         values = self._as_values(inputs)
         key = op_type, tuple(value.name for value in values), repr(attributes)
         for scope in self._scopes:
-            if key in scope.known:
-                return scope.known[key]
+            if key in scope.cse_cache:
+                return scope.cse_cache[key]
         dtype = dtype or (BOOL if op_type in _COMPARISONS else values[0].dtype)
-        result = self.add(op_type, values, dtype, width or max(value.width for value in values), **attributes)
-        self._scopes[-1].known[key] = result
+        result = self.emit_node(op_type, values, dtype, width or max(value.width for value in values), **attributes)
+        self._scopes[-1].cse_cache[key] = result
         return result
 
-    def add(self, op_type: str, inputs: Sequence[Value], dtype: DType, width: int, **attributes: Any) -> Value:
+    def emit_node(self, op_type: str, inputs: Sequence[Value], dtype: DType, width: int, **attributes: Any) -> Value:
+        """Always a new node, for attributes that are too large to compare or that hold subgraphs."""
         return self.append(
             helper.make_node(op_type, [v.name for v in inputs], [self.name()], **attributes), dtype, width
         )
@@ -230,28 +259,37 @@ class Graph:
 
     def where(self, condition: Value, yes: Any, no: Any, dtype: DType | None = None) -> Value:
         chosen = self._as_values([yes, no], dtype)
-        return self.op("Where", condition, *chosen, dtype=chosen[0].dtype)
+        return self.emit("Where", condition, *chosen, dtype=chosen[0].dtype)
 
     def concat(self, parts: Sequence[Value], axis: int = 1) -> Value:
         if len(parts) == 1:
             return parts[0]
-        return self.op("Concat", *parts, width=sum(part.width for part in parts) if axis else 0, axis=axis)
-
-    def allows_ml(self, op_type: str, since: int = 1) -> bool:
-        return self.target.ml_opset >= since and self.target.allows(op_type)
+        return self.emit("Concat", *parts, width=sum(part.width for part in parts) if axis else 0, axis=axis)
 
     def emit_ml(self, op_type: str, x: Value, dtype: DType, **attributes: Any) -> Value:
-        return self.op(op_type, x, dtype=dtype, domain=ML, **attributes)
+        return self.emit(op_type, x, dtype=dtype, domain=ML, **attributes)
+
+    def emit_string_codes(self, text: Value, categories: Sequence[str], first: int = 0) -> Value:
+        """The code `first` for the first category and so on, and 0 for any other text."""
+        keys, codes = list(categories) or [""], list(range(first, first + len(categories))) or [0]
+        if self.target.allows_ml("LabelEncoder", since=2):
+            return self.emit_ml("LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=0)
+        if self.target.allows_ml("CategoryMapper"):
+            return self.emit_ml("CategoryMapper", text, I64, cats_strings=keys, cats_int64s=codes, default_int64=0)
+        raise OptionError(
+            "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
+            "rule out the tree operators alone), or refit on columns that hold numbers."
+        )
 
     @contextmanager
     def subgraph(self) -> Iterator[Callable[[Sequence[Any], Sequence[Any]], onnx.GraphProto]]:
-        """Nodes added within go to a graph of their own, which the given function finishes."""
+        """Nodes emitted in this block go to a new graph, which `finish(inputs, [(output, shape), ...])` returns."""
         self._scopes.append(_Scope())
 
         def finish(inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[tuple[Value, Any]]) -> onnx.GraphProto:
-            own = {name for node in self._scopes[-1].nodes for name in node.output}
+            local_names = {name for node in self._scopes[-1].nodes for name in node.output}
             results = [
-                value if value.name in own else self.add("Identity", [value], value.dtype, value.width)
+                value if value.name in local_names else self.emit_node("Identity", [value], value.dtype, value.width)
                 for value, _ in outputs
             ]
             declared = [value_info(value, shape) for value, (_, shape) in zip(results, outputs, strict=True)]
@@ -262,35 +300,25 @@ class Graph:
         finally:
             self._scopes.pop()
 
-    def function_of(self, write: Callable[..., Value]) -> Callable[..., Value]:
-        """Stores the nodes of `write(x, ...)` once, however often they are used. All calls must mean the same."""
-        written: list[tuple[onnx.FunctionProto, Value]] = []
-
-        def call(x: Value, *more: Any) -> Value:
-            if not written:
-                outer, self._scopes, parameter = self._scopes, [_Scope()], self.placeholder(x)
-                result = write(parameter, *more)
-                (nodes, tensors), self._scopes = self.live_nodes([result.name]), outer
-                constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in tensors]
-                opsets = [
-                    helper.make_opsetid("", self.target.opset),
-                    helper.make_opsetid(ML, min(self.target.ml_opset, 3)),
-                ]
-                name = self._unique_name(f"Trees{len(self.functions)}")
-                self.functions.append(
-                    helper.make_function(LOCAL, name, [parameter.name], [result.name], constants + nodes, opsets)
-                )
-                self.other_domains[LOCAL] = 1
-                written.append((self.functions[-1], result))
-            function, result = written[0]
-            return self.add(function.name, [x], result.dtype, result.width, domain=LOCAL)
-
-        return call
+    def define_function(self, like: Value, emit_body: Callable[[Value], Value]) -> Function:
+        """A function for arguments with the dtype and width of `like`. The body may read no other non-constant."""
+        outer, self._scopes, parameter = self._scopes, [_Scope()], self.placeholder(like)
+        result = emit_body(parameter)
+        (nodes, tensors), self._scopes = self.live_nodes([result.name]), outer
+        constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in tensors]
+        opsets = [helper.make_opsetid("", self.target.opset), helper.make_opsetid(ML, min(self.target.ml_opset, 3))]
+        name = self._unique_name(f"Trees{len(self.functions)}")
+        self.functions.append(
+            helper.make_function(LOCAL, name, [parameter.name], [result.name], constants + nodes, opsets)
+        )
+        self.other_domains[LOCAL] = 1
+        return Function(name, result.dtype, result.width)
 
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)
 
     def live_nodes(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+        """The nodes of the current scope, and the constants, that the named outputs depend on."""
         wanted, kept = set(outputs), []
         for node in reversed(self._scopes[-1].nodes):
             if wanted.intersection(node.output):
@@ -301,6 +329,14 @@ class Graph:
     def _as_values(self, inputs: Sequence[Any], dtype: DType | None = None) -> list[Value]:
         like = dtype or next(each.dtype for each in inputs if isinstance(each, Value))
         return [each if isinstance(each, Value) else self.constant(each, like) for each in inputs]
+
+
+def require_file_size(n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise UnsupportedModelError(
+            f"the file would take about {n_bytes / 2**30:.1f} GB, and ONNX holds at most 2 GB. "
+            "Refit with fewer or smaller trees, or export the members of an ensemble one by one."
+        )
 
 
 def element_type(dtype: DType) -> int:

@@ -28,14 +28,14 @@ def read_onnx(source: ModelSource) -> onnx.ModelProto:
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
     except (DecodeError, ValueError) as error:
-        raise InputError(f"{name} is not an ONNX file, or is cut short. Copy or export it again.") from error
+        raise InputError(f"{name} is not an ONNX file, or is truncated. Copy or export it again.") from error
     except onnx.checker.ValidationError as error:
         raise InputError(
             f"{name} refers to external data that cannot be read: {' '.join(str(error).split())}"
         ) from error
-    if not model.HasField("graph") or not model.opset_import:  # both come late in a file, so a clean cut loses them
+    if not model.HasField("graph") or not model.opset_import:  # both come late in the file
         raise InputError(
-            f"{name} has no graph or no opset: it is cut short, or not an ONNX file. Copy or export it again."
+            f"{name} has no graph or no opset: it is truncated, or not an ONNX file. Copy or export it again."
         )
     if not _has_valid_text(model):
         raise InputError(f"{name} has names that are not UTF-8: it is damaged. Copy or export it again.")
@@ -53,7 +53,7 @@ def _has_valid_text(message: Message) -> bool:
 
 
 def write_onnx(model: onnx.ModelProto, path: Path) -> None:
-    """The file appears whole or not at all."""
+    """Writes atomically: the file appears whole or not at all."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with partial.open("xb") as file:

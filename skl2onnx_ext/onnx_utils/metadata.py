@@ -1,12 +1,6 @@
-"""What a file says about itself, as JSON under one key of its `metadata_props`.
+"""The metadata of an exported file: JSON under one key of its `metadata_props`.
 
-Format 1 has:
-
-- `versions`: each library's version;
-- `options`: the options that were set, by the path of the step, with "" for the whole model, and
-  without `zipmap`, which the outputs show;
-- `inputs`: for each input its `name` in the graph and the original `columns`, or null where they have no names;
-- `classes`: the labels in the order of the probabilities, a list of such lists for several targets, or null.
+Format 1 has these fields:
 """
 
 from __future__ import annotations
@@ -35,18 +29,18 @@ def read(model: onnx.ModelProto) -> dict[str, Any]:
 
 
 def options_in(model: onnx.ModelProto) -> dict[str, Any]:
-    """Of all steps together, with the innermost setting last."""
-    return {name: value for own in read(model).get("options", {}).values() for name, value in own.items()}
+    """The options of all steps merged. The innermost setting wins."""
+    return {name: value for options in read(model).get("options", {}).values() for name, value in options.items()}
 
 
 def parse(text: str) -> dict[str, Any]:
     try:
         fields = json.loads(text)
         version = fields["format"]
-        sound = version != FORMAT or _is_valid(fields)
+        is_valid = version != FORMAT or _is_valid(fields)
     except (ValueError, TypeError, KeyError, RecursionError):
-        sound = False
-    if not sound:
+        is_valid = False
+    if not is_valid:
         raise InputError(f"The file's {KEY!r} metadata is damaged. Export the model again.")
     if version != FORMAT:
         raise InputError(
@@ -56,14 +50,23 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def _is_valid(fields: dict[str, Any]) -> bool:
-    def is_input(entry: Any) -> bool:
-        columns = [] if entry["columns"] is None else entry["columns"]
-        return isinstance(columns, list) and all(isinstance(name, str) for name in (entry["name"], *columns))
+    types = {"versions": dict, "options": dict, "inputs": list, "classes": list | None}
+    return (
+        all(isinstance(fields[name], expected) for name, expected in types.items())
+        and all(isinstance(options, dict) for options in fields["options"].values())
+        and all(map(_is_input, fields["inputs"]))
+        and all(map(_is_plan, fields.get("plans", [])))
+    )
 
-    shapes = {"versions": dict, "options": dict, "inputs": list, "classes": list | None}
-    if not all(isinstance(fields[name], kind) for name, kind in shapes.items()):
-        return False
-    return all(map(is_input, fields["inputs"])) and all(isinstance(own, dict) for own in fields["options"].values())
+
+def _is_input(entry: Any) -> bool:
+    columns = [] if entry["columns"] is None else entry["columns"]
+    return isinstance(columns, list) and all(isinstance(name, str) for name in (entry["name"], *columns))
+
+
+def _is_plan(entry: Any) -> bool:
+    has_text = all(isinstance(entry[name], str) for name in ("step", "strategy", "reason"))
+    return has_text and isinstance(entry.get("large_batch", {}), dict)
 
 
 def _to_json_value(value: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import onnx
 
 ML = "ai.onnx.ml"
-#: The domain of the functions that an export defines, in standard operators, within its own file.
+#: The domain of the model-local functions that an export defines.
 LOCAL = "local"
 OLD_TREE_OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
 TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
@@ -36,7 +36,10 @@ def names_read_by(node: onnx.NodeProto) -> set[str]:
 
 
 def sink_initializers(graph: onnx.GraphProto) -> None:
-    """Moves each to the one subgraph that reads it, if any. A run pays for every name that crosses into a subgraph."""
+    """Moves each initializer into the only subgraph that reads it, if there is one.
+
+    onnxruntime pays on every run for each name that a subgraph reads from outside.
+    """
     inner = [each for node in graph.node for each in subgraphs(node)]
     readers = {name: [graph] for node in graph.node for name in node.input}
     for each in inner:
@@ -66,5 +69,5 @@ def rename_in_graph(graph: onnx.GraphProto, new_name: Callable[[str], str]) -> N
 
 
 def opsets_of(model: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
-    """By domain, with "" for the main one. Where a domain is listed twice, runtimes take the last."""
+    """The opset of each domain, with "" for the main one. Where a domain is listed twice, runtimes take the last."""
     return {"" if opset.domain == "ai.onnx" else opset.domain: opset.version for opset in model.opset_import}

@@ -31,6 +31,7 @@ def create_session(model: onnx.ModelProto) -> Any:
 
 
 def load_error(model: onnx.ModelProto) -> str | None:
+    """onnxruntime's message if it cannot load the model, else None."""
     try:
         create_session(model)
     except Exception as error:  # onnxruntime's errors share no base class
@@ -39,7 +40,7 @@ def load_error(model: onnx.ModelProto) -> str | None:
 
 
 def load_error_in_subprocess(model: onnx.ModelProto) -> str | None:
-    """In a process of its own, because a stranger's file can crash or hang the runtime."""
+    """`load_error` in a separate process, because an untrusted file can crash or hang the runtime."""
     data = model.SerializeToString()
     seconds = _LOAD_TIMEOUT_SECONDS + len(data) // _LOADED_BYTES_PER_SECOND
     try:

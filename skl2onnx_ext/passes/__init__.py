@@ -1,1 +1,1 @@
-"""Pure functions that move everything ahead of the trees into their tests."""
+"""Pure functions from IR to IR. Each keeps the leaf that every row reaches; see `ir/interpreter.py`."""

@@ -1,4 +1,4 @@
-"""Double sums from an operator that gives floats: each leaf is written as digits whose sums are exact."""
+"""Float64 sums from an operator that can only sum and return float32."""
 
 from __future__ import annotations
 
@@ -10,24 +10,37 @@ import numpy as np
 from ..ir.forest import Forest
 from ..utils.arrays import Array
 
-_FLOAT_BITS, _DOUBLE_BITS = 24, 53
+_FLOAT32_BITS, _FLOAT64_BITS = 24, 53
+#: Keeps the smallest scale a normal float64. Leaves below 2**-900 lose accuracy.
+_MIN_EXPONENT = -900
 
 
 def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
-    """A forest with several outputs for each of this one's, and their place values as `[outputs, digits]`."""
-    bits = _FLOAT_BITS - math.ceil(math.log2(np.bincount(forest.target).max()))
-    output = forest.target[forest.tree_of_leaf, None] + np.arange(forest.values.shape[1])
-    largest = np.zeros(forest.outputs)
+    """Writes each leaf value as a few small integers (limbs), like the digits of a fixed-point number.
+
+    A value becomes `sum(limb[k] * scale[k])`, where the scales are powers of two shared by all leaves of an output.
+    Float32 adds integers without error up to 2**24. So with T trees per output a limb gets `24 - ceil(log2(T))` bits,
+    and its sum over the trees is exact in any order. Limbs are added until nothing remains of any leaf, or until they
+    hold 53 bits of the output's largest leaf.
+
+    Returns a forest with one output for each output and limb, and the scales as `[outputs, limbs]`. The original sum
+    is `(sums.reshape(rows, outputs, limbs) * scales).sum(axis=2)`, computed in float64.
+    """
+    bits = _FLOAT32_BITS - math.ceil(math.log2(np.bincount(forest.output_index).max()))
+    output = forest.output_index[forest.tree_of_leaf, None] + np.arange(forest.values.shape[1])
+    largest = np.zeros(forest.n_outputs)
     np.maximum.at(largest, output, np.abs(forest.values))
-    place = np.ldexp(1.0, np.maximum(np.frexp(largest)[1], -900))
-    rest, digits, places = forest.values, list[Array](), list[Array]()
-    while not digits or (rest.any() and len(digits) * bits < _DOUBLE_BITS):
-        place = place / 2**bits
-        digits.append(np.rint(rest / place[output]))
-        rest = rest - digits[-1] * place[output]
-        places.append(place)
-    values = np.stack(digits, axis=-1).reshape(len(rest), -1)
-    count = len(digits)
-    return replace(forest, values=values, target=forest.target * count, outputs=forest.outputs * count), np.array(
-        places
-    ).T
+    scale = np.ldexp(1.0, np.maximum(np.frexp(largest)[1], _MIN_EXPONENT))
+    remainder, limbs, scales = forest.values, list[Array](), list[Array]()
+    while not limbs or (remainder.any() and len(limbs) * bits < _FLOAT64_BITS):
+        scale = scale / 2**bits
+        limbs.append(np.rint(remainder / scale[output]))
+        remainder = remainder - limbs[-1] * scale[output]
+        scales.append(scale)
+    limb_forest = replace(
+        forest,
+        values=np.stack(limbs, axis=-1).reshape(len(remainder), -1),
+        output_index=forest.output_index * len(limbs),
+        n_outputs=forest.n_outputs * len(limbs),
+    )
+    return limb_forest, np.array(scales).T

@@ -1,4 +1,4 @@
-"""Removes splits that every row passes the same way, and nodes that no row reaches."""
+"""Removes splits that send every row left, and the nodes that no row can reach."""
 
 from __future__ import annotations
 
@@ -7,28 +7,38 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir.forest import Forest, Splits
+from ..utils.arrays import Array
 
 
-def prune(forest: Forest, tests: Splits) -> Forest:
-    splits = len(forest.test)
-    reached = forest.walk[0] >= 0  # refuses a cycle before any pointer is followed
-    idle = tests.always_left[forest.test] & reached[:splits]
-    if idle.any():
-        onward = np.arange(forest.size)
-        onward[:splits][idle] = forest.left[idle]
-        while (onward[onward] != onward).any():
-            onward = onward[onward]
-        forest = replace(forest, roots=onward[forest.roots], left=onward[forest.left], right=onward[forest.right])
-        reached = forest.walk[0] >= 0
-    if reached.all():
+def prune(forest: Forest, splits: Splits) -> Forest:
+    """Folding leaves such splits behind, for example where a threshold lies outside the range of a clipped column."""
+    is_reachable = forest.tree_of_node >= 0  # raises on a cycle, before any pointer is followed
+    is_redundant = splits.always_left[forest.split_id] & is_reachable[: forest.n_inner]
+    return _drop_unreachable(_bypass(forest, is_redundant) if is_redundant.any() else forest)
+
+
+def _bypass(forest: Forest, is_redundant: Array) -> Forest:
+    """Points every reference to a redundant node at its first useful descendant, found by pointer jumping."""
+    substitute = np.arange(forest.n_nodes)
+    substitute[: forest.n_inner][is_redundant] = forest.left[is_redundant]
+    while (substitute[substitute] != substitute).any():
+        substitute = substitute[substitute]
+    return replace(forest, roots=substitute[forest.roots], left=substitute[forest.left], right=substitute[forest.right])
+
+
+def _drop_unreachable(forest: Forest) -> Forest:
+    keep = forest.tree_of_node >= 0
+    if keep.all():
         return forest
-    number, kept = np.cumsum(reached) - 1, reached[:splits]
+    number, inner, leaves = np.cumsum(keep) - 1, keep[: forest.n_inner], keep[forest.n_inner :]
     return replace(
         forest,
         roots=number[forest.roots],
-        test=forest.test[kept],
-        left=number[forest.left[kept]],
-        right=number[forest.right[kept]],
-        left_is_hot=None if forest.left_is_hot is None else forest.left_is_hot[kept],
-        values=forest.values[reached[splits:]],
+        split_id=forest.split_id[inner],
+        left=number[forest.left[inner]],
+        right=number[forest.right[inner]],
+        values=forest.values[leaves],
+        cover=None if forest.cover is None else forest.cover[keep],
+        leaf_id=None if forest.leaf_id is None else forest.leaf_id[leaves],
+        left_is_hot=None if forest.left_is_hot is None else forest.left_is_hot[inner],
     )

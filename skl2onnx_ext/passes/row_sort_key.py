@@ -1,4 +1,7 @@
-"""A sort key under which neighbouring rows mostly take the same branches, which the processor then predicts."""
+"""A sort key for the rows of a batch.
+
+Neighbours in that order mostly take the same branches, which the CPU predicts.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +13,27 @@ from ..ir.forest import Forest, Splits
 from ..utils.arrays import I64, Array
 from .lookup_trees import balanced_trees
 
-_KEY_BITS, _MOST_BITS_A_FEATURE = 22, 5
-#: How much less a feature's next bit is worth than its last.
+_KEY_BITS, _MAX_BITS_PER_FEATURE = 22, 5
+#: Each further bit of a feature is worth this many times less than the one before.
 _DECAY = 3.0
 
 
 def row_sort_key(feature: Array, threshold: Array) -> tuple[Forest, Splits]:
-    """From the splits of a forest, one small tree for each much-asked feature. Their sum is a Z-order code.
+    """A small forest whose sum is a Z-order code of the features that the given splits use most.
 
-    Each tree finds the row's rank among the quantiles of that feature's thresholds, and spreads the rank's bits.
+    The bits of the key go to features in proportion to their number of splits, most significant first. A feature with b
+    bits gets one tree, which finds the row's bin among 2**b quantiles of that feature's thresholds and spreads the bin
+    number over the feature's bits. The key stays below 2**24, so float32 holds it exactly.
     """
-    worth = np.bincount(feature)[:, None] / _DECAY ** np.arange(_MOST_BITS_A_FEATURE)
-    owners = np.argsort(-worth, axis=None, kind="stable")[: min(_KEY_BITS, np.count_nonzero(worth))] // worth.shape[1]
-    features, cuts, values = np.unique(owners), [], []
-    for own in features:
-        places = 2.0 ** (_KEY_BITS - 1 - np.flatnonzero(owners == own))
-        bits, ordered = len(places), np.sort(threshold[feature == own])
+    worth = np.bincount(feature)[:, None] / _DECAY ** np.arange(_MAX_BITS_PER_FEATURE)
+    feature_of_bit = (
+        np.argsort(-worth, axis=None, kind="stable")[: min(_KEY_BITS, np.count_nonzero(worth))] // worth.shape[1]
+    )
+    features, cuts, values = np.unique(feature_of_bit), [], []
+    for chosen in features:
+        bit_values = 2.0 ** (_KEY_BITS - 1 - np.flatnonzero(feature_of_bit == chosen))
+        bits, ordered = len(bit_values), np.sort(threshold[feature == chosen])
         cuts.append(ordered[np.arange(1, 2**bits) * len(ordered) // 2**bits])
-        values.append((np.arange(2**bits)[:, None] >> np.arange(bits)[::-1] & 1) @ places)
-    forest, tests = balanced_trees(cuts, values, np.zeros(len(features), I64))
-    return forest, replace(tests, feature=features[tests.feature])
+        values.append((np.arange(2**bits)[:, None] >> np.arange(bits)[::-1] & 1) @ bit_values)
+    forest, splits = balanced_trees(cuts, values, np.zeros(len(features), I64))
+    return forest, replace(splits, feature=features[splits.feature])

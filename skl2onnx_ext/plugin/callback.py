@@ -1,29 +1,39 @@
-"""The shape calculator and converter that skl2onnx calls for a tree model inside an estimator of its own."""
+"""The shape calculator and converter that skl2onnx calls for a tree model inside an estimator that it converts."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+import onnx
 from onnx import helper
 
+from ..converters.builtin import REGISTRY
 from ..converters.context import Context
-from ..converters.fallback import inlining
+from ..converters.model import options_of
 from ..converters.outputs import emit_label_and_scores, labels_of
 from ..onnx_utils.builder import Graph, Target, Value
+from ..readers import is_tree_model
 from ..request import skl2onnx_api
 from ..request.inputs import GraphInput, emit_input_table, skl2onnx_type
-from ..request.opsets import opset_limits, opsets_needed
-from ..request.options import Policy
+from ..request.opsets import default_target, opset_limits, opsets_needed
+from ..request.options import ResolvedOptions
 from ..request.skl2onnx_api import Request
+
+#: The context of the estimator that skl2onnx is converting for us. skl2onnx passes nothing of ours to a converter.
+_outer: ContextVar[Context | None] = ContextVar("outer", default=None)
+
+
+def make_context(request: Request, options: ResolvedOptions, graph: Graph, inputs: Sequence[GraphInput]) -> Context:
+    """The context of the whole model."""
+    return Context(REGISTRY, _run_skl2onnx, request, options, graph, inputs, options.root)
 
 
 def calculate_shapes(operator: Any) -> None:
-    names = (f"unused{i}" for i in itertools.count())
-    values = _answers(operator, Target(*opset_limits(None), lambda op_type: True), lambda seed: next(names), {})
-    rows = operator.inputs[0].get_first_dimension()
+    context = replace(_context_of(operator, Graph.scratch(default_target())), is_dry_run=True)
+    values, rows = _emit_outputs(context, operator, {}), operator.inputs[0].get_first_dimension()
     for output, value in zip(operator.outputs, values, strict=True):
         is_label = len(values) == 2 and value is values[0]
         output.type = skl2onnx_type(value.dtype, [rows] if is_label else [rows, value.width])
@@ -31,34 +41,54 @@ def calculate_shapes(operator: Any) -> None:
 
 def convert(scope: Any, operator: Any, container: Any) -> None:
     opset, ml_opset = opset_limits(container.target_opset_all)
-    target = Target(opset, min(ml_opset, 3), container.is_allowed, subgraphs=False)
+    graph = Graph(
+        Target(opset, min(ml_opset, 3), container.is_allowed, subgraphs=False), scope.get_unique_variable_name
+    )
     options = container.get_options(operator.raw_operator, {}, fail=False) or {}
-    values = _answers(operator, target, scope.get_unique_variable_name, options)
-    graph = values[0].graph
-    for output, value in zip(operator.outputs, values, strict=True):
+    for output, value in zip(
+        operator.outputs, _emit_outputs(_context_of(operator, graph), operator, options), strict=True
+    ):
         declared = output.type.to_onnx_type().tensor_type.elem_type
-        if value.dtype.kind == "f":  # the parent has declared the type that it wants
+        if value.dtype.kind == "f":  # the parent has declared the dtype that it wants
             value = value.cast(helper.tensor_dtype_to_np_dtype(declared))
         graph.extend([helper.make_node("Identity", [value.name], [output.full_name])])
     nodes, tensors = graph.live_nodes(operator.output_full_names)
     skl2onnx_api.splice(container, nodes, tensors, opsets_needed(graph, nodes))
 
 
-def _answers(operator: Any, target: Target, unique_name: Callable[[str], str], options: dict[str, Any]) -> list[Value]:
-    model, graph = operator.raw_operator, Graph(target, unique_name)
+def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
+    """Our converter also replaces skl2onnx's own for scikit-learn's trees, but never a user's."""
+    tree_models = filter(is_tree_model, REGISTRY.descendants(request.model))
+    converters = {type(model): convert for model in tree_models if not context.has_custom_converter(model)}
+    request = replace(
+        request, custom_conversion_functions={**converters, **(request.custom_conversion_functions or {})}
+    )
+    token = _outer.set(context)
+    try:
+        return skl2onnx_api.convert(request)
+    finally:
+        _outer.reset(token)
+
+
+def _context_of(operator: Any, graph: Graph) -> Context:
     inputs = [
         GraphInput(each.raw_name, helper.make_value_info(each.full_name, each.type.to_onnx_type()), each.type)
         for each in operator.inputs
     ]
-    outer = inlining.current.get()
-    if outer is None:
-        context = Context(graph, Policy(model, None, lambda model: None), Request(model, []), inputs)
-    else:
-        context = replace(outer, graph=graph, inputs=inputs)
-    table = replace(emit_input_table(graph, inputs, model, None, {}), names_are_arbitrary=True)
+    if (outer := _outer.get()) is not None:
+        return replace(outer, graph=graph, inputs=inputs)
+    request = Request(operator.raw_operator, [])
+    return make_context(request, options_of(request), graph, inputs)
+
+
+def _emit_outputs(context: Context, operator: Any, options: Mapping[str, Any]) -> list[Value]:
+    model = operator.raw_operator
+    table = emit_input_table(context.graph, context.inputs, list(REGISTRY.descendants(model)), None, {})
+    table = replace(table, names_are_arbitrary=True)
     if len(operator.outputs) == 1:
-        return [context.regress(model, table)]
-    prediction = context.classify(model, table)
+        return [context.emit_regression(model, table)]
+    prediction = context.emit_classification(model, table)
     classes = labels_of(prediction, options.get("nocl", False))
-    raw = options.get("raw_scores", False) and hasattr(model, "decision_function")  # parents ask whoever has the option
-    return list(emit_label_and_scores(context, prediction, classes, raw))
+    # Some parents set raw_scores on every member that has the option, although Python would use `predict_proba`.
+    raw_scores = options.get("raw_scores", False) and hasattr(model, "decision_function")
+    return list(emit_label_and_scores(context, prediction, classes, raw_scores))

@@ -1,4 +1,17 @@
-"""Where the plugin attaches to skl2onnx. A model with no tree and none of our options passes straight through."""
+"""Where the plugin attaches to skl2onnx.
+
+`to_onnx` calls four functions of skl2onnx in turn, and we replace each. None has a parameter for our own state, so that
+travels on their arguments. These are the only such tricks, with the context variables of `callback.py` and
+`readers/reading.py`.
+
+1. `guess_initial_types` is the only one that sees the sample. Ours returns a list subclass that carries it.
+2. `parse_sklearn_model`: ours converts the whole model, and returns a topology with the `Export` as an attribute.
+3. `_process_options`: ours does nothing, because skl2onnx would reject our options.
+4. `convert_topology`: ours turns that `Export` into the file.
+
+A model with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its bytes, unless its
+types keep it from loading: then it is repaired.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +24,17 @@ from typing import Any
 
 import onnx
 
+from ..converters.builtin import REGISTRY
+from ..readers.reading import parse_once
 from ..request import skl2onnx_api
-from ..request.estimator_tree import holds_trees
 from ..request.inputs import initial_types_of
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
 from . import registration
-from .export import Export
+from .export import Export, export
 from .final_check import repair_if_unloadable
+from .model_proto import to_model_proto
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
@@ -42,7 +57,7 @@ def install() -> None:
 
 
 def uninstall() -> None:
-    """Gives skl2onnx back as it was. Converters that the user registered stay."""
+    """Restores skl2onnx. Converters that the user registered stay."""
     with _lock:
         for name in _HOOKS:
             skl2onnx_api.patch(name, getattr(internals(), name))
@@ -53,19 +68,19 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
     if not is_sample(X):
         return internals().guess_initial_types(X, initial_types)
     try:
-        shown = _TypesWithSample(internals().guess_initial_types(X, initial_types))
+        types = _TypesWithSample(internals().guess_initial_types(X, initial_types))
     except (NotImplementedError, TypeError, ValueError, IndexError, KeyError):  # a dtype or container it does not know
-        shown = _TypesWithSample(initial_types_of(X))
-    if initial_types is None and not all(isinstance(name, str) for name, _ in shown):
-        shown = _TypesWithSample(initial_types_of(X))
-    shown.sample, shown.are_guessed = X, initial_types is None
-    return shown
+        types = _TypesWithSample(initial_types_of(X))
+    if initial_types is None and not all(isinstance(name, str) for name, _ in types):
+        types = _TypesWithSample(initial_types_of(X))
+    types.sample, types.are_guessed = X, initial_types is None
+    return types
 
 
-def _parse(*arguments: Any, **keywords: Any) -> Any:
+def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     given = inspect.signature(internals().parse_sklearn_model).bind(*arguments, **keywords).arguments
     model, types = given["model"], given.get("initial_types")
-    if not holds_trees(model) and not has_plugin_options(given.get("options")):
+    if not REGISTRY.holds_trees(model) and not has_plugin_options(given.get("options")):
         topology = internals().parse_sklearn_model(*arguments, **keywords)
         setattr(topology, _STATE_ATTR, model)
         return topology
@@ -78,28 +93,32 @@ def _parse(*arguments: Any, **keywords: Any) -> Any:
     if are_guessed:
         request = replace(request, initial_types=initial_types_of(sample))
     registration.register_boosters_in(model)
-    export = Export(request, sample, names_are_arbitrary=not are_guessed)
-    setattr(export.topology, _STATE_ATTR, export)
-    return export.topology
+    exported = export(request, sample, names_are_arbitrary=not are_guessed)
+    setattr(exported.topology.topology, _STATE_ATTR, exported)
+    return exported.topology.topology
 
 
-def _leave_options(model: Any, options: Any) -> Any:
-    """skl2onnx would fail here on options that we accept, so `_convert` processes them, and only for skl2onnx."""
+def _process_options(model: Any, options: Any) -> Any:
+    """`_convert_topology` processes them later, and only for a model that skl2onnx converts."""
     return options
 
 
-def _convert(topology: Any, model_name: str, doc_string: str, *arguments: Any, **keywords: Any) -> onnx.ModelProto:
-    carried = vars(topology).pop(_STATE_ATTR, None)
-    if isinstance(carried, Export):
-        return carried.finished(model_name, doc_string)
-    if carried is not None and "options" in keywords:
-        keywords["options"] = internals().process_options(carried, keywords["options"])
-    return repair_if_unloadable(internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords))
+def _convert_topology(
+    topology: Any, model_name: str, doc_string: str, *arguments: Any, **keywords: Any
+) -> onnx.ModelProto:
+    state = vars(topology).pop(_STATE_ATTR, None)
+    if isinstance(state, Export):
+        return to_model_proto(state, model_name, doc_string)
+    if state is not None and "options" in keywords:
+        keywords["options"] = internals().process_options(state, keywords["options"])
+    with parse_once():  # a user's converter may hand a booster to `callback.py`
+        model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
+    return repair_if_unloadable(model)
 
 
 _HOOKS: dict[str, Callable[..., Any]] = {
     "guess_initial_types": _guess_initial_types,
-    "parse_sklearn_model": _parse,
-    "process_options": _leave_options,
-    "convert_topology": _convert,
+    "parse_sklearn_model": _parse_sklearn_model,
+    "process_options": _process_options,
+    "convert_topology": _convert_topology,
 }

@@ -1,4 +1,4 @@
-"""Registers the boosters with skl2onnx, for the converters that look their members up in its tables."""
+"""Registers the boosters with skl2onnx, for the converters that look their sub-estimators up in its tables."""
 
 from __future__ import annotations
 
@@ -8,57 +8,54 @@ from typing import Any
 
 from skl2onnx import update_registered_converter
 
-from ..request.estimator_tree import descendants, is_tree_model
-from ..request.options import OUTPUT_OPTIONS
+from ..converters.builtin import REGISTRY
+from ..readers import LIBRARIES, is_classifier_class, is_tree_model
+from ..request.options import CLASSIFIER_OPTIONS
 from ..request.skl2onnx_api import internals
-from ..utils.class_names import isinstance_by_name, package_of
+from ..utils.class_names import package_of
 from . import callback
 
-_BOOSTERS = {
-    "lightgbm": ("LGBMRegressor", "LGBMClassifier", "LGBMRanker", "Booster"),
-    "xgboost": ("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker", "Booster"),
-    "catboost": ("CatBoostRegressor", "CatBoostClassifier", "CatBoostRanker", "CatBoost"),
-}
-_CLASSIFIER_OPTIONS = {name: OUTPUT_OPTIONS[name] for name in ("zipmap", "nocl", "output_class_labels", "raw_scores")}
+#: onnxmltools' option, accepted and ignored so that its callers keep working.
+_REGRESSOR_OPTIONS = {"split": None}
 
 _lock = threading.Lock()
 _aliases: dict[type, str] = {}
 
 
 def register_imported_boosters() -> None:
-    for package, names in _BOOSTERS.items():
-        for name in names:
-            kind = getattr(sys.modules.get(package), name, None)
-            if isinstance(kind, type):
-                _register(kind, name.endswith("Classifier"))
+    for library in LIBRARIES:
+        for name in library.registered_classes:
+            cls = getattr(sys.modules.get(library.package), name, None)
+            if isinstance(cls, type):
+                _register(cls)
 
 
 def register_boosters_in(model: Any) -> None:
     """skl2onnx finds converters by exact type, so subclasses and late imports are registered when they are met."""
-    for member in filter(is_tree_model, descendants(model)):
-        _register(type(member), isinstance_by_name(member, "sklearn.ClassifierMixin", "catboost.CatBoostClassifier"))
+    for estimator in filter(is_tree_model, REGISTRY.descendants(model)):
+        _register(type(estimator))
 
 
 def unregister_all() -> None:
     tables = internals()
     with _lock:
-        for kind, alias in _aliases.items():
-            if tables.aliases.get(kind) == alias and tables.converters[alias]._fct is callback.convert:
-                del tables.aliases[kind]
-                tables.parsers.pop(kind, None)
+        for cls, alias in _aliases.items():
+            if tables.aliases.get(cls) == alias and tables.converters[alias]._fct is callback.convert:
+                del tables.aliases[cls]
+                tables.parsers.pop(cls, None)
             if alias not in tables.aliases.values():
                 del tables.converters[alias], tables.shape_calculators[alias]
-            if kind in tables.classifiers:
-                tables.classifiers.remove(kind)
+            if cls in tables.classifiers:
+                tables.classifiers.remove(cls)
         _aliases.clear()
 
 
-def _register(kind: type, is_classifier: bool) -> None:
+def _register(cls: type) -> None:
     with _lock:
-        if kind in internals().aliases:
+        if cls in internals().aliases:
             return
-        alias = _aliases[kind] = f"Ext{package_of(kind).title()}{kind.__name__}{len(_aliases)}"
-        options = _CLASSIFIER_OPTIONS if is_classifier else {"split": None}
-        update_registered_converter(kind, alias, callback.calculate_shapes, callback.convert, options=options)
-        if is_classifier:  # CatBoost's lacks ClassifierMixin, and would get one output
-            internals().classifiers.append(kind)
+        alias = _aliases[cls] = f"Ext{package_of(cls).title()}{cls.__name__}{len(_aliases)}"
+        options = CLASSIFIER_OPTIONS if is_classifier_class(cls) else _REGRESSOR_OPTIONS
+        update_registered_converter(cls, alias, callback.calculate_shapes, callback.convert, options=options)
+        if is_classifier_class(cls):  # one without ClassifierMixin would otherwise get a single output
+            internals().classifiers.append(cls)

@@ -1,41 +1,42 @@
-"""Fitted model to `Ensemble`. A reader touches its library only through the model that it is given."""
+"""Fitted model to `Ensemble`. Each folder holds all that the package knows about one library.
+
+To add a library, write a folder whose `LIBRARY` is a `Library`, and add its name to `_FOLDERS`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
-from ..errors import ExportError
-from ..ir.ensemble import Ensemble
-from ..ir.forest import corrupt_model_error
-from ..ir.table import Table
-from .catboost import reader as catboost
-from .lightgbm import reader as lightgbm
-from .sklearn import reader as sklearn
-from .xgboost import reader as xgboost
+from ..utils.class_names import find_base, isinstance_by_name, package_of
+from .library import Library
 
-Reader = Callable[[Any, Table], Ensemble]
+_FOLDERS = ("lightgbm", "xgboost", "catboost", "sklearn")
 
-READERS: dict[str, Reader] = {
-    "lightgbm.LGBMModel": lightgbm.read,
-    "lightgbm.Booster": lightgbm.read,
-    "xgboost.XGBModel": xgboost.read,
-    "xgboost.Booster": xgboost.read,
-    "catboost.CatBoost": catboost.read,
-    "sklearn.DecisionTreeRegressor": sklearn.read_forest,
-    "sklearn.DecisionTreeClassifier": sklearn.read_forest,
-    "sklearn.ForestRegressor": sklearn.read_forest,
-    "sklearn.ForestClassifier": sklearn.read_forest,
-    "sklearn.BaseGradientBoosting": sklearn.read_boosting,
-    "sklearn.BaseHistGradientBoosting": sklearn.read_histogram_boosting,
-    "sklearn.IsolationForest": sklearn.read_isolation_forest,
-}
+LIBRARIES: tuple[Library, ...] = tuple(import_module(f".{folder}", __name__).LIBRARY for folder in _FOLDERS)
 
 
-def read(reader: Reader, model: Any, table: Table) -> Ensemble:
-    try:
-        return reader(model, table)
-    except ExportError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        raise corrupt_model_error(f"its description cannot be read ({type(error).__name__}: {error})") from error
+def library_of(model: Any) -> Library | None:
+    """The library of a tree model, or None for any other estimator."""
+    return next((library for library in LIBRARIES if isinstance_by_name(model, *library.model_classes)), None)
+
+
+def is_tree_model(model: Any) -> bool:
+    return library_of(model) is not None
+
+
+def is_classifier_class(cls: type) -> bool:
+    """Whether the class itself is a classifier, whatever its instances may wrap."""
+    names = ["sklearn.ClassifierMixin", *(name for library in LIBRARIES for name in library.classifier_classes)]
+    return find_base(cls, names) is not None
+
+
+def library_named(package: str) -> Library:
+    return next(library for library in LIBRARIES if library.package == package)
+
+
+def boosters_among(models: Iterable[Any]) -> list[Library]:
+    """The libraries unknown to skl2onnx that one of the models comes from."""
+    packages = {package_of(cls) for model in models for cls in type(model).__mro__}
+    return [library for library in LIBRARIES if library.registered_classes and library.package in packages]

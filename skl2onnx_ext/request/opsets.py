@@ -10,16 +10,19 @@ import onnx
 from ..errors import OptionError
 from ..onnx_utils.builder import Graph, Target
 from ..onnx_utils.protos import ML, OLD_TREE_OPERATORS, all_nodes
-from .options import Policy
+from .options import ResolvedOptions
 from .skl2onnx_api import Request
 
 MIN_OPSET = 12
-#: The last that onnxruntime 1.18 loads. Nothing that we write has changed since.
+#: The highest that onnxruntime 1.18 loads. No operator that we emit has changed since.
 _MAX_OPSET = 21
 
 
 def opset_limits(target_opset: Any) -> tuple[int, int]:
-    """For the main domain and for ai.onnx.ml. Version 5 is used only by name: few runtimes in service load it."""
+    """The highest main and ai.onnx.ml opsets to use.
+
+    ai.onnx.ml 5 must be asked for, as few deployed runtimes load it.
+    """
     named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
     opset = named.get("") or named.get("ai.onnx") or _MAX_OPSET
     if opset > onnx.defs.onnx_opset_version():
@@ -31,18 +34,27 @@ def opset_limits(target_opset: Any) -> tuple[int, int]:
     return min(opset, _MAX_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
 
 
-def target_of(request: Request, policy: Policy) -> Target:
+def target_of(request: Request, options: ResolvedOptions) -> Target:
     opset, ml_opset = opset_limits(request.target_opset)
-    is_tensor = policy.root.options.get("trees") == "tensor"
+    is_tensor = options.root.options.get("trees") == "tensor"
     return Target(opset, 0 if is_tensor else ml_opset, request.allows)
 
 
+def default_target() -> Target:
+    return Target(*opset_limits(None), allows=lambda op_type: True)
+
+
+def opset_too_low_error(opset: int) -> OptionError:
+    return OptionError(f"target_opset {opset} is too low. Use opset {MIN_OPSET} or later.")
+
+
 def opsets_needed(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> dict[str, int]:
+    """The opset of each domain that these nodes, their subgraphs or the graph's functions use."""
     opsets = {"": graph.target.opset}
     inner = [*all_nodes(nodes), *(node for function in graph.functions for node in all_nodes(function.node))]
     for domain in sorted({node.domain for node in inner} - {"", ML}):
         opsets[domain] = graph.other_domains[domain]
     if used := {node.op_type for node in inner if node.domain == ML}:
-        is_new = "TreeEnsemble" in used and not used.intersection(OLD_TREE_OPERATORS)
-        opsets[ML] = 5 if is_new else max(min(graph.target.ml_opset, 3), 1)
+        is_version_5 = "TreeEnsemble" in used and not used.intersection(OLD_TREE_OPERATORS)
+        opsets[ML] = 5 if is_version_5 else max(min(graph.target.ml_opset, 3), 1)
     return opsets

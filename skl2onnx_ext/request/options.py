@@ -1,211 +1,188 @@
-"""What the options mean, and which estimator each of them reaches."""
+"""The options: which exist, and which estimators each of them applies to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ..errors import OptionError
-from .estimator_tree import holds_trees, is_tree_model, members
+from ..ir.precision import Precision
+from ..readers import is_tree_model
+from .estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees")
-PRECISIONS = ("auto", "float", "double")
 TREES_VALUES = ("auto", "operator", "tensor")
 
-#: skl2onnx's options for models that we convert in its place. None allows any value.
-OUTPUT_OPTIONS: dict[str, Sequence[Any] | None] = {
+#: skl2onnx's options for the models that we convert in its place, with their allowed values.
+CLASSIFIER_OPTIONS: dict[str, Sequence[Any]] = {
     "zipmap": (True, False, "columns"),
     **dict.fromkeys(("nocl", "output_class_labels", "raw_scores"), (True, False)),
-    **dict.fromkeys(("decision_leaf", "decision_path", "score_samples"), (True, False)),
-    "split": None,
+}
+LEAF_OPTIONS = ("decision_path", "decision_leaf")
+_ALLOWED_VALUES = {
+    **CLASSIFIER_OPTIONS,
+    **dict.fromkeys((*LEAF_OPTIONS, "score_samples"), (True, False)),
+    "trees": TREES_VALUES,
 }
 
-Options = dict[str, Any]
+#: The names of the skl2onnx options that an estimator takes, or None for any.
+AcceptedOptions = Callable[[Any], Collection[str] | None]
 
 
-@dataclass(eq=False)
-class Site:
-    """An estimator in its place within the model."""
+@dataclass(frozen=True, eq=False)
+class ResolvedOptions:
+    """The estimator tree after `resolve_options` has filled in the options of its nodes."""
 
-    model: Any
-    path: str
-    parent: Site | None
-    children: list[Site] = field(default_factory=list)
-    #: The options that name this estimator.
-    own: Options = field(default_factory=dict)
-    #: Those, over the ones that it inherits.
-    options: Options = field(default_factory=dict)
+    root: EstimatorNode
 
-    @property
-    def label(self) -> str:
-        kind = type(self.model).__name__
-        return f"step {self.path!r} ({kind})" if self.path else kind
+    @cached_property
+    def nodes(self) -> Sequence[EstimatorNode]:
+        return self.root.subtree()
 
-    @property
-    def precision(self) -> str:
-        return self.options.get("precision", "auto")
+    @cached_property
+    def _by_id(self) -> Mapping[int, EstimatorNode]:
+        return {id(node.model): node for node in self.nodes}
 
-    def subtree(self) -> list[Site]:
-        sites = [self]
-        for site in sites:
-            sites += site.children
-        return sites
+    def node_of(self, model: Any, parent: EstimatorNode) -> EstimatorNode:
+        """An estimator outside the tree, such as one that a converter made, takes its parent's path and options."""
+        return self._by_id.get(id(model)) or EstimatorNode(model, parent.path, parent, options=parent.options)
 
-
-class Policy:
-    """`accepted` tells which of skl2onnx's options an estimator takes; None where that is left to skl2onnx."""
-
-    def __init__(
-        self, model: Any, options: Mapping[Any, Any] | None, accepted: Callable[[Any], Collection[str] | None]
-    ):
-        self.root = _sites(model)
-        self.sites = self.root.subtree()
-        self.tree_models = sum(is_tree_model(site.model) for site in self.sites)
-        self._by_id = {id(site.model): site for site in self.sites}
-        templates = _templates(model) if options else {}
-        # Later entries win, and an id or a name says more than a class.
-        for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
-            targets, given = self._resolve(key, value, templates)
-            if not targets and any(name in PLUGIN_OPTIONS for name in given):
-                raise OptionError(
-                    f"the options for {getattr(key, '__name__', key)!r} reach no estimator in this model. "
-                    "Give them bare, by class, by the id of a step, or as 'step__name'."
-                )
-            for site in targets:
-                site.own.update({name: _checked(name, setting, site, accepted) for name, setting in given.items()})
-        self._inherit()
-
-    def __getitem__(self, model: Any) -> Site:
-        return self._by_id[id(model)]
-
-    def adopt(self, model: Any, parent: Site) -> Site:
-        """The site of an estimator, also of one that its parent made or hid."""
-        if id(model) not in self._by_id:
-            self._by_id[id(model)] = Site(model, parent.path, parent, options=parent.options)
-        return self[model]
+    @cached_property
+    def n_tree_models(self) -> int:
+        return sum(is_tree_model(node.model) for node in self.nodes)
 
     @property
-    def uses_ours(self) -> bool:
-        return any(name in site.own for site in self.sites for name in PLUGIN_OPTIONS)
+    def has_plugin_options(self) -> bool:
+        return any(name in node.explicit for node in self.nodes for name in PLUGIN_OPTIONS)
 
     @property
     def categories(self) -> dict[Any, Sequence[Any]]:
-        return {column: levels for site in self.sites for column, levels in site.own.get("categories", {}).items()}
+        """The `categories` option of all steps together."""
+        return {column: each for node in self.nodes for column, each in node.explicit.get("categories", {}).items()}
 
-    def _resolve(self, key: Any, value: Any, templates: Mapping[int, str]) -> tuple[list[Site], Mapping[str, Any]]:
-        if isinstance(key, str):
-            named = self._at(key)
-            if named and isinstance(value, Mapping) and key not in PLUGIN_OPTIONS:
-                return named, value
-            path, _, name = key.rpartition("__")
-            if path and not self._at(path):
-                paths = ", ".join(dict.fromkeys(repr(site.path) for site in self.sites[1:])) or "none"
-                raise OptionError(f"option {key!r} reaches nothing: there is no step {path!r}. The steps are: {paths}.")
-            return self._at(path), {name: value}
-        if not isinstance(value, Mapping):
+
+def resolve_options(
+    model: Any,
+    options: Mapping[Any, Any] | None,
+    sub_estimators: Callable[[Any], SubEstimators],
+    accepted: AcceptedOptions,
+) -> ResolvedOptions:
+    """Assigns options, given in any of skl2onnx's forms, to the estimators of `model`.
+
+    A key is an option's name, `step__name`, a step's path, a class or an id. A subclass overrides its base class, and
+    the other forms override any class. Among equals the later entry wins.
+    """
+    resolved = ResolvedOptions(build_estimator_tree(model, sub_estimators))
+    templates = _template_paths(model) if options else {}
+    for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
+        nodes, settings = _targets_of(key, value, resolved.nodes, templates)
+        if not nodes and any(name in PLUGIN_OPTIONS for name in settings):
             raise OptionError(
-                f"the options for {key!r} must be a dict such as {{'precision': 'double'}}, not {value!r}."
+                f"the options for {getattr(key, '__name__', key)!r} match no estimator in this model. "
+                "Give them globally, by class, by the id of a step, or as 'step__name'."
             )
-        if isinstance(key, type):
-            return [site for site in self.sites if isinstance(site.model, key)], value
-        if key in self._by_id:
-            return [self._by_id[key]], value
-        return self._at(templates[key]) if key in templates else [], value
-
-    def _at(self, path: str) -> list[Site]:
-        return [site for site in self.sites if site.path == path]
-
-    def _inherit(self) -> None:
-        """An estimator with no precision of its own takes the one that all its tree models have."""
-        for site in self.sites:
-            site.options = {**(site.parent.options if site.parent else {}), **site.own}
-        for site in reversed(self.sites):
-            deciding = [child for child in site.children if holds_trees(child.model)] or site.children[-1:]
-            precisions = {child.precision for child in deciding}
-            if len(precisions) == 1 and precisions != {site.precision} and not is_tree_model(site.model):
-                _take_precision(site, precisions.pop())
-
-
-def _take_precision(site: Site, precision: str) -> None:
-    site.options["precision"] = precision
-    for child in site.children:
-        if "precision" not in child.own and not holds_trees(child.model):
-            _take_precision(child, precision)
+        for node in nodes:
+            with node.named_in_errors():
+                node.explicit.update({name: _validated(name, each, node, accepted) for name, each in settings.items()})
+    for node in resolved.nodes:
+        node.options = {**(node.parent.options if node.parent else {}), **node.explicit}
+    _propagate_precision_up(resolved.nodes)
+    return resolved
 
 
 def has_plugin_options(options: Mapping[Any, Any] | None) -> bool:
-    def names(key: Any, value: Any) -> Iterable[Any]:
-        return [
-            *([key.rpartition("__")[2]] if isinstance(key, str) else []),
-            *(value if isinstance(value, Mapping) else []),
-        ]
-
-    return any(name in PLUGIN_OPTIONS for key, value in (options or {}).items() for name in names(key, value))
+    """Whether unresolved options name one of `PLUGIN_OPTIONS`."""
+    names = [key.rpartition("__")[2] for key in options or {} if isinstance(key, str)]
+    names += [name for value in (options or {}).values() if isinstance(value, Mapping) for name in value]
+    return any(name in PLUGIN_OPTIONS for name in names)
 
 
-def precision_named(value: Any) -> str:
-    if isinstance(value, str) and value in PRECISIONS:
-        return value
-    for precision, dtype in (("float", np.float32), ("double", np.float64)):
-        if value is dtype or (isinstance(value, str | np.dtype) and str(value) == dtype.__name__):
-            return precision
-    raise OptionError(f"precision {value!r} is unknown. Use 'auto', 'float' or 'double'.")
+def without_plugin_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in PLUGIN_OPTIONS}
 
 
 def _specificity(key: Any) -> tuple[int, int]:
     return (0, len(key.__mro__)) if isinstance(key, type) else (1, 0)
 
 
-def _sites(model: Any) -> Site:
-    sites, seen = [Site(model, "", None)], {id(model)}
-    for site in sites:
-        for name, member in members(site.model):
-            if id(member) not in seen:
-                seen.add(id(member))
-                site.children.append(Site(member, f"{site.path}__{name}" if site.path else name, site))
-        sites += site.children
-    return sites[0]
-
-
-def _templates(model: Any) -> dict[int, str]:
-    """Meta-estimators fit clones, so the id of the estimator that the user passed in is matched by its place."""
+def _template_paths(model: Any) -> dict[int, str]:
+    """By id. A meta-estimator fits clones, so the estimator that the user passed to it is matched by its path."""
     if is_tree_model(model) or not hasattr(model, "get_params"):
         return {}
     return {id(value): path for path, value in model.get_params(deep=True).items() if hasattr(value, "fit")}
 
 
-def _checked(name: str, value: Any, site: Site, accepted: Callable[[Any], Collection[str] | None]) -> Any:
-    try:
-        if name == "precision":
-            return precision_named(value)
-        if name in PLUGIN_OPTIONS and not holds_trees(site.model):
-            raise OptionError(f"option {name!r} reaches no tree model here. Remove it, or give it to a tree model.")
-        if name == "categories":
-            return _categories(value)
-        if name not in PLUGIN_OPTIONS:
-            known = [accepted(each.model) for each in site.subtree()]
-            if not any(names is None or name in names for names in known):
-                choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
-                raise OptionError(f"option {name!r} reaches nothing that takes it. The options here are {choices}.")
-        values = TREES_VALUES if name == "trees" else OUTPUT_OPTIONS.get(name)
-        if values is not None and value is not None and value not in values:
-            raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, values))}.")
-        return value
-    except OptionError as error:
-        error.step = site.label
-        raise
+def _targets_of(
+    key: Any, value: Any, nodes: Sequence[EstimatorNode], templates: Mapping[int, str]
+) -> tuple[list[EstimatorNode], Mapping[str, Any]]:
+    """The nodes that one entry of the options applies to, and its settings."""
+
+    def at(path: str | None) -> list[EstimatorNode]:
+        return [node for node in nodes if node.path == path]
+
+    if isinstance(key, str):
+        if at(key) and isinstance(value, Mapping) and key not in PLUGIN_OPTIONS:
+            return at(key), value
+        path, _, name = key.rpartition("__")
+        if not at(path):
+            paths = ", ".join(dict.fromkeys(repr(node.path) for node in nodes[1:])) or "none"
+            raise OptionError(f"option {key!r} names the step {path!r}, which does not exist. The steps are: {paths}.")
+        return at(path), {name: value}
+    if not isinstance(value, Mapping):
+        raise OptionError(f"the options for {key!r} must be a dict such as {{'precision': 'double'}}, not {value!r}.")
+    if isinstance(key, type):
+        return [node for node in nodes if isinstance(node.model, key)], value
+    return [node for node in nodes if id(node.model) == key] or at(templates.get(key)), value
 
 
-def _categories(value: Any) -> dict[Any, list[Any]]:
-    def is_list(levels: Any) -> bool:
-        return isinstance(levels, Iterable) and not isinstance(levels, str | bytes)
+def _propagate_precision_up(nodes: Sequence[EstimatorNode]) -> None:
+    """If all tree models inside an estimator have one precision, the estimator and its other steps get it too.
+
+    So a precision given for the model at the end of a Pipeline also holds for the steps ahead of it, and the outputs.
+    """
+    for node in reversed(nodes):
+        deciding = [child for child in node.children if child.holds_trees] or node.children[-1:]
+        precisions = {child.precision for child in deciding}
+        if len(precisions) == 1 and precisions != {node.precision} and not is_tree_model(node.model):
+            _set_precision(node, precisions.pop())
+
+
+def _set_precision(node: EstimatorNode, precision: Precision) -> None:
+    node.options["precision"] = precision
+    for child in node.children:
+        if "precision" not in child.explicit and not child.holds_trees:
+            _set_precision(child, precision)
+
+
+def _validated(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> Any:
+    if name == "precision":
+        return Precision.parse(value)
+    if name in PLUGIN_OPTIONS and not node.holds_trees:
+        raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
+    if name == "categories":
+        return _validated_categories(value)
+    if name not in PLUGIN_OPTIONS:
+        known = [accepted(each.model) for each in node.subtree()]
+        if not any(names is None or name in names for names in known):
+            choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
+            raise OptionError(f"it does not support the option {name!r}. Its options are {choices}.")
+    allowed = _ALLOWED_VALUES.get(name)
+    if allowed is not None and value is not None and value not in allowed:
+        raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, allowed))}.")
+    return value
+
+
+def _validated_categories(value: Any) -> dict[Any, list[Any]]:
+    def is_list(categories: Any) -> bool:
+        return isinstance(categories, Iterable) and not isinstance(categories, str | bytes)
 
     if not isinstance(value, Mapping) or not all(map(is_list, value.values())):
-        raise OptionError("option 'categories' must give a list of levels for each column, as in {'city': ['Oslo']}.")
+        raise OptionError(
+            "option 'categories' must give a list of categories for each column, as in {'city': ['Oslo']}."
+        )
     return {
-        column: sorted(levels, key=str) if isinstance(levels, set | frozenset) else list(dict.fromkeys(levels))
-        for column, levels in value.items()
+        column: sorted(each, key=str) if isinstance(each, set | frozenset) else list(dict.fromkeys(each))
+        for column, each in value.items()
     }

@@ -16,7 +16,7 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decim
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
+class SampleInput:
     name: str
     dtype: DType
     shape: tuple[int | None, ...]
@@ -31,31 +31,31 @@ def require_sample(X: Any) -> None:
         raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
 
 
-def inputs_of(X: Any) -> list[Input]:
+def inputs_of(X: Any) -> list[SampleInput]:
     if not isinstance(X, pd.DataFrame):
-        return [Input("X", input_dtype(X), (None, *X.shape[1:]))]
+        return [SampleInput("X", input_dtype(X), (None, *X.shape[1:]))]
     names = [str(name) for name in X.columns]
     if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"The sample has two columns named {twice!r}. Give each column a name of its own.")
-    return [Input(name, input_dtype(X.iloc[:, i]), (None, 1)) for i, name in enumerate(names)]
+        duplicate = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"The sample has two columns named {duplicate!r}. Give each column a unique name.")
+    return [SampleInput(name, input_dtype(X.iloc[:, i]), (None, 1)) for i, name in enumerate(names)]
 
 
 def input_dtype(values: Any) -> DType:
-    """The element type in which these values travel. Whatever may be missing needs a type with a NaN."""
+    """The dtype of the graph input for these values. Numbers that can be missing need a dtype with NaN."""
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = dtype.categories
-        if levels.dtype.kind in "iu" and len(levels) and np.abs(levels.to_numpy(F64)).max() >= 2**53:
+        categories = dtype.categories
+        if categories.dtype.kind in "iu" and len(categories) and np.abs(categories.to_numpy(F64)).max() >= 2**53:
             return I64
-        return OBJECT if input_dtype(levels) == OBJECT else F64
+        return OBJECT if input_dtype(categories) == OBJECT else F64
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return dtype.newbyteorder("=") if dtype.itemsize <= 8 else F64
     return F64 if dtype.kind in "biuf" or holds_numbers(values) else OBJECT
 
 
 def holds_numbers(values: Any) -> bool:
-    """For Python objects. A column that shows only missing values is taken for text."""
+    """Whether a column of Python objects holds numbers. One with only missing values counts as text."""
     if values.dtype != object:
         return False
     flat = np.asarray(values).ravel()

@@ -35,15 +35,15 @@ _INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
 
 @cache
 def internals() -> SimpleNamespace:
-    """As skl2onnx has them, before any hook is installed."""
+    """The original objects, from before any hook is installed."""
     found = {}
-    for ours, (module, name, parameters) in _INTERNALS.items():
+    for key, (module, name, parameters) in _INTERNALS.items():
         try:
-            found[ours] = getattr(importlib.import_module(f"skl2onnx.{module}"), name)
-            is_as_known = not parameters or set(parameters) <= set(inspect.signature(found[ours]).parameters)
+            found[key] = getattr(importlib.import_module(f"skl2onnx.{module}"), name)
+            is_unchanged = not parameters or set(parameters) <= set(inspect.signature(found[key]).parameters)
         except (ImportError, AttributeError):
-            is_as_known = False
-        if not is_as_known:
+            is_unchanged = False
+        if not is_unchanged:
             raise incompatible_version_error(f"{module}.{name}")
     return SimpleNamespace(**found)
 
@@ -55,9 +55,9 @@ def incompatible_version_error(name: str) -> ExportError:
     )
 
 
-def patch(ours: str, function: Callable[..., Any]) -> None:
-    """These functions are looked up on each call, so the order of imports does not matter."""
-    module, name, _ = _INTERNALS[ours]
+def patch(key: str, function: Callable[..., Any]) -> None:
+    """skl2onnx looks these functions up on each call, so the order of imports does not matter."""
+    module, name, _ = _INTERNALS[key]
     setattr(importlib.import_module(f"skl2onnx.{module}"), name, function)
 
 
@@ -82,30 +82,30 @@ class Request:
 
 
 def convert(request: Request) -> onnx.ModelProto:
-    """What skl2onnx alone makes of a request whose options are given by id."""
+    """skl2onnx's own conversion. The request's options must be given by id."""
     topology = internals().parse_sklearn_model(**vars(request))
     return internals().convert_topology(topology, "step", "", request.target_opset, options=request.options)
 
 
-def registered_converter(kind: type) -> Any:
-    return internals().converters.get(internals().aliases.get(kind))
+def registered_converter(cls: type) -> Any:
+    return internals().converters.get(internals().aliases.get(cls))
 
 
 def has_custom_converter(model: Any, request: Request) -> bool:
-    """Whether the user has said how to convert this model."""
-    kind, custom = type(model), request.custom_conversion_functions or {}
-    if hasattr(model, "onnx_converter") or kind in custom or internals().aliases.get(kind) in custom:
+    """Whether the user has registered or passed a converter for this model."""
+    cls, custom = type(model), request.custom_conversion_functions or {}
+    if hasattr(model, "onnx_converter") or cls in custom or internals().aliases.get(cls) in custom:
         return True
-    converter = registered_converter(kind)
-    if kind in (request.custom_parsers or {}):
+    converter = registered_converter(cls)
+    if cls in (request.custom_parsers or {}):
         return converter is not None
     if converter is None:
         return False
     if not hasattr(converter, "_fct"):
         raise incompatible_version_error("RegisteredConverter._fct")
-    author = getattr(converter._fct, "__module__", "") or ""
-    is_stock = author.startswith("skl2onnx.") and package_of(kind) in ("sklearn", "skl2onnx")
-    return not is_stock and not author.startswith("skl2onnx_ext.")
+    module = getattr(converter._fct, "__module__", "") or ""
+    is_builtin = module.startswith("skl2onnx.") and package_of(cls) in ("sklearn", "skl2onnx")
+    return not is_builtin and not module.startswith("skl2onnx_ext.")
 
 
 def converter_options(model: Any) -> Sequence[str] | None:
@@ -129,17 +129,15 @@ class SingleOperatorTopology:
     def unique_name(self, seed: str) -> str:
         return self.scope.get_unique_variable_name(seed)
 
-    def add_output(self, name: str, kind: onnx.TypeProto) -> None:
+    def add_output(self, name: str, onnx_type: onnx.TypeProto) -> None:
         """For the helpers that read the topology, such as `collect_intermediate_steps`."""
-        variable = self.scope.declare_local_variable("result", tensor_type(kind) or data_types.FloatTensorType())
+        variable = self.scope.declare_local_variable("result", tensor_type(onnx_type) or data_types.FloatTensorType())
         variable.set_onnx_name(name)
         self.operator.outputs.append(variable)
 
 
-def declare_topology(
-    model: Any, initial_types: Sequence[tuple[str, Any]], target_opset: Any, naming: Any
-) -> SingleOperatorTopology:
-    """Lets skl2onnx name the inputs."""
+def declare_topology(request: Request) -> SingleOperatorTopology:
+    """Lets skl2onnx name the inputs, by parsing the model with a parser that declares nothing else."""
     declared = SingleOperatorTopology()
 
     def parser(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> list[Any]:
@@ -149,7 +147,11 @@ def declare_topology(
         return []
 
     declared.topology = internals().parse_sklearn_model(
-        model, initial_types, target_opset, custom_parsers={type(model): parser}, naming=naming
+        request.model,
+        request.initial_types,
+        request.target_opset,
+        custom_parsers={type(request.model): parser},
+        naming=request.naming,
     )
     return declared
 
@@ -157,7 +159,7 @@ def declare_topology(
 def splice(
     container: Any, nodes: Sequence[onnx.NodeProto], tensors: Sequence[onnx.TensorProto], opsets: Mapping[str, int]
 ) -> None:
-    """`add_node` would rebuild each node, element by element."""
+    """Adds nodes to skl2onnx's container directly, because its `add_node` would rebuild every attribute in Python."""
     for node in nodes:
         container.check_white_black_list(node.op_type)
         node.name = node.output[0]
@@ -167,15 +169,15 @@ def splice(
 
 
 _TENSOR_TYPES = {
-    kind().to_onnx_type().tensor_type.elem_type: kind
-    for name, kind in vars(data_types).items()
+    cls().to_onnx_type().tensor_type.elem_type: cls
+    for name, cls in vars(data_types).items()
     if name.endswith("TensorType") and not name.startswith(("Tensor", "Complex"))
 }
 
 
-def tensor_type(kind: onnx.TypeProto) -> Any:
-    """As one of skl2onnx's own classes, or None if it has none for it."""
-    tensor = kind.tensor_type
+def tensor_type(onnx_type: onnx.TypeProto) -> Any:
+    """As an instance of one of skl2onnx's classes, or None if it has none for this type."""
+    tensor = onnx_type.tensor_type
     if tensor.elem_type not in _TENSOR_TYPES:
         return None
     return _TENSOR_TYPES[tensor.elem_type]([dim.dim_value or None for dim in tensor.shape.dim])

@@ -23,20 +23,38 @@ Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
 
+class ReadOnlyArrays:
+    """Base of frozen dataclasses that hold arrays: `frozen` protects the fields, and this protects their contents.
+
+    It stores read-only views, so an array that belongs to the user's model keeps its own flags.
+    """
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                view = value.view()
+                view.flags.writeable = False
+                object.__setattr__(self, name, view)
+
+
 def offsets(sizes: ArrayLike) -> Array:
-    """Where each piece begins when pieces of these sizes are laid end to end."""
+    """The start of each piece when pieces of these sizes are concatenated.
+
+    >>> offsets([2, 3, 1]).tolist()
+    [0, 2, 5]
+    """
     counts = np.asarray(sizes, np.int64)
     return np.cumsum(counts) - counts
 
 
 def astype_quiet(values: ArrayLike, dtype: DType) -> Array:
-    """`astype`, for which an overflow to infinity is the wanted result."""
+    """`astype` without warnings, for casts in which overflow to infinity is intended."""
     with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(values).astype(dtype)
 
 
 def next_after(values: Array, direction: int) -> Array:
-    """The next value of the same type, upwards for 1 and downwards for -1."""
+    """The next representable value of the same dtype: above for `direction` 1, below for -1."""
     if values.dtype.kind == "b":
         return np.full_like(values, direction > 0)
     if values.dtype.kind != "f":
@@ -45,8 +63,13 @@ def next_after(values: Array, direction: int) -> Array:
         return np.nextafter(values, values.dtype.type(direction * np.inf))
 
 
+def equal_nan(a: Array, b: Array) -> Array:
+    """Elementwise equality under which NaN equals NaN."""
+    return (a == b) | (np.isnan(a) & np.isnan(b))
+
+
 def bitset_members(words: Array) -> Array:
-    """The members of a bitset of 32-bit words, lowest bit first."""
+    """The positions of the set bits in an array of 32-bit words, lowest bit first."""
     return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
 
 

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import platform
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 
 VERSION = "0.1.0"
 
-_REPORTED = (
+_CORE_DISTRIBUTIONS = (
     *("skl2onnx", "onnx", "onnxruntime", "onnxruntime-gpu", "onnxmltools", "protobuf", "scikit-learn"),
-    *("numpy", "scipy", "pandas", "lightgbm", "xgboost", "xgboost-cpu", "catboost"),
+    *("numpy", "scipy", "pandas"),
 )
 
 
 def version_of(package: str) -> str:
-    """Of a package that is already imported."""
+    """The version of a package that is already imported."""
     return str(getattr(sys.modules.get(package), "__version__", "unknown"))
 
 
-def installed_versions() -> dict[str, str]:
-    """Of everything that a bug report needs, without importing any of it."""
+def installed_versions(optional: Iterable[str]) -> dict[str, str]:
+    """The versions that a bug report needs, with those of the `optional` distributions. Imports none of them."""
     versions = {"python": platform.python_version(), "platform": platform.platform(terse=True), "skl2onnx_ext": VERSION}
-    for name in _REPORTED:
+    for name in (*_CORE_DISTRIBUTIONS, *optional):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

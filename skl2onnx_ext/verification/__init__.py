@@ -1,4 +1,4 @@
-"""Judges a file from any converter against its Python model."""
+"""Compares an ONNX file from any converter with its Python model."""
 
 from .report import Report
 from .verifier import verify

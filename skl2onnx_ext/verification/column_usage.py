@@ -1,82 +1,86 @@
-"""What a model asks of each column of its input, found by following an export as far as the trees."""
+"""The thresholds and categories that a model uses for each input column, found by a dry run of its export."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from onnx import helper
 
-from ..converters.context import Context
+from ..converters.model import options_of
 from ..ir.column_ops import Lookup
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.table import Column
-from ..onnx_utils.builder import Graph, Target
+from ..onnx_utils.builder import Graph
 from ..passes.folding.bisection import preimage_thresholds
-from ..request.inputs import GraphInput, emit_input_table, initial_types_of
-from ..request.opsets import opset_limits
-from ..request.options import Policy
+from ..plugin.callback import make_context
+from ..plugin.export import dry_run
+from ..request.inputs import GraphInput, initial_types_of
+from ..request.opsets import default_target
 from ..request.skl2onnx_api import Request
-from ..utils.arrays import Array
+from ..utils.arrays import OBJECT, Array
 
 
 @dataclass
 class ColumnUsage:
-    #: The greatest value on the low side of each threshold, in the column's own type.
+    #: For each threshold, the greatest input value that lies below it, in the column's own dtype.
     cuts: list[Array] = field(default_factory=list)
-    levels: dict[Any, None] = field(default_factory=dict)
+    #: The keys serve as an ordered set.
+    categories: dict[Any, None] = field(default_factory=dict)
     is_categorical: bool = False
 
 
 @dataclass(frozen=True)
 class ModelUsage:
-    #: By the position of the column.
-    asked: Mapping[int, ColumnUsage]
-    #: See `Ensemble.dtypes`.
-    dtypes: Mapping[str, Sequence[Any] | None]
+    #: By position. A column that no tree reads is absent.
+    columns: Mapping[int, ColumnUsage]
+    #: See `Ensemble.categories_by_column`.
+    categories_by_column: Mapping[str, Sequence[Any] | None]
 
 
 def column_usage(model: Any, sample: Any, categories: Mapping[Any, Sequence[Any]]) -> ModelUsage:
-    names, types = (f"v{i}" for i in itertools.count()), initial_types_of(sample)
-    graph = Graph(Target(*opset_limits(None), lambda op_type: True), lambda seed: next(names))
-    inputs = [GraphInput(n, helper.make_value_info(f"x{i}", t.to_onnx_type()), t) for i, (n, t) in enumerate(types)]
-    table = emit_input_table(graph, inputs, model, sample, categories)
-    policy = Policy(model, None, lambda model: None)
-    context = Context(graph, policy, Request(model, types), inputs, heeds_users=False)
-    context.outputs(table)
+    """Reads the tree models even if the user has registered other converters for them."""
+    request = Request(model, initial_types_of(sample))
+    inputs = [
+        GraphInput(name, helper.make_value_info(f"x{i}", declared.to_onnx_type()), declared)
+        for i, (name, declared) in enumerate(request.initial_types)
+    ]
+    context = make_context(request, options_of(request), Graph.scratch(default_target()), inputs)
+    table, log = dry_run(replace(context, use_custom_converters=False), sample, categories)
     position = {column.source: i for i, column in enumerate(table.columns)}
-    asked: dict[int, ColumnUsage] = {}
-    for ensemble in context.ensembles:
-        for column, edges, codes in _questions(ensemble):
+    usage: dict[int, ColumnUsage] = {}
+    for ensemble in log.ensembles:
+        for column, thresholds, codes in _conditions_by_column(ensemble):
             if column.source in position:
-                _note(asked.setdefault(position[column.source], ColumnUsage()), column, edges, codes)
-    return ModelUsage(asked, {name: levels for each in context.ensembles for name, levels in each.dtypes.items()})
+                _add_usage(usage.setdefault(position[column.source], ColumnUsage()), column, thresholds, codes)
+    return ModelUsage(
+        usage, {name: each for model in log.ensembles for name, each in model.categories_by_column.items()}
+    )
 
 
-def _questions(ensemble: Ensemble) -> list[tuple[Column, Array | None, Sequence[int]]]:
-    tests, found = ensemble.tests, list[tuple[Column, Array | None, Sequence[int]]]()
-    codes: dict[int, set[int]] = {}
-    for split, members in tests.sets.items():
-        codes.setdefault(int(tests.feature[split]), set()).update(members.tolist())
-    for index in np.unique(tests.feature).tolist():
+def _conditions_by_column(ensemble: Ensemble) -> Iterator[tuple[Column, Array | None, Sequence[int]]]:
+    """Each column that the trees read, its thresholds (None for an element of a CTR), and the codes in its sets."""
+    splits, codes = ensemble.splits, dict[int, set[int]]()
+    for split, members in splits.sets.items():
+        codes.setdefault(int(splits.feature[split]), set()).update(members.tolist())
+    for index in np.unique(splits.feature).tolist():
         column = ensemble.columns[index]
         if not isinstance(column, Ctr):
-            found.append((column, np.unique(tests.threshold[tests.feature == index]), sorted(codes.get(index, ()))))
-    tables = dict.fromkeys(column.counters for column in ensemble.columns if isinstance(column, Ctr))
-    return found + [(element, None, ()) for counters in tables for element in counters.elements]
+            yield column, np.unique(splits.threshold[splits.feature == index]), sorted(codes.get(index, ()))
+    for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
+        yield from ((element, None, ()) for element in tables.elements)
 
 
-def _note(asked: ColumnUsage, column: Column, edges: Array | None, codes: Sequence[int]) -> None:
+def _add_usage(usage: ColumnUsage, column: Column, thresholds: Array | None, codes: Sequence[int]) -> None:
     lookup = next((op for op in column.ops if op.is_discrete), None)
-    if isinstance(lookup, Lookup) and (lookup.values or column.source.dtype == object):
-        asked.levels.update(dict.fromkeys(lookup.values))
-        asked.is_categorical = True
+    if isinstance(lookup, Lookup) and (lookup.values or column.source.dtype == OBJECT):
+        usage.categories.update(dict.fromkeys(lookup.values))
+        usage.is_categorical = True
     elif codes:
-        asked.levels.update(dict.fromkeys(codes))
-        asked.is_categorical = True
+        usage.categories.update(dict.fromkeys(codes))
+        usage.is_categorical = True
     else:
-        asked.cuts.append(preimage_thresholds(column, edges)[0])
+        usage.cuts.append(preimage_thresholds(column, thresholds)[0])

@@ -14,7 +14,7 @@ _MAX_INPUTS_SHOWN = 16
 
 @dataclass(frozen=True)
 class WrongRow:
-    #: Its position in the data, or None for a row that was made up.
+    #: Its position in the data, or None for a synthetic row.
     row: int | None
     inputs: Mapping[str, Any]
     python: Mapping[str, Any]
@@ -32,14 +32,15 @@ class WrongRow:
 
     @property
     def title(self) -> str:
-        return "A made-up row" if self.row is None else f"Row {self.row}"
+        return "A synthetic row" if self.row is None else f"Row {self.row}"
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     rows_given: int
+    #: The number of synthetic rows.
     rows_made_up: int = 0
-    #: Positions whose scores or labels differ. Those from `rows_given` on are rows that were made up.
+    #: Positions whose scores or labels differ. Those from `rows_given` on are synthetic rows.
     rows_differing: Sequence[int] = ()
     labels_differing: Sequence[int] = ()
     largest_error: float = 0.0
@@ -69,7 +70,7 @@ class Report:
         return [
             "OK: the file matches the model." if self.ok else "FAILED: the file does not match the model.",
             f"Rows that differ: {given} of {self.rows_given} given, "
-            f"{len(self.rows_differing) - given} of {self.rows_made_up} made up.",
+            f"{len(self.rows_differing) - given} of {self.rows_made_up} synthetic.",
             f"Labels that differ: {len(self.labels_differing)}. Largest error: {self.largest_error:.3g}.",
             *self.notes,
         ]

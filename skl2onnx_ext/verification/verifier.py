@@ -1,25 +1,28 @@
-"""`verify`."""
+"""`verify`: runs the file and the model on the given rows and on synthetic ones, and reports the differences."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import onnx
 import pandas as pd
 
 from ..casts import RoundToFloat
-from ..doctor import create_session
+from ..converters.builtin import REGISTRY
 from ..errors import ExportError, InputError, short_message
 from ..feeding import InputSpec, feeds, input_specs, positions_for, tensors_for
+from ..ir.precision import Precision
 from ..onnx_utils import metadata
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..onnx_utils.protos import nodes_of
-from ..request.estimator_tree import descendants
-from ..request.inputs import column_names
+from ..onnx_utils.runtime import create_session
+from ..readers import library_of
+from ..readers.reading import parse_once
+from ..request.training_columns import column_names
 from ..utils.arrays import F64, DType
-from ..utils.class_names import isinstance_by_name
 from . import predictions
 from .column_usage import ColumnUsage, column_usage
 from .comparison import Batch, describe_row, scale_of
@@ -27,6 +30,9 @@ from .probes import probes_for, rows_of
 from .report import Report
 
 _MAX_EXAMPLES = 3
+_FLOAT64_TOLERANCE, _FLOAT32_TOLERANCE = 1e-10, 1e-5
+#: The steep parts of an isotonic curve magnify rounding errors.
+_ISOTONIC_TOLERANCE = 1e-3
 
 
 class _IncomparableError(Exception):
@@ -38,8 +44,9 @@ def verify(
 ) -> Report:
     """Compares an ONNX file from any converter with its Python model.
 
-    Besides the rows of `X`, it makes up rows on and beside the model's thresholds, with missing values, and with
-    each level. `tolerance` is the error allowed, as a share of the largest prediction.
+    Besides the rows of `X` it tries synthetic ones, unless `made_up_rows` is false: on and beside the model's
+    thresholds, with missing values, and with each category. `tolerance` is the error allowed, relative to the largest
+    prediction.
     """
     proto = read_onnx(onx)
     options = metadata.options_in(proto)
@@ -48,29 +55,29 @@ def verify(
     tensors_for(specs, X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
-    if options.get("precision") == "float":
+    if _precision(options).float32_only:
         X = RoundToFloat().transform(X)
     try:
         python = predictions.predict_python(model, X, options)
-    except Exception as error:  # each library has errors of its own
+    except Exception as error:  # each library has errors of its is_wrong
         raise InputError(f"The model cannot predict X: {type(error).__name__}: {short_message(error)}") from error
     notes: list[str] = []
-    asked: Mapping[int, ColumnUsage] = {}
+    usage: Mapping[int, ColumnUsage] = {}
     try:
-        file = _File(proto, model)
-        batches = [file.compared(X, python)]
+        file = _load(proto, model)
+        batches = [file.compare(X, python)]
         if made_up_rows:
             narrowed = as_declared(X, specs)
-            asked = _asked(model, narrowed, options, notes)
-            batches += _made_up(file, model, narrowed, asked, options)
+            usage = _usage_or_note(model, narrowed, options, notes)
+            batches += _synthetic_batches(file, model, narrowed, usage, options)
     except _IncomparableError as error:
         return Report(X.shape[0], problem=str(error))
-    return _report(batches, asked, _default_tolerance(model, options) if tolerance is None else tolerance, notes)
+    return _report(batches, usage, _default_tolerance(model, options) if tolerance is None else tolerance, notes)
 
 
 def in_training_order(model: Any, X: Any) -> Any:
-    """LightGBM would read a reordered frame by position, and scikit-learn would refuse it."""
-    names = column_names(model)
+    """Some libraries would read a reordered frame by position, and scikit-learn would refuse it."""
+    names = column_names(REGISTRY.descendants(model))
     if not isinstance(X, pd.DataFrame) or names is None:
         return X
     try:
@@ -80,7 +87,7 @@ def in_training_order(model: Any, X: Any) -> Any:
 
 
 def as_declared(X: Any, specs: Sequence[InputSpec]) -> Any:
-    """In the file's own types where those are narrower, so that each made-up value reaches it unchanged."""
+    """`X` in the file's dtypes where those are narrower, so that each synthetic value reaches the file unchanged."""
 
     def narrowed(values: Any, dtype: DType) -> Any:
         is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
@@ -96,78 +103,88 @@ def as_declared(X: Any, specs: Sequence[InputSpec]) -> Any:
     return frame
 
 
+@dataclass(frozen=True)
 class _File:
-    def __init__(self, proto: Any, model: Any) -> None:
-        try:
-            self.session = create_session(proto)
-        except Exception as error:
-            raise _IncomparableError(f"the file does not load; `diagnose` tells why. {short_message(error)}") from error
-        self.model = model
-        #: It may answer a single row in another way than a batch.
-        self.branches = not predictions.fixed_batch(self.session) and any(
-            node.op_type == "If" for node in nodes_of(proto)
-        )
+    session: Any
+    model: Any
+    #: With an If, the file may compute a single row differently from a batch.
+    has_branches: bool
 
-    def compared(self, X: Any, python: predictions.Predictions) -> Batch:
-        got = self._answers(predictions.predict_onnx, X, python)
-        for name, want, given in (("scores", python.scores, got.scores), ("labels", python.labels, got.labels)):
-            if want is not None and given is not None and want.shape != given.shape:
+    def compare(self, X: Any, python: predictions.Predictions) -> Batch:
+        got = self._run(predictions.predict_onnx, X, python)
+        for name, expected, actual in (("scores", python.scores, got.scores), ("labels", python.labels, got.labels)):
+            if expected is not None and actual is not None and expected.shape != actual.shape:
                 raise _IncomparableError(
-                    f"the file gives {given.shape[1]} {name} a row, and the model {want.shape[1]}."
+                    f"the file gives {actual.shape[1]} {name} a row, and the model {expected.shape[1]}."
                 )
         batch = Batch(X, python, got)
-        return (
-            batch.or_worse(self._answers(predictions.repredict_single_rows, X, got, python)) if self.branches else batch
-        )
+        if not self.has_branches:
+            return batch
+        return batch.with_worse_of(self._run(predictions.repredict_single_rows, X, got, python))
 
-    def _answers(self, run: Callable[..., predictions.Predictions], *arguments: Any) -> predictions.Predictions:
+    def _run(self, predict: Callable[..., predictions.Predictions], *arguments: Any) -> predictions.Predictions:
         try:
-            return run(self.session, self.model, *arguments)
+            return predict(self.session, self.model, *arguments)
         except InputError:
             raise
         except Exception as error:
             raise _IncomparableError(f"the file fails when it runs: {short_message(error)}") from error
 
 
-def _asked(model: Any, X: Any, options: Mapping[str, Any], notes: list[str]) -> Mapping[int, ColumnUsage]:
+def _load(proto: onnx.ModelProto, model: Any) -> _File:
     try:
-        asked = column_usage(model, X, options.get("categories", {})).asked
+        session = create_session(proto)
+    except Exception as error:
+        raise _IncomparableError(f"the file does not load; `diagnose` tells why. {short_message(error)}") from error
+    has_if = any(node.op_type == "If" for node in nodes_of(proto))
+    return _File(session, model, has_branches=has_if and not predictions.fixed_batch(session))
+
+
+def _usage_or_note(model: Any, X: Any, options: Mapping[str, Any], notes: list[str]) -> Mapping[int, ColumnUsage]:
+    try:
+        with parse_once():
+            usage = column_usage(model, X, options.get("categories", {})).columns
     except ExportError as error:
-        notes.append(f"No rows were made up on thresholds, because the model could not be read. {error}")
-        asked = {}
+        notes.append(f"No synthetic rows lie on thresholds, because the model could not be read. {error}")
+        usage = {}
     width = X.shape[1] if X.ndim == 2 else 1
-    return asked or {i: ColumnUsage() for i in range(width)}
+    return usage or {i: ColumnUsage() for i in range(width)}
 
 
-def _made_up(
-    file: _File, model: Any, X: Any, asked: Mapping[int, ColumnUsage], options: Mapping[str, Any]
+def _synthetic_batches(
+    file: _File, model: Any, X: Any, usage: Mapping[int, ColumnUsage], options: Mapping[str, Any]
 ) -> Iterator[Batch]:
-    # XGBoost raises on an unseen level, or reads past its stored names where those are not ASCII.
-    takes_unseen = not any(
-        getattr(each, "enable_categorical", isinstance_by_name(each, "xgboost.Booster")) for each in descendants(model)
+    takes_unseen = all(
+        library.accepts_unseen_categories(each) for each in REGISTRY.descendants(model) if (library := library_of(each))
     )
-    for probe in probes_for(X, asked, takes_unseen):
+    for probe in probes_for(X, usage, takes_unseen):
         try:
             rows = rows_of(X, probe)
             feeds(file.session, rows)
             with np.errstate(all="ignore"):
                 python = predictions.predict_python(model, rows, options)
-        except Exception:  # the model or the file's types do not take such rows, so no answer can be wrong
+        except Exception:  # the model or the file's types do not take such rows, so there is nothing to compare
             continue
-        yield replace(file.compared(rows, python), probe=probe)
+        yield replace(file.compare(rows, python), probe=probe)
+
+
+def _precision(options: Mapping[str, Any]) -> Precision:
+    return Precision.parse(options.get("precision", "auto"))
 
 
 def _default_tolerance(model: Any, options: Mapping[str, Any]) -> float:
-    members = list(descendants(model))
-    adds_in_float = any(isinstance_by_name(each, "xgboost.XGBModel", "xgboost.Booster") for each in members)
-    if any(getattr(each, "method", None) == "isotonic" for each in members):
-        return 1e-3  # its steep steps magnify rounding
-    is_double = options.get("precision") == "double" and not adds_in_float
-    return 1e-10 if is_double and all(getattr(each, "coef_", np.zeros(1)).dtype == F64 for each in members) else 1e-5
+    """The tight one applies only if both the file and Python compute everything in float64."""
+    estimators = list(REGISTRY.descendants(model))
+    if any(getattr(each, "method", None) == "isotonic" for each in estimators):
+        return _ISOTONIC_TOLERANCE
+    sums_in_float32 = any(library.sums_in_float32 for each in estimators if (library := library_of(each)))
+    has_float32_weights = any(getattr(each, "coef_", np.zeros(1)).dtype != F64 for each in estimators)
+    is_float64 = _precision(options).requires_float64 and not sums_in_float32 and not has_float32_weights
+    return _FLOAT64_TOLERANCE if is_float64 else _FLOAT32_TOLERANCE
 
 
 def _report(
-    batches: Sequence[Batch], asked: Mapping[int, ColumnUsage], tolerance: float, notes: Sequence[str]
+    batches: Sequence[Batch], usage: Mapping[int, ColumnUsage], tolerance: float, notes: Sequence[str]
 ) -> Report:
     scale = scale_of(batches)
     scores = [batch.wrong_scores(tolerance, scale) for batch in batches]
@@ -175,13 +192,13 @@ def _report(
     wrong = [a | b for a, b in zip(scores, labels, strict=True)]
     cause = None
     if np.concatenate(scores).mean() > 0.9:
-        cause = "nearly every row differs: the file has another link, starting score, order of columns or model"
+        cause = "nearly every row differs: the file has a different link function, base score, column order or model"
     elif not np.concatenate(scores).any():
-        cause = "the scores agree, so the file has another order of classes or another decision threshold"
+        cause = "the scores agree, so the file has a different class order or decision threshold"
     found = [
         (batch, int(i))
-        for batch, own in zip(batches, wrong, strict=True)
-        for i in np.flatnonzero(own)[: 1 if batch.probe else _MAX_EXAMPLES]
+        for batch, is_wrong in zip(batches, wrong, strict=True)
+        for i in np.flatnonzero(is_wrong)[: 1 if batch.probe else _MAX_EXAMPLES]
     ]
     return Report(
         rows_given=len(wrong[0]),
@@ -190,6 +207,6 @@ def _report(
         labels_differing=np.flatnonzero(np.concatenate(labels)).tolist(),
         largest_error=float(max(batch.errors().max(initial=0) for batch in batches)),
         tolerance=tolerance,
-        examples=[describe_row(batch, i, asked, cause) for batch, i in found[:_MAX_EXAMPLES]],
+        examples=[describe_row(batch, i, usage, cause) for batch, i in found[:_MAX_EXAMPLES]],
         notes=notes,
     )

@@ -1,11 +1,10 @@
-"""Has skl2onnx convert one estimator, and makes the result a part of our graph."""
+"""Has skl2onnx convert one estimator, and inlines the result into our graph."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,21 +12,16 @@ from onnx import helper
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from ...doctor import apply_fixes, create_session, load_error
+from ...doctor import apply_fixes
 from ...errors import ExportError, UnfittedModelError, UnsupportedModelError, short_message
 from ...onnx_utils.builder import Graph, Value
 from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
-from ...request import skl2onnx_api
-from ...request.estimator_tree import descendants, is_tree_model
+from ...onnx_utils.runtime import create_session, load_error
 from ...request.inputs import skl2onnx_type
-from ...request.options import PLUGIN_OPTIONS
-from ...utils.arrays import F32, OBJECT, Array
-
-if TYPE_CHECKING:
-    from ..context import Context
-
-#: For the converters that skl2onnx calls back.
-current: ContextVar[Context | None] = ContextVar("current", default=None)
+from ...request.options import without_plugin_options
+from ...request.skl2onnx_api import Request
+from ...utils.arrays import F32, OBJECT, Array, equal_nan
+from ..context import Context
 
 _ML_OPERATORS = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ML}
 #: Loose enough for float arithmetic: the probe looks for a wrong formula, not for rounding.
@@ -38,7 +32,7 @@ _PROBE_TOLERANCE = 1e-2
 class SubgraphInput:
     name: str
     value: Value
-    #: Of skl2onnx's classes, where it is not a matrix like `value`.
+    #: As an instance of one of skl2onnx's classes. None declares a matrix like `value`.
     type: Any = None
     #: Rows on which the result may be compared with Python.
     probe: Array | None = None
@@ -47,18 +41,18 @@ class SubgraphInput:
 @dataclass(frozen=True, eq=False)
 class InlinedModel:
     model: onnx.ModelProto
-    feeds: Sequence[SubgraphInput]
+    inputs: Sequence[SubgraphInput]
     #: One for each output of `model`, in our graph.
     values: Sequence[Value]
 
-    def probed(self, output: int) -> Array | None:
-        probe = self.feeds[0].probe
+    def run_on_probe(self, output: int) -> Array | None:
+        probe = self.inputs[0].probe
         if probe is None:
             return None
-        fed = {self.model.graph.input[0].name: probe.reshape(len(probe), -1).astype(self.feeds[0].value.dtype)}
+        fed = {self.model.graph.input[0].name: probe.reshape(len(probe), -1).astype(self.inputs[0].value.dtype)}
         return np.asarray(create_session(self.model).run([self.model.graph.output[output].name], fed)[0])
 
-    def matrix(self, output: int, width: int | None = None) -> Value:
+    def emit_matrix(self, output: int, width: int | None = None) -> Value:
         dims = self.model.graph.output[output].type.tensor_type.shape.dim
         width = width or (dims[1].dim_value if len(dims) == 2 else 0)
         if not width:
@@ -67,23 +61,33 @@ class InlinedModel:
 
     def check_against_python(self, output: int, python: Callable[[Any], Any]) -> None:
         """skl2onnx is silently wrong for some settings of some estimators."""
-        want = call_on_probe(python, self.feeds[0].probe)
-        if want is None:
+        expected = call_on_probe(python, self.inputs[0].probe)
+        if expected is None:
             return
-        want = np.asarray(want.toarray() if sparse.issparse(want) else want, float)
-        got = np.asarray(self.probed(output), float)
-        if got.size == 2 * want.size:  # the margin of two classes comes with its negative
-            got = got[:, 1]
-        limit = _PROBE_TOLERANCE * np.nanmax(np.abs(want), initial=1e-6)
-        if got.size != want.size or not np.allclose(got.reshape(want.shape), want, rtol=0, atol=limit, equal_nan=True):
+        expected = np.asarray(expected.toarray() if sparse.issparse(expected) else expected, float)
+        actual = np.asarray(self.run_on_probe(output), float)
+        if actual.size == 2 * expected.size:  # the margin of two classes comes with its negative
+            actual = actual[:, 1]
+        limit = _PROBE_TOLERANCE * np.nanmax(np.abs(expected), initial=1e-6)
+        if actual.size != expected.size or not np.allclose(
+            actual.reshape(expected.shape), expected, rtol=0, atol=limit, equal_nan=True
+        ):
             raise UnsupportedModelError(
-                f"skl2onnx's converter gives other numbers than its `{python.__name__}` does. "
-                "Refit it with plainer settings, or register your own converter."
+                f"skl2onnx's converter does not match its `{python.__name__}`: {_describe_mismatch(actual, expected)}. "
+                "Refit it with default settings, or register your own converter."
             )
 
 
+def _describe_mismatch(actual: Array, expected: Array) -> str:
+    if actual.size != expected.size:
+        return f"on test rows it gives {actual.size} values where Python gives {expected.size}"
+    errors = np.where(equal_nan(actual.ravel(), expected.ravel()), 0, np.abs(actual.ravel() - expected.ravel()))
+    worst = errors.argmax()
+    return f"on a test row it gives {actual.flat[worst]:.6g} where Python gives {expected.flat[worst]:.6g}"
+
+
 def call_on_probe(method: Callable[[Any], Any], probe: Array | None) -> Any:
-    """None where there is no probe, or the estimator does not take it."""
+    """None if there is no probe, or if the estimator rejects it."""
     try:
         return None if probe is None else method(probe.copy())
     except NotFittedError as error:
@@ -93,21 +97,22 @@ def call_on_probe(method: Callable[[Any], Any], probe: Array | None) -> Any:
 
 
 def emit_inlined(
-    context: Context, model: Any, attempts: Sequence[Sequence[SubgraphInput]], options: Mapping[str, Any]
+    context: Context, model: Any, layouts: Sequence[Sequence[SubgraphInput]], options: Mapping[str, Any]
 ) -> InlinedModel:
-    """With the first set of feeds for which skl2onnx gives a graph that loads."""
+    """Uses the first layout of inputs for which skl2onnx gives a graph that loads."""
+    context.log.delegated.append(model)
     failures: list[Exception] = []
-    for feeds in attempts:
+    for inputs in layouts:
         try:
-            proto, _ = apply_fixes(_by_skl2onnx(context, model, feeds, options))
-            if (refusal := load_error(proto)) and not _has_users_operators(proto):
+            proto, _ = apply_fixes(context.run_skl2onnx(context, _inner_request(context, model, inputs, options)))
+            if (refusal := load_error(proto)) and not _has_custom_operators(proto):
                 raise RuntimeError(refusal)
         except ExportError:
             raise
-        except Exception as error:  # a converter of the user's may raise anything
+        except Exception as error:  # a user's converter may raise anything
             failures.append(error)
         else:
-            return InlinedModel(proto, feeds, _inlined(context.graph, proto, feeds))
+            return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
     reason = short_message(failures[0])
     raise UnsupportedModelError(
         f"skl2onnx cannot convert it ({type(failures[0]).__name__}: {reason}). "
@@ -115,65 +120,48 @@ def emit_inlined(
     ) from failures[0]
 
 
-def _by_skl2onnx(
-    context: Context, model: Any, feeds: Sequence[SubgraphInput], options: Mapping[str, Any]
-) -> onnx.ModelProto:
-    from ...plugin import callback as nested
-
+def _inner_request(
+    context: Context, model: Any, inputs: Sequence[SubgraphInput], options: Mapping[str, Any]
+) -> Request:
     request, target = context.request, context.graph.target
-    by_id = {id(model): dict(options)}
-    for site in context.site.subtree()[1:]:
-        by_id[id(site.model)] = {name: value for name, value in site.own.items() if name not in PLUGIN_OPTIONS}
-    ours = {
-        type(each)
-        for each in descendants(model)
-        if is_tree_model(each) and not skl2onnx_api.has_custom_converter(each, request)
-    }
-    others = request.target_opset if isinstance(request.target_opset, Mapping) else {}
-    inner = replace(
+    options_by_id = {id(node.model): without_plugin_options(node.explicit) for node in context.node.subtree()[1:]}
+    other_opsets = request.target_opset if isinstance(request.target_opset, Mapping) else {}
+    return replace(
         request,
         model=model,
         initial_types=[
-            (feed.name, feed.type or skl2onnx_type(feed.value.dtype, [None, feed.value.width])) for feed in feeds
+            (each.name, each.type or skl2onnx_type(each.value.dtype, [None, each.value.width])) for each in inputs
         ],
-        target_opset={**others, "": target.opset, ML: min(target.ml_opset, 3) or 1},
-        custom_conversion_functions={
-            **dict.fromkeys(ours, nested.convert),
-            **(request.custom_conversion_functions or {}),
-        },
-        options={key: own for key, own in by_id.items() if own},
+        target_opset={**other_opsets, "": target.opset, ML: min(target.ml_opset, 3) or 1},
+        options={key: each for key, each in {id(model): dict(options), **options_by_id}.items() if each},
         black_op={*(request.black_op or ()), *(() if target.ml_opset else _ML_OPERATORS)},
         final_types=None,
         naming=None,
     )
-    token = current.set(context)
-    try:
-        return skl2onnx_api.convert(inner)
-    finally:
-        current.reset(token)
 
 
-def _has_users_operators(model: onnx.ModelProto) -> bool:
-    """Those load only with the user's own library."""
+def _has_custom_operators(model: onnx.ModelProto) -> bool:
+    """Those load only with the user's own operator library."""
     defined = {"", ML, "com.microsoft", *(function.domain for function in model.functions)}
     return any(node.domain not in defined for node in model.graph.node)
 
 
-def _inlined(graph: Graph, model: onnx.ModelProto, feeds: Sequence[SubgraphInput]) -> list[Value]:
-    names = {declared.name: feed.value.name for declared, feed in zip(model.graph.input, feeds, strict=True)}
-    part = onnx.GraphProto()
-    part.CopyFrom(model.graph)
-    rename_in_graph(part, lambda name: names.get(name) or names.setdefault(name, graph.name()))
-    for node in part.node:
+def _emit_renamed(graph: Graph, model: onnx.ModelProto, inputs: Sequence[SubgraphInput]) -> list[Value]:
+    """Adds the model's nodes under fresh names, and returns its outputs."""
+    names = {declared.name: each.value.name for declared, each in zip(model.graph.input, inputs, strict=True)}
+    renamed = onnx.GraphProto()
+    renamed.CopyFrom(model.graph)
+    rename_in_graph(renamed, lambda name: names.get(name) or names.setdefault(name, graph.name()))
+    for node in renamed.node:
         node.ClearField("name")
-    graph.extend(part.node)
-    graph.reserve(part.ByteSize())
-    graph.initializers += part.initializer
+    graph.extend(renamed.node)
+    graph.reserve(renamed.ByteSize())
+    graph.initializers += renamed.initializer
     graph.functions += [function for function in model.functions if function not in graph.functions]
     graph.other_domains.update(opsets_of(model))
-    kinds = [output.type.tensor_type.elem_type for output in part.output]
+    element_types = [output.type.tensor_type.elem_type for output in renamed.output]
     dtypes = [
-        OBJECT if kind == onnx.TensorProto.STRING else helper.tensor_dtype_to_np_dtype(kind) if kind else F32
-        for kind in kinds
+        OBJECT if element == onnx.TensorProto.STRING else helper.tensor_dtype_to_np_dtype(element) if element else F32
+        for element in element_types
     ]
-    return [Value(graph, output.name, dtype) for output, dtype in zip(part.output, dtypes, strict=True)]
+    return [Value(graph, output.name, dtype) for output, dtype in zip(renamed.output, dtypes, strict=True)]

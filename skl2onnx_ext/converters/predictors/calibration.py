@@ -1,9 +1,9 @@
-"""Calibrated probabilities, and decision thresholds."""
+"""Calibrated probabilities and decision thresholds."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +13,15 @@ from ...lowering.features.interpolation import emit_interpolation
 from ...lowering.links import emit_sigmoid, emit_softmax
 from ...onnx_utils.builder import Value
 from ...utils.arrays import I64
+from ..context import Context
 from ..predictions import Classification, emit_average, emit_most_likely, emit_normalized, emit_with_complement
-
-if TYPE_CHECKING:
-    from ..context import Context
 
 
 def emit_calibrated(context: Context, model: Any, table: Table) -> Classification:
     if model.method not in ("sigmoid", "isotonic", "temperature"):
         raise UnsupportedModelError(f"its method {model.method!r} is unknown. Refit with 'sigmoid' or 'isotonic'.")
-    # An isotonic curve has steps so steep that they would magnify the rounding of a float.
-    inner = context.compared(model.method == "isotonic")
+    # An isotonic curve is as steep as a split in places, and would magnify a float32 rounding error.
+    inner = context.upstream_of_trees(model.method == "isotonic")
     folds = [_emit_calibrated_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
     probabilities = emit_average(folds).clip(0, 1)
     prediction = emit_most_likely(model.classes_, probabilities)
@@ -31,29 +29,30 @@ def emit_calibrated(context: Context, model: Any, table: Table) -> Classificatio
 
 
 def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
-    prediction, count = context.classify(fold.estimator, table), len(fold.classes)
+    prediction, n_classes = context.emit_classification(fold.estimator, table), len(fold.classes)
     method = "decision_function" if hasattr(fold.estimator, "decision_function") else "predict_proba"
     if fold.method == "temperature":
-        scores = prediction.response(method)
+        scores = prediction.emit_response(method)
         if method == "predict_proba":
-            scores = (scores + 1e-12).apply("Log")
+            scores = (scores + 1e-12).emit("Log")
         logits = context.graph.concat([-scores, scores]) if scores.width == 1 else scores
         return emit_softmax(logits * float(fold.calibrators[0].beta_))
-    scores = prediction.positive(method) if count == 2 else prediction.response(method)
+    scores = prediction.emit_positive_response(method) if n_classes == 2 else prediction.emit_response(method)
     if fold.method == "sigmoid":
         slope, offset = np.array([(each.a_, each.b_) for each in fold.calibrators]).T
         mapped = emit_sigmoid(scores * -slope - offset)
     else:
         curves = [(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
         mapped = context.graph.concat([emit_interpolation(scores.take([i]), *curve) for i, curve in enumerate(curves)])
-    if count == 2:
+    if n_classes == 2:
         return emit_with_complement(mapped)
-    if len(prediction.classes) < count:
+    if len(prediction.classes) < n_classes:
         mapped = mapped @ (prediction.classes[:, None] == np.asarray(fold.classes))
-    return emit_normalized(mapped, 1 / count)
+    return emit_normalized(mapped, 1 / n_classes)
 
 
 def emit_thresholded(context: Context, model: Any, table: Table) -> Classification:
+    """Changes only the label: the positive class wins if its score reaches the threshold."""
     inner = getattr(model, "estimator_", model.estimator)
     is_tuned = hasattr(model, "best_threshold_")
     methods = ("predict_proba", "decision_function") if model.response_method == "auto" else (model.response_method,)
@@ -62,8 +61,10 @@ def emit_thresholded(context: Context, model: Any, table: Table) -> Classificati
     if threshold == "auto":
         threshold = 0.5 if method == "predict_proba" else 0.0
     positive = model._curve_scorer._get_pos_label() if is_tuned else model.pos_label
-    prediction = context.classify(inner, table)
+    prediction = context.emit_classification(inner, table)
     if positive is None or positive == prediction.classes[1]:
-        return replace(prediction, index=(prediction.positive(method) >= threshold).cast(I64))
-    score = prediction.response(method).take([0]) if method == "predict_proba" else -prediction.response(method)
+        return replace(prediction, index=(prediction.emit_positive_response(method) >= threshold).cast(I64))
+    score = (
+        prediction.emit_response(method).take([0]) if method == "predict_proba" else -prediction.emit_response(method)
+    )
     return replace(prediction, index=(~(score >= threshold)).cast(I64))

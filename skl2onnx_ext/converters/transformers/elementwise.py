@@ -1,72 +1,42 @@
-"""Steps that change each column by itself. They add no node ahead of trees, only an op to each column."""
+"""Steps that change each column independently. They add an op to each column, and no node: trees fold them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ...errors import UnsupportedModelError
 from ...ir.categories import map_categories
 from ...ir.column_ops import Function, Op, SklearnStep
 from ...ir.table import Column, Container, Table
-from ...lowering.features.materialize import emit_columns, emit_function
-from ...lowering.features.scalers import SCALERS
-from ...onnx_utils.builder import Value
-from ...readers.sklearn.reader import matched
+from ...lowering.features.materialize import emit_columns
 from ...utils.arrays import F32, F64
-from ...utils.class_names import dispatch_by_mro, isinstance_by_name
-from .compose import as_output_of
-
-if TYPE_CHECKING:
-    from ..context import Context
-
-#: Each function, with the points where it turns or stops being defined.
-FUNCTIONS: dict[Any, tuple[float, ...]] = {
-    **dict.fromkeys((np.log, np.log2, np.log10, np.sqrt, np.abs, np.fabs, np.square, np.reciprocal), (0,)),
-    **dict.fromkeys((np.exp, np.expm1, np.exp2, np.cbrt, np.tanh, np.sinh, np.arcsinh, np.arctan, special.expit), ()),
-    **dict.fromkeys((np.negative, np.sign, np.floor, np.ceil, np.trunc, np.rint, np.clip), ()),
-    np.log1p: (-1,),
-    special.logit: (0, 1),
-}
-_EXACT = (
-    np.sqrt,
-    np.abs,
-    np.fabs,
-    np.square,
-    np.reciprocal,
-    np.negative,
-    np.sign,
-    np.floor,
-    np.ceil,
-    np.trunc,
-    np.rint,
-)
-_CASTS = (np.float32, np.float64)
+from ..context import Context
+from ..numpy_functions import function_op
+from ..set_output import as_output_of
 
 
-def scaler(kind: str) -> Callable[[Context, Any, Table], Table]:
-    return lambda context, model, table: as_output_of(model, _fitted(model, kind, matched(model, table).floats()))
+def scale(class_name: str, context: Context, model: Any, table: Table) -> Table:
+    return as_output_of(model, _with_sklearn_step(model, class_name, table.aligned_with(model).floats()))
 
 
-def binarizer(context: Context, model: Any, table: Table) -> Table:
-    return as_output_of(model, _fitted(model, "Binarizer", matched(model, table).numbers()))
+def binarize(context: Context, model: Any, table: Table) -> Table:
+    return as_output_of(model, _with_sklearn_step(model, "Binarizer", table.aligned_with(model).numbers()))
 
 
-def discretizer(context: Context, model: Any, table: Table) -> Table:
-    table = matched(model, table)
+def discretize(context: Context, model: Any, table: Table) -> Table:
+    table = table.aligned_with(model)
     dtype = np.dtype(model.dtype or (F32 if table.dtype == F32 else F64))
-    bins = _fitted(model, "KBinsDiscretizer", table.cast(dtype))
+    bins = _with_sklearn_step(model, "KBinsDiscretizer", table.cast(dtype))
     if model.encode == "ordinal":
         return as_output_of(model, bins)
-    flags = [
+    indicators = [
         map_categories(column, [i], [1], 0)
-        for column, count in zip(bins.columns, model.n_bins_, strict=True)
-        for i in range(count)
+        for column, n_bins in zip(bins.columns, model.n_bins_, strict=True)
+        for i in range(n_bins)
     ]
-    one_hot = Table(flags).cast(dtype)
+    one_hot = Table(indicators).cast(dtype)
     return one_hot.sparse() if model.encode == "onehot" else as_output_of(model, one_hot)
 
 
@@ -78,64 +48,28 @@ def round_to_float(context: Context, model: Any, table: Table) -> Table:
     return table.rounded_to_float()
 
 
-def function_transformer(context: Context, model: Any, table: Table) -> Table:
+def emit_function_transformer(context: Context, model: Any, table: Table) -> Table:
+    """Only `np.reciprocal` needs nodes: it distinguishes -0.0 from 0.0, which no threshold can."""
     if table.names is not None and hasattr(model, "feature_names_in_"):
-        table = matched(model, table)
+        table = table.aligned_with(model)
     table = table.numbers() if model.validate else table
     if model.func is None:
         return as_output_of(model, table)
-    if any(model.func is each for each in _CASTS):
+    if model.func is np.float32 or model.func is np.float64:
         return table.cast(np.dtype(model.func))
-    op = _function(model.func, model.kw_args)
+    op = function_op(model.func, model.kw_args)
     if table.is_sparse and op(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
-    changed = [_applied(op, _safe_for(op, column)) for column in table.columns]
-    if model.func is np.reciprocal:  # it tells -0.0 from 0.0, which no threshold can
-        dtype = F32 if all(column.dtype == F32 for column in changed) or context.site.precision == "float" else F64
-        values = Table.over(emit_columns(changed, dtype), "reciprocal").columns
-        changed = [value.cast(column.dtype) for value, column in zip(values, changed, strict=True)]
-    return as_output_of(model, Table(changed, table.container, table.names, table.names_are_arbitrary))
+    columns = [_with_op(_without_overflow(column, op), op) for column in table.columns]
+    if model.func is np.reciprocal:
+        dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
+        computed = Table.from_tensor(emit_columns(columns, dtype), "reciprocal").columns
+        columns = [each.cast(column.dtype) for each, column in zip(computed, columns, strict=True)]
+    return as_output_of(model, Table(columns, table.container, table.names, table.names_are_arbitrary))
 
 
-def transformed_target(context: Context, model: Any, table: Table) -> Value:
-    return _inverse(model.transformer_, context.regress(model.regressor_, table))
-
-
-def cast_regressor(context: Context, model: Any, table: Table) -> Value:
-    return context.regress(model.estimator, table).cast(np.dtype(model.dtype))
-
-
-def _inverse(step: Any, y: Value) -> Value:
-    if isinstance_by_name(step, "sklearn.Pipeline"):
-        for _, inner in reversed(step.steps):
-            y = y if inner is None or isinstance(inner, str) else _inverse(inner, y)
-        return y
-    kind = dispatch_by_mro(step, {f"sklearn.{name}": name for name in (*SCALERS, "FunctionTransformer")})
-    if kind in SCALERS:
-        return SCALERS[kind][1](step, y, list(range(y.width)))
-    if kind is None:
-        raise UnsupportedModelError(
-            f"the inverse of {type(step).__name__} is unknown. Use a scaler or a numpy function for the target, "
-            "or export `regressor_` and undo the transform when serving."
-        )
-    return y if step.inverse_func is None else emit_function(_function(step.inverse_func, step.inv_kw_args), y)
-
-
-def _function(function: Any, arguments: dict[str, Any] | None) -> Function:
-    arguments = arguments or {}
-    is_known = any(function is each for each in FUNCTIONS)
-    takes = {"a_min", "a_max", "min", "max"} if function is np.clip else set()
-    if not is_known or not set(arguments) <= takes or not all(np.ndim(value) == 0 for value in arguments.values()):
-        raise UnsupportedModelError(
-            f"its function {getattr(function, '__name__', function)!r} is arbitrary code, which has no ONNX form. "
-            f"Pass one of numpy's own ({', '.join(each.__name__ for each in FUNCTIONS)}), apply it outside the "
-            "pipeline, or write a transformer class and register a converter for it."
-        )
-    return Function(function, FUNCTIONS[function], function is np.clip or function in _EXACT, arguments)
-
-
-def _safe_for(op: Function, column: Column) -> Column:
-    """Arithmetic that stays in integers wraps round, and is then monotone nowhere."""
+def _without_overflow(column: Column, op: Function) -> Column:
+    """Integer arithmetic wraps around, and is then not monotone. Such a column is cast to float64, or refused."""
     if column.is_text or column.is_extension_dtype:
         return column.cast(F64)
     name, kind = op.function.__name__, column.dtype.kind
@@ -148,13 +82,14 @@ def _safe_for(op: Function, column: Column) -> Column:
     return column.cast(F64)
 
 
-def _applied(op: Op, column: Column) -> Column:
+def _with_op(column: Column, op: Op) -> Column:
+    """Learns the dtype of the result by trying the op."""
     with np.errstate(all="ignore"):
         return column.then(op, op(np.ones(1, column.dtype)).dtype)
 
 
-def _fitted(model: Any, kind: str, table: Table) -> Table:
-    ops = [SklearnStep(model, i, table.is_sparse, kind) for i in range(len(table))]
-    dtype = _applied(ops[0], table.columns[0]).dtype
+def _with_sklearn_step(model: Any, class_name: str, table: Table) -> Table:
+    ops = [SklearnStep(model, i, table.is_sparse, class_name) for i in range(len(table))]
+    dtype = _with_op(table.columns[0], ops[0]).dtype
     columns = [column.then(op, dtype) for op, column in zip(ops, table.columns, strict=True)]
     return Table(columns, Container.SPARSE if table.is_sparse else Container.ARRAY)

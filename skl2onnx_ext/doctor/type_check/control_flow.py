@@ -1,24 +1,25 @@
-"""Types through the operators that hold graphs."""
+"""Type reporter for the operators that hold subgraphs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from ..findings import error
 from ..types import common_type, shape_of, tensor_type, type_str, with_shape
+from .reporter import Reporter
 from .scope import UNKNOWN, InferredType, Scope
 
-if TYPE_CHECKING:
-    from .walker import Inference
+#: From a graph, the types of its inputs and the enclosing scope to the types of its outputs.
+InferGraph = Callable[[GraphProto, Sequence[InferredType], Scope], list[InferredType]]
 
 
 @dataclass(frozen=True, eq=False)
 class _Node:
-    inference: Inference
+    reporter: Reporter
+    infer_graph: InferGraph
     proto: NodeProto
     label: str
     scope: Scope
@@ -26,55 +27,62 @@ class _Node:
     def graph(self, name: str) -> GraphProto:
         return self.scope.attributes_of(self.proto)[name].g
 
-    def run(self, name: str, inputs: Sequence[InferredType]) -> list[InferredType]:
-        return self.inference.graph(self.graph(name), inputs, self.scope.within(self.label, name))
+    def infer_subgraph(self, name: str, inputs: Sequence[InferredType]) -> list[InferredType]:
+        return self.infer_graph(self.graph(name), inputs, self.scope.within(self.label, name))
 
-    def conform(self, name: str, position: int, given: InferredType, wanted: InferredType, why: str) -> InferredType:
-        """An output of one of its graphs."""
+    def check_subgraph_output(
+        self, name: str, position: int, given: InferredType, wanted: InferredType, why: str
+    ) -> InferredType:
+        """Requires output `position` of the subgraph `name` to have the wanted type."""
         if wanted.type is None or type_str(given.type) in (None, type_str(wanted.type)):
             return given
-        return self.inference.cast_output(
+        return self.reporter.wrong_output(
             self.scope.within(self.label, name), self.graph(name), position, given, wanted.type, why
         )
 
-    def handed_in(self, position: int, given: InferredType, body_position: int) -> InferredType:
-        """An input of the node, as its body gets it. Shapes may change from one round to the next."""
+    def check_body_input(self, position: int, given: InferredType, body_position: int) -> InferredType:
+        """The type of an input of the node as its body receives it. Shapes may change between iterations."""
         declared = self.graph("body").input[body_position].type
         if given.type is None:
             return InferredType(declared if type_str(declared) else None, self.scope.at(self.label))
         if type_str(declared) not in (None, type_str(given.type)):
             where = self.scope.at(self.label)
-            given = self.inference.cast_input(
+            given = self.reporter.wrong_input(
                 self.scope, where, self.proto, position, given, declared, "its body declares"
             )
         return InferredType(with_shape(given.type, shape_of(declared)), given.origin)
 
 
 def infer_outputs(
-    inference: Inference, node: NodeProto, label: str, inputs: Sequence[InferredType], scope: Scope
+    reporter: Reporter,
+    infer_graph: InferGraph,
+    node: NodeProto,
+    label: str,
+    inputs: Sequence[InferredType],
+    scope: Scope,
 ) -> list[InferredType]:
     try:
-        return RULES[node.op_type](_Node(inference, node, label, scope), inputs)
+        return RULES[node.op_type](_Node(reporter, infer_graph, node, label, scope), inputs)
     except (KeyError, IndexError):
         problem = "It lacks a graph, or its graph has too few inputs or outputs."
-        inference.report(error("structure", scope.at(label), problem, "Export the model again."))
+        reporter.report(error("structure", scope.at(label), problem, "Export the model again."))
         return []
 
 
 def _if(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
-    branches = {name: node.run(name, []) for name in ("then_branch", "else_branch")}
+    branches = {name: node.infer_subgraph(name, []) for name in ("then_branch", "else_branch")}
     merged = []
     for i in range(len(node.proto.output)):
         results = {name: outputs[i] for name, outputs in branches.items() if outputs[i].type is not None}
-        kinds = [known.type for known in results.values() if known.type is not None]
-        if not kinds:
+        types = [known.type for known in results.values() if known.type is not None]
+        if not types:
             merged.append(UNKNOWN)
             continue
-        agreed = common_type(kinds, node.inference.widen)
+        agreed = common_type(types, node.reporter.widen)
         wanted = next(known for known in results.values() if known.type is agreed)
         for name, known in results.items():
-            node.conform(name, i, known, wanted, "the other branch of the If gives")
-        shapes = [shape_of(kind) for kind in kinds]
+            node.check_subgraph_output(name, i, known, wanted, "the other branch of the If gives")
+        shapes = [shape_of(each) for each in types]
         merged.append(InferredType(with_shape(agreed, shapes[0] if shapes == shapes[:1] * 2 else None), wanted.origin))
     return merged
 
@@ -86,11 +94,11 @@ def _stacked(known: InferredType, on_first_axis: bool = True) -> InferredType:
     )
 
 
-def _carried(
+def _loop_carried(
     node: _Node, states: Sequence[InferredType], outputs: Sequence[InferredType], first: int
 ) -> list[InferredType]:
     ends = [
-        node.conform("body", first + i, outputs[first + i], state, "the loop carries it as")
+        node.check_subgraph_output("body", first + i, outputs[first + i], state, "the loop carries it as")
         for i, state in enumerate(states)
     ]
     return [InferredType(with_shape(known.type, None), known.origin) for known in ends]
@@ -102,18 +110,18 @@ def _loop(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
         InferredType(tensor_type(TensorProto.INT64, []), where),
         InferredType(tensor_type(TensorProto.BOOL), where),
     )
-    states = [node.handed_in(i, inputs[i], i) for i in range(2, len(inputs))]
-    outputs = node.run("body", [trip, condition, *states])
-    node.conform("body", 0, outputs[0], condition, "a Loop's condition is")
-    return [*_carried(node, states, outputs, 1), *map(_stacked, outputs[1 + len(states) :])]
+    states = [node.check_body_input(i, inputs[i], i) for i in range(2, len(inputs))]
+    outputs = node.infer_subgraph("body", [trip, condition, *states])
+    node.check_subgraph_output("body", 0, outputs[0], condition, "a Loop's condition is")
+    return [*_loop_carried(node, states, outputs, 1), *map(_stacked, outputs[1 + len(states) :])]
 
 
 def _scan(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
     first = 1 if node.scope.opsets[""] < 9 else 0  # the first version starts with the lengths
-    handed = [node.handed_in(i, inputs[i], i - first) for i in range(first, len(inputs))]
-    states = handed[: len(handed) - node.scope.attributes_of(node.proto)["num_scan_inputs"].i]
-    outputs = node.run("body", handed)
-    return [*_carried(node, states, outputs, 0), *(_stacked(known, False) for known in outputs[len(states) :])]
+    body_inputs = [node.check_body_input(i, inputs[i], i - first) for i in range(first, len(inputs))]
+    states = body_inputs[: len(body_inputs) - node.scope.attributes_of(node.proto)["num_scan_inputs"].i]
+    outputs = node.infer_subgraph("body", body_inputs)
+    return [*_loop_carried(node, states, outputs, 0), *(_stacked(known, False) for known in outputs[len(states) :])]
 
 
 def _sequence_map(node: _Node, inputs: Sequence[InferredType]) -> list[InferredType]:
@@ -121,9 +129,10 @@ def _sequence_map(node: _Node, inputs: Sequence[InferredType]) -> list[InferredT
         is_sequence = known.type is not None and known.type.HasField("sequence_type")
         return InferredType(known.type.sequence_type.elem_type, known.origin) if known.type and is_sequence else known
 
-    outputs = node.run("body", [item(known) for known in inputs])
+    outputs = node.infer_subgraph("body", [item(known) for known in inputs])
     return [
-        InferredType(helper.make_sequence_type_proto(k.type), k.origin) if k.type is not None else k for k in outputs
+        InferredType(helper.make_sequence_type_proto(each.type), each.origin) if each.type is not None else each
+        for each in outputs
     ]
 
 

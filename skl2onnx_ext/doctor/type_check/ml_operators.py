@@ -1,4 +1,4 @@
-"""The real output types of the ai.onnx.ml operators for which ONNX infers none, or a wrong one."""
+"""The actual output types of the ai.onnx.ml operators for which ONNX infers none, or a wrong one."""
 
 from __future__ import annotations
 

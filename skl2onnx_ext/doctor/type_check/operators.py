@@ -1,4 +1,4 @@
-"""One node against its operator's schema."""
+"""Checks one node against its operator's schema, and infers its outputs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import onnx
 from onnx import NodeProto, TensorProto, TypeProto, helper
@@ -17,10 +17,8 @@ from ...onnx_utils.protos import ML, OLD_TREE_OPERATORS, nodes_of, subgraphs
 from ..findings import error
 from ..types import common_type, elem_type, nearest_allowed, tensor_type, type_str
 from . import ml_operators
+from .reporter import Reporter
 from .scope import InferredType, Scope
-
-if TYPE_CHECKING:
-    from .walker import Inference
 
 #: Constants up to this size may be shapes or axes, which inference needs to see.
 _MAX_SHAPE_CONSTANT_SIZE = 64
@@ -43,40 +41,46 @@ def _schema(op_type: str, version: int, domain: str) -> OpSchema | None:
         return None
 
 
-def schema_of(inference: Inference, node: NodeProto, where: str, scope: Scope) -> OpSchema | None:
+def schema_of(reporter: Reporter, node: NodeProto, where: str, scope: Scope) -> OpSchema | None:
+    """None for an operator of a custom domain, and after reporting one that the file's opsets lack."""
     domain = "" if node.domain == "ai.onnx" else node.domain
     if domain not in ("", ML):
         return None
-    version, shown = scope.opsets.get(domain), domain or "ai.onnx"
+    version, domain_name = scope.opsets.get(domain), domain or "ai.onnx"
     schema = _schema(node.op_type, version, domain) if version is not None else None
     if version is None:
-        fix = partial(inference.model.opset_import.append, helper.make_opsetid(domain, 3)) if domain else None
-        inference.report(
-            error("opset", "the opset imports", f"{shown} is used but not imported.", f"Import {shown}.", fix)
+        fix = partial(reporter.editor.model.opset_import.append, helper.make_opsetid(domain, 3)) if domain else None
+        reporter.report(
+            error(
+                "opset", "the opset imports", f"{domain_name} is used but not imported.", f"Import {domain_name}.", fix
+            )
         )
     elif schema is None:
-        problem = f"{node.op_type} does not exist in {shown} opset {version}."
-        inference.report(error("operator", where, problem, "Export for an opset that has it."))
+        problem = f"{node.op_type} does not exist in {domain_name} opset {version}."
+        reporter.report(error("operator", where, problem, "Export for an opset that has it."))
     elif schema.deprecated:
         is_old_tree = node.op_type in OLD_TREE_OPERATORS
-        can_lower = is_old_tree and all(each.op_type != "TreeEnsemble" for each in nodes_of(inference.model))
+        can_lower = is_old_tree and all(each.op_type != "TreeEnsemble" for each in nodes_of(reporter.editor.model))
         cure = (
-            f"Import {shown} opset {schema.since_version - 1}."
+            f"Import {domain_name} opset {schema.since_version - 1}."
             if can_lower
             else f"Export for an opset before {schema.since_version}."
         )
-        fix = partial(inference.editor.set_opset, domain, schema.since_version - 1) if can_lower else None
-        inference.report(
-            error("deprecated", where, f"{node.op_type} is deprecated in {shown} opset {version}.", cure, fix)
+        fix = partial(reporter.editor.set_opset, domain, schema.since_version - 1) if can_lower else None
+        reporter.report(
+            error("deprecated", where, f"{node.op_type} is deprecated in {domain_name} opset {version}.", cure, fix)
         )
         return _schema(node.op_type, schema.since_version - 1, domain)
     return schema
 
 
 def check_inputs(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, given: Sequence[InferredType], scope: Scope
+    reporter: Reporter, schema: OpSchema, node: NodeProto, where: str, given: Sequence[InferredType], scope: Scope
 ) -> list[InferredType]:
-    """The inputs as they will be once each has a type that the operator takes, and agrees with its fellows."""
+    """Each input must have a type that the operator takes, and inputs bound to one type variable must agree.
+
+    Returns the types of the inputs after the fixes.
+    """
     inputs, formals, constraint_groups = list(given), schema.inputs, dict[str, list[int]]()
     for i, known in enumerate(inputs):
         if known.type is not None and formals:
@@ -84,26 +88,28 @@ def check_inputs(
             is_bound = formal.is_homogeneous and "(" not in formal.type_str
             constraint_groups.setdefault(formal.type_str if is_bound else f"#{i}", []).append(i)
     for positions in constraint_groups.values():
-        kinds = [kind for i in positions if (kind := inputs[i].type) is not None]
+        types = [onnx_type for i in positions if (onnx_type := inputs[i].type) is not None]
         allowed = {_compact(name) for name in formals[min(positions[0], len(formals) - 1)].types}
-        agreed = common_type(kinds, inference.widen)
+        agreed = common_type(types, reporter.widen)
         wanted = agreed if _compact(type_str(agreed) or "") in allowed else nearest_allowed(agreed, allowed)
         if wanted is None:
             name, choices = node.input[positions[0]], ", ".join(sorted(allowed)[:8])
             problem = f"Input {name!r} is {type_str(agreed)}, but {node.op_type} takes {choices}."
-            more: dict[str, Any] = {
+            details: dict[str, Any] = {
                 "found": type_str(agreed),
                 "wanted": min(allowed, default=None),
                 "origin": inputs[positions[0]].origin,
             }
-            inference.report(error("input-type", where, problem, "Give it one of those types where it began.", **more))
+            reporter.report(
+                error("input-type", where, problem, "Change its producer's output type to one of those.", **details)
+            )
             continue
-        why = "its fellow inputs are" if wanted is agreed else f"{node.op_type} takes"
+        why = "the other inputs of the same type variable are" if wanted is agreed else f"{node.op_type} takes"
         for i in (i for i in positions if type_str(inputs[i].type) != type_str(wanted)):
-            inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
+            inputs[i] = reporter.wrong_input(scope, where, node, i, inputs[i], wanted, why)
     for i, wanted, why in _extra_constraints(node, inputs, scope):
         if inputs[i].type is not None and type_str(wanted) not in (None, type_str(inputs[i].type)):
-            inputs[i] = inference.cast_input(scope, where, node, i, inputs[i], wanted, why)
+            inputs[i] = reporter.wrong_input(scope, where, node, i, inputs[i], wanted, why)
     return inputs
 
 
@@ -116,7 +122,7 @@ def _compact(name: str) -> str:
 def _extra_constraints(
     node: NodeProto, inputs: Sequence[InferredType], scope: Scope
 ) -> list[tuple[int, TypeProto, str]]:
-    """Those that no schema states."""
+    """The requirements that no schema states, as the input's position, its type and the reason."""
     if node.op_type == "SequenceInsert" and len(inputs) > 1 and inputs[0].type is not None:
         return [(1, inputs[0].type.sequence_type.elem_type, "the sequence holds")]
     if node.domain != ML or not inputs:
@@ -132,23 +138,27 @@ def _extra_constraints(
 
 
 def infer_outputs(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
+    reporter: Reporter, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
 ) -> list[InferredType]:
     attributes = scope.attributes_of(node)
-    own = ml_operators.infer_outputs(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
-    kinds = own or _infer_with_onnx(inference, schema, node, where, inputs, scope)
+    corrected = (
+        ml_operators.infer_outputs(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
+    )
+    types = corrected or _infer_with_onnx(reporter, schema, node, where, inputs, scope)
     constant = attributes["value"].t if node.op_type == "Constant" and "value" in attributes else None
 
-    def origin(kind: TypeProto | None) -> str | None:
-        name = (type_str(kind) or "?").rpartition("(")[2].rstrip(")")
+    def origin(onnx_type: TypeProto | None) -> str | None:
+        name = (type_str(onnx_type) or "?").rpartition("(")[2].rstrip(")")
         passed_on = (each.origin for each in inputs if f"({name})" in (type_str(each.type) or ""))
         return where if node.op_type == "Cast" else next(passed_on, where)
 
-    return [InferredType(kind if type_str(kind) else None, origin(kind), constant) for kind in kinds]
+    return [
+        InferredType(onnx_type if type_str(onnx_type) else None, origin(onnx_type), constant) for onnx_type in types
+    ]
 
 
 def _infer_with_onnx(
-    inference: Inference, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
+    reporter: Reporter, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
 ) -> list[TypeProto | None]:
     named = {name: known for name, known in zip(node.input, inputs, strict=True) if name}
     bound = _by_type_variable(schema, node, inputs)
@@ -164,22 +174,25 @@ def _infer_with_onnx(
     for name, attribute in scope.attributes_of(node).items():
         plain.attribute.append(attribute)
         plain.attribute[-1].name = name
-    kinds = {f"i{i}": known.type for i, known in enumerate(inputs) if known.type is not None}
+    types = {f"i{i}": known.type for i, known in enumerate(inputs) if known.type is not None}
     data = {
-        f"i{i}": k.constant
-        for i, k in enumerate(inputs)
-        if k.constant is not None and math.prod(k.constant.dims) <= _MAX_SHAPE_CONSTANT_SIZE
+        f"i{i}": each.constant
+        for i, each in enumerate(inputs)
+        if each.constant is not None and math.prod(each.constant.dims) <= _MAX_SHAPE_CONSTANT_SIZE
     }
     opsets = [helper.make_opsetid(domain, version) for domain, version in scope.opsets.items()]
     try:
-        found = onnx.shape_inference.infer_node_outputs(schema, plain, kinds, data, opset_imports=opsets)
+        found = onnx.shape_inference.infer_node_outputs(schema, plain, types, data, opset_imports=opsets)
     except _INFERENCE_ERRORS as refusal:
         problem = f"ONNX rejects the node: {short_message(refusal)}"
-        inference.report(
+        reporter.report(
             error("node", where, problem, "Correct its inputs or attributes in the program that writes the file.")
         )
         return bound
-    return [found[name] if type_str(found.get(name)) else kind for name, kind in zip(plain.output, bound, strict=True)]
+    return [
+        found[name] if type_str(found.get(name)) else onnx_type
+        for name, onnx_type in zip(plain.output, bound, strict=True)
+    ]
 
 
 def _by_type_variable(schema: OpSchema, node: NodeProto, inputs: Sequence[InferredType]) -> list[TypeProto | None]:

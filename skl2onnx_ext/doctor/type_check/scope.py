@@ -1,4 +1,4 @@
-"""What is known at one place in a file."""
+"""The types that are known at one place in a file."""
 
 from __future__ import annotations
 
@@ -28,13 +28,15 @@ class InferredType:
 UNKNOWN = InferredType(None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scope:
+    """One graph or function body. The walk adds to `values` as it goes."""
+
     body: Body
     path: tuple[str, ...]
     values: ChainMap[str, InferredType]
     opsets: Mapping[str, int]
-    #: Of the call, inside a function.
+    #: Inside a function: the attributes of the call.
     attributes: Mapping[str, AttributeProto]
     callers: tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""Finds where values lie among sorted cuts."""
+"""Finds the bins of values among sorted cuts, by a binary search unrolled into tensor operators."""
 
 from __future__ import annotations
 
@@ -11,20 +11,24 @@ from ...utils.arrays import I32, Array, astype_quiet
 
 
 def emit_count_below(x: Value, cuts: Sequence[Array]) -> Value:
-    """For each column of `x`, how many of its sorted cuts fail `x <= cut`. NaN fails all, padding included."""
+    """For each element of `x`, the number of its column's sorted cuts that fail `x <= cut`.
+
+    The cuts are padded with the highest value to `2**k - 1` rows and stored in descending order. Each of k rounds then
+    finds one more bit of the number that pass. NaN passes none, so its count includes the padding.
+    """
     span = 1 << max(1, *(len(each) for each in cuts)).bit_length()
-    falling = np.full((span - 1, len(cuts)), np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max, x.dtype)
-    for column, own in zip(falling[::-1].T, cuts, strict=True):
-        column[: len(own)] = astype_quiet(own, x.dtype)
-    step = span // 2
-    passed = (x <= falling[step - 1]).cast(I32)
-    while step := step // 2:  # each round finds one more bit of how many cuts pass
-        cut = x.graph.constant(falling[step - 1 :: 2 * step]).elements(passed, axis=0)
+    descending = np.full((span - 1, len(cuts)), np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max, x.dtype)
+    for column, column_cuts in zip(descending[::-1].T, cuts, strict=True):
+        column[: len(column_cuts)] = astype_quiet(column_cuts, x.dtype)
+    stride = span // 2
+    passed = (x <= descending[stride - 1]).cast(I32)
+    while stride := stride // 2:
+        cut = x.graph.constant(descending[stride - 1 :: 2 * stride]).gather_elements(passed, axis=0)
         passed = passed + passed + (x <= cut).cast(I32)
     return span - 1 - passed
 
 
 def emit_bin_index(x: Value, cuts: Sequence[Array]) -> Value:
-    """For floats: a cell up to each cut, one above them all, and one for NaN."""
-    count = emit_count_below(x, [np.append(astype_quiet(own, x.dtype), np.inf) for own in cuts])
-    return x.graph.op("Min", count, [len(own) + 1 for own in cuts])
+    """For floats. There is a bin up to each cut, one above them all, and a last one for NaN."""
+    count = emit_count_below(x, [np.append(astype_quiet(each, x.dtype), np.inf) for each in cuts])
+    return x.graph.emit("Min", count, [len(each) + 1 for each in cuts])

@@ -1,4 +1,4 @@
-"""The matrix that the trees test."""
+"""The matrix of features that the trees split on."""
 
 from __future__ import annotations
 
@@ -11,99 +11,113 @@ from ...onnx_utils.builder import Value
 from ...passes.folding.features import CtrBin, Feature, RangeAsMissing, RawFeature, SetMembership, code_count
 from ...passes.folding.piecewise import PiecewiseConstant
 from ...utils.arrays import I32, I64, U8, Array, DType, group_by, offsets
+from .. import cost_model
 from .gather import KeyedTensor, emit_hstack, emit_selection, emit_source_columns
 from .lookups import emit_in_range, emit_lookups
 
-_MOST_SETS_A_STRIP = 64
-
 
 def emit_feature_matrix(
-    matrices: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, by_trees: bool = False
+    sources: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, tree_lookups: bool = False
 ) -> KeyedTensor:
-    """`by_trees` allows tree operators for lookups."""
+    """All features of one class are computed together. For `tree_lookups`, see `Plan`."""
     parts = []
-    if plain := [f for f in features if isinstance(f, RawFeature)]:
-        sources = emit_selection(matrices, [f.source for f in plain], dtype)
-        parts.append(KeyedTensor(sources.value, {f: sources.position[f.source] for f in plain}))
-    if masked := [f for f in features if isinstance(f, RangeAsMissing)]:
-        parts.append(KeyedTensor.of(_masked(matrices, masked, dtype), masked))
-    if steps := [f for f in features if isinstance(f, PiecewiseConstant)]:
-        parts.append(emit_lookups(matrices, steps, dtype, by_trees))
-    if members := [f for f in features if isinstance(f, SetMembership)]:
-        parts.append(_memberships(matrices, members, by_trees).cast(dtype))
-    if bins := [f for f in features if isinstance(f, CtrBin)]:
-        parts.append(KeyedTensor.of(_counter_bins(matrices, bins, by_trees).cast(dtype), bins))
+    if raw := [f for f in features if isinstance(f, RawFeature)]:
+        selection = emit_selection(sources, [f.source for f in raw], dtype)
+        parts.append(KeyedTensor(selection.value, {f: selection.position[f.source] for f in raw}))
+    if ranges := [f for f in features if isinstance(f, RangeAsMissing)]:
+        parts.append(KeyedTensor.of(_emit_ranges_as_missing(sources, ranges, dtype), ranges))
+    if functions := [f for f in features if isinstance(f, PiecewiseConstant)]:
+        parts.append(emit_lookups(sources, functions, dtype, tree_lookups))
+    if sets := [f for f in features if isinstance(f, SetMembership)]:
+        parts.append(_emit_memberships(sources, sets, tree_lookups).cast(dtype))
+    if ctrs := [f for f in features if isinstance(f, CtrBin)]:
+        parts.append(KeyedTensor.of(_emit_ctr_bins(sources, ctrs, tree_lookups).cast(dtype), ctrs))
     return emit_hstack(parts)
 
 
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:
-    """About how much memory a row takes while its features are computed."""
-    cost = {RawFeature: 0, SetMembership: 2, RangeAsMissing: 4 * dtype.itemsize, PiecewiseConstant: 32, CtrBin: 80}
-    derived = sum(
-        2 if isinstance(each, PiecewiseConstant) and each.is_interval else cost[type(each)] for each in features
+    """An estimate of the memory per row that `emit_feature_matrix` needs. Zero if all features are raw."""
+    bytes_by_class = {
+        RawFeature: 0,
+        RangeAsMissing: cost_model.COPIES_PER_RANGE_AS_MISSING * dtype.itemsize,
+        PiecewiseConstant: cost_model.BYTES_PER_LOOKUP,
+        SetMembership: cost_model.BYTES_PER_INDICATOR,
+        CtrBin: cost_model.BYTES_PER_CTR,
+    }
+    temporary = sum(
+        cost_model.BYTES_PER_INDICATOR
+        if isinstance(f, PiecewiseConstant) and f.is_interval
+        else bytes_by_class[type(f)]
+        for f in features
     )
-    strips, width = _strips([each for each in features if isinstance(each, SetMembership)])
-    padding = sum(width - len(strip) for strip in strips)
-    return derived and derived + 2 * dtype.itemsize * (len(features) + padding)
+    if not temporary:
+        return 0
+    groups, width = _set_groups([f for f in features if isinstance(f, SetMembership)])
+    n_columns = len(features) + sum(width - len(group) for group in groups)
+    return temporary + 2 * dtype.itemsize * n_columns  # the parts, and their concatenation
 
 
-def _masked(matrices: Sequence[KeyedTensor], features: Sequence[RangeAsMissing], dtype: DType) -> Value:
-    x = emit_source_columns(matrices, [f.source for f in features], dtype)
+def _emit_ranges_as_missing(sources: Sequence[KeyedTensor], features: Sequence[RangeAsMissing], dtype: DType) -> Value:
+    x = emit_source_columns(sources, [f.source for f in features], dtype)
     low, high, fill = np.array([(f.low, f.high, f.fill) for f in features]).T
-    filled = x if np.isnan(fill).all() else x.graph.where(x.apply("IsNaN"), fill, x)
+    filled = x if np.isnan(fill).all() else x.graph.where(x.emit("IsNaN"), fill, x)
     return x.graph.where(emit_in_range(x, low, high), np.nan, filled)
 
 
-def _strips(members: Sequence[SetMembership]) -> tuple[list[list[SetMembership]], int]:
-    """Groups of sets of one column, and the width to which they are padded. That at most doubles their number."""
-    by_code = group_by(members, lambda member: member.code)
-    mean = -(-len(members) // max(len(by_code), 1))
-    width = mean if len(by_code) == 1 else min(mean, _MOST_SETS_A_STRIP)
-    return [sets[first : first + width] for sets in by_code.values() for first in range(0, len(sets), width)], width
+def _set_groups(sets: Sequence[SetMembership]) -> tuple[list[list[SetMembership]], int]:
+    """Groups of sets on the same column, and the width to which all are padded. Padding at most doubles the sets."""
+    by_code = group_by(sets, lambda each: each.code)
+    mean = -(-len(sets) // max(len(by_code), 1))
+    width = mean if len(by_code) == 1 else min(mean, cost_model.MAX_SETS_PER_GROUP)
+    return [alike[first : first + width] for alike in by_code.values() for first in range(0, len(alike), width)], width
 
 
-def _memberships(matrices: Sequence[KeyedTensor], members: Sequence[SetMembership], by_trees: bool) -> KeyedTensor:
-    """One Gather serves all columns: each strip of its table answers for a few sets."""
-    strips, width = _strips(members)
-    heights = [code_count(strip[0].code, [member.rows for member in strip]) for strip in strips]
-    tops, size = offsets(heights), sum(heights) * width
-    place = {member: (i, j) for i, strip in enumerate(strips) for j, member in enumerate(strip)}
-    ones = np.sort(np.concatenate([(tops[i] + member.rows) * width + j for member, (i, j) in place.items()]))
+def _emit_memberships(sources: Sequence[KeyedTensor], sets: Sequence[SetMembership], tree_lookups: bool) -> KeyedTensor:
+    """Evaluates all category sets with one Gather.
 
-    codes = [strip[0].code for strip in strips]
-    rows = emit_lookups(matrices, codes, I32, by_trees).take(codes)
-    graph = rows.graph
-    if size <= 2 * len(ones) + 256:
+    Each group of sets has a `[codes, width]` table of zeros and ones, and the tables are stacked. Gathering the row for
+    each group's code gives `[rows, groups, width]`.
+    """
+    groups, width = _set_groups(sets)
+    heights = [code_count(group[0].code, [each.codes for each in group]) for group in groups]
+    first_row, size = offsets(heights), sum(heights) * width
+    place = {each: (i, j) for i, group in enumerate(groups) for j, each in enumerate(group)}
+    ones = np.sort(np.concatenate([(first_row[i] + each.codes) * width + j for each, (i, j) in place.items()]))
+
+    functions = [group[0].code for group in groups]
+    codes = emit_lookups(sources, functions, I32, tree_lookups).take(functions)
+    graph = codes.graph
+    if size <= cost_model.SPARSE_TABLE_BYTES_PER_ONE * len(ones) + cost_model.SPARSE_TABLE_BYTES:
         table = graph.constant(np.isin(np.arange(size), ones).reshape(-1, width), U8)
     else:
-        table = graph.ones_at(graph.rising(ones), size, U8).reshape(-1, width)
-    answers = graph.op("Gather", table, rows + tops if tops.any() else rows).reshape(-1, len(strips) * width)
-    return KeyedTensor(answers, {member: i * width + j for member, (i, j) in place.items()})
+        table = graph.emit_indicator(graph.emit_delta_encoded(ones), size, U8).reshape(-1, width)
+    is_member = graph.emit("Gather", table, codes + first_row if first_row.any() else codes)
+    return KeyedTensor(is_member.reshape(-1, len(groups) * width), {s: i * width + j for s, (i, j) in place.items()})
 
 
-def _counter_bins(matrices: Sequence[KeyedTensor], bins: Sequence[CtrBin], by_trees: bool) -> Value:
-    counters, steps = bins[0].counters, bins[0].elements
-    elements = emit_lookups(matrices, steps, I64, by_trees)
+def _emit_ctr_bins(sources: Sequence[KeyedTensor], ctrs: Sequence[CtrBin], tree_lookups: bool) -> Value:
+    """The three steps that `CtrTables` lists, for all CTRs of a model at once."""
+    tables, functions = ctrs[0].tables, ctrs[0].elements
+    elements = emit_lookups(sources, functions, I64, tree_lookups)
     graph = elements.value.graph
-    if not graph.allows_ml("LabelEncoder", since=2):
+    if not graph.target.allows_ml("LabelEncoder", since=2):
         raise OptionError(
-            "CatBoost's counters need the LabelEncoder operator of ai.onnx.ml 2, which the options rule out. "
-            "Allow it, or refit with a one_hot_max_size above the number of levels."
+            "its CTR features need the LabelEncoder operator of ai.onnx.ml 2, which the options rule out. "
+            "Allow it, or refit with a one_hot_max_size above the number of categories."
         )
-    keys = _weighted_sums(elements, steps, counters.weights) + np.arange(counters.weights.shape[1])
-    graph.reserve(14 * len(counters.keys))
-    known = {"keys_int64s": counters.keys.tolist() or [0], "values_int64s": counters.rows.tolist() or [0]}
-    rows = graph.emit_ml("LabelEncoder", keys, I64, default_int64=0, **known)
-    index = [each.index for each in bins]
-    place = rows.take(counters.combination[index]) + counters.offsets[index]
-    return graph.constant(counters.bins).elements(place.reshape(-1), axis=0).reshape(-1, len(index))
+    keys = _emit_sparse_product(elements, functions, tables.weights) + np.arange(tables.weights.shape[1])
+    graph.reserve(cost_model.BYTES_PER_CTR_KEY * len(tables.keys))
+    mapping = {"keys_int64s": tables.keys.tolist() or [0], "values_int64s": tables.rows.tolist() or [0]}
+    table_rows = graph.emit_ml("LabelEncoder", keys, I64, default_int64=0, **mapping)
+    index = [ctr.index for ctr in ctrs]
+    position = table_rows.take(tables.projection[index]) + tables.offsets[index]
+    return graph.constant(tables.bins).gather_elements(position.reshape(-1), axis=0).reshape(-1, len(index))
 
 
-def _weighted_sums(elements: KeyedTensor, steps: Sequence[PiecewiseConstant], weights: Array) -> Value:
-    """`elements @ weights` for mostly zero weights. The terms meet in a MatMul, because ReduceSum need not wrap."""
-    terms = max(1, np.count_nonzero(weights, axis=0).max())
-    used = np.argsort(weights.T == 0, axis=1, kind="stable")[:, :terms]
-    products = (
-        elements.take(steps[i] for i in used.ravel().tolist()) * np.take_along_axis(weights.T, used, axis=1).ravel()
-    )
-    return (products.reshape(-1, terms) @ np.ones((terms, 1), I64)).reshape(-1, len(used))
+def _emit_sparse_product(elements: KeyedTensor, functions: Sequence[PiecewiseConstant], weights: Array) -> Value:
+    """`elements @ weights` for mostly zero weights. A MatMul adds the terms, because ReduceSum need not wrap around."""
+    n_terms = max(1, np.count_nonzero(weights, axis=0).max())
+    used = np.argsort(weights.T == 0, axis=1, kind="stable")[:, :n_terms]
+    factors = elements.take(functions[i] for i in used.ravel().tolist())
+    products = factors * np.take_along_axis(weights.T, used, axis=1).ravel()
+    return (products.reshape(-1, n_terms) @ np.ones((n_terms, 1), I64)).reshape(-1, len(used))

@@ -1,20 +1,21 @@
-"""Brings columns from wherever they are into one tensor, with as few nodes as may be."""
+"""Brings columns from wherever they are into one tensor, with as few nodes as possible."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from ...errors import OptionError
 from ...ir.table import Source
 from ...onnx_utils.builder import Value
 from ...passes.folding.piecewise import EncodedStrings
-from ...utils.arrays import I64, DType, group_by
+from ...utils.arrays import DType, group_by
+from ..cost_model import COLUMNS_COPIED_PER_COLUMN_GATHERED
 
 
 @dataclass(frozen=True, eq=False)
 class KeyedTensor:
-    """A tensor, and which of its columns holds what. It may have other columns too."""
+    """A tensor, and the position of the column that holds each key (a source or a feature). It may have others too."""
 
     value: Value
     position: Mapping[Hashable, int]
@@ -38,55 +39,62 @@ def emit_hstack(parts: Sequence[KeyedTensor]) -> KeyedTensor:
     return KeyedTensor(parts[0].value.graph.concat([part.value for part in parts]), position)
 
 
+def tensor_of(source: Source) -> Value:
+    """The IR knows a source's tensor only by a protocol, so that it need not import ONNX."""
+    return cast(Value, source.tensor)
+
+
 def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor]:
-    """One matrix for each element type among the sources, and one for the codes of each text."""
+    """One matrix for each dtype among the numeric sources, and one column of codes for each text source."""
     distinct = dict.fromkeys(sources)
-    by_tensor = group_by((s for s in distinct if isinstance(s, Source)), lambda source: source.tensor)
-    parts = [KeyedTensor(tensor, {source: source.index for source in own}) for tensor, own in by_tensor.items()]
-    codes = [KeyedTensor(_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)]
-    return [*(emit_hstack(alike) for alike in group_by(parts, lambda part: part.value.dtype).values()), *codes]
+    by_tensor = group_by((source for source in distinct if isinstance(source, Source)), tensor_of)
+    parts = [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
+    codes = [KeyedTensor(_emit_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)]
+    return [*(emit_hstack(group) for group in group_by(parts, lambda part: part.value.dtype).values()), *codes]
+
+
+def source_width(sources: Iterable[Source | EncodedStrings]) -> int:
+    """The total width of the tensors that `emit_sources` returns."""
+    distinct = set(sources)
+    tensors = {source.tensor for source in distinct if isinstance(source, Source)}
+    return sum(tensor.width for tensor in tensors) + sum(isinstance(source, EncodedStrings) for source in distinct)
+
+
+def is_small_selection(n_selected: int, width: int) -> bool:
+    """Whether gathering that many columns is cheaper than copying all."""
+    return COLUMNS_COPIED_PER_COLUMN_GATHERED * n_selected <= width
 
 
 def emit_selection(
-    matrices: Sequence[KeyedTensor], sources: Iterable[Source | EncodedStrings], dtype: DType
+    tensors: Sequence[KeyedTensor], sources: Iterable[Source | EncodedStrings], dtype: DType
 ) -> KeyedTensor:
-    """A matrix of `dtype` that holds at least these sources."""
+    """A tensor of `dtype` that holds at least these sources."""
     wanted, parts = dict.fromkeys(sources), []
-    for matrix in matrices:
-        own = [source for source in wanted if source in matrix.position]
-        if len(own) == len(wanted) and matrix.value.dtype == dtype:
-            return matrix
-        if own:  # copying all columns is cheaper than picking many
-            parts.append(KeyedTensor.of(matrix.take(own), own) if 4 * len(own) <= matrix.value.width else matrix)
+    for tensor in tensors:
+        held = [source for source in wanted if source in tensor.position]
+        if len(held) == len(wanted) and tensor.value.dtype == dtype:
+            return tensor
+        if held:
+            parts.append(
+                KeyedTensor.of(tensor.take(held), held) if is_small_selection(len(held), tensor.value.width) else tensor
+            )
     return emit_hstack_as(parts, dtype)
 
 
 def emit_hstack_as(parts: Sequence[KeyedTensor], dtype: DType) -> KeyedTensor:
-    """With one Cast for each type among the parts."""
+    """Concatenates parts of the same dtype first, so that each dtype needs only one Cast."""
     return emit_hstack(
-        [emit_hstack(alike).cast(dtype) for alike in group_by(parts, lambda part: part.value.dtype).values()]
+        [emit_hstack(group).cast(dtype) for group in group_by(parts, lambda part: part.value.dtype).values()]
     )
 
 
 def emit_source_columns(
-    matrices: Sequence[KeyedTensor], sources: Sequence[Source | EncodedStrings], dtype: DType
+    tensors: Sequence[KeyedTensor], sources: Sequence[Source | EncodedStrings], dtype: DType
 ) -> Value:
-    return emit_selection(matrices, sources, dtype).take(sources)
+    """Exactly these sources, in this order."""
+    return emit_selection(tensors, sources, dtype).take(sources)
 
 
-def emit_string_codes(levels: Sequence[str], text: Value, first: int = 0) -> Value:
-    """`first` for the first level and so on, and 0 for any other text."""
-    keys, codes = list(levels) or [""], list(range(first, first + len(levels))) or [0]
-    graph = text.graph
-    if graph.allows_ml("LabelEncoder", since=2):
-        return graph.emit_ml("LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=0)
-    if graph.allows_ml("CategoryMapper"):
-        return graph.emit_ml("CategoryMapper", text, I64, cats_strings=keys, cats_int64s=codes, default_int64=0)
-    raise OptionError(
-        "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
-        "rule out the tree operators alone), or refit on columns that hold numbers."
-    )
-
-
-def _codes(coded: EncodedStrings) -> Value:
-    return emit_string_codes(coded.levels, coded.source.tensor.take([coded.source.index]), first=1)
+def _emit_codes(encoded: EncodedStrings) -> Value:
+    text = tensor_of(encoded.source).take([encoded.source.index])
+    return text.graph.emit_string_codes(text, encoded.categories, first=1)

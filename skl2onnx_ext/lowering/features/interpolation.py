@@ -1,4 +1,4 @@
-"""Functions that ONNX has no operator for, from tables."""
+"""Functions that ONNX has no operator for, computed from tables."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def emit_interpolation(x: Value, knots: Array, values: Array) -> Value:
     gaps = np.diff(knots)
     slopes = np.divide(np.diff(values), gaps, out=np.zeros(len(gaps)), where=gaps > 0)
     clipped = x.clip(knots[0], knots[-1])
-    piece = x.graph.op("Min", emit_count_below(clipped, [knots]), len(knots) - 1)
+    piece = x.graph.emit("Min", emit_count_below(clipped, [knots]), len(knots) - 1)
     past_knot = clipped - piece.gather_from(knots, x.dtype)
     return piece.gather_from(values, x.dtype) + past_knot * piece.gather_from(np.append(0, slopes), x.dtype)
 
@@ -30,9 +30,12 @@ def emit_normal_cdf(x: Value) -> Value:
 
 
 def emit_normal_quantile(p: Value, smallest: float) -> Value:
-    """For probabilities clipped to `[smallest, 1 - smallest]`. It is smooth in the root of the tail's logarithm."""
-    tail = p.graph.op("Max", p.graph.op("Min", p, 1 - p), smallest)
-    root = (-tail.apply("Log")).apply("Sqrt")
+    """The inverse normal CDF, for `p` clipped to `[smallest, 1 - smallest]`.
+
+    It is approximated as a function of `sqrt(-log(tail))`, in which it is smooth.
+    """
+    tail = p.graph.emit("Max", p.graph.emit("Min", p, 1 - p), smallest)
+    root = (-tail.emit("Log")).emit("Sqrt")
     low = _emit_piecewise_polynomial(
         root, lambda r: special.ndtri(np.exp(-r * r)), np.sqrt(np.log(2)), np.sqrt(-np.log(smallest))
     )
@@ -40,12 +43,12 @@ def emit_normal_quantile(p: Value, smallest: float) -> Value:
 
 
 def _emit_piecewise_polynomial(x: Value, function: Callable[[Array], Array], low: float, high: float) -> Value:
-    """A polynomial through Chebyshev points on each of many pieces, which is as exact as a double."""
-    nodes = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
+    """Interpolates `function` at Chebyshev points on each of many equal pieces, which is accurate to float64."""
+    points = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
     width = (high - low) / _PIECES
-    coefficients = np.polyfit(nodes, function(low + width * (np.arange(_PIECES) + nodes[:, None])), _DEGREE)
+    coefficients = np.polyfit(points, function(low + width * (np.arange(_PIECES) + points[:, None])), _DEGREE)
     position = (x.clip(low, high) - low) / width
-    piece = x.graph.op("Max", x.graph.op("Min", position.cast(I32), _PIECES - 1), 0)
+    piece = x.graph.emit("Max", x.graph.emit("Min", position.cast(I32), _PIECES - 1), 0)
     inside = position - piece.cast(x.dtype)
     result = piece.gather_from(coefficients[0], x.dtype)
     for row in coefficients[1:]:

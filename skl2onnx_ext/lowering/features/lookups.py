@@ -1,4 +1,4 @@
-"""Step functions of the sources: by a comparison or two, by a table over codes, or by a search among cuts."""
+"""Piecewise-constant functions of the sources: by comparisons, by a table over codes, or by binary search."""
 
 from __future__ import annotations
 
@@ -8,31 +8,28 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...onnx_utils.builder import Value
-from ...passes.folding.piecewise import EncodedStrings, PiecewiseConstant, equal_nan
+from ...passes.folding.piecewise import EncodedStrings, PiecewiseConstant
 from ...passes.lookup_trees import lookup_trees
-from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, group_by, offsets
+from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, equal_nan, group_by, offsets
+from ..cost_model import MAX_BINS_IN_LOOKUP_TREES
 from ..tree_operator import emit_tree_ensemble_regressor
 from .binary_search import emit_bin_index, emit_count_below
 from .gather import KeyedTensor, emit_hstack_as, emit_source_columns
 
-Way = Callable[[Value, Sequence[PiecewiseConstant], DType], Value]
-
-
-#: A cell takes several times more of the file in a tree than in a table.
-_MOST_CELLS_IN_TREES = 2000
+Method = Callable[[Value, Sequence[PiecewiseConstant], DType], Value]
 
 
 def emit_lookups(
-    matrices: Sequence[KeyedTensor], steps: Sequence[PiecewiseConstant], dtype: DType, by_trees: bool = False
+    sources: Sequence[KeyedTensor], functions: Sequence[PiecewiseConstant], dtype: DType, tree_lookups: bool = False
 ) -> KeyedTensor:
-    """`by_trees` allows one tree operator in place of the dozens of nodes of a search."""
+    """Functions that use the same method are computed together. For `tree_lookups`, see `Plan`."""
     parts = []
-    for (way, compared_as, shared), alike in group_by(dict.fromkeys(steps), _group).items():
-        x = emit_source_columns(matrices, [shared] if shared else [each.source for each in alike], compared_as)
-        if by_trees and way is _by_search and _suits_trees(x, alike):
-            parts.append(KeyedTensor.of(emit_tree_ensemble_regressor(x, *lookup_trees(alike, x.dtype)), alike))
+    for (method, comparison_dtype, shared), group in group_by(dict.fromkeys(functions), _group_key).items():
+        x = emit_source_columns(sources, [shared] if shared else [each.source for each in group], comparison_dtype)
+        if tree_lookups and method is _emit_by_search and _fits_lookup_trees(x, group):
+            parts.append(KeyedTensor.of(emit_tree_ensemble_regressor(x, *lookup_trees(group, x.dtype)), group))
         else:
-            parts.append(KeyedTensor.of(way(x, alike, dtype), alike))
+            parts.append(KeyedTensor.of(method(x, group, dtype), group))
     return emit_hstack_as(parts, dtype)
 
 
@@ -41,72 +38,89 @@ def emit_in_range(x: Value, low: Array, high: Array) -> Value:
     return ~(x <= low) & (x <= high)
 
 
-def _group(steps: PiecewiseConstant) -> tuple[Way, DType, EncodedStrings | None]:
-    """The range tests of one text broadcast its codes, which spares a copy for each test."""
-    return *_way(steps), steps.source if isinstance(steps.source, EncodedStrings) and steps.is_interval else None
+def _group_key(function: PiecewiseConstant) -> tuple[Method, DType, EncodedStrings | None]:
+    """The intervals of one text source form their own group, so that its codes are broadcast and not copied."""
+    shared = function.source if isinstance(function.source, EncodedStrings) and function.is_interval else None
+    return *_method_of(function), shared
 
 
-def _way(steps: PiecewiseConstant) -> tuple[Way, DType]:
-    if isinstance(steps.source, EncodedStrings):
-        return (_by_code_range if steps.is_interval else _by_code), I64
-    source = steps.source
+def _method_of(function: PiecewiseConstant) -> tuple[Method, DType]:
+    """The cheapest method, and the narrowest dtype in which its comparisons are exact."""
+    source = function.source
+    if isinstance(source, EncodedStrings):
+        return (_emit_by_code_range if function.is_interval else _emit_by_code), I64
+    method = _emit_by_range if function.is_interval else _emit_by_cut if _is_single_cut(function) else _emit_by_search
     for dtype in (F32, I64) if source.dtype.kind in "iu" else (F32, F64):
-        if steps.fits(dtype) and (dtype != I64 or np.can_cast(source.dtype, I64)):
-            return (_by_range if steps.is_interval else _by_cut if _is_cut(steps) else _by_search), dtype
-    if steps.fits(F64):
-        return _by_search, F64
+        if function.is_exact_in(dtype) and (dtype != I64 or np.can_cast(source.dtype, I64)):
+            return method, dtype
+    if function.is_exact_in(F64):
+        return _emit_by_search, F64
     raise UnsupportedModelError(
-        f"column {source.name!r} tells apart uint64 values that are too large for a double. Refit with it as text."
+        f"the model distinguishes uint64 values of column {source.name!r} that are too large for a double. "
+        "Refit with the column as text."
     )
 
 
-def _is_cut(steps: PiecewiseConstant) -> bool:
-    return len(steps.cuts) == 1 and steps.missing == steps.values[0]
+def _is_single_cut(function: PiecewiseConstant) -> bool:
+    """Whether `x > cut` decides it, which is false for NaN."""
+    return len(function.cuts) == 1 and function.missing == function.values[0]
 
 
-def _either(inside: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    outer, inner = np.array([each.values[:2] for each in steps]).T
+def _emit_two_valued(inside: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    """Each function's second value where `inside` holds, else its first. For 0 and 1 that is `inside` itself."""
+    outer, inner = np.array([each.values[:2] for each in functions]).T
     if (outer == 0).all() and (inner == 1).all():
         return inside
     return inside.graph.where(inside, inner, outer, dtype)
 
 
-def _by_cut(x: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    return _either(x > np.concatenate([astype_quiet(each.cuts, x.dtype) for each in steps]), steps, dtype)
-
-
-def _by_range(x: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    low, high = np.array([astype_quiet(each.cuts, x.dtype) for each in steps]).T
-    return _either(emit_in_range(x, low, high), steps, dtype)
-
-
-def _by_code_range(codes: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    low, high = np.array([each.cuts for each in steps]).T
-    return _either(codes.equal(high), steps, dtype) if (high == low + 1).all() else _by_range(codes, steps, dtype)
-
-
-def _by_code(codes: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    counts = [len(each.source.levels) + 1 for each in steps if isinstance(each.source, EncodedStrings)]
-    tables = [each.values[np.searchsorted(each.cuts, np.arange(n))] for each, n in zip(steps, counts, strict=True)]
-    return _from_tables(codes, tables, dtype)
-
-
-def _by_search(x: Value, steps: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    if x.dtype.kind != "f":
-        return _from_tables(emit_count_below(x, [each.cuts for each in steps]), [each.values for each in steps], dtype)
-    cell = emit_bin_index(x, [each.cuts for each in steps])
-    return _from_tables(cell, [np.append(each.values, each.missing) for each in steps], dtype)
-
-
-def _suits_trees(x: Value, steps: Sequence[PiecewiseConstant]) -> bool:
-    values = np.concatenate([np.append(each.values, each.missing) for each in steps])
-    can_compare = x.dtype == F32 or (x.dtype == F64 and x.graph.target.ml_opset >= 3)
-    return (
-        can_compare and len(values) <= _MOST_CELLS_IN_TREES and bool(equal_nan(astype_quiet(values, F32), values).all())
+def _emit_by_cut(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    return _emit_two_valued(
+        x > np.concatenate([astype_quiet(each.cuts, x.dtype) for each in functions]), functions, dtype
     )
 
 
-def _from_tables(row: Value, tables: Sequence[Array], dtype: DType) -> Value:
+def _emit_by_range(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    low, high = np.array([astype_quiet(each.cuts, x.dtype) for each in functions]).T
+    return _emit_two_valued(emit_in_range(x, low, high), functions, dtype)
+
+
+def _emit_by_code_range(codes: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    low, high = np.array([each.cuts for each in functions]).T
+    return (
+        _emit_two_valued(codes.equal(high), functions, dtype)
+        if (high == low + 1).all()
+        else _emit_by_range(codes, functions, dtype)
+    )
+
+
+def _emit_by_code(codes: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    counts = [len(each.source.categories) + 1 for each in functions if isinstance(each.source, EncodedStrings)]
+    tables = [each.values[np.searchsorted(each.cuts, np.arange(n))] for each, n in zip(functions, counts, strict=True)]
+    return _emit_table_lookup(codes, tables, dtype)
+
+
+def _emit_by_search(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    if x.dtype.kind != "f":
+        return _emit_table_lookup(
+            emit_count_below(x, [each.cuts for each in functions]), [each.values for each in functions], dtype
+        )
+    bin_index = emit_bin_index(x, [each.cuts for each in functions])
+    return _emit_table_lookup(bin_index, [np.append(each.values, each.missing) for each in functions], dtype)
+
+
+def _fits_lookup_trees(x: Value, functions: Sequence[PiecewiseConstant]) -> bool:
+    values = np.concatenate([np.append(each.values, each.missing) for each in functions])
+    can_compare = x.dtype == F32 or (x.dtype == F64 and x.graph.target.ml_opset >= 3)
+    return (
+        can_compare
+        and len(values) <= MAX_BINS_IN_LOOKUP_TREES
+        and bool(equal_nan(astype_quiet(values, F32), values).all())
+    )
+
+
+def _emit_table_lookup(index: Value, tables: Sequence[Array], dtype: DType) -> Value:
+    """Column `i` of `index` selects from `tables[i]`."""
     if len(tables) > 1:
-        row = row + offsets([len(table) for table in tables])
-    return row.gather_from(np.concatenate(tables), dtype)
+        index = index + offsets([len(table) for table in tables])
+    return index.gather_from(np.concatenate(tables), dtype)

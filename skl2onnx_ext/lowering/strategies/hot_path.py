@@ -1,80 +1,69 @@
-"""Turns the splits of a forest so that onnxruntime's kernel, which has one branch for all of them, is predictable.
+"""Lays a forest out for the branch predictor of the CPU that runs onnxruntime's tree operator.
 
-The side that most rows take goes right. The directions of missing values go too: where they vary, they are a
-second unpredictable branch. NaN is replaced by a number that takes the same way.
+The operator evaluates every split with the same branch instruction. That branch is predictable if most rows take the
+same side at every node, so splits are flipped until the likelier child is always the false branch. The rule for missing
+values is a second branch, so it is removed too: NaN is replaced by a number that goes the same way.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...ir.forest import Forest, Splits
-from ...onnx_utils.builder import Graph, Value
-from ...passes.flip_splits import flip_to_hot_path
+from ...onnx_utils.builder import Target, Value
+from ...passes.fill_nan import nan_fill_values
+from ...passes.flip_splits import flip_to_hot_path, nodes_to_flip
 from ...utils.arrays import F32, Array, DType
-
-#: The most copies of its features that a row may need.
-MOST_COPIES = 12
-_COLUMNS_A_NODE = 400
+from .. import cost_model
+from ..features.gather import is_small_selection
 
 
-@dataclass(frozen=True)
-class Price:
-    #: It takes a single row as long as so many small nodes do.
-    nodes: float
-    copies: int
+def cost(forest: Forest, splits: Splits, width: int, dtype: DType, target: Target) -> cost_model.HotPathCost:
+    """Of `emit_hot_path_layout`, for a feature matrix of this width and dtype."""
+    if forest.left_is_hot is None or not _sends_nan_left_once_flipped(forest, splits):
+        base = cost_model.HOT_PATH_WITHOUT_NAN
+    elif nan_fill_values(splits, width) is not None:
+        base = cost_model.HOT_PATH_FILLING_NAN[_has_imputer(target, dtype)]
+    else:
+        base = cost_model.HOT_PATH_COPYING_NAN[_has_imputer(target, dtype)]
+    return replace(base, nodes=base.nodes + width // cost_model.COLUMNS_COPIED_PER_NODE)
 
 
-def price(graph: Graph, forest: Forest, tests: Splits, width: int, dtype: DType) -> Price:
-    copying, is_quick = width // _COLUMNS_A_NODE, _has_imputer(graph, dtype)
-    if forest.left_is_hot is None or not flip_to_hot_path(forest, tests, width, dtype)[1].sends_nan(left=True).any():
-        return Price(copying + 2, 3)
-    if _stand_ins(tests, width) is not None:
-        return Price(copying + 3, 4) if is_quick else Price(copying + 5.5, 6)
-    return Price(copying + 4, 8) if is_quick else Price(copying + 6.5, MOST_COPIES)
+def emit_hot_path_layout(x: Value, forest: Forest, splits: Splits) -> tuple[Value, Forest, Splits]:
+    """Returns an equivalent matrix, forest and splits, in which the likelier child and NaN always go right.
 
-
-def turned(x: Value, forest: Forest, tests: Splits) -> tuple[Value, Forest, Splits]:
-    graph, stand_ins = x.graph, _stand_ins(tests, x.width)
-    forest, tests = flip_to_hot_path(forest, tests, x.width, x.dtype)
-    left = tests.sends_nan(left=True)
-    tests = replace(tests, missing_left=np.zeros_like(left))
-    if stand_ins is not None and left.any():
-        x = _filled(x, stand_ins)
-    both = graph.concat([x, -x])
-    if stand_ins is not None or not left.any():
-        return both, forest, tests
-    # A test that sends NaN left reads a copy of its column in which NaN is the lowest number.
-    columns = np.unique(tests.feature[left])
-    columns = columns if 4 * len(columns) <= both.width else np.arange(both.width)
-    feature = np.where(left, both.width + np.searchsorted(columns, tests.feature), tests.feature)
-    return (
-        graph.concat([both, _filled(both.take(columns), np.array([-np.inf]))]),
-        forest,
-        replace(tests, feature=feature),
-    )
-
-
-def _stand_ins(tests: Splits, width: int) -> Array | None:
-    """For each column a number that all its tests treat as they treat NaN, if every column has one.
-
-    Zeros come first, because several models can then share the nodes.
+    The matrix is `[x, -x]`. If splits still send NaN left and no fill value suits all splits of a feature, those splits
+    read further copies of their columns, in which NaN is minus infinity.
     """
-    highest, left, right = np.full(width, np.inf), tests.sends_nan(left=True), tests.sends_nan(left=False)
-    np.minimum.at(highest, tests.feature[left], tests.threshold[left])
-    for stand_in in (np.zeros(width), highest):
-        if (stand_in <= highest).all() and (stand_in[tests.feature[right]] > tests.threshold[right]).all():
-            return stand_in
-    return None
+    graph, fill_values = x.graph, nan_fill_values(splits, x.width)
+    forest, splits = flip_to_hot_path(forest, splits, x.width, x.dtype)
+    nan_left = splits.sends_nan(left=True)
+    splits = replace(splits, missing_left=np.zeros_like(nan_left))
+    if fill_values is not None and nan_left.any():
+        x = _emit_fill(x, fill_values)
+    signed = graph.concat([x, -x])
+    if fill_values is not None or not nan_left.any():
+        return signed, forest, splits
+    columns = np.unique(splits.feature[nan_left])
+    columns = columns if is_small_selection(len(columns), signed.width) else np.arange(signed.width)
+    feature = np.where(nan_left, signed.width + np.searchsorted(columns, splits.feature), splits.feature)
+    copies = _emit_fill(signed.take(columns), np.array([-np.inf]))
+    return graph.concat([signed, copies]), forest, replace(splits, feature=feature)
 
 
-def _has_imputer(graph: Graph, dtype: DType) -> bool:
-    return dtype == F32 and graph.allows_ml("Imputer")
+def _sends_nan_left_once_flipped(forest: Forest, splits: Splits) -> bool:
+    of_nodes = splits.take(forest.split_id)
+    flipped = replace(of_nodes, missing_left=of_nodes.missing_left ^ nodes_to_flip(forest, splits))
+    return bool(flipped.sends_nan(left=True).any())
 
 
-def _filled(x: Value, values: Array) -> Value:
-    if _has_imputer(x.graph, x.dtype):  # one quick node in place of two slow ones
+def _has_imputer(target: Target, dtype: DType) -> bool:
+    return bool(dtype == F32) and target.allows_ml("Imputer")
+
+
+def _emit_fill(x: Value, values: Array) -> Value:
+    if _has_imputer(x.graph.target, x.dtype):  # one fast node in place of two slow ones
         return x.graph.emit_ml("Imputer", x, F32, imputed_value_floats=values.tolist(), replaced_value_float=np.nan)
-    return x.graph.where(x.apply("IsNaN"), values, x)
+    return x.graph.where(x.emit("IsNaN"), values, x)

@@ -1,9 +1,18 @@
-"""Finds the exact inputs at which a column crosses given values, by bisection over bit patterns."""
+"""Finds the exact inputs at which a column crosses given thresholds, by bisection over bit patterns.
+
+Inverting a step algebraically (`t * scale + mean`) can be off by a few ULPs, which sends a row that lies on the
+threshold to the wrong leaf. Instead we number all values of the source dtype in order, and search that integer range
+by calling the fitted step itself. At most 64 halvings reach two adjacent values on opposite sides of a threshold.
+
+The search needs the column to be monotone between its starting points, so it starts from both ends of the range and
+from both sides of every breakpoint of every operation.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,72 +20,85 @@ import numpy as np
 from ...ir.table import Column
 from ...utils.arrays import F32, F64, Array, DType, astype_quiet, next_after
 
-#: A call of a fitted step costs as much as some thousand values, so few gaps are each cut in many places.
-_VALUES_A_CALL = 4096
-_WOBBLE_REACH = 64
-_WOBBLE_BUDGET = 4_000_000
+#: `transform` has a fixed cost of some thousand values per call, so few intervals are searched k-ary, not by halves.
+_VALUES_PER_CALL, _MAX_ARITY = 4096, 256
+#: For a function that is monotone only up to rounding: the ULPs scanned on each side of a cut, and in all.
+_MIN_SCAN_ULPS, _MAX_SCAN_ULPS, _SCAN_BUDGET = 4, 64, 4_000_000
 
 
+@dataclass(frozen=True)
 class _OrderedBits:
-    """Numbers all values of a type in their order, with unsigned 64-bit keys."""
+    """Numbers all values of a dtype in ascending order, with uint64 keys. Adjacent values have adjacent keys."""
 
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
-        self.bits = np.dtype(f"u{dtype.itemsize}")
-        self.sign = self.bits.type(1 << (8 * dtype.itemsize - 1))
-        if dtype.kind in "fb":
-            self.limits: tuple[Any, Any] = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
+    dtype: DType
+
+    @property
+    def _unsigned(self) -> DType:
+        return np.dtype(f"u{self.dtype.itemsize}")
+
+    @property
+    def _sign_bit(self) -> Any:
+        return self._unsigned.type(1 << (8 * self.dtype.itemsize - 1))
+
+    @cached_property
+    def ends(self) -> Array:
+        """The keys of the lowest and the highest value."""
+        limits: tuple[Any, Any]
+        if self.dtype.kind in "fb":
+            limits = (-np.inf, np.inf) if self.dtype.kind == "f" else (0, 1)
         else:
-            self.limits = np.iinfo(dtype).min, np.iinfo(dtype).max
-        self.ends = self.keys(np.array(self.limits, dtype))
+            limits = np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
+        return self.keys(np.array(limits, self.dtype))
 
     def keys(self, values: Array) -> Array:
-        bits = values.view(self.bits)
+        bits, sign = values.view(self._unsigned), self._sign_bit
         if self.dtype.kind == "f":
-            bits = np.where(bits >= self.sign, ~bits, bits | self.sign)
+            bits = np.where(bits >= sign, ~bits, bits | sign)
         elif self.dtype.kind == "i":
-            bits = bits ^ self.sign
+            bits = bits ^ sign
         return bits.astype(np.uint64)
 
     def values(self, keys: Array) -> Array:
-        bits = keys.astype(self.bits)
+        bits, sign = keys.astype(self._unsigned), self._sign_bit
         if self.dtype.kind == "f":  # adding zero turns -0.0 into 0.0: no comparison can tell them apart
-            return np.where(bits >= self.sign, bits ^ self.sign, ~bits).view(self.dtype) + self.dtype.type(0)
-        return (bits ^ self.sign if self.dtype.kind == "i" else bits).view(self.dtype)
+            return np.where(bits >= sign, bits ^ sign, ~bits).view(self.dtype) + self.dtype.type(0)
+        return (bits ^ sign if self.dtype.kind == "i" else bits).view(self.dtype)
 
-    def around(self, keys: Array, reach: int) -> Array:
-        near = (keys[:, None] + np.arange(-reach, reach + 1).astype(np.uint64)).ravel()
+    def around(self, keys: Array, distance: int) -> Array:
+        near = (keys[:, None] + np.arange(-distance, distance + 1).astype(np.uint64)).ravel()
         return near[(near >= self.ends[0]) & (near <= self.ends[1])]
 
-    def guesses(self, edges: Array) -> Array:
-        """Where `edges` are crossed if the column is only cast, which spares most columns any search."""
+    def likely_cuts(self, thresholds: Array) -> Array:
+        """The keys at which `thresholds` are crossed if the column is only cast. Most columns then need no search."""
         if self.dtype == F64:
-            single = astype_quiet(edges, F32)
+            single = astype_quiet(thresholds, F32)
             with np.errstate(invalid="ignore"):
                 halfway = (single.astype(F64) + next_after(single, 1)) / 2
-            edges = np.concatenate([edges, halfway[~np.isnan(halfway)]])
-        return self.around(self.keys(astype_quiet(edges, self.dtype)), 1)
+            thresholds = np.concatenate([thresholds, halfway[~np.isnan(halfway)]])
+        return self.around(self.keys(astype_quiet(thresholds, self.dtype)), 1)
 
 
-def preimage_thresholds(column: Column, edges: Array | None) -> tuple[Array, Array]:
-    """Cuts that part the source's values into cells `cut[i - 1] < x <= cut[i]`, and one value from each cell.
+def preimage_thresholds(column: Column, thresholds: Array | None) -> tuple[Array, Array]:
+    """Maps sorted thresholds on a column's output back to cuts on its source.
 
-    Within a cell the column stays on one side of every edge, or NaN. With no edges it stays constant.
+    Returns the sorted cuts, which define the bins `cuts[i - 1] < x <= cuts[i]`, and one source value from each of the
+    `len(cuts) + 1` bins. Within a bin the column stays on one side of every threshold, or stays NaN. With `thresholds`
+    None, which suits a discrete column, it is constant within a bin.
     """
-    line = _OrderedBits(column.source.dtype)
-    turns = line.ends
+    order = _OrderedBits(column.source.dtype)
+    seeds = order.ends
     for position, op in enumerate(column.ops):
         if breakpoints := list(op.breakpoints):
             before = replace(column, ops=column.ops[:position])
-            around = thresholds_around(breakpoints, before(line.values(line.ends)).dtype)
-            cuts = _search(line, before, around, turns)
-            turns = np.concatenate([turns, cuts, cuts + np.uint64(1)])
-    cuts = line.values(_search(line, column, edges, turns))
-    return cuts, np.concatenate([cuts, line.values(line.ends[1:])])
+            around = thresholds_around(breakpoints, before(order.values(order.ends)).dtype)
+            cuts = _search(order, before, around, seeds)
+            seeds = np.concatenate([seeds, cuts, cuts + np.uint64(1)])
+    cuts = order.values(_search(order, column, thresholds, seeds))
+    return cuts, np.concatenate([cuts, order.values(order.ends[1:])])
 
 
 def thresholds_around(breakpoints: Iterable[Any], dtype: DType) -> Array:
-    """Edges that give each point a cell of its own."""
+    """Thresholds that put each breakpoint in a bin of its own."""
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         whole = [int(point) for point in breakpoints if limits.min <= point <= limits.max and point == int(point)]
@@ -85,36 +107,42 @@ def thresholds_around(breakpoints: Iterable[Any], dtype: DType) -> Array:
     return np.unique(np.concatenate([exact, next_after(exact, -1)]))
 
 
-def _search(line: _OrderedBits, column: Column, edges: Array | None, turns: Array) -> Array:
-    def classify(keys: Array) -> Array:
-        values = column(line.values(keys))
-        if edges is None:
-            return np.where(values != values, np.nan, values.astype(F64) + 0.0).view(np.int64)
-        return np.where(values != values, -1, np.searchsorted(edges, values))
+def _search(order: _OrderedBits, column: Column, thresholds: Array | None, seeds: Array) -> Array:
+    """The keys of the cuts. A value's label is its bin among `thresholds`, or else its own bit pattern."""
 
-    cuts = _refine(classify, turns if edges is None else np.concatenate([turns, line.guesses(edges)]))
+    def label_of(keys: Array) -> Array:
+        values = column(order.values(keys))
+        if thresholds is None:
+            return np.where(values != values, np.nan, values.astype(F64) + 0.0).view(np.int64)
+        return np.where(values != values, -1, np.searchsorted(thresholds, values))
+
+    cuts = _refine(label_of, seeds if thresholds is None else np.concatenate([seeds, order.likely_cuts(thresholds)]))
     if len(cuts) and any(op.monotone_up_to_rounding for op in column.ops):
-        reach = int(np.clip(_WOBBLE_BUDGET // len(cuts), 4, _WOBBLE_REACH))
-        cuts = _refine(classify, np.concatenate([turns, line.around(cuts, reach)]))
+        distance = int(np.clip(_SCAN_BUDGET // len(cuts), _MIN_SCAN_ULPS, _MAX_SCAN_ULPS))
+        cuts = _refine(label_of, np.concatenate([seeds, order.around(cuts, distance)]))
     return cuts
 
 
-def _refine(classify: Callable[[Array], Array], seeds: Array) -> Array:
-    """Every key whose class differs from the next key's, given that equal classes at two seeds hold between."""
+def _refine(label_of: Callable[[Array], Array], seeds: Array) -> Array:
+    """Every key whose label differs from the next key's, given that the label is constant between equal seeds.
+
+    `keys` and `labels` are `[intervals, points]`. Each round keeps the gaps whose two ends differ, reports those that
+    have shrunk to adjacent keys, and subdivides the others, all in one call of `label_of`.
+    """
     keys = np.sort(seeds)[None, :]
-    classes = classify(keys[0])[None, :]
+    labels = label_of(keys[0])[None, :]
     found = []
     while True:
-        differ = classes[:, :-1] != classes[:, 1:]
+        differ = labels[:, :-1] != labels[:, 1:]
         low, high = keys[:, :-1][differ], keys[:, 1:][differ]
         wide = high - low > 1
         found.append(low[~wide])
         if not wide.any():
             return np.sort(np.concatenate(found))
         low, high = low[wide, None], high[wide, None]
-        parts = np.uint64(max(2, min(_VALUES_A_CALL // len(low), 256)))
-        stride = np.maximum((high - low) // parts, np.uint64(1))
-        inner = low + np.minimum(stride * np.arange(1, parts, dtype=np.uint64), high - low)
+        arity = np.uint64(max(2, min(_VALUES_PER_CALL // len(low), _MAX_ARITY)))
+        stride = np.maximum((high - low) // arity, np.uint64(1))
+        inner = low + np.minimum(stride * np.arange(1, arity, dtype=np.uint64), high - low)
         keys = np.hstack([low, inner, high])
-        outer = classes[:, :-1][differ][wide, None], classes[:, 1:][differ][wide, None]
-        classes = np.hstack([outer[0], classify(inner.ravel()).reshape(inner.shape), outer[1]])
+        outer = labels[:, :-1][differ][wide, None], labels[:, 1:][differ][wide, None]
+        labels = np.hstack([outer[0], label_of(inner.ravel()).reshape(inner.shape), outer[1]])

@@ -1,4 +1,4 @@
-"""What the graph computes for the trees to test, once the steps ahead of them are folded away."""
+"""Features: what the graph must compute for the trees to split on, after the steps ahead of them are folded."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from ...ir.ctr import CtrTables
 from ...ir.table import Source
-from ...utils.arrays import Array
+from ...utils.arrays import Array, ReadOnlyArrays
 from .piecewise import EncodedStrings, PiecewiseConstant
 
 
 @dataclass(frozen=True)
 class RawFeature:
-    """The source itself. Nearly every column ends as this, at no cost."""
+    """The source itself, which costs nothing. Nearly every numeric column folds to this."""
 
     source: Source | EncodedStrings
 
@@ -31,18 +31,18 @@ class RangeAsMissing:
 
 
 @dataclass(frozen=True, eq=False)
-class SetMembership:
-    """1 where `code` gives one of `rows`, else 0."""
+class SetMembership(ReadOnlyArrays):
+    """1 where `code` has one of the values in `codes`, else 0."""
 
     code: PiecewiseConstant
-    rows: Array
+    codes: Array
 
 
 @dataclass(frozen=True, eq=False)
 class CtrBin:
-    """One of CatBoost's counters, looked up by the values of `elements`."""
+    """The bin of CTR `index`, looked up in `tables` by the values of `elements`."""
 
-    counters: CtrTables
+    tables: CtrTables
     elements: Sequence[PiecewiseConstant]
     index: int
 
@@ -51,8 +51,8 @@ Feature = RawFeature | RangeAsMissing | PiecewiseConstant | SetMembership | CtrB
 
 
 def code_count(code: PiecewiseConstant, sets: Sequence[Array]) -> int:
-    """One more than the highest row that `code` gives or one of the sets holds."""
-    return int(max(code.values.max(), code.missing, *(rows.max(initial=0) for rows in sets))) + 1
+    """One more than the highest code that `code` returns or that one of the sets holds."""
+    return int(max(code.values.max(), code.missing, *(codes.max(initial=0) for codes in sets))) + 1
 
 
 def may_be_nan(feature: Feature) -> bool:

@@ -1,198 +1,241 @@
-"""Rewrites tests on what a library sees into tests on the graph's own tensors, with the same answers.
+"""Rewrites splits on what the library sees into splits on the graph's own tensors, with the same outcome for every row.
 
-For each column, the tests part its values into classes. What the graph must compute depends on how those
-classes lie along the source:
+For example, behind a StandardScaler the split `(x - 3) / 2 <= 0.5` becomes `x <= 4`, and the scaler needs no node.
 
-- in order: nothing, the thresholds move;
-- in order but for one stretch that counts as missing: that stretch is masked;
-- any other way, or when the tests are sets: the class is looked up.
+The sorted thresholds of a column give each of its values a rank: the number of thresholds below it. The split with
+threshold number `k` sends the ranks up to `k` left, so ranks are all that the trees need. Bisection tabulates the rank
+as a piecewise-constant function of the source, and the shape of that function decides what the graph computes:
+
+- monotone: nothing. The thresholds move onto the source (`RawFeature`).
+- monotone except for one range that becomes missing: that range is set to NaN (`RangeAsMissing`).
+- anything else, as behind an encoder: the rank is looked up (`PiecewiseConstant`).
+
+A category set becomes a 0/1 feature (`SetMembership`), so that every folded split is a plain `<=`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...ir.ctr import Ctr, CtrTables
 from ...ir.forest import Splits, corrupt_model_error
 from ...ir.table import Column
-from ...utils.arrays import F32, F64, Array, DType, astype_quiet
+from ...utils.arrays import F32, F64, I64, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan
 from .bisection import thresholds_around
 from .features import CtrBin, Feature, RangeAsMissing, RawFeature, SetMembership, may_be_nan
-from .piecewise import EncodedStrings, PiecewiseConstant, Tabulated, equal_nan, tabulate, to_piecewise
+from .piecewise import EncodedStrings, PiecewiseConstant, Tabulated, tabulate, to_piecewise
 
-_OTHER_ROW, _MISSING_ROW, _FIRST_CODE_ROW = 0, 1, 2
+#: The codes of a column with category sets: for a category in no set, for NaN, and from there on for the others.
+_OTHER_CODE, _MISSING_CODE, _FIRST_CATEGORY_CODE = 0, 1, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Folded:
-    """Old test `t` has become test `new_test[t]`, with its answers swapped where `flip[t]`."""
+class FoldedSplits(ReadOnlyArrays):
+    """Original split `s` sends a row left exactly when new split `split_map[s]` does, or does not if `flip[s]`."""
 
     features: Sequence[Feature]
-    tests: Splits
+    splits: Splits
     split_map: Array
     flip: Array
-    #: The type in which the features are compared.
+    #: The dtype in which features and thresholds are compared.
     dtype: DType
 
 
 @dataclass(frozen=True, eq=False)
-class _Asked:
-    """The threshold tests of one column: each sends left the classes up to its `rank`, unless flipped."""
+class _RankSplits(ReadOnlyArrays):
+    """The threshold splits `ids` of one column. Each sends the ranks up to its `rank` left, or right if `flip`."""
 
-    tests: Array
+    ids: Array
     rank: Array
     missing_left: Array
     flip: Array
 
 
-def fold(tests: Splits, columns: Sequence[Column | Ctr], narrowest: DType, widest: DType) -> Folded:
-    if ((tests.feature < 0) | (tests.feature >= len(columns))).any():
+@dataclass(frozen=True, eq=False)
+class _Rewrite:
+    """What replaces the original splits `ids`. The other fields broadcast against `ids`."""
+
+    ids: Array
+    feature: Feature
+    threshold: Array | float
+    missing_left: Array | bool
+    flip: Array | bool
+
+
+@dataclass
+class _Tables:
+    """Collects the tables of all columns, because those of one text source must get their codes together."""
+
+    tables: list[Tabulated] = field(default_factory=list)
+
+    def add(self, table: Tabulated) -> int:
+        self.tables.append(table)
+        return len(self.tables) - 1
+
+
+def fold(splits: Splits, columns: Sequence[Column | Ctr], preferred: DType, widest: DType) -> FoldedSplits:
+    """Compares in the dtype `preferred`, or in `widest` if a cast to float32 would move a value across a threshold.
+
+    A column that does not fit even `widest`, such as large int64 values, has its rank looked up.
+    """
+    if ((splits.feature < 0) | (splits.feature >= len(columns))).any():
         raise corrupt_model_error("a split reads a column that does not exist")
-    out = _Rewritten(len(tests.feature))
-    profiles: list[Tabulated] = []
-    ranked: list[tuple[int, _Asked]] = []
-    with_sets: list[tuple[int, Array, Array]] = []
-    counted: list[tuple[Ctr, Array]] = []
-    elements: dict[CtrTables, slice] = {}
-    for index, is_set, ids in _by_column(tests):
+    tables = _Tables()
+    on_thresholds: list[tuple[int, _RankSplits]] = []
+    on_sets: list[tuple[int, Array, Array]] = []
+    on_ctrs: list[tuple[Ctr, Array]] = []
+    ctr_elements: dict[CtrTables, list[int]] = {}
+    for index, has_sets, ids in _group_by_column(splits):
         column = columns[index]
         if isinstance(column, Ctr):
-            counted.append((column, ids))
-            if column.counters not in elements:
-                first = len(profiles)
-                profiles += map(tabulate, column.counters.elements)
-                elements[column.counters] = slice(first, len(profiles))
-        elif is_set:
-            codes = np.unique(np.concatenate([tests.sets[i] for i in ids]))
-            with_sets.append((len(profiles), ids, codes))
-            profiles.append(_rows_of_codes(column, codes))
+            on_ctrs.append((column, ids))
+            if column.tables not in ctr_elements:
+                ctr_elements[column.tables] = [tables.add(tabulate(element)) for element in column.tables.elements]
+        elif has_sets:
+            members = np.unique(np.concatenate([splits.sets[i] for i in ids]))
+            on_sets.append((tables.add(_tabulate_codes(column, members)), ids, members))
         else:
-            classes, asked = _classes(column, tests, ids)
-            ranked.append((len(profiles), asked))
-            profiles.append(classes)
+            ranks, rank_splits = _tabulate_ranks(column, splits, ids)
+            on_thresholds.append((tables.add(ranks), rank_splits))
 
-    steps = to_piecewise(profiles)
-    ordered = {i: _in_order(steps[i]) for i, _ in ranked}
-    needs_double = any(order is not None and not steps[i].fits(F32) for i, order in ordered.items())
-    dtype = widest if needs_double else narrowest
-    for i, asked in ranked:
-        _rewrite_thresholds(out, steps[i], ordered[i] if steps[i].fits(dtype) else None, asked, dtype)
-    for i, ids, codes in with_sets:
-        _rewrite_sets(out, steps[i], tests, ids, codes)
-    for counter, ids in counted:
-        feature = CtrBin(counter.counters, steps[elements[counter.counters]], counter.index)
-        out.set(ids, feature, tests.threshold[ids], False, False)
-    return out.finished(dtype)
+    functions = to_piecewise(tables.tables)
+    monotone = {i: _monotone_ranks(functions[i]) for i, _ in on_thresholds}
+    needs_float64 = any(ranks is not None and not functions[i].is_exact_in(F32) for i, ranks in monotone.items())
+    dtype = widest if needs_float64 else preferred
+
+    rewrites = []
+    for i, rank_splits in on_thresholds:
+        if (bin_ranks := monotone[i]) is not None and functions[i].is_exact_in(dtype):
+            rewrites.append(_move_thresholds(functions[i], bin_ranks, rank_splits, dtype))
+        else:
+            rewrites.append(_look_up_ranks(functions[i], rank_splits))
+    for i, ids, members in on_sets:
+        rewrites += _test_membership(functions[i], splits, ids, members)
+    for ctr, ids in on_ctrs:
+        feature = CtrBin(ctr.tables, [functions[i] for i in ctr_elements[ctr.tables]], ctr.index)
+        rewrites.append(_Rewrite(ids, feature, splits.threshold[ids], False, False))
+    return _merge(rewrites, len(splits), dtype)
 
 
-def _by_column(tests: Splits) -> list[tuple[int, bool, Array]]:
-    group = 2 * tests.feature.astype(np.int64)
-    group[list(tests.sets)] += 1
+def _group_by_column(splits: Splits) -> list[tuple[int, bool, Array]]:
+    """The column, whether the splits have sets, and their ids, for each such group."""
+    group = 2 * splits.feature.astype(I64)
+    group[list(splits.sets)] += 1
     order = np.argsort(group, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
     return [(int(group[ids[0]] // 2), bool(group[ids[0]] % 2), ids) for ids in runs if len(ids)]
 
 
-def _classes(column: Column, tests: Splits, ids: Array) -> tuple[Tabulated, _Asked]:
-    """The column as the number of thresholds below it, or NaN."""
-    if np.isnan(tests.threshold[ids]).any():
+def _tabulate_ranks(column: Column, splits: Splits, ids: Array) -> tuple[Tabulated, _RankSplits]:
+    """The column's rank, or NaN, for each bin of its source, and the splits restated on ranks.
+
+    A column with only two outcomes, such as a one-hot column in a sparse matrix, is renumbered 0 and 1 even if one
+    outcome is NaN. Each split then either separates the two (rank 0) or sends both the same way (rank 1).
+    """
+    if np.isnan(splits.threshold[ids]).any():
         raise corrupt_model_error("a threshold is not a number")
-    edges, rank = np.unique(tests.threshold[ids], return_inverse=True)
-    found = tabulate(column, edges)
-    classes = np.where(np.isnan(found.values), np.nan, np.searchsorted(edges, found.values))
-    missing_left = tests.missing_left[ids]
-    distinct = np.unique(classes)
-    if len(distinct) > 2:
-        return replace(found, values=classes), _Asked(ids, rank, missing_left, np.zeros(len(ids), bool))
-    # With two classes it does not matter that one counts as missing: every test parts them, or neither.
-    second = ~equal_nan(classes, classes[-1:])
-    first_left, second_left = (
-        missing_left if np.isnan(value) else value <= rank for value in (classes[-1], classes[second.argmax()])
+    thresholds, split_rank = np.unique(splits.threshold[ids], return_inverse=True)
+    table = tabulate(column, thresholds)
+    ranks = np.where(np.isnan(table.values), np.nan, np.searchsorted(thresholds, table.values))
+    missing_left, never = splits.missing_left[ids], np.zeros(len(ids), bool)
+    if len(np.unique(ranks)) > 2:
+        return replace(table, values=ranks), _RankSplits(ids, split_rank, missing_left, flip=never)
+    is_one = ~equal_nan(ranks, ranks[-1:])
+    zero_goes_left, one_goes_left = (
+        missing_left if np.isnan(rank) else rank <= split_rank for rank in (ranks[-1], ranks[is_one.argmax()])
     )
-    asked = _Asked(ids, (first_left == second_left).astype(int), np.zeros(len(ids), bool), ~first_left)
-    return replace(found, values=second.astype(F64)), asked
+    rank_splits = _RankSplits(ids, (zero_goes_left == one_goes_left).astype(int), never, flip=~zero_goes_left)
+    return replace(table, values=is_one.astype(F64)), rank_splits
 
 
-def _in_order(steps: PiecewiseConstant) -> Array | None:
-    """The classes of the cells if they rise or fall, with a missing stretch given its neighbour's class."""
-    classes = steps.values.copy()
-    holes = np.flatnonzero(np.isnan(classes))
-    if len(holes):
-        can_fill = np.isnan(steps.missing) or steps.missing in classes
-        if len(holes) > 1 or len(classes) == 1 or not can_fill or isinstance(steps.source, EncodedStrings):
+def _monotone_ranks(function: PiecewiseConstant) -> Array | None:
+    """The rank of each bin if they ascend or descend, else None. A single NaN bin takes its neighbour's rank."""
+    ranks = function.values.copy()
+    nan_bins = np.flatnonzero(np.isnan(ranks))
+    if len(nan_bins):
+        can_fill_nan = np.isnan(function.missing) or function.missing in ranks
+        if len(nan_bins) > 1 or len(ranks) == 1 or not can_fill_nan or isinstance(function.source, EncodedStrings):
             return None
-        classes[holes[0]] = classes[holes[0] - 1 if holes[0] else 1]
-    change = np.diff(classes)
-    return classes if (change >= 0).all() or (change <= 0).all() else None
+        ranks[nan_bins[0]] = ranks[nan_bins[0] - 1 if nan_bins[0] else 1]
+    change = np.diff(ranks)
+    return ranks if (change >= 0).all() or (change <= 0).all() else None
 
 
-def _rewrite_thresholds(
-    out: _Rewritten, steps: PiecewiseConstant, classes: Array | None, asked: _Asked, dtype: DType
-) -> None:
-    rank = asked.rank
-    if classes is None:
-        highest = np.nanmax(np.append(steps.values, [steps.missing, -1]))
-        threshold = np.where(rank >= highest, np.inf, rank + 0.5)
-        out.set(asked.tests, steps, threshold, asked.missing_left if may_be_nan(steps) else rank >= highest, asked.flip)
-        return
+def _move_thresholds(function: PiecewiseConstant, bin_ranks: Array, splits: _RankSplits, dtype: DType) -> _Rewrite:
+    """Restates each split on the source, given the monotone ranks of the source's bins.
 
-    tops = np.append(astype_quiet(steps.cuts, dtype).astype(F64), np.inf)
-    falling = classes[0] > classes[-1]
-    leading = np.searchsorted(-classes, -rank, "left") if falling else np.searchsorted(classes, rank, "right")
-    threshold = tops[leading - 1]  # no leading cell wraps round to infinity: all numbers go the other way
-    flip = (leading == 0) ^ falling
-    holes = np.flatnonzero(np.isnan(steps.values))
-    feature: Feature = RawFeature(steps.source)
-    if len(holes):
-        fill = np.nan if np.isnan(steps.missing) else tops[np.argmax(classes == steps.missing)]
-        feature = RangeAsMissing(steps.source, tops[holes[0] - 1] if holes[0] else np.nan, tops[holes[0]], fill)
-        missing_left = asked.missing_left ^ flip
-    elif steps.source.dtype.kind != "f":
-        missing_left = threshold == np.inf
+    A split separates some lowest bins from the rest, so its new threshold is the upper bound of the last of them.
+    Those bins went left if the ranks ascend, and right if they descend, which flips the split. If there are no such
+    bins, every number goes the same way as the rest: the threshold is infinity, and the split flips once more.
+    """
+    upper_bounds = np.append(astype_quiet(function.cuts, dtype).astype(F64), np.inf)
+    descends = bin_ranks[0] > bin_ranks[-1]
+    if descends:
+        n_lowest = np.searchsorted(-bin_ranks, -splits.rank, "left")
     else:
-        missing_left = (asked.missing_left if np.isnan(steps.missing) else steps.missing <= rank) ^ flip
-    out.set(asked.tests, feature, threshold, missing_left, flip ^ asked.flip)
+        n_lowest = np.searchsorted(bin_ranks, splits.rank, "right")
+    threshold = np.where(n_lowest == 0, np.inf, upper_bounds[n_lowest - 1])
+    flip = (n_lowest == 0) ^ descends
+
+    feature: Feature = RawFeature(function.source)
+    if len(nan_bins := np.flatnonzero(np.isnan(function.values))):
+        low, high = upper_bounds[nan_bins[0] - 1] if nan_bins[0] else np.nan, upper_bounds[nan_bins[0]]
+        fill = np.nan if np.isnan(function.missing) else upper_bounds[np.argmax(bin_ranks == function.missing)]
+        feature, missing_left = RangeAsMissing(function.source, low, high, fill), splits.missing_left ^ flip
+    elif function.source.dtype.kind != "f":  # no NaN can arrive, so choose the side that lets `prune` remove the split
+        missing_left = threshold == np.inf
+    elif np.isnan(function.missing):
+        missing_left = splits.missing_left ^ flip
+    else:  # an imputer: NaN goes where the imputed value went
+        missing_left = (function.missing <= splits.rank) ^ flip
+    return _Rewrite(splits.ids, feature, threshold, missing_left, flip ^ splits.flip)
 
 
-def _rows_of_codes(column: Column, codes: Array) -> Tabulated:
-    found = tabulate(column, thresholds_around(codes.tolist(), F64))
-    rows = np.where(np.isin(found.values, codes), _FIRST_CODE_ROW + np.searchsorted(codes, found.values), _OTHER_ROW)
-    return replace(found, values=np.where(np.isnan(found.values), _MISSING_ROW, rows).astype(F64))
+def _look_up_ranks(function: PiecewiseConstant, splits: _RankSplits) -> _Rewrite:
+    takes_all = splits.rank >= np.nanmax(np.append(function.values, [function.missing, -1]))
+    threshold = np.where(takes_all, np.inf, splits.rank + 0.5)
+    return _Rewrite(
+        splits.ids, function, threshold, splits.missing_left if may_be_nan(function) else takes_all, splits.flip
+    )
 
 
-def _rewrite_sets(out: _Rewritten, code: PiecewiseConstant, tests: Splits, ids: Array, codes: Array) -> None:
-    members: dict[bytes, SetMembership] = {}
+def _tabulate_codes(column: Column, members: Array) -> Tabulated:
+    """The column's code for each bin of its source. `members` is the sorted union of its sets."""
+    table = tabulate(column, thresholds_around(members.tolist(), F64))
+    codes = np.where(
+        np.isin(table.values, members), _FIRST_CATEGORY_CODE + np.searchsorted(members, table.values), _OTHER_CODE
+    )
+    return replace(table, values=np.where(np.isnan(table.values), _MISSING_CODE, codes).astype(F64))
+
+
+def _test_membership(code: PiecewiseConstant, splits: Splits, ids: Array, members: Array) -> list[_Rewrite]:
+    """One feature for each distinct set. Members have the value 1 and went left, so `feature <= 0.5` is flipped."""
+    features: dict[bytes, SetMembership] = {}
+    rewrites = []
     for i in ids:
-        rows = _FIRST_CODE_ROW + np.searchsorted(codes, np.unique(tests.sets[i]))
-        rows = np.append(_MISSING_ROW, rows) if tests.missing_left[i] else rows
-        out.set(i, members.setdefault(rows.tobytes(), SetMembership(code, rows)), 0.5, False, True)
+        codes = _FIRST_CATEGORY_CODE + np.searchsorted(members, np.unique(splits.sets[i]))
+        codes = np.append(_MISSING_CODE, codes) if splits.missing_left[i] else codes
+        rewrites.append(_Rewrite(i, features.setdefault(codes.tobytes(), SetMembership(code, codes)), 0.5, False, True))
+    return rewrites
 
 
-class _Rewritten:
-    def __init__(self, count: int) -> None:
-        self.features: dict[Feature, int] = {}
-        self.feature = np.zeros(count, np.int64)
-        self.threshold = np.zeros(count)
-        self.missing_left = np.zeros(count, bool)
-        self.flip = np.zeros(count, bool)
+def _merge(rewrites: Sequence[_Rewrite], n_splits: int, dtype: DType) -> FoldedSplits:
+    """Numbers the features, and keeps each distinct split once."""
+    features: dict[Feature, int] = {}
+    feature, threshold = np.zeros(n_splits, I64), np.zeros(n_splits)
+    missing_left, flip = np.zeros(n_splits, bool), np.zeros(n_splits, bool)
+    for each in rewrites:
+        feature[each.ids] = features.setdefault(each.feature, len(features))
+        threshold[each.ids], missing_left[each.ids], flip[each.ids] = each.threshold, each.missing_left, each.flip
 
-    def set(
-        self, ids: Array, feature: Feature, threshold: Array | float, missing_left: Array | bool, flip: Array | bool
-    ) -> None:
-        self.feature[ids] = self.features.setdefault(feature, len(self.features))
-        self.threshold[ids], self.missing_left[ids], self.flip[ids] = threshold, missing_left, flip
-
-    def finished(self, dtype: DType) -> Folded:
-        """Keeps each distinct test once."""
-        order = np.lexsort((self.missing_left, self.threshold, self.feature))
-        fields = self.feature[order], self.threshold[order], self.missing_left[order]
-        is_new = np.ones(len(order), bool)
-        is_new[1:] = np.any([field[1:] != field[:-1] for field in fields], axis=0)
-        split_map = np.empty(len(order), np.int64)
-        split_map[order] = np.cumsum(is_new) - 1
-        can_be_nan = np.array([may_be_nan(feature) for feature in self.features], bool)[self.feature]
-        tests = Splits(self.feature, self.threshold, self.missing_left, can_be_nan=can_be_nan).take(order[is_new])
-        return Folded(list(self.features), tests, split_map, self.flip, dtype)
+    order = np.lexsort((missing_left, threshold, feature))
+    is_first = np.ones(n_splits, bool)
+    is_first[1:] = np.any([key[order][1:] != key[order][:-1] for key in (feature, threshold, missing_left)], axis=0)
+    split_map = np.empty(n_splits, I64)
+    split_map[order] = np.cumsum(is_first) - 1
+    can_be_nan = np.array([may_be_nan(each) for each in features], bool)[feature]
+    distinct = Splits(feature, threshold, missing_left, can_be_nan=can_be_nan).take(order[is_first])
+    return FoldedSplits(list(features), distinct, split_map, flip, dtype)

@@ -1,4 +1,4 @@
-"""Columns as step functions of their sources."""
+"""Columns as piecewise-constant functions of their sources."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...ir.table import Column, Source
-from ...utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet, next_after
+from ...utils.arrays import F64, I64, OBJECT, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan, next_after
 from .bisection import preimage_thresholds
 
-_UNSEEN = "\0 a level that no model has seen"
+_UNSEEN = "\0 a category that no model has seen"
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedStrings:
-    """A text source as integers: 1 for the first of `levels` and so on, 0 for any other text."""
+    """A text source as integer codes: 1 for the first of `categories` and so on, and 0 for any other text."""
 
     source: Source
-    levels: Sequence[str]
+    categories: Sequence[str]
     dtype: DType = I64
 
 
 @dataclass(frozen=True, eq=False)
-class PiecewiseConstant:
-    """Gives `values[i]` where `cuts[i - 1] < x <= cuts[i]`, and `missing` for NaN."""
+class PiecewiseConstant(ReadOnlyArrays):
+    """Has the value `values[i]` in the bin `cuts[i - 1] < x <= cuts[i]`, and `missing` for NaN."""
 
     source: Source | EncodedStrings
     cuts: Array
@@ -33,70 +33,71 @@ class PiecewiseConstant:
     missing: float
 
     def merged(self) -> PiecewiseConstant:
+        """The same function without the cuts between equal values."""
         changes = ~equal_nan(self.values[:-1], self.values[1:])
         return replace(self, cuts=self.cuts[changes], values=self.values[np.append(changes, True)])
 
-    def fits(self, dtype: DType) -> bool:
-        """Whether each value stays in its cell when the source is cast to `dtype`."""
+    def is_exact_in(self, dtype: DType) -> bool:
+        """Whether every source value stays in its bin when the source and the cuts are cast to `dtype`."""
         return bool((astype_quiet(self.cuts, dtype) < astype_quiet(next_after(self.cuts, 1), dtype)).all())
 
     @property
     def is_interval(self) -> bool:
-        """Whether it has one value inside a range, and one for all else."""
+        """Whether it has one value inside a range, and one other value for everything else, NaN included."""
         return len(self.cuts) == 2 and bool(equal_nan(np.array([self.values[2], self.missing]), self.values[:1]).all())
 
 
 @dataclass(frozen=True, eq=False)
-class Tabulated:
-    """A column's value in each cell of its source. The last is for NaN, or for text that is not listed."""
+class Tabulated(ReadOnlyArrays):
+    """A column's value for each bin or category of its source. One more, the last, is for NaN or for unlisted text."""
 
     source: Source
-    #: The cuts between the cells of a number, or the levels of a text.
-    cells: Array
+    #: The cuts between the bins of a numeric source, or the categories of a text source.
+    keys: Array
     values: Array
 
 
-def tabulate(column: Column, edges: Array | None = None) -> Tabulated:
-    """In cells fine enough for comparisons with `edges`, or exactly for a column with few values."""
+def tabulate(column: Column, thresholds: Array | None = None) -> Tabulated:
+    """Evaluates the column once per bin. The bins are fine enough for `thresholds`, or exact for a discrete column."""
     source = column.source
     if source.dtype == OBJECT:
-        levels = dict.fromkeys(point for op in column.ops for point in op.breakpoints if isinstance(point, str))
-        probes = np.array([*levels, _UNSEEN], OBJECT)
+        categories = dict.fromkeys(point for op in column.ops for point in op.breakpoints if isinstance(point, str))
+        probes = np.array([*categories, _UNSEEN], OBJECT)
         return Tabulated(source, probes[:-1], column(probes).astype(F64))
-    cuts, probes = preimage_thresholds(column, edges)
+    cuts, probes = preimage_thresholds(column, thresholds)
     last = np.array([np.nan], source.dtype) if source.dtype.kind == "f" else probes[:1]
     return Tabulated(source, cuts, column(np.concatenate([probes, last])).astype(F64))
 
 
-def to_piecewise(profiles: Sequence[Tabulated]) -> list[PiecewiseConstant]:
-    """Profiles of one text source share its codes, which cover only the levels that matter to some profile."""
+def to_piecewise(tables: Sequence[Tabulated]) -> list[PiecewiseConstant]:
+    """Puts text sources on integer codes, so that every table becomes a function of a number.
+
+    All tables of one text source share its codes. A category gets one only if some table treats it differently from
+    unseen text.
+    """
     codes: dict[Source, dict[str, int]] = {}
-    for text in (p for p in profiles if p.source.dtype == OBJECT):
+    for text in (table for table in tables if table.source.dtype == OBJECT):
         known = codes.setdefault(text.source, {})
-        for level in text.cells[_matters(text)]:
-            known.setdefault(level, len(known) + 1)
-    coded = {source: EncodedStrings(source, list(known)) for source, known in codes.items()}
+        for category in text.keys[_differs_from_unseen(text)]:
+            known.setdefault(category, len(known) + 1)
+    encoded = {source: EncodedStrings(source, list(known)) for source, known in codes.items()}
     return [
-        _over_codes(p, coded[p.source], codes[p.source])
-        if p.source in coded
-        else PiecewiseConstant(p.source, p.cells, p.values[:-1], p.values[-1]).merged()
-        for p in profiles
+        _over_codes(table, encoded[table.source], codes[table.source])
+        if table.source in encoded
+        else PiecewiseConstant(table.source, table.keys, table.values[:-1], table.values[-1]).merged()
+        for table in tables
     ]
 
 
-def equal_nan(a: Array, b: Array) -> Array:
-    return (a == b) | (np.isnan(a) & np.isnan(b))
-
-
-def _matters(text: Tabulated) -> Array:
+def _differs_from_unseen(text: Tabulated) -> Array:
     return ~equal_nan(text.values[:-1], text.values[-1:])
 
 
 def _over_codes(text: Tabulated, source: EncodedStrings, codes: dict[str, int]) -> PiecewiseConstant:
-    matters = _matters(text)
-    own = np.array([codes[level] for level in text.cells[matters]], I64)
-    highest = len(codes) + (len(own) == 1)  # one code to spare makes every test of a single level a range
-    tops = np.unique(np.concatenate([own - 1, own, [highest]]))
-    values = np.full(len(tops), text.values[-1])
-    values[np.searchsorted(tops, own)] = text.values[:-1][matters]
-    return PiecewiseConstant(source, tops[:-1], values, text.values[-1]).merged()
+    differs = _differs_from_unseen(text)
+    own_codes = np.array([codes[category] for category in text.keys[differs]], I64)
+    highest = len(codes) + (len(own_codes) == 1)  # a spare code makes a single category an interval, even the last
+    upper_bounds = np.unique(np.concatenate([own_codes - 1, own_codes, [highest]]))
+    values = np.full(len(upper_bounds), text.values[-1])
+    values[np.searchsorted(upper_bounds, own_codes)] = text.values[:-1][differs]
+    return PiecewiseConstant(source, upper_bounds[:-1], values, text.values[-1]).merged()

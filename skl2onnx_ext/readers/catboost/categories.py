@@ -1,4 +1,8 @@
-"""The levels of CatBoost's categorical columns. The model keeps only their hashes, so the user must show them."""
+"""The categories of CatBoost's categorical columns.
+
+The model stores only 32-bit hashes of the category values, and ONNX has no operator for that hash. So the values must
+come from the sample or from the `categories` option. They are hashed here, and checked against the stored hashes.
+"""
 
 from __future__ import annotations
 
@@ -14,98 +18,109 @@ from ...ir.table import Column, Table
 from ...utils.arrays import I64, Array
 from .json_dump import Json, hashes_of, to_int32
 
+#: Of the hash that combines the elements of a projection; see `ctr.py`.
 MULTIPLIER = 0x4906BA494954CB65
 _EMPTY_SLOT = 2**64 - 1
 #: No 32-bit hash equals it.
 _UNSEEN = 2**40
-#: Integer levels that the sample does not show are looked for in these ranges, the quick one first.
+#: Integer categories that the sample lacks are searched for in these ranges, the small one first.
 _SEARCHED_INTEGERS = (range(-10, 3000), range(-1000, 100_000))
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The known categories of one column, with their hashes."""
+
     column: Column
     hashes: dict[Any, int]
-    #: The model lists every level of training, and all of them are here.
-    is_proven: bool
+    #: The model stores the hash of every category of training, so `hashes` is known to lack none.
+    is_complete: bool
 
-    def hashed(self) -> Column:
+    def hashes_column(self) -> Column:
         return map_categories(self.column, self.hashes, self.hashes.values(), _UNSEEN)
 
-    def equal(self, value: int) -> Column:
-        levels = [level for level, hashed in self.hashes.items() if hashed == to_int32(value)]
-        return map_categories(self.column, levels, [1] * len(levels), 0)
+    def indicator_column(self, value: int) -> Column:
+        """1 where the column's hash is `value`, else 0."""
+        categories = [category for category, hash_value in self.hashes.items() if hash_value == to_int32(value)]
+        return map_categories(self.column, categories, [1] * len(categories), 0)
 
 
 def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
     """By CatBoost's index among the categorical columns, for those that the model uses."""
-    stored, listed = _stored_hashes(dump)
+    stored, fully_listed = _stored_hashes(dump)
     columns = {
         feature["feature_index"]: table.columns[feature["flat_feature_index"]]
         for feature in dump["features_info"].get("categorical_features") or []
         if feature["feature_index"] in stored
     }
     texts = {index: _hashed_texts(column, known_values(column)) for index, column in columns.items()}
-    known = hashes_of(sorted({text for each in texts.values() for text in each.values()})) if texts else {}
-    hashes = {index: {level: known[text] for level, text in each.items()} for index, each in texts.items()}
+    hash_of = hashes_of(sorted({text for each in texts.values() for text in each.values()})) if texts else {}
+    hashes = {index: {category: hash_of[text] for category, text in each.items()} for index, each in texts.items()}
 
-    def lacking(index: int) -> set[int]:
+    def unmatched(index: int) -> set[int]:
         return stored[index] - set(hashes[index].values())
 
     for integers in _SEARCHED_INTEGERS:
-        short = [index for index, column in columns.items() if lacking(index) and not column.is_text]
-        known = hashes_of([str(number) for number in integers]) if short else {}
-        for index in short:
-            hashes[index] |= {int(text): hashed for text, hashed in known.items() if hashed in stored[index]}
+        incomplete = [index for index, column in columns.items() if unmatched(index) and not column.is_text]
+        hash_of = hashes_of([str(number) for number in integers]) if incomplete else {}
+        for index in incomplete:
+            hashes[index] |= {
+                int(text): hash_value for text, hash_value in hash_of.items() if hash_value in stored[index]
+            }
     for index, column in columns.items():
-        if lacking(index):
-            raise missing_categories_error([column], f"{len(lacking(index))} of the {len(stored[index])} levels")
-    return {index: Vocabulary(column, hashes[index], index in listed) for index, column in columns.items()}
+        if unmatched(index):
+            raise missing_categories_error([column], f"{len(unmatched(index))} of the {len(stored[index])} categories")
+    return {index: Vocabulary(column, hashes[index], index in fully_listed) for index, column in columns.items()}
 
 
 def missing_categories_error(columns: Sequence[Column], what: str) -> ColumnTypeError:
     names = " or ".join(repr(column.name) for column in columns)
     return ColumnTypeError(
-        f"CatBoost keeps only the hashes of its levels, and {what} of column {names} are not known. "
-        "Give the levels in one of three ways: pass all training rows as the sample; pass a sample in which the "
-        "column has a `category` dtype with every level; or pass "
+        f"CatBoost stores only hashes of category values, and {what} of column {names} are not known. "
+        "Supply the values in one of three ways: pass all training rows as the sample; pass a sample in which the "
+        "column has a `category` dtype with every category; or pass "
         f"options={{'categories': {{{columns[0].name!r}: [...]}}}}.",
         columns[0].name,
         needs_text=True,
     )
 
 
-def stored_keys(table: Json) -> tuple[Array, Array]:
-    """The keys of a counter's table, and a row of counts for each."""
+def parse_ctr_table(table: Json) -> tuple[Array, Array]:
+    """The 64-bit keys of a CTR's hash table, and its counts as `[keys, counts per key]`."""
     flat, stride = table["hash_map"], table["hash_stride"]
     if not 1 < stride <= max(len(flat), 2):
-        raise ValueError(f"a counter table has the stride {stride}")
+        raise ValueError(f"a CTR table has the stride {stride}")
     keys = np.array([int(key) for key in flat[::stride]], np.uint64)
     counts = np.array([flat[i::stride] for i in range(1, stride)], np.float32).T
     return keys[keys != _EMPTY_SLOT].view(I64), counts[keys != _EMPTY_SLOT]
 
 
-def _hashed_texts(column: Column, levels: Iterable[Any]) -> dict[Any, str]:
-    """The text that CatBoost hashes for each level. It takes no fractions."""
+def _hashed_texts(column: Column, categories: Iterable[Any]) -> dict[Any, str]:
+    """The text that CatBoost hashes for each category. It accepts no fractional numbers."""
     if column.is_text:
-        return {level: level for level in [*levels, ""]}
-    return {int(level): str(int(level)) for level in levels if float(level).is_integer()}
+        return {category: category for category in [*categories, ""]}
+    return {int(category): str(int(category)) for category in categories if float(category).is_integer()}
 
 
 def _stored_hashes(dump: Json) -> tuple[dict[int, set[int]], set[int]]:
-    """The hashes that each used column is known to have had, and the columns for which that is all of them."""
+    """The hashes that the model stores for each column that it uses, and the columns for which it stores them all.
+
+    One-hot splits name their hashes. The table of a CTR on a single column has the keys `MULTIPLIER**2 * hash`, which
+    the modular inverse turns back into hashes. That table holds every category, unless `ctr_leaf_count_limit` cut it
+    short.
+    """
     info = dump["features_info"]
     features = info.get("categorical_features") or []
     stored = {f["feature_index"]: set(map(to_int32, f["values"])) for f in features if f.get("values")}
-    listed = set()
+    fully_listed = set()
     undo_hashing = np.array(pow(MULTIPLIER, -2, 2**64), np.uint64).view(I64)
     for ctr in {ctr["identifier"]: ctr for ctr in info.get("ctrs") or []}.values():
         for element in (e for e in ctr["elements"] if "cat_feature_index" in e):
-            own = stored.setdefault(element["cat_feature_index"], set())
+            column_hashes = stored.setdefault(element["cat_feature_index"], set())
             if "value" in element:
-                own.add(to_int32(element["value"]))
+                column_hashes.add(to_int32(element["value"]))
             elif len(ctr["elements"]) == 1:
-                own.update((stored_keys(dump["ctr_data"][ctr["identifier"]])[0] * undo_hashing).tolist())
-                listed.add(element["cat_feature_index"])
+                column_hashes.update((parse_ctr_table(dump["ctr_data"][ctr["identifier"]])[0] * undo_hashing).tolist())
+                fully_listed.add(element["cat_feature_index"])
     settings = dump["model_info"].get("params", {}).get("cat_feature_params", {})
-    return stored, listed if settings.get("ctr_leaf_count_limit", 0) == _EMPTY_SLOT else set()
+    return stored, fully_listed if settings.get("ctr_leaf_count_limit", 0) == _EMPTY_SLOT else set()

@@ -1,6 +1,7 @@
-"""A quick way to the JSON's content for numeric symmetric trees: writing and parsing it takes most of an export.
+"""A fast path for numeric models with symmetric trees, for which JSON would take most of the export's time.
 
-CatBoost's methods give all of it but the splits and the leaves' weights, which are plain lists in its FlatBuffers file.
+CatBoost's methods return everything but the splits and the leaf weights. Those are plain vectors in its binary format
+(.cbm), which is a FlatBuffers table after an 8-byte header.
 """
 
 from __future__ import annotations
@@ -14,24 +15,26 @@ import numpy as np
 from ...utils.arrays import I64, Array
 from .json_dump import Json
 
-_HEADER = 8
+MAGIC = b"CBM1"
+_HEADER_BYTES = 8
+#: Field numbers in the FlatBuffers schema: of the trees in the model, and of three vectors in the trees.
 _TREES_FIELD, _SPLITS_FIELD, _SIZES_FIELD, _WEIGHTS_FIELD = 1, 1, 2, 9
 
 
 def read_cbm(model: Any) -> Json | None:
-    """None for any model that is not plainly of this kind, which the JSON then describes."""
+    """The fields of the JSON export, with the trees under "arrays". None for any other kind of model."""
     try:
         if model.get_cat_feature_indices() or not model._object._is_oblivious():
             return None
         data, nan_rules = bytes(model._serialize_model()), model._get_nan_treatments()
-        trees = _follow_offset(data, _field_position(data, _follow_offset(data, _HEADER), _TREES_FIELD))
+        trees = _follow_offset(data, _field_position(data, _follow_offset(data, _HEADER_BYTES), _TREES_FIELD))
         splits, depths = (
             _read_vector(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD)
         )
-        rows = _read_vector(data, trees, _WEIGHTS_FIELD, "<f8")
+        leaf_weights = _read_vector(data, trees, _WEIGHTS_FIELD, "<f8")
     except (AttributeError, ValueError, struct.error):
         return None
-    if not data.startswith(b"CBM1") or not np.array_equal(2**depths, model.get_tree_leaf_counts()):
+    if not data.startswith(MAGIC) or not np.array_equal(2**depths, model.get_tree_leaf_counts()):
         return None
     features = [
         {"feature_index": i, "flat_feature_index": i, "borders": borders, "nan_value_treatment": nan_rules[i]}
@@ -42,17 +45,17 @@ def read_cbm(model: Any) -> Json | None:
         "features_info": {"float_features": features},
         "model_info": {name: json.loads(metadata[name]) for name in ("params", "class_params") if name in metadata},
         "scale_and_bias": [scale, np.ravel(bias).tolist()],
-        "arrays": (depths, splits, model.get_leaf_values(), rows),
+        "arrays": (depths, splits, model.get_leaf_values(), leaf_weights),
     }
 
 
-def _follow_offset(data: bytes, at: int) -> int:
-    return at + int(struct.unpack_from("<I", data, at)[0])
+def _follow_offset(data: bytes, position: int) -> int:
+    return position + int(struct.unpack_from("<I", data, position)[0])
 
 
 def _field_position(data: bytes, table: int, number: int) -> int:
-    index = table - struct.unpack_from("<i", data, table)[0]
-    (offset,) = struct.unpack_from("<H", data, index + 4 + 2 * number)
+    vtable = table - struct.unpack_from("<i", data, table)[0]
+    (offset,) = struct.unpack_from("<H", data, vtable + 4 + 2 * number)
     if not offset:
         raise ValueError("the field is absent")
     return table + int(offset)

@@ -1,4 +1,4 @@
-"""CatBoost, read from its JSON export."""
+"""Parses CatBoost's JSON export."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...ir.ctr import Ctr
-from ...ir.ensemble import ClassSpec, Ensemble, Link, lookup_or_raise, require_known
+from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits, SymmetricForest, corrupt_model_error
 from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, astype_quiet
+from ...utils.arrays import F32, F64, I64, Array, astype_quiet, offsets
 from ...utils.class_names import isinstance_by_name
+from ..library import ParsedModel
+from ..unknown import lookup_or_raise, require_known
 from .categories import vocabularies
 from .cbm import read_cbm
 from .ctr import read_ctrs
@@ -30,71 +33,95 @@ CLASSIFIER_LINKS = {
     **dict.fromkeys(("MultiClass", *_USER_DEFINED), Link.SOFTMAX),
 }
 _PARTS = {"model_info", "features_info", "ctr_data", "oblivious_trees", "trees", "arrays", "scale_and_bias"}
-_DEEPEST = 16
+_MAX_DEPTH = 16
 
 
-def read(model: Any, table: Table) -> Ensemble:
+def parse(model: Any) -> ParsedModel:
+    _refuse_text_and_embeddings(model)
+    dump = read_cbm(model) or dump_json(model)
+    require_known(set(dump), _PARTS, "model part", "catboost")
+    scale, bias = dump["scale_and_bias"]
+    if "trees" in dump:
+        trees: Forest | SymmetricForest = _asymmetric_forest(dump["trees"])
+    else:
+        trees = _symmetric_forest(*dump.get("arrays") or _symmetric_arrays(dump["oblivious_trees"]))
+    used_splits, split_id = np.unique(trees.split_id, return_inverse=True)
+    trees = replace(trees, split_id=split_id, values=trees.values * scale)
+    base_score = np.broadcast_to(np.asarray(bias or 0, F64), trees.n_outputs)
+
+    def bind(table: Table) -> Ensemble:
+        table = _aligned(table, model.feature_names_)
+        columns, splits = _splits(dump, table)
+        if ((used_splits < 0) | (used_splits >= len(splits))).any():
+            raise corrupt_model_error("a tree uses a split that does not exist")
+        categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
+        ensemble = Ensemble(
+            columns or table.columns[:1],
+            splits.take(used_splits),
+            trees,
+            base_score,
+            categories_by_column={column.name: None for column in categorical if not column.ops},
+        )
+        if isinstance_by_name(model, "catboost.CatBoostClassifier"):
+            return _as_classifier(ensemble, model, dump["model_info"])
+        if isinstance_by_name(model, "catboost.CatBoostRegressor"):
+            link = lookup_or_raise(
+                model._get_default_prediction_type(), _REGRESSOR_LINKS, "prediction type", "catboost"
+            )
+            return replace(ensemble, link=link)
+        return ensemble
+
+    return ParsedModel(trees, bind)
+
+
+def _refuse_text_and_embeddings(model: Any) -> None:
     for kind, indices in (
         ("text", model.get_text_feature_indices()),
         ("embedding", model.get_embedding_feature_indices()),
     ):
         if len(indices):
             raise UnsupportedModelError(
-                f"column {model.feature_names_[indices[0]]!r} is a CatBoost {kind} feature, which has no ONNX form. "
-                f"Refit without `{kind}_features`, after turning the column into numbers in a Pipeline."
+                f"column {model.feature_names_[indices[0]]!r} is a CatBoost {kind} feature, which ONNX cannot compute. "
+                f"Convert the column to numbers in a Pipeline, and refit without `{kind}_features`."
             )
-    names = model.feature_names_
-    numbered = names == [str(i) for i in range(len(names))] or not all(names)
-    numbered = numbered and sorted(table.names or ()) != sorted(names)  # it matches numbers as names too
-    dump = read_cbm(model) or dump_json(model)
-    table = table.matched(len(names), None if numbered else names)
-    categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
-    ensemble = replace(read_dump(dump, table), dtypes={each.name: None for each in categorical if not each.ops})
-    if isinstance_by_name(model, "catboost.CatBoostClassifier"):
-        return _as_classifier(ensemble, model, dump["model_info"])
-    if isinstance_by_name(model, "catboost.CatBoostRegressor"):
-        link = lookup_or_raise(model._get_default_prediction_type(), _REGRESSOR_LINKS, "prediction type", "catboost")
-        return replace(ensemble, link=link)
-    return ensemble
 
 
-def read_dump(dump: Json, table: Table) -> Ensemble:
-    require_known(set(dump), _PARTS, "model part", "catboost")
-    scale, bias = dump["scale_and_bias"]
-    trees = (
-        _nested(dump["trees"])
-        if "trees" in dump
-        else _symmetric(*dump.get("arrays") or _arrays(dump["oblivious_trees"]))
+def _aligned(table: Table, names: Sequence[str]) -> Table:
+    """CatBoost numbers unnamed columns, and matches those numbers as names if a frame has the same ones."""
+    are_defaults = list(names) == [str(i) for i in range(len(names))] or not all(names)
+    return table.aligned(len(names), None if are_defaults and sorted(table.names or ()) != sorted(names) else names)
+
+
+def _symmetric_arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array]:
+    """The arguments of `_symmetric_forest`."""
+    splits = [tree["splits"] or [] for tree in trees]
+    values, weights = (
+        np.concatenate([np.asarray(tree.get(name, []), F64) for tree in trees])
+        for name in ("leaf_values", "leaf_weights")
     )
-    columns, tests = _splits(dump, table)
-    if ((trees.test < 0) | (trees.test >= len(tests.feature))).any():
-        raise corrupt_model_error("a tree asks a split that does not exist")
-    used, test = np.unique(trees.test, return_inverse=True)
-    tests = tests.take(used)
-    base = np.broadcast_to(np.asarray(bias or 0, F64), trees.outputs)
-    return Ensemble(columns or table.columns[:1], tests, replace(trees, test=test, values=trees.values * scale), base)
-
-
-def _arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array]:
-    levels = [tree["splits"] or [] for tree in trees]
-    values, rows = (
-        np.concatenate([np.asarray(t.get(name, []), F64) for t in trees]) for name in ("leaf_values", "leaf_weights")
+    return (
+        np.array([len(each) for each in splits], I64),
+        _split_indices([*chain.from_iterable(splits)]),
+        values,
+        weights,
     )
-    test = _split_indices([split for splits in levels for split in splits])
-    return np.array([len(splits) for splits in levels], I64), test, values, rows
 
 
-def _symmetric(depths: Array, test: Array, values: Array, rows: Array) -> SymmetricForest:
-    if depths.max() > _DEEPEST:
-        raise corrupt_model_error(f"a symmetric tree is deeper than {_DEEPEST}")
-    leaves = (2**depths).sum()
-    return SymmetricForest(depths, test, values.reshape(leaves, -1), rows if len(rows) == leaves else np.zeros(leaves))
+def _symmetric_forest(depths: Array, split_index: Array, values: Array, leaf_weights: Array) -> SymmetricForest:
+    if depths.max() > _MAX_DEPTH:
+        raise corrupt_model_error(f"a symmetric tree is deeper than {_MAX_DEPTH}")
+    leaf_counts = 2**depths
+    n_leaves = leaf_counts.sum()
+    leaf_cover = leaf_weights if len(leaf_weights) == n_leaves else np.zeros(n_leaves)
+    leaf_id = np.arange(n_leaves) - np.repeat(offsets(leaf_counts), leaf_counts)
+    return SymmetricForest(depths, split_index, values.reshape(n_leaves, -1), leaf_cover, leaf_id)
 
 
-def _nested(trees: Sequence[Json]) -> Forest:
-    sizes, left, splits, values = [], [], [], []
+def _asymmetric_forest(trees: Sequence[Json]) -> Forest:
+    """From the nested nodes of `grow_policy` "Depthwise" and "Lossguide"."""
+    sizes, left, splits, values, cover, leaf_id = [], list[int](), [], [], [], []
     for tree in trees:
-        nodes = [tree]
+        nodes, first = [tree], len(left)
         for node in nodes:  # grows as it is walked, breadth first
             left.append(len(nodes) if "split" in node else -1)
             if "split" in node:
@@ -103,11 +130,35 @@ def _nested(trees: Sequence[Json]) -> Forest:
             else:
                 values.append(node["value"])
         sizes.append(len(nodes))
+        cover += _subtree_sums(left[first:], [node.get("weight", 0) for node in nodes])
+        leaf_id += _leaf_ids(left[first:])
     leaves, children = np.array(values, F64).reshape(len(values), -1), np.array(left)
+    output_index, n_outputs = np.zeros(len(sizes), I64), leaves.shape[1]
     forest = Forest.from_nodes(
-        np.array(sizes), children, children + 1, leaves, np.zeros(len(sizes), I64), leaves.shape[1]
+        np.array(sizes), children, children + 1, leaves, output_index, n_outputs, np.array(cover, F64)
     )
-    return replace(forest, test=_split_indices(splits))
+    return replace(forest, split_id=_split_indices(splits), leaf_id=np.array(leaf_id))
+
+
+def _subtree_sums(left: Sequence[int], leaf_weights: Sequence[float]) -> list[float]:
+    sums = list(leaf_weights)
+    for node in reversed(range(len(left))):
+        if left[node] >= 0:
+            sums[node] = sums[left[node]] + sums[left[node] + 1]
+    return sums
+
+
+def _leaf_ids(left: Sequence[int]) -> list[int]:
+    """CatBoost's number for each leaf, in node order. It counts depth first, but a leaf before an inner sibling."""
+    leaf_id: dict[int, int] = {}
+    stack = [0]
+    while stack:
+        node = stack.pop()
+        if left[node] < 0:
+            leaf_id[node] = len(leaf_id)
+        else:
+            stack += sorted((left[node] + 1, left[node]), key=lambda child: left[child] < 0)
+    return [leaf_id[node] for node in sorted(leaf_id)]
 
 
 def _split_indices(splits: Sequence[Json]) -> Array:
@@ -117,7 +168,7 @@ def _split_indices(splits: Sequence[Json]) -> Array:
 
 
 def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
-    """Every split in the order of `split_index`: float borders, then one-hot values, then counter borders."""
+    """Every possible split, in the order of `split_index`: numeric thresholds, one-hot values, then CTR thresholds."""
     info = dump["features_info"]
     columns: list[Column | Ctr] = []
     borders: list[Array] = []
@@ -128,23 +179,23 @@ def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
         borders.append(astype_quiet(thresholds, F32))
         missing_left.append(nan_goes_left)
 
-    floats = {}
+    numeric = {}
     for feature in info.get("float_features") or []:
         if feature.get("borders"):
             treatment = feature["nan_value_treatment"]
-            is_above = lookup_or_raise(
+            nan_is_above = lookup_or_raise(
                 treatment, {"AsIs": False, "AsFalse": False, "AsTrue": True}, "NaN rule", "catboost"
             )
-            floats[feature["feature_index"]] = table.columns[feature["flat_feature_index"]].cast(F32), is_above
-            add(floats[feature["feature_index"]][0], feature["borders"], not is_above)
-    levels = vocabularies(dump, table)
+            numeric[feature["feature_index"]] = table.columns[feature["flat_feature_index"]].cast(F32), nan_is_above
+            add(numeric[feature["feature_index"]][0], feature["borders"], not nan_is_above)
+    vocabulary_of = vocabularies(dump, table)
     for feature in info.get("categorical_features") or []:
         for value in feature.get("values") or []:
-            add(levels[feature["feature_index"]].equal(value), [0.5])
+            add(vocabulary_of[feature["feature_index"]].indicator_column(value), [0.5])
     if info.get("ctrs"):
-        counters = read_ctrs(dump, levels, floats)
+        tables = read_ctrs(dump, vocabulary_of, numeric)
         for index, ctr in enumerate(info["ctrs"]):
-            add(Ctr(counters, index), np.arange(len(ctr["borders"])) + 0.5)
+            add(Ctr(tables, index), np.arange(len(ctr["borders"])) + 0.5)
     column = np.repeat(np.arange(len(columns)), [len(each) for each in borders])
     return columns, Splits(column, np.concatenate([np.zeros(0), *borders]), np.array(missing_left, bool)[column])
 
@@ -153,11 +204,11 @@ def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
     params = info.get("params", {})
     loss = params.get("loss_function", {}).get("type", "MultiClass")  # a sum of models names no loss
     link = lookup_or_raise(loss, CLASSIFIER_LINKS, "loss function", "catboost")
-    outputs = len(ensemble.base)
+    n_outputs = len(ensemble.base_score)
     if loss in _MULTILABEL:
-        return replace(ensemble, link=link, class_specs=[ClassSpec(np.arange(outputs), multilabel=True)])
-    classes = np.asarray(model.classes_) if len(model.classes_) else np.arange(max(outputs, 2))
-    if outputs == 1:
+        return replace(ensemble, link=link, class_specs=[ClassSpec(np.arange(n_outputs), multilabel=True)])
+    classes = np.asarray(model.classes_) if len(model.classes_) else np.arange(max(n_outputs, 2))
+    if n_outputs == 1:
         threshold = model.get_probability_threshold()
         decision_threshold = (
             math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
@@ -165,16 +216,16 @@ def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
         return replace(
             ensemble, link=Link.SIGMOID, class_specs=[ClassSpec(classes, decision_threshold=decision_threshold)]
         )
-    if outputs < len(classes):  # `classes_count` names classes that training never saw
+    if n_outputs < len(classes):  # `classes_count` names classes that training never saw
         settings = info["class_params"]
         seen = np.array((json.loads(settings) if isinstance(settings, str) else settings)["class_to_label"], I64)
         values, base = np.zeros((len(ensemble.trees.values), len(classes))), np.full(len(classes), -np.inf)
-        values[:, seen], base[seen] = ensemble.trees.values, ensemble.base
+        values[:, seen], base[seen] = ensemble.trees.values, ensemble.base_score
         trees = ensemble.trees
         trees = (
-            replace(trees, values=values, outputs=len(classes))
+            replace(trees, values=values, n_outputs=len(classes))
             if isinstance(trees, Forest)
             else replace(trees, values=values)
         )
-        ensemble = replace(ensemble, trees=trees, base=base)
+        ensemble = replace(ensemble, trees=trees, base_score=base)
     return replace(ensemble, link=link, class_specs=[ClassSpec(classes)])

@@ -1,1 +1,49 @@
-"""The reader of LightGBM's tree models."""
+"""LightGBM."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ...utils.arrays import F32, F64, DType
+from ..library import Library, ParsedModel
+from . import columns, reader
+
+
+class LightGBM(Library):
+    name = "LightGBM"
+    package = "lightgbm"
+    model_classes = ("lightgbm.LGBMModel", "lightgbm.Booster")
+
+    distributions = ("lightgbm",)
+    registered_classes = ("LGBMRegressor", "LGBMClassifier", "LGBMRanker", "Booster")
+    bare_classes = ("lightgbm.Booster",)
+    column_name_attributes = ("feature_name_", "feature_name")
+    column_count_attributes = ("num_feature",)
+    default_column_prefix = columns.DEFAULT_NAME_PREFIX
+    replaces_spaces_in_names = True
+
+    def parse(self, model: Any) -> ParsedModel:
+        return reader.parse(model)
+
+    def extra_options(self, model: Any) -> tuple[str, ...]:
+        return ("split",)  # onnxmltools' option, accepted and ignored so that its callers keep working
+
+    def input_dtype(self, model: Any, given: DType) -> DType:
+        return given if given in (F32, F64) else F32
+
+    def predict_margin(self, model: Any, X: Any) -> Any:
+        return model.predict(X, raw_score=True)
+
+    def recognizes_file(self, head: bytes) -> bool:
+        return head.startswith((b"tree\n", b"tree\r\n"))
+
+    def load_file(self, path: Path) -> Any:
+        text = path.read_text(encoding="utf-8")
+        if reader.END_OF_TREES not in text:  # LightGBM would abort the process
+            raise ValueError("it is truncated")
+        return import_module("lightgbm").Booster(model_str=text)
+
+
+LIBRARY = LightGBM()

@@ -1,4 +1,7 @@
-"""LightGBM, read from its text format, which keeps every digit."""
+"""Parses LightGBM's text format, which keeps every digit.
+
+It is a header and a block of `name=values` lines per tree.
+"""
 
 from __future__ import annotations
 
@@ -9,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, UnsupportedModelError
-from ...ir.categories import encode_categories
+from ...errors import UnsupportedModelError
 from ...ir.column_ops import Function, NearZeroIsMissing
-from ...ir.ensemble import ClassSpec, Ensemble, LinearLeaves, Link, lookup_or_raise, require_known, unsupported_error
+from ...ir.ensemble import ClassSpec, Ensemble, LinearLeaves, Link
 from ...ir.forest import Forest, Splits, corrupt_model_error
 from ...ir.table import Column, Table
 from ...utils.arrays import F32, F64, I64, Array, DType, bitset_members, next_after, offsets
 from ...utils.class_names import isinstance_by_name
+from ..library import ParsedModel
+from ..unknown import lookup_or_raise, require_known, unknown_error
+from .columns import TrainingColumns
 
 LINKS = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), Link.IDENTITY),
@@ -26,6 +31,7 @@ LINKS = {
     "multiclass": Link.SOFTMAX,
     "cross_entropy_lambda": Link.SOFTPLUS,
 }
+END_OF_TREES = "\nend of trees"
 
 _TREE_FIELDS = {
     *("Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type", "shrinkage"),
@@ -34,69 +40,79 @@ _TREE_FIELDS = {
     *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
 }
 
-#: LightGBM reads every value of a dense row that is this close to zero.
-_ZERO = float(np.float32(1e-35))
+#: `decision_type` is a bit field: two flags, and above them the missing type.
+_IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_TYPE_SHIFT = 1, 2, 2
 _NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
-_AS_NUMBER, _ZERO_AS_MISSING, _AS_CODE = range(3)
+#: LightGBM reads a value of a dense row as zero if it is this close to it.
+_ZERO_RADIUS = float(np.float32(1e-35))
+#: The views in which a split can read its column. Each pair of a column and a view becomes one feature of the IR.
+_VIEWS = _AS_NUMBER, _ZERO_AS_MISSING, _AS_CODE = range(3)
 
 Fields = dict[str, str]
 
 
-def read(model: Any, table: Table) -> Ensemble:
+def parse(model: Any) -> ParsedModel:
     is_wrapper = isinstance_by_name(model, "lightgbm.LGBMModel")
     booster = model.booster_ if is_wrapper else model
     if is_wrapper and str(model.get_params().get("pred_early_stop")).lower() in ("true", "1", "+"):
         raise UnsupportedModelError(
             "with pred_early_stop it skips trees row by row. Call set_params(pred_early_stop=False) first."
         )
-    ensemble = read_text(booster.model_to_string(), table, booster.pandas_categorical or [], is_wrapper)
-    # With an objective of the user's own, the classifier's `predict` gives raw scores, like a regressor.
-    if isinstance_by_name(model, "lightgbm.LGBMClassifier") and not callable(model.objective_):
-        return replace(ensemble, class_specs=[ClassSpec(np.asarray(model.classes_))])
-    return ensemble
-
-
-def read_text(text: str, table: Table, levels: Sequence[Sequence[Any]], is_wrapper: bool) -> Ensemble:
-    header, *trees = map(_fields, re.split(r"\n(?=Tree=)", text[: text.rindex("\nend of trees")]))
-    if header["version"] not in ("v3", "v4"):
-        raise unsupported_error(f"the model format {header['version']!r}", "lightgbm")
-    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
-    outputs = int(header["num_tree_per_iteration"])
-    if not 0 < outputs <= len(trees):
+    header, trees = _blocks(booster.model_to_string())
+    n_outputs = int(header["num_tree_per_iteration"])
+    if not 0 < n_outputs <= len(trees):
         raise corrupt_model_error("it has fewer trees than outputs")
-    forest = _forest(trees, outputs)
-    tests, reading = _tests(trees, table.is_sparse)
-    columns, dtypes = _columns(header, table, levels, is_wrapper, tests.feature[reading == _AS_CODE], _sees_nan(trees))
-    views, feature = np.unique(3 * tests.feature + reading, return_inverse=True)
-    if len(views) and views[0] < 0:
+    forest, (splits, view, saw_nan) = _forest(trees, n_outputs), _splits(trees)
+    with_sets, with_missing = (set(splits.feature[which].tolist()) for which in (view == _AS_CODE, saw_nan))
+    training = TrainingColumns(header, booster.pandas_categorical or [], with_sets, with_missing, is_wrapper)
+    used_views, feature = np.unique(len(_VIEWS) * splits.feature + view, return_inverse=True)
+    if len(used_views) and used_views[0] < 0:
         raise corrupt_model_error("a split reads a column that does not exist")
-    linear_leaves = _linear_leaves(trees, columns)
-    base = np.zeros(outputs)
-    if linear_leaves is None:
-        forest, base = _without_starting_score(forest)
+    is_linear = any(tree.get("is_linear", "0") != "0" for tree in trees)
+    forest, base_score = (forest, np.zeros(n_outputs)) if is_linear else _extract_base_score(forest)
+    linear_leaves, linear_inputs = _linear_leaves(trees, training.count) if is_linear else (None, [])
     link, scale = _link(header.get("objective", "custom"))
-    return Ensemble(
-        [_view(columns[view // 3], view % 3) for view in views] or columns[:1],
-        replace(tests, feature=feature),
-        forest,
-        base,
-        link,
-        scale,
-        divisor=len(trees) // outputs if "average_output" in header else 1,
-        linear_leaves=linear_leaves,
-        dtypes=dtypes,
+    divisor = len(trees) // n_outputs if "average_output" in header else 1
+    # With a custom objective, the classifier's `predict` returns raw scores, like a regressor's.
+    has_classes = isinstance_by_name(model, "lightgbm.LGBMClassifier") and not callable(model.objective_)
+
+    def bind(table: Table) -> Ensemble:
+        columns, categories_by_column = training.convert(table)
+        threshold = splits.threshold if table.is_sparse else _outside_zero_radius(splits.threshold)
+        return Ensemble(
+            [_view(columns[each // len(_VIEWS)], each % len(_VIEWS)) for each in used_views] or columns[:1],
+            replace(splits, feature=feature, threshold=threshold),
+            forest,
+            base_score,
+            link,
+            scale,
+            divisor,
+            class_specs=[ClassSpec(np.asarray(model.classes_))] if has_classes else (),
+            linear_leaves=linear_leaves and replace(linear_leaves, columns=[columns[i] for i in linear_inputs]),
+            categories_by_column=categories_by_column,
+        )
+
+    return ParsedModel(forest, bind)
+
+
+def _blocks(text: str) -> tuple[Fields, list[Fields]]:
+    header, *trees = (
+        dict(line.partition("=")[::2] for line in block.split("\n") if line)
+        for block in re.split(r"\n(?=Tree=)", text[: text.rindex(END_OF_TREES)])
     )
-
-
-def _fields(block: str) -> Fields:
-    return dict(line.partition("=")[::2] for line in block.split("\n") if line)
+    if header["version"] not in ("v3", "v4"):
+        raise unknown_error(f"the model format {header['version']!r}", "lightgbm")
+    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
+    return header, trees
 
 
 def _numbers(trees: Sequence[Fields], name: str, dtype: DType) -> Array:
+    """One field of all trees, concatenated."""
     return np.array(" ".join(tree.get(name, "") for tree in trees).split(), dtype)
 
 
 def _link(objective: str) -> tuple[Link, float]:
+    """The link and the scale of the margin, from a line such as "binary sigmoid:1"."""
     name, *words = objective.split()
     link = lookup_or_raise(name, LINKS, "objective", "lightgbm")
     settings = dict(word.partition(":")[::2] for word in words)
@@ -104,128 +120,110 @@ def _link(objective: str) -> tuple[Link, float]:
     return Link.SIGNED_SQUARE if "sqrt" in settings else link, float(settings.get("sigmoid", 1))
 
 
-def _forest(trees: Sequence[Fields], outputs: int) -> Forest:
-    leaves = _numbers(trees, "num_leaves", I64)
-    values = _numbers(trees, "leaf_value", F64)
-    if len(leaves) != len(trees) or (leaves < 1).any() or leaves.sum() != len(values):
-        raise corrupt_model_error("the number of leaves does not fit their values")
-    first_split, first_leaf = offsets(leaves - 1), (leaves - 1).sum() + offsets(leaves)
-    tree = np.repeat(np.arange(len(trees)), leaves - 1)
+def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
+    n_leaves, values = _numbers(trees, "num_leaves", I64), _numbers(trees, "leaf_value", F64)
+    if len(n_leaves) != len(trees) or (n_leaves < 1).any() or n_leaves.sum() != len(values):
+        raise corrupt_model_error("the number of leaves does not match their values")
+    first_inner, first_leaf = offsets(n_leaves - 1), (n_leaves - 1).sum() + offsets(n_leaves)
+    tree = np.repeat(np.arange(len(trees)), n_leaves - 1)
 
     def children(name: str) -> Array:
         child = _numbers(trees, name, I64)  # leaf i is written as ~i
-        return np.where(child >= 0, first_split[tree] + child, first_leaf[tree] + ~child)
+        return np.where(child >= 0, first_inner[tree] + child, first_leaf[tree] + ~child)
 
-    roots = np.where(leaves > 1, first_split, first_leaf)
-    sides = children("left_child"), children("right_child")
-    forest = Forest(roots, np.arange(len(tree)), *sides, values[:, None], np.arange(len(trees)) % outputs, outputs)
-    rows = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(trees, "leaf_count", I64)])
-    return replace(forest, left_is_hot=rows[forest.left] > rows[forest.right]) if len(rows) == forest.size else forest
+    forest = Forest(
+        roots=np.where(n_leaves > 1, first_inner, first_leaf),
+        split_id=np.arange(len(tree)),
+        left=children("left_child"),
+        right=children("right_child"),
+        values=values[:, None],
+        output_index=np.arange(len(trees)) % n_outputs,
+        n_outputs=n_outputs,
+        leaf_id=np.arange(len(values)) - np.repeat(offsets(n_leaves), n_leaves),
+    )
+    counts = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(trees, "leaf_count", I64)])
+    if len(counts) != forest.n_nodes:  # older releases write no count for a tree of one leaf
+        return forest
+    return replace(forest, cover=counts, left_is_hot=counts[forest.left] > counts[forest.right])
 
 
-def _without_starting_score(forest: Forest) -> tuple[Forest, Array]:
-    """The first trees hold the mean of the target. Added last, it costs a float sum one rounding, not one a tree."""
-    first = np.flatnonzero((forest.tree_of_leaf >= 0) & (forest.tree_of_leaf < forest.outputs))
-    tree, values = forest.tree_of_leaf[first], forest.values.copy()
-    base = np.zeros(forest.outputs)
-    base[tree] = values[first, 0].astype(F32)
-    values[first, 0] -= base[tree]
-    return replace(forest, values=values), base
+def _extract_base_score(forest: Forest) -> tuple[Forest, Array]:
+    """LightGBM adds the target's mean to the leaves of each output's first tree. This takes it out again.
+
+    Added last, a large mean costs a float32 sum one rounding error, not one per tree.
+    """
+    leaves = np.flatnonzero((forest.tree_of_leaf >= 0) & (forest.tree_of_leaf < forest.n_outputs))
+    output, values = forest.tree_of_leaf[leaves], forest.values.copy()
+    base_score = np.zeros(forest.n_outputs)
+    base_score[output] = values[leaves, 0].astype(F32)  # any one leaf is close enough to the mean
+    values[leaves, 0] -= base_score[output]
+    return replace(forest, values=values), base_score
 
 
-def _tests(trees: Sequence[Fields], is_sparse: bool) -> tuple[Splits, Array]:
-    """The tests, and for each how it reads its column."""
+def _splits(trees: Sequence[Fields]) -> tuple[Splits, Array, Array]:
+    """The splits on the input columns, the view in which each reads its column, and whether training saw NaN there.
+
+    A numeric split has one of three missing types. If training saw no NaN, a NaN is read as zero and follows the
+    threshold. Otherwise NaN, and with `zero_as_missing` zero too, follows the default side. A categorical split
+    truncates its value to an integer, and sends NaN right.
+    """
     decision, threshold = _numbers(trees, "decision_type", I64), _numbers(trees, "threshold", F64)
-    is_set, missing_kind = decision & 1 == 1, decision >> 2
-    if ((missing_kind < 0) | (missing_kind > _NAN_IS_MISSING)).any():
-        raise unsupported_error(f"the decision type {decision.max()}", "lightgbm")
-    sets = _sets(trees, np.flatnonzero(is_set), threshold)
-    missing_left = np.where(missing_kind == _NAN_IS_ZERO, threshold >= 0, decision & 2 == 2) & ~is_set
-    beside_zero = np.where(threshold < 0, next_after(np.array(-_ZERO), -1), _ZERO)
-    threshold = np.where((np.abs(threshold) <= _ZERO) & (not is_sparse), beside_zero, threshold)
-    reading = np.where(is_set, _AS_CODE, np.where(missing_kind == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
-    return Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets), reading
+    has_set, missing_type = decision & _IS_CATEGORICAL != 0, decision >> _MISSING_TYPE_SHIFT
+    if ((missing_type < 0) | (missing_type > _NAN_IS_MISSING)).any():
+        raise unknown_error(f"the decision type {decision.max()}", "lightgbm")
+    missing_left = np.where(missing_type == _NAN_IS_ZERO, threshold >= 0, decision & _DEFAULT_LEFT != 0) & ~has_set
+    view = np.where(has_set, _AS_CODE, np.where(missing_type == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
+    sets = _sets(trees, np.flatnonzero(has_set), threshold)
+    return (
+        Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets),
+        view,
+        missing_type == _NAN_IS_MISSING,
+    )
 
 
-def _sets(trees: Sequence[Fields], splits: Array, threshold: Array) -> dict[int, Array]:
-    owner = np.searchsorted(offsets(_numbers(trees, "num_leaves", I64) - 1), splits, "right") - 1
+def _outside_zero_radius(threshold: Array) -> Array:
+    """Moves a threshold inside the radius to its edge, so that every value there goes the way that zero does."""
+    edge = np.where(threshold < 0, next_after(np.array(-_ZERO_RADIUS), -1), _ZERO_RADIUS)
+    return np.where(np.abs(threshold) <= _ZERO_RADIUS, edge, threshold)
+
+
+def _sets(trees: Sequence[Fields], ids: Array, threshold: Array) -> dict[int, Array]:
+    """The threshold of a categorical split is the number of its bitset among those of its tree."""
+    tree_of_split = np.searchsorted(offsets(_numbers(trees, "num_leaves", I64) - 1), ids, "right") - 1
     bitsets = {
         tree: (
             _numbers([trees[tree]], "cat_boundaries", I64),
             _numbers([trees[tree]], "cat_threshold", np.dtype("<u4")),
         )
-        for tree in np.unique(owner)
+        for tree in np.unique(tree_of_split)
     }
     sets = {}
-    for split, tree in zip(splits.tolist(), owner, strict=True):
+    for split, tree in zip(ids.tolist(), tree_of_split, strict=True):
         (bounds, words), index = bitsets[tree], int(threshold[split])
         sets[split] = bitset_members(words[bounds[index] : bounds[index + 1]])
     return sets
 
 
-def _sees_nan(trees: Sequence[Fields]) -> set[int]:
-    kinds = _numbers(trees, "decision_type", I64) >> 2
-    return set(_numbers(trees, "split_feature", I64)[kinds == _NAN_IS_MISSING].tolist())
+def _view(column: Column, view: int) -> Column:
+    if view == _ZERO_AS_MISSING:
+        return column.then(NearZeroIsMissing(_ZERO_RADIUS))
+    return column.then(Function(np.trunc)) if view == _AS_CODE else column
 
 
-def _columns(
-    header: Fields, table: Table, levels: Sequence[Sequence[Any]], is_wrapper: bool, in_sets: Array, sees_nan: set[int]
-) -> tuple[list[Column], dict[str, Sequence[Any]]]:
-    names = header["feature_names"].split(" ")
-    width = int(header["max_feature_idx"]) + 1
-    named = len(names) == width and names != [f"Column_{i}" for i in range(width)]
-    table = table.matched(width, names if named else None)
-    if not table.is_frame:
-        kept = table.dtype in (F32, F64) or (table.dtype.kind == "O" and is_wrapper)
-        return list((table if kept else table.cast(F32)).cast(F64).columns), {}
-    columns, dtypes = list(table.columns), {}
-    ranges = header["feature_infos"].split(" ")
-    categorical = {i for i, info in enumerate(ranges) if info != "none" and not info.startswith("[")}
-    for i, known_levels in zip(_category_columns(table, levels, categorical | set(in_sets)), levels, strict=False):
-        has_text = any(isinstance(level, str) for level in known_levels)
-        if columns[i].is_text or not (
-            has_text and table.names_are_arbitrary
-        ):  # else `initial_types` asks for the codes
-            dtypes[columns[i].name] = known_levels
-            columns[i] = encode_categories(columns[i], known_levels, knows_missing=i in sees_nan)
-    return [column.cast(F64) for column in columns], dtypes
-
-
-def _category_columns(table: Table, levels: Sequence[Sequence[Any]], categorical: set[int]) -> list[int]:
-    """LightGBM stores the levels of the `category` columns in order, but not which columns those were."""
-    if not levels:
-        return []
-    declared = {i for i, column in enumerate(table.columns) if column.categories is not None or column.is_text}
-    stray_text = {i for i in declared - categorical if table.columns[i].categories is None}  # refused later, by name
-    for candidates in (declared, declared | categorical, (declared | categorical) - stray_text):
-        if len(candidates) == len(levels):
-            return sorted(candidates)
-    raise InputError(
-        f"it was fitted on {len(levels)} `category` columns, but gets {len(declared)}. "
-        "Give a DataFrame sample in which the same columns have the `category` dtype."
-    )
-
-
-def _view(column: Column, reading: int) -> Column:
-    if reading == _ZERO_AS_MISSING:
-        return column.then(NearZeroIsMissing(_ZERO))
-    return column.then(Function(np.trunc)) if reading == _AS_CODE else column
-
-
-def _linear_leaves(trees: Sequence[Fields], columns: Sequence[Column]) -> LinearLeaves | None:
-    if all(tree.get("is_linear", "0") == "0" for tree in trees):
-        return None
+def _linear_leaves(trees: Sequence[Fields], n_columns: int) -> tuple[LinearLeaves, list[int]]:
+    """The linear leaves, still without their columns, and the positions of those columns in the input."""
     as_linear = [
         tree
         if tree.get("is_linear") == "1"
         else {"leaf_const": tree["leaf_value"], "num_features": "0 " * len(tree["leaf_value"].split())}
         for tree in trees
     ]
-    counts, constant = _numbers(as_linear, "num_features", I64), _numbers(as_linear, "leaf_const", F64)
-    if counts.max() > len(columns) or not len(counts) == len(constant) == _numbers(trees, "num_leaves", I64).sum():
-        raise corrupt_model_error("its linear leaves do not fit its trees")
+    n_terms, constant = _numbers(as_linear, "num_features", I64), _numbers(as_linear, "leaf_const", F64)
+    if n_terms.max() > n_columns or not len(n_terms) == len(constant) == _numbers(trees, "num_leaves", I64).sum():
+        raise corrupt_model_error("its linear leaves do not match its trees")
     used, index = np.unique(_numbers(as_linear, "leaf_features", I64), return_inverse=True)
-    filled = np.arange(max(counts.max(), 1)) < counts[:, None]
-    features, weights = np.full(filled.shape, max(len(used), 1)), np.zeros(filled.shape)
-    features[filled], weights[filled] = index, _numbers(as_linear, "leaf_coeff", F64)
-    return LinearLeaves([columns[i] for i in used] or columns[:1], constant, features, weights)
+    inputs = used.tolist() or [0]
+    is_term = np.arange(max(n_terms.max(), 1)) < n_terms[:, None]
+    features, weights = np.full(is_term.shape, len(inputs)), np.zeros(is_term.shape)
+    features[is_term], weights[is_term] = index, _numbers(as_linear, "leaf_coeff", F64)
+    return LinearLeaves([], constant, features, weights), inputs

@@ -1,4 +1,4 @@
-"""scikit-learn's tree models."""
+"""The models that are built from `sklearn.tree`. All of them round their input to float32."""
 
 from __future__ import annotations
 
@@ -9,151 +9,112 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.categories import encode_categories
-from ...ir.column_ops import Function
-from ...ir.ensemble import ClassSpec, Ensemble, Link, lookup_or_raise, require_known
+from ...ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ...ir.forest import Forest, Splits
-from ...ir.table import Column, Table
-from ...utils.arrays import F32, F64, I64, Array, bitset_members
+from ...ir.table import Table
+from ...utils.arrays import F32, F64, I64, Array
 from ...utils.class_names import isinstance_by_name
+from ..library import ParsedModel
+from ..unknown import require_known
+from .losses import link_of
 
-_LINKS = {
-    "IdentityLink": (Link.IDENTITY, 1.0),
-    "LogLink": (Link.EXP, 1.0),
-    "LogitLink": (Link.SIGMOID, 1.0),
-    "HalfLogitLink": (Link.SIGMOID, 2.0),
-    "MultinomialLogit": (Link.SOFTMAX, 1.0),
-}
-#: GradientBoosting before scikit-learn 1.4 has losses without a link.
-_OLD_LOSSES = {
-    **dict.fromkeys(("LeastSquaresError", "LeastAbsoluteError", "HuberLossFunction"), "IdentityLink"),
-    "QuantileLossFunction": "IdentityLink",
-    "BinomialDeviance": "LogitLink",
-    "ExponentialLoss": "HalfLogitLink",
-    "MultinomialDeviance": "MultinomialLogit",
-}
 _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
 }
-_HISTOGRAM_NODE_FIELDS = {
-    *("value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "gain", "depth"),
-    *("is_leaf", "bin_threshold", "is_categorical", "bitset_idx"),
-}
-
-
-def matched(model: Any, table: Table) -> Table:
-    names = getattr(model, "feature_names_in_", None)
-    return table.matched(getattr(model, "n_features_in_", None), None if names is None else list(names))
 
 
 def trees_of(model: Any) -> list[Any]:
     return [estimator.tree_ for estimator in np.ravel(getattr(model, "estimators_", [model]))]
 
 
-def read_forest(model: Any, table: Table) -> Ensemble:
-    trees, columns = trees_of(model), matched(model, table).cast(F32).columns
-    if not hasattr(model, "classes_"):
-        forest, tests = _joined(trees, lambda tree: tree.value[:, :, 0])
-        return Ensemble(columns, tests, forest, np.zeros(forest.outputs), divisor=len(trees))
-    targets = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+def parse_forest(model: Any) -> ParsedModel:
+    """A single tree, or a forest that averages its trees."""
+    trees, targets = trees_of(model), list[Any]()
+    if hasattr(model, "classes_"):
+        targets = [model.classes_] if model.n_outputs_ == 1 else model.classes_
 
-    def shares(tree: Any) -> Array:
+    def probabilities(tree: Any) -> Array:
         parts = [tree.value[:, target, : len(classes)] for target, classes in enumerate(targets)]
         totals = [part.sum(axis=1, keepdims=True) for part in parts]  # older releases store counts
         return np.hstack([part / np.where(total == 0, 1, total) for part, total in zip(parts, totals, strict=True)])
 
-    forest, tests = _joined(trees, shares)
+    forest, splits = _concatenate(trees, probabilities if targets else lambda tree: tree.value[:, :, 0])
+    link = Link.PROBABILITIES if targets else Link.IDENTITY
     class_specs = [ClassSpec(np.asarray(classes)) for classes in targets]
-    base = np.zeros(forest.outputs)
-    return Ensemble(columns, tests, forest, base, Link.PROBABILITIES, divisor=len(trees), class_specs=class_specs)
+    base_score = np.zeros(forest.n_outputs)
+    return _parsed(model, Ensemble([], splits, forest, base_score, link, divisor=len(trees), class_specs=class_specs))
 
 
-def starts_from_a_model(model: Any) -> bool:
-    """Whether GradientBoosting's first guess depends on the row."""
-    start: Any = getattr(model, "init_", "zero")
-    is_constant = (
-        isinstance_by_name(start, "sklearn.DummyRegressor", "sklearn.DummyClassifier")
-        and start.strategy != "stratified"
-    )
-    return not (isinstance(start, str) or is_constant)
+def parse_embedding(model: Any) -> ParsedModel:
+    """Predicts the node number of the leaf in each tree."""
+    forest, splits = _concatenate(trees_of(model), lambda tree: np.arange(tree.node_count, dtype=F64)[:, None])
+    forest = forest.with_leaf_outputs(forest.values)
+    return _parsed(model, Ensemble([], splits, forest, np.zeros(forest.n_trees), predicts_leaf_ids=True))
 
 
-def read_boosting(model: Any, table: Table) -> Ensemble:
-    columns = matched(model, table).cast(F32).columns
-    outputs = model.estimators_.shape[1]
-    forest, tests = _joined(trees_of(model), lambda tree: model.learning_rate * tree.value[:, :, 0])
-    forest = replace(forest, target=np.arange(len(forest.roots)) % outputs, outputs=outputs)
-    base = np.zeros(outputs)
-    if not starts_from_a_model(model):
-        base = model._raw_predict_init(np.zeros((1, len(columns)), F32))[0]
-    tests = replace(tests, missing_left=np.zeros_like(tests.missing_left))  # its `predict` sends NaN right, or raises
+def parse_gradient_boosting(model: Any) -> ParsedModel:
+    n_outputs = model.estimators_.shape[1]
+    forest, splits = _concatenate(trees_of(model), lambda tree: model.learning_rate * tree.value[:, :, 0])
+    forest = replace(forest, output_index=np.arange(forest.n_trees) % n_outputs, n_outputs=n_outputs)
+    splits = replace(splits, missing_left=np.zeros(len(splits), bool))  # its `predict` sends NaN right, or raises
+    link, scale = link_of(model._loss)
     class_specs = [ClassSpec(model.classes_, second_wins_ties=True)] if hasattr(model, "classes_") else []
-    return Ensemble(columns, tests, forest, base, *_link(model._loss), class_specs=class_specs)
+
+    def bind(table: Table) -> Ensemble:
+        table = table.aligned_with(model).cast(F32)
+        ensemble = Ensemble(table.columns, splits, forest, np.zeros(n_outputs), link, scale, class_specs=class_specs)
+        if _has_constant_init(model):
+            return replace(ensemble, base_score=model._raw_predict_init(np.zeros((1, len(table)), F32))[0])
+        is_since_1_4 = hasattr(model._loss, "link")
+        epsilon = float(np.finfo(F64 if is_since_1_4 else F32).eps)
+        return replace(ensemble, init=InitEstimator(model.init_, table, epsilon, is_centered=is_since_1_4))
+
+    return ParsedModel(forest, bind)
 
 
-def read_isolation_forest(model: Any, table: Table) -> Ensemble:
-    """Predicts the negative of `score_samples`."""
-    columns, trees = matched(model, table).cast(F32).columns, trees_of(model)
-    forest, tests = _joined(trees, lambda tree: (_depths(tree) + _average_path(tree.n_node_samples))[:, None])
-    if model._max_features != len(columns):
-        own = [
-            chosen[t.feature[t.children_left >= 0]] for t, chosen in zip(trees, model.estimators_features_, strict=True)
-        ]
-        tests = replace(tests, feature=np.concatenate(own))
-    divisor = len(trees) * float(_average_path(np.array(model.max_samples_)))
-    return Ensemble(columns, tests, forest, np.array([float(divisor == 0)]), Link.EXP, -math.log(2), divisor or 1)
-
-
-def read_histogram_boosting(model: Any, table: Table) -> Ensemble:
-    predictors = [predictor for iteration in model._predictors for predictor in iteration]
-    require_known(set(predictors[0].nodes.dtype.names), _HISTOGRAM_NODE_FIELDS, "node field", "sklearn")
-    nodes = np.concatenate([predictor.nodes for predictor in predictors])
-    sizes, is_leaf = np.array([len(predictor.nodes) for predictor in predictors]), nodes["is_leaf"] != 0
-    base = np.ravel(model._baseline_prediction).astype(F64)
-    sides = np.where(is_leaf, -1, nodes["left"].astype(I64)), nodes["right"].astype(I64)
-    forest = Forest.from_nodes(
-        sizes, *sides, nodes["value"][is_leaf, None], np.arange(len(sizes)) % len(base), len(base), nodes["count"]
+def parse_isolation_forest(model: Any) -> ParsedModel:
+    """Predicts the anomaly score `2 ** -(mean depth / expected depth)`, which is the negative of `score_samples`."""
+    trees = trees_of(model)
+    forest, splits = _concatenate(trees, lambda tree: (_depths(tree) + _expected_depth(tree.n_node_samples))[:, None])
+    if model._max_features != model.n_features_in_:  # each tree was fitted on its own subset of the columns
+        subsets = zip(trees, model.estimators_features_, strict=True)
+        feature = np.concatenate([subset[tree.feature[tree.children_left >= 0]] for tree, subset in subsets])
+        splits = replace(splits, feature=feature)
+    divisor = len(trees) * float(_expected_depth(np.array(model.max_samples_)))
+    base_score = np.array([float(divisor == 0)])  # for a single training row, scikit-learn takes 0 / 0 as 1
+    return _parsed(
+        model,
+        Ensemble(
+            [], splits, forest, base_score, Link.EXP, -math.log(2), divisor or 1, outlier_threshold=-model.offset_
+        ),
     )
-    splits, owner = nodes[~is_leaf], np.repeat(np.arange(len(sizes)), sizes)[~is_leaf]
-    sets = {
-        int(i): bitset_members(predictors[owner[i]].raw_left_cat_bitsets[splits["bitset_idx"][i]])
-        for i in np.flatnonzero(splits["is_categorical"])
-    }
-    tests = Splits(splits["feature_idx"].astype(I64), splits["num_threshold"], splits["missing_go_to_left"] != 0, sets)
-    class_specs = [ClassSpec(model.classes_)] if hasattr(model, "classes_") else []
-    return Ensemble(_histogram_columns(model, table), tests, forest, base, *_link(model._loss), class_specs=class_specs)
 
 
-def _histogram_columns(model: Any, table: Table) -> Sequence[Column]:
-    columns = list(matched(model, table).columns)
-    is_categorical = np.zeros(len(columns), bool) if model.is_categorical_ is None else model.is_categorical_
-    categorical = np.flatnonzero(is_categorical)
-    if getattr(model, "_preprocessor", None) is not None:  # its encoder moves the categorical columns to the front
-        levels = model._preprocessor.named_transformers_["encoder"].categories_
-        codes = [
-            encode_categories(columns[i], list(known_levels))
-            for i, known_levels in zip(categorical, levels, strict=True)
-        ]
-        return [*codes, *(columns[i].cast(F64) for i in np.flatnonzero(~is_categorical))]
-    columns = [column.cast(F64) for column in columns]
-    for i in categorical:  # before scikit-learn 1.4 a value is its own code, and missing unless training saw it
-        seen = set(model._bin_mapper.bin_thresholds_[i].tolist())
-        levels = [code if code in seen else math.nan for code in range(256)]
-        columns[i] = encode_categories(columns[i].then(Function(np.floor)), levels)
-    return columns
+def decision_paths(tree: Any) -> list[str]:
+    """For each leaf, a string with a digit for each node: 1 for the nodes on the path to that leaf."""
+    node, parent = np.flatnonzero(tree.children_left < 0), _parents(tree)
+    digits = np.full((len(node), tree.node_count), b"0")
+    for _ in range(tree.max_depth + 1):
+        digits[np.arange(len(node)), node] = b"1"
+        node = parent[node]
+    return [row.tobytes().decode() for row in digits]
 
 
-def _link(loss: Any) -> tuple[Link, float]:
-    name = (
-        type(loss.link).__name__
-        if hasattr(loss, "link")
-        else lookup_or_raise(type(loss).__name__, _OLD_LOSSES, "loss", "sklearn")
+def _parsed(model: Any, unbound: Ensemble) -> ParsedModel:
+    return ParsedModel(
+        unbound.trees, lambda table: replace(unbound, columns=table.aligned_with(model).cast(F32).columns)
     )
-    return lookup_or_raise(name, _LINKS, "link", "sklearn")
 
 
-def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[Forest, Splits]:
+def _has_constant_init(model: Any) -> bool:
+    init: Any = getattr(model, "init_", "zero")
+    is_dummy = isinstance_by_name(init, "sklearn.DummyRegressor", "sklearn.DummyClassifier")
+    return isinstance(init, str) or (is_dummy and init.strategy != "stratified")
+
+
+def _concatenate(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[Forest, Splits]:
+    """`node_values` gives a tree's `[nodes, outputs]`, of which the leaves are kept."""
     fields = trees[0].__getstate__()["nodes"].dtype.names
     require_known(set(fields), _NODE_FIELDS, "node field", "sklearn")
 
@@ -162,35 +123,35 @@ def _joined(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[
 
     left = joined("children_left")
     values = np.concatenate([node_values(tree)[tree.children_left < 0] for tree in trees])
-    sizes = np.array([tree.node_count for tree in trees])
     forest = Forest.from_nodes(
-        sizes,
+        np.array([tree.node_count for tree in trees]),
         left,
         joined("children_right"),
         values,
-        np.zeros(len(trees), I64),
-        values.shape[1],
-        joined("n_node_samples"),
+        output_index=np.zeros(len(trees), I64),
+        n_outputs=values.shape[1],
+        cover=joined("weighted_n_node_samples"),
+        row_counts=joined("n_node_samples"),
     )
     missing_left = joined("missing_go_to_left") != 0 if "missing_go_to_left" in fields else np.zeros(len(left), bool)
     return forest, Splits(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
 
 
-def parents_of(tree: Any) -> Array:
+def _parents(tree: Any) -> Array:
     """The root is its own parent."""
-    parent, splits = np.zeros(tree.node_count, I64), np.flatnonzero(tree.children_left >= 0)
-    parent[tree.children_left[splits]] = parent[tree.children_right[splits]] = splits
+    parent, inner = np.zeros(tree.node_count, I64), np.flatnonzero(tree.children_left >= 0)
+    parent[tree.children_left[inner]] = parent[tree.children_right[inner]] = inner
     return parent
 
 
 def _depths(tree: Any) -> Array:
-    parent, node, depth = parents_of(tree), np.arange(tree.node_count), np.zeros(tree.node_count)
+    parent, node, depth = _parents(tree), np.arange(tree.node_count), np.zeros(tree.node_count)
     for _ in range(tree.max_depth):
         depth, node = depth + (node > 0), parent[node]
     return depth
 
 
-def _average_path(samples: Array) -> Array:
+def _expected_depth(samples: Array) -> Array:
     """The mean depth of an unsuccessful search in a binary search tree, as the Isolation Forest paper defines it."""
     n = np.maximum(samples, 2).astype(F64)
     return np.where(samples <= 2, np.maximum(samples - 1, 0), 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n)

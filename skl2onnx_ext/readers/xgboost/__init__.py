@@ -1,1 +1,54 @@
-"""The reader of XGBoost's tree models."""
+"""XGBoost."""
+
+from __future__ import annotations
+
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..library import Library, ParsedModel
+from . import reader
+
+
+class XGBoost(Library):
+    name = "XGBoost"
+    package = "xgboost"
+    model_classes = ("xgboost.XGBModel", "xgboost.Booster")
+
+    distributions = ("xgboost", "xgboost-cpu")
+    registered_classes = ("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker", "Booster")
+    bare_classes = ("xgboost.Booster",)
+    column_name_attributes = ("feature_names",)
+    column_count_attributes = ("num_features",)
+    sums_in_float32 = True
+
+    def parse(self, model: Any) -> ParsedModel:
+        return reader.parse(model)
+
+    def accepts_unseen_categories(self, model: Any) -> bool:
+        """XGBoost raises on one, or reads past the end of its stored names if those are not ASCII."""
+        return not (self.is_bare(model) or model.enable_categorical)
+
+    def predict(self, model: Any, X: Any) -> Any:
+        return model.predict(import_module("xgboost").DMatrix(X, enable_categorical=True) if self.is_bare(model) else X)
+
+    def predict_margin(self, model: Any, X: Any) -> Any:
+        return model.predict(X, output_margin=True)
+
+    def recognizes_file(self, head: bytes) -> bool:
+        return head.lstrip().startswith(b"{") and b"learner" in head[:64]
+
+    def load_file(self, path: Path) -> Any:
+        """As the estimator that saved it, which stops at the best iteration, or else as a Booster."""
+        xgboost, data = import_module("xgboost"), bytearray(path.read_bytes())
+        booster = xgboost.Booster(model_file=data)
+        saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+        if saved_by not in ("classifier", "regressor"):
+            return booster
+        model = xgboost.XGBClassifier() if saved_by == "classifier" else xgboost.XGBRegressor()
+        model.load_model(data)
+        return model.set_params(enable_categorical=True) if "c" in (booster.feature_types or ()) else model
+
+
+LIBRARY = XGBoost()

@@ -1,4 +1,7 @@
-"""Which code XGBoost gives each level of a `category` column."""
+"""The code that XGBoost gives each category of a `category` column.
+
+Since 3.1 the model stores its categories and recodes its input. Before, it used the input's own codes.
+"""
 
 from __future__ import annotations
 
@@ -13,47 +16,49 @@ from ...ir.categories import encode_categories, known_values
 from ...ir.table import Column, Table
 
 
-def with_codes(
+def encode_category_columns(
     table: Table, learner: dict[str, Any], model: dict[str, Any]
 ) -> tuple[list[Column], dict[str, Sequence[Any]]]:
-    """The columns as XGBoost reads them, and the levels of those that it codes."""
-    columns, dtypes = list(table.columns), dict[str, Sequence[Any]]()
+    """The columns with categories replaced by codes, and the categories of those columns."""
+    columns, categories_by_column = list(table.columns), dict[str, Sequence[Any]]()
     if not table.is_frame:
-        return columns, dtypes
+        return columns, categories_by_column
     stored = model.get("cats", {}).get("enc") or [{}] * len(columns)
-    for i, kind in enumerate(learner.get("feature_types", [])):
+    for i, feature_type in enumerate(learner.get("feature_types", [])):
         has_text = len(stored[i].get("offsets", ())) > 0
-        if kind != "c" or (has_text and table.names_are_arbitrary and not columns[i].is_text):  # given as codes
+        if feature_type != "c" or (has_text and table.names_are_arbitrary and not columns[i].is_text):  # given as codes
             continue
-        if (levels := _levels(columns[i], stored[i], _highest_code(model, i))) is not None:
-            columns[i], dtypes[columns[i].name] = encode_categories(columns[i], levels), levels
-    return columns, dtypes
+        if (categories := _categories(columns[i], stored[i], _highest_code(model, i))) is not None:
+            columns[i], categories_by_column[columns[i].name] = encode_categories(columns[i], categories), categories
+    return columns, categories_by_column
 
 
-def _levels(column: Column, stored: dict[str, Any], highest_code: int) -> Sequence[Any] | None:
-    """None where the column already holds the codes."""
+def _categories(column: Column, stored: dict[str, Any], highest_code: int) -> Sequence[Any] | None:
+    """The categories in the order of their codes, or None if the column already holds the codes."""
     if len(stored.get("offsets", ())):
-        return _text_levels(column, stored)
+        return _text_categories(column, stored)
     if len(stored.get("values", ())):
         return np.asarray(stored["values"]).tolist()
     if column.categories is None and not column.is_text:
         return None
     if column.categories is None or len(column.categories) <= highest_code:
-        raise _needs_levels(column, "this model does not store the levels")
+        raise _unknown_categories_error(column, "this model does not store the categories")
     return column.categories
 
 
-def _text_levels(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
+def _text_categories(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
     data, offsets = np.asarray(stored["values"]).astype(np.uint8).tobytes(), np.asarray(stored["offsets"]).tolist()
     if data.isascii():
         return [data[start:end].decode() for start, end in pairwise(offsets)]
-    # XGBoost 3.2 counts characters where it means bytes, and so cuts the names short. They can only be confirmed.
+    # XGBoost 3.2 counts characters where it means bytes, and so truncates the names. They can only confirm a guess.
     for candidate in (column.categories or (), sorted(known_values(column), key=str)):
-        names = [str(level) for level in candidate]
+        names = [str(category) for category in candidate]
         for lengths in ([len(name) for name in names], [len(name.encode()) for name in names]):
             if [0, *np.cumsum(lengths)] == offsets and "".join(names).encode()[: sum(lengths)] == data:
                 return candidate
-    raise _needs_levels(column, "XGBoost stores non-ASCII names incompletely, and the sample does not show the levels")
+    raise _unknown_categories_error(
+        column, "XGBoost stores non-ASCII names incompletely, and the sample does not show the categories"
+    )
 
 
 def _highest_code(model: dict[str, Any], feature: int) -> int:
@@ -70,8 +75,8 @@ def _highest_code(model: dict[str, Any], feature: int) -> int:
     )
 
 
-def _needs_levels(column: Column, cause: str) -> InputError:
+def _unknown_categories_error(column: Column, cause: str) -> InputError:
     return InputError(
         f"{cause} of column {column.name!r}. Give a sample in which it has the `category` dtype of training, "
-        f"or options={{'categories': {{{column.name!r}: [...]}}}} with the levels in the order of that dtype."
+        f"or options={{'categories': {{{column.name!r}: [...]}}}} with the categories in the order of that dtype."
     )

@@ -20,50 +20,51 @@ def loads(data: bytes) -> Any:
     try:
         return _value(data, 0, 0)[0]
     except (struct.error, LookupError) as error:
-        raise ValueError("the binary JSON is cut short or has an unknown marker") from error
+        raise ValueError("the binary JSON is truncated or has an unknown marker") from error
 
 
-def _value(data: bytes, at: int, depth: int) -> tuple[Any, int]:
-    marker = data[at]
+def _value(data: bytes, position: int, depth: int) -> tuple[Any, int]:
+    """Like the other parsers here, returns what it read and the position after it."""
+    marker = data[position]
     if depth > _MAX_DEPTH:
         raise ValueError(f"the binary JSON is nested more than {_MAX_DEPTH} deep")
     if marker == _ARRAY:
-        return _array(data, at + 1, depth)
+        return _array(data, position + 1, depth)
     if marker == _STRING:
-        return _string(data, at + 1)
+        return _string(data, position + 1)
     if marker == _OBJECT:
-        fields, at = {}, at + 1
-        while data[at] != _END_OBJECT:
-            name, at = _string(data, at)
-            fields[name], at = _value(data, at, depth + 1)
-        return fields, at + 1
+        fields, position = {}, position + 1
+        while data[position] != _END_OBJECT:
+            name, position = _string(data, position)
+            fields[name], position = _value(data, position, depth + 1)
+        return fields, position + 1
     if marker in _CONSTANTS:
-        return _CONSTANTS[marker], at + 1
+        return _CONSTANTS[marker], position + 1
     number = _NUMBERS[marker]
-    return number.unpack_from(data, at + 1)[0], at + 1 + number.size
+    return number.unpack_from(data, position + 1)[0], position + 1 + number.size
 
 
-def _length(data: bytes, at: int) -> tuple[int, int]:
-    number = _NUMBERS[data[at]]
-    (length,) = number.unpack_from(data, at + 1)
+def _length(data: bytes, position: int) -> tuple[int, int]:
+    number = _NUMBERS[data[position]]
+    (length,) = number.unpack_from(data, position + 1)
     if not 0 <= length <= len(data):
         raise ValueError(f"the binary JSON has the length {length}")
-    return int(length), at + 1 + number.size
+    return int(length), position + 1 + number.size
 
 
-def _string(data: bytes, at: int) -> tuple[str, int]:
-    length, at = _length(data, at)
-    return data[at : at + length].decode(), at + length
+def _string(data: bytes, position: int) -> tuple[str, int]:
+    length, position = _length(data, position)
+    return data[position : position + length].decode(), position + length
 
 
-def _array(data: bytes, at: int, depth: int) -> tuple[Any, int]:
-    if data[at] == _TYPED:
-        number = _NUMBERS[data[at + 1]]
-        length, at = _length(data, at + 3)
-        return np.frombuffer(data, number.format, length, at), at + length * number.size
-    length, at = _length(data, at + 1) if data[at] == _COUNTED else (-1, at)
+def _array(data: bytes, position: int, depth: int) -> tuple[Any, int]:
+    if data[position] == _TYPED:
+        number = _NUMBERS[data[position + 1]]
+        length, position = _length(data, position + 3)
+        return np.frombuffer(data, number.format, length, position), position + length * number.size
+    length, position = _length(data, position + 1) if data[position] == _COUNTED else (-1, position)
     items: list[Any] = []
-    while len(items) < length or (length < 0 and data[at] != _END_ARRAY):
-        item, at = _value(data, at, depth + 1)
+    while len(items) < length or (length < 0 and data[position] != _END_ARRAY):
+        item, position = _value(data, position, depth + 1)
         items.append(item)
-    return items, at + (length < 0)
+    return items, position + (length < 0)

@@ -1,0 +1,49 @@
+"""The model as a whole: its options and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from ..ir.table import Table
+from ..lowering.features.materialize import emit_columns
+from ..readers import is_classifier_class
+from ..request import skl2onnx_api
+from ..request.options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
+from ..request.skl2onnx_api import Request
+from .builtin import REGISTRY
+from .context import Context
+from .outputs import emit_outputs
+from .predictions import ModelOutputs
+
+
+def options_of(request: Request) -> ResolvedOptions:
+    accepted = partial(_accepted_options, request=request)
+    return resolve_options(request.model, request.options, REGISTRY.sub_estimators, accepted)
+
+
+def emit_model(context: Context, table: Table) -> ModelOutputs:
+    """Converts every step of the request's model, whose input is `table`."""
+    with context.at_final_step(context.request.model, table) as (context, final, table):
+        entry = context.entry_of(final)
+        if entry.predict and not entry.outputs:
+            return emit_outputs(context, context.converter(final, lambda entry: entry.predict)(context, final, table))
+        if final is None or entry.transform:
+            columns = context.emit_transform(final, table).numbers().columns
+            return emit_outputs(context, emit_columns(columns, context.dtype))
+        return context.converter(final, lambda entry: entry.outputs)(context, final, table)
+
+
+def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
+    """The skl2onnx options that this estimator takes, or None for any."""
+    registered, entry = skl2onnx_api.converter_options(model), REGISTRY.entry_of(model)
+    if registered is None or type(model) in (request.custom_conversion_functions or {}):
+        return None
+    if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
+        return registered
+    return {
+        *registered,
+        *(CLASSIFIER_OPTIONS if is_classifier_class(type(model)) else ()),
+        *(entry.library.extra_options(model) if entry.library else ()),
+    }

@@ -1,0 +1,98 @@
+"""The registry's types: for each class, how it is converted and which estimators it holds. `builtin.py` fills it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from ..errors import UnfittedModelError
+from ..ir.table import Table
+from ..readers import is_tree_model
+from ..readers.library import Library
+from ..request.estimator_tree import SubEstimators
+from ..utils.class_names import find_base, qualified_name, require_inherited_behaviour
+from .predictions import ModelOutputs, Prediction
+from .sub_estimators import FindSubEstimators, by_reflection
+
+#: Always `Context`, which holds a registry and so cannot be imported here.
+C = TypeVar("C")
+
+
+@dataclass(frozen=True)
+class Entry(Generic[C]):
+    """One class.
+
+    A converter takes the context, the fitted estimator and its input. Where one is None, skl2onnx's runs.
+    """
+
+    transform: Callable[[C, Any, Table], Table] | None = None
+    predict: Callable[[C, Any, Table], Prediction] | None = None
+    #: As the last step of the model, if it has other outputs than its prediction.
+    outputs: Callable[[C, Any, Table], ModelOutputs] | None = None
+    #: For a wrapper whose result is that of one inner estimator. Returns that estimator and its input.
+    unwrap: Callable[[C, Any, Table], tuple[Any, Table]] | None = None
+    #: None for a class that holds no estimator.
+    sub_estimators: FindSubEstimators | None = None
+    needs_fit: bool = True
+    #: The library that reads its trees.
+    library: Library | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Registry(Generic[C]):
+    #: By "package.Class". An entry also serves subclasses.
+    entries: Mapping[str, Entry[C]]
+    #: The converters that delegate to skl2onnx.
+    fallback: Entry[C]
+
+    def entry_of(self, model: Any) -> Entry[C]:
+        """An empty entry for an unknown class."""
+        base = find_base(type(model), self.entries)
+        return Entry() if base is None else self.entries[qualified_name(base)]
+
+    def sub_estimators(self, model: Any) -> SubEstimators:
+        find = self.entry_of(model).sub_estimators
+        if find is None:  # a subclass may hold estimators although its base does not
+            return [] if qualified_name(type(model)) in self.entries else by_reflection(model)
+        declared = find(model)
+        return by_reflection(model) if declared is None else declared
+
+    def descendants(self, model: Any) -> Iterator[Any]:
+        """The model and every estimator in it, depth first and each once."""
+        seen, waiting = set(), [model]
+        while waiting:
+            current = waiting.pop()
+            if id(current) not in seen:
+                seen.add(id(current))
+                yield current
+                waiting += [each for _, each in reversed(self.sub_estimators(current))]
+
+    def holds_trees(self, model: Any) -> bool:
+        return any(map(is_tree_model, self.descendants(model)))
+
+    def require_convertible(self, model: Any) -> None:
+        """Refuses a registered model that is not fitted, or whose subclass changes how it predicts."""
+        if (base := find_base(type(model), self.entries)) is not None:
+            require_inherited_behaviour(model, base)
+        self.require_fitted(model)
+
+    def require_fitted(self, model: Any) -> None:
+        entry = self.entry_of(model)
+        if entry.needs_fit and not _is_fitted(model, entry.library):
+            raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
+
+
+def _is_fitted(model: Any, library: Library | None) -> bool:
+    if library is not None and (is_fitted := library.is_fitted(model)) is not None:
+        return is_fitted
+    try:
+        if hasattr(model, "__sklearn_is_fitted__"):
+            return bool(model.__sklearn_is_fitted__())
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True

@@ -1,0 +1,98 @@
+"""An ensemble with the steps ahead of it folded into its splits: the input of both the planner and the emitter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import UnsupportedModelError
+from ..ir.ensemble import Ensemble
+from ..ir.forest import Forest, Splits, SymmetricForest
+from ..ir.precision import Arithmetic
+from ..ir.table import Column, Source
+from ..onnx_utils.builder import require_file_size
+from ..passes.folding.features import Feature, RawFeature, sources_of
+from ..passes.folding.fold import fold
+from ..passes.folding.piecewise import EncodedStrings
+from ..passes.prune import prune
+from ..passes.quickscorer.bins import Binning, binnings_of
+from ..passes.quickscorer.bitmasks import Bitmasks, build_bitmasks
+from ..utils.arrays import F64, OBJECT, Array, DType
+from . import tree_operator
+from .options import LoweringOptions
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedEnsemble:
+    """`trees`, `splits` and `features` take the place of the ensemble's own trees, splits and columns.
+
+    The cached properties are passes whose results both planning and emitting need.
+    """
+
+    ensemble: Ensemble
+    trees: Forest | SymmetricForest
+    splits: Splits
+    features: Sequence[Feature]
+    #: The dtype of the feature matrix.
+    dtype: DType
+    arithmetic: Arithmetic
+    #: See `LoweringOptions.operator_version`. It is settled before folding, because it limits `dtype`.
+    operator_version: int | None
+
+    @property
+    def sources(self) -> list[Source | EncodedStrings]:
+        return [source for feature in self.features for source in sources_of(feature)]
+
+    @cached_property
+    def forest(self) -> Forest:
+        """The trees node by node, pruned."""
+        trees = self.trees
+        if isinstance(trees, SymmetricForest):
+            require_file_size(tree_operator.file_bytes(trees, self.arithmetic.sums_in_float64))
+            trees = trees.to_forest()
+        return prune(trees, self.splits)
+
+    @cached_property
+    def binnings(self) -> list[Binning]:
+        return binnings_of(self.features, self.splits)
+
+    @cached_property
+    def bitmasks(self) -> Bitmasks | None:
+        return build_bitmasks(self.forest, self.splits, self.binnings)
+
+    @cached_property
+    def leaf_finder(self) -> FoldedEnsemble:
+        """The trees that give, in place of their sum, each tree's leaf as an index into `trees.values`."""
+        return self.with_leaf_numbers(np.arange(len(self.trees.values)))
+
+    def with_leaf_numbers(self, numbers: Array) -> FoldedEnsemble:
+        """The same trees with an output each, which holds the entry of `numbers` for the leaf reached."""
+        assert isinstance(self.trees, Forest)
+        forest = self.trees.with_leaf_outputs(numbers.astype(F64))
+        ensemble = replace(self.ensemble, base_score=np.zeros(forest.n_outputs), linear_leaves=None)
+        return replace(self, ensemble=ensemble, trees=forest, arithmetic=self.arithmetic.for_leaf_numbers())
+
+
+def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringOptions) -> FoldedEnsemble:
+    if not np.isfinite(ensemble.trees.values).all():
+        raise UnsupportedModelError("some of its leaves are infinite or NaN. Refit it with settings that converge.")
+    if ensemble.predicts_leaf_ids:
+        arithmetic = arithmetic.for_leaf_numbers()
+    version = options.operator_version(values_per_leaf=ensemble.trees.values.shape[1])
+    preferred, widest = arithmetic.comparison_dtypes(
+        can_compare_float64=version is None or options.target.ml_opset >= 3,
+        sums_in_comparison_dtype=version == 5 and ensemble.linear_leaves is None,
+    )
+    folded = fold(ensemble.splits, ensemble.columns, preferred, widest)
+    trees = ensemble.trees.remap_splits(folded.split_map, folded.flip)
+    features = folded.features or [_any_feature(ensemble)]
+    return FoldedEnsemble(ensemble, trees, folded.splits, features, folded.dtype, arithmetic, version)
+
+
+def _any_feature(ensemble: Ensemble) -> Feature:
+    """Trees without a split still need a column, which gives the number of rows."""
+    source = next(column.source for column in ensemble.columns if isinstance(column, Column))
+    return RawFeature(EncodedStrings(source, []) if source.dtype == OBJECT else source)

@@ -1,0 +1,102 @@
+"""The record that describes one tree library to the rest of the package."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..ir.ensemble import Ensemble
+from ..ir.forest import Forest, SymmetricForest
+from ..ir.table import Table
+from ..utils.arrays import F32, DType
+from ..utils.class_names import isinstance_by_name
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedModel:
+    """The result of the slow half of reading, which does not depend on the data and so is done once per model."""
+
+    trees: Forest | SymmetricForest
+    #: The quick half: connects the trees to the columns that the model receives.
+    bind: Callable[[Table], Ensemble]
+
+
+class Library(ABC):
+    """A subclass sets the first three attributes and `parse`. The other defaults suit a scikit-learn style API.
+
+    Classes are named as "package.Class" and matched anywhere in a model's MRO, so the library is never imported.
+    """
+
+    #: As messages spell it.
+    name: str
+    #: As `import` spells it.
+    package: str
+    #: The base classes of the models that `parse` reads.
+    model_classes: tuple[str, ...]
+
+    #: The names under which pip installs it.
+    distributions: tuple[str, ...] = ()
+    #: Classes at the top of the package to register with skl2onnx. Empty if skl2onnx already knows the library.
+    registered_classes: tuple[str, ...] = ()
+    #: Models without the scikit-learn API. They are always fitted, and cannot be a step of a Pipeline.
+    bare_classes: tuple[str, ...] = ()
+    #: Classifiers that do not inherit from `ClassifierMixin`.
+    classifier_classes: tuple[str, ...] = ()
+    #: Attributes or methods that give the training columns' names, and their number or a list of that length.
+    column_name_attributes: tuple[str, ...] = ()
+    column_count_attributes: tuple[str, ...] = ()
+    #: The library names unnamed columns with this prefix and their position.
+    default_column_prefix = ""
+    #: Whether it stores column names with underscores for spaces.
+    replaces_spaces_in_names = False
+    #: Whether its own `predict` adds the trees in float32.
+    sums_in_float32 = False
+
+    @abstractmethod
+    def parse(self, model: Any) -> ParsedModel:
+        """Call it through `reading.read`, which caches the result and reports a corrupt model."""
+
+    def is_bare(self, model: Any) -> bool:
+        return isinstance_by_name(model, *self.bare_classes)
+
+    def is_fitted(self, model: Any) -> bool | None:
+        """None leaves the question to scikit-learn."""
+        return True if self.is_bare(model) else None
+
+    def sub_estimators(self, model: Any) -> list[tuple[str, Any]]:
+        """Other estimators that take part in the model's prediction, with their parameter names."""
+        return []
+
+    def extra_options(self, model: Any) -> tuple[str, ...]:
+        """The skl2onnx options that the model takes besides those of any regressor or classifier."""
+        return ()
+
+    def decision_paths(self, model: Any) -> list[str]:
+        """The output `decision_path` for each leaf. Needed only if `extra_options` offers it."""
+        raise NotImplementedError
+
+    def input_dtype(self, model: Any, given: DType) -> DType:
+        """The dtype to which `predict` converts a numeric array."""
+        return F32
+
+    def accepts_unseen_categories(self, model: Any) -> bool:
+        """Whether it is safe to call `predict` with a category that training never saw."""
+        return True
+
+    def predict(self, model: Any, X: Any) -> Any:
+        return model.predict(X)
+
+    def predict_margin(self, model: Any, X: Any) -> Any:
+        """The raw scores of a classifier, or of a Pipeline that ends in one, that has no `decision_function`."""
+        raise NotImplementedError
+
+    def recognizes_file(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is in one of the library's own formats."""
+        return False
+
+    def load_file(self, path: Path) -> Any:
+        """Loads a file that `recognizes_file` accepted."""
+        raise NotImplementedError

@@ -1,0 +1,29 @@
+"""Refuses what a reader does not know. A new objective or field may change the prediction, so none is ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from ..errors import UnsupportedModelError
+from ..utils.versions import VERSION, version_of
+
+Entry = TypeVar("Entry")
+
+
+def lookup_or_raise(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
+    if name not in table:
+        raise unknown_error(f"the {what} {name!r}", package, f"Refit with one of {', '.join(sorted(table))}")
+    return table[str(name)]
+
+
+def require_known(found: set[str], known: set[str], what: str, package: str) -> None:
+    if found - known:
+        raise unknown_error(f"the {what} {min(found - known)!r}", package)
+
+
+def unknown_error(thing: str, package: str, hint: str = "Refit without it") -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"{thing} of {package} {version_of(package)} is unknown to skl2onnx_ext {VERSION}. "
+        f"{hint}, upgrade skl2onnx_ext, or register your own converter."
+    )

@@ -1,0 +1,42 @@
+"""What a fitted model remembers of its training columns. The outermost estimator that knows is the one that counts.
+
+Both functions take the model and all estimators in it, depth first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..readers import LIBRARIES
+
+_NAME_ATTRIBUTES = ("feature_names_in_", *(name for each in LIBRARIES for name in each.column_name_attributes))
+_COUNT_ATTRIBUTES = ("n_features_in_", *(name for each in LIBRARIES for name in each.column_count_attributes))
+_DEFAULT_PREFIXES = {library.default_column_prefix for library in LIBRARIES}
+
+
+def column_names(estimators: Iterable[Any]) -> list[str] | None:
+    """None if the training data had no names, even where a library then numbered its columns."""
+    for estimator in estimators:
+        for attribute in _NAME_ATTRIBUTES:
+            try:
+                names = getattr(estimator, attribute)
+                names = [str(name) for name in (names() if callable(names) else names)]
+            except (AttributeError, TypeError, ValueError):
+                continue
+            are_numbered = any(names == [f"{prefix}{i}" for i in range(len(names))] for prefix in _DEFAULT_PREFIXES)
+            return None if are_numbered else names
+        if "n_features_in_" in getattr(estimator, "__dict__", ()):
+            return None
+    return None
+
+
+def column_count(estimators: Iterable[Any]) -> int | None:
+    for estimator in estimators:
+        for attribute in _COUNT_ATTRIBUTES:
+            found = getattr(estimator, attribute, None)
+            if count := found() if callable(found) else len(found) if isinstance(found, list) else found:
+                return int(count)
+        if hasattr(estimator, "vocabulary_"):  # a text vectorizer
+            return 1
+    return None
