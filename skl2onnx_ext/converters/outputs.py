@@ -22,6 +22,7 @@ def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = 
 
 
 def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
+    """`variable` for a regressor. For a classifier, the label and the scores in the layout that `zipmap` asks for."""
     if isinstance(prediction, Value):
         return ModelOutputs([tensor_output("variable", prediction)])
     if isinstance(prediction, MultiTargetClassification):
@@ -67,7 +68,7 @@ def emit_label_and_scores(
     if not raw_scores and prediction.probabilities is not None:
         return label, prediction.probabilities
     if prediction.emit_margin is None:
-        raise OptionError("it has no raw_scores scores. Remove the option raw_scores.")
+        raise OptionError("it has no raw scores. Remove the option raw_scores.")
     margin = prediction.emit_margin()
     return label, context.graph.concat([-margin, margin]) if margin.width == 1 and len(classes) == 2 else margin
 

@@ -24,7 +24,7 @@ C = TypeVar("C")
 
 @dataclass(frozen=True)
 class Entry(Generic[C]):
-    """One class.
+    """How one class is converted, and which estimators it holds.
 
     A converter takes the context, the fitted estimator and its input. Where one is None, skl2onnx's runs.
     """

@@ -1,6 +1,7 @@
 """The metadata of an exported file: JSON under one key of its `metadata_props`.
 
-Format 1 has these fields:
+docs/serving.md lists the fields of format 1. A field may be added without a new format, so readers must not require
+those that release 0.1.0 lacks, such as `plans`.
 """
 
 from __future__ import annotations

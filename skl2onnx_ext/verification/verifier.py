@@ -59,7 +59,7 @@ def verify(
         X = RoundToFloat().transform(X)
     try:
         python = predictions.predict_python(model, X, options)
-    except Exception as error:  # each library has errors of its is_wrong
+    except Exception as error:  # each library has its own exception classes
         raise InputError(f"The model cannot predict X: {type(error).__name__}: {short_message(error)}") from error
     notes: list[str] = []
     usage: Mapping[int, ColumnUsage] = {}

@@ -34,6 +34,11 @@ def emit_adaboost_regressor(context: Context, model: Any, table: Table) -> Value
 
 
 def emit_adaboost_classifier(context: Context, model: Any, table: Table) -> Classification:
+    """The margin is the members' weighted mean score, `[rows, classes]`.
+
+    Under SAMME a member scores its weight for the class that it predicts. Under SAMME.R it scores its centered
+    log-probabilities.
+    """
     array, count = table.aligned_with(model).validated(), len(model.classes_)
     predictions = [context.emit_classification(member, array) for member in model.estimators_]
     if count == 1:

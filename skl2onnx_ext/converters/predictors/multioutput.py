@@ -43,6 +43,7 @@ def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
 
 
 def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classification:
+    """A multilabel result, whose columns are put back from the chain's order into that of the labels."""
     predictions: list[Classification] = []
     method = getattr(model, "chain_method_", "predict")
 
@@ -80,6 +81,10 @@ def _emit_chain(context: Context, model: Any, table: Table, emit_member: Callabl
 
 
 def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classification:
+    """Member `k` scores class `k`. The highest score wins, or for multilabel each score above its threshold.
+
+    The probabilities are the members' positive ones, normalized to sum to 1 unless the model is multilabel.
+    """
     members = model.estimators_
     predictions = [context.emit_prediction(member, table) for member in members]
 
@@ -102,9 +107,9 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     is_multiclass = model.label_binarizer_.y_type_ == "multiclass"
     index = scores.argmax() if is_multiclass else (scores > (0 if by_margin else 0.5)).cast(I64)
     positives = [
-        a.emit_positive_response("predict_proba")
-        for a in predictions
-        if isinstance(a, Classification) and a.probabilities
+        each.emit_positive_response("predict_proba")
+        for each in predictions
+        if isinstance(each, Classification) and each.probabilities
     ]
     probabilities = emit_concat(positives) if len(positives) == len(members) else None
     if probabilities is not None and not model.multilabel_:

@@ -52,6 +52,7 @@ def _emit_tfidf(model: Any, x: Value) -> Table:
 
 
 def _emit_counts(context: Context, model: Any, table: Table) -> Value:
+    """`[rows, vocabulary]`, from skl2onnx's converter for a plain CountVectorizer, with the first locale that loads."""
     if len(table) != 1 or not table.columns[0].is_text:
         message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)

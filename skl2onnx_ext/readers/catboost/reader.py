@@ -201,6 +201,7 @@ def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
 
 
 def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
+    """Adds the link and the classes. A class that training never saw gets the margin -inf, so probability 0."""
     params = info.get("params", {})
     loss = params.get("loss_function", {}).get("type", "MultiClass")  # a sum of models names no loss
     link = lookup_or_raise(loss, CLASSIFIER_LINKS, "loss function", "catboost")

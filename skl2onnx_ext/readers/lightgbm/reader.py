@@ -121,6 +121,7 @@ def _link(objective: str) -> tuple[Link, float]:
 
 
 def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
+    """LightGBM numbers each tree's inner nodes and leaves apart, as `Forest` does, so only offsets are added."""
     n_leaves, values = _numbers(trees, "num_leaves", I64), _numbers(trees, "leaf_value", F64)
     if len(n_leaves) != len(trees) or (n_leaves < 1).any() or n_leaves.sum() != len(values):
         raise corrupt_model_error("the number of leaves does not match their values")
