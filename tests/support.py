@@ -1,4 +1,4 @@
-"""Small models and tables, and a judge that shares no comparison code with the package."""
+"""Small models and tables, and assertions that share no comparison code with the package."""
 
 import hashlib
 import json
@@ -93,13 +93,13 @@ def classes(y, count=2):
     return np.searchsorted(np.quantile(y, np.arange(1, count) / count), y)
 
 
-def shops(levels=7, text="category", missing=0.0, rows=400, seed=0):
+def shops(n_towns=7, text="category", missing=0.0, rows=400, seed=0):
     rng = np.random.default_rng(seed)
-    town, tier = rng.integers(levels, size=rows), rng.integers(3, size=rows)
+    town, tier = rng.integers(n_towns, size=rows), rng.integers(3, size=rows)
     frame = pd.DataFrame(
         {
             "unit price": rng.gamma(2, 10, rows).round(2),
-            "town": np.array([f"town {i}" for i in range(levels)], object)[town],
+            "town": np.array([f"town {i}" for i in range(n_towns)], object)[town],
             "staff": rng.integers(1, 40, rows),
             "open late": rng.random(rows) < 0.5,
             "tier": np.array(["Ältere", "basic", "新"], object)[tier],
@@ -132,6 +132,10 @@ def operators(onx):
     return found
 
 
+def plans(onx):
+    return json.loads(next(entry.value for entry in onx.metadata_props if entry.key == "skl2onnx_ext"))["plans"]
+
+
 def assert_same(model, onx, X, tolerance=1e-5):
     outputs = run(onx, X)
     for declared, value in zip(onx.graph.output, outputs, strict=True):
@@ -162,16 +166,16 @@ def keep_for_replay(folder, onx, X):
     (folder / f"{name}.json").write_text(json.dumps(record, default=np.ndarray.tolist))
 
 
-def exported(model, X, tolerance=1e-5, shown=None, **arguments):
-    """Exports from one row, and judges the saved file on `X` and on rows beside every threshold."""
+def exported(model, X, tolerance=1e-5, sample=None, **arguments):
+    """Exports from `sample` or one row, and checks the saved file on `X` and on rows beside every threshold."""
     if arguments.get("target_opset") == ML5 and not since(onnxruntime, "1.21"):
         pytest.skip("TreeEnsemble needs onnxruntime 1.21")
-    onx = to_onnx(model, X[:1] if shown is None else shown, **arguments)
+    onx = to_onnx(model, X[:1] if sample is None else sample, **arguments)
     if folder := os.environ.get("KEEP_EXPORTS_IN"):
         keep_for_replay(Path(folder), onx, X)
     onnx.checker.check_model(onx, full_check=True)
     assert_same(model, onx, X, tolerance)
-    report = verify(model, onx, X if shown is None or isinstance(shown, np.ndarray) else pd.concat([X, shown]))
+    report = verify(model, onx, X if sample is None or isinstance(sample, np.ndarray) else pd.concat([X, sample]))
     assert report.ok, report
     assert not report.notes
     return onx

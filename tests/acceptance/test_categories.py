@@ -33,23 +33,23 @@ TEXT = ["town", "tier"]
 
 
 @each_library
-@pytest.mark.parametrize("levels", [3, 120])
+@pytest.mark.parametrize("n_towns", [3, 120])
 @pytest.mark.parametrize("opset", [None, 12, ML5], ids=str)
-def test_text_levels_with_missing_values(library, levels, opset):
-    X, y = shops(levels, missing=0.1)
+def test_text_categories_with_missing_values(library, n_towns, opset):
+    X, y = shops(n_towns, missing=0.1)
     exported(CLASSIFIERS[library](**NATIVE[library]).fit(X, classes(y, 3)), X, target_opset=opset)
 
 
 @each_library
-def test_numbers_as_levels_go_in_as_their_values(library):
+def test_numbers_as_categories_go_in_as_their_values(library):
     X, y = shops()
     X["staff"] = pd.Categorical(X.staff * 100 - 7)
     exported(REGRESSORS[library](**NATIVE[library]).fit(X, y), X)
 
 
 @pytest.mark.parametrize("library", ["lgbm", "xgb", "hgb"])
-@pytest.mark.parametrize("form", ["auto", "tensor"])
-def test_codes_in_an_array(library, form):
+@pytest.mark.parametrize("trees", ["auto", "tensor"])
+def test_codes_in_an_array(library, trees):
     X, y = numbers()
     X[:, 0] = np.arange(len(X)) % 30 * 2
     y = y + 3 * np.sin(X[:, 0])
@@ -60,16 +60,16 @@ def test_codes_in_an_array(library, form):
     model = REGRESSORS[library](**settings.get(library, {}))
     model.fit(X, y, **({"categorical_feature": [0]} if library == "lgbm" else {}))
     X[:7, 0] = [np.nan, -1, -0.5, 2.7, 1, 59, 200]
-    exported(model, X, options={"trees": form})
+    exported(model, X, options={"trees": trees})
 
 
-def test_ordered_and_binned_levels():
+def test_ordered_and_binned_categories():
     X, y = shops()
     X = X.assign(tier=X.tier.cat.as_ordered(), staff=pd.cut(X.staff, 5).astype(str).astype("category"))
     exported(lgbm().fit(X, y), X)
 
 
-def test_thousands_of_levels_make_a_file_of_the_size_of_the_sets():
+def test_thousands_of_categories_make_a_file_of_the_size_of_the_sets():
     X, y = shops(3000, rows=12_000)
     onx = exported(lgbm(n_estimators=40, cat_smooth=1, max_bin=4000).fit(X, y), X)
     assert onx.ByteSize() < 400_000
@@ -100,7 +100,7 @@ def test_initial_types_need_no_sample():
 
 
 @needs(xgboost, "3.1")
-def test_xgboost_names_that_are_stored_cut_short_must_be_shown():
+def test_xgboost_names_that_are_stored_truncated_must_come_from_the_sample():
     X, y = shops()
     model = xgb(enable_categorical=True).fit(X, y)
     with pytest.raises(InputError, match=r"'tier'.*categories"):
@@ -108,14 +108,14 @@ def test_xgboost_names_that_are_stored_cut_short_must_be_shown():
     assert_same(model, to_onnx(model, X.astype({"tier": object})), X)
 
 
-def test_an_empty_level_beside_missing_values_is_refused():
+def test_an_empty_category_beside_missing_values_is_refused():
     X, y = shops(missing=0.2)
     X["town"] = X.town.cat.rename_categories({"town 1": ""})
     with pytest.raises(UnsupportedModelError, match=r"'town'.*empty"):
         to_onnx(lgbm().fit(X, y), X)
 
 
-def test_float_precision_does_not_round_a_level_away():
+def test_float_precision_does_not_round_a_category_away():
     X, y = shops()
     X["staff"] = pd.Categorical(X.staff / 10)
     with pytest.raises(OptionError, match="'staff'"):
@@ -135,19 +135,19 @@ def test_float_precision_does_not_round_a_level_away():
     ],
     ids=str,
 )
-def test_catboost_counters_on_seen_and_unseen_levels(settings):
+def test_catboost_ctrs_on_seen_and_unseen_categories(settings):
     X, y = shops(20, object)
     X["unit price"] = X["unit price"].mask(X.index % 9 == 0)
     model = cat(cat_features=[*TEXT, "staff", "open late"], **settings).fit(X, y)
-    exported(model, shops(26, object, seed=1)[0], shown=X)
+    exported(model, shops(26, object, seed=1)[0], sample=X)
 
 
-def test_catboost_levels_come_in_three_ways_and_integers_are_found():
+def test_catboost_categories_come_in_three_ways_and_integers_are_found():
     X, y = shops(12, object)
     model = CLASSIFIERS["cat"](cat_features=[*TEXT, "staff"]).fit(X, classes(y, 3))
     with pytest.raises(InputError, match=r"'town'.*sample.*`category`.*categories"):
         to_onnx(model, X[:1])
-    exported(model, X, shown=X)
+    exported(model, X, sample=X)
     assert_same(model, to_onnx(model, X.astype(dict.fromkeys(TEXT, "category"))[:1]), X)
     exported(model, X, options={"categories": {name: set(X[name]) for name in TEXT}, **TENSORS})
 
@@ -157,7 +157,7 @@ def test_catboost_behind_an_imputer_and_on_an_array_of_objects():
     columns = make_column_transformer(
         (SimpleImputer(strategy="constant", fill_value="?"), TEXT), remainder="passthrough"
     )
-    exported(make_pipeline(columns, cat(cat_features=[0, 1])).fit(X, y), X, shown=X)
+    exported(make_pipeline(columns, cat(cat_features=[0, 1])).fit(X, y), X, sample=X)
     array = X.fillna({"town": "?"}).drop(columns="open late").to_numpy()
     model = cat(cat_features=[1, 3]).fit(array, y)
     np.testing.assert_allclose(run(to_onnx(model, array), array)[0][:, 0], model.predict(array), rtol=1e-5)

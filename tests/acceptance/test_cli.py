@@ -11,8 +11,9 @@ import xgboost
 from click.testing import CliRunner
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import CLASSIFIERS, assert_same, cat, classes, lgbm, needs, numbers, run, shops, xgb
 
 from skl2onnx_ext.cli import main
@@ -55,7 +56,7 @@ SAVED_AS = {
     "tabs": X.to_csv(index=False, sep="\t"),
     "title and blank lines": "Shops, by town\n\n" + CLEAN.replace("\n", "\n\n,,,,\n", 3),
     "index, extra and reordered columns": X[X.columns[::-1]].assign(note='a "b", c').to_csv(),
-    "blanks after commas": CLEAN.replace(",", ", "),
+    "spaces after commas": CLEAN.replace(",", ", "),
 }
 
 
@@ -89,7 +90,7 @@ def test_a_csv_that_cannot_be_read_names_the_cause(text, words, folder):
     assert not (folder / "out.onnx").exists()
 
 
-def test_a_header_in_capitals_is_read_and_a_misspelled_level_is_noted(folder):
+def test_a_header_in_capitals_is_read_and_a_misspelled_category_is_noted(folder):
     (folder / "odd.csv").write_text(CLEAN.replace("town", "TOWN", 1).replace("Ältere", "ältere", 1), encoding="utf-8")
     (note,) = command("convert model.joblib --sample odd.csv -o out.onnx")["notes"]
     assert "column 'tier': 'ältere'" in note
@@ -117,19 +118,19 @@ def test_each_boosters_own_file_and_each_kind_of_data():
 
 
 @pytest.mark.parametrize("kind", ["catboost", "pipeline", pytest.param("xgboost", marks=needs(xgboost, "3.1"))])
-def test_text_and_numbers_as_levels_from_a_csv(kind):
+def test_text_and_numbers_as_categories_from_a_csv(kind):
     frame = X.fillna({"town": "3"}).astype(
         {"town": object, "tier": object} if kind != "xgboost" else {"staff": "category"}
     )
-    levels = ["town", "tier", "staff"]
-    encoded = make_pipeline(make_column_transformer((OneHotEncoder(), levels), remainder="passthrough"), lgbm())
-    model = {"catboost": cat(cat_features=levels), "pipeline": encoded, "xgboost": xgb(enable_categorical=True)}[kind]
-    joblib.dump(model.fit(frame, Y), "levels.joblib")
-    frame.to_csv("levels.csv", index=False)
-    command("convert levels.joblib --sample levels.csv -o out.onnx")
+    columns = ["town", "tier", "staff"]
+    encoded = make_pipeline(make_column_transformer((OneHotEncoder(), columns), remainder="passthrough"), lgbm())
+    model = {"catboost": cat(cat_features=columns), "pipeline": encoded, "xgboost": xgb(enable_categorical=True)}[kind]
+    joblib.dump(model.fit(frame, Y), "categories.joblib")
+    frame.to_csv("categories.csv", index=False)
+    command("convert categories.joblib --sample categories.csv -o out.onnx")
     assert_same(model, onnx.load("out.onnx"), frame)
     onnx.save(to_onnx(model, frame), "own.onnx")
-    assert command("verify levels.joblib own.onnx levels.csv")["ok"]
+    assert command("verify categories.joblib own.onnx categories.csv")["ok"]
 
 
 def test_a_fault_has_status_1_and_a_repair_is_written():
@@ -174,6 +175,18 @@ def test_the_plain_output_keeps_names_as_text():
     )
     assert "['[bold]yes', 'no']" in done.stdout
     assert "Float32Array" in done.stdout
+
+
+def test_inspect_prints_each_plan_with_its_reason():
+    rows, y = numbers(targets=2)
+    model = make_pipeline(StandardScaler(), MultiOutputRegressor(cat(iterations=450))).fit(rows, y)
+    onnx.save(to_onnx(model, rows), "planned.onnx")
+    (plan,) = command("inspect planned.onnx")["plans"]
+    assert (plan["step"], plan["models"]) == ("multioutputregressor__estimator", 2)
+    printed = " ".join(CliRunner().invoke(main, "inspect planned.onnx").stdout.split())
+    assert "Plan for step 'multioutputregressor__estimator' (2 models): symmetric_row_major" in printed
+    assert "large batches: symmetric_column_major" in printed
+    assert f"reason: {plan['reason']}" in printed
 
 
 def test_the_flags():

@@ -9,7 +9,7 @@ from skl2onnx import to_onnx
 from support import cat, lgbm, numbers, shops, xgb
 
 from skl2onnx_ext import InputError, UnsupportedModelError, diagnose
-from skl2onnx_ext.readers.catboost import json_dump as catboost_files
+from skl2onnx_ext.readers.catboost import json_dump
 from skl2onnx_ext.readers.xgboost import ubjson
 
 X, Y = numbers()
@@ -50,7 +50,7 @@ def test_lightgbm(pattern, replacement, words):
 def test_xgboost(damage, words):
     booster = xgb().fit(X, Y).get_booster()
     dump = damage(bytes(booster.save_raw("ubj")))
-    booster.save_raw = lambda form: dump
+    booster.save_raw = lambda raw_format: dump
     with pytest.raises(UnsupportedModelError, match=words):
         to_onnx(booster, X)
 
@@ -74,7 +74,7 @@ def test_binary_json_reads_as_the_text_does():
 def test_catboost(pattern, replacement, words):
     frame, y = shops()
     model = cat(grow_policy="Depthwise", cat_features=["town", "tier"]).fit(frame, y)
-    text = re.sub(pattern, replacement, json.dumps(catboost_files.dump_json(model)))
+    text = re.sub(pattern, replacement, json.dumps(json_dump.dump_json(model)))
 
     def save_model(path, format):
         with open(path, "w") as file:

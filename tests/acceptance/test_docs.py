@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import fields
 from pathlib import Path
 
 import catboost
@@ -11,21 +12,27 @@ import xgboost
 from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
-from skl2onnx_ext.converters import builtin as kinds
-from skl2onnx_ext.converters.transformers import elementwise as monotone
-from skl2onnx_ext.readers import READERS
+from skl2onnx_ext.converters import builtin
+from skl2onnx_ext.ir.column_ops import FUNCTIONS
+from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
+from skl2onnx_ext.readers import LIBRARIES
 from skl2onnx_ext.readers.catboost import reader as catboost_reader
 from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
 from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
 from skl2onnx_ext.utils.class_names import find_base
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODELS = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
 
 
 def section(title):
     return MODELS.split(f"## {title}\n")[1].split("\n## ")[0]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def quoted(text):
@@ -37,9 +44,10 @@ def test_the_code_runs_and_the_links_lead_somewhere(page, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
-    assert [
-        link for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text) if not (page.parent / link).exists()
-    ] == []
+    for link, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text):
+        target = page.parent / (link or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_main_job(tmp_path, monkeypatch, capsys):
@@ -51,7 +59,8 @@ def test_the_main_job(tmp_path, monkeypatch, capsys):
 def test_the_listed_tree_models_are_those_that_are_read():
     boosters = {name: kind for module in (lightgbm, xgboost, catboost) for name, kind in vars(module).items()}
     every = {**{name: kind for name, kind in boosters.items() if isinstance(kind, type)}, **dict(all_estimators())}
-    read = {name for name, kind in every.items() if find_base(kind, READERS) and not name.startswith("Dask")}
+    bases = [name for library in LIBRARIES for name in library.model_classes]
+    read = {name for name, kind in every.items() if find_base(kind, bases) and not name.startswith("Dask")}
     assert quoted(section("Tree models")) & set(every) == read - {"LGBMModel", "XGBModel"}
 
 
@@ -63,12 +72,18 @@ def test_the_listed_objectives_are_those_that_have_a_link():
 
 def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
     listed = quoted(section("Steps ahead of the trees") + section("Meta-estimators"))
-    converted = {name.split(".")[1] for name in (*kinds.TRANSFORMERS, *kinds.PREDICTORS)}
+    converted = {name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not entry.outputs}
     assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} - {"Tokenizer"} == converted - {
         "RoundToFloat",
         "_ConstantPredictor",
     }
-    assert {function.__name__ for function in monotone.FUNCTIONS} <= listed
+    assert {function.__name__ for function in FUNCTIONS} <= listed
+
+
+def test_every_strategy_and_field_of_a_plan_is_described():
+    described = quoted((ROOT / "docs" / "plans.md").read_text(encoding="utf-8").replace("```", ""))
+    assert {strategy.value for strategy in Strategy} <= described
+    assert {field.name for record in (Plan, LargeBatch) for field in fields(record)} <= described
 
 
 def test_each_listed_refusal_has_its_test():

@@ -26,13 +26,13 @@ def model(text, opset=19, ml=3, functions=()):
 REPAIRABLE = {
     "trees give float": (
         model(f"g (double[N,2] X) => (double[N,1] Y) {{ t = {TREES}<{STUMP}>(X) Y = Neg(t) }}"),
-        ("'Y'", "tensor(double)", "began at TreeEnsembleRegressor"),
+        ("'Y'", "tensor(double)", "originates at TreeEnsembleRegressor"),
     ),
     "scaler meets double": (
         model(
             "g (double[N,2] X) => (double[N,2] Y) { s = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(X) Y = Add(s, X) }"
         ),
-        ("Add", "began at Scaler"),
+        ("Add", "originates at Scaler"),
     ),
     "zipmap of doubles": (
         model("g (double[N,2] X) => (seq(map(int64, float)) Y) { Y = ai.onnx.ml.ZipMap<classlabels_int64s=[0,1]>(X) }"),
@@ -97,7 +97,7 @@ def test_a_fault_is_named_and_repaired(name):
     assert broken.SerializeToString() == before
 
 
-def test_a_repair_keeps_the_numbers_and_mends_stale_declarations():
+def test_a_repair_keeps_the_numbers_and_corrects_stale_declarations():
     broken = onnx.ModelProto.FromString(REPAIRABLE["scaler meets double"][0].SerializeToString())
     broken.graph.value_info.append(helper.make_tensor_value_info("s", onnx.TensorProto.DOUBLE, None))
     (y,) = session(repair(broken).model).run(None, {"X": np.array([[1.0, 3.0]])})
@@ -127,7 +127,7 @@ def untyped():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_faults_that_no_cast_cures(broken, code):
+def test_faults_that_no_cast_fixes(broken, code):
     diagnosis = diagnose(broken.SerializeToString())
     assert code in [finding["code"] for finding in json.loads(diagnosis.to_json())["findings"]]
     assert not repair(broken).ok
@@ -142,7 +142,7 @@ def test_functions_past_the_limits_are_refused(depth, calls, words):
         diagnose(model("g (float[2] X) => (float[2] Y) { Y = own.F0(X) }", functions=bodies))
 
 
-def test_versions_are_judged_and_lowered_for_a_named_runtime():
+def test_versions_are_checked_and_lowered_for_a_named_runtime():
     new = model("g (float[2] X) => (float[2] Y) { Y = Relu(X) }", opset=21)
     new.ir_version = 10
     assert diagnose(new, "1.18").ok
@@ -153,7 +153,7 @@ def test_versions_are_judged_and_lowered_for_a_named_runtime():
         diagnose(new, "newest")
 
 
-def test_hazards_of_the_tree_kernels():
+def test_known_bugs_of_the_tree_kernels():
     logistic = model(f'g (float[N,2] X) => (float[N,1] Y) {{ Y = {TREES}<{STUMP}, post_transform="LOGISTIC">(X) }}')
     assert "ignores post_transform" in str(diagnose(logistic))
     clash = model("g (float[N,2] X) => (float[N,1] Y) { Y = Identity(X) }", opset=21, ml=5)
@@ -191,7 +191,7 @@ def test_hazards_of_the_tree_kernels():
     assert "no kernel for TreeEnsemble" in str(diagnose(clash, "1.18"))
 
 
-def test_our_own_files_get_no_error_and_no_hazard():
+def test_our_own_files_get_no_error_and_no_kernel_warning():
     frame, y = shops()
     X = numbers(np.float64, rows=400)[0]
     assert [
@@ -205,8 +205,8 @@ def test_our_own_files_get_no_error_and_no_hazard():
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.95])
-def test_a_file_cut_short_gets_one_plain_line(share):
+def test_a_truncated_file_gets_one_plain_line(share):
     X, y = numbers()
     data = to_onnx(lgbm().fit(X, y), X).SerializeToString()
-    with pytest.raises(InputError, match=r"^[^\n]*cut short[^\n]*$"):
+    with pytest.raises(InputError, match=r"^[^\n]*truncated[^\n]*$"):
         diagnose(data[: int(share * len(data))])

@@ -124,7 +124,7 @@ VARIANTS = {
     "lgbm zero as missing": (lgbm(zero_as_missing=True), Y),
     "lgbm no missing": (lgbm(use_missing=False), Y),
     "lgbm own objective": (lgbm(objective=squared_error), Y),
-    "lgbm one against all": (CLASSIFIERS["lgbm"](objective="multiclassova"), GRADES),
+    "lgbm one-vs-all": (CLASSIFIERS["lgbm"](objective="multiclassova"), GRADES),
     "xgb dart": (xgb(booster="dart", rate_drop=0.4), Y),
     "xgb linear": (xgb(booster="gblinear", max_depth=None), Y),
     "xgb linear classes": (CLASSIFIERS["xgb"](booster="gblinear", max_depth=None), GRADES),
@@ -149,12 +149,12 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.parametrize("form", ["auto", "tensor", "ml5"])
-def test_variants(name, form):
+@pytest.mark.parametrize("target", ["auto", "tensor", "ml5"])
+def test_variants(name, target):
     model, y = VARIANTS[name]
     model.fit(X, y)
-    options = {**(TENSORS if hasattr(model, "predict_proba") else {}), "trees": "auto" if form == "ml5" else form}
-    exported(model, X, options=options, target_opset=ML5 if form == "ml5" else None)
+    options = {**(TENSORS if hasattr(model, "predict_proba") else {}), "trees": "auto" if target == "ml5" else target}
+    exported(model, X, options=options, target_opset=ML5 if target == "ml5" else None)
 
 
 OTHER_TREES = {
@@ -164,7 +164,7 @@ OTHER_TREES = {
     "forest of two targets": (CLASSIFIERS["forest"](), np.c_[GRADES, 3 - GRADES]),
     "exponential": (CLASSIFIERS["gb"](loss="exponential"), classes(Y)),
     "from zero": (gb(init="zero", loss="huber"), Y),
-    "from a line": (gb(init=linear_model.Ridge()), Y),
+    "from a linear model": (gb(init=linear_model.Ridge()), Y),
     "from two classes": (CLASSIFIERS["gb"](init=linear_model.LogisticRegression()), classes(Y)),
     "from four classes": (CLASSIFIERS["gb"](init=CLASSIFIERS["forest"](max_depth=1)), GRADES),
     "adaboost": (ensemble.AdaBoostRegressor(n_estimators=9, random_state=0), Y),
@@ -234,7 +234,7 @@ def test_trees_without_a_split(library, arguments):
     exported(REGRESSORS[library]().fit(np.ones_like(WHOLE), Y + 9), WHOLE, **arguments)
 
 
-def test_a_tree_thousands_of_levels_deep():
+def test_a_tree_of_depth_over_two_thousand():
     steps = np.arange(2500, dtype=np.float32)[:, None]
     model = tree.DecisionTreeClassifier().fit(steps, np.arange(2500) % 2)
     assert model.get_depth() > 2000

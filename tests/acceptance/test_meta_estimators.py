@@ -85,9 +85,9 @@ META_CLASSIFIERS = {
         classifiers(), CLASSIFIERS["hgb"](), cv=2, stack_method="predict"
     ),
     "bagging": lambda: ensemble.BaggingClassifier(CLASSIFIERS["lgbm"](), 3, max_features=4, random_state=0),
-    "one against the rest": lambda: multiclass.OneVsRestClassifier(CLASSIFIERS["xgb"]()),
+    "one-vs-rest": lambda: multiclass.OneVsRestClassifier(CLASSIFIERS["xgb"]()),
     "calibrated margins": lambda: CalibratedClassifierCV(make_pipeline(pre.MaxAbsScaler(), CLASSIFIERS["gb"]()), cv=2),
-    "calibrated shares": lambda: CalibratedClassifierCV(CLASSIFIERS["cat"](), cv=2, ensemble=False),
+    "calibrated probabilities": lambda: CalibratedClassifierCV(CLASSIFIERS["cat"](), cv=2, ensemble=False),
     "isotonic": lambda: CalibratedClassifierCV(CLASSIFIERS["lgbm"](), method="isotonic", cv=2),
     "isotonic forest": lambda: CalibratedClassifierCV(CLASSIFIERS["forest"](), method="isotonic", cv=2),
 }
@@ -109,7 +109,7 @@ def test_classifiers(name, count, dtype):
     exported(META_CLASSIFIERS[name]().fit(X, labels), numbers(dtype, seed=1)[0])
 
 
-def test_a_stack_with_a_linear_end_is_exact_in_double():
+def test_a_stack_with_a_linear_final_estimator_is_exact_in_double():
     X, y = numbers(np.float64)
     model = ensemble.StackingClassifier([(name, CLASSIFIERS[name]()) for name in ("lgbm", "hgb")], cv=2)
     exported(model.fit(X, classes(y, 3)), X, 1e-12, options={"precision": "double", **TENSORS})

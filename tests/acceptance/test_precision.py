@@ -87,27 +87,27 @@ def test_small_probabilities_keep_their_relative_accuracy():
 def test_float_precision_predicts_what_the_copy_with_casts_does(library):
     fitted_on, y, X = cents(np.float64)
     model = make_pipeline(StandardScaler(), REGRESSORS[library]()).fit(fitted_on, y)
-    onx, twin = to_onnx(model, X[:1], options={"precision": "float32"}), insert_casts(model, X, precision="float")
-    assert isinstance(twin[0], CastTransformer)
+    onx, with_casts = to_onnx(model, X[:1], options={"precision": "float32"}), insert_casts(model, X, precision="float")
+    assert isinstance(with_casts[0], CastTransformer)
     assert len(model.steps) == 2
     assert doubles_in(onx) == 0
-    assert_same(twin, onx, X)
+    assert_same(with_casts, onx, X)
 
 
-def test_float_precision_keeps_the_text_and_levels_of_a_frame():
+def test_float_precision_keeps_the_text_and_categories_of_a_frame():
     X, y = shops(missing=0.1)
     model = lgbm().fit(X, y)
-    twin = insert_casts(model, X, precision="float")
-    assert_same(twin, to_onnx(model, X[:1], options={"precision": "float"}), X)
-    assert_same(twin, to_onnx(twin, X[:1]), X)
+    with_casts = insert_casts(model, X, precision="float")
+    assert_same(with_casts, to_onnx(model, X[:1], options={"precision": "float"}), X)
+    assert_same(with_casts, to_onnx(with_casts, X[:1]), X)
 
 
 def test_the_casts_that_a_library_makes_itself_are_shown_and_change_nothing():
     X, y = numbers(np.float64, targets=2)
     model = make_pipeline(StandardScaler(), MultiOutputRegressor(xgb())).fit(X, y)
-    twin = insert_casts(model, X)
-    assert [member[0].dtype for member in twin[-1].estimators_] == [np.float32, np.float32]
-    np.testing.assert_array_equal(twin.predict(X), model.predict(X))
+    with_casts = insert_casts(model, X)
+    assert [member[0].dtype for member in with_casts[-1].estimators_] == [np.float32, np.float32]
+    np.testing.assert_array_equal(with_casts.predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("precision", ["auto", "float"])

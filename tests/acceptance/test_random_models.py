@@ -1,4 +1,4 @@
-"""Random models and pipelines, judged on and beside their thresholds. HYPOTHESIS_PROFILE=long draws more."""
+"""Random models and pipelines, checked on and beside their thresholds. HYPOTHESIS_PROFILE=long draws more."""
 
 import numpy as np
 import onnxruntime

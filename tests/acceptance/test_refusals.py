@@ -1,4 +1,4 @@
-"""Each refusal names the step, the cause and the way out."""
+"""Each refusal names the step, the cause and what to do."""
 
 import lightgbm
 import numpy as np
@@ -49,11 +49,11 @@ def test_a_sample_of_the_wrong_width(library, width):
         ({"options": {"precision": "half"}}, "'half'.*'double'"),
         ({"options": {"trees": "bush"}}, "'bush'.*'tensor'"),
         ({"options": {"presision": "double"}}, "'presision'.*'precision'"),
-        ({"options": {"nowhere__precision": "double"}}, "no step 'nowhere'"),
-        ({"options": {StandardScaler: {"precision": "double"}}}, "StandardScaler.*reach no"),
-        ({"options": {12345: {"trees": "tensor"}}}, "reach no"),
+        ({"options": {"nowhere__precision": "double"}}, "names the step 'nowhere'"),
+        ({"options": {StandardScaler: {"precision": "double"}}}, "StandardScaler.*match no"),
+        ({"options": {12345: {"trees": "tensor"}}}, "match no"),
         ({"options": {"categories": {"colour": ["red"]}}}, "'colour'"),
-        ({"options": {"categories": ["red"]}}, "list of levels"),
+        ({"options": {"categories": ["red"]}}, "list of categories"),
         ({"options": {"precision": "double"}}, "zipmap=False"),
         ({"options": {"trees": "tensor"}}, "zipmap=False"),
         ({"options": {"output_class_labels": True}}, "zipmap=False"),
@@ -91,8 +91,8 @@ def text_feature():
 
 def two_binarisations():
     frame, y = shops()
-    counters = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=3"]
-    return cat(cat_features=["town", "tier"], simple_ctr=counters).fit(frame, y), frame
+    ctrs = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=3"]
+    return cat(cat_features=["town", "tier"], simple_ctr=ctrs).fit(frame, y), frame
 
 
 def dates():
@@ -125,7 +125,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_what_has_no_exact_form(name):
+def test_what_has_no_exact_onnx_equivalent(name):
     build, words = REFUSED[name]
     with pytest.raises(ExportError, match=words):
         to_onnx(*build())

@@ -41,6 +41,7 @@ from sklearn.pipeline import make_pipeline
 from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
 
 import skl2onnx_ext
+from skl2onnx_ext.ir.precision import Precision
 from skl2onnx_ext.request.skl2onnx_api import internals
 
 X, Y = numbers()
@@ -258,5 +259,5 @@ def test_the_public_names():
         *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
     ]
     assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees")
-    assert skl2onnx_ext.request.options.PRECISIONS == ("auto", "float", "double")
+    assert list(Precision) == ["auto", "float", "double"]
     assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor")

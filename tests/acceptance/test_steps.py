@@ -32,11 +32,11 @@ MONOTONE = {
     "selection": lambda: feature_selection.SelectKBest(feature_selection.f_regression, k=2),
     "imputer": impute.SimpleImputer,
 }
-WOBBLING = ("quantile", "normal", "yeo-johnson", "box-cox")
+MONOTONE_UP_TO_ROUNDING = ("quantile", "normal", "yeo-johnson", "box-cox")
 TEXT, NUMBERS = ["town", "tier"], ["unit price", "staff"]
 
 
-def beside_a_line(*steps):
+def with_linear_member(*steps):
     """A linear member needs the values of the steps, where trees need only their order."""
     return make_pipeline(*steps, VotingRegressor([("trees", lgbm()), ("line", linear_model.Ridge())]))
 
@@ -46,24 +46,24 @@ def beside_a_line(*steps):
 def test_monotone_steps_fold_away(name, library, dtype):
     fitted_on, y, X = cents(dtype)
     onx = exported(make_pipeline(MONOTONE[name](), REGRESSORS[library]()).fit(fitted_on, y), np.vstack([X, fitted_on]))
-    assert name in WOBBLING or set(operators(onx)) <= {"TreeEnsembleRegressor", "Cast", "Add", "Div"}
+    assert name in MONOTONE_UP_TO_ROUNDING or set(operators(onx)) <= {"TreeEnsembleRegressor", "Cast", "Add", "Div"}
 
 
 @pytest.mark.parametrize("name", MONOTONE)
 def test_monotone_steps_are_computed_for_a_linear_member(name):
     X, y = numbers(np.float64)
     X = np.exp(X / X.std(axis=0))
-    exported(beside_a_line(MONOTONE[name]()).fit(X[:200], y[:200]), X, 1e-9, options={"precision": "double"})
+    exported(with_linear_member(MONOTONE[name]()).fit(X[:200], y[:200]), X, 1e-9, options={"precision": "double"})
 
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
-def test_numpy_functions_fold_also_where_they_turn_or_fail(function):
+def test_numpy_functions_fold_also_where_they_are_not_monotone_or_undefined(function):
     X, y = numbers(np.float64)
     step = pre.FunctionTransformer(function, kw_args={"a_min": -1, "a_max": 2} if function is np.clip else None)
     exported(make_pipeline(step, lgbm()).fit(X / 9, y), X / 9)
     if function is not np.arctan:
         unit = 1 / (1 + np.exp(-X / 20))
-        exported(beside_a_line(step).fit(unit, y), unit, 1e-9, options={"precision": "double"})
+        exported(with_linear_member(step).fit(unit, y), unit, 1e-9, options={"precision": "double"})
 
 
 ENCODERS = {
@@ -92,7 +92,7 @@ each_encoder = pytest.mark.parametrize(
 
 @each_encoder
 @pytest.mark.parametrize("library", ["lgbm", "xgb", "cat"])
-def test_encoders_on_missing_and_unseen_levels(name, library):
+def test_encoders_on_missing_and_unseen_categories(name, library):
     X, y = shops(9, object, missing=0.1)
     columns = compose.make_column_transformer(
         (ENCODERS[name](), TEXT), (ENCODERS[name](), ["staff"]), remainder="passthrough", sparse_threshold=0.9
@@ -107,7 +107,7 @@ def test_encoders_are_computed_for_a_linear_member(name):
     columns = compose.make_column_transformer(
         (ENCODERS[name](), TEXT), (impute.SimpleImputer(add_indicator=True), NUMBERS)
     )
-    exported(beside_a_line(columns).fit(X, y), shops(12, object, missing=0.1, seed=1)[0])
+    exported(with_linear_member(columns).fit(X, y), shops(12, object, missing=0.1, seed=1)[0])
 
 
 def test_none_is_the_missing_value_of_a_column_that_had_it():
@@ -167,7 +167,7 @@ def test_nested_columns_by_name_position_mask_and_slice(output):
         transform=output
     )
     exported(model.fit(X, y), X)
-    exported(model, X, shown=X[X.columns[::-1]][:1])
+    exported(model, X, sample=X[X.columns[::-1]][:1])
 
 
 def test_categories_pass_through_a_column_transformer_that_gives_frames():
@@ -219,5 +219,5 @@ def test_a_step_that_skl2onnx_converts_wrongly_is_refused():
     X, y = numbers()
     model = make_pipeline(decomposition.PCA(2), lgbm()).fit(X, y)
     model[0].transform = lambda rows: decomposition.PCA.transform(model[0], rows) + 5
-    with pytest.raises(UnsupportedModelError, match=r"'pca'.*other numbers"):
+    with pytest.raises(UnsupportedModelError, match=r"'pca'.*does not match"):
         to_onnx(model, X[:1])

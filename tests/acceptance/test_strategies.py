@@ -1,4 +1,4 @@
-"""The forms that a forest can take give the same numbers, at every batch size."""
+"""The planner's choice follows the shape of the forest, and gives the same numbers at every batch size."""
 
 from functools import cache
 
@@ -23,6 +23,7 @@ from support import (
     needs,
     numbers,
     operators,
+    plans,
     run,
     session,
     shops,
@@ -41,8 +42,8 @@ LARGE = {
     "sorted lightgbm": lambda: lgbm(n_estimators=800).fit(X, Y),
     "sorted lightgbm without NaN": lambda: lgbm(n_estimators=800).fit(np.nan_to_num(X), Y),
     "sorted classes": lambda: CLASSIFIERS["lgbm"](n_estimators=280, learning_rate=0.01).fit(X, classes(Y, 3)),
-    "turned xgboost": lambda: xgb(n_estimators=300, max_depth=5, learning_rate=0.03).fit(np.nan_to_num(X), Y),
-    "turned catboost": lambda: cat(iterations=350, nan_mode="Max").fit(X, Y),
+    "hot path xgboost": lambda: xgb(n_estimators=300, max_depth=5, learning_rate=0.03).fit(np.nan_to_num(X), Y),
+    "hot path catboost": lambda: cat(iterations=350, nan_mode="Max").fit(X, Y),
     "symmetric": lambda: cat(iterations=450).fit(X, Y),
     "symmetric classes": lambda: CLASSIFIERS["cat"](iterations=450, nan_mode="Max").fit(X, classes(Y, 3)),
     "symmetric with many outputs": lambda: CLASSIFIERS["cat"](iterations=200, depth=9, border_count=8).fit(
@@ -71,21 +72,25 @@ def test_large_forests_at_every_batch_size(name):
 
 
 @pytest.mark.parametrize("name", LARGE)
-def test_the_form_follows_the_shape(name):
-    used = operators(to_onnx(large(name), X[:1]))
+def test_the_plan_follows_the_shape_and_the_graph_follows_the_plan(name):
+    onx = to_onnx(large(name), X[:1])
+    (plan,), used = plans(onx), operators(onx)
+    assert plan["strategy"] == ("symmetric_row_major" if name.startswith("symmetric") else "tree_operator")
+    assert plan.get("large_batch", {}).get("sort_rows", False) == name.startswith("sorted")
+    assert plan.get("hot_path", False) != name.startswith("symmetric")
     assert ("TopK" in used) == name.startswith("sorted")
     assert ("If" in used) == name.startswith(("sorted", "symmetric"))
     assert name.startswith("symmetric") or "Neg" in used
 
 
-def test_the_targets_of_one_model_share_the_nodes_that_turn_them():
+def test_the_targets_of_one_model_share_the_nodes_of_the_hot_path_layout():
     whole, y = numbers(targets=3, rows=600)
     used = operators(exported(MultiOutputRegressor(lgbm(n_estimators=70)).fit(whole, y), whole))
     assert (used.count("Imputer"), used.count("Neg"), used.count("TreeEnsembleRegressor")) == (1, 1, 3)
 
 
 @needs(sklearn, "1.4")
-def test_a_random_forest_is_turned_without_filling_in_missing_values():
+def test_a_random_forest_gets_the_hot_path_layout_without_filling_in_missing_values():
     whole, y = numbers(rows=600)
     used = operators(exported(forest(n_estimators=100, max_depth=None).fit(whole, y), whole))
     assert used == ["Neg", "Concat", "TreeEnsembleRegressor", "Div"]
@@ -104,7 +109,7 @@ def test_two_classes_cost_three_nodes_more(library):
 
 def test_catboost_is_far_smaller_as_tensors():
     model = large("symmetric")
-    default, plain = (to_onnx(model, X[:1], options={"trees": form}) for form in ("auto", "operator"))
+    default, plain = (to_onnx(model, X[:1], options={"trees": trees}) for trees in ("auto", "operator"))
     assert not TREE_OPERATORS & set(operators(default))
     assert operators(plain) == ["TreeEnsembleRegressor"]
     assert 8 * default.ByteSize() < plain.ByteSize()
@@ -114,13 +119,13 @@ def test_catboost_is_far_smaller_as_tensors():
 @pytest.mark.parametrize(
     "arguments", [{"options": {"trees": "tensor"}}, {"black_op": TREE_OPERATORS}], ids=["option", "black_op"]
 )
-def test_the_tensor_form_uses_the_main_domain_alone(library, arguments):
+def test_tensor_only_export_uses_the_main_domain_alone(library, arguments):
     whole, y = numbers(np.float64)
     onx = exported(REGRESSORS[library]().fit(whole, y), whole, **arguments)
     assert [each.domain for each in onx.opset_import] == [""]
 
 
-def test_the_tensor_form_loops_down_deep_trees():
+def test_tensor_only_export_loops_down_deep_trees():
     whole, y = numbers()
     model = forest(max_depth=None).fit(whole, y)
     assert operators(exported(model, whole, options={"trees": "tensor"}, target_opset=12)).count("Loop") == 2
@@ -132,7 +137,7 @@ def test_white_op_leaves_the_plain_operator():
 
 
 @pytest.mark.parametrize("opset", [12, None])
-def test_many_sets_go_through_in_blocks(opset):
+def test_many_sets_run_in_chunks(opset):
     frame, y = shops(150, rows=3000)
     model = lgbm(n_estimators=30, cat_smooth=1).fit(frame, y)
     onx = exported(model, frame, target_opset=opset)
@@ -159,11 +164,11 @@ def test_tree_ensemble_is_written_only_when_named():
     assert "TreeEnsemble" not in operators(to_onnx(model, X[:1], target_opset=21))
 
 
-@pytest.mark.parametrize("form", ["auto", pytest.param("tensor", marks=needs(onnx, "1.20"))])
+@pytest.mark.parametrize("trees", ["auto", pytest.param("tensor", marks=needs(onnx, "1.20"))])
 @pytest.mark.parametrize("name", ["lgbm", "xgb", "cat", "hgb"])
-def test_the_reference_implementation_agrees(name, form):
+def test_the_reference_implementation_agrees(name, trees):
     model = CLASSIFIERS[name]().fit(X, classes(Y, 3))
-    onx = to_onnx(model, X[:1], options={"trees": form, **TENSORS})
+    onx = to_onnx(model, X[:1], options={"trees": trees, **TENSORS})
     fed = feeds(onx, X[:40])
     for got, want in zip(ReferenceEvaluator(onx).run(None, fed), session(onx).run(None, fed), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-5)

@@ -37,13 +37,13 @@ def test_a_wrong_missing_direction_is_found_in_data_without_missing_values():
     assert "missing" in verify(model, onx, numbers()[0]).examples[0].cause
 
 
-def test_a_wrong_level_is_found_from_one_row_and_stays_text_in_every_form():
+def test_a_wrong_category_is_found_from_one_row_and_stays_text_in_text_html_and_json():
     X, y = shops()
     X = X.rename(columns={"town": "<b>town"})
     model = lgbm().fit(X, y)
     onx = to_onnx(model, X[:1])
-    levels = attribute(onx, "keys_strings").strings
-    levels[:] = [level if level.decode() == X.iloc[0, 1] else level + b"?" for level in levels]
+    categories = attribute(onx, "keys_strings").strings
+    categories[:] = [category if category.decode() == X.iloc[0, 1] else category + b"?" for category in categories]
     report = verify(model, onx, X[:1])
     assert "'<b>town'" in report.examples[0].cause
     assert "<b>town" in str(report)
@@ -61,7 +61,7 @@ def test_a_fault_in_the_branch_for_single_rows_is_found():
     assert not verify(model, onx, X, made_up_rows=False).ok
 
 
-def test_swapped_labels_and_another_model():
+def test_swapped_labels_and_a_different_model():
     X, y = numbers()
     labels = np.array(["a", "b"])[classes(y)]
     model = CLASSIFIERS["lgbm"]().fit(X, labels)
@@ -70,7 +70,7 @@ def test_swapped_labels_and_another_model():
     names[:] = names[::-1]
     report = verify(model, onx, X)
     assert len(report.labels_differing) > len(X)
-    assert "order of classes" in report.examples[0].cause
+    assert "class order" in report.examples[0].cause
     assert "nearly every row" in str(verify(lgbm().fit(X, y), to_onnx(lgbm().fit(X, y + 1), X), X))
     assert "1 scores a row" in verify(model, to_onnx(lgbm().fit(X, y), X), X).problem
 
