@@ -1,0 +1,72 @@
+"""Programs written against a release keep working, and what users stored with it still opens.
+
+Each folder here was written by `record_release.py` under the release that it names. 0.1.0 is commit e5b4738.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+from record_release import FRAME, JOBS, X, export, interface, outputs_of
+from support import run
+
+from skl2onnx_ext import OptionError, diagnose, verify
+from skl2onnx_ext.cli import main
+
+each_job = pytest.mark.parametrize("name", JOBS)
+
+
+@pytest.fixture(params=["0.1.0"])
+def release(request):
+    return Path(__file__).parent / request.param
+
+
+def expected(release):
+    return json.loads((release / "expected.json").read_text(encoding="utf-8"))
+
+
+def test_nothing_has_left_the_interface(release):
+    assert set((release / "interface.txt").read_text(encoding="utf-8").splitlines()) - interface() == set()
+
+
+@each_job
+def test_an_export_keeps_its_inputs_and_outputs(release, name):
+    old, new = onnx.load(release / f"{name}.onnx").graph, export(name).graph
+    assert (list(new.input), list(new.output)) == (list(old.input), list(old.output))
+
+
+@each_job
+def test_a_stored_file_is_fed_diagnosed_and_inspected(release, name):
+    path = release / f"{name}.onnx"
+    for got, want in zip(outputs_of(onnx.load(path), name), expected(release)["outputs"][name], strict=True):
+        if np.asarray(want).dtype.kind == "f":
+            np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
+        else:
+            assert got == want
+    assert diagnose(path).ok
+    assert CliRunner().invoke(main, ["inspect", str(path)]).exit_code == 0
+    inspected = json.loads(CliRunner().invoke(main, ["inspect", str(path), "--json"]).stdout)
+    assert inspected["metadata"]["skl2onnx_ext"] == json.loads(onnx.load(path).metadata_props[0].value)
+
+
+def test_a_stored_file_is_verified_against_its_model(release):
+    report = verify(lightgbm.Booster(model_file=release / "booster.txt"), release / "booster.onnx", X)
+    assert report.ok
+    assert report.rows_made_up
+
+
+def test_pickles_open_whole(release):
+    objects = pickle.loads((release / "objects.pickle").read_bytes())
+    for name, fields in expected(release)["objects"].items():
+        assert json.loads(objects[name].to_json()) == fields
+    assert "FAILED" in str(objects["report"])
+    assert objects["diagnosis"].findings[0].cure in str(objects["diagnosis"])
+    assert objects["repair"].ok
+    assert run(objects["repair"].model, X)[0].shape == (len(X), 1)
+    assert objects["cast"].transform(FRAME)["unit price"].dtype == np.float32
+    assert isinstance(objects["error"], OptionError)
