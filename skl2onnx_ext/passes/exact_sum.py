@@ -25,6 +25,12 @@ def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
 
     Returns a forest with one output for each output and limb, and the scales as `[outputs, limbs]`. The original sum
     is `(sums.reshape(rows, outputs, limbs) * scales).sum(axis=2)`, computed in float64.
+
+    >>> left = np.array([-1])  # one tree that is a single leaf
+    >>> forest = Forest.from_nodes(np.array([1]), left, left, np.array([[0.5 + 2**-40]]), np.array([0]), 1)
+    >>> limbs, scales = split_into_limbs(forest)
+    >>> limbs.values.tolist(), np.log2(scales).tolist()
+    ([[8388608.0, 256.0]], [[-24.0, -48.0]])
     """
     bits = _FLOAT32_BITS - math.ceil(math.log2(np.bincount(forest.output_index).max()))
     output = forest.output_index[forest.tree_of_leaf, None] + np.arange(forest.values.shape[1])

@@ -160,6 +160,7 @@ def infer_outputs(
 def _infer_with_onnx(
     reporter: Reporter, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
 ) -> list[TypeProto | None]:
+    """The output types from ONNX's own inference of this one node, or from the schema alone where that fails."""
     named = {name: known for name, known in zip(node.input, inputs, strict=True) if name}
     bound = _by_type_variable(schema, node, inputs)
     if any(known.type is None for known in named.values()) or subgraphs(node):

@@ -84,6 +84,14 @@ def preimage_thresholds(column: Column, thresholds: Array | None) -> tuple[Array
     Returns the sorted cuts, which define the bins `cuts[i - 1] < x <= cuts[i]`, and one source value from each of the
     `len(cuts) + 1` bins. Within a bin the column stays on one side of every threshold, or stays NaN. With `thresholds`
     None, which suits a discrete column, it is constant within a bin.
+
+    For example, `0.1 * x <= 0.3` fails at `x = 3`, because `0.1 * 3` rounds up:
+
+    >>> from skl2onnx_ext.ir.column_ops import Scale
+    >>> from skl2onnx_ext.ir.table import Source
+    >>> x = Column(Source(None, 0, F64, "x"), F64)
+    >>> preimage_thresholds(x.then(Scale(0.1)), np.array([0.3]))[0].tolist()
+    [2.9999999999999996]
     """
     order = _OrderedBits(column.source.dtype)
     seeds = order.ends

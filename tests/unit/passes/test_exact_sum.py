@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from random_forests import forests, rows
+
+from skl2onnx_ext.ir.interpreter import sum_leaves
+from skl2onnx_ext.passes.exact_sum import split_into_limbs
+
+X = rows()
+
+
+@given(forests(), st.sampled_from([1e-200, 1, 1e30]), st.sampled_from([0, 1e6]))
+def test_float32_sums_of_the_limbs_give_the_float64_sum(drawn, scale, offset):
+    forest, splits = drawn
+    forest = replace(forest, values=(forest.values + offset) * scale)
+    limbs, scales = split_into_limbs(forest)
+    sums = sum_leaves(limbs, splits, X).astype(np.float32).reshape(len(X), *scales.shape)
+    ulp = np.spacing(np.abs(forest.values).max() * forest.n_trees)
+    np.testing.assert_allclose(
+        (sums * scales).sum(axis=2), sum_leaves(forest, splits, X), rtol=0, atol=forest.n_trees * ulp
+    )
+
+
+@given(forests())
+def test_no_partial_sum_leaves_the_integers_that_float32_holds(drawn):
+    limbs, _ = split_into_limbs(drawn[0])
+    assert (limbs.values == np.rint(limbs.values)).all()
+    assert np.abs(limbs.values).max() * np.bincount(limbs.output_index).max() <= 2**24
