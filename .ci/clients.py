@@ -43,11 +43,11 @@ def served_jobs():
     text = list(X.select_dtypes(exclude="number"))
     on_text = CatBoostClassifier(400, cat_features=text, **QUIET).fit(X[:1000], y[:1000])
     yield "CatBoost on text", on_text, X, {"zipmap": False}, 1e-5
-    levels = {"zipmap": False, "categories": {name: X[name].unique().tolist() for name in text}}
-    yield "CatBoost on one row", on_text, X[:1], levels, 1e-5
+    with_categories = {"zipmap": False, "categories": {name: X[name].unique().tolist() for name in text}}
+    yield "CatBoost on one row", on_text, X[:1], with_categories, 1e-5
     X = X[["state", "area_code", "total_day_minutes", "total_eve_minutes"]].astype(dict.fromkeys(text[:2], "category"))
-    by_masks = LGBMClassifier(min_data_per_group=5, verbose=-1).fit(X, y)
-    yield "leaf masks", by_masks, X, {"zipmap": False}, 1e-5
+    categorical = LGBMClassifier(min_data_per_group=5, verbose=-1).fit(X, y)
+    yield "QuickScorer", categorical, X, {"zipmap": False}, 1e-5
     table, progress = load_diabetes(return_X_y=True, scaled=False)
     model = MultiOutputRegressor(make_pipeline(StandardScaler(), LGBMRegressor(n_estimators=1000, verbose=-1)))
     yield "two targets", model.fit(table[:, :9], np.c_[table[:, 9], progress]), np.tile(table[:, :9], (3, 1)), {}, 1e-5

@@ -1,4 +1,4 @@
-"""Models that an older XGBoost saved must export rightly under the newest.
+"""Models that an older XGBoost saved must export correctly under the newest.
 
 Usage: xgboost_releases.py save FOLDER (under the older release), then xgboost_releases.py check FOLDER
 """
@@ -15,7 +15,7 @@ SETTINGS = {
     "classes": {"objective": "multi:softprob", "num_class": 3},
     "dart": {"booster": "dart", "rate_drop": 0.3},
     "linear": {"booster": "gblinear"},
-    "levels": {"tree_method": "hist"},
+    "categories": {"tree_method": "hist"},
 }
 rng = np.random.default_rng(0)
 X = np.c_[rng.integers(12, size=300), rng.normal(size=(300, 3))].astype(np.float32)
@@ -25,7 +25,7 @@ X[::9, 2] = np.nan
 action, folder = sys.argv[1], Path(sys.argv[2])
 if action == "save":
     for name, settings in SETTINGS.items():
-        kinds = {"feature_types": list("cqqq"), "enable_categorical": True} if name == "levels" else {}
+        kinds = {"feature_types": list("cqqq"), "enable_categorical": True} if name == "categories" else {}
         data = xgboost.DMatrix(X, y + (X[:, 3] > 1) * (name == "classes"), **kinds)
         booster, stem = xgboost.train(settings, data, 8), folder / f"{xgboost.__version__}-{name}"
         booster.save_model(f"{stem}.json")
@@ -41,5 +41,5 @@ else:
         onx = to_onnx(xgboost.Booster(model_file=path), X)
         (got,) = onnxruntime.InferenceSession(onx.SerializeToString()).run(None, {"X": X})
         np.testing.assert_allclose(got, np.load(path.with_suffix(".npy")), atol=1e-5, err_msg=path.name)
-    print(f"{len(paths)} models of XGBoost {', '.join(sorted({p.name.split('-')[0] for p in paths}))} read rightly.")
+    print(f"{len(paths)} models of XGBoost {', '.join(sorted({p.name.split('-')[0] for p in paths}))} read correctly.")
     sys.exit(not paths)

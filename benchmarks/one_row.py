@@ -1,9 +1,9 @@
-"""What bounds a single row of the one-hot pipeline: its inputs and its trees, with nothing in between."""
+"""What limits the single-row latency of the one-hot pipeline: its inputs and its trees, with nothing in between."""
 
 import warnings
 
+import baselines
 import numpy as np
-import rivals
 import timing
 from onnx import TensorProto, helper
 from run import jobs
@@ -27,7 +27,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     fit, X = next((fit, X) for name, fit, X in jobs() if name == "One-hot pipeline")
     model, rows = fit(), timing.batches_of(X, 1)
-    today, ours = rivals.export_of_today(model, X), to_onnx(model, X[:1])
+    baseline, ours = baselines.baseline_export(model, X), to_onnx(model, X[:1])
     fed, inputs = [feeds(ours, row) for row in rows], list(ours.graph.input)
     *outer, choice = ours.graph.node
     branch = helper.get_node_attr_value(choice, "else_branch")
@@ -43,7 +43,7 @@ if __name__ == "__main__":
     given = helper.make_tensor_value_info(trees.input[0], TensorProto.FLOAT, None)
     nothing = helper.make_node("Identity", [inputs[0].name], ["same"])
     parts = {
-        "today's export": calls(today, [feeds(today, row) for row in rows]),
+        "baseline": calls(baseline, [feeds(baseline, row) for row in rows]),
         "ours": calls(ours, fed),
         "the inputs and the tree operator, given its features": calls(
             graph_like(ours, [trees], [given, *inputs[1:]]), ready
@@ -51,6 +51,6 @@ if __name__ == "__main__":
         "the inputs alone": calls(graph_like(ours, [nothing], inputs), fed),
     }
     best = timing.best_seconds(parts, 50)
-    print("| one row | microseconds | today's over this |\n| --- | --- | --- |")
+    print("| one row | microseconds | speed-up over the baseline |\n| --- | --- | --- |")
     for name, seconds in best.items():
         print(f"| {name} | {seconds / len(rows) * 1e6:.1f} | {next(iter(best.values())) / seconds:.2f} |")

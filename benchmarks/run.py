@@ -1,11 +1,11 @@
-"""Sets our export beside today's, each library's own `predict`, and lleaves. Prints Markdown tables."""
+"""Compares our export with the baseline's, each library's own `predict`, and lleaves. Prints Markdown tables."""
 
 import argparse
 import warnings
 
+import baselines
 import datasets
 import numpy as np
-import rivals
 import timing
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -53,7 +53,7 @@ def jobs():
     frame, delay, frame_rows = datasets.flights(text=True)
     columns = make_column_transformer(
         (StandardScaler(), datasets.FLIGHT_NUMBERS),
-        (OneHotEncoder(handle_unknown="ignore"), [*datasets.FLIGHT_LEVELS, "tailnum"]),
+        (OneHotEncoder(handle_unknown="ignore"), [*datasets.FLIGHT_CATEGORICALS, "tailnum"]),
     )
     yield (
         "One-hot pipeline",
@@ -68,20 +68,20 @@ def rows_that_differ(model, onx, X):
     return int((np.abs(got - want) > 1e-5 * np.abs(want).max()).any(axis=1).sum())
 
 
-def measured(model, X):
+def measure(model, X):
     options = {"zipmap": False} if hasattr(model, "predict_proba") else None
     exports = {
-        "today": lambda: rivals.export_of_today(model, X),
+        "baseline": lambda: baselines.baseline_export(model, X),
         "ours": lambda: to_onnx(model, X[:1], options=options),
     }
-    files, compiled = {name: export() for name, export in exports.items()}, rivals.compiled_by_lleaves(model)
+    files, compiled = {name: export() for name, export in exports.items()}, baselines.compiled_by_lleaves(model)
     result = {
         "seconds": timing.best_seconds(exports, rounds=1 if isinstance(model, MultiOutputRegressor) else 3),
         "bytes": {name: onx.ByteSize() for name, onx in files.items()},
         "differ": {name: rows_that_differ(model, onx, X) for name, onx in files.items()},
     }
     for threads in THREADS:
-        functions = {"predict": rivals.own_predict(model, threads)}
+        functions = {"predict": baselines.own_predict(model, threads)}
         if compiled is not None:
             functions["lleaves"] = lambda rows, threads=threads: compiled.predict(rows, n_jobs=threads)
         for rows in BATCHES:
@@ -89,8 +89,8 @@ def measured(model, X):
     return result
 
 
-def gain(pair):
-    return pair["today"] / pair["ours"]
+def speedup(pair):
+    return pair["baseline"] / pair["ours"]
 
 
 def print_table(headings, lines):
@@ -100,7 +100,7 @@ def print_table(headings, lines):
 
 
 def report(results):
-    print("Today's figure over ours:\n")
+    print("The baseline's time or size divided by ours:\n")
     runs = [(threads, rows) for threads in THREADS for rows in BATCHES]
     print_table(
         [
@@ -109,29 +109,29 @@ def report(results):
             "file size",
             "conversion",
         ],
-        [[name, *(f"{gain(own[key]):.2f}" for key in (*runs, "bytes", "seconds"))] for name, own in results.items()],
+        [[name, *(f"{speedup(own[key]):.2f}" for key in (*runs, "bytes", "seconds"))] for name, own in results.items()],
     )
-    print("Microseconds a row on one thread, for 1 / 100 / 10,000 rows:\n")
-    ways = ("ours", "today", "predict", "lleaves")
+    print("Microseconds per row on one thread, for 1 / 100 / 10,000 rows:\n")
+    contenders = ("ours", "baseline", "predict", "lleaves")
     print_table(
-        ["model", *ways],
+        ["model", *contenders],
         [
             [
                 name,
                 *(
-                    " / ".join(f"{own[1, rows][way]:.1f}" for rows in BATCHES) if way in own[1, 1] else ""
-                    for way in ways
+                    " / ".join(f"{own[1, rows][each]:.1f}" for rows in BATCHES) if each in own[1, 1] else ""
+                    for each in contenders
                 ),
             ]
             for name, own in results.items()
         ],
     )
-    print("Ours / today's:\n")
-    shown = {"bytes": lambda size: f"{size / 1e6:.2f}", "seconds": "{:.2f}".format, "differ": str}
+    print("Ours / baseline:\n")
+    formats = {"bytes": lambda size: f"{size / 1e6:.2f}", "seconds": "{:.2f}".format, "differ": str}
     print_table(
         ["model", "file, MB", "conversion, s", "rows of 10,000 that differ from Python"],
         [
-            [name, *(f"{show(own[key]['ours'])} / {show(own[key]['today'])}" for key, show in shown.items())]
+            [name, *(f"{show(own[key]['ours'])} / {show(own[key]['baseline'])}" for key, show in formats.items())]
             for name, own in results.items()
         ],
     )
@@ -143,15 +143,15 @@ def plot(results, path):
     figure = Figure(figsize=(8, 6), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(results))
     for i, rows in enumerate(BATCHES):
-        gains = [gain(own[1, rows]) for own in results.values()]
-        axes.barh(places + 0.27 * (i - 1), np.subtract(gains, 1), 0.27, left=1, label=f"{rows:,} a call")
+        speedups = [speedup(own[1, rows]) for own in results.values()]
+        axes.barh(places + 0.27 * (i - 1), np.subtract(speedups, 1), 0.27, left=1, label=f"{rows:,}")
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="Speed against today's export, one thread (higher is faster)")
+    axes.set(xscale="log", xlabel="Speed-up over onnxmltools 1.16 (CatBoost: its own export), one thread")
     axes.set_xticks([0.8, 1, 1.5, 2, 3, 5, 10], [f"{tick}x" for tick in (0.8, 1, 1.5, 2, 3, 5, 10)])
     axes.set_yticks(places, results)
     axes.minorticks_off()
     axes.invert_yaxis()
-    axes.legend(title="Rows")
+    axes.legend(title="Rows per call")
     figure.savefig(path, dpi=100)
 
 
@@ -162,7 +162,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     chosen = (job for job in jobs() if not arguments.words or any(word in job[0] for word in arguments.words))
-    results = {name: measured(fit(), X) for name, fit, X in chosen}
+    results = {name: measure(fit(), X) for name, fit, X in chosen}
     report(results)
     if arguments.plot:
         plot(results, arguments.plot)

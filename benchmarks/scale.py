@@ -38,25 +38,25 @@ def cost_of(work):
     return time.perf_counter() - start, megabytes("VmHWM") - before
 
 
-def converting(model, X):
+def conversion_cost(model, X):
     """The best time of three, and the memory of the first."""
     costs = [cost_of(lambda: to_onnx(model, X)) for _ in range(3)]
     return min(seconds for seconds, _ in costs), costs[0][1]
 
 
-def running(onx, X):
+def inference_cost(onx, X):
     session = timing.session(onx)
     fed = {name: np.resize(tensor, (1_000_000, tensor.shape[1])) for name, tensor in feeds(session, X).items()}
     return cost_of(lambda: session.run(None, fed))
 
 
-def apart(function, *arguments):
-    """In a new process, whose heap has no room left over from other work."""
+def in_new_process(function, *arguments):
+    """A new process's heap has no room left over from other work."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
 
-def growing(size, X, y):
+def models_of_size(size, X, y):
     forest = RandomForestRegressor(4 * size, max_features=3, n_jobs=2, random_state=0).fit(
         X, y + np.random.default_rng(0).random(len(y))
     )
@@ -64,40 +64,40 @@ def growing(size, X, y):
     targets = np.tile(y[:4000, None], 5 * size)
     yield f"{5 * size} targets", MultiOutputRegressor(LGBMRegressor(verbose=-1)).fit(X[:4000], targets), X[:1]
     code = np.arange(len(y)) % (400 * size)
-    levels, effect = pd.DataFrame({"level": pd.Categorical(code.astype(str))}), np.sin(code)
+    frame, effect = pd.DataFrame({"category": pd.Categorical(code.astype(str))}), np.sin(code)
     yield (
-        f"{400 * size:,} native levels",
-        LGBMRegressor(verbose=-1, min_data_per_group=2, cat_smooth=1).fit(levels, effect),
-        levels[:1],
+        f"{400 * size:,} native categories",
+        LGBMRegressor(verbose=-1, min_data_per_group=2, cat_smooth=1).fit(frame, effect),
+        frame[:1],
     )
     encoded = make_pipeline(OneHotEncoder(), LGBMRegressor(min_child_samples=2, verbose=-1))
-    yield f"{400 * size:,} one-hot levels", encoded.fit(levels, effect), levels[:1]
+    yield f"{400 * size:,} one-hot categories", encoded.fit(frame, effect), frame[:1]
 
 
-def forms(X, y):
+def exports_by_plan(X, y):
     frame, delay, _ = datasets.flights(text=True)
-    text = [*datasets.FLIGHT_LEVELS, "tailnum"]
+    text = [*datasets.FLIGHT_CATEGORICALS, "tailnum"]
     frame, model = frame.astype(dict.fromkeys(text, "category")), LGBMRegressor(n_estimators=800, verbose=-1).fit(X, y)
     small = LGBMRegressor(verbose=-1).fit(X, y)
-    yield "sorted operator", to_onnx(model, X[:1]), X
-    middling = LGBMRegressor(n_estimators=450, verbose=-1)
-    yield "turned operator", to_onnx(middling.fit(X, y), X[:1].astype(np.float32)), X
-    narrow = X[:, :8] / 7  # the most columns that are turned without blocks
+    yield "tree operator, sorted rows", to_onnx(model, X[:1]), X
+    medium = LGBMRegressor(n_estimators=450, verbose=-1)
+    yield "tree operator, hot path", to_onnx(medium.fit(X, y), X[:1].astype(np.float32)), X
+    narrow = X[:, :8] / 7  # the most columns that get the hot path without chunks
     yield (
-        "turned operator in double",
-        to_onnx(middling.fit(narrow, y), narrow[:1]),
+        "tree operator, hot path, double input",
+        to_onnx(medium.fit(narrow, y), narrow[:1]),
         narrow,
     )
-    yield "double sums", to_onnx(small, X[:1], options={"precision": "double"}), X
-    yield "double at opset 12", to_onnx(LGBMRegressor(verbose=-1).fit(X / 7, y), X[:1], target_opset=12), X / 7
-    yield "tensor form", to_onnx(small, X[:1], options={"trees": "tensor"}), X
+    yield 'precision="double"', to_onnx(small, X[:1], options={"precision": "double"}), X
+    yield "double input at opset 12", to_onnx(LGBMRegressor(verbose=-1).fit(X / 7, y), X[:1], target_opset=12), X / 7
+    yield "traversal", to_onnx(small, X[:1], options={"trees": "tensor"}), X
     yield "linear leaves", to_onnx(LGBMRegressor(linear_tree=True, verbose=-1).fit(X, y), X[:1]), X
     yield "symmetric trees", to_onnx(CatBoostRegressor(**QUIET).fit(X, y), X[:1]), X
     with_sets = LGBMRegressor(verbose=-1).fit(frame, delay)
-    yield "leaf masks", to_onnx(with_sets, frame[:1]), frame
+    yield "QuickScorer", to_onnx(with_sets, frame[:1]), frame
     yield "category sets at opset 17", to_onnx(with_sets, frame[:1], target_opset=17), frame
     yield (
-        "CatBoost counters",
+        "CatBoost CTRs",
         to_onnx(CatBoostRegressor(300, cat_features=text, **QUIET).fit(frame, delay), frame[:1]),
         frame,
     )
@@ -114,17 +114,22 @@ def catboost_on_text():
     print(
         f"Default CatBoost on churn: {onx.ByteSize() / 1e3:.0f} kB, largest error {error:.1e} on 1,000 held-out rows,"
     )
-    print(f"{single:.0f} microseconds for one row and {batch:.1f} a row in a batch.")
+    print(f"{single:.0f} microseconds for one row and {batch:.1f} per row in a batch.")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     X, y, _ = datasets.flights()
     print("| conversion | seconds | MB | at ten times the size | seconds | MB |\n" + "| --- " * 6 + "|")
-    for pair in zip(growing(1, X, y), growing(10, X, y), strict=True):
-        print("".join("| {} | {:.2f} | {:.0f} ".format(name, *apart(converting, *job)) for name, *job in pair) + "|")
+    for pair in zip(models_of_size(1, X, y), models_of_size(10, X, y), strict=True):
+        print(
+            "".join(
+                "| {} | {:.2f} | {:.0f} ".format(name, *in_new_process(conversion_cost, *job)) for name, *job in pair
+            )
+            + "|"
+        )
     print("\n| a million rows | seconds | MB |\n| --- | --- | --- |")
-    for name, onx, rows in forms(X, y):
-        print("| {} | {:.1f} | {:.0f} |".format(name, *apart(running, onx, rows)))
+    for name, onx, rows in exports_by_plan(X, y):
+        print("| {} | {:.1f} | {:.0f} |".format(name, *in_new_process(inference_cost, onx, rows)))
     print()
     catboost_on_text()

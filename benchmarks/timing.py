@@ -1,4 +1,4 @@
-"""Times rivals in turns within one run, so that a busy moment of the machine hits them alike."""
+"""Times the contenders in turns within one run, so that a busy moment of the machine hits them alike."""
 
 import multiprocessing
 import time
@@ -9,14 +9,14 @@ import onnxruntime
 
 from skl2onnx_ext import feeds
 
-ROWS_A_ROUND = 400
+ROWS_PER_ROUND = 400
 
 
 def best_seconds(calls, rounds):
     best = dict.fromkeys(calls, np.inf)
     for _ in range(rounds):
         for name, call in calls.items():
-            call()  # warms the caches that the rival before it has used
+            call()  # warms the caches that the contender before it has used
             start = time.perf_counter()
             call()
             best[name] = min(best[name], time.perf_counter() - start)
@@ -31,24 +31,24 @@ def session(onx):
 
 def batches_of(X, rows):
     """Small batches take other rows on each call: one row, repeated, is unnaturally easy to predict."""
-    return [X[start : start + rows] for start in range(0, max(ROWS_A_ROUND, rows), rows)]
+    return [X[start : start + rows] for start in range(0, max(ROWS_PER_ROUND, rows), rows)]
 
 
 def of_functions(functions, X, rows):
-    """Microseconds a row."""
+    """Microseconds per row."""
     few = batches_of(X, rows)[:20]
     best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 2)
     return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
 
 
 def of_files(files, X, rows, threads):
-    """Microseconds a row."""
+    """Microseconds per row."""
     return _process_with(threads).apply(_of_files, ({k: onx.SerializeToString() for k, onx in files.items()}, X, rows))
 
 
 @cache
 def _process_with(threads):
-    """Its sessions share their threads. With threads of its own, an idle rival would spin on the other's core."""
+    """Its sessions share their threads. With threads of its own, an idle session would spin on the other's core."""
     return multiprocessing.get_context("spawn").Pool(1, onnxruntime.set_global_thread_pool_sizes, (threads, 1))
 
 

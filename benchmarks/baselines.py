@@ -18,7 +18,7 @@ import skl2onnx_ext
 
 
 class RegisteredByHand(lightgbm.LGBMRegressor):
-    """A class of its own, so that onnxmltools' converter does not also take over the export that it is set against."""
+    """A class of its own, so that onnxmltools' converter does not take over our export too."""
 
 
 skl2onnx.update_registered_converter(
@@ -26,8 +26,8 @@ skl2onnx.update_registered_converter(
 )
 
 
-def export_of_today(model, X):
-    """Always from float32, the only type that these converters take."""
+def baseline_export(model, X):
+    """By onnxmltools, or by CatBoost itself. Always from float32, the only type that these converters take."""
     types = [("X", FloatTensorType([None, X.shape[1]]))]
     if isinstance(model, lightgbm.LGBMModel):
         return onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
