@@ -28,10 +28,10 @@ def test_the_cuts_are_those_of_an_exhaustive_search(operations, dtype):
     np.testing.assert_array_equal(ranks(column, one_per_bin)[np.searchsorted(cuts, every_value)], rank)
 
 
-@given(st.floats(1e-3, 1e3), st.sampled_from([F32, F64]))
-def test_a_float64_cut_is_the_last_value_on_its_side(factor, dtype):
+@given(st.floats(1e-3, 1e3), st.sampled_from([F32, F64]), st.sampled_from([1, 3000]))
+def test_a_float64_cut_is_the_last_value_on_its_side(factor, dtype, count):
     column = table_of(np.zeros((1, 1))).columns[0].then(Scale(factor)).cast(dtype)
-    thresholds = SORTED[:-1]
+    thresholds = np.union1d(SORTED[:-1], np.linspace(-9, 9, count))
     cuts, _ = preimage_thresholds(column, thresholds)
     assert (column(cuts) <= thresholds).all()
     assert (column(np.nextafter(cuts, np.inf)) > thresholds).all()
