@@ -38,7 +38,7 @@ class Plan:
     #: The most rows that `strategy` gets at once, or None for the whole batch.
     chunk_rows: int | None = None
     large_batch: LargeBatch | None = None
-    #: Computes looked-up features with a second tree operator, which takes fewer nodes than a binary search.
+    #: Looks numbers up with a second tree operator where that takes fewer nodes than a binary search.
     tree_lookups: bool = False
 
     # These three apply to the tree operator.

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..ir.forest import SymmetricForest
-from ..passes.folding.features import RawFeature
+from ..ir.table import Source
+from ..passes.folding.features import RangeAsMissing, RawFeature, sources_of
 from ..passes.quickscorer.bins import has_categories
 from . import cost_model, tree_operator
 from .features.feature_matrix import working_bytes
@@ -46,8 +47,14 @@ def choose_plan(folded: FoldedEnsemble, options: LoweringOptions) -> Plan:
             or _traversal_plan(folded, memory)
             or _operator_plan(folded, options, memory)
         )
-        plan = replace(plan, tree_lookups=options.allows_helper_operators and folded.operator_version == 3)
+        allows_lookup_trees = options.allows_helper_operators and folded.operator_version == 3
+        plan = replace(plan, tree_lookups=allows_lookup_trees and _looks_up_numbers(folded))
     return plan if options.target.subgraphs else replace(plan, chunk_rows=None)
+
+
+def _looks_up_numbers(folded: FoldedEnsemble) -> bool:
+    looked_up = [each for each in folded.features if not isinstance(each, RawFeature | RangeAsMissing)]
+    return any(isinstance(source, Source) for each in looked_up for source in sources_of(each))
 
 
 def _symmetric_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
