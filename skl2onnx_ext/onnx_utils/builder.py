@@ -97,6 +97,10 @@ class Value:
     def equal(self, other: Any) -> Value:
         return self.graph.emit("Equal", self, other)
 
+    def exceeds(self, other: Any) -> Value:
+        """`self > other` where `self` may be NaN. On CPUs with AVX-512, OpenVINO's Greater is true for NaN."""
+        return self.graph.emit("Less", other, self) if self.graph.target.allows("Less") else self > other
+
     def cast(self, dtype: DType) -> Value:
         return self if dtype == self.dtype else self.graph.emit("Cast", self, dtype=dtype, to=element_type(dtype))
 

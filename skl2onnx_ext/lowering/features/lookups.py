@@ -76,7 +76,7 @@ def _emit_two_valued(inside: Value, functions: Sequence[PiecewiseConstant], dtyp
 
 def _emit_by_cut(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
     return _emit_two_valued(
-        x > np.concatenate([astype_quiet(each.cuts, x.dtype) for each in functions]), functions, dtype
+        x.exceeds(np.concatenate([astype_quiet(each.cuts, x.dtype) for each in functions])), functions, dtype
     )
 
 

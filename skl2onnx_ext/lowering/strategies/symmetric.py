@@ -29,7 +29,8 @@ def emit_row_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: DTy
     depth, n_trees = split_ids.shape
     ids = graph.indices(split_ids.ravel())
     features = graph.emit("Gather", graph.indices(splits.feature), ids, width=split_ids.size)
-    goes_right = x.gather_elements(x.broadcast_rows(features), axis=1) > ids.gather_from(splits.threshold, x.dtype)
+    compared = x.gather_elements(x.broadcast_rows(features), axis=1)
+    goes_right = compared.exceeds(ids.gather_from(splits.threshold, x.dtype))
     bits = goes_right.cast(F32).reshape(-1, depth, n_trees)
     if n_outputs > MAX_OUTPUTS_GATHERED_SEPARATELY:
         leaf = _emit_leaf_numbers(bits, depth, 1) + 2**depth * np.arange(n_trees)
@@ -55,7 +56,7 @@ def emit_column_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: 
     graph, (split_ids, leaves), n_outputs = x.graph, _pad_depth(forest), forest.n_outputs
     depth, n_trees = split_ids.shape
     compared = graph.emit("Gather", x.transpose(), graph.indices(splits.feature))
-    goes_right = compared > graph.constant(splits.threshold, x.dtype).reshape(-1, 1)
+    goes_right = compared.exceeds(graph.constant(splits.threshold, x.dtype).reshape(-1, 1))
     bits = graph.emit("Gather", goes_right.cast(np.dtype(np.int8)), graph.indices(split_ids.ravel())).reshape(depth, -1)
     if depth <= 8:  # the only arithmetic on bytes in onnxruntime 1.18, and fastest as unsigned times signed
         leaf = graph.emit("MatMulInteger", graph.constant(2 ** np.arange(depth)[None], U8), bits, dtype=I32)
