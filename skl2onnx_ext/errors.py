@@ -19,6 +19,10 @@ class UnsupportedModelError(ExportError):
     """The model uses a feature that has no exact ONNX equivalent in this release."""
 
 
+class MismatchError(UnsupportedModelError):
+    """The exported file predicts something other than the Python model."""
+
+
 class UnfittedModelError(ExportError, NotFittedError):
     """The model has not been fitted."""
 

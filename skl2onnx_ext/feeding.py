@@ -29,7 +29,7 @@ class InputSpec:
     name: str
     dtype: DType
     shape: Sequence[int | None]
-    #: The original names of its columns, where the file records them.
+    #: The original names of its columns, where the file records them. Empty to take the columns by position.
     columns: Sequence[str] | None
 
     @property
@@ -51,10 +51,10 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     if data.ndim == 1 and (len(specs) > 1 or specs[0].width != 1):
         raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")
     data = data.reshape(-1, 1) if data.ndim == 1 else data
-    tensors = {}
+    tensors, columns = {}, list(data.items()) if isinstance(data, pd.DataFrame) else []
     for spec, positions in zip(specs, positions_for(specs, data), strict=True):
         if isinstance(data, pd.DataFrame):
-            parts = [_to_tensor(data.iloc[:, i], spec, f"Column {data.columns[i]!r}") for i in positions]
+            parts = [_to_tensor(columns[i][1], spec, f"Column {columns[i][0]!r}") for i in positions]
             tensor = np.column_stack(parts)
         else:
             tensor = _to_tensor(data if len(specs) == 1 else data[:, positions], spec, "X")
@@ -89,7 +89,8 @@ def input_specs(onx: Any) -> list[InputSpec]:
 def positions_for(specs: Sequence[InputSpec], data: Any) -> list[list[int]]:
     """The columns of `data` that each input takes: by name where both have names, else in order."""
     widths = [spec.width or data.shape[1] for spec in specs]
-    names = [name for spec in specs for name in spec.columns or ([spec.name] if len(specs) > 1 else [])]
+    own_names = [[spec.name] * (len(specs) > 1) if spec.columns is None else spec.columns for spec in specs]
+    names = [name for each in own_names for name in each]
     positions = None
     if isinstance(data, pd.DataFrame) and len(names) == sum(widths):
         available = [str(name) for name in data.columns]

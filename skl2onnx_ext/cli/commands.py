@@ -129,7 +129,7 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags
     }
     progress("Converting")
     tensors = {"zipmap": False} if gives_labels(fitted) else {}
-    onx = to_onnx(fitted, X, options={**options, **tensors}, target_opset=opsets or None)
+    onx = to_onnx(fitted, X, options={**options, **tensors, "check": False}, target_opset=opsets or None)
     progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
     report = verify(fitted, onx, X, tolerance=flags["tolerance"])
     report = replace(report, notes=[*report.notes, *notes])

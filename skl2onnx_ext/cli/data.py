@@ -16,8 +16,9 @@ from ..feeding import InputSpec
 from ..readers import library_of
 from ..request.training_columns import column_count, column_names
 from ..utils.arrays import I64, OBJECT
-from ..verification.column_usage import ModelUsage, column_usage
-from ..verification.verifier import as_declared, in_training_order
+from ..verification.conversion import convert_for_analysis
+from ..verification.python_inputs import as_declared, in_training_order, with_model_dtypes
+from ..verification.usage import ModelUsage, usage_of
 from . import csv_values
 from .csv_cells import Cells, read_cells
 
@@ -75,7 +76,7 @@ def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> An
     if column_names(REGISTRY.descendants(model)) is None:
         return frame.to_numpy()
     frame = in_training_order(model, frame)
-    return _with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
+    return with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
 
 
 def _from_csv(
@@ -114,41 +115,24 @@ def _from_csv(
             is_text[error.column] = error.needs_text
             settled.add(error.column)
     names = list(is_text)
-    known = {names[i]: each.categories for i, each in usage.columns.items()}
+    known = {names[i]: each.categories for i, each in enumerate(usage.columns)}
     for name, each in known.items():
         if message := csv_values.misspelled_category(cells, name, each):
             warn(message)
-    frame = _with_model_dtypes(build_frame(known), usage)
+    frame = with_model_dtypes(build_frame(known), usage)
     return frame if is_named else _as_array(frame)
 
 
 def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:
     try:
-        return column_usage(model, X, categories)
+        return usage_of(convert_for_analysis(model, X, {"categories": categories} if categories else {}))
     except ColumnTypeError:
         raise
     except ExportError:  # `convert` will report it, and `verify` can do without
-        return ModelUsage({}, {})
+        return ModelUsage([])
 
 
 def _as_array(frame: pd.DataFrame) -> Any:
     if frame.shape[1] == 1 and frame.dtypes.iloc[0] == OBJECT:
         return frame.iloc[:, 0].fillna("").to_numpy()
     return frame.to_numpy(object if (frame.dtypes == OBJECT).any() or (frame.dtypes == I64).any() else float)
-
-
-def _with_model_dtypes(frame: pd.DataFrame, usage: ModelUsage) -> pd.DataFrame:
-    frame = frame.copy()
-    for name, known in usage.categories_by_column.items():
-        values = frame.get(name)
-        if values is None or isinstance(values.dtype, pd.CategoricalDtype):
-            continue
-        if known is not None:
-            frame[name] = pd.Categorical.from_codes(
-                pd.Index(known, dtype=object).get_indexer(values.astype(object)), known
-            )
-        elif values.dtype.kind == "f" and (values == values.round()).all():
-            frame[name] = values.astype(I64)
-        elif values.dtype == OBJECT:
-            frame[name] = values.fillna("")
-    return frame

@@ -12,7 +12,7 @@ import onnx
 from ..errors import UnsupportedModelError
 from ..ir.ensemble import Ensemble
 from ..ir.precision import Arithmetic, Precision
-from ..ir.table import Table
+from ..ir.table import Source, Table
 from ..lowering.options import LoweringOptions
 from ..lowering.plan import Plan
 from ..onnx_utils.builder import Graph, Value
@@ -25,14 +25,30 @@ from ..utils.arrays import DType
 from .predictions import Classification, Prediction
 from .registry import Entry, Registry
 
-Converter = TypeVar("Converter")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class ConvertedStep:
+    """One estimator, with what the graph gives it and gets from it."""
+
+    node: EstimatorNode
+    graph: Graph
+    input: Table
+    #: None for the last step of the model, whose result is the file's outputs.
+    result: Table | Prediction | None
 
 
 @dataclass
 class ConversionLog:
     """What the converters have met so far."""
 
-    ensembles: list[Ensemble] = field(default_factory=list)
+    #: By the id of the tree model.
+    ensembles: dict[int, Ensemble] = field(default_factory=dict)
+    #: In the order in which they were finished, so an estimator comes after those inside it.
+    steps: list[ConvertedStep] = field(default_factory=list)
+    #: The terms that a text vectorizer counts in each source.
+    vocabularies: dict[Source, list[str]] = field(default_factory=dict)
     #: The step's path and the plan, by the id of the tree model and the output. A retried step replaces its entry.
     plans: dict[tuple[int, str], tuple[str, Plan]] = field(default_factory=dict)
     #: The estimators that went to skl2onnx or to a user's converter.
@@ -99,15 +115,11 @@ class Context:
         if model is None or isinstance(model, str):
             return table
         with self.at_final_step(model, table) as (context, final, table):
-            return (
-                table
-                if final is None
-                else context.converter(final, lambda entry: entry.transform)(context, final, table)
-            )
+            return table if final is None else context.convert(final, table, lambda entry: entry.transform)
 
     def emit_prediction(self, model: Any, table: Table) -> Prediction:
         with self.at_final_step(model, table) as (context, final, table):
-            return context.converter(final, lambda entry: entry.predict)(context, final, table)
+            return context.convert(final, table, lambda entry: entry.predict)
 
     def emit_regression(self, model: Any, table: Table) -> Value:
         """What `predict` gives, as numbers."""
@@ -129,14 +141,19 @@ class Context:
             )
         return prediction
 
-    def converter(self, model: Any, role: Callable[[Entry[Context]], Converter | None]) -> Converter:
-        """The model's converter for one role, such as `lambda entry: entry.predict`, or else the fallback's."""
+    def convert(
+        self, model: Any, table: Table, role: Callable[[Entry[Context]], Callable[[Context, Any, Table], Result] | None]
+    ) -> Result:
+        """Runs the model's converter for one role, such as `lambda entry: entry.predict`, or else the fallback's."""
         converter = role(self.entry_of(model))
         if converter is not None:
             self.registry.require_convertible(model)
         converter = converter or role(self.registry.fallback)
         assert converter is not None
-        return converter
+        result = converter(self, model, table)
+        logged = result if isinstance(result, Table | Prediction) else None
+        self.log.steps.append(ConvertedStep(self.node, self.graph, table, logged))
+        return result
 
     @contextmanager
     def at_final_step(self, model: Any, table: Table) -> Iterator[tuple[Context, Any, Table]]:

@@ -28,11 +28,11 @@ def emit_model(context: Context, table: Table) -> ModelOutputs:
     with context.at_final_step(context.request.model, table) as (context, final, table):
         entry = context.entry_of(final)
         if entry.predict and not entry.outputs:
-            return emit_outputs(context, context.converter(final, lambda entry: entry.predict)(context, final, table))
-        if final is None or entry.transform:
+            return emit_outputs(context, context.convert(final, table, lambda entry: entry.predict))
+        if final is None or (entry.transform and not entry.outputs):
             columns = context.emit_transform(final, table).numbers().columns
             return emit_outputs(context, emit_columns(columns, context.dtype))
-        return context.converter(final, lambda entry: entry.outputs)(context, final, table)
+        return context.convert(final, table, lambda entry: entry.outputs)
 
 
 def _accepted_options(model: Any, request: Request) -> Collection[str] | None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
 from ..utils.arrays import F32, F64, OBJECT, astype_quiet
-from .column_ops import Lookup, Replace, RoundInput
+from .column_ops import Lookup, MissingTextIs, Replace, RoundInput
 from .table import Column
 
 
@@ -83,10 +83,17 @@ def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float],
     return column.then(Lookup({key: value for key, value in pairs if key == key}, default, missing), F64)
 
 
+def with_missing_marker(column: Column, categories: Iterable[Any]) -> Column:
+    """Records None or the empty string as the text column's missing value, if one of them is among `categories`."""
+    markers = [each for each in categories if each is None or (isinstance(each, str) and not each)]
+    return column.then(MissingTextIs(markers[0])) if markers and column.is_text else column
+
+
 def encode_categories(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> Column:
-    """The position of each value among `categories`, or NaN if it is missing or unseen."""
-    codes = [np.nan if is_missing(category) else code for code, category in enumerate(categories)]
-    return map_categories(column, category_keys(column, categories, model_saw_missing), codes, np.nan)
+    """The position of each value among `categories`, or NaN if it is NaN or unseen. None can be a category."""
+    codes = [np.nan if category != category else code for code, category in enumerate(categories)]
+    keys = category_keys(column, categories, model_saw_missing)
+    return map_categories(with_missing_marker(column, categories), keys, codes, np.nan)
 
 
 def known_values(column: Column) -> list[Any]:

@@ -124,6 +124,16 @@ class Replace(Op):
 
 
 @dataclass(frozen=True)
+class MissingTextIs(Op):
+    """Changes nothing. It records that in Python, missing text in this column is `marker` and not NaN."""
+
+    marker: str | None
+
+    def __call__(self, x: Array) -> Array:
+        return x
+
+
+@dataclass(frozen=True)
 class NearZeroIsMissing(Op):
     """NaN where `abs(x) <= radius`."""
 

@@ -168,8 +168,8 @@ class Forest(ReadOnlyArrays):
 
     @property
     def leaf_counts(self) -> Array:
-        """`[trees]`, for a forest without unreachable nodes."""
-        return np.bincount(self.tree_of_leaf, minlength=self.n_trees)
+        """`[trees]`: the leaves that each root leads to."""
+        return np.bincount(self.tree_of_leaf + 1, minlength=self.n_trees + 1)[1:]
 
     def remap_splits(self, split_map: Array, flip: Array) -> Forest:
         """Uses split `split_map[s]` in place of each split `s`, and swaps the children where `flip[s]`."""
@@ -230,6 +230,18 @@ class SymmetricForest(ReadOnlyArrays):
         old = start + ((np.arange(len(start)) - start) ^ np.repeat(flipped_bits, leaf_counts))
         return SymmetricForest(
             self.depths, split_map[self.split_id], self.values[old], self.leaf_cover[old], self.leaf_id[old]
+        )
+
+    def take_trees(self, trees: Array) -> SymmetricForest:
+        """Only the trees with these sorted numbers."""
+        is_kept = np.isin(np.arange(self.n_trees), trees)
+        splits, leaves = np.repeat(is_kept, self.depths), np.repeat(is_kept, 2**self.depths)
+        return SymmetricForest(
+            self.depths[trees],
+            self.split_id[splits],
+            self.values[leaves],
+            self.leaf_cover[leaves],
+            self.leaf_id[leaves],
         )
 
     def add_bias(self, bias: Array) -> SymmetricForest:

@@ -1,1 +1,1 @@
-"""Attaches to skl2onnx and drives one export."""
+"""Attaches the package to skl2onnx."""

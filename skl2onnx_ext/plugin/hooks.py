@@ -1,13 +1,13 @@
 """Where the plugin attaches to skl2onnx.
 
 `to_onnx` calls four functions of skl2onnx in turn, and we replace each. None has a parameter for our own state, so that
-travels on their arguments. These are the only such tricks, with the context variables of `callback.py` and
+travels on their arguments. These are the only such tricks, with the context variables of `exporter/callback.py` and
 `readers/reading.py`.
 
 1. `guess_initial_types` is the only one that sees the sample. Ours returns a list subclass that carries it.
 2. `parse_sklearn_model`: ours converts the whole model, and returns a topology with the `Export` as an attribute.
 3. `_process_options`: ours does nothing, because skl2onnx would reject our options.
-4. `convert_topology`: ours turns that `Export` into the file.
+4. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
 A model with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its bytes, unless its
 types keep it from loading: then it is repaired.
@@ -25,16 +25,17 @@ from typing import Any
 import onnx
 
 from ..converters.builtin import REGISTRY
+from ..exporter.export import Export, export
+from ..exporter.final_check import repair_if_unloadable
+from ..exporter.model_proto import to_model_proto
 from ..readers.reading import parse_once
 from ..request import skl2onnx_api
 from ..request.inputs import initial_types_of
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
+from ..verification.export_check import check_export
 from . import registration
-from .export import Export, export
-from .final_check import repair_if_unloadable
-from .model_proto import to_model_proto
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
@@ -108,10 +109,13 @@ def _convert_topology(
 ) -> onnx.ModelProto:
     state = vars(topology).pop(_STATE_ATTR, None)
     if isinstance(state, Export):
-        return to_model_proto(state, model_name, doc_string)
+        model = to_model_proto(state, model_name, doc_string)
+        if state.context.options.root.options.get("check", True):
+            check_export(state, model)
+        return model
     if state is not None and "options" in keywords:
         keywords["options"] = internals().process_options(state, keywords["options"])
-    with parse_once():  # a user's converter may hand a booster to `callback.py`
+    with parse_once():  # a user's converter may hand a booster to `exporter/callback.py`
         model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
     return repair_if_unloadable(model)
 

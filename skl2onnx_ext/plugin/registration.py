@@ -9,11 +9,11 @@ from typing import Any
 from skl2onnx import update_registered_converter
 
 from ..converters.builtin import REGISTRY
+from ..exporter import callback
 from ..readers import LIBRARIES, is_classifier_class, is_tree_model
 from ..request.options import CLASSIFIER_OPTIONS
 from ..request.skl2onnx_api import internals
 from ..utils.class_names import package_of
-from . import callback
 
 #: onnxmltools' option, accepted and ignored so that its callers keep working.
 _REGRESSOR_OPTIONS = {"split": None}

@@ -86,6 +86,10 @@ class Library(ABC):
         """Whether it is safe to call `predict` with a category that training never saw."""
         return True
 
+    def local_model(self, model: Any) -> Any:
+        """The model as one that predicts in this process, if it was trained on a cluster."""
+        return model
+
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(X)
 

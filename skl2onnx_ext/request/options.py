@@ -12,7 +12,7 @@ from ..ir.precision import Precision
 from ..readers import is_tree_model
 from .estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
 
-PLUGIN_OPTIONS = ("precision", "categories", "trees")
+PLUGIN_OPTIONS = ("precision", "categories", "trees", "check")
 TREES_VALUES = ("auto", "operator", "tensor")
 
 #: skl2onnx's options for the models that we convert in its place, with their allowed values.
@@ -23,7 +23,7 @@ CLASSIFIER_OPTIONS: dict[str, Sequence[Any]] = {
 LEAF_OPTIONS = ("decision_path", "decision_leaf")
 _ALLOWED_VALUES = {
     **CLASSIFIER_OPTIONS,
-    **dict.fromkeys((*LEAF_OPTIONS, "score_samples"), (True, False)),
+    **dict.fromkeys((*LEAF_OPTIONS, "score_samples", "check"), (True, False)),
     "trees": TREES_VALUES,
 }
 
@@ -159,7 +159,9 @@ def _set_precision(node: EstimatorNode, precision: Precision) -> None:
 def _validated(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> Any:
     if name == "precision":
         return Precision.parse(value)
-    if name in PLUGIN_OPTIONS and not node.holds_trees:
+    if name == "check" and node.parent is not None:
+        raise OptionError("option 'check' applies to the whole model. Give it as options={'check': False}.")
+    if name in ("categories", "trees") and not node.holds_trees:
         raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
     if name == "categories":
         return _validated_categories(value)

@@ -1,134 +1,119 @@
-"""Where the two sets of predictions differ, and the likely cause."""
+"""Where two sets of predictions differ, and how to describe such a row."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from ..utils.arrays import F32, F64, Array, astype_quiet
-from .column_usage import ColumnUsage
+from ..utils.arrays import F64, Array, astype_quiet
 from .predictions import Predictions
-from .probes import Probe, ProbeKind
+from .probes import Probe, ProbeKind, columns_of, take_rows
 from .report import WrongRow
+from .tolerance import Tolerance, absolute_error
 
+_ROUNDED_THRESHOLDS = "the file's thresholds, or the steps ahead of them, are rounded differently from Python's"
 _LIKELY_CAUSES = {
-    ProbeKind.THRESHOLD: "the file's thresholds, or the steps ahead of them, are rounded differently from Python's",
+    ProbeKind.THRESHOLD: _ROUNDED_THRESHOLDS,
     ProbeKind.CATEGORY: "the file gives this category a different code, or tests a different set",
+    ProbeKind.TEXT: "the file counts this term differently",
     ProbeKind.MISSING: "the file sends missing values the other way",
     ProbeKind.UNSEEN: "the file treats unseen categories differently",
+    ProbeKind.SPLIT: "a threshold, a set, a direction for missing values or a leaf on this row's path differs",
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    X: Any
-    python: Predictions
-    onnx: Predictions
-    probe: Probe | None = None
+class Differences:
+    """`[rows]`"""
 
-    def errors(self) -> Array:
-        expected, actual = self.python.scores, self.onnx.scores
-        if expected is None or actual is None:
-            return np.zeros((self.X.shape[0], 1))
-        with np.errstate(invalid="ignore"):
-            error = np.abs(actual - expected)
-        return np.where(
-            (actual == expected) | (np.isnan(actual) & np.isnan(expected)), 0, np.where(np.isnan(error), np.inf, error)
-        )
+    scores: Array
+    labels: Array
+    #: In an output other than those two.
+    extras: Array
+    #: The labels differ, but the scores that decide them tie within rounding.
+    ties: Array
+    errors: Array
 
-    def wrong_scores(self, tolerance: float, scale: Array) -> Array:
-        size = 0 if self.python.scores is None else np.nan_to_num(np.abs(self.python.scores), posinf=0)
-        return np.asarray((self.errors() > tolerance * np.maximum(scale, size)).any(axis=1))
+    @property
+    def any(self) -> Array:
+        return self.scores | self.labels | self.extras
 
-    def wrong_labels(self, tolerance: float) -> Array:
-        """A label may differ where the scores that decide it tie within `tolerance`."""
-        expected, actual, scores = self.python.labels, self.onnx.labels, self.python.scores
-        if expected is None or actual is None:
-            return np.zeros(self.X.shape[0], bool)
-        are_text = "O" in (expected.dtype.kind, actual.dtype.kind) or expected.dtype.kind == "U"
-        wrong = (expected.astype(str) != actual.astype(str) if are_text else expected != actual).any(axis=1)
-        if scores is None:
-            return wrong
-        if scores.shape[1] == 1 or expected.shape[1] > 1:  # a tie within rounding may go either way
-            gap = np.abs(scores - (0.5 if self.python.are_probabilities else 0)).min(axis=1)
+
+def compare(python: Predictions, onnx: Predictions, tolerance: Tolerance, thresholds: Sequence[float]) -> Differences:
+    """`thresholds` are the scores, besides the usual one, at which a binary label may change."""
+    rows = len(python.labels if python.scores is None else python.scores)  # type: ignore[arg-type]
+    scores: Any
+    scores, labels, extras, ties = (np.zeros(rows, bool) for _ in range(4))
+    errors = np.zeros(rows)
+    if python.scores is not None and onnx.scores is not None:
+        overflows = np.isinf(onnx.scores) & (astype_quiet(python.scores, onnx.dtype) == onnx.scores)
+        expected = np.where(overflows, onnx.scores, python.scores)
+        scores = tolerance.exceeded(expected, onnx.scores).any(axis=1)
+        errors = absolute_error(expected, onnx.scores).max(axis=1)
+    if python.labels is not None and onnx.labels is not None:
+        labels = _unequal(python.labels, onnx.labels)
+        ties = labels & _is_tie(python, thresholds, 2 * tolerance.relative)
+    for name, expected in python.extras.items():
+        if expected.dtype.kind == "f" and name != "class_labels":
+            extras |= ~np.isclose(onnx.extras[name], expected, tolerance.relative, tolerance.relative).all(axis=1)
         else:
-            gap = np.diff(np.sort(scores, axis=1)[:, -2:]).ravel()
-        return wrong & ~(gap <= 2 * tolerance)
-
-    def with_worse_of(self, other: Predictions) -> Batch:
-        """Takes the file's `other` predictions in the rows where those are further from Python's."""
-        candidate = replace(self, onnx=other)
-        is_further = candidate.errors().max(axis=1) > self.errors().max(axis=1)
-        scores, labels = (
-            None if each is None or theirs is None else np.where(is_worse[:, None], theirs, each)
-            for each, theirs, is_worse in (
-                (self.onnx.scores, other.scores, is_further),
-                (self.onnx.labels, other.labels, candidate.wrong_labels(0)),
-            )
-        )
-        return replace(self, onnx=Predictions(scores, labels))
+            extras |= _unequal(expected, onnx.extras[name])
+    return Differences(scores, labels & ~ties, extras, ties, errors)
 
 
-def scale_of(batches: Sequence[Batch]) -> Array:
-    """The size of each output, which extreme synthetic rows must not inflate."""
-    given = batches[0].python
-    if given.scores is None or given.are_probabilities:
-        return np.ones(1)
-    sizes = [np.nan_to_num(np.abs(b.python.scores), posinf=0) for b in batches if b.python.scores is not None]
-    return np.maximum(sizes[0].max(axis=0), np.quantile(np.vstack(sizes), 0.9, axis=0))
+def _unequal(expected: Array, actual: Array) -> Array:
+    """A file has labels only as integers or as text."""
+    if actual.dtype.kind in "OU":
+        return np.asarray((expected.astype(str) != actual.astype(str)).any(axis=1))
+    if expected.dtype.kind in "OU":  # a library may spell boolean labels as text
+        expected = np.where(expected == "True", 1, np.where(expected == "False", 0, expected)).astype(F64)
+    return np.asarray((expected != actual).any(axis=1))
 
 
-def describe_row(batch: Batch, i: int, usage: Mapping[int, ColumnUsage], general_cause: str | None) -> WrongRow:
-    if isinstance(batch.X, pd.DataFrame):
-        names, values = [str(name) for name in batch.X.columns], [batch.X.iat[i, j] for j in range(batch.X.shape[1])]
-    else:
-        row = batch.X.tocsr()[[i]].toarray() if sparse.issparse(batch.X) else np.asarray(batch.X)[i]
-        values = list(np.ravel(row))
-        names = [str(j) for j in range(len(values))]
+def _is_tie(python: Predictions, thresholds: Sequence[float], margin: float) -> Array:
+    scores = python.scores
+    assert python.labels is not None
+    if scores is None:
+        return np.zeros(len(python.labels), bool)
+    with np.errstate(invalid="ignore"):
+        size = 1 if python.are_probabilities else np.maximum(np.abs(scores).max(axis=1), 1)
+        if python.labels.shape[1] > 1:  # which scores belong to which target is not known here
+            competing = np.where((scores > margin) & python.are_probabilities, scores, np.nan)
+            gap = np.fmin.reduce(np.diff(np.sort(competing, axis=1)), axis=1, initial=np.inf)
+        else:
+            gap = np.diff(np.sort(scores, axis=1)[:, -2:]).min(axis=1, initial=np.inf)
+        is_binary = scores.shape[1] == 1 or python.labels.shape[1] > 1
+        for threshold in [*thresholds, *([0.5 if python.are_probabilities else 0] if is_binary else [])]:
+            gap = np.minimum(gap, np.abs(np.abs(scores) - abs(threshold)).min(axis=1))
+        return np.asarray(gap <= margin * size)
+
+
+def describe_row(
+    X: Any, i: int, probe: Probe | None, python: Predictions, onnx: Predictions, cause: str | None
+) -> WrongRow:
+    """`python` and `onnx` hold that row alone."""
+    columns = columns_of(take_rows(X, np.array([i])))
+    names = [str(name) for name in (X.columns if isinstance(X, pd.DataFrame) else range(len(columns)))]
+    values = [next(iter(column)) for column in columns]
     values = [None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value for value in values]
 
     def as_dict(predictions: Predictions) -> dict[str, Any]:
-        parts = {"label": predictions.labels, "scores": predictions.scores}
+        extras = {k: v for k, v in predictions.extras.items() if (python.extras[k] != onnx.extras[k]).any()}
+        parts = {"label": predictions.labels, "scores": predictions.scores, **extras}
         return {
-            name: (each[i].tolist() if each.shape[1] > 1 else each[i].tolist()[0])
+            name: each[0].tolist() if each.shape[1] > 1 else each[0].tolist()[0]
             for name, each in parts.items()
             if each is not None
         }
 
-    cause = general_cause or _cause(batch.probe, names, values, usage)
-    return WrongRow(
-        None if batch.probe else i,
-        dict(zip(names, values, strict=True)),
-        as_dict(batch.python),
-        as_dict(batch.onnx),
-        cause,
-    )
-
-
-def _cause(
-    probe: Probe | None, names: Sequence[str], values: Sequence[Any], usage: Mapping[int, ColumnUsage]
-) -> str | None:
-    if probe is not None:
-        which = f"column {names[next(iter(probe.values))]!r}" if len(probe.values) == 1 else "each number"
-        return f"{which} {probe.kind.value}: {_LIKELY_CAUSES[probe.kind]}"
-    for j, value in enumerate(values):
-        each = usage.get(j, ColumnUsage())
-        if value is None:
-            kind = ProbeKind.MISSING
-        elif each.cuts and _is_near(value, each.cuts):
-            kind = ProbeKind.THRESHOLD
-        else:
-            continue
-        return f"column {names[j]!r} {kind.value}: {_LIKELY_CAUSES[kind]}"
-    return None
-
-
-def _is_near(value: Any, cuts: Sequence[Array]) -> bool:
-    """Whether the value is within float32 rounding of a cut."""
-    distance = 4 * float(np.spacing(np.abs(astype_quiet(value, F32))))
-    return any((np.abs(each.astype(F64) - value) <= distance).any() for each in cuts)
+    if cause is None and probe is not None and probe.column[i] >= 0:
+        likely = _LIKELY_CAUSES.get(probe.kind, "the file computes such values differently")
+        cause = f"column {names[probe.column[i]]!r} {probe.kind.value}: {likely}"
+    elif cause is None and None in values:
+        cause = f"column {names[values.index(None)]!r} is missing: {_LIKELY_CAUSES[ProbeKind.MISSING]}"
+    inputs = dict(zip(names, values, strict=True))
+    return WrongRow(None if probe else i, inputs, as_dict(python), as_dict(onnx), cause)

@@ -49,6 +49,9 @@ class Report:
     #: Why the file could not be compared at all.
     problem: str | None = None
     notes: Sequence[str] = ()
+    #: The splits of all trees, and how many of them a synthetic row is known to reach.
+    splits: int = 0
+    splits_reached: int = 0
 
     @property
     def ok(self) -> bool:
@@ -71,6 +74,7 @@ class Report:
             "OK: the file matches the model." if self.ok else "FAILED: the file does not match the model.",
             f"Rows that differ: {given} of {self.rows_given} given, "
             f"{len(self.rows_differing) - given} of {self.rows_made_up} synthetic.",
+            *([f"Splits reached: {self.splits_reached} of {self.splits}."] if self.splits else []),
             f"Labels that differ: {len(self.labels_differing)}. Largest error: {self.largest_error:.3g}.",
             *self.notes,
         ]

@@ -258,6 +258,6 @@ def test_the_public_names():
         *("ExportError", "InputError", "OptionError", "UnfittedModelError", "UnsupportedModelError", "__version__"),
         *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
     ]
-    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees")
+    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees", "check")
     assert list(Precision) == ["auto", "float", "double"]
     assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor")

@@ -63,7 +63,8 @@ def test_a_stored_file_is_verified_against_its_model(release):
 def test_pickles_open_whole(release):
     objects = pickle.loads((release / "objects.pickle").read_bytes())
     for name, fields in expected(release)["objects"].items():
-        assert json.loads(objects[name].to_json()) == fields
+        opened = json.loads(objects[name].to_json())
+        assert {key: opened[key] for key in fields} == fields
     assert "FAILED" in str(objects["report"])
     assert objects["diagnosis"].findings[0].cure in str(objects["diagnosis"])
     assert objects["repair"].ok

@@ -50,7 +50,7 @@ def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
     arithmetic = context.tree_arithmetic(library.sums_in_float32)
 
     ensemble = read(library, model, table)
-    context.log.ensembles.append(ensemble)
+    context.log.ensembles[id(model)] = ensemble
     if context.is_dry_run:
         return EmittedTrees(ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
     folded = fold_ensemble(ensemble, arithmetic, options)

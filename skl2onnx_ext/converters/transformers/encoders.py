@@ -1,4 +1,4 @@
-"""Encoders of categories. Each output is tabulated from the encoder's active `transform`, so all its settings hold."""
+"""Encoders of categories. Each output is tabulated from the encoder's own `transform`, so all its settings hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
-from ...ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories
+from ...ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories, with_missing_marker
 from ...ir.column_ops import Replace, plain_copy
 from ...ir.table import Column, Table
 from ...utils.arrays import F64, OBJECT, Array
@@ -85,7 +85,7 @@ def _tabulate(model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn
     for i, (column, categories) in enumerate(zip(table.columns, model.categories_, strict=True)):
         probe[:, i] = _unseen_value(categories)
         probe[: len(categories), i] = categories.tolist()
-        column = _without_imputation_of_none(column, categories)
+        column = with_missing_marker(_without_imputation_of_none(column, categories), categories)
         missing = [row for row, category in enumerate(categories) if is_missing(category)]
         raises = getattr(model, "handle_unknown", None) == "error"
         inputs.append(

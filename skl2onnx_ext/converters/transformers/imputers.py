@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.categories import is_missing, map_categories
+from ...ir.categories import is_missing, map_categories, with_missing_marker
 from ...ir.column_ops import Replace
 from ...ir.table import Column, Container, Table, hstack
 from ...utils.arrays import BOOL, F64
@@ -49,7 +49,11 @@ def _marker(column: Column, missing_values: Any) -> Any:
 def _fill(column: Column, missing_values: Any, fill: Any, table: Table) -> Column:
     marker = _marker(column, missing_values)
     if column.is_text:
-        return column if marker in (None, str(fill)) else column.then(Replace(marker, str(fill)))
+        return (
+            column
+            if marker in (None, str(fill))
+            else with_missing_marker(column, [missing_values]).then(Replace(marker, str(fill)))
+        )
     if marker is None or isinstance(
         fill, str
     ):  # text among numbers can only go on to an encoder, as an unseen category
@@ -61,6 +65,8 @@ def _fill(column: Column, missing_values: Any, fill: Any, table: Table) -> Colum
 def _missing_indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
     def indicator_of(column: Column) -> Column:
         marker = _marker(column, missing_values)
-        return map_categories(column, *(([], []) if marker is None else ([marker], [1])), 0)
+        return map_categories(
+            with_missing_marker(column, [missing_values]), *(([], []) if marker is None else ([marker], [1])), 0
+        )
 
     return Table([indicator_of(table.columns[i]) for i in np.asarray(indicator.features_)], Container.ARRAY).cast(BOOL)

@@ -58,6 +58,7 @@ def _emit_counts(context: Context, model: Any, table: Table) -> Value:
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
     if model.stop_words is not None and model.ngram_range[1] > 1:
         raise UnsupportedModelError("n-grams that skip stop words have no ONNX equivalent. Refit with stop_words=None.")
+    context.log.vocabularies.setdefault(table.columns[0].source, []).extend(map(str, model.vocabulary_))
     counter = CountVectorizer()
     vars(counter).update({name: copy.copy(getattr(model, name)) for name in (*vars(counter), "vocabulary_")})
     counter.stop_words, counter.vocabulary = None, None  # stop words are not in the vocabulary anyway

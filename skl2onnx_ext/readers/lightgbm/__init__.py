@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.arrays import F32, F64, DType
+from ...utils.class_names import isinstance_by_name
 from ..library import Library, ParsedModel
 from . import columns, reader
 
@@ -32,6 +33,9 @@ class LightGBM(Library):
 
     def input_dtype(self, model: Any, given: DType) -> DType:
         return given if given in (F32, F64) else F32
+
+    def local_model(self, model: Any) -> Any:
+        return model.to_local() if isinstance_by_name(model, "lightgbm._DaskLGBMModel") else model
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, raw_score=True)

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...utils.class_names import isinstance_by_name
 from ..library import Library, ParsedModel
 from . import reader
 
@@ -29,6 +30,14 @@ class XGBoost(Library):
     def accepts_unseen_categories(self, model: Any) -> bool:
         """XGBoost raises on one, or reads past the end of its stored names if those are not ASCII."""
         return not (self.is_bare(model) or model.enable_categorical)
+
+    def local_model(self, model: Any) -> Any:
+        if not isinstance_by_name(model, "xgboost.DaskScikitLearnBase"):
+            return model
+        kind = "XGBClassifier" if isinstance_by_name(model, "xgboost.DaskXGBClassifier") else "XGBRegressor"
+        local = getattr(import_module("xgboost"), kind)()
+        vars(local).update(vars(model))
+        return local
 
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(import_module("xgboost").DMatrix(X, enable_categorical=True) if self.is_bare(model) else X)

@@ -88,7 +88,10 @@ def _metadata(export: Export, input_names: Sequence[str]) -> dict[str, Any]:
     """See `onnx_utils.metadata` for the format."""
     nodes = export.context.options.nodes
     packages = ["skl2onnx", "onnx", "sklearn", *(each.package for each in boosters_among(node.model for node in nodes))]
-    options = {node.path: {name: value for name, value in node.explicit.items() if name != "zipmap"} for node in nodes}
+    options = {
+        node.path: {name: value for name, value in node.explicit.items() if name not in ("zipmap", "check")}
+        for node in nodes
+    }
     plans = Counter(export.context.log.plans.values())
     return {
         "versions": {"skl2onnx_ext": VERSION, **{package: version_of(package) for package in packages}},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from onnx import helper
 from ..converters.context import Context, ConversionLog
 from ..converters.model import emit_model, options_of
 from ..converters.outputs import emit_final_types
-from ..converters.predictions import Output
+from ..converters.predictions import ModelOutputs, Output
 from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Target
 from ..readers import boosters_among
@@ -31,6 +31,8 @@ class Export:
     table: Table
     outputs: Sequence[Output]
     classes: Any
+    #: None if the caller gave only `initial_types`.
+    sample: Any
 
 
 def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
@@ -45,30 +47,19 @@ def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
         ]
         context = make_context(request, options, Graph(target_of(request, options), topology.unique_name), inputs)
         context.graph.target = _usable_target(context, sample, names_are_arbitrary)
-        table = _emit_inputs(context, sample, options.categories, names_are_arbitrary)
-        result = emit_model(context, table)
+        table, result = emit_inputs_and_model(context, sample, names_are_arbitrary)
         outputs = emit_final_types(result.outputs, request.final_types)
     for output in outputs:
         topology.add_output(output.name, output.type)
-    return Export(context, topology, table, outputs, result.classes)
+    return Export(context, topology, table, outputs, result.classes, sample)
 
 
-def dry_run(
-    context: Context, sample: Any, categories: Mapping[Any, Sequence[Any]], names_are_arbitrary: bool = False
-) -> tuple[Table, ConversionLog]:
-    """The input table, and what a conversion meets. No tree is folded or emitted, and `context` is left as it was."""
-    context = replace(context, graph=Graph.scratch(context.graph.target), log=ConversionLog(), is_dry_run=True)
-    table = _emit_inputs(context, sample, categories, names_are_arbitrary)
-    emit_model(context, table)
-    return table, context.log
-
-
-def _emit_inputs(
-    context: Context, sample: Any, categories: Mapping[Any, Sequence[Any]], names_are_arbitrary: bool
-) -> Table:
+def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bool) -> tuple[Table, ModelOutputs]:
+    """The table that the model receives, and its outputs."""
     estimators = list(context.registry.descendants(context.request.model))
-    table = emit_input_table(context.graph, context.inputs, estimators, sample, categories)
-    return replace(table, names_are_arbitrary=names_are_arbitrary)
+    table = emit_input_table(context.graph, context.inputs, estimators, sample, context.options.categories)
+    table = replace(table, names_are_arbitrary=names_are_arbitrary)
+    return table, emit_model(context, table)
 
 
 def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> Target:
@@ -81,7 +72,9 @@ def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> 
     if target.ml_opset < 5:
         return target
     # ai.onnx.ml 5 drops the older tree operators, so it suits the file only if no tree model needs one of them.
-    log = dry_run(context, sample, options.categories, names_are_arbitrary)[1]
-    has_multi_value_leaves = any(ensemble.trees.values.shape[1] > 1 for ensemble in log.ensembles)
+    log = ConversionLog()
+    dry_run = replace(context, graph=Graph.scratch(target), log=log, is_dry_run=True)
+    emit_inputs_and_model(dry_run, sample, names_are_arbitrary)
+    has_multi_value_leaves = any(ensemble.trees.values.shape[1] > 1 for ensemble in log.ensembles.values())
     has_delegated_trees = any(map(context.registry.holds_trees, log.delegated))
     return replace(target, ml_opset=3) if has_multi_value_leaves or has_delegated_trees else target

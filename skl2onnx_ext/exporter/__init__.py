@@ -1,0 +1,1 @@
+"""Drives one export: from a request to a `ModelProto` that loads."""

@@ -1,0 +1,115 @@
+"""The Python side of a comparison: what the model gives for each output that its file should have."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..converters.builtin import REGISTRY
+from ..readers import library_of
+from ..utils.arrays import OBJECT, Array
+from ..utils.class_names import isinstance_by_name
+from .predictions import Predictions, as_matrix, from_scores
+
+
+@dataclass(frozen=True, eq=False)
+class PythonModel:
+    model: Any
+    #: skl2onnx's options that change what the outputs mean.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: The names, among `EXTRA_OUTPUTS`, that the file has.
+    extras: Collection[str] = ()
+    #: From rows as the file takes them to the data that `predict` takes.
+    prepare: Callable[[Any], Any] = lambda X: X
+
+    def predict(self, X: Any) -> Predictions:
+        X = self.prepare(X)
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # about unseen categories, column names and the like
+            extras = {name: EXTRA_OUTPUTS[name](self.model, X.copy()) for name in self.extras}
+            return replace(self._main_outputs(X), extras=extras)
+
+    def _main_outputs(self, X: Any) -> Predictions:
+        """Each call gets a copy, because a step with copy=False changes its input."""
+        model, rows, raw_scores = self.model, X.shape[0], self.options.get("raw_scores")
+        if not hasattr(model, "predict"):
+            return from_scores(model.transform(X.copy()), rows)
+        if library := library_of(model):
+            model = library.local_model(model)
+        predicted = as_matrix(model.predict(X.copy()) if library is None else library.predict(model, X.copy()), rows)
+        method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
+        if method is None or isinstance_by_name(final_estimator(model), "sklearn.RegressorMixin"):
+            has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
+            if not has_classes or isinstance_by_name(final_estimator(model), "sklearn.RegressorMixin"):
+                return from_scores(predicted, rows)
+            return Predictions(None, self._as_file_labels(predicted))
+        scores = _raw_scores(model, X.copy()) if raw_scores else getattr(model, method)(X.copy())
+        if predicted.dtype.kind == "f" and np.array_equal(predicted, as_matrix(scores, rows)):
+            return from_scores(scores, rows)  # a classifier with a custom objective may give margins for both
+        are_probabilities = method == "predict_proba" and not raw_scores
+        return from_scores(scores, rows, labels=self._as_file_labels(predicted), are_probabilities=are_probabilities)
+
+    def _as_file_labels(self, labels: Array) -> Array:
+        classes = getattr(self.model, "classes_", None)
+        if not self.options.get("nocl") or classes is None or (labels.shape[1] > 1 and np.ndim(classes[0]) == 0):
+            return labels
+        by_target = [classes] if labels.shape[1] == 1 and np.ndim(classes[0]) == 0 else classes
+        return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
+
+
+def final_estimator(model: Any) -> Any:
+    """The one that gives the result of a pipeline or wrapper."""
+    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
+        model = inner[-1][1]
+    return model
+
+
+def _at_final_estimator(model: Any, X: Any) -> tuple[Any, Any]:
+    """`final_estimator`, with its input."""
+    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
+        *steps, model = (each for _, each in inner)
+        for step in steps:
+            X = X if hasattr(step, "fit_resample") else step.transform(X)
+    return model, X
+
+
+def _raw_scores(model: Any, X: Any) -> Any:
+    final, X = _at_final_estimator(model, X)
+    if hasattr(final, "decision_function"):
+        return final.decision_function(X)
+    if (library := library_of(final)) is not None:
+        return library.predict_margin(library.local_model(final), X)
+    return [_raw_scores(member, X).reshape(X.shape[0], -1) for member in final.estimators_]
+
+
+def _decision_leaf(model: Any, X: Any) -> Array:
+    final, X = _at_final_estimator(model, X)
+    return as_matrix(final.apply(X), X.shape[0])
+
+
+def _decision_path(model: Any, X: Any) -> Array:
+    """For each tree, a string with a digit for each node."""
+    final, X = _at_final_estimator(model, X)
+    found = final.decision_path(X)
+    visited, bounds = found if isinstance(found, tuple) else (found, [0, found.shape[1]])
+    digits = visited.astype(np.uint8).toarray() + ord("0")
+    return np.array([[row[a:b].tobytes().decode() for a, b in pairwise(bounds)] for row in digits], OBJECT)
+
+
+def _class_labels(model: Any, X: Any) -> Array:
+    classes = model.classes_
+    return np.tile(np.concatenate(classes) if np.ndim(classes[0]) else classes, (X.shape[0], 1))
+
+
+#: In the order in which a file lists them, after its main outputs.
+EXTRA_OUTPUTS: dict[str, Callable[[Any, Any], Array]] = {
+    "class_labels": _class_labels,
+    "score_samples": lambda model, X: as_matrix(model.score_samples(X), X.shape[0]),
+    "decision_path": _decision_path,
+    "decision_leaf": _decision_leaf,
+}

@@ -1,0 +1,72 @@
+"""Runs batches through the file, and finds the rows that differ from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..converters.builtin import REGISTRY
+from ..feeding import tensors_for
+from ..ir.ensemble import Ensemble
+from ..utils.arrays import Array
+from .batches import Batch
+from .comparison import Differences, compare, describe_row
+from .onnx_model import OnnxModel
+from .predictions import Predictions
+from .report import WrongRow
+from .ties import decision_thresholds
+from .tolerance import Tolerance
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A batch, with the file's predictions for some of its rows in each of the file's branches."""
+
+    batch: Batch
+    branches: Sequence[tuple[Array, Predictions]]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    run: Run
+    #: A row differs if it does in any branch.
+    differences: Differences
+    #: `[rows]`: such a branch.
+    branch: Array
+
+    def describe(self, i: int, cause: str | None = None) -> WrongRow:
+        batch, (rows, onnx) = self.run.batch, self.run.branches[self.branch[i]]
+        return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), onnx.take(rows == i), cause)
+
+
+def run_batches(file: OnnxModel, batches: Sequence[Batch], small_calls: int) -> Iterator[Run]:
+    """All in one call of the file, which may have to pad a small batch to reach its branch for large ones."""
+    if not batches:
+        return
+    parts = [tensors_for(file.specs, batch.X) for batch in batches]
+    tensors = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    branches, start = file.predict(tensors, batches[0].python, small_calls), 0
+    for batch in batches:
+        inside = [(rows >= start) & (rows < start + len(batch)) for rows, _ in branches]
+        yield Run(batch, [(rows[at] - start, each.take(at)) for at, (rows, each) in zip(inside, branches, strict=True)])
+        start += len(batch)
+
+
+def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result:
+    count = len(run.batch)
+    total = Differences(*(np.zeros(count, bool) for _ in range(4)), np.zeros(count))  # type: ignore[call-arg]
+    branch = np.zeros(count, int)
+    for number, (rows, onnx) in enumerate(run.branches):
+        found = compare(run.batch.python.take(rows), onnx, tolerance, thresholds)
+        branch[rows[found.any]] = number
+        for name, each in vars(found).items():
+            getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)
+    return Result(run, total, branch)
+
+
+def label_thresholds(model: object, ensembles: Sequence[Ensemble]) -> list[float]:
+    """The scores, other than the usual ones, at which a label of the model changes."""
+    margins = {spec.decision_threshold for each in ensembles for spec in each.class_specs} - {0.0}
+    return [*decision_thresholds(list(REGISTRY.descendants(model))), *margins, *(1 / (1 + np.exp(-m)) for m in margins)]
