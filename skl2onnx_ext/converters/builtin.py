@@ -11,7 +11,8 @@ from .fallback import delegate
 from .predictors import adaboost, calibration, ensembles, linear, multioutput, target_transforms, trees
 from .registry import Entry, Registry
 from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps
-from .transformers import compose, elementwise, encoders, imputers, polynomial, text, tree_embedding
+from .text import vectorizers
+from .transformers import compose, elementwise, encoders, imputers, polynomial, tree_embedding
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
@@ -59,9 +60,9 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
     # Transformers that mix columns
     "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
-    "sklearn.CountVectorizer": Entry(transform=text.emit_count_vectorizer),
-    "sklearn.TfidfVectorizer": Entry(transform=text.emit_tfidf_vectorizer),
-    "sklearn.TfidfTransformer": Entry(transform=text.emit_tfidf_transformer),
+    "sklearn.CountVectorizer": Entry(transform=vectorizers.emit_count_vectorizer),
+    "sklearn.TfidfVectorizer": Entry(transform=vectorizers.emit_tfidf_vectorizer),
+    "sklearn.TfidfTransformer": Entry(transform=vectorizers.emit_tfidf_transformer),
     # Meta-estimators
     "sklearn.MultiOutputRegressor": Entry(predict=multioutput.emit_multi_output_regressor, sub_estimators=_CLONES),
     "sklearn.MultiOutputClassifier": Entry(predict=multioutput.emit_multi_output_classifier, sub_estimators=_CLONES),

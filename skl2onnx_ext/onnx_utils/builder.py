@@ -275,11 +275,18 @@ class Graph:
 
     def emit_string_codes(self, text: Value, categories: Sequence[str], first: int = 0) -> Value:
         """The code `first` for the first category and so on, and 0 for any other text."""
-        keys, codes = list(categories) or [""], list(range(first, first + len(categories))) or [0]
+        codes = list(range(first, first + len(categories)))
+        return self.emit_string_lookup(text, list(categories) or [""], codes or [0], default=0)
+
+    def emit_string_lookup(self, text: Value, keys: list[str], codes: list[int], default: int) -> Value:
         if self.target.allows_ml("LabelEncoder", since=2):
-            return self.emit_ml("LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=0)
+            return self.emit_ml(
+                "LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=default
+            )
         if self.target.allows_ml("CategoryMapper"):
-            return self.emit_ml("CategoryMapper", text, I64, cats_strings=keys, cats_int64s=codes, default_int64=0)
+            return self.emit_ml(
+                "CategoryMapper", text, I64, cats_strings=keys, cats_int64s=codes, default_int64=default
+            )
         raise OptionError(
             "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
             "rule out the tree operators alone), or refit on columns that hold numbers."

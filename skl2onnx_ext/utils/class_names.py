@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from ..errors import UnsupportedModelError
@@ -36,14 +36,19 @@ def isinstance_by_name(model: Any, *names: str) -> bool:
     return find_base(type(model), names) is not None
 
 
-def require_inherited_behaviour(model: Any, base: type) -> None:
-    """Refuses a subclass from another package that overrides a method by which `base` predicts or transforms."""
+def require_inherited_behaviour(model: Any, base: type, methods: Sequence[str] = _PREDICTING_METHODS) -> None:
+    """Refuses a model whose user has replaced one of the `methods` of `base`, in a subclass or on the instance."""
+    for name in methods:
+        if callable(vars(model).get(name)):
+            raise UnsupportedModelError(
+                f"its `{name}` was replaced on the instance, so it may behave differently from {base.__name__}. "
+                f"Remove that with `del model.{name}`, or register a converter with "
+                "skl2onnx.update_registered_converter."
+            )
     mro = type(model).__mro__
     for subclass in mro[: mro.index(base)]:
-        overridden = [
-            name for name in _PREDICTING_METHODS if name in vars(subclass) and not _inherits(subclass, base, name)
-        ]
-        if overridden and package_of(subclass) != package_of(base):
+        overridden = [name for name in methods if name in vars(subclass) and not _inherits(subclass, base, name)]
+        if overridden and package_of(subclass) not in (package_of(base), "skl2onnx"):
             raise UnsupportedModelError(
                 f"{subclass.__name__} overrides `{overridden[0]}`, so it may behave differently from {base.__name__}. "
                 f"Export a plain {base.__name__}, or register a converter with skl2onnx.update_registered_converter."

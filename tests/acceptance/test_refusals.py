@@ -74,9 +74,9 @@ class Shifted(lightgbm.LGBMRegressor):
         return super().predict(X) + 1
 
 
-def words_and_ngrams():
+def words(**settings):
     texts = np.array(["the red fox", "a blue fox", "red sky"] * 20, object)
-    return make_pipeline(CountVectorizer(stop_words="english", ngram_range=(1, 2)), forest()).fit(texts, Y[:60]), texts
+    return make_pipeline(CountVectorizer(**settings), forest()).fit(texts, Y[:60]), texts
 
 
 def embedding():
@@ -119,7 +119,8 @@ REFUSED = {
         lambda: (GridSearchCV(lgbm(), {"num_leaves": [3]}, cv=2, refit=False).fit(X, Y), X),
         "best_params_",
     ),
-    "n-grams with stop words": (words_and_ngrams, "stop_words"),
+    "own analyzer": (lambda: words(analyzer="char_wb"), "analyzer='char_wb'"),
+    "`token_pattern`": (lambda: words(token_pattern=r"(?<=a )\w+"), "token_pattern"),
     "dates": (dates, "'day' holds dates"),
 }
 

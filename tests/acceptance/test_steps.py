@@ -9,7 +9,6 @@ from skl2onnx import to_onnx
 from sklearn import compose, decomposition, feature_selection, impute, linear_model
 from sklearn import preprocessing as pre
 from sklearn.ensemble import RandomTreesEmbedding, VotingRegressor
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from support import REGRESSORS, cents, exported, lgbm, needs, numbers, operators, shops, xgb
 
@@ -184,21 +183,6 @@ def test_steps_after_one_that_cannot_fold_still_do(step, dtype):
     X, y = numbers(dtype)
     model = make_pipeline(pre.RobustScaler(), step, pre.QuantileTransformer(n_quantiles=20), lgbm()).fit(X, y)
     exported(model, numbers(dtype, seed=1)[0])
-
-
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [CountVectorizer(stop_words="english", binary=True)],
-        [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)],
-        [CountVectorizer(lowercase=False), TfidfTransformer(norm="l1")],
-    ],
-    ids=str,
-)
-def test_words_reach_xgboost_as_a_sparse_matrix(steps):
-    words = np.random.default_rng(0).choice(["the", "Größe", "a", "café", "LOUD", "x1", "end."], size=(200, 4))
-    texts = np.array(["", *(" ".join(row) for row in words[1:])], object)
-    exported(make_pipeline(*steps, xgb()).fit(texts, (words == "café").sum(axis=1) - (words[:, 0] == "x1")), texts)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
