@@ -34,6 +34,4 @@ def load_model(path: Path) -> Any:
 
 
 def gives_labels(model: Any) -> bool:
-    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
-        model = inner[-1][1]
-    return is_classifier_class(type(model))
+    return is_classifier_class(type(REGISTRY.final_estimator(model)))

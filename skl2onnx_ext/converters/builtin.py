@@ -8,11 +8,21 @@ from ..lowering.features.scalers import SCALERS
 from ..readers import LIBRARIES, library_named
 from .context import Context
 from .fallback import delegate
-from .predictors import adaboost, calibration, ensembles, linear, multioutput, target_transforms, trees
+from .predictors import adaboost, calibration, ensembles, linear, multioutput, one_vs_one, target_transforms, trees
 from .registry import Entry, Registry
 from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps
 from .text import vectorizers
-from .transformers import compose, elementwise, encoders, imputers, polynomial, tree_embedding
+from .transformers import (
+    compose,
+    elementwise,
+    encoders,
+    feature_extraction,
+    imputers,
+    knn_imputer,
+    normalizer,
+    polynomial,
+    tree_embedding,
+)
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
@@ -44,8 +54,8 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.FrozenEstimator": Entry(unwrap=compose.unwrap_frozen, sub_estimators=_WRAPPED, needs_fit=False),
     "sklearn.ColumnTransformer": Entry(transform=compose.emit_column_transformer, sub_estimators=in_named_steps),
     "sklearn.FeatureUnion": Entry(transform=compose.emit_feature_union, sub_estimators=in_named_steps, needs_fit=False),
-    # The estimator of a selector takes no part in its `transform`.
     "sklearn.SelectorMixin": Entry(transform=compose.select_features, sub_estimators=in_attributes()),
+    "sklearn.RFE": Entry(transform=compose.select_features, unwrap=compose.unwrap_selector, sub_estimators=_REFITTED),
     # Transformers that work column by column
     **{f"sklearn.{name}": Entry(transform=partial(elementwise.scale, name)) for name in SCALERS},
     "sklearn.Binarizer": Entry(transform=elementwise.binarize, needs_fit=False),
@@ -60,6 +70,12 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
     # Transformers that mix columns
     "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
+    "sklearn.Normalizer": Entry(transform=normalizer.emit_normalizer, needs_fit=False),
+    "sklearn.KNNImputer": Entry(transform=knn_imputer.emit_knn_imputer),
+    "sklearn.FeatureHasher": Entry(
+        transform=feature_extraction.emit_feature_hasher, outputs=delegate.emit_outputs, needs_fit=False
+    ),
+    "sklearn.DictVectorizer": Entry(transform=feature_extraction.emit_dict_vectorizer, outputs=delegate.emit_outputs),
     "sklearn.CountVectorizer": Entry(transform=vectorizers.emit_count_vectorizer),
     "sklearn.TfidfVectorizer": Entry(transform=vectorizers.emit_tfidf_vectorizer),
     "sklearn.TfidfTransformer": Entry(transform=vectorizers.emit_tfidf_transformer),
@@ -69,6 +85,9 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.RegressorChain": Entry(predict=multioutput.emit_regressor_chain, sub_estimators=_CLONES),
     "sklearn.ClassifierChain": Entry(predict=multioutput.emit_classifier_chain, sub_estimators=_CLONES),
     "sklearn.OneVsRestClassifier": Entry(predict=multioutput.emit_one_vs_rest, sub_estimators=_CLONES),
+    "sklearn.OneVsOneClassifier": Entry(
+        predict=one_vs_one.emit_one_vs_one, outputs=one_vs_one.emit_one_vs_one_outputs, sub_estimators=_CLONES
+    ),
     "sklearn.VotingRegressor": Entry(predict=ensembles.emit_voting_regressor, sub_estimators=in_named_estimators),
     "sklearn.VotingClassifier": Entry(predict=ensembles.emit_voting_classifier, sub_estimators=in_named_estimators),
     **dict.fromkeys(

@@ -114,7 +114,7 @@ class Context:
         """`model` may be None or "passthrough"."""
         if model is None or isinstance(model, str):
             return table
-        with self.at_final_step(model, table) as (context, final, table):
+        with self.at_final_step(model, table, to_transform=True) as (context, final, table):
             return table if final is None else context.convert(final, table, lambda entry: entry.transform)
 
     def emit_prediction(self, model: Any, table: Table) -> Prediction:
@@ -156,7 +156,9 @@ class Context:
         return result
 
     @contextmanager
-    def at_final_step(self, model: Any, table: Table) -> Iterator[tuple[Context, Any, Table]]:
+    def at_final_step(
+        self, model: Any, table: Table, to_transform: bool = False
+    ) -> Iterator[tuple[Context, Any, Table]]:
         """Enters `model`, and goes through its pipelines and wrappers to the estimator that gives their result.
 
         Yields that estimator's context, the estimator (None for "passthrough") and its input.
@@ -166,12 +168,12 @@ class Context:
         with node.named_in_errors():
             if context.is_rounded and not self.is_rounded:
                 table = table.rounded_to_float()
-            inner = model
-            if unwrap := self.entry_of(model).unwrap:
+            inner, entry = model, self.entry_of(model)
+            if entry.unwrap and not (to_transform and entry.transform):
                 self.registry.require_convertible(model)
-                inner, table = unwrap(context, model, table)
+                inner, table = entry.unwrap(context, model, table)
             if inner is model or inner is None:
                 yield context, inner, table
             else:
-                with context.at_final_step(inner, table) as final:
+                with context.at_final_step(inner, table, to_transform) as final:
                     yield final

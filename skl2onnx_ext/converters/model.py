@@ -20,7 +20,7 @@ from .predictions import ModelOutputs
 
 def options_of(request: Request) -> ResolvedOptions:
     accepted = partial(_accepted_options, request=request)
-    return resolve_options(request.model, request.options, REGISTRY.sub_estimators, accepted)
+    return resolve_options(request.model, request.options, REGISTRY.sub_estimators_in_use(), accepted)
 
 
 def emit_model(context: Context, table: Table) -> ModelOutputs:

@@ -33,7 +33,8 @@ class Entry(Generic[C]):
     predict: Callable[[C, Any, Table], Prediction] | None = None
     #: As the last step of the model, if it has other outputs than its prediction.
     outputs: Callable[[C, Any, Table], ModelOutputs] | None = None
-    #: For a wrapper whose result is that of one inner estimator. Returns that estimator and its input.
+    #: For a wrapper whose result is that of one inner estimator. Returns that estimator and its input. If the class
+    #: also has a `transform`, as a selector does, that estimator serves only its predictions.
     unwrap: Callable[[C, Any, Table], tuple[Any, Table]] | None = None
     #: None for a class that holds no estimator.
     sub_estimators: FindSubEstimators | None = None
@@ -61,15 +62,37 @@ class Registry(Generic[C]):
         declared = find(model)
         return by_reflection(model) if declared is None else declared
 
+    def sub_estimators_in_use(self) -> Callable[[Any], SubEstimators]:
+        """`sub_estimators` for one walk down a model, without the estimator of a selector that only transforms."""
+        only_transforms: set[int] = set()
+
+        def find(model: Any) -> SubEstimators:
+            entry, inner = self.entry_of(model), self.sub_estimators(model)
+            if entry.unwrap and entry.transform:
+                return [] if id(model) in only_transforms else inner
+            if entry.unwrap:
+                only_transforms.update(id(each) for _, each in (inner if id(model) in only_transforms else inner[:-1]))
+            elif entry.transform and not entry.predict:
+                only_transforms.update(id(each) for _, each in inner)
+            return inner
+
+        return find
+
     def descendants(self, model: Any) -> Iterator[Any]:
-        """The model and every estimator in it, depth first and each once."""
-        seen, waiting = set(), [model]
+        """The model and every estimator that it uses, depth first and each once."""
+        seen, waiting, sub_estimators = set(), [model], self.sub_estimators_in_use()
         while waiting:
             current = waiting.pop()
             if id(current) not in seen:
                 seen.add(id(current))
                 yield current
-                waiting += [each for _, each in reversed(self.sub_estimators(current))]
+                waiting += [each for _, each in reversed(sub_estimators(current))]
+
+    def final_estimator(self, model: Any) -> Any:
+        """The one that gives the result of a pipeline or wrapper."""
+        while self.entry_of(model).unwrap and (inner := self.sub_estimators(model)):
+            model = inner[-1][1]
+        return model
 
     def holds_trees(self, model: Any) -> bool:
         return any(map(is_tree_model, self.descendants(model)))

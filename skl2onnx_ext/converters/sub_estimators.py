@@ -37,7 +37,9 @@ def in_named_steps(model: Any) -> SubEstimators | None:
     """From a list of tuples that start with a name and an estimator, as in a Pipeline."""
     fields = getattr(model, "__dict__", {})
     steps = next((fields[name] for name in _NAMED_STEPS if isinstance(fields.get(name), list | tuple)), None)
-    return None if steps is None else [(step[0], step[1]) for step in steps if _is_estimator(step[1])]
+    if steps is None or not all(isinstance(step, list | tuple) and len(step) > 1 for step in steps):
+        return None
+    return [(step[0], step[1]) for step in steps if _is_estimator(step[1])]
 
 
 def in_named_estimators(model: Any) -> SubEstimators | None:

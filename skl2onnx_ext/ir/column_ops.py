@@ -156,6 +156,17 @@ class Sparsify(Op):
 
 
 @dataclass(frozen=True)
+class MayStoreZeros(Op):
+    """Changes nothing. It records that in Python, a zero of this sparse column may be stored as well as absent."""
+
+    #: The name of the column.
+    name: str
+
+    def __call__(self, x: Array) -> Array:
+        return x
+
+
+@dataclass(frozen=True)
 class AbsentIsMissing(Op):
     """NaN for the absent entries of a sparse matrix; see `Sparsify`."""
 

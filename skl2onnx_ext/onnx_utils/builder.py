@@ -137,6 +137,12 @@ class Value:
             return self.graph.emit("ReduceSum", self, self.graph.constant([axis], I64), width=width, keepdims=int(keep))
         return self.graph.emit("ReduceSum", self, width=width, axes=[axis], keepdims=int(keep))
 
+    def max(self) -> Value:
+        """Of each row."""
+        if self.graph.target.opset >= 18:
+            return self.graph.emit("ReduceMax", self, self.graph.constant([1], I64), width=1)
+        return self.graph.emit("ReduceMax", self, width=1, axes=[1])
+
     def argmax(self, last: bool = False) -> Value:
         """Ties go to the first entry, or to the `last`."""
         ties = {"select_last_index": 1} if last else {}

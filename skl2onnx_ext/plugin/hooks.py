@@ -10,17 +10,17 @@ travels on their arguments. These are the only such tricks, with the context var
 4. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
 A model with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its bytes, unless its
-types keep it from loading: then it is repaired.
+types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
 """
 
 from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 
@@ -39,6 +39,7 @@ from . import registration
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
+Result = TypeVar("Result")
 
 
 class _TypesWithSample(list[tuple[str, Any]]):
@@ -80,12 +81,19 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
 
 def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     given = inspect.signature(internals().parse_sklearn_model).bind(*arguments, **keywords).arguments
-    model, types = given["model"], given.get("initial_types")
-    if not REGISTRY.holds_trees(model) and not has_plugin_options(given.get("options")):
+    if REGISTRY.holds_trees(given["model"]) or has_plugin_options(given.get("options")):
+        return _our_topology(given)
+    try:
         topology = internals().parse_sklearn_model(*arguments, **keywords)
-        setattr(topology, _STATE_ATTR, model)
-        return topology
-    known = {field.name for field in fields(Request)}
+    except Exception as error:  # its converters raise anything
+        return _second_attempt(error, lambda: _our_topology(given))
+    setattr(topology, _STATE_ATTR, given)
+    return topology
+
+
+def _our_topology(given: Mapping[str, Any]) -> Any:
+    """`given` are the arguments of `parse_sklearn_model`."""
+    known, types = {field.name for field in fields(Request)}, given.get("initial_types")
     if unknown := [name for name, value in given.items() if name not in known and value is not None]:
         raise skl2onnx_api.incompatible_version_error(f"parse_sklearn_model({unknown[0]})")
     request = Request(**{name: value for name, value in given.items() if name in known})
@@ -93,7 +101,7 @@ def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     are_guessed = isinstance(types, _TypesWithSample) and types.are_guessed
     if are_guessed:
         request = replace(request, initial_types=initial_types_of(sample))
-    registration.register_boosters_in(model)
+    registration.register_boosters_in(request.model)
     exported = export(request, sample, names_are_arbitrary=not are_guessed)
     setattr(exported.topology.topology, _STATE_ATTR, exported)
     return exported.topology.topology
@@ -114,10 +122,23 @@ def _convert_topology(
             check_export(state, model)
         return model
     if state is not None and "options" in keywords:
-        keywords["options"] = internals().process_options(state, keywords["options"])
-    with parse_once():  # a user's converter may hand a booster to `exporter/callback.py`
-        model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
-    return repair_if_unloadable(model)
+        keywords["options"] = internals().process_options(state["model"], keywords["options"])
+    try:
+        with parse_once():  # a user's converter may hand a booster to `exporter/callback.py`
+            model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
+        return repair_if_unloadable(model)
+    except Exception as error:  # its converters raise anything
+        if state is None:
+            raise
+        return _second_attempt(error, lambda: _convert_topology(_our_topology(state), model_name, doc_string))
+
+
+def _second_attempt(first_error: Exception, attempt: Callable[[], Result]) -> Result:
+    """If that fails too, callers get skl2onnx's own exception as before, and its traceback shows ours as well."""
+    try:
+        return attempt()
+    except Exception as error:
+        raise first_error from error
 
 
 _HOOKS: dict[str, Callable[..., Any]] = {

@@ -54,6 +54,8 @@ class Library(ABC):
     replaces_spaces_in_names = False
     #: Whether its own `predict` adds the trees in float32.
     sums_in_float32 = False
+    #: Whether it reads the absent entries of a sparse matrix as missing, and not as zero.
+    absent_is_missing = False
 
     @abstractmethod
     def parse(self, model: Any) -> ParsedModel:

@@ -12,6 +12,7 @@ import onnx
 import pandas as pd
 
 from ..casts import RoundToFloat
+from ..converters.builtin import REGISTRY
 from ..errors import InputError, MismatchError, short_message
 from ..exporter.export import Export
 from ..feeding import InputSpec, input_specs, tensors_for
@@ -24,7 +25,7 @@ from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .predictions import Predictions
 from .probes import take_rows, width_of
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
-from .python_model import PythonModel, final_estimator
+from .python_model import PythonModel
 from .runner import Result, judge, label_thresholds, run_batches
 from .steps import explain
 from .tolerance import Tolerance, default_tolerance, uniform_tolerance
@@ -135,7 +136,7 @@ def _tolerance(export: Export, samples: Sequence[Predictions], n_ordinary: int, 
 
 
 def _has_delegated_outputs(export: Export) -> bool:
-    final = final_estimator(export.context.request.model)
+    final = REGISTRY.final_estimator(export.context.request.model)
     return any(each is final for each in export.context.log.delegated)
 
 

@@ -27,11 +27,6 @@ def in_training_order(model: Any, X: Any) -> Any:
         return X
 
 
-def in_file_order(X: Any, specs: Sequence[InputSpec]) -> Any:
-    """The columns that the file takes, in its order."""
-    return X.iloc[:, np.concatenate(positions_for(specs, X))] if isinstance(X, pd.DataFrame) else X
-
-
 def as_declared(X: Any, specs: Sequence[InputSpec], may_widen: bool = False) -> Any:
     """`X` in the file's dtypes where those are narrower, so that each synthetic value reaches the file unchanged."""
 

@@ -43,9 +43,9 @@ class PythonModel:
             model = library.local_model(model)
         predicted = as_matrix(model.predict(X.copy()) if library is None else library.predict(model, X.copy()), rows)
         method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-        if method is None or isinstance_by_name(final_estimator(model), "sklearn.RegressorMixin"):
+        if method is None or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
             has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
-            if not has_classes or isinstance_by_name(final_estimator(model), "sklearn.RegressorMixin"):
+            if not has_classes or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
                 return from_scores(predicted, rows)
             return Predictions(None, self._as_file_labels(predicted))
         scores = _raw_scores(model, X.copy()) if raw_scores else getattr(model, method)(X.copy())
@@ -62,17 +62,11 @@ class PythonModel:
         return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
 
 
-def final_estimator(model: Any) -> Any:
-    """The one that gives the result of a pipeline or wrapper."""
-    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
-        model = inner[-1][1]
-    return model
-
-
 def _at_final_estimator(model: Any, X: Any) -> tuple[Any, Any]:
-    """`final_estimator`, with its input."""
+    """The final estimator, with its input."""
     while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
-        *steps, model = (each for _, each in inner)
+        selector = [model] if REGISTRY.entry_of(model).transform else []
+        *steps, model = *selector, *(each for _, each in inner)
         for step in steps:
             X = X if hasattr(step, "fit_resample") else step.transform(X)
     return model, X

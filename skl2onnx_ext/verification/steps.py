@@ -58,7 +58,8 @@ def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str
     labels, is_rounding, is_open = [context.node.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
     values = evaluate(context, [value for step in steps for value in _values_of(step)], tensors)
     inputs = _record_inputs(python, [step.node.model for step in steps], X)
-    has_float32 = any(value.dtype == F32 for value in values.values())
+    has_delegated_predictor = any(hasattr(each, "predict") for each in context.log.delegated)  # often in float32
+    has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
     rounding = _FLOAT32_ROUNDING if has_float32 else _FLOAT64_ROUNDING
     for step in steps:
         given = inputs.get(id(step.node.model))

@@ -27,7 +27,6 @@ from ..readers import is_tree_model, library_of
 from ..utils.arrays import F32, F64, Array
 from ..utils.class_names import isinstance_by_name
 from .predictions import Predictions
-from .python_model import final_estimator
 
 FLOAT64_TOLERANCE, FLOAT32_TOLERANCE = 1e-10, 1e-5
 #: The steep parts of an isotonic curve magnify rounding errors.
@@ -110,7 +109,7 @@ def default_tolerance(
 ) -> Tolerance:
     """`context` is that of a conversion of the model, if there is one. `samples` are Python's, for ordinary rows."""
     relative = relative_tolerance(model, context)
-    final, python = final_estimator(model), samples[0]
+    final, python = REGISTRY.final_estimator(model), samples[0]
     if context is None or python.scores is None or relative == ISOTONIC_TOLERANCE or _has_other_predictors(final):
         return uniform_tolerance(relative, samples)
     if file_dtype.kind != "f":  # by `final_types`
@@ -207,7 +206,7 @@ def _sums_in_float32(estimators: Sequence[Any]) -> bool:
 
 def _tree_members(model: Any) -> list[Any] | None:
     """The tree models whose predictions the model only averages or puts side by side. None if it does more."""
-    model = final_estimator(model)
+    model = REGISTRY.final_estimator(model)
     if is_tree_model(model):
         return [model]
     if not isinstance_by_name(model, *(f"sklearn.{name}" for name in _COMBINERS)):
@@ -218,7 +217,7 @@ def _tree_members(model: Any) -> list[Any] | None:
 
 def _has_other_predictors(model: Any) -> bool:
     """Whether an estimator other than trees, such as a linear model, adds terms whose size is not known here."""
-    model = final_estimator(model)
+    model = REGISTRY.final_estimator(model)
     inner = [each for name, each in REGISTRY.sub_estimators(model) if name != "transformer"]
     if not REGISTRY.entry_of(model).predict:
         return True

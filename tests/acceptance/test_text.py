@@ -14,7 +14,8 @@ from support import exported, forest, operators, run, xgb
 
 from skl2onnx_ext import UnsupportedModelError
 
-WORDS = "the not a is good bad late Größe café caf año LOUD x1 24 ٣٤ e-mail don't _id 日本 ! #tag".split()
+WORDS = ["the", "not", "a", "is", "good", "bad", "late", "Größe", "café", "caf", "año", "LOUD", "x1", "24", "٣٤"]
+WORDS += ["e-mail", "don't", "_id", "日本", "!", "#tag"]
 SEPARATORS = [" ", " ", " ", ", ", ".", "  ", "\n", " \t ", "\u3000", "-", ""]
 
 

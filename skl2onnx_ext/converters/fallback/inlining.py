@@ -20,12 +20,14 @@ from ...onnx_utils.runtime import create_session, load_error
 from ...request.inputs import skl2onnx_type
 from ...request.options import without_plugin_options
 from ...request.skl2onnx_api import Request
-from ...utils.arrays import F32, OBJECT, Array, equal_nan
+from ...utils.arrays import F32, F64, OBJECT, Array, equal_nan
 from ..context import Context
 
 _ML_OPERATORS = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ML}
 #: Loose enough for float arithmetic: the probe looks for a wrong formula, not for rounding.
 _PROBE_TOLERANCE = 1e-2
+_FLOAT32_OPERATORS = ("LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "SVMClassifier", "SVMRegressor")
+_FLOAT32_HINT = "To accept rounding to float32 in this step, give it the option precision='float'."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,10 @@ class InlinedModel:
         if probe is None:
             return None
         fed = {self.model.graph.input[0].name: probe.reshape(len(probe), -1).astype(self.inputs[0].value.dtype)}
-        return np.asarray(create_session(self.model).run([self.model.graph.output[output].name], fed)[0])
+        try:
+            return np.asarray(create_session(self.model).run([self.model.graph.output[output].name], fed)[0])
+        except Exception:  # the probe may lie outside the step's domain, and the export's check runs it on real rows
+            return None
 
     def emit_matrix(self, output: int, width: int | None = None) -> Value:
         dims = self.model.graph.output[output].type.tensor_type.shape.dim
@@ -62,10 +67,10 @@ class InlinedModel:
     def check_against_python(self, output: int, python: Callable[[Any], Any]) -> None:
         """skl2onnx is silently wrong for some settings of some estimators."""
         expected = call_on_probe(python, self.inputs[0].probe)
-        if expected is None:
+        if expected is None or (actual := self.run_on_probe(output)) is None:
             return
         expected = np.asarray(expected.toarray() if sparse.issparse(expected) else expected, float)
-        actual = np.asarray(self.run_on_probe(output), float)
+        actual = actual.astype(float)
         if actual.size == 2 * expected.size:  # the margin of two classes comes with its negative
             actual = actual[:, 1]
         limit = _PROBE_TOLERANCE * np.nanmax(np.abs(expected), initial=1e-6)
@@ -101,7 +106,7 @@ def emit_inlined(
 ) -> InlinedModel:
     """Uses the first layout of inputs for which skl2onnx gives a graph that loads."""
     context.log.delegated.append(model)
-    failures: list[Exception] = []
+    failures: list[tuple[Sequence[SubgraphInput], Exception]] = []
     for inputs in layouts:
         try:
             proto, _ = apply_fixes(context.run_skl2onnx(context, _inner_request(context, model, inputs, options)))
@@ -110,14 +115,31 @@ def emit_inlined(
         except ExportError:
             raise
         except Exception as error:  # a user's converter may raise anything
-            failures.append(error)
+            failures.append((inputs, error))
         else:
+            _require_precision(context, model, proto)
             return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
-    reason = short_message(failures[0])
+    inputs, cause = min(failures, key=lambda failure: _unusualness(failure[0]))
+    is_double = inputs[0].value.dtype == F64 and len(inputs) == 1
     raise UnsupportedModelError(
-        f"skl2onnx cannot convert it ({type(failures[0]).__name__}: {reason}). "
-        "Replace the step, or register a converter with skl2onnx.update_registered_converter."
-    ) from failures[0]
+        f"skl2onnx cannot convert it{' for float64 input' * is_double} ({type(cause).__name__}: "
+        f"{short_message(cause)}). Replace the step, or register a converter with "
+        f"skl2onnx.update_registered_converter.{f' {_FLOAT32_HINT}' * is_double}"
+    ) from cause
+
+
+def _unusualness(inputs: Sequence[SubgraphInput]) -> tuple[int, bool]:
+    """Any converter takes one float32 matrix, so the error of the layout nearest to that is not about the layout."""
+    return len(inputs), inputs[0].value.dtype != F32
+
+
+def _require_precision(context: Context, model: Any, proto: onnx.ModelProto) -> None:
+    if context.precision.requires_float64 and not context.has_custom_converter(model):
+        for node in proto.graph.node:
+            if node.domain == ML and node.op_type in _FLOAT32_OPERATORS:
+                raise UnsupportedModelError(
+                    f"precision='double' cannot be met, because {node.op_type} computes in float32. {_FLOAT32_HINT}"
+                )
 
 
 def _inner_request(

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.multiclass import OneVsRestClassifier
 
 from ...ir.precision import Precision
 from ...ir.table import Container, Table, hstack
@@ -87,25 +90,11 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     """
     members = model.estimators_
     predictions = [context.emit_prediction(member, table) for member in members]
-
-    def emit_score(member: Any, prediction: Any) -> Value:
-        if isinstance(prediction, Value):
-            return prediction
-        return prediction.emit_positive_response(
-            "decision_function" if hasattr(member, "decision_function") else "predict_proba"
-        )
-
-    scores = emit_concat(
-        [emit_score(member, prediction) for member, prediction in zip(members, predictions, strict=True)]
-    )
-    first = members[0]
-    by_margin = (
-        hasattr(first, "decision_function")
-        and not is_regressor(first)
-        and not isinstance_by_name(first, "sklearn._ConstantPredictor")
-    )
-    is_multiclass = model.label_binarizer_.y_type_ == "multiclass"
-    index = scores.argmax() if is_multiclass else (scores > (0 if by_margin else 0.5)).cast(I64)
+    scores = emit_concat([*map(emit_binary_score, members, predictions)])
+    if model.label_binarizer_.y_type_ == "multiclass":
+        index = scores.argmax(last=_last_class_wins_ties())
+    else:
+        index = (scores > binary_threshold(members[0])).cast(I64)
     positives = [
         each.emit_positive_response("predict_proba")
         for each in predictions
@@ -115,3 +104,25 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     if probabilities is not None and not model.multilabel_:
         probabilities = emit_with_complement(probabilities) if len(members) == 1 else emit_normalized(probabilities, 0)
     return Classification(np.asarray(model.classes_), index, probabilities, lambda: scores, model.multilabel_)
+
+
+def emit_binary_score(member: Any, prediction: Any) -> Value:
+    """How sure a member that was fitted on two classes is of the second."""
+    if isinstance(prediction, Value):
+        return prediction
+    return prediction.emit_positive_response(
+        "decision_function" if hasattr(member, "decision_function") else "predict_proba"
+    )
+
+
+def binary_threshold(member: Any) -> float:
+    """Above this `emit_binary_score`, the second class wins."""
+    is_constant = isinstance_by_name(member, "sklearn._ConstantPredictor")
+    return 0 if hasattr(member, "decision_function") and not is_regressor(member) and not is_constant else 0.5
+
+
+@cache
+def _last_class_wins_ties() -> bool:
+    """It depends on the release of scikit-learn, so this asks a model whose three classes tie."""
+    X = np.zeros((3, 1))
+    return bool(OneVsRestClassifier(DummyClassifier()).fit(X, [0, 1, 2]).predict(X)[0] == 2)

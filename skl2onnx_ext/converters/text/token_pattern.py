@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from itertools import product
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -75,7 +76,7 @@ def translate(pattern: str) -> TokenPattern:
     raise _untranslatable_error(pattern)
 
 
-def tokenizer_attributes(**splitting: str | Sequence[str]) -> dict[str, object]:
+def tokenizer_attributes(**splitting: str | Sequence[str]) -> dict[str, Any]:
     """`splitting` is `tokenexp` or `separators`."""
     return {"domain": CONTRIB, "mark": 0, "mincharnum": 1, "pad_value": PADDING, **splitting}
 

@@ -14,6 +14,7 @@ from ...onnx_utils.builder import Value
 from ...utils.arrays import F32, F64
 from ...utils.class_names import require_inherited_behaviour
 from ..context import Context
+from ..transformers.normalizer import emit_unit_rows
 from .ngrams import emit_counts
 from .tokens import emit_tokens
 
@@ -55,8 +56,7 @@ def _emit_tfidf(model: Any, x: Value) -> Table:
     if model.use_idf:
         x = x * np.asarray(model.idf_)
     if model.norm is not None:
-        length = x.emit("Abs").sum() if model.norm == "l1" else (x * x).sum().emit("Sqrt")
-        x = x / graph.where(length.equal(0), 1, length)
+        x = emit_unit_rows(x, model.norm)
     return Table.from_tensor(x, "weights", Container.SPARSE)
 
 

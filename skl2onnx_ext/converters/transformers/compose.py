@@ -36,6 +36,10 @@ def unwrap_frozen(context: Context, model: Any, table: Table) -> tuple[Any, Tabl
     return model.estimator, table
 
 
+def unwrap_selector(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
+    return model.estimator_, select_features(context, model, table)
+
+
 def emit_column_transformer(context: Context, model: Any, table: Table) -> Table:
     parts = [
         (name, step, model._transformer_to_input_indices[name])

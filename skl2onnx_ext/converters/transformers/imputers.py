@@ -25,12 +25,12 @@ def impute(context: Context, model: Any, table: Table) -> Table:
     columns = [_fill(table.columns[i], model.missing_values, fill, table) for i, fill in zip(kept, fills, strict=True)]
     filled = Table(columns, table.container, is_object_array=table.is_object_array)
     if model.add_indicator:
-        filled = hstack([filled, _missing_indicators(model.indicator_, table, model.missing_values)], table.container)
+        filled = hstack([filled, missing_indicators(model.indicator_, table, model.missing_values)], table.container)
     return as_output_of(model, filled)
 
 
 def indicate_missing(context: Context, model: Any, table: Table) -> Table:
-    indicators = _missing_indicators(model, table.aligned_with(model).validated(), model.missing_values)
+    indicators = missing_indicators(model, table.aligned_with(model).validated(), model.missing_values)
     is_sparse = table.is_sparse and model.missing_values != 0 if model.sparse == "auto" else model.sparse
     return indicators.sparse() if is_sparse else as_output_of(model, indicators)
 
@@ -62,7 +62,7 @@ def _fill(column: Column, missing_values: Any, fill: Any, table: Table) -> Colum
     return column.then(Replace(marker, -0.0 if table.is_sparse and fill == 0 else fill))
 
 
-def _missing_indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
+def missing_indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
     def indicator_of(column: Column) -> Column:
         marker = _marker(column, missing_values)
         return map_categories(

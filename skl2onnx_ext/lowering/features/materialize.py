@@ -121,6 +121,6 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
         return emit_function(op, x)
     if isinstance(op, ops.Scale):
         return x * op.factor
-    if isinstance(op, ops.Sparsify | ops.AbsentIsMissing):  # a linear booster takes missing as zero
+    if isinstance(op, ops.Sparsify | ops.MayStoreZeros | ops.AbsentIsMissing):  # a linear booster takes missing as zero
         return x
     raise UnsupportedModelError(f"{type(op).__name__} cannot be computed in the graph. Refit without that setting.")

@@ -23,6 +23,7 @@ class XGBoost(Library):
     column_name_attributes = ("feature_names",)
     column_count_attributes = ("num_features",)
     sums_in_float32 = True
+    absent_is_missing = True
 
     def parse(self, model: Any) -> ParsedModel:
         return reader.parse(model)

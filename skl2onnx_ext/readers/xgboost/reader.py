@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.column_ops import AbsentIsMissing, Function, Replace
+from ...errors import UnsupportedModelError
+from ...ir.column_ops import AbsentIsMissing, Function, MayStoreZeros, Replace
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits, corrupt_model_error
 from ...ir.table import Column, Table
@@ -63,6 +64,8 @@ def parse(model: Any) -> ParsedModel:
         table = table.aligned(int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names") or None)
         encoded, categories_by_column = encode_category_columns(table, learner, _booster_model(learner))
         columns = [_as_dmatrix_column(column, table.is_sparse, missing) for column in encoded]
+        if table.is_sparse and missing != 0:
+            _require_known_zeros(columns, unbound.splits)
         for feature in {int(unbound.splits.feature[split]) for split in unbound.splits.sets}:
             columns[feature] = columns[feature].then(Function(np.floor))
         return replace(unbound, columns=columns, categories_by_column=categories_by_column)
@@ -124,6 +127,17 @@ def _as_dmatrix_column(column: Column, is_sparse: bool, missing: float) -> Colum
         column = column.cast(column.dtype if column.dtype.kind == "f" else F32).then(AbsentIsMissing())
     column = column.cast(F32)
     return column if math.isnan(missing) else column.then(Replace(float(astype_quiet(missing, F32)), math.nan))
+
+
+def _require_known_zeros(columns: Sequence[Column], splits: Splits) -> None:
+    """Refuses a split that separates a stored zero from an absent entry, where the file sees the same for both."""
+    for feature in np.unique(splits.feature[(splits.threshold >= 0) != splits.missing_left]):
+        for op in columns[feature].ops:
+            if isinstance(op, MayStoreZeros):
+                raise UnsupportedModelError(
+                    f"it treats a zero of {op.name!r} differently from an absent value, but the file gets the same "
+                    "for both. Refit with a dense matrix, as from DictVectorizer(sparse=False)."
+                )
 
 
 def _trees(trees: Sequence[Json], output_index: Any, n_outputs: int, tree_weights: Any) -> tuple[Forest, Splits]:

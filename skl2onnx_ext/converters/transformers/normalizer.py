@@ -1,0 +1,29 @@
+"""Normalizer. ONNX's operator of that name returns only float32, and its MAX ignores the sign."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...ir.table import Table
+from ...lowering.features.materialize import emit_columns
+from ...onnx_utils.builder import Value
+from ..context import Context
+from ..set_output import as_output_of
+
+
+def emit_normalizer(context: Context, model: Any, table: Table) -> Table:
+    table = table.aligned_with(model).floats()
+    x = emit_columns(table.columns, context.precision.working_dtype(table.dtype))
+    is_dense = not table.is_sparse  # scikit-learn leaves a dense row as it is if its norm is almost zero
+    result = Table.from_tensor(emit_unit_rows(x, model.norm, is_dense * 10 * np.finfo(table.dtype).eps), "Normalizer")
+    return as_output_of(model, result) if is_dense else result.sparse()
+
+
+def emit_unit_rows(x: Value, norm: str, min_norm: float = 0.0) -> Value:
+    """Each row divided by its "l1", "l2" or "max" norm, unless that is zero or below `min_norm`."""
+    length = (
+        (x * x).sum().emit("Sqrt") if norm == "l2" else x.emit("Abs").sum() if norm == "l1" else x.emit("Abs").max()
+    )
+    return x / x.graph.where(~(length >= min_norm) if min_norm else length.equal(0), 1, length)
