@@ -42,6 +42,11 @@ def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: 
             )
         return keys
     numbers = [np.nan if is_missing(category) else _as_number(column, category) for category in categories]
+    if column.source.dtype == F64 and not column.ops and (large := [n for n in numbers if n == n and float(n) != n]):
+        raise InputError(
+            f"column {column.name!r} is fed as float64, which cannot hold its category {large[0]}. "
+            "Give it the dtype int64, or refit with it as text."
+        )
     if any(isinstance(op, RoundInput) for op in column.ops):
         lost = [number for number in numbers if number == number and float(astype_quiet(number, F32)) != number]
         if lost:

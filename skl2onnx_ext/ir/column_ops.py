@@ -156,6 +156,28 @@ class Sparsify(Op):
 
 
 @dataclass(frozen=True)
+class OnStoredEntries(Op):
+    """`op` on a sparse matrix: an absent entry stays absent, and one that becomes zero is still stored."""
+
+    op: Op
+
+    @property
+    def breakpoints(self) -> Iterable[Any]:
+        return [0, *self.op.breakpoints]
+
+    @property
+    def monotone_up_to_rounding(self) -> bool:
+        return self.op.monotone_up_to_rounding
+
+    def __call__(self, x: Array) -> Array:
+        return _with_same_entries(x, self.op(x))
+
+
+def _with_same_entries(x: Array, y: Array) -> Array:
+    return np.where(x == 0, x.astype(y.dtype), np.where(y == 0, y.dtype.type(-0.0), y))
+
+
+@dataclass(frozen=True)
 class MayStoreZeros(Op):
     """Changes nothing. It records that in Python, a zero of this sparse column may be stored as well as absent."""
 
@@ -253,8 +275,8 @@ class SklearnStep(Op):
         with config_context(assume_finite=True, transform_output="default"):
             result = self._column_step.transform(sparse.csr_matrix(block) if self.is_sparse else block)
         y = (result.toarray() if self.is_sparse else result).ravel()
-        if self.is_sparse and not self.is_discrete:  # an entry that becomes zero is still stored
-            y = np.where(x == 0, x, np.where(y == 0, y.dtype.type(-0.0), y))
+        if self.is_sparse and not self.is_discrete:
+            y = _with_same_entries(x, y)
         if missing.any():
             y[missing] = np.nan
         return y

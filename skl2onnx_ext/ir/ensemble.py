@@ -9,7 +9,7 @@ from typing import Any
 
 from ..utils.arrays import Array, ReadOnlyArrays
 from .ctr import Ctr
-from .forest import Forest, Splits, SymmetricForest, corrupt_model_error
+from .forest import Forest, Splits, SymmetricForest, unreadable_model_error
 from .table import Column, Table
 
 
@@ -54,7 +54,7 @@ class ClassSpec(ReadOnlyArrays):
     classes: Array
     #: Each output is an independent binary label.
     multilabel: bool = False
-    #: With a single score, the second class wins above this margin.
+    #: With a single score or multilabel, the second class wins above this margin.
     decision_threshold: float = 0.0
     second_wins_ties: bool = False
 
@@ -101,4 +101,4 @@ class Ensemble(ReadOnlyArrays):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.trees.split_id.max(initial=-1) >= len(self.splits) or not self.trees.values.shape[1]:
-            raise corrupt_model_error("its trees lack splits or leaves")
+            raise unreadable_model_error("its trees lack splits or leaves")

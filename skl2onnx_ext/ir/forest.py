@@ -33,7 +33,7 @@ class Splits(ReadOnlyArrays):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.feature.shape == self.threshold.shape == self.missing_left.shape:
-            raise corrupt_model_error("its arrays of splits differ in length")
+            raise unreadable_model_error("its arrays of splits differ in length")
 
     def __len__(self) -> int:
         return len(self.feature)
@@ -98,7 +98,7 @@ class Forest(ReadOnlyArrays):
         size, start = np.repeat(sizes, sizes)[is_inner], tree_start[is_inner]
         left, right = left[is_inner], right[is_inner]
         if (sizes < 1).any() or ((left >= size) | (right >= size) | (right < 0)).any():
-            raise corrupt_model_error("a child lies outside its tree")
+            raise unreadable_model_error("a child lies outside its tree")
         number = np.where(is_inner, np.cumsum(is_inner), len(left) + np.cumsum(~is_inner)) - 1
         cover, row_counts = (
             each if each is not None and len(each) == len(number) else None for each in (cover, row_counts)
@@ -119,11 +119,11 @@ class Forest(ReadOnlyArrays):
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.output_index) != self.n_trees or not self.n_inner == len(self.left) == len(self.right):
-            raise corrupt_model_error("its arrays of nodes differ in length")
+            raise unreadable_model_error("its arrays of nodes differ in length")
         if any(((nodes < 0) | (nodes >= self.n_nodes)).any() for nodes in (self.roots, self.left, self.right)):
-            raise corrupt_model_error("a child lies outside its tree")
+            raise unreadable_model_error("a child lies outside its tree")
         if ((self.output_index < 0) | (self.output_index + self.values.shape[1] > self.n_outputs)).any():
-            raise corrupt_model_error("a tree adds to an output that does not exist")
+            raise unreadable_model_error("a tree adds to an output that does not exist")
 
     @property
     def n_trees(self) -> int:
@@ -145,7 +145,7 @@ class Forest(ReadOnlyArrays):
         while len(nodes):
             seen += len(nodes)
             if seen > self.n_nodes or (tree_of_node[nodes] >= 0).any():
-                raise corrupt_model_error("a tree has a cycle or a shared node")
+                raise unreadable_model_error("a tree has a cycle or a shared node")
             tree_of_node[nodes] = trees
             is_inner = nodes < self.n_inner
             nodes = np.concatenate([self.left[nodes[is_inner]], self.right[nodes[is_inner]]])
@@ -206,7 +206,7 @@ class SymmetricForest(ReadOnlyArrays):
         super().__post_init__()
         has_all_leaves = (2**self.depths).sum() == len(self.values) == len(self.leaf_cover)
         if self.depths.sum() != len(self.split_id) or not has_all_leaves:
-            raise corrupt_model_error("the number of leaves does not match the depth of the trees")
+            raise unreadable_model_error("the number of leaves does not match the depth of the trees")
 
     @property
     def n_trees(self) -> int:
@@ -271,5 +271,9 @@ class SymmetricForest(ReadOnlyArrays):
         return replace(forest, split_id=split_id, leaf_id=self.leaf_id)
 
 
-def corrupt_model_error(what: str) -> UnsupportedModelError:
-    return UnsupportedModelError(f"the model is damaged: {what}. Load it again from an intact file, or refit it.")
+def unreadable_model_error(what: str) -> UnsupportedModelError:
+    """Only the library can tell whether the model is at fault, or our reading of it."""
+    return UnsupportedModelError(
+        f"skl2onnx_ext cannot read it: {what}. If the model predicts in Python, that is a gap or a bug in "
+        "skl2onnx_ext, so please report it. Otherwise load the model again from an intact file."
+    )

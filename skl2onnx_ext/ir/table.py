@@ -13,6 +13,7 @@ from enum import Enum
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from ..errors import ColumnTypeError, InputError
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
@@ -55,6 +56,8 @@ class Column:
     categories: Sequence[Any] | None = None
     #: Whether it has a pandas extension dtype, which scikit-learn reads as float64.
     is_extension_dtype: bool = False
+    #: That dtype, if the sample shows it.
+    pandas_dtype: Any = None
 
     @property
     def is_text(self) -> bool:
@@ -124,6 +127,8 @@ class Table:
     @property
     def dtype(self) -> DType:
         """The common dtype that scikit-learn's input validation finds for the columns."""
+        if self.is_frame and all(map(_has_sparse_dtype, self.columns)):
+            return np.result_type(BOOL, *{column.pandas_dtype.subtype for column in self.columns})
         if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
             return OBJECT
         return np.result_type(BOOL, *{column.dtype for column in self.columns})
@@ -137,6 +142,8 @@ class Table:
         return replace(self, columns=[change(column) for column in self.columns])
 
     def cast(self, dtype: DType) -> Table:
+        if self.is_frame and all(map(_has_sparse_dtype, self.columns)):  # as `check_array` does
+            return Table([column.cast(dtype) for column in self.columns]).sparse()
         container = Container.SPARSE if self.is_sparse else Container.ARRAY
         return Table([column.cast(dtype) for column in self.columns], container)
 
@@ -229,7 +236,11 @@ def _as_array(table: Table) -> Table:
     kinds = {column.dtype.kind for column in table.columns}
     if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote booleans to numbers
         return Table(table.columns, is_object_array=True)
-    return table.validated()
+    return (Table(table.columns) if table.is_frame else table).validated()
+
+
+def _has_sparse_dtype(column: Column) -> bool:
+    return isinstance(column.pandas_dtype, pd.SparseDtype) and column.pandas_dtype.fill_value == 0
 
 
 def _with_underscores(name: str) -> str:

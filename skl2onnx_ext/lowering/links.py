@@ -38,6 +38,13 @@ def emit_log1p(x: Value) -> Value:
     return x.graph.where(is_far_from_zero, u.emit("Log"), corrected)
 
 
+def emit_expm1(x: Value) -> Value:
+    """`(u - 1) * x / log(u)` with `u = exp(x)`. Near zero, the quotient cancels the rounding error of `u`."""
+    u = x.emit("Exp")
+    corrected = x.graph.where(u.equal(1), x, (u - 1) * (x / u.emit("Log")))
+    return x.graph.where(x.emit("Abs") > 1, u - 1, corrected)
+
+
 def _emit_softplus(z: Value) -> Value:
     return z.graph.emit("Max", z, 0) + emit_log1p((-z.emit("Abs")).emit("Exp"))
 

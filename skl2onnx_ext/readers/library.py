@@ -59,7 +59,7 @@ class Library(ABC):
 
     @abstractmethod
     def parse(self, model: Any) -> ParsedModel:
-        """Call it through `reading.read`, which caches the result and reports a corrupt model."""
+        """Call it through `reading.read`, which caches the result and reports an unreadable model."""
 
     def is_bare(self, model: Any) -> bool:
         return isinstance_by_name(model, *self.bare_classes)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..errors import ExportError
+from ..errors import ExportError, short_message
 from ..ir.ensemble import Ensemble
-from ..ir.forest import corrupt_model_error
+from ..ir.forest import unreadable_model_error
 from ..ir.table import Table
 from .library import Library, ParsedModel
 
@@ -36,7 +36,7 @@ def parse(library: Library, model: Any) -> ParsedModel:
     cache = _parsed.get()
     if cache is not None and id(model) in cache:
         return cache[id(model)][1]
-    with _reporting_corruption():
+    with _as_export_errors():
         parsed = library.parse(model)
     if cache is not None:
         cache[id(model)] = model, parsed
@@ -45,15 +45,15 @@ def parse(library: Library, model: Any) -> ParsedModel:
 
 def read(library: Library, model: Any, table: Table) -> Ensemble:
     """The model's trees, reading the columns of `table`."""
-    with _reporting_corruption():
+    with _as_export_errors():
         return parse(library, model).bind(table)
 
 
 @contextmanager
-def _reporting_corruption() -> Iterator[None]:
+def _as_export_errors() -> Iterator[None]:
     try:
         yield
     except ExportError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        raise corrupt_model_error(f"its description cannot be read ({type(error).__name__}: {error})") from error
+        raise unreadable_model_error(f"{type(error).__name__}: {short_message(error)}") from error

@@ -10,7 +10,8 @@ from typing import Any
 
 from ..errors import ExportError
 from ..ir.precision import Precision
-from ..readers import is_tree_model
+from ..readers import LIBRARIES, is_tree_model
+from ..utils.class_names import package_of, qualified_name
 
 #: The estimators directly inside one, under the names that `get_params` gives them or their unfitted templates.
 SubEstimators = list[tuple[str, Any]]
@@ -30,7 +31,10 @@ class EstimatorNode:
 
     @property
     def label(self) -> str:
-        class_name = type(self.model).__name__
+        """A class from another package is named with it, because scikit-learn may have one of the same name."""
+        cls = type(self.model)
+        is_familiar = package_of(cls) in ("__main__", *(library.package for library in LIBRARIES))
+        class_name = cls.__name__ if is_familiar else qualified_name(cls)
         return f"step {self.path!r} ({class_name})" if self.path else class_name
 
     @property

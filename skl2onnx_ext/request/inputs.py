@@ -138,6 +138,7 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         source.dtype,
         categories=dtype_categories if categories_option is None else categories_option,
         is_extension_dtype=not is_numpy,
+        pandas_dtype=None if isinstance(values.dtype, np.dtype) else values.dtype,
     )
 
 

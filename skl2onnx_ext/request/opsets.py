@@ -24,7 +24,9 @@ def opset_limits(target_opset: Any) -> tuple[int, int]:
     ai.onnx.ml 5 must be asked for, as few deployed runtimes load it.
     """
     named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
-    opset = named.get("") or named.get("ai.onnx") or _MAX_OPSET
+    opset = next(each for each in (named.get(""), named.get("ai.onnx"), _MAX_OPSET) if each is not None)
+    if opset < 1:
+        raise opset_too_low_error(opset)
     if opset > onnx.defs.onnx_opset_version():
         raise OptionError(
             f"target_opset {opset} is higher than the number of the installed onnx package, "

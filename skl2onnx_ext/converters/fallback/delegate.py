@@ -33,7 +33,7 @@ _PLAIN_OUTPUTS = dict.fromkeys(CLASSIFIER_OPTIONS, False)
 def emit_transform(context: Context, model: Any, table: Table) -> Table:
     """Calls `transform` on a few probe rows, to learn the dtype, the width and the container of its result."""
     python_dtype, clone = table.dtype if table.dtype.kind == "f" else F64, plain_copy(model)
-    example = _example_output(clone, table, python_dtype) if hasattr(model, "transform") else None
+    example: Any = _example_output(clone, table, python_dtype) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python_dtype = F64
     inlined = _emit_delegated(context, model, table, F32 if context.dtype == F32 else python_dtype, {})

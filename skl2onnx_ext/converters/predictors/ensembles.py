@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...ir.table import Container, Table, hstack
 from ...onnx_utils.builder import Value
+from ...utils.arrays import F64
 from ..context import Context
 from ..predictions import Classification, MultiTargetClassification, Prediction, emit_average, emit_most_likely
 
@@ -22,11 +25,21 @@ def emit_voting_regressor(context: Context, model: Any, table: Table) -> Value:
 
 def emit_voting_classifier(context: Context, model: Any, table: Table) -> Classification:
     predictions = [context.emit_classification(member, table) for member in model.estimators_]
-    if model.voting == "soft":
-        votes = [prediction.emit_response("predict_proba") for prediction in predictions]
-    else:
-        votes = [_emit_votes(prediction, len(model.classes_), context) for prediction in predictions]
+    if model.voting == "hard":
+        return _emit_hard_voting(context, model, predictions)
+    votes = [prediction.emit_response("predict_proba") for prediction in predictions]
     return emit_most_likely(model.classes_, emit_average(votes, model._weights_not_none).clip(0, 1))
+
+
+def _emit_hard_voting(context: Context, model: Any, predictions: Sequence[Classification]) -> Classification:
+    """Python adds the weights in float64, where 0.1 + 0.2 beats 0.3. Only weights that add exactly may use float32."""
+    weights = np.ones(len(predictions)) if model.weights is None else np.asarray(model._weights_not_none, F64)
+    adds_exactly = (weights * 2**8 % 1 == 0).all() and np.abs(weights).sum() < 2**16
+    dtype = context.dtype if adds_exactly else context.precision.working_dtype(F64)
+    votes = [_emit_votes(prediction, len(model.classes_), context).cast(dtype) for prediction in predictions]
+    totals = reduce(Value.__add__, [vote * float(weight) for vote, weight in zip(votes, weights, strict=True)])
+    shares = (totals / float(weights.sum())).clip(0, 1).cast(context.dtype)
+    return Classification(np.asarray(model.classes_), totals.argmax(), shares)
 
 
 def _emit_votes(prediction: Classification, n_classes: int, context: Context) -> Value:

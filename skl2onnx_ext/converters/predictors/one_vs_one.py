@@ -42,7 +42,7 @@ def _emit_class_scores(context: Context, model: Any, table: Table) -> Value:
         raise UnsupportedModelError("its members take a precomputed kernel. Refit them with a built-in kernel.")
     table = table.aligned_with(model)
     table = table.numbers() if table.dtype.kind == "O" else table.validated()
-    predictions = [context.emit_prediction(member, table) for member in model.estimators_]
+    predictions: list[Any] = [context.emit_prediction(member, table) for member in model.estimators_]
     confidence = emit_concat([*map(emit_binary_score, model.estimators_, predictions)], context.dtype)
     labels = [each.emit_response("predict") if isinstance(each, Classification) else each for each in predictions]
     label = emit_concat(labels, context.dtype)

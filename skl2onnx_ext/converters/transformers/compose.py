@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import Scale
+from ...ir.column_ops import Lookup, OnStoredEntries, Scale
 from ...ir.table import Column, Container, Table, column_count_error, hstack
 from ...utils.arrays import F64
+from ...utils.class_names import isinstance_by_name
 from ..context import Context
 from ..set_output import as_output_of, outputs_frames
 
@@ -67,6 +68,12 @@ def _positions(model: Any, table: Table, used: list[int]) -> dict[int, int]:
 
 
 def emit_feature_union(context: Context, model: Any, table: Table) -> Table:
+    for name, step in model.transformer_list[:-1]:
+        if not table.is_frame and table.dtype.kind == "f" and model.n_jobs in (None, 1) and _works_in_place(step):
+            raise UnsupportedModelError(
+                f"its member {name!r} has copy=False, and so changes the input of the members after it. "
+                "Refit it with copy=True."
+            )
     tables = [
         _apply_weight(context.emit_transform(step, table), model, name)
         for name, step in model.transformer_list
@@ -77,17 +84,37 @@ def emit_feature_union(context: Context, model: Any, table: Table) -> Table:
     return hstack(tables, Container.FRAME if outputs_frames(model) else Container.ARRAY)
 
 
+def _works_in_place(step: Any) -> bool:
+    if isinstance_by_name(step, "sklearn.Pipeline"):
+        return _works_in_place(step.steps[0][1])
+    is_elementwise = isinstance_by_name(step, "sklearn.OneToOneFeatureMixin", "sklearn.SimpleImputer")
+    return is_elementwise and getattr(step, "copy", True) is False
+
+
 def _apply_weight(table: Table, model: Any, name: str) -> Table:
     weight = (model.transformer_weights or {}).get(name)
     if weight is None:
         return table
-    op = Scale(weight)
+    op = OnStoredEntries(Scale(weight)) if table.is_sparse else Scale(weight)
 
     def weighted(column: Column) -> Column:
+        is_small_integer = column.dtype.kind in "iu" and column.dtype.itemsize <= 2
+        if is_small_integer and type(weight) is int and weight not in (0, 1) and not _is_bounded(column, weight):
+            raise UnsupportedModelError(
+                f"the integer weight {weight} of {name!r} can overflow column {column.name!r}, of {column.dtype}. "
+                f"Refit with the weight {float(weight)}."
+            )
         dtype = column.dtype if column.dtype.kind == "f" else F64
         return column.cast(dtype).then(op, op(np.ones(1, dtype)).dtype)
 
     return table.map(weighted)
+
+
+def _is_bounded(column: Column, weight: int) -> bool:
+    """Whether the column holds an encoder's codes, and those times `weight` fit its dtype."""
+    lookups = [op for op in column.ops if isinstance(op, Lookup)]
+    codes = [code * weight for op in lookups[-1:] for code in (*op.values.values(), op.default) if code == code]
+    return bool(codes) and np.iinfo(column.dtype).min <= min(codes) and max(codes) <= np.iinfo(column.dtype).max
 
 
 def select_features(context: Context, model: Any, table: Table) -> Table:

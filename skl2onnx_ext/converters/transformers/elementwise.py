@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...errors import UnsupportedModelError
 from ...ir.categories import map_categories
-from ...ir.column_ops import Function, Op, SklearnStep
+from ...ir.column_ops import Function, OnStoredEntries, Op, SklearnStep
 from ...ir.table import Column, Container, Table
 from ...lowering.features.materialize import emit_columns
-from ...utils.arrays import F32, F64
+from ...utils.arrays import F32, F64, DType
 from ..context import Context
 from ..numpy_functions import function_op
 from ..set_output import as_output_of
@@ -53,6 +55,7 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     if table.names is not None and hasattr(model, "feature_names_in_"):
         table = table.aligned_with(model)
     table = table.numbers() if model.validate else table
+    table = replace(table, names=None) if callable(model.feature_names_out) else table
     if model.func is None:
         return as_output_of(model, table)
     if model.func is np.float32 or model.func is np.float64:
@@ -60,7 +63,7 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     op = function_op(model.func, model.kw_args)
     if table.is_sparse and op(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
-    columns = [_with_op(_without_overflow(column, op), op) for column in table.columns]
+    columns = [_with_function(column, op, table.is_sparse) for column in table.columns]
     if model.func is np.reciprocal:
         dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
         computed = Table.from_tensor(emit_columns(columns, dtype), "reciprocal").columns
@@ -68,18 +71,31 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     return as_output_of(model, Table(columns, table.container, table.names, table.names_are_arbitrary))
 
 
-def _without_overflow(column: Column, op: Function) -> Column:
-    """Integer arithmetic wraps around, and is then not monotone. Such a column is cast to float64, or refused."""
-    if column.is_text or column.is_extension_dtype:
-        return column.cast(F64)
-    name, kind = op.function.__name__, column.dtype.kind
-    if kind == "f" or name not in ("square", "reciprocal", "negative", "absolute"):
-        return column
-    if name == "reciprocal" or (name == "negative" and kind != "i") or (name == "square" and column.dtype.itemsize < 8):
+def _with_function(column: Column, op: Function, is_sparse: bool) -> Column:
+    """A nullable or sparse pandas column comes as float64, but numpy computes in the dtype that it holds."""
+    if not column.is_text and not column.is_extension_dtype:
+        widened = column.cast(F64) if _can_overflow(column, column.dtype, op) else column
+        return _with_op(widened, OnStoredEntries(op) if is_sparse else op)
+    if column.is_text or column.pandas_dtype is None or column.pandas_dtype.kind not in "biuf":
+        return _with_op(column.cast(F64), op)
+    held = getattr(column.pandas_dtype, "numpy_dtype", None) or column.pandas_dtype.subtype
+    with np.errstate(all="ignore"):
+        dtype = F64 if _can_overflow(column, held, op) else op(np.ones(1, held)).dtype
+        pandas_dtype = op.function(pd.Series([1]).astype(column.pandas_dtype), **op.arguments).dtype
+    result = _with_op(column.cast(dtype if dtype.kind == "f" else F64), op)
+    return replace(result, is_extension_dtype=True, pandas_dtype=pandas_dtype)
+
+
+def _can_overflow(column: Column, dtype: DType, op: Function) -> bool:
+    """Integer arithmetic wraps around, and is then not monotone. Where ordinary values do that, this refuses."""
+    name = op.function.__name__
+    if dtype.kind == "f" or name not in ("square", "reciprocal", "negative", "absolute"):
+        return False
+    if name == "reciprocal" or (name == "negative" and dtype.kind != "i") or (name == "square" and dtype.itemsize < 8):
         raise UnsupportedModelError(
-            f"{name} overflows or truncates on column {column.name!r}, of {column.dtype}. Refit with it as floats."
+            f"{name} overflows or truncates on column {column.name!r}, of {dtype}. Refit with it as floats."
         )
-    return column.cast(F64)
+    return True
 
 
 def _with_op(column: Column, op: Op) -> Column:

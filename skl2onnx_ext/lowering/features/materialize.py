@@ -14,7 +14,7 @@ from ...ir.table import Column
 from ...onnx_utils.builder import Value
 from ...passes.folding.piecewise import tabulate, to_piecewise
 from ...utils.arrays import F32, F64, OBJECT, DType, group_by
-from ..links import emit_log1p, emit_sigmoid
+from ..links import emit_expm1, emit_log1p, emit_sigmoid
 from .gather import KeyedTensor, emit_hstack, emit_source_columns, emit_sources, tensor_of
 from .lookups import emit_lookups
 from .scalers import SCALERS
@@ -27,13 +27,13 @@ _FORMULAS: dict[str, Callable[[Value], Value]] = {
     "log1p": emit_log1p,
     "log2": lambda x: x.emit("Log") / math.log(2),
     "log10": lambda x: x.emit("Log") / math.log(10),
-    "expm1": lambda x: x.emit("Exp") - 1,
+    "expm1": emit_expm1,
     "exp2": lambda x: x.graph.emit("Pow", 2, x),
     "reciprocal": lambda x: x.graph.emit("Div", 1, x),
     "square": lambda x: x * x,
     "cbrt": lambda x: x.emit("Sign") * x.graph.emit("Pow", x.emit("Abs"), 1 / 3),
     "trunc": lambda x: x.emit("Sign") * x.emit("Abs").emit("Floor"),
-    "sinh": lambda x: (x.emit("Exp") - (-x).emit("Exp")) * 0.5,
+    "sinh": lambda x: (emit_expm1(x) - emit_expm1(-x)) * 0.5,
     "arcsinh": lambda x: x.emit("Sign") * emit_log1p(x.emit("Abs") + x * x / ((x * x + 1).emit("Sqrt") + 1)),
     "expit": emit_sigmoid,
     "logit": lambda x: (x / (1 - x)).emit("Log"),
@@ -107,6 +107,8 @@ def _op_signature(column: Column) -> Hashable:
 def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
     """Applies one operation to each column of `x`. All have the same signature, and differ only in their parameters."""
     op, graph = per_column[0], x.graph
+    if isinstance(op, ops.OnStoredEntries):
+        return _emit_op([each.op for each in per_column], x, widest)
     if isinstance(op, ops.Cast):
         if op.dtype.kind in "iu" or op.dtype == np.float16:
             x = x.cast(op.dtype)

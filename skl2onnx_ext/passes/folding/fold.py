@@ -21,7 +21,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...ir.ctr import Ctr, CtrTables
-from ...ir.forest import Splits, corrupt_model_error
+from ...ir.forest import Splits, unreadable_model_error
 from ...ir.table import Column
 from ...utils.arrays import F32, F64, I64, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan
 from .bisection import thresholds_around
@@ -82,7 +82,7 @@ def fold(splits: Splits, columns: Sequence[Column | Ctr], preferred: DType, wide
     A column that does not fit even `widest`, such as large int64 values, has its rank looked up.
     """
     if ((splits.feature < 0) | (splits.feature >= len(columns))).any():
-        raise corrupt_model_error("a split reads a column that does not exist")
+        raise unreadable_model_error("a split reads a column that does not exist")
     tables = _Tables()
     on_thresholds: list[tuple[int, _RankSplits]] = []
     on_sets: list[tuple[int, Array, Array]] = []
@@ -136,7 +136,7 @@ def _tabulate_ranks(column: Column, splits: Splits, ids: Array) -> tuple[Tabulat
     outcome is NaN. Each split then either separates the two (rank 0) or sends both the same way (rank 1).
     """
     if np.isnan(splits.threshold[ids]).any():
-        raise corrupt_model_error("a threshold is not a number")
+        raise unreadable_model_error("a threshold is not a number")
     thresholds, split_rank = np.unique(splits.threshold[ids], return_inverse=True)
     table = tabulate(column, thresholds)
     ranks = np.where(np.isnan(table.values), np.nan, np.searchsorted(thresholds, table.values))

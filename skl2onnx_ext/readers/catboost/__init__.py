@@ -44,7 +44,7 @@ class CatBoost(Library):
         with path.open("rb") as file:
             file_format = "cbm" if file.read(len(cbm.MAGIC)) == cbm.MAGIC else "json"
         model = catboost.CatBoost().load_model(str(path), format=file_format)
-        loss = model.get_all_params().get("loss_function", "")
+        loss = reader.loss_of(model) or ""
         if catboost.CatBoost._is_classification_objective(loss):
             return catboost.CatBoostClassifier().load_model(str(path), format=file_format)
         if catboost.CatBoost._is_regression_objective(loss):

@@ -27,7 +27,7 @@ def read_cbm(model: Any) -> Json | None:
         if model.get_cat_feature_indices() or not model._object._is_oblivious():
             return None
         data, nan_rules = bytes(model._serialize_model()), model._get_nan_treatments()
-        trees = _follow_offset(data, _field_position(data, _follow_offset(data, _HEADER_BYTES), _TREES_FIELD))
+        trees = _trees_table(data)
         splits, depths = (
             _read_vector(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD)
         )
@@ -47,6 +47,21 @@ def read_cbm(model: Any) -> Json | None:
         "scale_and_bias": [scale, np.ravel(bias).tolist()],
         "arrays": (depths, splits, model.get_leaf_values(), leaf_weights),
     }
+
+
+def lacks_leaf_weights(model: Any) -> bool:
+    """For a model whose trees are not symmetric."""
+    if model._object._is_oblivious():
+        return False
+    data = bytes(model._serialize_model())
+    try:
+        return not len(_read_vector(data, _trees_table(data), _WEIGHTS_FIELD, "<f8"))
+    except ValueError:
+        return True
+
+
+def _trees_table(data: bytes) -> int:
+    return _follow_offset(data, _field_position(data, _follow_offset(data, _HEADER_BYTES), _TREES_FIELD))
 
 
 def _follow_offset(data: bytes, position: int) -> int:

@@ -22,7 +22,7 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import Binarize
 from ...ir.ctr import CtrTables
-from ...ir.forest import corrupt_model_error
+from ...ir.forest import unreadable_model_error
 from ...ir.table import Column
 from ...utils.arrays import F32, F64, I64, U8, Array, group_by, offsets
 from ..unknown import require_known, unknown_error
@@ -42,7 +42,12 @@ def read_ctrs(dump: Json, vocabularies: Mapping[int, Vocabulary], numeric: Numer
     _refuse_shared_tables(dump["model_info"].get("params", {}).get("cat_feature_params", {}))
     ctrs = dump["features_info"]["ctrs"]
     if not all(ctr["elements"] for ctr in ctrs):
-        raise corrupt_model_error("a CTR reads no column")
+        raise unreadable_model_error("a CTR reads no column")
+    if len({json.dumps({**ctr, "borders": None}, sort_keys=True) for ctr in ctrs}) < len(ctrs):
+        raise UnsupportedModelError(
+            "it has several tables for one CTR, as after sum_models with KeepAllTables, and CatBoost's JSON keeps "
+            "only one. Sum the models with another ctr_merge_policy."
+        )
     tables = {name: parse_ctr_table(table) for name, table in dump["ctr_data"].items()}
     by_projection = group_by(
         range(len(ctrs)), lambda i: tuple(json.dumps(e, sort_keys=True) for e in ctrs[i]["elements"])

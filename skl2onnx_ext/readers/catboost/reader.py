@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ...errors import UnsupportedModelError
 from ...ir.ctr import Ctr
 from ...ir.ensemble import ClassSpec, Ensemble, Link
-from ...ir.forest import Forest, Splits, SymmetricForest, corrupt_model_error
+from ...ir.forest import Forest, Splits, SymmetricForest, unreadable_model_error
 from ...ir.table import Column, Table
 from ...utils.arrays import F32, F64, I64, Array, astype_quiet, offsets
 from ...utils.class_names import isinstance_by_name
 from ..library import ParsedModel
 from ..unknown import lookup_or_raise, require_known
 from .categories import vocabularies
-from .cbm import read_cbm
+from .cbm import lacks_leaf_weights, read_cbm
 from .ctr import read_ctrs
 from .json_dump import Json, dump_json
 
@@ -38,8 +38,14 @@ _MAX_DEPTH = 16
 
 def parse(model: Any) -> ParsedModel:
     _refuse_text_and_embeddings(model)
+    if lacks_leaf_weights(model):  # CatBoost's JSON export would crash the process
+        raise UnsupportedModelError(
+            "it has no leaf weights, as when it is loaded from ONNX, and CatBoost cannot describe such a model. "
+            "Load it from a .cbm or JSON file."
+        )
     dump = read_cbm(model) or dump_json(model)
     require_known(set(dump), _PARTS, "model part", "catboost")
+    _refuse_dropped_columns(dump, model.feature_names_)
     scale, bias = dump["scale_and_bias"]
     if "trees" in dump:
         trees: Forest | SymmetricForest = _asymmetric_forest(dump["trees"])
@@ -53,7 +59,7 @@ def parse(model: Any) -> ParsedModel:
         table = _aligned(table, model.feature_names_)
         columns, splits = _splits(dump, table)
         if ((used_splits < 0) | (used_splits >= len(splits))).any():
-            raise corrupt_model_error("a tree uses a split that does not exist")
+            raise unreadable_model_error("a tree uses a split that does not exist")
         categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
         ensemble = Ensemble(
             columns or table.columns[:1],
@@ -86,6 +92,23 @@ def _refuse_text_and_embeddings(model: Any) -> None:
             )
 
 
+def _refuse_dropped_columns(dump: Json, names: Sequence[str]) -> None:
+    features = [*(dump["features_info"].get(f"{kind}_features") or [] for kind in ("float", "categorical"))]
+    if any(feature["flat_feature_index"] >= len(names) for feature in chain(*features)):
+        raise UnsupportedModelError(
+            "`drop_unused_features` has removed the names of some columns. Export the model from before that call."
+        )
+
+
+def loss_of(model: Any) -> str | None:
+    """A sum of models keeps it beside the training parameters, which it lacks."""
+    metadata = model.get_metadata()
+    if "loss_function" in metadata:
+        return str(json.loads(metadata["loss_function"])["type"])
+    params = json.loads(metadata["params"]) if "params" in metadata else {}
+    return params.get("loss_function", {}).get("type")
+
+
 def _aligned(table: Table, names: Sequence[str]) -> Table:
     """CatBoost numbers unnamed columns, and matches those numbers as names if a frame has the same ones."""
     are_defaults = list(names) == [str(i) for i in range(len(names))] or not all(names)
@@ -109,7 +132,7 @@ def _symmetric_arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array
 
 def _symmetric_forest(depths: Array, split_index: Array, values: Array, leaf_weights: Array) -> SymmetricForest:
     if depths.max() > _MAX_DEPTH:
-        raise corrupt_model_error(f"a symmetric tree is deeper than {_MAX_DEPTH}")
+        raise unreadable_model_error(f"a symmetric tree is deeper than {_MAX_DEPTH}")
     leaf_counts = 2**depths
     n_leaves = leaf_counts.sum()
     leaf_cover = leaf_weights if len(leaf_weights) == n_leaves else np.zeros(n_leaves)
@@ -202,21 +225,15 @@ def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
 
 def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
     """Adds the link and the classes. A class that training never saw gets the margin -inf, so probability 0."""
-    params = info.get("params", {})
-    loss = params.get("loss_function", {}).get("type", "MultiClass")  # a sum of models names no loss
+    loss = loss_of(model) or "MultiClass"
     link = lookup_or_raise(loss, CLASSIFIER_LINKS, "loss function", "catboost")
-    n_outputs = len(ensemble.base_score)
+    n_outputs, threshold = len(ensemble.base_score), float(special.logit(model.get_probability_threshold()))
     if loss in _MULTILABEL:
-        return replace(ensemble, link=link, class_specs=[ClassSpec(np.arange(n_outputs), multilabel=True)])
+        spec = ClassSpec(np.arange(n_outputs), multilabel=True, decision_threshold=threshold)
+        return replace(ensemble, link=link, class_specs=[spec])
     classes = np.asarray(model.classes_) if len(model.classes_) else np.arange(max(n_outputs, 2))
     if n_outputs == 1:
-        threshold = model.get_probability_threshold()
-        decision_threshold = (
-            math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
-        )
-        return replace(
-            ensemble, link=Link.SIGMOID, class_specs=[ClassSpec(classes, decision_threshold=decision_threshold)]
-        )
+        return replace(ensemble, link=Link.SIGMOID, class_specs=[ClassSpec(classes, decision_threshold=threshold)])
     if n_outputs < len(classes):  # `classes_count` names classes that training never saw
         settings = info["class_params"]
         seen = np.array((json.loads(settings) if isinstance(settings, str) else settings)["class_to_label"], I64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,9 @@ class LightGBM(Library):
 
     def load_file(self, path: Path) -> Any:
         text = path.read_text(encoding="utf-8")
-        if reader.END_OF_TREES not in text:  # LightGBM would abort the process
-            raise ValueError("it is truncated")
-        return import_module("lightgbm").Booster(model_str=text)
+        reader.check_structure(text)
+        # Given the sizes, LightGBM parses the trees in threads, and an error in one aborts the process.
+        return import_module("lightgbm").Booster(model_str=re.sub("\ntree_sizes=.*", "", text))
 
 
 LIBRARY = LightGBM()

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...ir.categories import encode_categories
-from ...ir.table import Column, Table
+from ...ir.table import Column, Table, find_columns
 from ...utils.arrays import F32, F64
 
 DEFAULT_NAME_PREFIX = "Column_"
@@ -36,7 +36,7 @@ class TrainingColumns:
         """The columns that the splits read, and the categories of those that became codes."""
         names = self.header["feature_names"].split(" ")
         has_names = len(names) == self.count and names != [f"{DEFAULT_NAME_PREFIX}{i}" for i in range(self.count)]
-        table = table.aligned(self.count, names if has_names else None)
+        table = table.aligned(self.count, names if has_names and not _are_aliases(names, table) else None)
         if not table.is_frame:
             keeps_dtype = table.dtype in (F32, F64) or (table.dtype.kind == "O" and self.is_wrapper)
             return list((table if keeps_dtype else table.cast(F32)).cast(F64).columns), {}
@@ -66,3 +66,13 @@ class TrainingColumns:
             f"it was fitted on {len(self.pandas_categories)} `category` columns, but gets {len(in_table)}. "
             "Give a DataFrame sample in which the same columns have the `category` dtype."
         )
+
+
+def _are_aliases(names: Sequence[str], table: Table) -> bool:
+    """`fit(feature_name=...)` renames columns, and `predict` reads them by position.
+
+    So other names are accepted, unless one that the table does have shows that its order differs.
+    """
+    if table.names is None or len(names) != len(table) or find_columns(names, table.names) is not None:
+        return False
+    return all(find_columns([name], table.names) in (None, [i]) for i, name in enumerate(names))

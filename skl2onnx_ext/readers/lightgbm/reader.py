@@ -15,7 +15,7 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import Function, NearZeroIsMissing
 from ...ir.ensemble import ClassSpec, Ensemble, LinearLeaves, Link
-from ...ir.forest import Forest, Splits, corrupt_model_error
+from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
 from ...utils.arrays import F32, F64, I64, Array, DType, bitset_members, next_after, offsets
 from ...utils.class_names import isinstance_by_name
@@ -31,7 +31,8 @@ LINKS = {
     "multiclass": Link.SOFTMAX,
     "cross_entropy_lambda": Link.SOFTPLUS,
 }
-END_OF_TREES = "\nend of trees"
+#: LightGBM 2 writes only the second.
+_END_OF_TREES = re.compile("\n(end of trees|feature importances:)")
 
 _TREE_FIELDS = {
     *("Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type", "shrinkage"),
@@ -59,15 +60,18 @@ def parse(model: Any) -> ParsedModel:
             "with pred_early_stop it skips trees row by row. Call set_params(pred_early_stop=False) first."
         )
     header, trees = _blocks(booster.model_to_string())
+    if header["version"] not in ("v3", "v4"):
+        raise unknown_error(f"the model format {header['version']!r}", "lightgbm")
+    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
     n_outputs = int(header["num_tree_per_iteration"])
     if not 0 < n_outputs <= len(trees):
-        raise corrupt_model_error("it has fewer trees than outputs")
+        raise unreadable_model_error("it has fewer trees than outputs")
     forest, (splits, view, saw_nan) = _forest(trees, n_outputs), _splits(trees)
     with_sets, with_missing = (set(splits.feature[which].tolist()) for which in (view == _AS_CODE, saw_nan))
     training = TrainingColumns(header, booster.pandas_categorical or [], with_sets, with_missing, is_wrapper)
     used_views, feature = np.unique(len(_VIEWS) * splits.feature + view, return_inverse=True)
     if len(used_views) and used_views[0] < 0:
-        raise corrupt_model_error("a split reads a column that does not exist")
+        raise unreadable_model_error("a split reads a column that does not exist")
     is_linear = any(tree.get("is_linear", "0") != "0" for tree in trees)
     forest, base_score = (forest, np.zeros(n_outputs)) if is_linear else _extract_base_score(forest)
     linear_leaves, linear_inputs = _linear_leaves(trees, training.count) if is_linear else (None, [])
@@ -95,14 +99,23 @@ def parse(model: Any) -> ParsedModel:
     return ParsedModel(forest, bind)
 
 
+def check_structure(text: str) -> None:
+    """Raises for the faults in a file on which LightGBM itself would crash or loop for ever."""
+    header, trees = _blocks(text)
+    forest, feature = _forest(trees, 1), _numbers(trees, "split_feature", I64)
+    if ((feature < 0) | (feature > int(header["max_feature_idx"]))).any():
+        raise ValueError("a split reads a column that does not exist")
+    if (forest.tree_of_node < 0).any():
+        raise ValueError("a node is not reached from the root of its tree")
+
+
 def _blocks(text: str) -> tuple[Fields, list[Fields]]:
+    if (end := _END_OF_TREES.search(text)) is None:
+        raise ValueError("it is truncated")
     header, *trees = (
         dict(line.partition("=")[::2] for line in block.split("\n") if line)
-        for block in re.split(r"\n(?=Tree=)", text[: text.rindex(END_OF_TREES)])
+        for block in re.split(r"\n(?=Tree=)", text[: end.start()])
     )
-    if header["version"] not in ("v3", "v4"):
-        raise unknown_error(f"the model format {header['version']!r}", "lightgbm")
-    require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
     return header, trees
 
 
@@ -124,7 +137,7 @@ def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
     """LightGBM numbers each tree's inner nodes and leaves apart, as `Forest` does, so only offsets are added."""
     n_leaves, values = _numbers(trees, "num_leaves", I64), _numbers(trees, "leaf_value", F64)
     if len(n_leaves) != len(trees) or (n_leaves < 1).any() or n_leaves.sum() != len(values):
-        raise corrupt_model_error("the number of leaves does not match their values")
+        raise unreadable_model_error("the number of leaves does not match their values")
     first_inner, first_leaf = offsets(n_leaves - 1), (n_leaves - 1).sum() + offsets(n_leaves)
     tree = np.repeat(np.arange(len(trees)), n_leaves - 1)
 
@@ -221,7 +234,7 @@ def _linear_leaves(trees: Sequence[Fields], n_columns: int) -> tuple[LinearLeave
     ]
     n_terms, constant = _numbers(as_linear, "num_features", I64), _numbers(as_linear, "leaf_const", F64)
     if n_terms.max() > n_columns or not len(n_terms) == len(constant) == _numbers(trees, "num_leaves", I64).sum():
-        raise corrupt_model_error("its linear leaves do not match its trees")
+        raise unreadable_model_error("its linear leaves do not match its trees")
     used, index = np.unique(_numbers(as_linear, "leaf_features", I64), return_inverse=True)
     inputs = used.tolist() or [0]
     is_term = np.arange(max(n_terms.max(), 1)) < n_terms[:, None]

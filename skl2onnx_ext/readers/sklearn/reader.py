@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import UnsupportedModelError
 from ...ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ...ir.forest import Forest, Splits
 from ...ir.table import Table
@@ -22,6 +23,7 @@ _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
 }
+_ROUNDING = 1e-9
 
 
 def trees_of(model: Any) -> list[Any]:
@@ -40,6 +42,10 @@ def parse_forest(model: Any) -> ParsedModel:
         return np.hstack([part / np.where(total == 0, 1, total) for part, total in zip(parts, totals, strict=True)])
 
     forest, splits = _concatenate(trees, probabilities if targets else lambda tree: tree.value[:, :, 0])
+    if targets and forest.values.min() < -_ROUNDING:
+        raise UnsupportedModelError(
+            "negative sample weights have given it probabilities outside [0, 1]. Refit it without those."
+        )
     link = Link.PROBABILITIES if targets else Link.IDENTITY
     class_specs = [ClassSpec(np.asarray(classes)) for classes in targets]
     base_score = np.zeros(forest.n_outputs)

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...errors import InputError
 from ...utils.class_names import isinstance_by_name
 from ..library import Library, ParsedModel
 from . import reader
+
+#: A header of 136 bytes, then the names of the objective and the booster, each after its length in 8 bytes.
+_OLD_BINARY = re.compile(rb"(binf)?.{136}.\0{7}[\w:]+.\0{7}(gbtree|dart|gblinear)", re.DOTALL)
 
 
 class XGBoost(Library):
@@ -47,12 +52,20 @@ class XGBoost(Library):
         return model.predict(X, output_margin=True)
 
     def recognizes_file(self, head: bytes) -> bool:
-        return head.lstrip().startswith(b"{") and b"learner" in head[:64]
+        return (head.lstrip().startswith(b"{") and b"learner" in head[:64]) or bool(_OLD_BINARY.match(head))
 
     def load_file(self, path: Path) -> Any:
         """As the estimator that saved it, which stops at the best iteration, or else as a Booster."""
         xgboost, data = import_module("xgboost"), bytearray(path.read_bytes())
-        booster = xgboost.Booster(model_file=data)
+        try:
+            booster = xgboost.Booster(model_file=data)
+        except ValueError as error:
+            if not _OLD_BINARY.match(data):
+                raise
+            raise InputError(
+                f"{path} is in XGBoost's old binary format, which XGBoost {xgboost.__version__} cannot load. "
+                "Load it with XGBoost 3.0 or older, and save it again with `save_model('model.ubj')`."
+            ) from error
         saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
         if saved_by not in ("classifier", "regressor"):
             return booster

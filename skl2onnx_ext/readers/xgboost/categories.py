@@ -10,10 +10,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, UnsupportedModelError
 from ...ir.categories import encode_categories, known_values
 from ...ir.table import Column, Table
+
+#: XGBoost's numbers for uint8, uint16, uint32 and uint64.
+_UNSIGNED_TYPES = (10, 12, 14, 16)
 
 
 def encode_category_columns(
@@ -26,6 +30,11 @@ def encode_category_columns(
     stored = model.get("cats", {}).get("enc") or [{}] * len(columns)
     for i, feature_type in enumerate(learner.get("feature_types", [])):
         has_text = len(stored[i].get("offsets", ())) > 0
+        if feature_type != "c" and _has_codes_unlike_values(columns[i]) and _is_used(model, i):
+            raise UnsupportedModelError(
+                f"`feature_types` declares the `category` column {columns[i].name!r} as numeric, so the splits compare "
+                "its codes. Give the sample that column as numbers, or refit with the type 'c' for it."
+            )
         if feature_type != "c" or (has_text and table.names_are_arbitrary and not columns[i].is_text):  # given as codes
             continue
         if (categories := _categories(columns[i], stored[i], _highest_code(model, i))) is not None:
@@ -38,7 +47,9 @@ def _categories(column: Column, stored: dict[str, Any], highest_code: int) -> Se
     if len(stored.get("offsets", ())):
         return _text_categories(column, stored)
     if len(stored.get("values", ())):
-        return np.asarray(stored["values"]).tolist()
+        values = np.asarray(stored["values"])
+        is_unsigned = stored.get("type") in _UNSIGNED_TYPES  # UBJSON has only signed types, so those are bit patterns
+        return values.astype(f"u{values.itemsize}" if is_unsigned else values.dtype).tolist()
     if column.categories is None and not column.is_text:
         return None
     if column.categories is None or len(column.categories) <= highest_code:
@@ -59,6 +70,16 @@ def _text_categories(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
     raise _unknown_categories_error(
         column, "XGBoost stores non-ASCII names incompletely, and the sample does not show the categories"
     )
+
+
+def _has_codes_unlike_values(column: Column) -> bool:
+    dtype = column.pandas_dtype
+    return isinstance(dtype, pd.CategoricalDtype) and list(dtype.categories) != list(range(len(dtype.categories)))
+
+
+def _is_used(model: dict[str, Any], feature: int) -> bool:
+    trees = model.get("trees", ())
+    return any(((tree["split_indices"] == feature) & (tree["left_children"] >= 0)).any() for tree in trees)
 
 
 def _highest_code(model: dict[str, Any], feature: int) -> int:

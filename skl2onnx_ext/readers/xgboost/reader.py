@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import AbsentIsMissing, Function, MayStoreZeros, Replace
 from ...ir.ensemble import ClassSpec, Ensemble, Link
-from ...ir.forest import Forest, Splits, corrupt_model_error
+from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
 from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, next_after, offsets
 from ...utils.class_names import isinstance_by_name
@@ -44,6 +46,7 @@ _TREE_FIELDS = {
     *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
 }
 _MAX_OUTPUTS = 100_000
+_MIN_PROBABILITY = np.float32(1e-6)
 
 Json = dict[str, Any]
 
@@ -51,10 +54,10 @@ Json = dict[str, Any]
 def parse(model: Any) -> ParsedModel:
     is_wrapper = isinstance_by_name(model, "xgboost.XGBModel")
     booster = model.get_booster() if is_wrapper else model
-    if is_wrapper and booster.attr("best_iteration") is not None and model.booster != "gblinear":
-        booster = booster[: int(booster.attr("best_iteration")) + 1]  # a bare Booster predicts with all rounds
     content = ubjson.loads(bytes(booster.save_raw("ubj")))
     learner = content["learner"]
+    if is_wrapper and booster.attr("best_iteration") is not None:  # a bare Booster predicts with all rounds
+        _drop_later_rounds(learner, int(booster.attr("best_iteration")) + 1)
     unbound = _unbound_ensemble(learner, list(content["version"]))
     if isinstance_by_name(model, "xgboost.XGBClassifier", "xgboost.DaskXGBClassifier"):
         unbound = _as_classifier(unbound)
@@ -79,6 +82,17 @@ def _booster_model(learner: Json) -> Json:
     return booster.get("gbtree", booster)["model"]
 
 
+def _drop_later_rounds(learner: Json, n_rounds: int) -> None:
+    """Slicing the Booster would do the same, but lose its stored categories."""
+    booster, model = learner["gradient_booster"], _booster_model(learner)
+    if "trees" not in model:
+        return
+    n_trees = model["iteration_indptr"][min(n_rounds, len(model["iteration_indptr"]) - 1)]
+    for fields, name in ((model, "trees"), (model, "tree_info"), (model, "weight_drop"), (booster, "weight_drop")):
+        if name in fields:
+            fields[name] = fields[name][:n_trees]
+
+
 def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
     """The ensemble without its columns."""
     settings, booster = learner["learner_model_param"], learner["gradient_booster"]
@@ -87,7 +101,7 @@ def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
     require_known({booster["name"]}, {"gbtree", "dart", "gblinear"}, "booster", "xgboost")
     n_outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
     if n_outputs > _MAX_OUTPUTS:
-        raise corrupt_model_error(f"it claims {n_outputs} outputs")
+        raise unreadable_model_error(f"it claims {n_outputs} outputs")
     base_score, model = _base_margin(settings["base_score"], link, n_outputs), _booster_model(learner)
     require_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= [3, 4]:
@@ -115,10 +129,21 @@ def _base_margin(stored: str, link: Link, n_outputs: int) -> Array:
     score = np.broadcast_to(np.array(stored.strip("[]").split(","), F32), n_outputs)
     with np.errstate(all="ignore"):
         if link is Link.SIGMOID:
+            clamped = np.clip(score, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+            score = clamped if (clamped != score).any() and _clamps_base_score() else score
             score = -np.log((1 / score - 1).astype(F64))
         elif link is Link.EXP:
             score = np.log(score.astype(F64))
     return astype_quiet(score, F32).astype(F64)
+
+
+@cache
+def _clamps_base_score() -> bool:
+    """It depends on the installed release, so this asks a model without trees."""
+    xgboost = import_module("xgboost")
+    data = xgboost.DMatrix(np.zeros((1, 1)), np.zeros(1))
+    booster = xgboost.train({"objective": "binary:logistic", "base_score": 1e-9, "nthread": 1}, data, 0)
+    return bool(booster.predict(data)[0] > _MIN_PROBABILITY / 2)
 
 
 def _as_dmatrix_column(column: Column, is_sparse: bool, missing: float) -> Column:
@@ -177,7 +202,7 @@ def _trees(trees: Sequence[Json], output_index: Any, n_outputs: int, tree_weight
         if is_inner[first + node]
     }
     if set(sets) != set(np.flatnonzero(has_set[is_inner]).tolist()):
-        raise corrupt_model_error("its categorical splits do not match its sets")
+        raise unreadable_model_error("its categorical splits do not match its sets")
     feature = np.where(is_reachable, joined("split_indices", I64)[is_inner], 0)
     threshold = np.where(has_set, 0, next_after(condition, -1))[is_inner].astype(F64)
     missing_left = (joined("default_left", I64) != 0) ^ has_set
@@ -186,8 +211,10 @@ def _trees(trees: Sequence[Json], output_index: Any, n_outputs: int, tree_weight
 
 def _vector_leaves(trees: Sequence[Json]) -> Array | None:
     """`[leaves, targets]` for `multi_strategy="multi_output_tree"`, else None."""
-    width = int(trees[0]["tree_param"]["size_leaf_vector"]) if trees else 1
-    if width <= 1:
+    width, *others = {max(int(tree["tree_param"]["size_leaf_vector"]), 1) for tree in trees} or {1}
+    if others:
+        raise UnsupportedModelError("its training was continued with another `multi_strategy`. Refit it with one.")
+    if width == 1:
         return None
 
     def leaves(tree: Json) -> Array:
