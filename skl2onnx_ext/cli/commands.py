@@ -33,7 +33,7 @@ from . import inspection
 from .data import read_categories, read_data
 from .models import gives_labels, load_model
 
-EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT = 0, 1, 2
+EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _PICKLES = (
@@ -56,6 +56,12 @@ class Outcome:
     shown: RenderableType
 
 
+def report_error(message: str, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps({"ok": False, "error": message}))
+    click.echo(f"Error: {message}", err=True)
+
+
 def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
     """Gives a command --json, its exit status, its progress, and one plain line in place of a traceback."""
 
@@ -72,12 +78,12 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
             ):
                 warnings.simplefilter("ignore")
                 outcome = command(lambda doing: status.update(Text(doing)), **arguments)
+        except KeyboardInterrupt:
+            sys.exit(EXIT_INTERRUPTED)
         except Exception as error:
             message = " ".join(str(error).split())
             message = message if isinstance(error, ExportError) else f"Unexpected {type(error).__name__}: {message}"
-            if as_json:
-                click.echo(json.dumps({"ok": False, "error": message}))
-            click.echo(f"Error: {message}", err=True)
+            report_error(message, as_json)
             sys.exit(EXIT_BAD_INPUT)
         if as_json:
             click.echo(json.dumps({**outcome.fields, "ok": outcome.ok}, indent=2))
@@ -95,7 +101,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
 def main() -> None:
     """Export tree models to ONNX, check that a file matches its model, and find why one does not load.
 
-    The exit status is 0 if all is well, 1 if a fault was found, and 2 if the input cannot be used.
+    The exit status is 0 if all is well, 1 if a fault was found, 2 if the input cannot be used, and 130 after Ctrl-C.
     """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import joblib
 from ..converters.builtin import REGISTRY
 from ..errors import InputError
 from ..readers import LIBRARIES, is_classifier_class
+from ..readers.library import Library
 
 _HEAD_BYTES = 4096
 
@@ -20,17 +22,28 @@ def load_model(path: Path) -> Any:
             head = file.read(_HEAD_BYTES)
         library = next((library for library in LIBRARIES if library.recognizes_file(head)), None)
         model = joblib.load(path) if library is None else library.load_file(path)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except ImportError as error:
-        raise InputError(f"{path} needs the package {error.name!r}. Install it.") from error
     except Exception as error:  # unpickling can raise anything
-        *formats, last = "joblib", "pickle", *(library.name for library in LIBRARIES if library.registered_classes)
-        reason = f"{type(error).__name__}: {str(error).splitlines()[0][:200] if str(error) else ''}"
-        raise InputError(f"{path} is not a complete {', '.join(formats)} or {last} file ({reason}).") from error
+        # To pickle, any text that starts with "c" or "i" names a module, as the header of a CSV may.
+        if isinstance(error, ImportError) and not re.match(b"i|c(?!copy_reg\n)", head):
+            raise InputError(f"{path} needs the package {error.name!r}. Install it.") from error
+        raise _unreadable_error(path, library, error) from error
     if not hasattr(model, "predict") and not hasattr(model, "transform"):
         raise InputError(f"{path} holds a {type(model).__name__}, not a model. Save the fitted estimator by itself.")
     return model
+
+
+def _unreadable_error(path: Path, library: Library | None, error: Exception) -> InputError:
+    *formats, last = "joblib", "pickle", *(each.name for each in LIBRARIES if each.registered_classes)
+    tried, first_line = library.name if library else f"{', '.join(formats)} or {last}", str(error).partition("\n")[0]
+    return InputError(
+        f"{path} cannot be read as a {tried} model ({type(error).__name__}: {first_line[:200]}). "
+        "It may be another kind of file, an incomplete one, or one from other releases of its libraries. Save the "
+        "model again with the release that trained it, in that library's own format if it has one."
+    )
 
 
 def gives_labels(model: Any) -> bool:

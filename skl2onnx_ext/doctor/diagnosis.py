@@ -10,6 +10,7 @@ from typing import Any
 import onnx
 
 from ..onnx_utils.files import ModelSource, read_onnx
+from ..onnx_utils.protos import opsets_of
 from ..onnx_utils.runtime import installed_version, load_error_in_subprocess
 from . import edits
 from .findings import Finding, Severity, error
@@ -19,6 +20,8 @@ from .type_check.walker import check_types
 
 #: A fix can uncover the next fault, as when a function is called with two types.
 _MAX_REPAIR_ROUNDS = 6
+#: onnxruntime lacks the kernels of most operators before it.
+_OLDEST_OPSET = 7
 #: onnxruntime knows more operators, and forgives more, than the standard.
 _HARMLESS_IF_LOADABLE = ("operator", "node", "input-type")
 
@@ -80,12 +83,23 @@ def diagnose(onx: ModelSource, runtime: str | None = None) -> Diagnosis:
         findings = [replace(f, severity=Severity.WARNING) if f.code in _HARMLESS_IF_LOADABLE else f for f in findings]
         findings = [f for f in findings if release or f.code != "too-new"]
     elif all(finding.severity is not Severity.ERROR for finding in findings):
-        lacks_kernel = "NOT_IMPLEMENTED" in load_error
-        cure = (
-            "Compute that node in float, or upgrade onnxruntime." if lacks_kernel else "Correct what the message names."
-        )
-        findings.append(error("load", "the file", f"onnxruntime refuses it: {load_error}", cure))
+        findings.append(_load_finding(model, load_error))
     return Diagnosis(sorted(findings, key=lambda finding: finding.severity is not Severity.ERROR), load_error is None)
+
+
+def _load_finding(model: onnx.ModelProto, message: str) -> Finding:
+    """For a refusal that no other finding explains."""
+    problem, opset = f"onnxruntime refuses it: {message}", opsets_of(model).get("", _OLDEST_OPSET)
+    if "construct locale" in message:
+        cure = "Install that locale, or export again with the vectorizer's option locale='C.UTF-8'."
+        return error("load", "the StringNormalizer nodes", f"Their locale is not installed here, so {problem}", cure)
+    if opset < _OLDEST_OPSET:
+        cure = f"Export for opset {_OLDEST_OPSET} or later, or raise it with `onnx.version_converter`."
+        return error("load", "the main opset", f"The file has opset {opset}, which is too old, so {problem}", cure)
+    if "NOT_IMPLEMENTED" in message:
+        cure = "Compute that node in float, export for a later opset, or upgrade onnxruntime."
+        return error("load", "the file", problem, cure)
+    return error("load", "the file", problem, "Correct what the message names.")
 
 
 def repair(onx: ModelSource, runtime: str | None = None) -> Repair:

@@ -59,10 +59,11 @@ class Precision(str, Enum):
 
     def tree_arithmetic(self, has_float64_input: bool, feeds_splits: bool, library_sums_in_float32: bool) -> Arithmetic:
         if feeds_splits and library_sums_in_float32 and not self.requires_float64:
-            return Arithmetic(F32, F32, self.float32_only, keep_tree_order=True)
+            return Arithmetic(F32, F32, self.float32_only, keep_tree_order=True, library_sums_in_float32=True)
         sums_in_float64 = self.requires_float64 or (feeds_splits and not self.float32_only)
         output_dtype = self.output_dtype(has_float64_input, feeds_splits)
-        return Arithmetic(output_dtype, F64 if sums_in_float64 else F32, self.float32_only)
+        sum_dtype = F64 if sums_in_float64 else F32
+        return Arithmetic(output_dtype, sum_dtype, self.float32_only, library_sums_in_float32=library_sums_in_float32)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Arithmetic:
     float32_only: bool = False
     #: Adds the trees in the library's order, so that a float32 sum mostly rounds as the library's does.
     keep_tree_order: bool = False
+    library_sums_in_float32: bool = False
 
     @property
     def sums_in_float64(self) -> bool:

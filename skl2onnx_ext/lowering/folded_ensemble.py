@@ -9,20 +9,24 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import UnsupportedModelError
-from ..ir.ensemble import Ensemble
+from ..ir.ensemble import Ensemble, Link
 from ..ir.forest import Forest, Splits, SymmetricForest
 from ..ir.precision import Arithmetic
 from ..ir.table import Column, Source
 from ..onnx_utils.builder import require_file_size
+from ..passes.center_leaves import center_leaves
 from ..passes.folding.features import Feature, RawFeature, sources_of
 from ..passes.folding.fold import fold
 from ..passes.folding.piecewise import EncodedStrings
 from ..passes.prune import prune
 from ..passes.quickscorer.bins import Binning, binnings_of
 from ..passes.quickscorer.bitmasks import Bitmasks, build_bitmasks
-from ..utils.arrays import F64, OBJECT, Array, DType
+from ..utils.arrays import F32, F64, OBJECT, Array, DType
 from . import tree_operator
 from .options import LoweringOptions
+
+#: In multiples of the largest leaf.
+_LARGE_BASE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,15 @@ class FoldedEnsemble:
     @property
     def sources(self) -> list[Source | EncodedStrings]:
         return [source for feature in self.features for source in sources_of(feature)]
+
+    @cached_property
+    def adds_base_in_float64(self) -> bool:
+        """Whether the output is float64, and the base score so large that float32 would round the leaves away."""
+        base_score = np.abs(self.ensemble.base_score)
+        is_large = base_score[np.isfinite(base_score)].max(initial=0) > _LARGE_BASE * np.abs(self.trees.values).max(
+            initial=0
+        )
+        return bool(self.arithmetic.output_dtype == F64 and not self.arithmetic.sums_in_float64 and is_large)
 
     @cached_property
     def forest(self) -> Forest:
@@ -81,6 +94,8 @@ def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringO
         raise UnsupportedModelError("some of its leaves are infinite or NaN. Refit it with settings that converge.")
     if ensemble.predicts_leaf_ids:
         arithmetic = arithmetic.for_leaf_numbers()
+    elif not arithmetic.sums_in_float64 and ensemble.linear_leaves is None and ensemble.trees.n_trees:
+        ensemble, arithmetic = _fit_for_float32(ensemble, arithmetic)
     version = options.operator_version(values_per_leaf=ensemble.trees.values.shape[1])
     preferred, widest = arithmetic.comparison_dtypes(
         can_compare_float64=version is None or options.target.ml_opset >= 3,
@@ -90,6 +105,22 @@ def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringO
     trees = ensemble.trees.remap_splits(folded.split_map, folded.flip)
     features = folded.features or [_any_feature(ensemble)]
     return FoldedEnsemble(ensemble, trees, folded.splits, features, folded.dtype, arithmetic, version)
+
+
+def _fit_for_float32(ensemble: Ensemble, arithmetic: Arithmetic) -> tuple[Ensemble, Arithmetic]:
+    """Changes the leaves or the arithmetic where a plain float32 sum would lose the prediction."""
+    trees, offset = center_leaves(ensemble.trees)
+    if arithmetic.library_sums_in_float32:  # it rounds an offset into every term, so the order decides the result
+        return ensemble, replace(arithmetic, keep_tree_order=arithmetic.keep_tree_order or bool(offset.any()))
+    largest, limits = np.abs(ensemble.trees.values).max(), np.finfo(F32)
+    if largest * trees.n_trees > float(limits.max) or 0 < largest < float(limits.tiny / limits.eps):
+        if arithmetic.output_dtype == F64:
+            return ensemble, replace(arithmetic, sum_dtype=F64)
+        if largest > float(limits.max):
+            raise UnsupportedModelError("its predictions are too large for float32. Export it with precision='double'.")
+    if ensemble.link is Link.PROBABILITIES:  # a sum of leaves in [0, 1] needs no clipping, and ties stay ties
+        return ensemble, arithmetic
+    return replace(ensemble, trees=trees, base_score=ensemble.base_score + offset), arithmetic
 
 
 def _any_feature(ensemble: Ensemble) -> Feature:

@@ -11,9 +11,11 @@ import numpy as np
 from ..ir.ensemble import LinearLeaves
 from ..ir.forest import Forest, Splits, SymmetricForest
 from ..ir.table import Column
-from ..onnx_utils.builder import Function, Graph, Value
+from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
+from ..onnx_utils.functions import SharedNodes, emit_function_call
 from ..passes.folding.features import RawFeature
+from ..passes.partial_sums import split_into_partial_sums
 from ..passes.reorder_trees import reorder_trees
 from ..passes.row_sort_key import row_sort_key
 from ..utils.arrays import F32, I32, I64
@@ -47,17 +49,29 @@ class _Emitter:
     plan: Plan
     #: The tensors that the features are computed from, for the whole batch.
     sources: Sequence[KeyedTensor]
-    #: With `plan.as_function`: defined by the first branch, and called by both.
-    function: Function | None = None
+    #: With `plan.as_function`: recorded by the first branch, and copied into both.
+    shared: SharedNodes | None = None
 
     @property
     def inputs(self) -> list[Value]:
         return [tensor.value for tensor in self.sources]
 
     def emit_all_rows(self) -> Value:
-        large_batch, x = self.plan.large_batch, self.inputs[0]
+        large_batch = self.plan.large_batch
         if large_batch is None:
             return self._emit_small_batch()
+        if not self.plan.as_function:
+            return self._emit_branches(large_batch)
+
+        def emit_body() -> tuple[Value, SharedNodes]:
+            margin = self._emit_branches(large_batch)
+            assert self.shared is not None
+            return margin, self.shared
+
+        return emit_function_call(self.inputs[0].graph, emit_body)
+
+    def _emit_branches(self, large_batch: LargeBatch) -> Value:
+        x = self.inputs[0]
         is_large = x.emit("Size", dtype=I64) > large_batch.above_rows * x.width
         return emit_if(is_large, partial(self._emit_large_batch, large_batch), self._emit_small_batch)
 
@@ -103,8 +117,8 @@ class _Emitter:
         x, splits = self._emit_features(sources)
         if not self.plan.as_function:
             return self._emit_operator_body(x, splits)
-        self.function = self.function or x.graph.define_function(x, partial(self._emit_operator_body, splits=splits))
-        return self.function.emit_call(x)
+        self.shared = self.shared or SharedNodes.record(x, partial(self._emit_operator_body, splits=splits))
+        return self.shared.emit_copy(x)
 
     def _emit_operator_body(self, x: Value, splits: Splits) -> Value:
         forest, arithmetic = self.folded.forest, self.folded.arithmetic
@@ -117,7 +131,14 @@ class _Emitter:
             return self._emit_base_score(tree_operator.emit_tree_ensemble(x, forest, splits))
         if arithmetic.sums_in_float64:
             return self._emit_base_score(tree_operator.emit_exact_sum(x, forest, splits))
-        if len(np.unique(forest.output_index)) < forest.n_outputs:  # onnxruntime may omit the base of other outputs
+        grouped, n_groups = split_into_partial_sums(forest, is_averaged=self.folded.ensemble.divisor != 1)
+        if n_groups > 1 and not arithmetic.keep_tree_order:
+            sums = tree_operator.emit_tree_ensemble_regressor(x, grouped, splits).reshape(
+                -1, n_groups, forest.n_outputs
+            )
+            return self._emit_base_score(sums.sum(keep=False, width=forest.n_outputs))
+        has_idle_output = len(np.unique(forest.output_index)) < forest.n_outputs  # onnxruntime may omit its base
+        if has_idle_output or self.folded.adds_base_in_float64:
             return self._emit_base_score(tree_operator.emit_tree_ensemble_regressor(x, forest, splits))
         margin = tree_operator.emit_tree_ensemble_regressor(x, forest, splits, self.folded.ensemble.base_score)
         return margin.cast(arithmetic.output_dtype)
@@ -130,8 +151,10 @@ class _Emitter:
     def _emit_symmetric(self, emit_sum: Callable[..., Value], sources: Sequence[KeyedTensor]) -> Value:
         assert isinstance(self.folded.trees, SymmetricForest)
         x, splits = self._emit_features(sources)
-        trees = self.folded.trees.add_bias(self.folded.ensemble.base_score)
-        return self._emit_output_cast(emit_sum(x, trees, splits, self.folded.arithmetic.sum_dtype))
+        trees, dtype = self.folded.trees, self.folded.arithmetic.sum_dtype
+        if self.folded.adds_base_in_float64:
+            return self._emit_base_score(self._emit_output_cast(emit_sum(x, trees, splits, dtype)))
+        return self._emit_output_cast(emit_sum(x, trees.add_bias(self.folded.ensemble.base_score), splits, dtype))
 
     def _emit_quickscorer(self, sources: Sequence[KeyedTensor]) -> Value:
         return self._emit_base_score(quickscorer.emit_quickscorer(sources, self.folded))

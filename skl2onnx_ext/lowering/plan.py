@@ -45,7 +45,7 @@ class Plan:
     reorder_trees: bool = False
     #: Flips splits so that the likelier child is the false branch.
     hot_path: bool = False
-    #: Stores the operator in a model-local function, so that both branches share it.
+    #: Puts both branches in a model-local function, so that they share the operator's attributes.
     as_function: bool = False
 
 

@@ -38,7 +38,8 @@ def choose_plan(folded: FoldedEnsemble, options: LoweringOptions) -> Plan:
     if (linear := folded.ensemble.linear_leaves) is not None:
         plan = choose_plan(folded.leaf_finder, options)
         chunk_rows = cost_model.linear_leaves_chunk_rows(folded.trees.n_trees * linear.features.shape[1])
-        plan = replace(plan, reason="the trees select linear leaves", chunk_rows=chunk_rows, large_batch=None)
+        reason = "the trees select linear leaves"
+        plan = replace(plan, reason=reason, chunk_rows=chunk_rows, large_batch=None, as_function=False)
     else:
         width = max(len(folded.features), source_width(folded.sources))
         memory = _Memory(working_bytes(folded.features, folded.dtype), folded.dtype.itemsize * width)

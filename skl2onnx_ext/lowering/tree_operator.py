@@ -60,7 +60,8 @@ def emit_tree_ensemble_regressor(x: Value, forest: Forest, splits: Splits, base_
         "target_ids": forest.output_index[tree[n_inner + leaf]] + column,
         "target_weights": astype_quiet(forest.values[leaf, column], F32),
     }
-    if splits.missing_left[forest.split_id].any():
+    may_see_nan = splits.can_be_nan is None or splits.can_be_nan[forest.split_id].any()
+    if may_see_nan or splits.missing_left[forest.split_id].any():  # ONNX's reference evaluator has no default for it
         lists["nodes_missing_value_tracks_true"] = per_node(splits.missing_left[forest.split_id])
     if base_score is not None and base_score.any():
         lists["base_values"] = astype_quiet(base_score, F32)

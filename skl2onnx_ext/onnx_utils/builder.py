@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
-from .protos import LOCAL, ML, names_read_by
+from .protos import ML, names_read_by
 
 MAX_FILE_BYTES = 2**31 - 1
 #: Beyond this length, indices are stored in a narrow type, and columns are selected by GatherElements.
@@ -156,18 +156,6 @@ class Value:
         """`table[self]`."""
         data = self.graph.constant(table, dtype)
         return self.graph.emit("Gather", data, self, width=self.width if table.ndim == 1 else table.shape[-1])
-
-
-@dataclass(frozen=True, eq=False)
-class Function:
-    """A model-local function of one tensor. The file stores its nodes once, however often it is called."""
-
-    name: str
-    dtype: DType
-    width: int
-
-    def emit_call(self, x: Value) -> Value:
-        return x.graph.emit_node(self.name, [x], self.dtype, self.width, domain=LOCAL)
 
 
 @dataclass
@@ -317,19 +305,17 @@ class Graph:
         finally:
             self._scopes.pop()
 
-    def define_function(self, like: Value, emit_body: Callable[[Value], Value]) -> Function:
-        """A function for arguments with the dtype and width of `like`. The body may read no other non-constant."""
-        outer, self._scopes, parameter = self._scopes, [_Scope()], self.placeholder(like)
-        result = emit_body(parameter)
-        (nodes, tensors), self._scopes = self.live_nodes([result.name]), outer
-        constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in tensors]
-        opsets = [helper.make_opsetid("", self.target.opset), helper.make_opsetid(ML, min(self.target.ml_opset, 3))]
-        name = self._unique_name(f"Trees{len(self.functions)}")
-        self.functions.append(
-            helper.make_function(LOCAL, name, [parameter.name], [result.name], constants + nodes, opsets)
-        )
-        self.other_domains[LOCAL] = 1
-        return Function(name, result.dtype, result.width)
+    @contextmanager
+    def isolated_scope(self) -> Iterator[None]:
+        """Nodes emitted in this block reuse no earlier node, and are dropped after it."""
+        outer, self._scopes = self._scopes, [_Scope()]
+        try:
+            yield
+        finally:
+            self._scopes = outer
+
+    def function_name(self) -> str:
+        return self._unique_name(f"Trees{len(self.functions)}")
 
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)

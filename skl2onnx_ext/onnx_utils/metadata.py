@@ -11,15 +11,19 @@ from typing import Any
 
 import numpy as np
 import onnx
+import pandas as pd
 
 from ..errors import InputError
 
 KEY = "skl2onnx_ext"
 FORMAT = 1
+_NOT_FINITE = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 
 
 def write(model: onnx.ModelProto, **fields: Any) -> None:
-    text = json.dumps({"format": FORMAT, **fields}, ensure_ascii=False, separators=(",", ":"), default=_to_json_value)
+    """As strict JSON, which has no NaN or infinity. A missing category becomes null."""
+    plain = json.loads(json.dumps({"format": FORMAT, **fields}, default=_to_json_value), parse_constant=_NOT_FINITE.get)
+    text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     model.metadata_props.add(key=KEY, value=text)
 
 
@@ -71,4 +75,6 @@ def _is_plan(entry: Any) -> bool:
 
 
 def _to_json_value(value: Any) -> Any:
+    if value is pd.NA or value is pd.NaT:
+        return None
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

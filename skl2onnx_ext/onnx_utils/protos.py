@@ -35,10 +35,27 @@ def names_read_by(node: onnx.NodeProto) -> set[str]:
     return {name for inner in all_nodes([node]) for name in inner.input}
 
 
+def free_names(graph: onnx.GraphProto) -> list[str]:
+    """The names that the graph reads from outside, in order of appearance."""
+    own = {each.name for each in (*graph.input, *graph.initializer)}
+    own.update(name for node in graph.node for name in node.output)
+    read = [
+        name
+        for node in graph.node
+        for name in (*node.input, *(name for inner in subgraphs(node) for name in free_names(inner)))
+    ]
+    return [name for name in dict.fromkeys(read) if name and name not in own]
+
+
+def as_constant_node(tensor: onnx.TensorProto) -> onnx.NodeProto:
+    return onnx.helper.make_node("Constant", [], [tensor.name], value=tensor)
+
+
 def sink_initializers(graph: onnx.GraphProto) -> None:
     """Moves each initializer into the only subgraph that reads it, if there is one.
 
-    onnxruntime pays on every run for each name that a subgraph reads from outside.
+    onnxruntime pays on every run for each name that a subgraph reads from outside. One that has other readers too
+    becomes a Constant node, because `onnx.compose.add_prefix` would not rename an initializer inside the subgraph.
     """
     inner = [each for node in graph.node for each in subgraphs(node)]
     readers = {name: [graph] for node in graph.node for name in node.input}
@@ -49,6 +66,8 @@ def sink_initializers(graph: onnx.GraphProto) -> None:
         first, *others = readers.get(graph.initializer[position].name, [graph])
         if first is not graph and not others:
             first.initializer.append(graph.initializer.pop(position))
+        elif first is not graph or others:
+            graph.node.insert(0, as_constant_node(graph.initializer.pop(position)))
     for each in inner:
         sink_initializers(each)
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from ..ir.forest import Forest, SymmetricForest
 from ..utils.arrays import I64, Array
 
-Trees = TypeVar("Trees", Forest, SymmetricForest)
-
 #: An offset counts as large if it is this many times the most by which the sum can vary.
 _LARGE = 2
 
 
-def center_leaves(trees: Trees) -> tuple[Trees, Array]:
+def center_leaves(trees: Forest | SymmetricForest) -> tuple[Forest | SymmetricForest, Array]:
     """The trees with each one's leaves centered on zero, and `[outputs]`: what must be added to their sum.
 
     An output without a large offset keeps its leaves, because a small sum would then be a difference of large numbers.

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..ir.forest import Forest
 from ..utils.arrays import Array
+from .center_leaves import leaf_ranges
 
-_FLOAT32_BITS, _FLOAT64_BITS = 24, 53
+_FLOAT32_BITS, _FLOAT64_BITS, _BITS_OF_EACH_LEAF = 24, 53, 45
 #: Keeps the smallest scale a normal float64. Leaves below 2**-900 lose accuracy.
 _MIN_EXPONENT = -900
 
@@ -21,7 +22,8 @@ def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
     A value becomes `sum(limb[k] * scale[k])`, where the scales are powers of two shared by all leaves of an output.
     Float32 adds integers without error up to 2**24. So with T trees per output a limb gets `24 - ceil(log2(T))` bits,
     and its sum over the trees is exact in any order. Limbs are added until nothing remains of any leaf, or until they
-    hold 53 bits of the output's largest leaf.
+    hold 53 bits of the output's largest leaf and 45 of every leaf, so that a small sum is as accurate as a large one. A
+    leaf needs no more than it would at the mean of the trees' smallest leaves, because no row's terms are smaller.
 
     Returns a forest with one output for each output and limb, and the scales as `[outputs, limbs]`. The original sum
     is `(sums.reshape(rows, outputs, limbs) * scales).sum(axis=2)`, computed in float64.
@@ -38,7 +40,9 @@ def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
     np.maximum.at(largest, output, np.abs(forest.values))
     scale = np.ldexp(1.0, np.maximum(np.frexp(largest)[1], _MIN_EXPONENT))
     remainder, limbs, scales = forest.values, list[Array](), list[Array]()
-    while not limbs or (remainder.any() and len(limbs) * bits < _FLOAT64_BITS):
+    allowed = np.maximum(np.abs(forest.values), _mean_smallest_leaf(forest)[output]) / 2**_BITS_OF_EACH_LEAF
+    allowed = np.maximum(allowed, 2.0**_MIN_EXPONENT)
+    while not limbs or (np.abs(remainder) > allowed * (len(limbs) * bits >= _FLOAT64_BITS)).any():
         scale = scale / 2**bits
         limbs.append(np.rint(remainder / scale[output]))
         remainder = remainder - limbs[-1] * scale[output]
@@ -50,3 +54,10 @@ def split_into_limbs(forest: Forest) -> tuple[Forest, Array]:
         n_outputs=forest.n_outputs * len(limbs),
     )
     return limb_forest, np.array(scales).T
+
+
+def _mean_smallest_leaf(forest: Forest) -> Array:
+    """`[outputs]`, in absolute value."""
+    smallest, _, output = leaf_ranges(replace(forest, values=np.abs(forest.values)))
+    total, count = (np.bincount(output.ravel(), weights, forest.n_outputs) for weights in (smallest.ravel(), None))
+    return total / np.maximum(count, 1)

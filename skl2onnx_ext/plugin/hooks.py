@@ -1,13 +1,14 @@
 """Where the plugin attaches to skl2onnx.
 
-`to_onnx` calls four functions of skl2onnx in turn, and we replace each. None has a parameter for our own state, so that
+`to_onnx` calls five functions of skl2onnx in turn, and we replace each. None has a parameter for our own state, so that
 travels on their arguments. These are the only such tricks, with the context variables of `exporter/callback.py` and
 `readers/reading.py`.
 
 1. `guess_initial_types` is the only one that sees the sample. Ours returns a list subclass that carries it.
-2. `parse_sklearn_model`: ours converts the whole model, and returns a topology with the `Export` as an attribute.
-3. `_process_options`: ours does nothing, because skl2onnx would reject our options.
-4. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
+2. `convert_sklearn`: ours refuses `target_opset=0`, which skl2onnx would read as the newest opset.
+3. `parse_sklearn_model`: ours converts the whole model, and returns a topology with the `Export` as an attribute.
+4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
+5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
 A model with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its bytes, unless its
 types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
@@ -31,6 +32,7 @@ from ..exporter.model_proto import to_model_proto
 from ..readers.reading import parse_once
 from ..request import skl2onnx_api
 from ..request.inputs import initial_types_of
+from ..request.opsets import opset_too_low_error
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
@@ -64,6 +66,12 @@ def uninstall() -> None:
         for name in _HOOKS:
             skl2onnx_api.patch(name, getattr(internals(), name))
         registration.unregister_all()
+
+
+def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
+    if keywords.get("target_opset") == 0 and REGISTRY.holds_trees(model):
+        raise opset_too_low_error(0)
+    return internals().convert_sklearn(model, *arguments, **keywords)
 
 
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
@@ -142,6 +150,7 @@ def _second_attempt(first_error: Exception, attempt: Callable[[], Result]) -> Re
 
 
 _HOOKS: dict[str, Callable[..., Any]] = {
+    "convert_sklearn": _convert_sklearn,
     "guess_initial_types": _guess_initial_types,
     "parse_sklearn_model": _parse_sklearn_model,
     "process_options": _process_options,

@@ -21,6 +21,7 @@ from ..utils.versions import VERSION
 #: Our name for it: the module, its name there, and the parameters that we rely on.
 _INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "guess_initial_types": ("algebra.type_helper", "guess_initial_types", ("X", "initial_types")),
+    "convert_sklearn": ("convert", "convert_sklearn", ("model", "target_opset")),
     "parse_sklearn_model": ("convert", "parse_sklearn_model", ("model", "initial_types", "target_opset", "options")),
     "convert_topology": ("convert", "convert_topology", ("topology", "model_name", "doc_string", "options")),
     "process_options": ("convert", "_process_options", ("model", "options")),

@@ -59,7 +59,7 @@ def check_export(export: Export, proto: onnx.ModelProto) -> None:
             _check(export, proto)
     except _UncheckedError as error:
         message = f"The export of {context.node.label} could not be checked against the model. {error} {_HINT}"
-        warnings.warn(message, stacklevel=5)
+        warnings.warn(message, stacklevel=6)
 
 
 def _check(export: Export, proto: onnx.ModelProto) -> None:

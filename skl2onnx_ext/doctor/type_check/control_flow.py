@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from onnx import GraphProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper
 
 from ..findings import error
 from ..types import common_type, shape_of, tensor_type, type_str, with_shape
@@ -45,6 +45,8 @@ class _Node:
         declared = self.graph("body").input[body_position].type
         if given.type is None:
             return InferredType(declared if type_str(declared) else None, self.scope.at(self.label))
+        if _is_optional_of(declared, given.type):
+            return InferredType(declared, given.origin)
         if type_str(declared) not in (None, type_str(given.type)):
             where = self.scope.at(self.label)
             given = self.reporter.wrong_input(
@@ -94,11 +96,18 @@ def _stacked(known: InferredType, on_first_axis: bool = True) -> InferredType:
     )
 
 
+def _is_optional_of(optional: TypeProto | None, value: TypeProto | None) -> bool:
+    """A loop may carry a plain value where its body takes an optional one."""
+    return type_str(optional) == f"optional({type_str(value)})"
+
+
 def _loop_carried(
     node: _Node, states: Sequence[InferredType], outputs: Sequence[InferredType], first: int
 ) -> list[InferredType]:
     ends = [
-        node.check_subgraph_output("body", first + i, outputs[first + i], state, "the loop carries it as")
+        outputs[first + i]
+        if _is_optional_of(state.type, outputs[first + i].type)
+        else node.check_subgraph_output("body", first + i, outputs[first + i], state, "the loop carries it as")
         for i, state in enumerate(states)
     ]
     return [InferredType(with_shape(known.type, None), known.origin) for known in ends]

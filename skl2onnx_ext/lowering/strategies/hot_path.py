@@ -42,7 +42,7 @@ def emit_hot_path_layout(x: Value, forest: Forest, splits: Splits) -> tuple[Valu
     nan_left = splits.sends_nan(left=True)
     splits = replace(splits, missing_left=np.zeros_like(nan_left))
     if fill_values is not None and nan_left.any():
-        x = _emit_fill(x, fill_values)
+        x, splits = _emit_fill(x, fill_values), replace(splits, can_be_nan=np.zeros_like(nan_left))
     signed = graph.concat([x, -x])
     if fill_values is not None or not nan_left.any():
         return signed, forest, splits

@@ -73,10 +73,11 @@ def parse(model: Any) -> ParsedModel:
     if len(used_views) and used_views[0] < 0:
         raise unreadable_model_error("a split reads a column that does not exist")
     is_linear = any(tree.get("is_linear", "0") != "0" for tree in trees)
-    forest, base_score = (forest, np.zeros(n_outputs)) if is_linear else _extract_base_score(forest)
+    is_averaged = "average_output" in header
+    forest, base_score = (forest, np.zeros(n_outputs)) if is_linear or is_averaged else _extract_base_score(forest)
     linear_leaves, linear_inputs = _linear_leaves(trees, training.count) if is_linear else (None, [])
     link, scale = _link(header.get("objective", "custom"))
-    divisor = len(trees) // n_outputs if "average_output" in header else 1
+    divisor = len(trees) // n_outputs if is_averaged else 1
     # With a custom objective, the classifier's `predict` returns raw scores, like a regressor's.
     has_classes = isinstance_by_name(model, "lightgbm.LGBMClassifier") and not callable(model.objective_)
 
@@ -167,9 +168,10 @@ def _extract_base_score(forest: Forest) -> tuple[Forest, Array]:
     Added last, a large mean costs a float32 sum one rounding error, not one per tree.
     """
     leaves = np.flatnonzero((forest.tree_of_leaf >= 0) & (forest.tree_of_leaf < forest.n_outputs))
+    leaves = leaves[np.argsort(-np.abs(forest.values[leaves, 0]))]
     output, values = forest.tree_of_leaf[leaves], forest.values.copy()
     base_score = np.zeros(forest.n_outputs)
-    base_score[output] = values[leaves, 0].astype(F32)  # any one leaf is close enough to the mean
+    base_score[output] = values[leaves, 0].astype(F32)  # the last and smallest, which keeps all leaves accurate
     values[leaves, 0] -= base_score[output]
     return replace(forest, values=values), base_score
 

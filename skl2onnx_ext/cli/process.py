@@ -1,0 +1,45 @@
+"""Runs the command in a child process, because a bad file can crash a model library or onnxruntime."""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+import sys
+
+import click
+
+from .commands import EXIT_BAD_INPUT, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, main, report_error
+
+#: On Ctrl-C in a terminal the child is interrupted too, and gets this long to remove its unfinished file.
+_CLEAN_UP_SECONDS = 1
+
+
+def run() -> None:
+    child = multiprocessing.Process(target=_run_command)
+    child.start()
+    _exit_cleanly_on_sigterm()
+    try:
+        child.join()
+    except KeyboardInterrupt:
+        child.join(_CLEAN_UP_SECONDS)
+        click.echo("Interrupted.", err=True)
+        sys.exit(EXIT_INTERRUPTED)
+    finally:
+        child.terminate()
+    if child.exitcode in (EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED):
+        sys.exit(child.exitcode)
+    message = (
+        f"The process was stopped with status {child.exitcode}. A model library or onnxruntime may have crashed on one "
+        "of the files, or memory ran out. Check that the model loads and predicts in Python."
+    )
+    report_error(message, as_json="--json" in sys.argv)
+    sys.exit(EXIT_BAD_INPUT)
+
+
+def _run_command() -> None:
+    _exit_cleanly_on_sigterm()
+    main(prog_name="skl2onnx-ext")
+
+
+def _exit_cleanly_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

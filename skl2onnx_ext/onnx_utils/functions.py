@@ -1,0 +1,82 @@
+"""Stores a tree operator once, although both branches of an If run it.
+
+The If goes into a model-local function. The operator's large attributes go on the one node that calls the function,
+and each copy of the operator refers to them. A function for the operator alone would be simpler, but
+`onnx.compose.add_prefix` renames a function without renaming its calls inside subgraphs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import onnx
+from onnx import helper
+
+from .builder import Graph, Value
+from .protos import LOCAL, ML, TREE_OPERATORS, as_constant_node, free_names, rename_in_nodes, sink_initializers
+
+
+@dataclass(frozen=True, eq=False)
+class SharedNodes:
+    """Nodes from `parameter` to `result` with one tree operator among them, whose lists are in `attributes`."""
+
+    parameter: Value
+    nodes: Sequence[onnx.NodeProto]
+    result: Value
+    attributes: Sequence[onnx.AttributeProto]
+
+    @classmethod
+    def record(cls, like: Value, emit_body: Callable[[Value], Value]) -> SharedNodes:
+        """For arguments with the dtype and width of `like`. The body may read no other value but constants."""
+        parameter, attributes = like.graph.placeholder(like), list[onnx.AttributeProto]()
+        with like.graph.isolated_scope():
+            result = emit_body(parameter)
+            nodes = like.graph.live_nodes([result.name])[0]
+        for i, node in enumerate(nodes):
+            if node.op_type in TREE_OPERATORS:
+                attributes += [each for each in node.attribute if each.type != onnx.AttributeProto.INT]
+                nodes[i] = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
+                nodes[i].attribute.extend(map(_as_reference, node.attribute))
+        return cls(parameter, nodes, result, attributes)
+
+    def emit_copy(self, x: Value) -> Value:
+        """Only inside `emit_function_call`."""
+        graph, copies = x.graph, onnx.GraphProto(node=self.nodes).node
+        names = {self.parameter.name: x.name, **{name: graph.name() for node in copies for name in node.output}}
+        rename_in_nodes(copies, lambda name: names.get(name, name))
+        graph.extend(list(copies))
+        return Value(graph, names[self.result.name], self.result.dtype, self.result.width)
+
+
+def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, SharedNodes]]) -> Value:
+    """The body's result. The values that it reads from outside become the arguments."""
+    with graph.subgraph() as finish:
+        result, shared = emit_body()
+        body = finish([], [(result, None)])
+    read = dict.fromkeys(free_names(body))
+    body.initializer.extend(tensor for tensor in graph.initializers if tensor.name in read)
+    arguments = free_names(body)
+    sink_initializers(body)
+    name = graph.function_name()
+    graph.functions.append(
+        helper.make_function(
+            LOCAL,
+            name,
+            arguments,
+            [body.output[0].name],
+            [*map(as_constant_node, body.initializer), *body.node],
+            [helper.make_opsetid("", graph.target.opset), helper.make_opsetid(ML, min(graph.target.ml_opset, 3))],
+            [attribute.name for attribute in shared.attributes],
+        )
+    )
+    graph.other_domains[LOCAL] = 1
+    call = helper.make_node(name, arguments, [graph.name()], domain=LOCAL)
+    call.attribute.extend(shared.attributes)
+    return graph.append(call, result.dtype, result.width)
+
+
+def _as_reference(attribute: onnx.AttributeProto) -> onnx.AttributeProto:
+    if attribute.type == onnx.AttributeProto.INT:
+        return attribute
+    return onnx.AttributeProto(name=attribute.name, type=attribute.type, ref_attr_name=attribute.name)
