@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -124,10 +125,16 @@ class Table:
     def is_sparse(self) -> bool:
         return self.container is Container.SPARSE
 
+    @cached_property
+    def _is_sparse_frame(self) -> bool:
+        """scikit-learn turns such a frame into a sparse matrix."""
+        dtypes = (column.pandas_dtype for column in self.columns)
+        return self.is_frame and all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes)
+
     @property
     def dtype(self) -> DType:
         """The common dtype that scikit-learn's input validation finds for the columns."""
-        if self.is_frame and all(map(_has_sparse_dtype, self.columns)):
+        if self._is_sparse_frame:
             return np.result_type(BOOL, *{column.pandas_dtype.subtype for column in self.columns})
         if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
             return OBJECT
@@ -142,7 +149,7 @@ class Table:
         return replace(self, columns=[change(column) for column in self.columns])
 
     def cast(self, dtype: DType) -> Table:
-        if self.is_frame and all(map(_has_sparse_dtype, self.columns)):  # as `check_array` does
+        if self._is_sparse_frame:
             return Table([column.cast(dtype) for column in self.columns]).sparse()
         container = Container.SPARSE if self.is_sparse else Container.ARRAY
         return Table([column.cast(dtype) for column in self.columns], container)
@@ -157,7 +164,7 @@ class Table:
 
     def floats(self) -> Table:
         """As `check_array(dtype=FLOAT_DTYPES)` returns it."""
-        return self.cast(self.dtype if self.dtype.kind == "f" else F64)
+        return self.cast(self.dtype if self.dtype.kind == "f" and not self._is_sparse_frame else F64)
 
     def sparse(self) -> Table:
         if self.is_sparse:
@@ -237,10 +244,6 @@ def _as_array(table: Table) -> Table:
     if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote booleans to numbers
         return Table(table.columns, is_object_array=True)
     return (Table(table.columns) if table.is_frame else table).validated()
-
-
-def _has_sparse_dtype(column: Column) -> bool:
-    return isinstance(column.pandas_dtype, pd.SparseDtype) and column.pandas_dtype.fill_value == 0
 
 
 def _with_underscores(name: str) -> str:

@@ -94,7 +94,7 @@ def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringO
         raise UnsupportedModelError("some of its leaves are infinite or NaN. Refit it with settings that converge.")
     if ensemble.predicts_leaf_ids:
         arithmetic = arithmetic.for_leaf_numbers()
-    elif not arithmetic.sums_in_float64 and ensemble.linear_leaves is None and ensemble.trees.n_trees:
+    elif not arithmetic.sums_in_float64 and ensemble.linear_leaves is None and ensemble.linear_coef is None:
         ensemble, arithmetic = _fit_for_float32(ensemble, arithmetic)
     version = options.operator_version(values_per_leaf=ensemble.trees.values.shape[1])
     preferred, widest = arithmetic.comparison_dtypes(
@@ -112,7 +112,7 @@ def _fit_for_float32(ensemble: Ensemble, arithmetic: Arithmetic) -> tuple[Ensemb
     trees, offset = center_leaves(ensemble.trees)
     if arithmetic.library_sums_in_float32:  # it rounds an offset into every term, so the order decides the result
         return ensemble, replace(arithmetic, keep_tree_order=arithmetic.keep_tree_order or bool(offset.any()))
-    largest, limits = np.abs(ensemble.trees.values).max(), np.finfo(F32)
+    largest, limits = np.abs(ensemble.trees.values).max(initial=0), np.finfo(F32)
     if largest * trees.n_trees > float(limits.max) or 0 < largest < float(limits.tiny / limits.eps):
         if arithmetic.output_dtype == F64:
             return ensemble, replace(arithmetic, sum_dtype=F64)

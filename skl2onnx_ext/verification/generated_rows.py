@@ -38,9 +38,7 @@ def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator)
         elif each.categories:
             values = rng.choice(np.array(list(each.categories), OBJECT), count)
         elif _is_numeric(column):
-            values = _numbers(column)[base]
-            values = np.where((values == 0) | ~np.isfinite(values), 1, values) * rng.uniform(0.5, 1.5, count)
-            values = _representable(values, column.dtype)
+            values = _representable(_nonzero_numbers(column)[base] * rng.uniform(0.5, 1.5, count), column.dtype)
         else:
             continue
         changes[i] = np.arange(count), values
@@ -51,7 +49,7 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
     """A probe of about `count` rows for each kind of special value. Each row changes one column, if they suffice."""
     columns, of = columns_of(X), usage.columns
     used = [i for i, each in enumerate(of) if each.steps or not usage.position]
-    numeric = {i: _numbers(columns[i]) for i in used if _is_numeric(columns[i]) and not of[i].categories}
+    numeric = {i: _nonzero_numbers(columns[i]) for i in used if _is_numeric(columns[i]) and not of[i].categories}
     categorical = [i for i in used if of[i].categories]
     texts = [i for i in used if input_dtype(columns[i]) == OBJECT and columns[i].dtype.kind in "OU"]
 
@@ -64,7 +62,7 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
     takes_unseen = [i for i in sorted({*categorical, *texts}) if with_unseen and _has_room(columns[i], of[i])]
     kinds = {
         ProbeKind.ZERO: (list(numeric), scaled([0])),
-        ProbeKind.NEGATED: (list(numeric), scaled([-1])),
+        ProbeKind.NEGATED: (list(numeric), scaled([-1, -1, -10, -1e3])),
         ProbeKind.MAGNITUDE: (list(numeric), scaled(_MAGNITUDES)),
         ProbeKind.MISSING: ([i for i in used if can_be_missing(columns[i].dtype)], repeated(lambda each: each.missing)),
         ProbeKind.UNSEEN: (takes_unseen, repeated(unseen_category)),
@@ -122,16 +120,23 @@ def _is_numeric(column: Any) -> bool:
 
 def _has_room(column: Any, usage: ColumnUsage) -> bool:
     """Whether the column's dtype can hold a value that is not yet a category."""
-    dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else column.dtype
+    dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else _dense(column.dtype)
     return dtype.kind != "b" and not (dtype.kind in "iu" and unseen_category(usage) >= 2 ** (8 * dtype.itemsize - 1))
 
 
-def _numbers(column: Any) -> Array:
-    return pd.Series(column).to_numpy(F64, na_value=np.nan)
+def _dense(dtype: Any) -> Any:
+    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+
+
+def _nonzero_numbers(column: Any) -> Array:
+    """With 1 for the values that a factor would not change."""
+    values = pd.Series(column).to_numpy(F64, na_value=np.nan)
+    return np.where((values == 0) | ~np.isfinite(values), 1, values)
 
 
 def _representable(values: Array, dtype: Any) -> Array:
     """The nearest values that `dtype` holds."""
+    dtype = _dense(dtype)
     if dtype.kind == "b":
         return values > 0.9
     if dtype.kind in "iu":

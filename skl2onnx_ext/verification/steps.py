@@ -29,7 +29,7 @@ from .comparison import compare
 from .predictions import Predictions, from_scores
 from .python_model import PythonModel
 from .ties import decision_thresholds, tied_rows
-from .tolerance import FLOAT32_TOLERANCE, Tolerance
+from .tolerance import FLOAT32_TOLERANCE, Tolerance, loses_digits
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.
@@ -60,7 +60,8 @@ def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str
     inputs = _record_inputs(python, [step.node.model for step in steps], X)
     has_delegated_predictor = any(hasattr(each, "predict") for each in context.log.delegated)  # often in float32
     has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
-    rounding = _FLOAT32_ROUNDING if has_float32 else _FLOAT64_ROUNDING
+    is_inexact = has_float32 or any(loses_digits(step.node.model) for step in steps)
+    rounding = _FLOAT32_ROUNDING if is_inexact else _FLOAT64_ROUNDING
     for step in steps:
         given = inputs.get(id(step.node.model))
         if given is None or np.shape(given)[:1] != (rows,):

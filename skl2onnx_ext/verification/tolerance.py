@@ -101,7 +101,13 @@ def relative_tolerance(model: Any, context: Context | None) -> float:
     has_float32_weights = any(getattr(vars(each).get("coef_"), "dtype", F64) != F64 for each in estimators)
     is_double = context is not None and all(node.precision is Precision.DOUBLE for node in context.options.nodes)
     is_float64 = is_double and not _sums_in_float32(estimators) and not has_float32_weights
+    is_float64 = is_float64 and not any(map(loses_digits, estimators))
     return FLOAT64_TOLERANCE if is_float64 else FLOAT32_TOLERANCE
+
+
+def loses_digits(model: Any) -> bool:
+    """Whether Python's own float64 result is far less accurate than float64, because large squares cancel in it."""
+    return isinstance_by_name(model, "sklearn.KNNImputer") and model.weights == "distance"
 
 
 def default_tolerance(

@@ -1,7 +1,14 @@
 import json
+import os
+import pickle
+import re
+import signal
+import struct
 import subprocess
 import sys
+import time
 
+import catboost
 import joblib
 import numpy as np
 import onnx
@@ -198,3 +205,92 @@ def test_the_flags():
         "doctor": "file --fix --runtime --json",
         "inspect": "file --json",
     }
+
+
+def test_the_output_keeps_its_link_and_its_mode(folder):
+    (folder / "private.onnx").touch(0o600)
+    (folder / "current.onnx").symlink_to("private.onnx")
+    command("convert model.joblib --sample data.csv -o current.onnx")
+    assert (folder / "current.onnx").is_symlink()
+    assert (folder / "private.onnx").stat().st_mode & 0o777 == 0o600
+    assert_same(MODEL, onnx.load("private.onnx"), X)
+
+
+@pytest.mark.parametrize("header", ["city,price", "id", "town"])
+def test_a_csv_in_place_of_the_model_asks_for_no_package(folder, header):
+    (folder / "rows.csv").write_text(f"{header}\nx\n1\n")
+    message = command("convert rows.csv --sample data.csv -o out.onnx", 2)["error"]
+    assert "another kind of file" in message
+    assert "Install" not in message
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (r"leaf_value=.*\n", ""),
+        (r"threshold=.*\n", ""),
+        (r"left_child=\S+", "left_child=0"),
+        (r"split_feature=\d+", "split_feature=99999999"),
+        (r"(?s)Tree=5.*", ""),
+    ],
+)
+def test_a_broken_lightgbm_file(folder, pattern, replacement):
+    (folder / "broken.txt").write_text(re.sub(pattern, replacement, MODEL.booster_.model_to_string(), count=1))
+    assert "as a LightGBM model" in command("convert broken.txt --sample data.csv -o out.onnx", 2)["error"]
+
+
+def test_a_file_in_the_layout_of_lightgbm_2(folder):
+    rows, y = numbers()
+    booster = lgbm().fit(rows, y).booster_
+    text = re.sub(r"end of trees\n|tree_sizes=.*\n", "", booster.model_to_string()).replace("version=v4", "version=v2")
+    (folder / "old.txt").write_text(text.replace("feature_importances:", "feature importances:"))
+    np.save("rows.npy", rows)
+    command("convert old.txt --sample rows.npy -o out.onnx")
+    assert_same(booster, onnx.load("out.onnx"), rows)
+
+
+@needs(xgboost, "3.1")
+def test_an_old_xgboost_binary_gets_the_advice_to_save_it_again(folder):
+    names = b"".join(struct.pack("<Q", len(name)) + name for name in (b"reg:squarederror", b"gbtree"))
+    (folder / "old.model").write_bytes(struct.pack("<fI", 0.5, 5).ljust(136, b"\0") + names + bytes(200))
+    assert re.search("old binary.*save it again", command("convert old.model --sample data.csv -o o.onnx", 2)["error"])
+
+
+@pytest.mark.parametrize("loss", ["RMSE", "MultiClassOneVsAll"])
+def test_a_file_of_summed_catboost_models(loss):
+    rows, y = numbers()
+    kind = catboost.CatBoostRegressor if loss == "RMSE" else catboost.CatBoostClassifier
+    folds = [cat(kind, loss_function=loss, depth=depth).fit(rows, classes(y, 3)) for depth in (2, 3)]
+    catboost.sum_models(folds).save_model("sum.cbm")
+    np.save("rows.npy", rows)
+    command("convert sum.cbm --sample rows.npy -o out.onnx")
+    assert_same(kind().load_model("sum.cbm"), onnx.load("out.onnx"), rows)
+
+
+class CallsOnLoad:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+
+CONVERT = [sys.executable, "-m", "skl2onnx_ext", "convert", "model.pkl", "--sample", "data.csv", "-o", "out.onnx"]
+
+
+def test_a_library_that_crashes_gives_a_message_and_status_2(folder):
+    (folder / "model.pkl").write_bytes(pickle.dumps(CallsOnLoad(os.abort)))
+    done = subprocess.run([*CONVERT, "--json"], capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "crashed" in json.loads(done.stdout)["error"]
+
+
+def test_ctrl_c_gives_status_130(folder):
+    (folder / "model.pkl").write_bytes(pickle.dumps([CallsOnLoad(os.mkdir, "loading"), CallsOnLoad(time.sleep, 600)]))
+    with subprocess.Popen(CONVERT, stderr=subprocess.PIPE, text=True) as process:
+        while not (folder / "loading").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1].strip() == "Interrupted."
+    assert process.returncode == 130
+    assert not (folder / "out.onnx").exists()

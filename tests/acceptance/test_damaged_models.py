@@ -20,13 +20,13 @@ X, Y = numbers()
     [
         (r"left_child=\S+", "left_child=0", "cycle"),
         (r"left_child=\S+", "left_child=9999", "outside its tree"),
-        (r"split_feature=\d+", "split_feature=77", "damaged"),
+        (r"split_feature=\d+", "split_feature=77", "cannot read it"),
         (r"(split_feature|threshold|decision_type)=\S+ ", r"\1=", "lack splits"),
         (r"leaf_value=\S+", "leaf_value=nan", "infinite or NaN"),
         (r"decision_type=\d+", "decision_type=64", "decision type"),
         (r"\nshrinkage=", "\nbend=1\nshrinkage=", "'bend' of lightgbm"),
         (r"version=v4", "version=v9", "'v9'"),
-        (r"\nend of trees", "", "damaged"),
+        (r"(?s)\nend of trees.*", "", "truncated"),
     ],
 )
 def test_lightgbm(pattern, replacement, words):
@@ -40,7 +40,7 @@ def test_lightgbm(pattern, replacement, words):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda dump: dump[: len(dump) // 2], "damaged"),
+        (lambda dump: dump[: len(dump) // 2], "cannot read it.*report it"),
         (lambda dump: dump.replace(b"loss_changes", b"leaf_curving"), "'leaf_curving' of xgboost"),
         (lambda dump: dump.replace(b"reg:squarederror", b"reg:somethingnew"), "'reg:somethingnew'"),
         (lambda dump: dump.replace(b"iteration_indptr", b"iteration_weight"), "'iteration_weight'"),

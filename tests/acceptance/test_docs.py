@@ -72,7 +72,9 @@ def test_the_listed_objectives_are_those_that_have_a_link():
 
 def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
     listed = quoted(section("Preprocessing steps") + section("Meta-estimators"))
-    converted = {name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not entry.outputs}
+    converted = {
+        name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not (entry.library and entry.outputs)
+    }
     assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} - {"Tokenizer"} == converted - {
         "RoundToFloat",
         "_ConstantPredictor",

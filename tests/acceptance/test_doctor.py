@@ -210,3 +210,25 @@ def test_a_truncated_file_gets_one_plain_line(share):
     data = to_onnx(lgbm().fit(X, y), X).SerializeToString()
     with pytest.raises(InputError, match=r"^[^\n]*truncated[^\n]*$"):
         diagnose(data[: int(share * len(data))])
+
+
+def test_an_old_opset_is_named_as_the_cause():
+    (finding,) = diagnose(model("g (float[2] X) => (float[2] Y) { Y = Add(X, X) }", opset=6)).findings
+    assert "opset 6, which is too old" in finding.problem
+    assert "opset 7 or later" in finding.cure
+
+
+def test_a_missing_locale_is_named_as_the_cause():
+    text = 'g (string[2] X) => (string[2] Y) { Y = StringNormalizer<case_change_action="LOWER", locale="xx_XX">(X) }'
+    (finding,) = diagnose(model(text)).findings
+    assert "locale is not installed" in finding.problem
+    assert "C.UTF-8" in finding.cure
+
+
+def test_a_loop_may_carry_a_sequence_as_an_optional():
+    loop = model("""g (optional(seq(float[2])) S, float[2] X, int64 n, bool go) => (seq(float[2]) Y) {
+        Y = Loop(n, go, S) <body = b (int64 i, bool c, optional(seq(float[2])) s) => (bool d, seq(float[2]) t) {
+        d = Identity(c) held = OptionalGetElement(s) t = SequenceInsert(held, X) }> }""")
+    diagnosis = diagnose(loop)
+    assert diagnosis.loads
+    assert not diagnosis.findings

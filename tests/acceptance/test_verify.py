@@ -1,13 +1,16 @@
+import copy
 import json
 
 import numpy as np
+import onnx
 import onnxmltools
 import pytest
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
-from support import CLASSIFIERS, TENSORS, assert_same, cents, classes, lgbm, numbers, shops
+from sklearn.ensemble import VotingRegressor
+from support import CLASSIFIERS, REGRESSORS, TENSORS, assert_same, cat, cents, classes, forest, lgbm, numbers, shops
 
-from skl2onnx_ext import InputError, verify
+from skl2onnx_ext import InputError, OptionError, verify
 from skl2onnx_ext.onnx_utils.protos import nodes_of
 
 
@@ -85,3 +88,78 @@ def test_a_file_that_does_not_load_and_data_that_does_not_fit():
         verify(model, onx, X[:0])
     onx.graph.output[0].type.tensor_type.elem_type = 11
     assert "does not load" in verify(model, onx, X).problem
+
+
+def with_last_node(onx, operator, operand):
+    """A copy in which the last output goes through one more operator."""
+    changed, name = copy.deepcopy(onx), onx.graph.output[-1].name
+    next(node for node in changed.graph.node if name in node.output).output[0] = "before"
+    changed.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(operand), "operand"))
+    changed.graph.node.append(onnx.helper.make_node(operator, ["before", "operand"], [name]))
+    return changed
+
+
+@pytest.mark.parametrize("library", REGRESSORS)
+def test_every_split_is_reached_and_a_threshold_moved_by_one_step_is_found(library):
+    X, y = numbers()
+    model = REGRESSORS[library]().fit(X, y)
+    onx = to_onnx(model, X[:1], options={"trees": "operator"})
+    report = verify(model, onx, X[:1])
+    assert report.ok
+    # A symmetric tree repeats each split in every node of its depth, also where the path rules one side out.
+    assert report.splits_reached >= report.splits * (0.8 if library == "cat" else 1) > 0
+    is_split = np.array(attribute(onx, "nodes_modes").strings) != b"LEAF"
+    candidates = np.flatnonzero(is_split & ((np.array(attribute(onx, "nodes_nodeids").ints) == 0) | (library != "cat")))
+    for node, towards in zip(np.random.default_rng(0).choice(candidates, 4), [-np.inf, np.inf] * 2, strict=True):
+        changed = copy.deepcopy(onx)
+        thresholds = attribute(changed, "nodes_values").floats
+        thresholds[node] = np.nextafter(np.float32(thresholds[node]), np.float32(towards))
+        assert not verify(model, changed, X[:1]).ok
+
+
+def test_a_large_offset_hides_no_wrong_leaf():
+    X, y = numbers()
+    assert not verify(lgbm().fit(X, 1e6 + y / 2), to_onnx(lgbm().fit(X, 1e6 - y / 2), X[:1]), X).ok
+
+
+def test_small_probabilities_and_predictions_are_judged_on_their_own_scale():
+    X, _ = numbers(rows=1000)
+    classifier = CLASSIFIERS["lgbm"](n_estimators=80, learning_rate=0.3).fit(X, X[:, 0] > 1)
+    regressor = lgbm(n_estimators=80, objective="gamma", learning_rate=0.3).fit(X, np.exp(5 * X[:, 0]))
+    for model, options, floor in ((classifier, TENSORS, 5e-6), (regressor, None, regressor.predict(X).max() * 2e-6)):
+        onx = to_onnx(model, X[:1], options=options)
+        wrong = with_last_node(onx, "Max", np.float32(floor))
+        assert verify(model, onx, X).ok
+        assert not verify(model, wrong, X, made_up_rows=False).ok
+        assert verify(model, wrong, X, made_up_rows=False, tolerance=1e-5).ok
+
+
+@pytest.mark.parametrize("tolerance", [np.nan, np.inf, -1])
+def test_the_tolerance_must_be_a_finite_number(tolerance):
+    X, y = numbers()
+    model = lgbm().fit(X, y)
+    with pytest.raises(OptionError, match="tolerance"):
+        verify(model, to_onnx(model, X[:1]), X, tolerance=tolerance)
+
+
+def test_a_double_member_does_not_tighten_the_tolerance_of_the_others():
+    X, y = numbers()
+    model = VotingRegressor([("exact", lgbm()), ("plain", forest())]).fit(X, y)
+    assert verify(model, to_onnx(model, X[:1], options={"exact__precision": "double"}), X).ok
+
+
+def test_an_output_after_the_prediction_is_compared():
+    X, y = numbers()
+    model = forest().fit(X, y)
+    onx = to_onnx(model, X[:1], options={"decision_leaf": True})
+    assert verify(model, onx, X).ok
+    assert "decision_leaf" in verify(model, with_last_node(onx, "Add", np.int64(1)), X).examples[0].onnx
+
+
+def test_catboost_s_categories_come_from_the_file():
+    X, y = shops(text=object)
+    model = cat(cat_features=["town", "tier"]).fit(X, y)
+    report = verify(model, to_onnx(model, X), X[:1])
+    assert report.ok
+    assert not report.notes
+    assert report.splits_reached > 0

@@ -34,7 +34,8 @@ def emit_knn_imputer(context: Context, model: Any, table: Table) -> Table:
         x = graph.where(x.equal(np.array(model.missing_values, python_dtype)), np.nan, x)
 
     fitted = np.where(model._mask_fit_X, np.nan, model._fit_X)
-    fitted[:, ~model._valid_mask] = np.nan
+    if not model._valid_mask.all():  # a column that was empty in training becomes zero, whatever it holds
+        x = graph.where(graph.constant(model._valid_mask), x, 0)
     cells = x.emit("IsNaN").emit("NonZero", dtype=I64).transpose(width=2)
     emit_values = _imputer_of_cells(model, fitted, x)
     values = emit_chunked([cells], max(_DISTANCES_PER_CHUNK // len(fitted), 1), emit_values)

@@ -40,10 +40,10 @@ def read_cbm(model: Any) -> Json | None:
         {"feature_index": i, "flat_feature_index": i, "borders": borders, "nan_value_treatment": nan_rules[i]}
         for i, borders in sorted(model.get_borders().items())
     ]
-    metadata, (scale, bias) = model.get_metadata(), model.get_scale_and_bias()
+    metadata, (scale, bias) = dict(model.get_metadata()), model.get_scale_and_bias()
     return {
         "features_info": {"float_features": features},
-        "model_info": {name: json.loads(metadata[name]) for name in ("params", "class_params") if name in metadata},
+        "model_info": {name: json.loads(metadata[name]) for name in ("params", "class_params") if metadata.get(name)},
         "scale_and_bias": [scale, np.ravel(bias).tolist()],
         "arrays": (depths, splits, model.get_leaf_values(), leaf_weights),
     }

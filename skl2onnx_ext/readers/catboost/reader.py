@@ -102,11 +102,8 @@ def _refuse_dropped_columns(dump: Json, names: Sequence[str]) -> None:
 
 def loss_of(model: Any) -> str | None:
     """A sum of models keeps it beside the training parameters, which it lacks."""
-    metadata = model.get_metadata()
-    if "loss_function" in metadata:
-        return str(json.loads(metadata["loss_function"])["type"])
-    params = json.loads(metadata["params"]) if "params" in metadata else {}
-    return params.get("loss_function", {}).get("type")
+    loss, params = (json.loads(model.get_metadata().get(name) or "{}") for name in ("loss_function", "params"))
+    return (loss or params.get("loss_function", {})).get("type")
 
 
 def _aligned(table: Table, names: Sequence[str]) -> Table:

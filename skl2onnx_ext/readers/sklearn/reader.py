@@ -42,7 +42,7 @@ def parse_forest(model: Any) -> ParsedModel:
         return np.hstack([part / np.where(total == 0, 1, total) for part, total in zip(parts, totals, strict=True)])
 
     forest, splits = _concatenate(trees, probabilities if targets else lambda tree: tree.value[:, :, 0])
-    if targets and forest.values.min() < -_ROUNDING:
+    if targets and (forest.values < -_ROUNDING).any():
         raise UnsupportedModelError(
             "negative sample weights have given it probabilities outside [0, 1]. Refit it without those."
         )

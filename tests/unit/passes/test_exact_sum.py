@@ -28,3 +28,12 @@ def test_no_partial_sum_leaves_the_integers_that_float32_holds(drawn):
     limbs, _ = split_into_limbs(drawn[0])
     assert (limbs.values == np.rint(limbs.values)).all()
     assert np.abs(limbs.values).max() * np.bincount(limbs.output_index).max() <= 2**24
+
+
+@given(forests())
+def test_a_sum_of_small_leaves_is_as_accurate_as_one_of_large_ones(drawn):
+    forest, splits = drawn
+    forest = replace(forest, values=np.exp(25 * forest.values))
+    limbs, scales = split_into_limbs(forest)
+    sums = sum_leaves(limbs, splits, X).astype(np.float32).reshape(len(X), *scales.shape)
+    np.testing.assert_allclose((sums * scales).sum(axis=2), sum_leaves(forest, splits, X), rtol=1e-13)

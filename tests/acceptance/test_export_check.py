@@ -1,0 +1,99 @@
+"""Every export is compared with its model. The faults here come from converters that users could write."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from skl2onnx import convert_sklearn, to_onnx, update_registered_converter
+from skl2onnx.algebra.onnx_ops import OnnxIdentity
+from skl2onnx.common.data_types import FloatTensorType
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import lgbm, numbers, run, xgb
+
+from skl2onnx_ext import UnsupportedModelError
+
+X, Y = numbers(missing=0.1)
+SAMPLE = np.ones((1, 5), np.float32)
+
+
+class ConvertedAsIdentity(TransformerMixin, BaseEstimator):
+    def __init__(self, function=np.positive):
+        self.function = function
+
+    def fit(self, X, y=None):
+        self.n_features_in_ = X.shape[1]
+        return self
+
+    def transform(self, X):
+        return self.function(np.asarray(X))
+
+
+def same_shape(operator):
+    operator.outputs[0].type = operator.inputs[0].type
+
+
+def identity(scope, operator, container):
+    node = OnnxIdentity(operator.inputs[0], output_names=operator.outputs, op_version=container.target_opset)
+    node.add_to(scope, container)
+
+
+update_registered_converter(ConvertedAsIdentity, "ConvertedAsIdentity", same_shape, identity)
+
+FAULTS = {
+    "negative values": np.abs,
+    "zeros": lambda x: np.where(x == 0, np.float32(50), x),
+    "large values": lambda x: np.where(np.abs(x) > 300, -x, x),
+    "missing values": lambda x: np.where(np.isnan(x), np.float32(-50), x),
+}
+
+
+def pipeline(function):
+    return make_pipeline(StandardScaler(with_mean=False), ConvertedAsIdentity(function), lgbm()).fit(X, Y)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_that_the_sample_does_not_show_names_its_step_a_row_and_both_values(fault):
+    words = r"step 'convertedasidentity'.*synthetic row, Python gives scores \S+ and the file scores \S+ The row is \{"
+    with pytest.raises(UnsupportedModelError, match=words):
+        to_onnx(pipeline(FAULTS[fault]), SAMPLE)
+
+
+def test_a_fault_in_one_column_of_a_frame():
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    columns = make_column_transformer((ConvertedAsIdentity(np.abs), ["a"]), remainder="passthrough")
+    with pytest.raises(UnsupportedModelError, match=r"'columntransformer__convertedasidentity'.*'a': -"):
+        to_onnx(make_pipeline(columns, lgbm()).fit(frame, Y), frame.abs()[:1])
+
+
+def test_a_sample_of_zeros_still_gives_rows_of_both_signs():
+    with pytest.raises(UnsupportedModelError, match="convertedasidentity"):
+        to_onnx(pipeline(np.abs), 0 * SAMPLE)
+
+
+def test_an_export_without_a_sample_is_checked_too():
+    with pytest.raises(UnsupportedModelError, match="convertedasidentity"):
+        convert_sklearn(pipeline(np.abs), initial_types=[("X", FloatTensorType([None, 5]))])
+
+
+def test_the_option_skips_the_check_and_changes_no_byte():
+    assert run(to_onnx(pipeline(np.abs), SAMPLE, options={"check": False}), X)[0].shape == (len(X), 1)
+    right = pipeline(np.positive)
+    assert to_onnx(right, SAMPLE) == to_onnx(right, SAMPLE, options={"check": False})
+
+
+def test_a_model_that_rejects_every_row_gives_a_warning():
+    model = pipeline(np.positive)
+    model[1].function = None
+    with pytest.warns(UserWarning, match="could not be checked.*TypeError") as caught:
+        to_onnx(model, SAMPLE)
+    assert caught[-1].filename == __file__
+
+
+def test_rows_within_rounding_of_a_threshold_are_no_reason_to_refuse():
+    rows, y = numbers()
+    model = make_pipeline(PCA(), xgb(n_estimators=40)).fit(rows, y)  # its thresholds are values of these very rows
+    errors = np.abs(run(to_onnx(model, rows), rows)[0][:, 0] - model.predict(rows))
+    assert np.median(errors) < 1e-5
