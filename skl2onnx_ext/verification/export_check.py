@@ -19,6 +19,7 @@ from ..feeding import InputSpec, input_specs, tensors_for
 from ..readers import is_tree_model
 from ..request.training_columns import column_names
 from ..utils.arrays import OBJECT
+from ..utils.class_names import isinstance_by_name
 from .batches import Batch, BatchMaker, Budget
 from .conversion import Conversion
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
@@ -178,9 +179,8 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
 def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     context, model, table = export.context, export.context.request.model, export.table
-    estimators = list(context.registry.descendants(model))
-    names = column_names(estimators)
-    if any(hasattr(each, "vocabulary_") and each is context.log.steps[0].node.model for each in estimators[:2]):
+    names = column_names(context.registry.descendants(model))
+    if _takes_documents(model):
         return np.asarray(X, OBJECT).ravel()
     if isinstance(X, np.ndarray) and X.ndim == 1:
         X = X[:, None]
@@ -191,3 +191,11 @@ def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
         if hasattr(model, "feature_names_in_") and len(model.feature_names_in_) == X.shape[1]:
             X = X.set_axis(model.feature_names_in_, axis=1)
     return RoundToFloat().transform(X) if context.precision.float32_only else X
+
+
+def _takes_documents(model: Any) -> bool:
+    """Whether its input goes straight to a text vectorizer, which would iterate over the column names of a frame."""
+    is_union = isinstance_by_name(model, "sklearn.FeatureUnion")
+    if (is_union or REGISTRY.entry_of(model).unwrap) and (inner := REGISTRY.sub_estimators(model)):
+        return _takes_documents(inner[0][1])
+    return isinstance_by_name(model, "sklearn.CountVectorizer")

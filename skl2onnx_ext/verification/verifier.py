@@ -14,6 +14,7 @@ import onnx
 
 from ..casts import RoundToFloat
 from ..converters.builtin import REGISTRY
+from ..converters.context import Context
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
 from ..feeding import InputSpec, input_specs, tensors_for
 from ..onnx_utils import metadata
@@ -93,39 +94,41 @@ class _Verification:
         file = OnnxModel.load(self.proto, self.model, metadata.options_in(self.proto))
         conversion = self._analyse(made_up_rows)
         context = conversion.context if conversion else None
-        python = PythonModel(self.model, metadata.options_in(self.proto), file.extras)
-        if metadata.options_in(self.proto).get("precision") == "float" and (
-            not context or context.precision.float32_only
-        ):
-            python = replace(python, prepare=RoundToFloat().transform)
-        try:
-            given = Batch(self.X, python.predict(self.X))
-        except Exception as error:  # each library has its own exception classes
-            raise InputError(f"The model cannot predict X: {type(error).__name__}: {short_message(error)}") from error
+        python = self._python_model(file, context)
+        given = self._given_batch(python)
         if names := file.uncompared_outputs(given.python):
             self.notes.append(f"The outputs {names} were not compared, because the model has no counterpart for them.")
 
         usage = usage_of(conversion) if conversion else ModelUsage([ColumnUsage() for _ in range(width_of(self.X))])
-        n_trees = sum(each.trees.n_trees for each in usage.ensembles) or 1
-        splits = 2**62 if all_splits else int(np.clip(_SPLITS_TIMES_TREES // n_trees, _MIN_SPLITS, _BUDGET.splits))
-        maker = BatchMaker(python, usage, replace(_BUDGET, splits=splits), self._narrowed)
+        maker = BatchMaker(python, usage, _budget(usage, all_splits), self._narrowed)
         ordinary = [given, *maker.random()]
         batches = chain(ordinary[:1], maker.special(), maker.at_splits(), ordinary[1:]) if made_up_rows else [given]
         runs = (run for batch in batches for run in run_batches(file, [batch], _BUDGET.small_calls))
         first, samples = next(runs), [each.python for each in ordinary]
         if relative is None:
-            is_ours = bool(metadata.read(self.proto))
-            tolerance = default_tolerance(self.model, context, samples, first.branches[0][1].dtype, is_ours)
+            tolerance = default_tolerance(self.model, context, samples, first.branches[0][1].dtype, self._is_our_file)
         else:
             tolerance = uniform_tolerance(relative, samples if made_up_rows else samples[:1])
         thresholds = label_thresholds(self.model, usage.ensembles)
         report = self._summary((judge(run, tolerance, thresholds) for run in chain([first], runs)), python)
-        if made_up_rows and maker.problem:
-            self.notes.append(maker.problem)
-        if made_up_rows and maker.n_splits > splits:
-            self.notes.append(f"The model is large, so {splits} of its splits were sampled. all_splits=True tries all.")
-        report = replace(report, splits=maker.n_splits * made_up_rows, splits_reached=maker.n_splits_reached)
-        return replace(report, tolerance=tolerance.relative, notes=self.notes)
+        report = replace(report, tolerance=tolerance.relative, notes=self.notes)
+        return _with_coverage(report, maker) if made_up_rows else report
+
+    def _python_model(self, file: OnnxModel, context: Context | None) -> PythonModel:
+        options = metadata.options_in(self.proto)
+        python = PythonModel(self.model, options, file.extras)
+        rounds_input = options.get("precision") == "float" and (not context or context.precision.float32_only)
+        return replace(python, prepare=RoundToFloat().transform) if rounds_input else python
+
+    def _given_batch(self, python: PythonModel) -> Batch:
+        try:
+            return Batch(self.X, python.predict(self.X))
+        except Exception as error:  # each library has its own exception classes
+            raise InputError(f"The model cannot predict X: {type(error).__name__}: {short_message(error)}") from error
+
+    @cached_property
+    def _is_our_file(self) -> bool:
+        return bool(metadata.read(self.proto))
 
     @cached_property
     def _narrowed(self) -> Any:
@@ -153,9 +156,10 @@ class _Verification:
     @cached_property
     def _own_graph(self) -> Conversion | None:
         """The model converted again, which shows how a file of ours rounds between its steps."""
+        if not self._is_our_file:
+            return None
         try:
-            is_ours = bool(metadata.read(self.proto))
-            return convert_for_analysis(self.model, self._narrowed, self.options, is_dry_run=False) if is_ours else None
+            return convert_for_analysis(self.model, self._narrowed, self.options, is_dry_run=False)
         except ExportError:
             return None
 
@@ -196,3 +200,17 @@ class _Verification:
             largest_error=largest,
             examples=[replace(each, cause=cause or each.cause) for each in examples],
         )
+
+
+def _budget(usage: ModelUsage, all_splits: bool) -> Budget:
+    n_trees = sum(each.trees.n_trees for each in usage.ensembles) or 1
+    affordable = int(np.clip(_SPLITS_TIMES_TREES // n_trees, _MIN_SPLITS, _BUDGET.splits))
+    return replace(_BUDGET, splits=2**62 if all_splits else affordable)
+
+
+def _with_coverage(report: Report, maker: BatchMaker) -> Report:
+    """Adds how far the synthetic rows got."""
+    notes, limit = [*report.notes, *filter(None, [maker.problem])], maker.budget.splits
+    if maker.n_splits > limit:
+        notes.append(f"The model is large, so {limit} of its splits were sampled. all_splits=True tries all.")
+    return replace(report, splits=maker.n_splits, splits_reached=maker.n_splits_reached, notes=notes)

@@ -75,7 +75,7 @@ def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
     converted = {
         name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not (entry.library and entry.outputs)
     }
-    assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} - {"Tokenizer"} == converted - {
+    assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} == converted - {
         "RoundToFloat",
         "_ConstantPredictor",
     }

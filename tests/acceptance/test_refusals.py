@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 import sklearn
 from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.common.data_types import DictionaryType, FloatTensorType, StringTensorType
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import VotingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -155,6 +156,12 @@ def overflowing_weight():
     return make_pipeline(union, lgbm()).fit(rows, Y), rows
 
 
+def zero_or_absent():
+    records = [{"count": float(i % 4)} for i in range(120)]
+    types = [("X", DictionaryType(StringTensorType([1]), FloatTensorType([1])))]
+    return make_pipeline(DictVectorizer(), xgb()).fit(records, np.arange(120) % 4), None, None, types
+
+
 def in_place_member():
     return make_pipeline(make_union(StandardScaler(copy=False), FunctionTransformer()), lgbm()).fit(X.copy(), Y), X
 
@@ -200,6 +207,7 @@ REFUSED = {
     ),
     "own analyzer": (lambda: words(analyzer="char_wb"), "analyzer='char_wb'"),
     "`token_pattern`": (lambda: words(token_pattern=r"(?<=a )\w+"), "token_pattern"),
+    "`DictVectorizer`": (zero_or_absent, "zero of 'count'.*sparse=False"),
     "`copy=False`": (in_place_member, "'standardscaler' has copy=False"),
     "integer weight": (overflowing_weight, "integer weight 9"),
     "beyond 2⁵³": (huge_categories, "'account'.*int64"),

@@ -111,12 +111,10 @@ def test_hashed_texts_that_cancel_are_a_stored_zero(alternate_sign):
     exported(make_pipeline(hasher, xgb()).fit(texts, np.diff(hashed.indptr)), texts)
 
 
-def test_a_dict_s_zero_differs_from_an_absent_key_only_for_xgboost_and_a_sparse_matrix():
+def test_dictionaries_where_a_zero_and_an_absent_key_are_the_same():
     types = [("X", DictionaryType(StringTensorType([1]), FloatTensorType([1])))]
     records = [{"count": float(i % 4), **({"extra": 1.0} if i % 3 else {})} for i in range(120)]
     y, arguments = np.arange(120) % 3 + np.arange(120) % 4, {"initial_types": types, "options": {"check": False}}
-    with pytest.raises(UnsupportedModelError, match=r"zero of 'count'.*sparse=False"):
-        to_onnx(make_pipeline(DictVectorizer(), xgb()).fit(records, y), **arguments)
     for steps in ((DictVectorizer(sparse=False), xgb()), (DictVectorizer(), lgbm())):
         model = make_pipeline(*steps).fit(records, y)
         loaded = session(to_onnx(model, **arguments))
