@@ -265,6 +265,8 @@ class SklearnStep(Op):
         return _single_column_copy(self.step, self.index)
 
     def __call__(self, x: Array) -> Array:
+        if not len(x):  # `transform` rejects an empty array
+            return self(np.ones(1, x.dtype))[:0]
         missing = x != x
         valid = x
         if x.dtype.kind == "f":  # Python raises beyond these limits, so any result there will do

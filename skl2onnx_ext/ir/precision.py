@@ -58,7 +58,7 @@ class Precision(str, Enum):
         return F32 if self.float32_only else F64
 
     def tree_arithmetic(self, has_float64_input: bool, feeds_splits: bool, library_sums_in_float32: bool) -> Arithmetic:
-        if feeds_splits and library_sums_in_float32 and not self.requires_float64:
+        if feeds_splits and library_sums_in_float32:
             return Arithmetic(F32, F32, self.float32_only, keep_tree_order=True, library_sums_in_float32=True)
         sums_in_float64 = self.requires_float64 or (feeds_splits and not self.float32_only)
         output_dtype = self.output_dtype(has_float64_input, feeds_splits)

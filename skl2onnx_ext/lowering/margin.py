@@ -127,19 +127,19 @@ class _Emitter:
             forest = reorder_trees(forest, self.folded.splits)
         if self.plan.hot_path:
             x, forest, splits = hot_path.emit_hot_path_layout(x, forest, splits)
-        if self.folded.operator_version == 5:
-            return self._emit_base_score(tree_operator.emit_tree_ensemble(x, forest, splits))
+        is_version_5 = self.folded.operator_version == 5
+        emit_sum = tree_operator.emit_tree_ensemble if is_version_5 else tree_operator.emit_tree_ensemble_regressor
         if arithmetic.sums_in_float64:
-            return self._emit_base_score(tree_operator.emit_exact_sum(x, forest, splits))
+            return self._emit_base_score(
+                (emit_sum if is_version_5 else tree_operator.emit_exact_sum)(x, forest, splits)
+            )
         grouped, n_groups = split_into_partial_sums(forest, is_averaged=self.folded.ensemble.divisor != 1)
         if n_groups > 1 and not arithmetic.keep_tree_order:
-            sums = tree_operator.emit_tree_ensemble_regressor(x, grouped, splits).reshape(
-                -1, n_groups, forest.n_outputs
-            )
+            sums = emit_sum(x, grouped, splits).reshape(-1, n_groups, forest.n_outputs)
             return self._emit_base_score(sums.sum(keep=False, width=forest.n_outputs))
         has_idle_output = len(np.unique(forest.output_index)) < forest.n_outputs  # onnxruntime may omit its base
-        if has_idle_output or self.folded.adds_base_in_float64:
-            return self._emit_base_score(tree_operator.emit_tree_ensemble_regressor(x, forest, splits))
+        if is_version_5 or has_idle_output or self.folded.adds_base_in_float64:
+            return self._emit_base_score(emit_sum(x, forest, splits))
         margin = tree_operator.emit_tree_ensemble_regressor(x, forest, splits, self.folded.ensemble.base_score)
         return margin.cast(arithmetic.output_dtype)
 

@@ -45,8 +45,9 @@ def _equidistant_donors(model: Any, X: Any) -> Array:
     x, fitted = np.array(X, F64), np.where(model._mask_fit_X, np.nan, model._fit_X).astype(F64)
     x[x == model.missing_values] = np.nan
     squared = nan_euclidean_distances(x, fitted, squared=True)
+    squares = np.nansum(x**2, axis=1) + np.quantile(np.nansum(fitted**2, axis=1), 0.9)
     is_float32 = F32 in (model._fit_X.dtype, np.asarray(X).dtype)
-    rounding = 16 * x.shape[1] * np.finfo(F32 if is_float32 else F64).eps * np.nansum(x**2, axis=1)
+    rounding = 16 * x.shape[1] * np.finfo(F32 if is_float32 else F64).eps * squares
     is_tied, k = np.zeros(len(x), bool), model.n_neighbors
     for column, is_donor in enumerate(~np.isnan(fitted).T):
         nearest = np.sort(squared[:, is_donor], axis=1)[:, : k + 1]

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import time
+from functools import partial
 
 import catboost
 import joblib
@@ -286,8 +287,9 @@ def test_a_library_that_crashes_gives_a_message_and_status_2(folder):
 
 
 def test_ctrl_c_gives_status_130(folder):
-    (folder / "model.pkl").write_bytes(pickle.dumps([CallsOnLoad(os.mkdir, "loading"), CallsOnLoad(time.sleep, 600)]))
-    with subprocess.Popen(CONVERT, stderr=subprocess.PIPE, text=True) as process:
+    (folder / "model.pkl").write_bytes(pickle.dumps([CallsOnLoad(os.mkdir, "loading"), CallsOnLoad(time.sleep, 60)]))
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
+    with subprocess.Popen(CONVERT, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as process:
         while not (folder / "loading").exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

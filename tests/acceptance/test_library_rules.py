@@ -100,8 +100,10 @@ def test_none_is_a_category_of_histogram_gradient_boosting():
     ],
     ids=lambda each: type(each).__name__,
 )
-def test_temperature_scaling(model, count):
-    exported(CalibratedClassifierCV(model, method="temperature", cv=2).fit(X, classes(Y, count)), NEW_ROWS)
+@pytest.mark.parametrize("precision", ["auto", "double"])
+def test_temperature_scaling(model, count, precision):
+    calibrated = CalibratedClassifierCV(model, method="temperature", cv=2).fit(X, classes(Y, count))
+    exported(calibrated, NEW_ROWS, options={**TENSORS, "precision": precision})
 
 
 def test_one_vs_rest_breaks_ties_as_the_installed_release_does():

@@ -64,7 +64,7 @@ def test_a_donor_at_distance_zero_takes_all_the_weight():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_knn_imputer_ahead_of_trees(dtype):
-    model = make_pipeline(StandardScaler(), KNNImputer(), lgbm()).fit(*numbers(dtype, missing=0.1))
+    model = make_pipeline(StandardScaler(), KNNImputer(add_indicator=True), lgbm()).fit(*numbers(dtype, missing=0.1))
     exported(model, numbers(dtype, missing=0.1, seed=1)[0])
 
 

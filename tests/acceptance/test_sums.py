@@ -1,9 +1,10 @@
 """The leaves are right, and so is their sum: with a large offset, with many trees, and over a wide range."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from skl2onnx import to_onnx
-from support import CLASSIFIERS, REGRESSORS, TENSORS, cat, classes, forest, lgbm, numbers, run, xgb
+from support import CLASSIFIERS, ML5, REGRESSORS, TENSORS, cat, classes, forest, lgbm, numbers, run, since, xgb
 
 from skl2onnx_ext import UnsupportedModelError, verify
 
@@ -35,7 +36,9 @@ def test_xgboost_s_own_rounding_of_an_offset_is_kept():
 def test_thousands_of_equal_leaves_do_not_drift():
     target = np.where(X[:, 0] > 0, 0.1, 0.7)
     model = forest(n_estimators=3000, max_depth=1, max_samples=30).fit(X, target)
-    np.testing.assert_allclose(predictions(model), model.predict(X), rtol=4e-6)
+    for opset in (None, ML5) if since(onnxruntime, "1.21") else (None,):
+        (got,) = run(to_onnx(model, X[:1], target_opset=opset), X)
+        np.testing.assert_allclose(got[:, 0], model.predict(X), rtol=4e-6)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from ...ir.categories import is_missing
 from ...ir.table import Container, Table, hstack
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Graph, Value
-from ...onnx_utils.control_flow import emit_chunked, emit_sort_descending
+from ...onnx_utils.control_flow import emit_chunked, emit_if, emit_sort_descending
 from ...utils.arrays import F32, F64, I64, Array, DType
 from ..context import Context
 from ..set_output import as_output_of
@@ -37,9 +37,14 @@ def emit_knn_imputer(context: Context, model: Any, table: Table) -> Table:
     if not model._valid_mask.all():  # a column that was empty in training becomes zero, whatever it holds
         x = graph.where(graph.constant(model._valid_mask), x, 0)
     cells = x.emit("IsNaN").emit("NonZero", dtype=I64).transpose(width=2)
-    emit_values = _imputer_of_cells(model, fitted, x)
-    values = emit_chunked([cells], max(_DISTANCES_PER_CHUNK // len(fitted), 1), emit_values)
-    filled = graph.emit("ScatterND", x, cells, values.reshape(-1))
+
+    def emit_filled() -> Value:
+        chunk_size = max(_DISTANCES_PER_CHUNK // len(fitted), 1)
+        values = emit_chunked([cells], chunk_size, _imputer_of_cells(model, fitted, x))
+        return graph.emit("ScatterND", x, cells, values.reshape(-1))
+
+    # Besides saving time, the If keeps onnxruntime 1.18 from crashing on an empty list of cells.
+    filled = emit_if(cells.emit("Size", dtype=I64) > 0, emit_filled, lambda: x)
 
     result = Table.from_tensor(filled.cast(F32 if python_dtype == F32 else filled.dtype), "KNNImputer")
     if not getattr(model, "keep_empty_features", False):
