@@ -29,7 +29,7 @@ from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .python_model import PythonModel
 from .runner import Result, judge, label_thresholds, run_batches
 from .steps import explain
-from .tolerance import Tolerance, default_tolerance, uniform_tolerance
+from .tolerance import EXTREME_FACTOR, Tolerance, default_tolerance, uniform_tolerance
 from .usage import ModelUsage, usage_of
 
 _MAX_GIVEN_ROWS = 200
@@ -77,7 +77,8 @@ def _check(export: Export, proto: onnx.ModelProto) -> None:
     try:
         file = replace(OnnxModel.load(proto, model, options), specs=specs)
     except IncomparableError as error:
-        if has_custom_converter:  # its operators may need the user's own library
+        # A user's operators may need their own library, and ai.onnx.ml 5 a newer onnxruntime than is installed.
+        if has_custom_converter or context.graph.target.ml_opset >= 5:
             raise _UncheckedError(f"In this process {error}") from error
         raise MismatchError(f"{error} {_HINT}") from error
     X = _given_rows(export, specs)
@@ -132,7 +133,7 @@ def _ordinary_batches(maker: BatchMaker) -> list[Batch]:
 def _tolerance(export: Export, samples: Sequence[Predictions], n_ordinary: int, file_dtype: Any) -> Tolerance:
     context = export.context
     if any(hasattr(each, "predict") and not is_tree_model(each) for each in context.log.delegated):
-        return uniform_tolerance(_DELEGATED_TOLERANCE, samples)
+        return replace(uniform_tolerance(_DELEGATED_TOLERANCE, samples), extreme_factor=EXTREME_FACTOR)
     return default_tolerance(context.request.model, context, samples[:n_ordinary], file_dtype, is_our_file=True)
 
 

@@ -78,7 +78,7 @@ def rows_of(X: Any, probe: Probe) -> Any:
 def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Series:
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):  # through its dense form, so that no zero is stored
-        return _changed_column(column.sparse.to_dense(), positions, values).astype(dtype)
+        return _changed_column(column.sparse.to_dense().astype(dtype.subtype), positions, values).astype(dtype)
     if isinstance(dtype, np.dtype) and dtype != OBJECT:
         numbers = column.to_numpy(copy=True)
         numbers[positions] = astype_quiet(values, dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .batches import Batch
 from .comparison import Differences, compare, describe_row
 from .onnx_model import OnnxModel
 from .predictions import Predictions
+from .probes import ProbeKind
 from .report import WrongRow
 from .ties import decision_thresholds
 from .tolerance import Tolerance
@@ -55,7 +56,9 @@ def run_batches(file: OnnxModel, batches: Sequence[Batch], small_calls: int) -> 
 
 
 def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result:
-    count = len(run.batch)
+    count, probe = len(run.batch), run.batch.probe
+    if probe is not None and probe.kind in (ProbeKind.MAGNITUDE, ProbeKind.NEGATED):
+        tolerance = replace(tolerance, relative=tolerance.relative * tolerance.extreme_factor)
     total = Differences(*(np.zeros(count, bool) for _ in range(4)), np.zeros(count))  # type: ignore[call-arg]
     branch = np.zeros(count, int)
     for number, (rows, onnx) in enumerate(run.branches):

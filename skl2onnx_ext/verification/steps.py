@@ -29,7 +29,7 @@ from .comparison import compare
 from .predictions import Predictions, from_scores
 from .python_model import PythonModel
 from .ties import decision_thresholds, tied_rows
-from .tolerance import FLOAT32_TOLERANCE, Tolerance, loses_digits
+from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.
@@ -154,7 +154,7 @@ def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
     """`[rows]`"""
     size = np.nan_to_num(np.abs(expected), posinf=0)
     scale = np.maximum(size.max(axis=0, initial=0), np.median(size, axis=1, keepdims=True))
-    return np.asarray(np.isclose(actual, expected, 0, rounding * scale, equal_nan=True).all(axis=1))
+    return np.asarray((absolute_error(expected, actual) <= rounding * scale).all(axis=1))
 
 
 def _table_values(table: Table, values: Mapping[str, Array]) -> Array:

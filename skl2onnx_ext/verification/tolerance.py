@@ -31,6 +31,8 @@ from .predictions import Predictions
 FLOAT64_TOLERANCE, FLOAT32_TOLERANCE = 1e-10, 1e-5
 #: The steep parts of an isotonic curve magnify rounding errors.
 ISOTONIC_TOLERANCE = 1e-3
+#: Synthetic values reach a thousand times the given ones, and the rounding error of a linear model grows with them.
+EXTREME_FACTOR = 100.0
 _ULPS = 4
 #: Below this, float32 has few digits left.
 _UNDERFLOW = 1e-36
@@ -62,6 +64,8 @@ class Tolerance:
     #: `[outputs]`, or a number: errors up to `floor` always pass, and those above `ceiling` never do.
     floor: Array | float = 0.0
     ceiling: float = np.inf
+    #: The factor on `relative` for rows of extreme magnitude. It is 1 for trees, whose sums do not grow with the input.
+    extreme_factor: float = 1.0
 
     def exceeded(self, expected: Array, actual: Array) -> Array:
         """`[rows, outputs]`"""
@@ -116,7 +120,9 @@ def default_tolerance(
     """`context` is that of a conversion of the model, if there is one. `samples` are Python's, for ordinary rows."""
     relative = relative_tolerance(model, context)
     final, python = REGISTRY.final_estimator(model), samples[0]
-    if context is None or python.scores is None or relative == ISOTONIC_TOLERANCE or _has_other_predictors(final):
+    if _has_other_predictors(final):
+        return replace(uniform_tolerance(relative, samples), extreme_factor=EXTREME_FACTOR)
+    if context is None or python.scores is None or relative == ISOTONIC_TOLERANCE:
         return uniform_tolerance(relative, samples)
     if file_dtype.kind != "f":  # by `final_types`
         return replace(uniform_tolerance(relative, samples), floor=1.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..converters.context import ConversionLog
 from ..ir.categories import is_missing
-from ..ir.column_ops import Cast, Lookup, MissingTextIs, Replace
+from ..ir.column_ops import Cast, Function, Lookup, MissingTextIs, Op, Replace
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.table import Column, Source, Table
@@ -66,8 +66,12 @@ def usage_of(conversion: Conversion) -> ModelUsage:
 
 def categories_of(column: Column) -> list[Any]:
     """The source values that the column looks up, if it does so before any arithmetic."""
-    first = next((op for op in column.ops if not isinstance(op, Cast | Replace | MissingTextIs)), None)
+    first = next((op for op in column.ops if not _keeps_whole_numbers(op)), None)
     return list(first.values) if isinstance(first, Lookup) else []
+
+
+def _keeps_whole_numbers(op: Op) -> bool:
+    return isinstance(op, Cast | Replace | MissingTextIs) or (isinstance(op, Function) and op.function is np.floor)
 
 
 def _as_file_categories(column: Column) -> list[Any]:

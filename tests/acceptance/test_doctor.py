@@ -200,7 +200,9 @@ def test_our_own_files_get_no_error_and_no_kernel_warning():
     assert not diagnose(
         to_onnx(cat(iterations=500, cat_features=["town", "tier"]).fit(frame, y), frame), "1.18"
     ).findings
-    found = diagnose(to_onnx(lgbm(num_leaves=3).fit(X, y), X, target_opset=ML5), "1.22").findings
+    found = diagnose(
+        to_onnx(lgbm(num_leaves=3).fit(X, y), X, target_opset=ML5, options={"check": False}), "1.22"
+    ).findings
     assert "tree-kernel" not in [finding.code for finding in found]
 
 

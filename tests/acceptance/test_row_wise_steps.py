@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from skl2onnx import to_onnx, update_registered_converter
 from skl2onnx.algebra.onnx_ops import OnnxMatMul
@@ -19,12 +20,14 @@ from sklearn.multiclass import OneVsOneClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
-from support import CLASSIFIERS, TENSORS, classes, exported, forest, lgbm, numbers, run, session, shops, xgb
+from support import CLASSIFIERS, TENSORS, classes, exported, forest, lgbm, numbers, run, session, shops, since, xgb
 
 from skl2onnx_ext import UnsupportedModelError
 
 X, Y = numbers(np.float64)
 DOUBLE = {"precision": "double"}
+#: Older releases leave it out for a batch without missing values.
+HAS_INDICATOR = since(sklearn, "1.4")
 
 
 @pytest.mark.parametrize(
@@ -32,7 +35,7 @@ DOUBLE = {"precision": "double"}
     [
         {},
         {"weights": "distance", "n_neighbors": 3},
-        {"add_indicator": True, "keep_empty_features": True},
+        {"add_indicator": HAS_INDICATOR, "keep_empty_features": True},
         {"missing_values": -1.0},
         {"n_neighbors": 1000, "weights": "distance"},
     ],
@@ -64,7 +67,9 @@ def test_a_donor_at_distance_zero_takes_all_the_weight():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_knn_imputer_ahead_of_trees(dtype):
-    model = make_pipeline(StandardScaler(), KNNImputer(add_indicator=True), lgbm()).fit(*numbers(dtype, missing=0.1))
+    model = make_pipeline(StandardScaler(), KNNImputer(add_indicator=HAS_INDICATOR), lgbm()).fit(
+        *numbers(dtype, missing=0.1)
+    )
     exported(model, numbers(dtype, missing=0.1, seed=1)[0])
 
 

@@ -1,9 +1,11 @@
 """The planner's choice follows the shape of the forest, and gives the same numbers at every batch size."""
 
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import sklearn
 from onnx.reference import ReferenceEvaluator
@@ -27,6 +29,7 @@ from support import (
     run,
     session,
     shops,
+    since,
     xgb,
 )
 
@@ -160,7 +163,8 @@ def test_only_the_safe_subset_of_the_operator_is_written():
 
 def test_tree_ensemble_is_written_only_when_named():
     model = lgbm().fit(X, Y)
-    assert "TreeEnsemble" in operators(to_onnx(model, X[:1], target_opset=ML5))
+    with nullcontext() if since(onnxruntime, "1.21") else pytest.warns(UserWarning, match="could not be checked"):
+        assert "TreeEnsemble" in operators(to_onnx(model, X[:1], target_opset=ML5))
     assert "TreeEnsemble" not in operators(to_onnx(model, X[:1], target_opset=21))
 
 
