@@ -44,7 +44,9 @@ def width_of(X: Any) -> int:
 
 def take_rows(X: Any, positions: Array) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
-        return X.iloc[positions].reset_index(drop=True)
+        rows = X.iloc[positions].reset_index(drop=True)
+        is_widened = X.ndim == 2 and not rows.dtypes.equals(X.dtypes)  # pandas 2 does that to sparse columns
+        return rows.astype(X.dtypes.to_dict()) if is_widened else rows
     return X.tocsr()[positions] if sparse.issparse(X) else np.asarray(X)[positions]
 
 

@@ -154,17 +154,40 @@ class RowBuilder:
     def _solve(self, conditions: _Conditions, count: int) -> tuple[Array, Array]:
         values = self.values
         rows = (self.rng.random((count, len(values.counts))) * values.counts).astype(I32)
+        is_possible = ~self._is_contradictory(conditions, count)
+        conditions = conditions.take(is_possible[conditions.row])
         failed = conditions.take(conditions.is_target)
         for repair in range(_MAX_REPAIRS):
             self._repair(rows, failed, nearest=repair < _REPAIRS_WITH_NEAREST)
             found = values.feature_values(values.splits.feature[conditions.split], rows, conditions.row)
             went = np.where(values.goes_left(conditions.split, found), _LEFT, _RIGHT)
             fails = np.where(conditions.outcome == _MISSING, ~np.isnan(found), went != conditions.outcome)
-            failed, is_solved = conditions.take(fails), np.ones(count, bool)
+            failed, is_solved = conditions.take(fails), is_possible.copy()
             is_solved[failed.row] = False
             if not len((conditions := conditions.take(~is_solved[conditions.row])).row):
                 break
         return rows, is_solved
+
+    def _is_contradictory(self, conditions: _Conditions, count: int) -> Array:
+        """`[rows]`: whether no value of some feature meets all its thresholds. That is common in symmetric trees."""
+        values, ranking = self.values, self.values.ranking
+        has_column = values.slot_of_feature[values.splits.feature[conditions.split]] >= 0
+        known = conditions.take(has_column & ~values.has_set[conditions.split])
+        key = known.row * len(values.columns) + values.splits.feature[known.split]
+        keys, group = np.unique(key, return_inverse=True)
+        row, feature = np.divmod(keys, len(values.columns))
+        first, end, n_left = (
+            np.zeros(len(keys), I64),
+            ranking.n_numbers[feature].astype(I64),
+            ranking.n_left[known.split],
+        )
+        np.maximum.at(first, group, np.where(known.outcome == _RIGHT, n_left, 0))
+        np.minimum.at(
+            end, group, np.select([known.outcome == _LEFT, known.outcome == _MISSING], [n_left, 0], end[group])
+        )
+        rejects_nan = known.outcome == np.where(values.splits.missing_left[known.split], _RIGHT, _LEFT)
+        allows_nan = (ranking.n_nan[feature] > 0) & (np.bincount(group, rejects_nan, len(keys)) == 0)
+        return np.bincount(row, (first >= end) & ~allows_nan, count) > 0
 
     def _repair(self, rows: Array, failed: _Conditions, nearest: bool) -> None:
         """Gives the column of each failed condition a value that passes it, or else a random one."""
