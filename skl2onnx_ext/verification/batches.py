@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +11,10 @@ import numpy as np
 from ..converters.builtin import REGISTRY
 from ..errors import short_message
 from ..readers import library_of
-from ..utils.arrays import Array
+from ..utils.arrays import Array, offsets
 from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
 from .predictions import Predictions
-from .probes import Probe, ProbeKind, rows_of, take_rows, width_of
+from .probes import Probe, ProbeKind, rows_of, stack_rows, take_rows, width_of
 from .python_model import PythonModel
 from .split_rows import RowBuilder, count_splits, sample_nodes
 from .split_values import Accepted
@@ -87,10 +87,11 @@ class BatchMaker:
         estimators = REGISTRY.descendants(self.python.model)
         with_unseen = all(library.accepts_unseen_categories(e) for e in estimators if (library := library_of(e)))
         listed, special = (min(each, self.max_rows) for each in (self.budget.listed_rows, self.budget.special_rows))
-        for probe in category_rows(self.X, self.usage, listed, self.rng):
-            yield from self._predicted(probe)[0]
-        for probe in special_rows(self.X, self.usage, special, with_unseen, self.rng):
-            batches, is_accepted = self._predicted(probe)
+        probes = [
+            *category_rows(self.X, self.usage, listed, self.rng),
+            *special_rows(self.X, self.usage, special, with_unseen, self.rng),
+        ]
+        for probe, (batches, is_accepted) in zip(probes, self._all_predicted(probes), strict=True):
             self.accepted[probe.kind] = {i for i, (rows, _) in probe.changes.items() if is_accepted[rows].all()}
             yield from batches
 
@@ -117,9 +118,24 @@ class BatchMaker:
                 self.n_splits_reached += len(np.unique(found.node[found.is_reached & is_accepted]))
                 yield from batches
 
-    def _predicted(self, probe: Probe) -> tuple[list[Batch], Array]:
+    def _all_predicted(self, probes: Sequence[Probe]) -> Iterator[tuple[list[Batch], Array]]:
+        """`_predicted` for each. One call is tried first, because most of a small call's time is overhead."""
+        parts = [rows_of(self.X, probe) for probe in probes]
+        try:
+            together = self.python.predict(stack_rows(parts))
+        except Exception:  # each library has its own exception classes
+            yield from map(self._predicted, probes, parts)
+            return
+        for probe, X, start in zip(probes, parts, offsets([len(probe.base) for probe in probes]), strict=True):
+            self.n_tried += len(probe.base) * (probe.kind in _ORDINARY)
+            yield (
+                [Batch(X, together.take(slice(start, start + len(probe.base))), probe)],
+                np.ones(len(probe.base), bool),
+            )
+
+    def _predicted(self, probe: Probe, X: Any = None) -> tuple[list[Batch], Array]:
         """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""
-        X, is_accepted, batches = rows_of(self.X, probe), np.zeros(len(probe.base), bool), []
+        X, is_accepted, batches = rows_of(self.X, probe) if X is None else X, np.zeros(len(probe.base), bool), []
         waiting = [np.arange(len(probe.base))]
         for rows in waiting:
             part = X if len(rows) == len(is_accepted) else take_rows(X, rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -48,6 +48,15 @@ def take_rows(X: Any, positions: Array) -> Any:
         is_widened = X.ndim == 2 and not rows.dtypes.equals(X.dtypes)  # pandas 2 does that to sparse columns
         return rows.astype(X.dtypes.to_dict()) if is_widened else rows
     return X.tocsr()[positions] if sparse.issparse(X) else np.asarray(X)[positions]
+
+
+def stack_rows(parts: Sequence[Any]) -> Any:
+    """Raises if that would change the dtype of a frame's column."""
+    if not isinstance(parts[0], pd.DataFrame):
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    if not all(part.dtypes.equals(parts[0].dtypes) for part in parts):
+        raise TypeError("the frames differ in their dtypes")
+    return pd.concat(parts, ignore_index=True).astype(parts[0].dtypes.to_dict())
 
 
 def columns_of(X: Any) -> list[Any]:
