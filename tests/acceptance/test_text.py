@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from skl2onnx import to_onnx
 from skl2onnx.sklapi import TraceableCountVectorizer, TraceableTfidfVectorizer
@@ -57,6 +57,7 @@ def test_words_reach_xgboost_as_a_sparse_matrix(steps):
     lowercase=st.booleans(),
 )
 def test_counts_whatever_was_pruned(pruning, **settings):
+    assume("max_df" not in pruning or settings["analyzer"] == "word")  # every character is too frequent
     assert_same_counts(CountVectorizer(**settings, **pruning).fit(documents(0)), documents(1))
 
 
