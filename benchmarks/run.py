@@ -76,7 +76,7 @@ def measure(model, X):
     }
     files, compiled = {name: export() for name, export in exports.items()}, baselines.compiled_by_lleaves(model)
     result = {
-        "seconds": timing.best_seconds(exports, rounds=1 if isinstance(model, MultiOutputRegressor) else 3),
+        "seconds": timing.best_seconds(exports, rounds=1 if isinstance(model, MultiOutputRegressor) else 7),
         "bytes": {name: onx.ByteSize() for name, onx in files.items()},
         "differ": {name: rows_that_differ(model, onx, X) for name, onx in files.items()},
     }

@@ -19,26 +19,24 @@ from .protos import LOCAL, ML, TREE_OPERATORS, as_constant_node, free_names, ren
 
 @dataclass(frozen=True, eq=False)
 class SharedNodes:
-    """Nodes from `parameter` to `result` with one tree operator among them, whose lists are in `attributes`."""
+    """Nodes from `parameter` to `result` with one tree operator among them, whose attributes refer to `operator`'s."""
 
     parameter: Value
     nodes: Sequence[onnx.NodeProto]
     result: Value
-    attributes: Sequence[onnx.AttributeProto]
+    operator: onnx.NodeProto
 
     @classmethod
     def record(cls, like: Value, emit_body: Callable[[Value], Value]) -> SharedNodes:
         """For arguments with the dtype and width of `like`. The body may read no other value but constants."""
-        parameter, attributes = like.graph.placeholder(like), list[onnx.AttributeProto]()
+        parameter = like.graph.placeholder(like)
         with like.graph.isolated_scope():
             result = emit_body(parameter)
             nodes = like.graph.live_nodes([result.name])[0]
-        for i, node in enumerate(nodes):
-            if node.op_type in TREE_OPERATORS:
-                attributes += [each for each in node.attribute if each.type != onnx.AttributeProto.INT]
-                nodes[i] = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
-                nodes[i].attribute.extend(map(_as_reference, node.attribute))
-        return cls(parameter, nodes, result, attributes)
+        ((i, operator),) = ((i, node) for i, node in enumerate(nodes) if node.op_type in TREE_OPERATORS)
+        nodes[i] = helper.make_node(operator.op_type, operator.input, operator.output, domain=operator.domain)
+        nodes[i].attribute.extend(map(_as_reference, operator.attribute))
+        return cls(parameter, nodes, result, operator)
 
     def emit_copy(self, x: Value) -> Value:
         """Only inside `emit_function_call`."""
@@ -67,16 +65,16 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
             [body.output[0].name],
             [*map(as_constant_node, body.initializer), *body.node],
             [helper.make_opsetid("", graph.target.opset), helper.make_opsetid(ML, min(graph.target.ml_opset, 3))],
-            [attribute.name for attribute in shared.attributes],
+            [attribute.name for attribute in shared.operator.attribute],
         )
     )
     graph.other_domains[LOCAL] = 1
-    call = helper.make_node(name, arguments, [graph.name()], domain=LOCAL)
-    call.attribute.extend(shared.attributes)
+    call = shared.operator  # changed in place, because copying its attributes takes long
+    call.op_type, call.domain, call.input[:], call.output[:] = name, LOCAL, arguments, [graph.name()]
     return graph.append(call, result.dtype, result.width)
 
 
 def _as_reference(attribute: onnx.AttributeProto) -> onnx.AttributeProto:
-    if attribute.type == onnx.AttributeProto.INT:
+    if attribute.type == onnx.AttributeProto.INT:  # shape inference reads it
         return attribute
     return onnx.AttributeProto(name=attribute.name, type=attribute.type, ref_attr_name=attribute.name)

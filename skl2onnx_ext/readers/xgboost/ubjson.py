@@ -14,6 +14,8 @@ _NUMBERS = {
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _STRING, _ARRAY, _END_ARRAY, _OBJECT, _END_OBJECT, _TYPED, _COUNTED = b"S[]{}$#"
 _MAX_DEPTH = 32
+#: All but the last byte of a 64-bit length below 256.
+_SHORT_LENGTH = b"L" + bytes(7)
 
 
 def loads(data: bytes) -> Any:
@@ -53,7 +55,10 @@ def _length(data: bytes, position: int) -> tuple[int, int]:
 
 
 def _string(data: bytes, position: int) -> tuple[str, int]:
-    length, position = _length(data, position)
+    if data.startswith(_SHORT_LENGTH, position):  # nearly every key, and there are dozens for each tree
+        length, position = data[position + len(_SHORT_LENGTH)], position + len(_SHORT_LENGTH) + 1
+    else:
+        length, position = _length(data, position)
     return data[position : position + length].decode(), position + length
 
 
