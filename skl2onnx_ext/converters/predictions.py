@@ -99,8 +99,12 @@ def emit_concat(values: Sequence[Value], dtype: DType | None = None) -> Value:
 
 def emit_average(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
     factors = np.ones(len(values)) if weights is None else np.asarray(weights, F64)
-    terms = [value * float(factor) for value, factor in zip(emit_common_type(values), factors, strict=True)]
-    return reduce(Value.__add__, terms) / float(factors.sum())
+    return emit_weighted_sum(values, factors) / float(factors.sum())
+
+
+def emit_weighted_sum(values: Sequence[Value], weights: Array) -> Value:
+    terms = [value * float(weight) for value, weight in zip(emit_common_type(values), weights, strict=True)]
+    return reduce(Value.__add__, terms)
 
 
 def emit_normalized(scores: Value, if_all_zero: float) -> Value:

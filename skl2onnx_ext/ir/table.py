@@ -7,7 +7,7 @@ exists for those operations yet, so the trees can absorb them into their thresho
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -219,12 +219,23 @@ def column_count_error(fitted: int, given: int) -> InputError:
 
 def find_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int] | None:
     """The position of each name, allowing for the ways libraries rewrite names. None if one is absent or ambiguous."""
-    for rewrite in (str, _with_underscores, _as_identifier):
-        places = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
-        found = [places.get(rewrite(name), []) for name in wanted]
+    for found in _matches(wanted, among):
         if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(wanted):
             return [each[0] for each in found]
     return None
+
+
+def find_each_column(wanted: Sequence[str], among: Sequence[str]) -> list[int | None]:
+    """As `find_columns`, but for each name by itself."""
+    by_name = zip(*_matches(wanted, among), strict=True)
+    return [next((each[0] for each in found if len(each) == 1), None) for found in by_name]
+
+
+def _matches(wanted: Sequence[str], among: Sequence[str]) -> Iterator[list[list[int]]]:
+    """For each way to rewrite names, the positions that match each wanted one."""
+    for rewrite in (str, _with_underscores, _as_identifier):
+        places = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
+        yield [places.get(rewrite(name), []) for name in wanted]
 
 
 def hstack(tables: Sequence[Table], container: Container) -> Table:

@@ -109,17 +109,18 @@ def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringO
 
 def _fit_for_float32(ensemble: Ensemble, arithmetic: Arithmetic) -> tuple[Ensemble, Arithmetic]:
     """Changes the leaves or the arithmetic where a plain float32 sum would lose the prediction."""
-    trees, offset = center_leaves(ensemble.trees)
     if arithmetic.library_sums_in_float32:  # it rounds an offset into every term, so the order decides the result
-        return ensemble, replace(arithmetic, keep_tree_order=arithmetic.keep_tree_order or bool(offset.any()))
+        keep_tree_order = arithmetic.keep_tree_order or bool(center_leaves(ensemble.trees)[1].any())
+        return ensemble, replace(arithmetic, keep_tree_order=keep_tree_order)
     largest, limits = np.abs(ensemble.trees.values).max(initial=0), np.finfo(F32)
-    if largest * trees.n_trees > float(limits.max) or 0 < largest < float(limits.tiny / limits.eps):
+    if largest * ensemble.trees.n_trees > float(limits.max) or 0 < largest < float(limits.tiny / limits.eps):
         if arithmetic.output_dtype == F64:
             return ensemble, replace(arithmetic, sum_dtype=F64)
         if largest > float(limits.max):
             raise UnsupportedModelError("its predictions are too large for float32. Export it with precision='double'.")
     if ensemble.link is Link.PROBABILITIES:  # a sum of leaves in [0, 1] needs no clipping, and ties stay ties
         return ensemble, arithmetic
+    trees, offset = center_leaves(ensemble.trees)
     return replace(ensemble, trees=trees, base_score=ensemble.base_score + offset), arithmetic
 
 

@@ -53,8 +53,9 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
         result, shared = emit_body()
         body = finish([], [(result, None)])
     read = dict.fromkeys(free_names(body))
-    body.initializer.extend(tensor for tensor in graph.initializers if tensor.name in read)
-    arguments = free_names(body)
+    constants = {tensor.name: tensor for tensor in graph.initializers if tensor.name in read}
+    arguments = [name for name in read if name not in constants]
+    body.initializer.extend(constants.values())
     sink_initializers(body)
     name = graph.function_name()
     graph.functions.append(

@@ -66,7 +66,7 @@ def sink_initializers(graph: onnx.GraphProto) -> None:
         first, *others = readers.get(graph.initializer[position].name, [graph])
         if first is not graph and not others:
             first.initializer.append(graph.initializer.pop(position))
-        elif first is not graph or others:
+        elif others:
             graph.node.insert(0, as_constant_node(graph.initializer.pop(position)))
     for each in inner:
         sink_initializers(each)

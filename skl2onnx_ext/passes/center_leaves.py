@@ -31,9 +31,10 @@ def leaf_ranges(trees: Forest | SymmetricForest) -> tuple[Array, Array, Array]:
     """`[trees, values per leaf]`: the lowest and the highest leaf, and the output that they add to."""
     tree, shape = _tree_of_leaf(trees), (trees.n_trees, trees.values.shape[1])
     low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
-    for column, values in enumerate(trees.values[tree >= 0].T):
-        np.minimum.at(low[:, column], tree[tree >= 0], values)
-        np.maximum.at(high[:, column], tree[tree >= 0], values)
+    tree, reachable = tree[tree >= 0], trees.values[tree >= 0]
+    for column, values in enumerate(reachable.T):
+        np.minimum.at(low[:, column], tree, values)
+        np.maximum.at(high[:, column], tree, values)
     first = trees.output_index if isinstance(trees, Forest) else np.zeros(trees.n_trees, I64)
     return low, high, first[:, None] + np.arange(shape[1])
 

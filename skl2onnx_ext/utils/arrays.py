@@ -73,6 +73,12 @@ def bitset_members(words: Array) -> Array:
     return np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
 
 
+def group_positions(key: Array, positions: Array) -> list[Array]:
+    """The positions, grouped by their entry in `key`, with the groups in ascending order of that."""
+    ordered = positions[np.argsort(key[positions], kind="stable")]
+    return np.split(ordered, np.flatnonzero(np.diff(key[ordered])) + 1) if len(ordered) else []
+
+
 def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:

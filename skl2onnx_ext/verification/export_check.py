@@ -180,9 +180,9 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
 def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     context, model, table = export.context, export.context.request.model, export.table
-    names = column_names(context.registry.descendants(model))
     if _takes_documents(model):
         return np.asarray(X, OBJECT).ravel()
+    names = column_names(context.registry.descendants(model))
     if isinstance(X, np.ndarray) and X.ndim == 1:
         X = X[:, None]
     if isinstance(X, np.ndarray) and names is not None and len(names) == width_of(X) and not is_tree_model(model):

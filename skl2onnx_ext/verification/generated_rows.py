@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..request.sample import input_dtype
 from ..utils.arrays import F64, OBJECT, Array, group_by
-from .probes import Probe, ProbeKind, can_be_missing, columns_of
+from .probes import Probe, ProbeKind, can_be_missing, columns_of, dense_dtype
 from .usage import ColumnUsage, ModelUsage
 
 _MAGNITUDES = (1e-3, 0.1, 10, 1e3)
@@ -120,12 +120,10 @@ def _is_numeric(column: Any) -> bool:
 
 def _has_room(column: Any, usage: ColumnUsage) -> bool:
     """Whether the column's dtype can hold a value that is not yet a category."""
-    dtype = column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else _dense(column.dtype)
+    dtype = (
+        column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else dense_dtype(column.dtype)
+    )
     return dtype.kind != "b" and not (dtype.kind in "iu" and unseen_category(usage) >= 2 ** (8 * dtype.itemsize - 1))
-
-
-def _dense(dtype: Any) -> Any:
-    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
 
 
 def _nonzero_numbers(column: Any) -> Array:
@@ -136,7 +134,7 @@ def _nonzero_numbers(column: Any) -> Array:
 
 def _representable(values: Array, dtype: Any) -> Array:
     """The nearest values that `dtype` holds."""
-    dtype = _dense(dtype)
+    dtype = dense_dtype(dtype)
     if dtype.kind == "b":
         return values > 0.9
     if dtype.kind in "iu":

@@ -66,8 +66,12 @@ def columns_of(X: Any) -> list[Any]:
     return list(np.reshape(X.toarray() if sparse.issparse(X) else np.asarray(X), (X.shape[0], -1)).T)
 
 
+def dense_dtype(dtype: Any) -> Any:
+    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+
+
 def can_be_missing(dtype: Any) -> bool:
-    dtype = dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+    dtype = dense_dtype(dtype)
     return not isinstance(dtype, np.dtype) or dtype.kind in "fO"
 
 

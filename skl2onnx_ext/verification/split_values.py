@@ -17,7 +17,7 @@ from ..ir.ctr import Ctr, CtrTables
 from ..ir.forest import Splits
 from ..ir.table import Column, Source
 from ..passes.folding.bisection import preimage_thresholds, thresholds_around
-from ..utils.arrays import F64, I64, OBJECT, Array, astype_quiet, group_by, next_after, offsets
+from ..utils.arrays import F64, I64, OBJECT, Array, astype_quiet, group_by, group_positions, next_after, offsets
 from .generated_rows import unseen_category
 from .usage import ColumnUsage, ModelUsage, categories_of
 
@@ -105,7 +105,7 @@ class SplitValues:
         So the two candidates at a cut are neighbours in the source too.
         """
         orders, n_left = [np.zeros(0, I64)] * len(self.columns), np.zeros(len(self.splits), I64)
-        for ids in _runs(self.splits.feature, self.ids):
+        for ids in group_positions(self.splits.feature, self.ids):
             table = self._by_feature[feature := self.splits.feature[ids[0]]]
             numbers = table[~np.isnan(table)]
             direction = -1 if len(numbers) and numbers[0] > numbers[-1] else 1
@@ -141,7 +141,7 @@ class SplitValues:
         (flat, start), slot = self._flat, self.slot_of_feature[feature]
         result = flat[np.where(slot >= 0, start[feature] + rows[row, slot], -1)]
         on_ctrs = np.flatnonzero((slot < 0) & self.is_known[feature])
-        for at in _runs(feature, on_ctrs):
+        for at in group_positions(feature, on_ctrs):
             result[at] = self._ctr_values(self.columns[feature[at[0]]], rows, row[at])
         return result
 
@@ -178,7 +178,7 @@ def split_values(
 ) -> SplitValues:
     """For the splits `ids`."""
     thresholds: dict[Column, Array | None] = {}
-    for group in _runs(splits.feature, ids := np.unique(ids)):
+    for group in group_positions(splits.feature, ids := np.unique(ids)):
         column = columns[splits.feature[group[0]]]
         if isinstance(column, Ctr):
             thresholds.update(dict.fromkeys(_parts(column)))
@@ -195,12 +195,6 @@ def split_values(
         for column in of_source:
             slot[column], values[column] = len(candidates) - 1, column(candidates[-1].onnx).astype(F64)
     return SplitValues(columns, splits, ids, candidates, slot, values)
-
-
-def _runs(key: Array, positions: Array) -> list[Array]:
-    """The positions, grouped by their key."""
-    ordered = positions[np.argsort(key[positions], kind="stable")]
-    return np.split(ordered, np.flatnonzero(np.diff(key[ordered])) + 1) if len(ordered) else []
 
 
 def _parts(column: Column | Ctr) -> list[Column]:

@@ -121,10 +121,10 @@ def emit_inlined(
             return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
     inputs, cause = min(failures, key=lambda failure: _unusualness(failure[0]))
     is_double = inputs[0].value.dtype == F64 and len(inputs) == 1
+    which, hint = (" for float64 input", f" {_FLOAT32_HINT}") if is_double else ("", "")
     raise UnsupportedModelError(
-        f"skl2onnx cannot convert it{' for float64 input' * is_double} ({type(cause).__name__}: "
-        f"{short_message(cause)}). Replace the step, or register a converter with "
-        f"skl2onnx.update_registered_converter.{f' {_FLOAT32_HINT}' * is_double}"
+        f"skl2onnx cannot convert it{which} ({type(cause).__name__}: {short_message(cause)}). "
+        f"Replace the step, or register a converter with skl2onnx.update_registered_converter.{hint}"
     ) from cause
 
 

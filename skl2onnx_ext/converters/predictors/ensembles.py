@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,14 @@ from ...ir.table import Container, Table, hstack
 from ...onnx_utils.builder import Value
 from ...utils.arrays import F64
 from ..context import Context
-from ..predictions import Classification, MultiTargetClassification, Prediction, emit_average, emit_most_likely
+from ..predictions import (
+    Classification,
+    MultiTargetClassification,
+    Prediction,
+    emit_average,
+    emit_most_likely,
+    emit_weighted_sum,
+)
 
 
 def emit_voting_regressor(context: Context, model: Any, table: Table) -> Value:
@@ -37,7 +43,7 @@ def _emit_hard_voting(context: Context, model: Any, predictions: Sequence[Classi
     adds_exactly = (weights * 2**8 % 1 == 0).all() and np.abs(weights).sum() < 2**16
     dtype = context.dtype if adds_exactly else context.precision.working_dtype(F64)
     votes = [_emit_votes(prediction, len(model.classes_), context).cast(dtype) for prediction in predictions]
-    totals = reduce(Value.__add__, [vote * float(weight) for vote, weight in zip(votes, weights, strict=True)])
+    totals = emit_weighted_sum(votes, weights)
     shares = (totals / float(weights.sum())).clip(0, 1).cast(context.dtype)
     return Classification(np.asarray(model.classes_), totals.argmax(), shares)
 

@@ -108,6 +108,7 @@ def _all_characters() -> str:
     return np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
+@lru_cache(maxsize=8)  # each call scans all of Unicode, and every class is compared with \w and \d
 def _members(character_class: str, flags: int = 0) -> Array:
     members = np.zeros(sys.maxunicode + 1, bool)
     for run in re.finditer(f"{character_class}+", _all_characters(), flags):

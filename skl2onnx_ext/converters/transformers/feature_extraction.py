@@ -37,8 +37,9 @@ def emit_dict_vectorizer(context: Context, model: Any, table: Table) -> Table:
     result = delegate.emit_transform(context, model, table)
     if not model.sparse:
         return result
+    result = result.sparse()
     columns = [
         column if model.separator in str(name) else column.then(MayStoreZeros(str(name)))
-        for column, name in zip(result.sparse().columns, model.feature_names_, strict=True)
+        for column, name in zip(result.columns, model.feature_names_, strict=True)
     ]
-    return replace(result.sparse(), columns=columns)
+    return replace(result, columns=columns)

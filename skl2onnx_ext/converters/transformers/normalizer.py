@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.table import Table
+from ...ir.table import Container, Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
 from ..context import Context
@@ -16,9 +16,10 @@ from ..set_output import as_output_of
 def emit_normalizer(context: Context, model: Any, table: Table) -> Table:
     table = table.aligned_with(model).floats()
     x = emit_columns(table.columns, context.precision.working_dtype(table.dtype))
-    is_dense = not table.is_sparse  # scikit-learn leaves a dense row as it is if its norm is almost zero
-    result = Table.from_tensor(emit_unit_rows(x, model.norm, is_dense * 10 * np.finfo(table.dtype).eps), "Normalizer")
-    return as_output_of(model, result) if is_dense else result.sparse()
+    if table.is_sparse:
+        return Table.from_tensor(emit_unit_rows(x, model.norm), "Normalizer", Container.SPARSE)
+    min_norm = 10 * np.finfo(table.dtype).eps  # scikit-learn leaves a dense row as it is if its norm is almost zero
+    return as_output_of(model, Table.from_tensor(emit_unit_rows(x, model.norm, min_norm), "Normalizer"))
 
 
 def emit_unit_rows(x: Value, norm: str, min_norm: float = 0.0) -> Value:

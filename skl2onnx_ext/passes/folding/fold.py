@@ -23,7 +23,7 @@ import numpy as np
 from ...ir.ctr import Ctr, CtrTables
 from ...ir.forest import Splits, unreadable_model_error
 from ...ir.table import Column
-from ...utils.arrays import F32, F64, I64, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan
+from ...utils.arrays import F32, F64, I64, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan, group_positions
 from .bisection import thresholds_around
 from .features import CtrBin, Feature, RangeAsMissing, RawFeature, SetMembership, may_be_nan
 from .piecewise import EncodedStrings, PiecewiseConstant, Tabulated, tabulate, to_piecewise
@@ -124,9 +124,8 @@ def _group_by_column(splits: Splits) -> list[tuple[int, bool, Array]]:
     """The column, whether the splits have sets, and their ids, for each such group."""
     group = 2 * splits.feature.astype(I64)
     group[list(splits.sets)] += 1
-    order = np.argsort(group, kind="stable")
-    runs = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
-    return [(int(group[ids[0]] // 2), bool(group[ids[0]] % 2), ids) for ids in runs if len(ids)]
+    runs = group_positions(group, np.arange(len(group)))
+    return [(int(group[ids[0]] // 2), bool(group[ids[0]] % 2), ids) for ids in runs]
 
 
 def _tabulate_ranks(column: Column, splits: Splits, ids: Array) -> tuple[Tabulated, _RankSplits]:

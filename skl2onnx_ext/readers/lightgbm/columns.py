@@ -8,7 +8,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...ir.categories import encode_categories
-from ...ir.table import Column, Table, find_columns
+from ...ir.table import Column, Table, find_columns, find_each_column
 from ...utils.arrays import F32, F64
 
 DEFAULT_NAME_PREFIX = "Column_"
@@ -75,4 +75,4 @@ def _are_aliases(names: Sequence[str], table: Table) -> bool:
     """
     if table.names is None or len(names) != len(table) or find_columns(names, table.names) is not None:
         return False
-    return all(find_columns([name], table.names) in (None, [i]) for i, name in enumerate(names))
+    return all(position in (None, i) for i, position in enumerate(find_each_column(names, table.names)))
