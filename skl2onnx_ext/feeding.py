@@ -18,6 +18,7 @@ from .onnx_utils import metadata
 from .onnx_utils.files import read_onnx
 from .request.sample import require_sample
 from .utils.arrays import F64, OBJECT, Array, DType, astype_quiet
+from .utils.dates import to_milliseconds
 
 _ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
@@ -107,7 +108,12 @@ def positions_for(specs: Sequence[InputSpec], data: Any) -> list[list[int]]:
 
 
 def _to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
-    """Missing text becomes "" and a missing number NaN. Refuses a value that an integer input cannot hold."""
+    """Missing text becomes "" and a missing number NaN, and dates milliseconds.
+
+    Refuses a value that an integer input cannot hold.
+    """
+    if values.dtype.kind in "mM" and spec.dtype == F64:
+        return to_milliseconds(values)
     array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
     if array.dtype == spec.dtype != OBJECT:
         return np.ascontiguousarray(array)

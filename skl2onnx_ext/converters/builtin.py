@@ -8,6 +8,7 @@ from ..lowering.features.scalers import SCALERS
 from ..readers import LIBRARIES, library_named
 from .context import Context
 from .fallback import delegate
+from .own_code import emit_own_inverse, emit_own_prediction, emit_own_transform
 from .predictors import adaboost, calibration, ensembles, linear, multioutput, one_vs_one, target_transforms, trees
 from .registry import Entry, Registry
 from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps
@@ -46,7 +47,12 @@ _ENTRIES: dict[str, Entry[Context]] = {
     # Wrappers, and estimators that route columns
     **dict.fromkeys(
         ("sklearn.Pipeline", "imblearn.Pipeline"),
-        Entry(unwrap=compose.emit_pipeline_steps, sub_estimators=in_named_steps, needs_fit=False),
+        Entry(
+            unwrap=compose.emit_pipeline_steps,
+            inverse=compose.emit_pipeline_inverse,
+            sub_estimators=in_named_steps,
+            needs_fit=False,
+        ),
     ),
     "sklearn.BaseSearchCV": Entry(
         unwrap=compose.unwrap_search, sub_estimators=in_attributes(estimator="best_estimator_")
@@ -57,10 +63,17 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.SelectorMixin": Entry(transform=compose.select_features, sub_estimators=in_attributes()),
     "sklearn.RFE": Entry(transform=compose.select_features, unwrap=compose.unwrap_selector, sub_estimators=_REFITTED),
     # Transformers that work column by column
-    **{f"sklearn.{name}": Entry(transform=partial(elementwise.scale, name)) for name in SCALERS},
+    **{
+        f"sklearn.{name}": Entry(
+            transform=partial(elementwise.scale, name), inverse=partial(elementwise.emit_scaler_inverse, name)
+        )
+        for name in SCALERS
+    },
     "sklearn.Binarizer": Entry(transform=elementwise.binarize, needs_fit=False),
     "sklearn.KBinsDiscretizer": Entry(transform=elementwise.discretize),
-    "sklearn.FunctionTransformer": Entry(transform=elementwise.emit_function_transformer, needs_fit=False),
+    "sklearn.FunctionTransformer": Entry(
+        transform=elementwise.emit_function_transformer, inverse=elementwise.emit_function_inverse, needs_fit=False
+    ),
     "skl2onnx.CastTransformer": Entry(transform=elementwise.cast, needs_fit=False),
     "skl2onnx_ext.RoundToFloat": Entry(transform=elementwise.round_to_float, needs_fit=False),
     "sklearn.SimpleImputer": Entry(transform=imputers.impute),
@@ -128,4 +141,5 @@ _ENTRIES: dict[str, Entry[Context]] = {
 REGISTRY: Registry[Context] = Registry(
     _ENTRIES,
     fallback=Entry(transform=delegate.emit_transform, predict=delegate.emit_prediction, outputs=delegate.emit_outputs),
+    own_code=Entry(transform=emit_own_transform, predict=emit_own_prediction, inverse=emit_own_inverse),
 )

@@ -21,9 +21,11 @@ from ..request.estimator_tree import EstimatorNode
 from ..request.inputs import GraphInput
 from ..request.options import ResolvedOptions
 from ..request.skl2onnx_api import Request
+from ..tracing.trace import Trace
 from ..utils.arrays import DType
 from .predictions import Classification, Prediction
 from .registry import Entry, Registry
+from .set_output import with_output_labels
 
 Result = TypeVar("Result")
 
@@ -53,6 +55,14 @@ class ConversionLog:
     plans: dict[tuple[int, str], tuple[str, Plan]] = field(default_factory=dict)
     #: The estimators that went to skl2onnx or to a user's converter.
     delegated: list[Any] = field(default_factory=list)
+    #: Of the user's own code.
+    traces: list[Trace] = field(default_factory=list)
+    #: The sources of dates from which that code computes something.
+    dates_read: set[Source] = field(default_factory=set)
+    #: For each source of text that it computes, the sources of text that go into it.
+    text_inputs: dict[Source, list[Source]] = field(default_factory=dict)
+    #: The names of the columns whose values or dtype it decides.
+    recoded: set[str] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -76,6 +86,8 @@ class Context:
     use_custom_converters: bool = True
     #: Tree models are only read, and predict zeros. The graph then has the right types, and is thrown away.
     is_dry_run: bool = False
+    #: The sample's index is 0, 1, 2 and so on, or it has none.
+    has_default_index: bool = True
 
     @property
     def precision(self) -> Precision:
@@ -115,7 +127,21 @@ class Context:
         if model is None or isinstance(model, str):
             return table
         with self.at_final_step(model, table, to_transform=True) as (context, final, table):
-            return table if final is None else context.convert(final, table, lambda entry: entry.transform)
+            if final is None:
+                return table
+            return with_output_labels(final, context.convert(final, table, lambda entry: entry.transform))
+
+    def emit_inverse_transform(self, model: Any, y: Value) -> Value:
+        """`model` may be None or "passthrough"."""
+        if model is None or isinstance(model, str):
+            return y
+        if (inverse := self.registry.entry_of(model).inverse) is None:
+            raise UnsupportedModelError(
+                f"the inverse of {type(model).__name__} is unknown. Use a scaler or a function for the target, "
+                "or export `regressor_` and undo the transform when serving."
+            )
+        self.registry.require_convertible(model)
+        return inverse(self, model, y)
 
     def emit_prediction(self, model: Any, table: Table) -> Prediction:
         with self.at_final_step(model, table) as (context, final, table):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from sklearn.exceptions import NotFittedError
@@ -11,10 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import UnfittedModelError
 from ..ir.table import Table
+from ..onnx_utils.builder import Value
 from ..readers import is_tree_model
 from ..readers.library import Library
 from ..request.estimator_tree import SubEstimators
 from ..utils.class_names import find_base, qualified_name, require_inherited_behaviour
+from ..utils.own_code import is_own_estimator, runs_own_code
 from .predictions import ModelOutputs, Prediction
 from .sub_estimators import FindSubEstimators, by_reflection
 
@@ -31,6 +33,8 @@ class Entry(Generic[C]):
 
     transform: Callable[[C, Any, Table], Table] | None = None
     predict: Callable[[C, Any, Table], Prediction] | None = None
+    #: Its `inverse_transform`, of a matrix of targets.
+    inverse: Callable[[C, Any, Value], Value] | None = None
     #: As the last step of the model, if it has other outputs than its prediction.
     outputs: Callable[[C, Any, Table], ModelOutputs] | None = None
     #: For a wrapper whose result is that of one inner estimator. Returns that estimator and its input. If the class
@@ -49,11 +53,23 @@ class Registry(Generic[C]):
     entries: Mapping[str, Entry[C]]
     #: The converters that delegate to skl2onnx.
     fallback: Entry[C]
+    #: The converters that trace a class's own code.
+    own_code: Entry[C]
 
     def entry_of(self, model: Any) -> Entry[C]:
         """An empty entry for an unknown class."""
         base = find_base(type(model), self.entries)
-        return Entry() if base is None else self.entries[qualified_name(base)]
+        entry: Entry[C] = Entry() if base is None else self.entries[qualified_name(base)]
+        if not is_own_estimator(model):
+            return entry
+        return replace(
+            self.own_code,
+            transform=self.own_code.transform if hasattr(model, "transform") else None,
+            predict=self.own_code.predict if hasattr(model, "predict") else None,
+            sub_estimators=entry.sub_estimators,
+            needs_fit=base is not None and entry.needs_fit,
+            library=entry.library,
+        )
 
     def sub_estimators(self, model: Any) -> SubEstimators:
         find = self.entry_of(model).sub_estimators
@@ -97,9 +113,12 @@ class Registry(Generic[C]):
     def holds_trees(self, model: Any) -> bool:
         return any(map(is_tree_model, self.descendants(model)))
 
+    def holds_own_code(self, model: Any) -> bool:
+        return any(map(runs_own_code, self.descendants(model)))
+
     def require_convertible(self, model: Any) -> None:
-        """Refuses a registered model that is not fitted, or whose subclass changes how it predicts."""
-        if (base := find_base(type(model), self.entries)) is not None:
+        """Refuses a registered model that is not fitted, or whose subclass changes it in a way that is not traced."""
+        if (base := find_base(type(model), self.entries)) is not None and not is_own_estimator(model):
             require_inherited_behaviour(model, base)
         self.require_fitted(model)
 

@@ -77,7 +77,7 @@ def _estimators_in(value: Any) -> list[Any]:
     is_list = isinstance(value, list | tuple) or (
         isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
     )
-    items = value if is_list else [value]
+    items = value if is_list else list(value.values()) if isinstance(value, dict) else [value]
     if len(items) and isinstance(items[0], tuple) and len(items[0]) == 2 and _is_estimator(items[0][1]):  # named
         items = [each[1] if isinstance(each, tuple) else each for each in items]
     return [each for each in items if _is_estimator(each)] if len(items) and _is_estimator(items[0]) else []

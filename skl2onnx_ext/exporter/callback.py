@@ -31,6 +31,15 @@ def make_context(request: Request, options: ResolvedOptions, graph: Graph, input
     return Context(REGISTRY, _run_skl2onnx, request, options, graph, inputs, options.root)
 
 
+def scratch_context(request: Request, options: ResolvedOptions) -> Context:
+    """For a conversion whose graph will be thrown away."""
+    inputs = [
+        GraphInput(name, helper.make_value_info(f"x{i}", declared.to_onnx_type()), declared)
+        for i, (name, declared) in enumerate(request.initial_types)
+    ]
+    return make_context(request, options, Graph.scratch(default_target()), inputs)
+
+
 def calculate_shapes(operator: Any) -> None:
     context = replace(_context_of(operator, Graph.scratch(default_target())), is_dry_run=True)
     values, rows = _emit_outputs(context, operator, {}), operator.inputs[0].get_first_dimension()

@@ -16,8 +16,8 @@ from ..utils.arrays import Array
 
 
 def values_in(table: Table) -> list[Value]:
-    """The tensor that each column starts from."""
-    return [tensor_of(column.source) for column in table.columns]
+    """The tensor that each column of numbers starts from."""
+    return [tensor_of(column.source) for column in table.columns if not column.is_text]
 
 
 def evaluate(context: Context, values: Sequence[Value], tensors: Mapping[str, Array]) -> dict[str, Array]:

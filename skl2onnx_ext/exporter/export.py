@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
 from onnx import helper
 
+from ..converters.builtin import REGISTRY
 from ..converters.context import Context, ConversionLog
 from ..converters.model import emit_model, options_of
 from ..converters.outputs import emit_final_types
@@ -17,10 +19,11 @@ from ..onnx_utils.builder import Graph, Target
 from ..readers import boosters_among
 from ..readers.reading import parse_once
 from ..request import skl2onnx_api
-from ..request.inputs import GraphInput, emit_input_table, normalize_initial_types
+from ..request.inputs import GraphInput, emit_input_table, initial_types_of, normalize_initial_types
 from ..request.opsets import MIN_OPSET, opset_too_low_error, target_of
+from ..request.sample import has_default_index
 from ..request.skl2onnx_api import Request, SingleOperatorTopology
-from .callback import make_context
+from .callback import make_context, scratch_context
 
 
 @dataclass(eq=False)
@@ -59,7 +62,21 @@ def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bo
     estimators = list(context.registry.descendants(context.request.model))
     table = emit_input_table(context.graph, context.inputs, estimators, sample, context.options.categories)
     table = replace(table, names_are_arbitrary=names_are_arbitrary)
-    return table, emit_model(context, table)
+    return table, emit_model(replace(context, has_default_index=has_default_index(sample)), table)
+
+
+def unread_dates(request: Request, sample: Any) -> list[str]:
+    """The inputs of dates or durations from which the model computes nothing. A dry run shows that."""
+    values = dict(sample.items()) if isinstance(sample, pd.DataFrame) else {"X": sample}
+    dates = [str(name) for name, each in values.items() if each.dtype.kind in "mM"]
+    if not dates or not REGISTRY.holds_own_code(request.model):
+        return dates
+    options = options_of(request)
+    with options.root.named_in_errors():
+        context = scratch_context(replace(request, initial_types=initial_types_of(sample)), options)
+        table = emit_inputs_and_model(replace(context, is_dry_run=True), sample, names_are_arbitrary=False)[0]
+    read = [each.name for each in table.columns if each.source in context.log.dates_read]
+    return [] if read and not isinstance(sample, pd.DataFrame) else [name for name in dates if name not in read]
 
 
 def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> Target:

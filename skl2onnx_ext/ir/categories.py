@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
-from ..utils.arrays import F32, F64, OBJECT, astype_quiet
-from .column_ops import Lookup, MissingTextIs, Replace, RoundInput
+from ..utils.arrays import F32, F64, OBJECT, astype_quiet, next_after
+from .column_ops import EMPTY_TEXT, Lookup, MissingTextIs, Replace, RoundInput, TracedText
 from .table import Column
 
 
@@ -23,11 +24,13 @@ def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: 
 
     `model_saw_missing` says that the training data had missing values, even if `categories` lists none.
     """
-    if column.source.unsupported_dtype:
+    if column.unsupported_dtype:
         raise InputError(
-            f"column {column.name!r} holds {column.source.unsupported_dtype}, which ONNX has no type for. "
-            "Convert it to text or numbers before fitting."
+            f"column {column.name!r} holds {column.unsupported_dtype}, which ONNX has no type for. "
+            "Convert it to text or numbers, in a step of the pipeline or before fitting."
         )
+    if column.is_text and (traced := [op for op in column.ops if isinstance(op, TracedText)]):
+        categories = _as_traced_text(column, traced[-1], categories)
     if column.is_text:
         keys = ["" if is_missing(category) else str(category) for category in categories]
         imputed = any(isinstance(op, Replace) and op.marker == "" for op in column.ops)
@@ -55,6 +58,13 @@ def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: 
                 "Use precision='auto', or refit with the column as text."
             )
     return numbers
+
+
+def _as_traced_text(column: Column, traced: TracedText, categories: Sequence[Any]) -> list[Any]:
+    for pattern, advice in traced.warning_signs:
+        if found := [each for each in categories if isinstance(each, str) and re.search(pattern, each)]:
+            raise UnsupportedModelError(f"column {column.name!r} has the category {found[0]!r}: {advice}")
+    return [EMPTY_TEXT if traced.may_be_empty and isinstance(each, str) and not each else each for each in categories]
 
 
 def ambiguous_missing_error(column: Column) -> UnsupportedModelError:
@@ -91,7 +101,8 @@ def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float],
 def with_missing_marker(column: Column, categories: Iterable[Any]) -> Column:
     """Records None or the empty string as the text column's missing value, if one of them is among `categories`."""
     markers = [each for each in categories if each is None or (isinstance(each, str) and not each)]
-    return column.then(MissingTextIs(markers[0])) if markers and column.is_text else column
+    is_traced = any(isinstance(op, TracedText) for op in column.ops)  # its categories say nothing about the input
+    return column.then(MissingTextIs(markers[0])) if markers and column.is_text and not is_traced else column
 
 
 def encode_categories(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> Column:
@@ -107,6 +118,9 @@ def known_values(column: Column) -> list[Any]:
     if column.source.dtype == OBJECT:
         probes = np.array([*map(str, known), *([""] if column.ops else [])], OBJECT)
     else:
+        if column.is_text:  # a formula that makes text has one value on each side of a breakpoint
+            points = np.array([each for each in known if not isinstance(each, str)]).astype(column.source.dtype)
+            known = [*points, *next_after(points, 1), *next_after(points, -1), 0]
         numbers = [_as_number(column, value) for value in known]
         probes = np.array([*numbers, *([np.nan] if column.source.dtype.kind == "f" else [])], column.source.dtype)
     values = column(probes).tolist() if len(probes) else []

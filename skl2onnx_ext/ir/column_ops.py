@@ -133,6 +133,22 @@ class MissingTextIs(Op):
         return x
 
 
+#: Stands for text that is really empty in a column of `TracedText`, where the empty string means missing.
+EMPTY_TEXT = "\x01empty"
+
+
+@dataclass(frozen=True)
+class TracedText(Op):
+    """Changes nothing. It records what later steps must know about text that a user's code made."""
+
+    may_be_empty: bool
+    #: Patterns of categories which show that the code behaved otherwise in training, each with the cause and the fix.
+    warning_signs: tuple[tuple[str, str], ...] = ()
+
+    def __call__(self, x: Array) -> Array:
+        return x
+
+
 @dataclass(frozen=True)
 class NearZeroIsMissing(Op):
     """NaN where `abs(x) <= radius`."""

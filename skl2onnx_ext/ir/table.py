@@ -19,6 +19,7 @@ import pandas as pd
 from ..errors import ColumnTypeError, InputError
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
 from .column_ops import Cast, Op, RoundInput, Sparsify
+from .expressions.formula import Formula
 
 
 class Tensor(Protocol):
@@ -42,8 +43,14 @@ class Source:
     #: Returns the distinct values in the sample and in the `categories` option. Lazy, because few models need them.
     observed_categories: Callable[[], list[Any]] = list
     has_missing: bool = False
-    #: What the column holds if ONNX has no type for it, such as "dates". Such a column can only be dropped.
+    #: How the sample spells missing text: NaN or None.
+    missing_text: Any = np.nan
+    #: The sample has empty text and no missing text, so the empty string stands for itself.
+    has_empty_text: bool = False
+    #: What the column holds if ONNX has no type for it, such as "dates". Only a user's own code can read it.
     unsupported_dtype: str | None = None
+    #: Returns its value in each row of the sample, if that is known.
+    sample: Callable[[], Array | None] = lambda: None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,12 @@ class Column:
     def name(self) -> str:
         return self.source.name
 
+    @property
+    def unsupported_dtype(self) -> str | None:
+        """The source's, until a formula has made a number or text of it."""
+        is_converted = any(isinstance(op, Formula) for op in self.ops)
+        return None if is_converted else self.source.unsupported_dtype
+
     def __call__(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             for op in self.ops:
@@ -79,8 +92,8 @@ class Column:
         return Column(self.source, self.dtype if dtype is None else dtype, (*self.ops, op))
 
     def cast(self, dtype: DType) -> Column:
-        if self.is_text:
-            held = self.source.unsupported_dtype or "text"
+        if self.is_text or self.unsupported_dtype:
+            held = self.unsupported_dtype or "text"
             raise ColumnTypeError(
                 f"column {self.name!r} holds {held} where a number is needed. "
                 "Give the sample the dtypes of the training data, or encode the column in the pipeline.",
@@ -107,6 +120,10 @@ class Table:
     names_are_arbitrary: bool = False
     #: In an array of Python objects, each column keeps its own dtype.
     is_object_array: bool = False
+    #: The column labels of the frame that Python has, where `names` does not give them. They need not be text.
+    labels: Sequence[Any] | None = None
+    #: It is one column without a second axis: a Series, or a vector.
+    is_vector: bool = False
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str, container: Container = Container.ARRAY) -> Table:
@@ -143,7 +160,8 @@ class Table:
     def take(self, positions: Iterable[int]) -> Table:
         positions = list(positions)
         names = None if self.names is None else [self.names[i] for i in positions]
-        return replace(self, columns=[self.columns[i] for i in positions], names=names)
+        labels = None if self.labels is None else [self.labels[i] for i in positions]
+        return replace(self, columns=[self.columns[i] for i in positions], names=names, labels=labels)
 
     def map(self, change: Callable[[Column], Column]) -> Table:
         return replace(self, columns=[change(column) for column in self.columns])
@@ -173,7 +191,7 @@ class Table:
 
     def rounded_to_float(self) -> Table:
         def rounded(column: Column) -> Column:
-            if column.dtype != F64:
+            if column.dtype != F64 or column.unsupported_dtype:
                 return column
             return replace(column.then(RoundInput(), F32), categories=column.categories)
 

@@ -234,12 +234,16 @@ class Graph:
         """
         values = self._as_values(inputs)
         key = op_type, tuple(value.name for value in values), repr(attributes)
+        result_dtype = dtype or (BOOL if op_type in _COMPARISONS else values[0].dtype)
+        result_width = width or max(value.width for value in values)
+        return self.cached(key, lambda: self.emit_node(op_type, values, result_dtype, result_width, **attributes))
+
+    def cached(self, key: Hashable, emit: Callable[[], Value]) -> Value:
+        """What `emit` gave for this key in the current scope or one around it, or else what it gives now."""
         for scope in self._scopes:
             if key in scope.cse_cache:
                 return scope.cse_cache[key]
-        dtype = dtype or (BOOL if op_type in _COMPARISONS else values[0].dtype)
-        result = self.emit_node(op_type, values, dtype, width or max(value.width for value in values), **attributes)
-        self._scopes[-1].cse_cache[key] = result
+        result = self._scopes[-1].cse_cache[key] = emit()
         return result
 
     def emit_node(self, op_type: str, inputs: Sequence[Value], dtype: DType, width: int, **attributes: Any) -> Value:

@@ -26,7 +26,7 @@ from typing import Any, TypeVar
 import onnx
 
 from ..converters.builtin import REGISTRY
-from ..exporter.export import Export, export
+from ..exporter.export import Export, export, unread_dates
 from ..exporter.final_check import repair_if_unloadable
 from ..exporter.model_proto import to_model_proto
 from ..readers.reading import parse_once
@@ -107,10 +107,11 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
     request = Request(**{name: value for name, value in given.items() if name in known})
     sample = types.sample if isinstance(types, _TypesWithSample) else None
     are_guessed = isinstance(types, _TypesWithSample) and types.are_guessed
-    if are_guessed:
-        request = replace(request, initial_types=initial_types_of(sample))
     registration.register_boosters_in(request.model)
-    exported = export(request, sample, names_are_arbitrary=not are_guessed)
+    with parse_once():
+        if are_guessed:
+            request = replace(request, initial_types=initial_types_of(sample, unread_dates(request, sample)))
+        exported = export(request, sample, names_are_arbitrary=not are_guessed)
     setattr(exported.topology.topology, _STATE_ATTR, exported)
     return exported.topology.topology
 

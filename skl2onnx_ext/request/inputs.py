@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils.builder import Graph, Value, element_type
 from ..utils.arrays import F64, OBJECT, DType
+from ..utils.own_code import runs_own_code
 from . import skl2onnx_api
-from .sample import holds_numbers, inputs_of, observed_categories, unsupported_dtype
+from .sample import as_source_values, holds_numbers, inputs_of, observed_categories, unsupported_dtype
 from .training_columns import column_count, column_names
 
 
@@ -30,8 +31,12 @@ class GraphInput:
     skl2onnx_type: Any
 
 
-def initial_types_of(sample: Any) -> list[tuple[str, Any]]:
-    return [(each.name or "X", skl2onnx_type(each.dtype, each.shape)) for each in inputs_of(sample)]
+def initial_types_of(sample: Any, unread: Collection[str] = ()) -> list[tuple[str, Any]]:
+    """`unread` names the inputs of dates that the model only drops. Those are text."""
+    return [
+        (each.name or "X", skl2onnx_type(OBJECT if each.name in unread else each.dtype, each.shape))
+        for each in inputs_of(sample)
+    ]
 
 
 def skl2onnx_type(dtype: DType, shape: Sequence[int | None]) -> Any:
@@ -75,9 +80,16 @@ def emit_input_table(
     if sparse.issparse(sample):
         return Table(columns).sparse()
     if is_frame or (width == 1 and names == fitted_names):
-        return Table(columns, Container.FRAME, names)
+        is_as_sample = isinstance(sample, pd.DataFrame) and names == [str(each) for each in sample.columns]
+        return Table(columns, Container.FRAME, names, labels=list(sample.columns) if is_as_sample else None)
     is_objects = isinstance(sample, np.ndarray) and sample.dtype == object
-    return Table(columns, names=names if width > 1 else None, is_object_array=is_objects)
+    table = Table(
+        columns, names=names if width > 1 else None, is_object_array=is_objects, is_vector=np.ndim(sample) == 1
+    )
+    if isinstance(sample, pd.Series | pd.DataFrame) and any(map(runs_own_code, estimators)):
+        own_labels = [sample.name] if isinstance(sample, pd.Series) else list(sample.columns)
+        return replace(table, container=Container.FRAME, labels=own_labels) if len(own_labels) == width else table
+    return table
 
 
 def _emit_as_matrix(graph: Graph, declared: onnx.ValueInfoProto, estimators: Sequence[Any]) -> Value:
@@ -130,15 +142,24 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         ).cast(F64)
         source = replace(source, tensor=number, index=0, dtype=F64)
     elif tensor.dtype == OBJECT:
-        source = replace(source, has_missing=bool(pd.isna(values).any()), unsupported_dtype=unsupported_dtype(values))
+        missing = np.asarray(values, OBJECT)[np.asarray(pd.isna(values))]
+        source = replace(
+            source,
+            has_missing=len(missing) > 0,
+            missing_text=None if len(missing) and missing[0] is None else np.nan,
+            has_empty_text=not len(missing) and values.dtype.kind in "OU" and bool((values == "").any()),
+        )
+    is_declared_as_number = tensor.dtype != OBJECT and values.dtype.kind not in "mM"
+    held = None if is_declared_as_number else unsupported_dtype(values)
+    source = replace(source, unsupported_dtype=held, sample=cache(partial(as_source_values, values, source.dtype)))
     dtype_categories = list(values.dtype.categories) if isinstance(values.dtype, pd.CategoricalDtype) else None
-    is_numpy = isinstance(values.dtype, np.dtype) and values.dtype != object
+    is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "OmM"
     return Column(
         source,
         source.dtype,
         categories=dtype_categories if categories_option is None else categories_option,
         is_extension_dtype=not is_numpy,
-        pandas_dtype=None if isinstance(values.dtype, np.dtype) else values.dtype,
+        pandas_dtype=None if isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM" else values.dtype,
     )
 
 

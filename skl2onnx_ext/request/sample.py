@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
-from ..utils.arrays import F64, I64, OBJECT, DType
+from ..utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
+from ..utils.dates import to_milliseconds
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
 
@@ -51,7 +52,7 @@ def input_dtype(values: Any) -> DType:
         return OBJECT if input_dtype(categories) == OBJECT else F64
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return dtype.newbyteorder("=") if dtype.itemsize <= 8 else F64
-    return F64 if dtype.kind in "biuf" or holds_numbers(values) else OBJECT
+    return F64 if dtype.kind in "biufmM" or holds_numbers(values) else OBJECT
 
 
 def holds_numbers(values: Any) -> bool:
@@ -66,6 +67,23 @@ def holds_numbers(values: Any) -> bool:
 def unsupported_dtype(values: Any) -> str | None:
     """What a column holds, if that is neither text nor a number."""
     return {"M": "dates", "m": "durations", "c": "complex numbers", "S": "bytes"}.get(values.dtype.kind)
+
+
+def as_source_values(values: Any, dtype: DType) -> Array:
+    """A column of a sample as its input would hold it."""
+    if dtype != OBJECT and values.dtype.kind in "mM":
+        return to_milliseconds(values)
+    series = pd.Series(values)
+    if dtype == OBJECT:
+        return np.array(
+            ["" if absent else str(each) for each, absent in zip(series, series.isna(), strict=True)], OBJECT
+        )
+    is_plain = isinstance(series.dtype, np.dtype) and series.dtype != OBJECT
+    return astype_quiet(series if is_plain else pd.to_numeric(series.astype(OBJECT), errors="coerce"), dtype)
+
+
+def has_default_index(X: Any) -> bool:
+    return not isinstance(X, pd.DataFrame | pd.Series) or X.index.equals(pd.RangeIndex(len(X)))
 
 
 def observed_categories(values: Any) -> list[Any]:

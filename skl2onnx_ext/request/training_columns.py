@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..readers import LIBRARIES
+from ..utils.own_code import runs_own_code
 
 _NAME_ATTRIBUTES = ("feature_names_in_", *(name for each in LIBRARIES for name in each.column_name_attributes))
 _COUNT_ATTRIBUTES = ("n_features_in_", *(name for each in LIBRARIES for name in each.column_count_attributes))
@@ -26,7 +27,7 @@ def column_names(estimators: Iterable[Any]) -> list[str] | None:
                 continue
             are_numbered = any(names == [f"{prefix}{i}" for i in range(len(names))] for prefix in _DEFAULT_PREFIXES)
             return None if are_numbered else names
-        if "n_features_in_" in getattr(estimator, "__dict__", ()):
+        if "n_features_in_" in getattr(estimator, "__dict__", ()) or runs_own_code(estimator):
             return None
     return None
 
@@ -39,4 +40,6 @@ def column_count(estimators: Iterable[Any]) -> int | None:
                 return int(count)
         if hasattr(estimator, "vocabulary_"):  # a text vectorizer
             return 1
+        if runs_own_code(estimator):  # the estimators after it may get other columns
+            return None
     return None

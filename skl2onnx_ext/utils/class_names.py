@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from ..errors import UnsupportedModelError
+from .own_code import without_set_output
 
 _PREDICTING_METHODS = (
     "predict",
@@ -38,13 +39,7 @@ def isinstance_by_name(model: Any, *names: str) -> bool:
 
 def require_inherited_behaviour(model: Any, base: type, methods: Sequence[str] = _PREDICTING_METHODS) -> None:
     """Refuses a model whose user has replaced one of the `methods` of `base`, in a subclass or on the instance."""
-    for name in methods:
-        if callable(vars(model).get(name)):
-            raise UnsupportedModelError(
-                f"its `{name}` was replaced on the instance, so it may behave differently from {base.__name__}. "
-                f"Remove that with `del model.{name}`, or register a converter with "
-                "skl2onnx.update_registered_converter."
-            )
+    require_no_instance_methods(model, methods)
     mro = type(model).__mro__
     for subclass in mro[: mro.index(base)]:
         overridden = [name for name in methods if name in vars(subclass) and not _inherits(subclass, base, name)]
@@ -55,12 +50,16 @@ def require_inherited_behaviour(model: Any, base: type, methods: Sequence[str] =
             )
 
 
+def require_no_instance_methods(model: Any, methods: Sequence[str] = _PREDICTING_METHODS) -> None:
+    for name in methods:
+        if callable(getattr(model, "__dict__", {}).get(name)):
+            raise UnsupportedModelError(
+                f"its `{name}` was replaced on the instance, so it may behave differently from its class. "
+                f"Remove that with `del model.{name}`, or register a converter with "
+                "skl2onnx.update_registered_converter."
+            )
+
+
 def _inherits(subclass: type, base: type, method: str) -> bool:
     """scikit-learn's `set_output` re-wraps `transform` in subclasses that do not define one."""
-    return _unwrapped(getattr(subclass, method, None)) is _unwrapped(getattr(base, method, None))
-
-
-def _unwrapped(method: Any) -> Any:
-    while hasattr(method, "__wrapped__") and method.__code__.co_filename.endswith("_set_output.py"):
-        method = method.__wrapped__
-    return method
+    return without_set_output(getattr(subclass, method, None)) is without_set_output(getattr(base, method, None))

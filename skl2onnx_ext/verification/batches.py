@@ -122,8 +122,10 @@ class BatchMaker:
         """`_predicted` for each. One call is tried first, because most of a small call's time is overhead."""
         parts = [rows_of(self.X, probe) for probe in probes]
         try:
-            together = self.python.predict(stack_rows(parts))
+            together = None if self.usage.exclusions else self.python.predict(stack_rows(parts))
         except Exception:  # each library has its own exception classes
+            together = None
+        if together is None:
             yield from map(self._predicted, probes, parts)
             return
         for probe, X, start in zip(probes, parts, offsets([len(probe.base) for probe in probes]), strict=True):
@@ -136,7 +138,8 @@ class BatchMaker:
     def _predicted(self, probe: Probe, X: Any = None) -> tuple[list[Batch], Array]:
         """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""
         X, is_accepted, batches = rows_of(self.X, probe) if X is None else X, np.zeros(len(probe.base), bool), []
-        waiting = [np.arange(len(probe.base))]
+        tried = np.flatnonzero(~self.usage.is_excluded(X))
+        waiting = [tried] if len(tried) else []
         for rows in waiting:
             part = X if len(rows) == len(is_accepted) else take_rows(X, rows)
             try:
@@ -148,7 +151,7 @@ class BatchMaker:
             else:
                 is_accepted[rows] = True
         if probe.kind in _ORDINARY:
-            self.n_tried, self.n_rejected = self.n_tried + len(is_accepted), self.n_rejected + (~is_accepted).sum()
+            self.n_tried, self.n_rejected = self.n_tried + len(tried), self.n_rejected + (~is_accepted[tried]).sum()
         return batches, is_accepted
 
     def _halves(self, rows: Array, probe: Probe) -> list[Array]:

@@ -6,16 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnx import helper
-
 from ..converters.context import Context
 from ..converters.model import options_of
-from ..exporter.callback import make_context
+from ..exporter.callback import scratch_context
 from ..exporter.export import emit_inputs_and_model
 from ..ir.table import Table
-from ..onnx_utils.builder import Graph
-from ..request.inputs import GraphInput, initial_types_of
-from ..request.opsets import default_target
+from ..request.inputs import initial_types_of
 from ..request.skl2onnx_api import Request
 
 
@@ -30,10 +26,6 @@ class Conversion:
 def convert_for_analysis(model: Any, sample: Any, options: Mapping[Any, Any], is_dry_run: bool = True) -> Conversion:
     """A dry run reads the tree models even if the user has registered other converters for them."""
     request = Request(model, initial_types_of(sample), options=options)
-    inputs = [
-        GraphInput(name, helper.make_value_info(f"x{i}", declared.to_onnx_type()), declared)
-        for i, (name, declared) in enumerate(request.initial_types)
-    ]
-    context = make_context(request, options_of(request), Graph.scratch(default_target()), inputs)
+    context = scratch_context(request, options_of(request))
     context = replace(context, is_dry_run=is_dry_run, use_custom_converters=not is_dry_run)
     return Conversion(context, emit_inputs_and_model(context, sample, names_are_arbitrary=False)[0])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..request.sample import input_dtype
 from ..utils.arrays import F64, OBJECT, Array, group_by
+from ..utils.dates import to_milliseconds
 from .probes import Probe, ProbeKind, can_be_missing, columns_of, dense_dtype
 from .usage import ColumnUsage, ModelUsage
 
@@ -73,10 +74,11 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
 
 
 def category_rows(X: Any, usage: ModelUsage, limit: int, rng: np.random.Generator) -> Iterator[Probe]:
-    """A row for each category of each column, and one for each term of each vocabulary, up to `limit` of either."""
+    """A row for each category, each term of a vocabulary and each example of each column, up to `limit` of a kind."""
     categories = {i: np.array(list(each.categories), OBJECT) for i, each in enumerate(usage.columns)}
     terms = {i: np.array(each.vocabulary, OBJECT) for i, each in enumerate(usage.columns)}
-    for kind, values in ((ProbeKind.CATEGORY, categories), (ProbeKind.TEXT, terms)):
+    examples = {i: np.array(list(each.examples), OBJECT) for i, each in enumerate(usage.columns)}
+    for kind, values in ((ProbeKind.CATEGORY, categories), (ProbeKind.TEXT, terms), (ProbeKind.EXAMPLE, examples)):
         if any(map(len, values.values())):
             yield one_value_per_row(kind, X.shape[0], values, limit, rng)
 
@@ -128,7 +130,8 @@ def _has_room(column: Any, usage: ColumnUsage) -> bool:
 
 def _nonzero_numbers(column: Any) -> Array:
     """With 1 for the values that a factor would not change."""
-    values = pd.Series(column).to_numpy(F64, na_value=np.nan)
+    is_date = column.dtype.kind in "mM"
+    values = to_milliseconds(column) if is_date else pd.Series(column).to_numpy(F64, na_value=np.nan)
     return np.where((values == 0) | ~np.isfinite(values), 1, values)
 
 

@@ -12,6 +12,10 @@ import pandas as pd
 from scipy import sparse
 
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
+from ..utils.dates import from_milliseconds
+
+#: In milliseconds. The difference of two such dates still fits pandas' nanoseconds.
+_MAX_DATE = 4e12
 
 
 class ProbeKind(Enum):
@@ -19,6 +23,7 @@ class ProbeKind(Enum):
     THRESHOLD = "lies on or beside a threshold"
     CATEGORY = "is one of the model's categories"
     TEXT = "is text made from the vocabulary"
+    EXAMPLE = "is text that the model's own code may treat specially"
     ZERO = "is zero"
     NEGATED = "has the opposite sign"
     MAGNITUDE = "has a different magnitude"
@@ -52,6 +57,8 @@ def take_rows(X: Any, positions: Array) -> Any:
 
 def stack_rows(parts: Sequence[Any]) -> Any:
     """Raises if that would change the dtype of a frame's column."""
+    if isinstance(parts[0], pd.Series):
+        return pd.concat(parts, ignore_index=True)
     if not isinstance(parts[0], pd.DataFrame):
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
     if not all(part.dtypes.equals(parts[0].dtypes) for part in parts):
@@ -72,7 +79,7 @@ def dense_dtype(dtype: Any) -> Any:
 
 def can_be_missing(dtype: Any) -> bool:
     dtype = dense_dtype(dtype)
-    return not isinstance(dtype, np.dtype) or dtype.kind in "fO"
+    return not isinstance(dtype, np.dtype) or dtype.kind in "fOmM"
 
 
 def rows_of(X: Any, probe: Probe) -> Any:
@@ -84,6 +91,8 @@ def rows_of(X: Any, probe: Probe) -> Any:
             for i, column in enumerate(columns_of(rows))
         ]
         return pd.DataFrame(dict(enumerate(columns))).set_axis(X.columns, axis=1)
+    if isinstance(X, pd.Series):
+        return _changed_column(rows, *probe.changes[0]).rename(X.name) if probe.changes else rows
     array = rows.toarray() if sparse.issparse(X) else np.array(rows, OBJECT if rows.dtype.kind in "OU" else None)
     for i, (positions, values) in probe.changes.items():
         array.reshape(len(array), -1)[positions, i] = astype_quiet(values, array.dtype)
@@ -94,6 +103,12 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):  # through its dense form, so that no zero is stored
         return _changed_column(column.sparse.to_dense().astype(dtype.subtype), positions, values).astype(dtype)
+    if dtype.kind in "mM":
+        dates = column.copy()
+        dates.iloc[positions] = from_milliseconds(
+            np.clip(astype_quiet(values, F64), -_MAX_DATE, _MAX_DATE), dtype
+        ).array
+        return dates
     if isinstance(dtype, np.dtype) and dtype != OBJECT:
         numbers = column.to_numpy(copy=True)
         numbers[positions] = astype_quiet(values, dtype)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +16,7 @@ from ..converters.builtin import REGISTRY
 from ..readers import library_of
 from ..utils.arrays import OBJECT, Array
 from ..utils.class_names import isinstance_by_name
+from ..utils.own_code import disposable_copy, is_own_estimator
 from .predictions import Predictions, as_matrix, from_scores
 
 
@@ -27,6 +30,19 @@ class PythonModel:
     #: From rows as the file takes them to the data that `predict` takes.
     prepare: Callable[[Any], Any] = lambda X: X
 
+    @cached_property
+    def _disposable_model(self) -> Any:
+        """The user's own code may change its step, so it runs on a copy."""
+        estimators = list(REGISTRY.descendants(self.model))
+        if not any(map(is_own_estimator, estimators)):
+            return self.model
+        shared = {
+            id(each): disposable_copy(each)
+            for each in estimators
+            if is_own_estimator(each) or not REGISTRY.holds_own_code(each)
+        }
+        return copy.deepcopy(self.model, shared)
+
     def predict(self, X: Any) -> Predictions:
         X = self.prepare(X)
         with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -36,7 +52,7 @@ class PythonModel:
 
     def _main_outputs(self, X: Any) -> Predictions:
         """Each call gets a copy, because a step with copy=False changes its input."""
-        model, rows, raw_scores = self.model, X.shape[0], self.options.get("raw_scores")
+        model, rows, raw_scores = self._disposable_model, X.shape[0], self.options.get("raw_scores")
         if not hasattr(model, "predict"):
             return from_scores(model.transform(X.copy()), rows)
         if library := library_of(model):
@@ -45,6 +61,7 @@ class PythonModel:
         method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
         if method is None or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
             has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
+            has_classes = has_classes or predicted.dtype.kind in "OU"
             if not has_classes or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
                 return from_scores(predicted, rows)
             return Predictions(None, self._as_file_labels(predicted))

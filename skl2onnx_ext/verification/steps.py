@@ -159,11 +159,11 @@ def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
 
 def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
     """With NaN for text, as in `_as_numbers`."""
-    sources = [values[tensor.name] for tensor in values_in(table)]
+    rows, sources = len(next(iter(values.values()))), (values[tensor.name] for tensor in values_in(table))
     return np.column_stack(
         [
-            np.full(len(x), np.nan) if column.is_text else column(x.reshape(len(x), -1)[:, column.source.index])
-            for column, x in zip(table.columns, sources, strict=True)
+            np.full(rows, np.nan) if column.is_text else column(next(sources).reshape(rows, -1)[:, column.source.index])
+            for column in table.columns
         ]
     ).astype(F64)
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from ..converters.context import ConversionLog
 from ..ir.categories import is_missing
-from ..ir.column_ops import Cast, Function, Lookup, MissingTextIs, Op, Replace
+from ..ir.column_ops import EMPTY_TEXT, Cast, Function, Lookup, MissingTextIs, Op, Replace
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
+from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
 from ..ir.table import Column, Source, Table
+from ..request.sample import as_source_values
+from ..utils.arrays import OBJECT, Array
 from .conversion import Conversion
+from .probes import columns_of
 
 
 @dataclass
@@ -23,6 +28,8 @@ class ColumnUsage:
     categories: dict[Any, None] = field(default_factory=dict)
     #: The terms of the text vectorizers that read it.
     vocabulary: Sequence[str] = ()
+    #: Other values that the user's own code may treat specially.
+    examples: dict[Any, None] = field(default_factory=dict)
     #: How Python spells a missing value of this column.
     missing: Any = np.nan
     #: The paths of the steps that read it. Columns with the same steps mostly accept the same values.
@@ -35,11 +42,30 @@ class ModelUsage:
     columns: Sequence[ColumnUsage]
     position: Mapping[Source, int] = field(default_factory=dict)
     ensembles: Sequence[Ensemble] = ()
+    #: Conditions on the input columns under which the user's own code is known to reject a row.
+    exclusions: Sequence[Expr] = ()
+    #: The names of the columns that reach the trees only as that code has changed them.
+    recoded: Collection[str] = ()
 
     @property
     def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
         """See `Ensemble.categories_by_column`."""
-        return {name: each for ensemble in self.ensembles for name, each in ensemble.categories_by_column.items()}
+        found = (pair for ensemble in self.ensembles for pair in ensemble.categories_by_column.items())
+        return {name: each for name, each in found if name not in self.recoded}
+
+    def is_excluded(self, X: Any) -> Array:
+        """`[rows]`"""
+        leaves, found = inputs_of(self.exclusions), [np.zeros(X.shape[0], bool)]
+        if leaves:
+            columns = columns_of(X)
+            given = {
+                leaf: leaf.parameter(
+                    as_source_values(columns[self.position[leaf.parameter.source]], leaf.parameter.source.dtype)
+                )
+                for leaf in leaves
+            }
+            found += evaluate(self.exclusions, given)
+        return np.asarray(np.any(found, axis=0))
 
 
 def usage_of(conversion: Conversion) -> ModelUsage:
@@ -59,9 +85,40 @@ def usage_of(conversion: Conversion) -> ModelUsage:
         for column, codes in _codes_in_sets(ensemble):
             if column.source in usage and not any(op.is_discrete for op in column.ops):
                 usage[column.source].categories.update(dict.fromkeys(codes))
+    _add_traced_values(usage, log)
     for each in usage.values():
-        each.categories.pop("", None)
-    return ModelUsage(list(usage.values()), position, list(log.ensembles.values()))
+        for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
+            values.pop(special, None)
+    exclusions = [each for trace in log.traces for each in trace.exclusions if _reads_only(each, position)]
+    return ModelUsage(list(usage.values()), position, list(log.ensembles.values()), exclusions, log.recoded)
+
+
+def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog) -> None:
+    """The categories of text that the code has computed are also tried as the text that it starts from."""
+    for leaf, examples in (pair for trace in log.traces for pair in trace.examples.items()):
+        column: Column = leaf.parameter
+        if (each := usage.get(column.source)) is None or (column.ops and column.source.dtype != OBJECT):
+            continue
+        if not column.ops and examples.categories:
+            each.categories.update(dict.fromkeys([*examples.categories, *column.source.observed_categories()]))
+        if column.is_text:
+            each.examples.update(dict.fromkeys([*examples.ordinary, *examples.dirty]))
+            each.missing = None if column.source.missing_text is None else each.missing
+    dates = {leaf.parameter.source for trace in log.traces for leaf, each in trace.examples.items() if each.is_date}
+    for column in _all_columns(log):
+        keys = [key for op in column.ops if isinstance(op, Lookup) for key in op.values if isinstance(key, str)]
+        for source in log.text_inputs.get(column.source, ()):
+            if source is column.source and source in usage:
+                usage[source].categories.update(dict.fromkeys(keys))
+            elif source in usage and source not in dates:
+                usage[source].examples.update(dict.fromkeys([*keys, *map(str.upper, keys[:2])]))
+
+
+def _reads_only(expr: Expr, sources: Container[Source]) -> bool:
+    return all(
+        each.parameter.source in sources if each.op == "input" else each.op not in ("call", "refused")
+        for each in in_order([expr])
+    )
 
 
 def categories_of(column: Column) -> list[Any]:

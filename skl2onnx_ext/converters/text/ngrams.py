@@ -15,8 +15,8 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...onnx_utils.builder import Value, element_type
+from ...onnx_utils.tokenizer import PADDING
 from ...utils.arrays import F32, I64
-from .token_pattern import PADDING
 from .tokens import Tokens
 
 #: The ids of tokens that are removed, and of those that are in no term. The vocabulary's tokens follow.

@@ -12,9 +12,8 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, reduce
+from functools import lru_cache, reduce
 from itertools import product
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -22,25 +21,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ...errors import UnsupportedModelError
 from ...onnx_utils.runtime import create_session
+from ...onnx_utils.tokenizer import CONTRIB, PADDING, tokenizer_attributes
+from ...utils import regex
 from ...utils.arrays import OBJECT, Array
+from ...utils.regex import WORD, class_in_re2, members_of
 
-CONTRIB = "com.microsoft"
-#: What a Tokenizer gives where a row has fewer tokens than the longest. No token is empty.
-PADDING = ""
-
-_WORD = r"\pL\pN_"
-_PIECE = re.compile(
-    r"""
-    (?P<flags>\(\?[aiLsu]+\))
-    | (?P<boundary>\\b)
-    | (?P<group>\((?:\?:|\?P<\w+>|(?!\?)))
-    | (?P<syntax>[)|^$] | \\[AB] | (?:[*+?] | \{\d+\} | \{\d*,\d*\})\??(?![+?]))
-    | (?P<characters>
-        \[\^?\]?(?:\\.|[^]\\])*\] | \\(?:x\w{2} | u\w{4} | U\w{8} | [dDsSwWafnrtv] | \W) | [^\\(*+?{] | \{(?![\d,])
-    )
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 _N_EXHAUSTIVE_TEXTS, _N_RANDOM_TEXTS = 5000, 2000
 
 
@@ -65,7 +50,7 @@ def translate(pattern: str) -> TokenPattern:
     ('[\\pL\\pN_]+',)
     """
     if pattern == CountVectorizer().token_pattern:
-        return TokenPattern((f"[{_WORD}]{{2,}}",))
+        return TokenPattern((f"[{WORD}]{{2,}}",))
     pieces = list(_pieces(pattern))
     classes = [each.members for each in pieces if each.members is not None]
     texts = _test_texts(classes, [int(each) for each in re.findall(r"(?<=[{,])\d+(?=[,}])", pattern)])
@@ -76,63 +61,26 @@ def translate(pattern: str) -> TokenPattern:
     raise _untranslatable_error(pattern)
 
 
-def tokenizer_attributes(**splitting: str | Sequence[str]) -> dict[str, Any]:
-    """`splitting` is `tokenexp` or `separators`."""
-    return {"domain": CONTRIB, "mark": 0, "mincharnum": 1, "pad_value": PADDING, **splitting}
-
-
 def _pieces(pattern: str) -> Iterator[_Piece]:
-    position, flags = 0, re.compile(pattern).flags
-    while position < len(pattern):
-        if (found := _PIECE.match(pattern, position)) is None:
-            raise _untranslatable_error(pattern)
-        position = found.end()
-        if found.lastgroup == "characters":
-            members = _members(found[0], flags)
-            yield _Piece(_character_class(members), members)
-        elif found.lastgroup != "flags":
-            yield _Piece("(?:" if found.lastgroup == "group" else found[0].replace("{,", "{0,"))
+    flags = re.compile(pattern).flags
+    try:
+        for piece in regex.pieces(pattern):
+            if piece.kind == "characters":
+                members = members_of(piece.text, flags)
+                yield _Piece(class_in_re2(members), members)
+            else:
+                yield _Piece(piece.syntax_in_re2())
+    except regex.UntranslatableError as error:
+        raise _untranslatable_error(pattern) from error
 
 
 def _rewritings(pieces: Sequence[_Piece], classes: Sequence[Array]) -> Iterator[tuple[str, ...]]:
     r"""Without `\b`, which `\b\w+\b` does not need. Then, for one like `\b[a-z]+\b`: the whole words that match."""
     without_boundaries = "".join(each.in_re2 for each in pieces if each.in_re2 != r"\b")
     yield (without_boundaries,)
-    inside_words = _character_class(reduce(np.logical_or, classes, _members(r"\w")))
-    yield f"[{_WORD}](?:{inside_words}*[{_WORD}])?", f"^(?:{without_boundaries})$"
+    inside_words = class_in_re2(reduce(np.logical_or, classes, members_of(r"\w")))
+    yield f"[{WORD}](?:{inside_words}*[{WORD}])?", f"^(?:{without_boundaries})$"
     yield ("".join(each.in_re2 for each in pieces),)  # right under the flag re.ASCII
-
-
-@cache
-def _all_characters() -> str:
-    return np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
-
-
-@lru_cache(maxsize=8)  # each call scans all of Unicode, and every class is compared with \w and \d
-def _members(character_class: str, flags: int = 0) -> Array:
-    members = np.zeros(sys.maxunicode + 1, bool)
-    for run in re.finditer(f"{character_class}+", _all_characters(), flags):
-        members[run.start() : run.end()] = True
-    return members
-
-
-def _character_class(members: Array) -> str:
-    """The shortest of its spellings: as it is or negated, with RE2's names for the large Unicode categories."""
-
-    def spelled(rest: Array) -> str:
-        names = ""
-        for name, python in ((_WORD, r"\w"), (r"\p{Nd}", r"\d")):
-            if rest[named := _members(python)].all():
-                names, rest = names + name, rest & ~named
-        edges = np.flatnonzero(np.diff(rest, prepend=False, append=False)).reshape(-1, 2)
-        return names + "".join("-".join(map(_escaped, dict.fromkeys((low, end - 1)))) for low, end in edges.tolist())
-
-    plain, negated = spelled(members), spelled(~members)
-    return f"[^{negated}]" if not plain or 0 < len(negated) < len(plain) else f"[{plain}]"
-
-
-def _escaped(code_point: int) -> str:
-    return chr(code_point) if chr(code_point).isalnum() else f"\\x{{{code_point:x}}}"
 
 
 def _test_texts(classes: Sequence[Array], repeats: Sequence[int]) -> list[str]:
@@ -141,7 +89,7 @@ def _test_texts(classes: Sequence[Array], repeats: Sequence[int]) -> list[str]:
     Two characters are of a kind if no class, no word boundary and no line end tells them apart, in `re` or in RE2.
     """
     kind = np.zeros(sys.maxunicode + 1, np.int64)
-    for members in (*classes, _members(r"\w"), _members(r"\w", re.ASCII), _members("\n")):
+    for members in (*classes, members_of(r"\w"), members_of(r"\w", re.ASCII), members_of("\n")):
         split = 2 * kind + members
         kind = (np.cumsum(np.bincount(split) > 0) - 1)[split]
     usable = np.r_[ord(" ") : 0xD800, 0xE000 : sys.maxunicode + 1, 1 : ord(" ")]  # UTF-8 has no surrogates

@@ -12,7 +12,8 @@ from onnx import TensorProto, helper
 from ...errors import UnsupportedModelError
 from ...onnx_utils.builder import Value
 from ...onnx_utils.runtime import load_error
-from .token_pattern import CONTRIB, tokenizer_attributes, translate
+from ...onnx_utils.tokenizer import emit_tokenizer
+from .token_pattern import translate
 
 #: onnxruntime lowercases text under a locale, and its default, en_US.UTF-8, is absent from most containers.
 _LOCALES: tuple[dict[str, str], ...] = ({}, {"locale": "C.UTF-8"})
@@ -34,19 +35,14 @@ def emit_tokens(model: Any, text: Value, options: Mapping[str, Any]) -> Tokens:
         locale = {"locale": options["locale"]} if options.get("locale") else _installed_locale()
         text = text.emit("StringNormalizer", case_change_action="LOWER", **locale)
     if options.get("tokenexp") or model.analyzer == "char":
-        return Tokens(_emit_tokenizer(text, tokenexp=options.get("tokenexp") or _EACH_CHARACTER))
+        return Tokens(emit_tokenizer(text, tokenexp=options.get("tokenexp") or _EACH_CHARACTER))
     if options.get("tokenexp") is None and options.get("separators", "DEFAULT") != "DEFAULT":
-        return Tokens(_emit_tokenizer(text, separators=options["separators"]))
+        return Tokens(emit_tokenizer(text, separators=options["separators"]))
     pattern = translate(model.token_pattern)
     for expression in pattern.expressions:
-        text = _emit_tokenizer(text, tokenexp=expression)
+        text = emit_tokenizer(text, tokenexp=expression)
     has_filter = len(pattern.expressions) > 1
     return Tokens(text.emit("Flatten") if has_filter else text, has_filter, pattern.matches_space)
-
-
-def _emit_tokenizer(text: Value, **splitting: Any) -> Value:
-    text.graph.other_domains[CONTRIB] = 1
-    return text.emit("Tokenizer", **tokenizer_attributes(**splitting))
 
 
 @cache

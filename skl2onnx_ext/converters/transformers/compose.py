@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import Lookup, OnStoredEntries, Scale
 from ...ir.table import Column, Container, Table, column_count_error, hstack
+from ...onnx_utils.builder import Value
 from ...utils.arrays import F64
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
-from ..set_output import as_output_of, outputs_frames
+from ..set_output import as_in_training, as_output_of, outputs_frames
 
 
 def emit_pipeline_steps(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
@@ -23,6 +25,12 @@ def emit_pipeline_steps(context: Context, model: Any, table: Table) -> tuple[Any
             feeds_splits = any(map(context.registry.holds_trees, [*steps[i + 1 :], last]))
             table = context.upstream_of_trees(feeds_splits).emit_transform(step, table)
     return last, table
+
+
+def emit_pipeline_inverse(context: Context, model: Any, y: Value) -> Value:
+    for _, step in reversed(model.steps):
+        y = context.emit_inverse_transform(step, y)
+    return y
 
 
 def unwrap_search(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
@@ -43,17 +51,40 @@ def unwrap_selector(context: Context, model: Any, table: Table) -> tuple[Any, Ta
 
 def emit_column_transformer(context: Context, model: Any, table: Table) -> Table:
     parts = [
-        (name, step, model._transformer_to_input_indices[name])
-        for name, step, _ in model.transformers_
+        (name, step, model._transformer_to_input_indices[name], np.isscalar(selection))
+        for name, step, selection in model.transformers_
         if not (isinstance(step, str) and step == "drop") and len(model._transformer_to_input_indices[name])
     ]
-    position = _positions(model, table, sorted({i for _, _, indices in parts for i in indices}))
+    position = _positions(model, table, sorted({i for _, _, indices, _ in parts for i in indices}))
+
+    def selected(step: Any, indices: list[int], is_vector: bool) -> Table:
+        part = replace(table.take(position[i] for i in indices), is_vector=is_vector)
+        return (
+            as_in_training(part, model.feature_names_in_[indices])
+            if hasattr(model, "feature_names_in_") and context.registry.holds_own_code(step)
+            else part
+        )
+
     tables = [
-        _apply_weight(context.emit_transform(step, table.take(position[i] for i in indices)), model, name)
-        for name, step, indices in parts
+        _apply_weight(context.emit_transform(step, selected(step, indices, is_vector)), model, name)
+        for name, step, indices, is_vector in parts
     ]
     dense = Container.FRAME if outputs_frames(model) else Container.ARRAY
-    return hstack(tables, Container.SPARSE if model.sparse_output_ else dense)
+    result = hstack(tables, Container.SPARSE if model.sparse_output_ else dense)
+    return (
+        replace(result, labels=_stacked_labels(model, [name for name, *_ in parts], tables))
+        if result.is_frame
+        else result
+    )
+
+
+def _stacked_labels(model: Any, names: list[str], tables: list[Table]) -> list[Any] | None:
+    """scikit-learn cannot tell the labels beforehand if a member has no `get_feature_names_out`."""
+    own = [each.labels or each.names for each in tables]
+    if None in own or model.verbose_feature_names_out not in (True, False):
+        return None
+    prefixes = [f"{name}__" * model.verbose_feature_names_out for name in names]
+    return [f"{prefix}{label}" for prefix, labels in zip(prefixes, own, strict=True) for label in labels or ()]
 
 
 def _positions(model: Any, table: Table, used: list[int]) -> dict[int, int]:

@@ -12,11 +12,14 @@ from ...errors import UnsupportedModelError
 from ...ir.categories import map_categories
 from ...ir.column_ops import Function, OnStoredEntries, Op, SklearnStep
 from ...ir.table import Column, Container, Table
-from ...lowering.features.materialize import emit_columns
+from ...lowering.features.materialize import emit_columns, emit_function
+from ...lowering.features.scalers import SCALERS
+from ...onnx_utils.builder import Value
 from ...utils.arrays import F32, F64, DType
 from ..context import Context
 from ..numpy_functions import function_op
-from ..set_output import as_output_of
+from ..own_code import emit_own_function, emit_own_inverse
+from ..set_output import as_in_training, as_output_of
 
 
 def scale(class_name: str, context: Context, model: Any, table: Table) -> Table:
@@ -55,12 +58,15 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     if table.names is not None and hasattr(model, "feature_names_in_"):
         table = table.aligned_with(model)
     table = table.numbers() if model.validate else table
-    table = replace(table, names=None) if callable(model.feature_names_out) else table
+    op = function_op(model.func, model.kw_args)
+    if op is None and model.func not in (None, np.float32, np.float64):
+        return _emit_traced_function(context, model, table)
+    table = replace(table, names=None, labels=None) if callable(model.feature_names_out) else table
     if model.func is None:
         return as_output_of(model, table)
     if model.func is np.float32 or model.func is np.float64:
         return table.cast(np.dtype(model.func))
-    op = function_op(model.func, model.kw_args)
+    assert op is not None
     if table.is_sparse and op(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
     columns = [_with_function(column, op, table.is_sparse) for column in table.columns]
@@ -68,7 +74,26 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
         dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
         computed = Table.from_tensor(emit_columns(columns, dtype), "reciprocal").columns
         columns = [each.cast(column.dtype) for each, column in zip(computed, columns, strict=True)]
-    return as_output_of(model, Table(columns, table.container, table.names, table.names_are_arbitrary))
+    return as_output_of(model, replace(table, columns=columns, is_object_array=False))
+
+
+def _emit_traced_function(context: Context, model: Any, table: Table) -> Table:
+    if len(getattr(model, "feature_names_in_", ())) == len(table) and not model.validate:
+        table = as_in_training(table, model.feature_names_in_)
+    result = emit_own_function(context, model.func, model.kw_args, table)
+    is_renamed = model.feature_names_out is not None and result.is_frame and not result.is_vector
+    return as_output_of(model, replace(result, names=None, labels=None) if is_renamed else result)
+
+
+def emit_function_inverse(context: Context, model: Any, y: Value) -> Value:
+    if model.inverse_func is None:
+        return y
+    op = function_op(model.inverse_func, model.inv_kw_args)
+    return emit_function(op, y) if op else emit_own_inverse(context, model.inverse_func, y, None, model.inv_kw_args)
+
+
+def emit_scaler_inverse(class_name: str, context: Context, model: Any, y: Value) -> Value:
+    return SCALERS[class_name].emit_inverse_transform(model, y, list(range(y.width)))
 
 
 def _with_function(column: Column, op: Function, is_sparse: bool) -> Column:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -39,9 +40,20 @@ def emit_hstack(parts: Sequence[KeyedTensor]) -> KeyedTensor:
     return KeyedTensor(parts[0].value.graph.concat([part.value for part in parts]), position)
 
 
+class DeferredText(ABC):
+    """The tensor of a column of computed text. It gets its nodes on demand, because a lookup needs far fewer."""
+
+    @abstractmethod
+    def emit_text(self) -> Value: ...
+
+    @abstractmethod
+    def emit_codes(self, keys: Sequence[str]) -> Value:
+        """1 for the first key and so on, and 0 for any other text."""
+
+
 def tensor_of(source: Source) -> Value:
     """The IR knows a source's tensor only by a protocol, so that it need not import ONNX."""
-    return cast(Value, source.tensor)
+    return source.tensor.emit_text() if isinstance(source.tensor, DeferredText) else cast(Value, source.tensor)
 
 
 def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor]:
@@ -49,7 +61,9 @@ def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor
     distinct = dict.fromkeys(sources)
     by_tensor = group_by((source for source in distinct if isinstance(source, Source)), tensor_of)
     parts = [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
-    codes = [KeyedTensor(_emit_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)]
+    codes = [
+        KeyedTensor(emit_source_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)
+    ]
     return [*(emit_hstack(group) for group in group_by(parts, lambda part: part.value.dtype).values()), *codes]
 
 
@@ -95,6 +109,8 @@ def emit_source_columns(
     return emit_selection(tensors, sources, dtype).take(sources)
 
 
-def _emit_codes(encoded: EncodedStrings) -> Value:
+def emit_source_codes(encoded: EncodedStrings) -> Value:
+    if isinstance(encoded.source.tensor, DeferredText):
+        return encoded.source.tensor.emit_codes(encoded.categories)
     text = tensor_of(encoded.source).take([encoded.source.index])
     return text.graph.emit_string_codes(text, encoded.categories, first=1)

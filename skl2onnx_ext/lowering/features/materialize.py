@@ -2,42 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...ir import column_ops as ops
+from ...ir.categories import map_categories
+from ...ir.expressions.expr import Expr
+from ...ir.expressions.formula import Formula
 from ...ir.table import Column
-from ...onnx_utils.builder import Value
-from ...passes.folding.piecewise import tabulate, to_piecewise
-from ...utils.arrays import F32, F64, OBJECT, DType, group_by
-from ..links import emit_expm1, emit_log1p, emit_sigmoid
-from .gather import KeyedTensor, emit_hstack, emit_source_columns, emit_sources, tensor_of
+from ...onnx_utils.builder import Graph, Value
+from ...passes.folding.piecewise import EncodedStrings, tabulate, to_piecewise
+from ...utils.arrays import F32, F64, I64, OBJECT, DType, group_by
+from .expressions.emitter import Emitter
+from .expressions.functions import FLOAT_FUNCTIONS
+from .gather import KeyedTensor, emit_hstack, emit_source_codes, emit_source_columns, emit_sources, tensor_of
 from .lookups import emit_lookups
 from .scalers import SCALERS
-
-_OPERATORS = {
-    **{"log": "Log", "exp": "Exp", "sqrt": "Sqrt", "absolute": "Abs", "fabs": "Abs", "negative": "Neg"},
-    **{"tanh": "Tanh", "sign": "Sign", "floor": "Floor", "ceil": "Ceil", "rint": "Round"},
-}
-_FORMULAS: dict[str, Callable[[Value], Value]] = {
-    "log1p": emit_log1p,
-    "log2": lambda x: x.emit("Log") / math.log(2),
-    "log10": lambda x: x.emit("Log") / math.log(10),
-    "expm1": emit_expm1,
-    "exp2": lambda x: x.graph.emit("Pow", 2, x),
-    "reciprocal": lambda x: x.graph.emit("Div", 1, x),
-    "square": lambda x: x * x,
-    "cbrt": lambda x: x.emit("Sign") * x.graph.emit("Pow", x.emit("Abs"), 1 / 3),
-    "trunc": lambda x: x.emit("Sign") * x.emit("Abs").emit("Floor"),
-    "sinh": lambda x: (emit_expm1(x) - emit_expm1(-x)) * 0.5,
-    "arcsinh": lambda x: x.emit("Sign") * emit_log1p(x.emit("Abs") + x * x / ((x * x + 1).emit("Sqrt") + 1)),
-    "expit": emit_sigmoid,
-    "logit": lambda x: (x / (1 - x)).emit("Log"),
-}
 
 
 def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
@@ -64,13 +48,10 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
 
 
 def emit_text_column(column: Column) -> Value:
-    """A text column. The only operation that keeps text as text is imputation."""
-    text = tensor_of(column.source).take([column.source.index])
-    for op in column.ops:
-        if isinstance(op, ops.Replace):
-            text = text.graph.where(
-                text.graph.emit_string_codes(text, [op.marker], first=1) > 0, np.array(op.value, OBJECT), text
-            )
+    """With the empty string for both missing and empty text."""
+    text = _emit_text(column, F64)
+    if any(isinstance(op, ops.TracedText) and op.may_be_empty for op in column.ops):
+        return _emit_replaced(text, ops.EMPTY_TEXT, "")
     return text
 
 
@@ -79,14 +60,53 @@ def emit_function(function: ops.Function, x: Value) -> Value:
     if name == "clip":
         low, high = (function.arguments.get(key, function.arguments.get(f"a_{key}")) for key in ("min", "max"))
         return x.clip(-np.inf if low is None else low, np.inf if high is None else high)
-    if name in _OPERATORS:
-        return x.emit(_OPERATORS[name])
-    if name in _FORMULAS:
-        return _FORMULAS[name](x)
-    raise UnsupportedModelError(
-        f"{name} can be folded into trees, but not computed for another kind of step. "
-        "Apply it outside the pipeline, or write a transformer class and register a converter for it."
-    )
+    return FLOAT_FUNCTIONS[name](x)
+
+
+def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
+    """For expressions whose leaves are columns, or else the one `variable`."""
+
+    def emit_leaf(leaf: Expr) -> Value:
+        return _emit_exactly(leaf.parameter, widest) if variable is None else variable
+
+    def emit_leaf_codes(leaf: Expr, keys: Sequence[str]) -> Value:
+        if variable is not None:
+            return graph.emit_string_codes(variable, keys, first=1)
+        if not leaf.parameter.ops:
+            return emit_source_codes(EncodedStrings(leaf.parameter.source, keys))
+        return emit_columns([map_categories(leaf.parameter, keys, range(1, len(keys) + 1), 0)], I64)
+
+    return Emitter(graph, widest, emit_leaf, emit_leaf_codes)
+
+
+def _emit_exactly(column: Column, widest: DType) -> Value:
+    """One column. Unlike `emit_columns`, this does not take an integer input through floats."""
+    if column.is_text:
+        return _emit_text(column, widest)
+    if not column.ops:
+        return tensor_of(column.source).take([column.source.index])
+    return emit_columns([column], widest)
+
+
+def _emit_text(column: Column, widest: DType) -> Value:
+    """Besides a formula, the only operation that gives text is imputation."""
+    if not column.ops:
+        return tensor_of(column.source).take([column.source.index])
+    op, before = column.ops[-1], replace(column, ops=column.ops[:-1])
+    if isinstance(op, Formula):
+        x = _emit_exactly(replace(before, dtype=op.variable.dtype), widest)
+        return _emit_formula(op, x, widest)
+    text = _emit_text(before, widest)
+    return _emit_replaced(text, op.marker, op.value) if isinstance(op, ops.Replace) else text
+
+
+def _emit_replaced(text: Value, old: str, new: str) -> Value:
+    return text.graph.where(text.graph.emit_string_codes(text, [old], first=1) > 0, np.array(new, OBJECT), text)
+
+
+def _emit_formula(formula: Formula, x: Value, widest: DType) -> Value:
+    result = emitter_for(x.graph, widest, x).emit(formula.expr)
+    return x.broadcast_rows(result) if formula.expr.is_constant else result
 
 
 def _working_dtype(python_dtype: DType, widest: DType) -> DType:
@@ -121,6 +141,9 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
         return graph.where(x.equal(0), x, y) if op.is_sparse else y
     if isinstance(op, ops.Function):
         return emit_function(op, x)
+    if isinstance(op, Formula):
+        y = _emit_formula(op, x, widest)
+        return y.cast(_working_dtype(op.expr.dtype, widest))
     if isinstance(op, ops.Scale):
         return x * op.factor
     if isinstance(op, ops.Sparsify | ops.MayStoreZeros | ops.AbsentIsMissing):  # a linear booster takes missing as zero

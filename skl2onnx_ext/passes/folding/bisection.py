@@ -96,7 +96,8 @@ def preimage_thresholds(column: Column, thresholds: Array | None) -> tuple[Array
     order = _OrderedBits(column.source.dtype)
     seeds = order.ends
     for position, op in enumerate(column.ops):
-        if breakpoints := list(op.breakpoints):
+        # Text that is made from a number changes only at earlier breakpoints.
+        if breakpoints := [point for point in op.breakpoints if not isinstance(point, str)]:
             before = replace(column, ops=column.ops[:position])
             around = thresholds_around(breakpoints, before(order.values(order.ends)).dtype)
             cuts = _search(order, before, around, seeds)

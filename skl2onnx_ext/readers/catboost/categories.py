@@ -14,6 +14,7 @@ import numpy as np
 
 from ...errors import ColumnTypeError
 from ...ir.categories import known_values, map_categories
+from ...ir.column_ops import EMPTY_TEXT
 from ...ir.table import Column, Table
 from ...utils.arrays import I64, Array
 from .json_dump import Json, hashes_of, to_int32
@@ -98,7 +99,7 @@ def parse_ctr_table(table: Json) -> tuple[Array, Array]:
 def _hashed_texts(column: Column, categories: Iterable[Any]) -> dict[Any, str]:
     """The text that CatBoost hashes for each category. It accepts no fractional numbers."""
     if column.is_text:
-        return {category: category for category in [*categories, ""]}
+        return {category: "" if category == EMPTY_TEXT else category for category in [*categories, ""]}
     return {int(category): str(int(category)) for category in categories if float(category).is_integer()}
 
 

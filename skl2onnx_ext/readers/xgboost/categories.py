@@ -74,7 +74,9 @@ def _text_categories(column: Column, stored: dict[str, Any]) -> Sequence[Any]:
 
 def _has_codes_unlike_values(column: Column) -> bool:
     dtype = column.pandas_dtype
-    return isinstance(dtype, pd.CategoricalDtype) and list(dtype.categories) != list(range(len(dtype.categories)))
+    return isinstance(dtype, pd.CategoricalDtype) and (
+        dtype.categories is None or list(dtype.categories) != list(range(len(dtype.categories)))
+    )
 
 
 def _is_used(model: dict[str, Any], feature: int) -> bool:

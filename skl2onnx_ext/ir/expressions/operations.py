@@ -1,0 +1,137 @@
+"""Every operation of an expression: its meaning as a numpy function, and what folding needs to know about it.
+
+The operands of an arithmetic operation or a comparison have one dtype. Text is an object array of strings, and is never
+missing: the tracer keeps a separate mask for that.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ...utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
+from ..column_ops import FUNCTIONS, Cast
+from .text import NUMBER
+
+
+@dataclass(frozen=True)
+class Operation:
+    #: Takes the dtype of the result, the parameter, and an array for each operand.
+    function: Callable[..., Array]
+    #: If it is piecewise monotone in each operand: the operand values at which it may turn, jump or become NaN.
+    breakpoints: Sequence[float] | None = None
+    is_correctly_rounded: bool = True
+    #: Whether a rounding error in an operand can make the result jump.
+    has_jumps: bool = False
+
+
+def _ufunc(function: Callable[..., Array], breakpoints: Sequence[float] | None, **traits: bool) -> Operation:
+    return Operation(lambda dtype, parameter, *operands: function(*operands), breakpoints, **traits)
+
+
+def _arithmetic(function: Callable[..., Array], breakpoints: Sequence[float] = (), **traits: bool) -> Operation:
+    """An int64 result stops at the limits of its type, where numpy would wrap around. That keeps it monotone."""
+
+    def compute(dtype: DType, parameter: Any, *operands: Array) -> Array:
+        result = function(*operands)
+        if dtype != I64:
+            return result
+        estimate, limits = function(*(each.astype(F64) for each in operands)), np.iinfo(I64)
+        has_wrapped = np.abs(estimate - result) > 2.0**62
+        return np.where(has_wrapped, np.where(estimate > 0, limits.max, limits.min), result)
+
+    return Operation(compute, breakpoints, **traits)
+
+
+def _cast(dtype: DType, parameter: Any, x: Array) -> Array:
+    """A cast to a wide integer type stops at its limits, as in `_arithmetic`."""
+    if dtype.kind not in "iu" or dtype.itemsize < 4 or x.dtype.kind == "b":
+        return astype_quiet(x, dtype)
+    if x.dtype.kind == "f":
+        return Cast(dtype)(x.astype(F64))
+    own, target = np.iinfo(x.dtype), np.iinfo(dtype)
+    return np.clip(x, max(own.min, target.min), min(own.max, target.max)).astype(dtype)
+
+
+def _lookup(dtype: DType, parameter: Any, x: Array) -> Array:
+    keys, values, default = parameter
+    table = dict(zip(keys, values, strict=True))
+    return np.array([table.get(each, default) for each in x.tolist()], dtype)
+
+
+def _on_text(function: Callable[..., Any]) -> Operation:
+    """`function` takes the parameter and one string."""
+    return Operation(lambda dtype, parameter, texts: np.array([function(parameter, each) for each in texts], dtype))
+
+
+def _strip(parameter: tuple[str, bool, bool], text: str) -> str:
+    characters, left, right = parameter
+    text = text.lstrip(characters) if left else text
+    return text.rstrip(characters) if right else text
+
+
+def _part(parameter: tuple[str | None, int, int], text: str) -> str:
+    separator, max_splits, index = parameter
+    parts = text.split(separator, max_splits)
+    return parts[index] if -len(parts) <= index < len(parts) else ""
+
+
+def _first(matches: Iterable[re.Match[str]]) -> str:
+    return next((each[0] for each in matches), "")
+
+
+def _to_text(dtype: DType, parameter: Any, x: Array) -> Array:
+    return np.array([str(each) for each in x], OBJECT)
+
+
+OPERATIONS: dict[str, Operation] = {
+    # Choices
+    "where": _ufunc(np.where, ()),
+    "lookup": Operation(_lookup, (), has_jumps=True),
+    **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.less, np.less_equal, np.equal)},
+    **{each.__name__: _ufunc(each, ()) for each in (np.logical_and, np.logical_or, np.logical_not)},
+    "isnan": _ufunc(np.isnan, (0,)),
+    # Numbers
+    "cast": Operation(_cast, ()),
+    **{
+        each.__name__: _ufunc(each, traits.breakpoints, is_correctly_rounded=traits.is_correctly_rounded)
+        for each, traits in FUNCTIONS.items()
+        if each not in (np.clip, np.fabs, np.reciprocal)
+    },
+    **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.sign, np.floor, np.ceil, np.trunc, np.rint)},
+    **{each.__name__: _arithmetic(each) for each in (np.add, np.subtract, np.multiply, np.negative)},
+    **{each.__name__: _arithmetic(each, (0,)) for each in (np.square, np.absolute)},
+    "divide": _ufunc(np.true_divide, ()),
+    "power": _arithmetic(np.power, (0,), is_correctly_rounded=False),
+    "floor_divide": _ufunc(np.floor_divide, (), has_jumps=True),
+    **{each.__name__: _ufunc(each, None, has_jumps=True) for each in (np.remainder, np.fmod)},
+    **{each.__name__: _ufunc(each, None) for each in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
+    **{each.__name__: _ufunc(each, None) for each in (np.sin, np.cos, np.tan, np.arctan2, np.hypot)},
+    **{each.__name__: _ufunc(each, (-1, 1), is_correctly_rounded=False) for each in (np.arcsin, np.arccos, np.arctanh)},
+    "cosh": _ufunc(np.cosh, (0,), is_correctly_rounded=False),
+    "boxcox": _ufunc(special.boxcox, (0,), is_correctly_rounded=False),
+    "boxcox1p": _ufunc(special.boxcox1p, (-1,), is_correctly_rounded=False),
+    # Text
+    "concat": _ufunc(np.add, None),
+    "case": Operation(lambda dtype, case, texts: case(texts)),
+    "strip": _on_text(_strip),
+    "slice": _on_text(lambda bounds, text: text[bounds[0] : bounds[1]]),
+    "length": _on_text(lambda parameter, text: len(text)),
+    "part": _on_text(_part),
+    "count_parts": _on_text(lambda parameter, text: len(text.split(*parameter))),
+    "replace": _on_text(lambda pair, text: text.replace(*pair)),
+    "matches": _on_text(lambda pattern, text: pattern.compiled.search(text) is not None),
+    "first_match": _on_text(lambda pattern, text: _first(pattern.compiled.finditer(text))),
+    "count_matches": _on_text(lambda pattern, text: sum(1 for _ in pattern.compiled.finditer(text))),
+    "replace_matches": _on_text(lambda pair, text: pair[0].compiled.sub(lambda match: pair[1], text)),
+    "to_number": _on_text(lambda is_checked, text: float(text) if re.fullmatch(NUMBER, text) else np.nan),
+    "to_text": Operation(_to_text),
+    # An estimator that the code calls. Its parameter gives a list of columns, and "result" takes one of them.
+    "call": Operation(lambda dtype, call, *operands: call(operands)),
+    "result": Operation(lambda dtype, position, columns: columns[position]),
+}

@@ -1,0 +1,61 @@
+"""The parameters of operations on text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import pandas as pd
+
+from ...utils.arrays import OBJECT, Array
+from ...utils.regex import all_characters
+
+#: The text that counts as a number, for `re` and for RE2. The limits keep it in the range that onnxruntime can cast.
+NUMBER = (
+    r"[ \t\n\r]*[+-]?(?:(?:[0-9]{1,99}(?:\.[0-9]{0,99})?|\.[0-9]{1,99})(?:[eE][+-]?0?[0-9]{1,2})?"
+    r"|[iI][nN][fF](?:inity)?)[ \t\n\r]*"
+)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A regular expression of Python's `re`."""
+
+    text: str
+    flags: int = 0
+
+    @property
+    def compiled(self) -> re.Pattern[str]:
+        return re.compile(self.text, self.flags)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A change of letter case. Python and Arrow differ on a few letters, such as ß and İ."""
+
+    #: "lower", "upper", "casefold" or "title".
+    method: str
+    is_arrow: bool = False
+
+    def __call__(self, texts: Iterable[str]) -> Array:
+        series = pd.Series(texts, dtype="string[pyarrow]" if self.is_arrow else OBJECT)
+        return getattr(series.str, self.method)().to_numpy(OBJECT)
+
+
+@cache
+def case_table(case: Case) -> dict[str, str]:
+    """What becomes of each character that changes when it stands alone."""
+    changed = cased_characters()
+    return {old: new for old, new in zip(changed, case(changed), strict=True) if old != new}
+
+
+@cache
+def cased_characters() -> list[str]:
+    return [each for each in all_characters()[:0x20000] if each.lower() != each or each.upper() != each]
+
+
+@cache
+def whitespace() -> str:
+    return "".join(re.findall(r"\s", all_characters()[:0x4000]))

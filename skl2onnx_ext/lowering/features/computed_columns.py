@@ -1,0 +1,89 @@
+"""Turns expressions into ordinary columns, and leaves as much of each as possible for the trees to fold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...errors import ExportError
+from ...ir.expressions.expr import Expr, node
+from ...ir.expressions.formula import Formula
+from ...ir.table import Column, Source
+from ...onnx_utils.builder import Value
+from ...passes.folding.formulas import FormulaFinder
+from ...utils.arrays import F32, OBJECT, Array, DType
+from .gather import DeferredText, tensor_of
+from .materialize import emitter_for
+
+
+@dataclass(frozen=True, eq=False)
+class ComputedText(DeferredText):
+    expr: Expr
+    maker: ColumnMaker
+    dtype: DType = OBJECT
+    width: int = 1
+
+    def emit_text(self) -> Value:
+        return self._named_in_errors(lambda: emitter_for(self.maker.graph, self.maker.widest).emit(self.expr))
+
+    def emit_codes(self, keys: Sequence[str]) -> Value:
+        emitter = emitter_for(self.maker.graph, self.maker.widest)
+        return self._named_in_errors(lambda: emitter.emit_codes(self.expr, keys))
+
+    def _named_in_errors(self, emit: Callable[[], Value]) -> Value:
+        """A later step asks for the nodes, but a fault lies with the step that made the text."""
+        try:
+            return emit()
+        except ExportError as error:
+            error.step = error.step or self.maker.step
+            raise
+
+
+@dataclass(eq=False)
+class ColumnMaker:
+    #: Any column of the step's input, which tells the number of rows.
+    like: Column
+    #: The dtype in which float64 is computed.
+    widest: DType
+    #: For errors.
+    step: str
+    #: Gives an expression's values for the rows of the sample, or None.
+    sample_of: Callable[[Expr], Array | None]
+    _finder: FormulaFinder = field(default_factory=FormulaFinder)
+    _sources: dict[Expr, Column] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        tensor = self.like.source.tensor
+        self._rows: Value = tensor.maker._rows if isinstance(tensor, ComputedText) else tensor_of(self.like.source)
+        self.graph = self._rows.graph
+        self._emitter = emitter_for(self.graph, self.widest)
+
+    def column(self, expr: Expr, name: str, may_fold: bool = True) -> Column:
+        """`name` serves messages about a new source."""
+        if expr.is_constant:
+            zeros = self._rows.broadcast_rows(self.graph.constant([[0]], F32))
+            column = Column(Source(zeros, 0, F32, name, sample=lambda: np.zeros(1, F32)), F32)
+            return column.then(Formula(expr, node("variable", (), F32), (), True), expr.dtype)
+        variable, formula = self._finder.split(expr) if may_fold else (expr, None)
+        if variable.op == "input" and may_fold:
+            column: Column = variable.parameter
+        else:
+            column = self._sources.get(variable) or self._sources.setdefault(variable, self._computed(variable, name))
+        if formula is None:
+            return column
+        return replace(column, dtype=variable.dtype).then(formula, expr.dtype)
+
+    def _computed(self, expr: Expr, name: str) -> Column:
+        def sample() -> Array | None:
+            return self.sample_of(expr)
+
+        def observed() -> list[object]:
+            values = sample()
+            return [] if values is None else [each for each in dict.fromkeys(values.tolist()) if each == each]
+
+        tensor: ComputedText | Value = ComputedText(expr, self) if expr.is_text else self._emitter.emit(expr)
+        if isinstance(tensor, Value) and expr.dtype.kind != "f":
+            tensor = tensor.cast(expr.dtype)
+        return Column(Source(tensor, 0, tensor.dtype, name, observed, sample=sample), tensor.dtype)

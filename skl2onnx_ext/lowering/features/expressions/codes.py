@@ -1,0 +1,133 @@
+"""Looks computed text up among known keys, if possible without computing it.
+
+Most text is made only to be looked up, by `map`, by `==` or by an encoder. The lookup then moves inwards: into both
+branches of a choice, into the parts of joined text, onto the number that was spelled out, or into a pattern.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+
+from ....ir.expressions.expr import Expr
+from ....onnx_utils.builder import Graph, Value
+from ....utils.arrays import I64, DType, astype_quiet
+from .patterns import NoPatternError, has_preimage, preimage_pattern
+from .strings import emit_number_from_bits
+
+#: Beyond these, the text is computed: ways to cut the keys into the joined parts, and characters of all patterns.
+_MAX_CUTS, _MAX_PATTERN_LENGTH = 50_000, 200_000
+
+
+class Emits(Protocol):
+    """The part of `Emitter` that is needed here."""
+
+    graph: Graph
+    emit_leaf_codes: Any
+
+    def emit(self, expr: Expr) -> Value: ...
+
+    def emit_lookup(self, x: Expr, keys: Sequence[Any], values: Sequence[Any], default: Any, dtype: DType) -> Value: ...
+
+
+def emit_codes(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value:
+    """1 where the text is the first key and so on, and 0 for any other text."""
+    graph, code = emitter.graph, {key: i for i, key in enumerate(keys, 1)}
+    if text.is_constant:
+        return graph.constant(code.get(text.parameter, 0), I64)
+    if not text.operands:
+        return emitter.emit_leaf_codes(text, keys)
+    if text.op == "where":
+        condition, yes, no = text.operands
+        return graph.where(emitter.emit(condition), emit_codes(emitter, yes, keys), emit_codes(emitter, no, keys))
+    if text.op == "lookup":
+        inner_keys, values, default = text.parameter
+        codes = [code.get(each, 0) for each in values]
+        return emitter.emit_lookup(text.operands[0], inner_keys, codes, code.get(default, 0), I64)
+    if text.op == "to_text":
+        return _emit_number_codes(emitter, text.operands[0], code)
+    found = _emit_joined_codes(emitter, text, code) if text.op == "concat" else _emit_by_pattern(emitter, text, keys)
+    return graph.emit_string_codes(emitter.emit(text), keys, first=1) if found is None else found
+
+
+def _emit_number_codes(emitter: Emits, number: Expr, code: dict[str, int]) -> Value:
+    numbers = {value: each for key, each in code.items() if (value := _spelled_number(key, number.dtype)) is not None}
+    found = emitter.emit_lookup(number, list(numbers) or [0], list(numbers.values()) or [0], 0, I64)
+    if "nan" not in code or number.dtype.kind != "f":
+        return found
+    return emitter.graph.where(emitter.emit(number.is_nan()), code["nan"], found)
+
+
+def _spelled_number(key: str, dtype: DType) -> Any:
+    """The number of this dtype that Python spells as `key`, or None."""
+    try:
+        number: Any = astype_quiet(float(key) if dtype.kind == "f" else int(key), dtype)[()]
+    except (ValueError, OverflowError):
+        return None
+    return number.item() if str(number) == key and number == number else None
+
+
+def _emit_joined_codes(emitter: Emits, text: Expr, code: dict[str, int]) -> Value | None:
+    """Each part is looked up among the pieces of the keys, and the combination of its codes is looked up in turn."""
+    parts = list(_joined_parts(text))
+    varying = [each for each in parts if not each.is_constant]
+    cuts = list(islice(((pieces, each) for key, each in code.items() for pieces in _cuts(key, parts)), _MAX_CUTS))
+    piece_codes = [
+        {piece: n for n, piece in enumerate(dict.fromkeys(pieces[i] for pieces, _ in cuts), 1)}
+        for i in range(len(varying))
+    ]
+    sizes = [len(each) + 1 for each in piece_codes]
+    if len(cuts) == _MAX_CUTS or math.prod(sizes) > np.iinfo(I64).max or emitter.graph.target.ml_opset < 2:
+        return None
+    strides = [math.prod(sizes[:i]) for i in range(len(sizes))]
+    terms = [
+        emit_codes(emitter, each, list(own)) * n for each, own, n in zip(varying, piece_codes, strides, strict=True)
+    ]
+    combined = [
+        sum(own[piece] * n for piece, own, n in zip(pieces, piece_codes, strides, strict=True)) for pieces, _ in cuts
+    ]
+    mapping = {"keys_int64s": combined or [0], "values_int64s": [each for _, each in cuts] or [0]}
+    return emitter.graph.emit_ml("LabelEncoder", sum(terms[1:], terms[0]), I64, default_int64=0, **mapping)
+
+
+def _joined_parts(text: Expr) -> Iterator[Expr]:
+    if text.op != "concat":
+        yield text
+    else:
+        for each in text.operands:
+            yield from _joined_parts(each)
+
+
+def _cuts(key: str, parts: Sequence[Expr]) -> Iterator[tuple[str, ...]]:
+    """Every way in which the parts can make up `key`, as the texts of those that are not constant."""
+    if not parts:
+        yield from [] if key else [()]
+    elif parts[0].is_constant:
+        if key.startswith(parts[0].parameter):
+            yield from _cuts(key[len(parts[0].parameter) :], parts[1:])
+    else:
+        for end in range(len(key) + 1) if len(parts) > 1 else [len(key)]:
+            yield from ((key[:end], *rest) for rest in _cuts(key[end:], parts[1:]))
+
+
+def _emit_by_pattern(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value | None:
+    """One pattern for each bit of the code, so the time grows only with the logarithm of the number of keys."""
+    functions = []
+    while has_preimage(text):
+        functions, text = [*functions, text], text.operands[0]
+    try:
+        patterns = [preimage_pattern(functions, key) for key in keys] if functions else []
+    except NoPatternError:
+        return None
+    by_bit = [
+        "|".join(f"(?:{each})" for code, each in enumerate(patterns, 1) if code >> bit & 1 and each is not None) or None
+        for bit in range(len(patterns).bit_length())
+    ]
+    if not functions or sum(len(each or "") for each in by_bit) > _MAX_PATTERN_LENGTH:
+        return None
+    inner = emitter.emit(text)
+    return emit_number_from_bits(inner, by_bit) if any(by_bit) else emitter.graph.emit_string_codes(inner, [])

@@ -1,0 +1,190 @@
+"""Emits the nodes of expressions. Every value has the shape `[rows, 1]`, or is a scalar.
+
+Integers of every width are computed in int64, and float16 in float32. Each result is then cast to its own dtype and
+back, which wraps or rounds it as numpy does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ....errors import UnsupportedModelError
+from ....ir.column_ops import Lookup
+from ....ir.expressions.expr import Expr, evaluate, in_order
+from ....ir.table import Table
+from ....onnx_utils.builder import Graph, Value
+from ....passes.folding.piecewise import tabulate, to_piecewise
+from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, DType
+from ....utils.regex import class_in_re2, members_of
+from ..gather import emit_sources
+from ..lookups import emit_lookups
+from . import strings
+from .codes import emit_codes
+from .division import emit_divmod
+from .functions import FLOAT_FUNCTIONS
+from .patterns import in_re2, search_in_re2
+
+_OPERATORS = {
+    **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "negative": "Neg", "absolute": "Abs", "sign": "Sign"},
+    **{"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal", "isnan": "IsNaN"},
+    **{"logical_and": "And", "logical_or": "Or", "logical_not": "Not"},
+    **{"bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr", "bitwise_xor": "BitwiseXor"},
+}
+_EXACT_FUNCTIONS = ("floor", "ceil", "trunc", "rint", "square")
+_MAX_CYCLE_TABLE = 1500
+
+
+@dataclass(eq=False)
+class Emitter:
+    """Nothing is remembered between calls but by the graph, so a value never leaks out of a subgraph."""
+
+    graph: Graph
+    #: The dtype in which float64 is computed.
+    widest: DType
+    #: Gives the value of an "input" or a "variable".
+    emit_leaf: Callable[[Expr], Value]
+    #: `emit_codes` for a leaf.
+    emit_leaf_codes: Callable[[Expr, Sequence[str]], Value]
+    _values: dict[Expr, Value] = field(default_factory=dict)
+
+    def working_dtype(self, dtype: DType) -> DType:
+        return I64 if dtype.kind in "iu" else self.widest if dtype == F64 else F32 if dtype.kind == "f" else dtype
+
+    def emit(self, expr: Expr) -> Value:
+        """Text is computed only where its characters are needed: a lookup in it or a test of it can often do without."""
+        for each in in_order([expr], self._values):
+            if each is expr or not each.is_text:
+                self._values[each] = self._emit_node(each)
+        return self._values[expr]
+
+    def emit_codes(self, text: Expr, keys: Sequence[str]) -> Value:
+        return emit_codes(self, text, keys)
+
+    def emit_lookup(self, x: Expr, keys: Sequence[Any], values: Sequence[Any], default: Any, dtype: DType) -> Value:
+        if x.is_text:
+            codes = self.emit_codes(x, keys)
+        elif len(keys) == 1:
+            codes = self.emit(x.equals(keys[0])).cast(I64)
+        else:
+            column = Table.from_tensor(self.emit(x), "key").columns[0]
+            positions = Lookup({key: code for code, key in enumerate(keys, 1)}, 0, 0)
+            functions = to_piecewise([tabulate(column.then(positions, F64))])
+            codes = emit_lookups(emit_sources([column.source]), functions, I64).take(functions)
+        if dtype == BOOL:
+            return codes.equal(0) if default else codes > 0
+        return codes.gather_from(np.array([default, *values], dtype), self.working_dtype(dtype))
+
+    def _emit_node(self, expr: Expr) -> Value:
+        dtype = self.working_dtype(expr.dtype)
+        if expr.is_constant:
+            return self.graph.constant(expr.parameter, dtype)
+        if not expr.operands:
+            return self.emit_leaf(expr).cast(dtype)
+        if expr.op == "lookup":
+            return self.emit_lookup(expr.operands[0], *expr.parameter, expr.dtype)
+        if expr.op == "matches":
+            return self._emit_matches(expr)
+        operands = [self.emit(each) for each in expr.operands]
+        if expr.op in _TEXT_OPERATIONS:
+            return _TEXT_OPERATIONS[expr.op](self, expr, *operands)
+        result = self._emit_number(expr, *operands)
+        return result if expr.dtype == F64 else result.cast(expr.dtype).cast(dtype)
+
+    def _emit_number(self, expr: Expr, x: Value, *others: Value) -> Value:
+        graph, last = self.graph, expr.operands[-1]
+        if expr.op == "where":
+            return graph.where(x, *others)
+        if expr.op == "cast":
+            return x.cast(self.working_dtype(expr.dtype))
+        if x.dtype == BOOL and expr.op in ("less", "less_equal"):
+            x, others = x.cast(I64), (others[0].cast(I64),)
+        if expr.op in _OPERATORS:
+            return graph.emit(_OPERATORS[expr.op], x, *others)
+        if expr.op == "divide":  # onnxruntime would turn `(1 / x) * y` into `y / x`, which rounds differently
+            is_reciprocal = expr.operands[0].is_constant and expr.operands[0].parameter == 1
+            return others[0].emit("Reciprocal") if is_reciprocal else x / others[0]
+        if expr.op in ("floor_divide", "remainder"):
+            is_safe = last.is_constant and 0 < last.parameter < math.inf
+            return emit_divmod(x, others[0], is_safe)[expr.op == "remainder"]
+        if expr.op == "fmod":
+            return graph.emit("Mod", x, *others, fmod=1)
+        if expr.op == "power" and x.dtype == I64:
+            return _emit_integer_power(x, last.parameter)
+        if expr.op in _EXACT_FUNCTIONS:
+            return FLOAT_FUNCTIONS[expr.op](x)
+        result = FLOAT_FUNCTIONS[expr.op](*(each.cast(self.widest) for each in (x, *others)))
+        return self._with_cycle_table(expr, result) if expr.op in ("sin", "cos") else result
+
+    def _with_cycle_table(self, expr: Expr, computed: Value) -> Value:
+        """Takes numpy's own values where a cyclic encoding has whole numbers, as in `sin(2 * pi * hour / 24)`.
+
+        Such a column has values that differ only in their last bits, like those of 1 and 11 o'clock, and trees put
+        thresholds between them.
+        """
+        angle = x = expr.operands[0]
+        while x.op in ("add", "subtract", "multiply", "divide", "cast"):
+            varying = [each for each in x.operands if not each.is_constant]
+            if len(varying) > 1 or varying[0].dtype == BOOL:
+                break
+            x = varying[0]
+        whole = np.arange(min(_MAX_CYCLE_TABLE, np.iinfo(x.dtype).max if x.dtype.kind in "iu" else _MAX_CYCLE_TABLE))
+        angles, values = evaluate([angle, expr], {x: whole.astype(x.dtype)})
+        count = int((np.abs(angles - angles[0]) <= 2.2 * math.pi).sum()) + 1
+        if count > len(whole):
+            return computed
+        graph, number = self.graph, self.emit(x)
+        index = graph.where((number >= 0) & (number <= count - 1), number, 0).cast(I64)
+        found = index.gather_from(values[:count], computed.dtype)
+        return graph.where(index.cast(number.dtype).equal(number), found, computed)
+
+    def _emit_matches(self, expr: Expr) -> Value:
+        (text,), case = expr.operands, None
+        if text.op == "case" and text.parameter.method == "lower":
+            (text,), case = text.operands, text.parameter
+        return strings.emit_full_match(self.emit(text), search_in_re2(expr.parameter, case))
+
+
+def _emit_integer_power(x: Value, exponent: int) -> Value:
+    if exponent < 2:
+        return x if exponent else x * 0 + 1
+    half = _emit_integer_power(x * x, exponent // 2)
+    return half * x if exponent % 2 else half
+
+
+def _emit_parts(text: Value, separator: str | None, max_splits: int) -> tuple[Value, Value]:
+    if separator is None:
+        return strings.emit_matches(text, class_in_re2(members_of(r"\S")) + "+")
+    return strings.emit_split(text, separator, max_splits)
+
+
+def _emit_to_text(emitter: Emitter, expr: Expr, x: Value) -> Value:
+    if x.dtype.kind == "f":
+        raise UnsupportedModelError(
+            "the code turns floats into text and then works on its characters, but ONNX spells floats differently "
+            "from Python. Convert them with `astype(int)` first."
+        )
+    return x.cast(OBJECT)
+
+
+_TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "concat": lambda emitter, expr, first, second: strings.emit_concat(first, second),
+    "case": lambda emitter, expr, text: strings.emit_case(text, expr.parameter),
+    "strip": lambda emitter, expr, text: strings.emit_strip(text, *expr.parameter),
+    "slice": lambda emitter, expr, text: strings.emit_slice(text, *expr.parameter),
+    "length": lambda emitter, expr, text: strings.emit_length(text),
+    "part": lambda emitter, expr, text: strings.emit_nth(*_emit_parts(text, *expr.parameter[:2]), expr.parameter[2]),
+    "count_parts": lambda emitter, expr, text: _emit_parts(text, *expr.parameter)[1],
+    "replace": lambda emitter, expr, text: strings.emit_replace(text, *expr.parameter),
+    "first_match": lambda emitter, expr, text: strings.emit_first_match(text, in_re2(expr.parameter)),
+    "count_matches": lambda emitter, expr, text: strings.emit_matches(text, in_re2(expr.parameter))[1],
+    "replace_matches": lambda emitter, expr, text: strings.emit_replace_matches(
+        text, in_re2(expr.parameter[0]), expr.parameter[1]
+    ),
+    "to_number": lambda emitter, expr, text: strings.emit_to_number(text, emitter.widest, expr.parameter),
+    "to_text": _emit_to_text,
+}

@@ -1,0 +1,173 @@
+"""RE2 patterns that test a text for what a function of it would give, so that the function need not be computed.
+
+ONNX has no standard operator for `lower`, `strip` or a slice. But `text.strip().lower() == "ab"` holds exactly when
+`text` matches `\\s*[Aa][Bb]\\s*`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+from ....ir.expressions.expr import Expr
+from ....ir.expressions.text import Case, Pattern, case_table, cased_characters
+from ....utils.regex import WORD, Piece, class_in_re2, is_leading_boundary, members_of, one_of_in_re2, pieces
+
+_ANYTHING = ".*"
+
+
+def in_re2(pattern: Pattern, case: Case | None = None) -> str:
+    """With `case`, a pattern for the text before that change. `\\b` may stand only at an end of the match."""
+    found, flags = list(pieces(pattern.text)), pattern.compiled.flags
+
+    def spelled(position: int, piece: Piece) -> str:
+        if piece.kind == "characters":
+            return _class_before(piece, flags, case)
+        if piece.kind == "boundary" and not flags & re.ASCII:
+            return rf"(?:\A|[^{WORD}])" if is_leading_boundary(found, position) else rf"(?:[^{WORD}]|\z)"
+        return piece.syntax_in_re2()
+
+    return "".join(spelled(*each) for each in enumerate(found))
+
+
+def search_in_re2(pattern: Pattern, case: Case | None = None) -> str:
+    """Fully matches the texts in which `re.search` finds the pattern. Python's `$` also matches before a last newline."""
+    ending = r"\n?$" if not pattern.flags & re.ASCII else "$"
+    return f"(?s).*(?:{in_re2(pattern, case).replace('$', ending)}).*"
+
+
+@lru_cache(maxsize=512)
+def _class_before(piece: Piece, flags: int, case: Case | None) -> str:
+    table = {} if case is None else case_table(case)
+    if piece.literal is not None:
+        matches = re.compile(piece.text, flags).fullmatch
+        candidates = [piece.literal, *(cased_characters() if table or flags & re.IGNORECASE else ())]
+        return one_of_in_re2(each for each in candidates if matches(table.get(each, each)))
+    after = members_of(piece.text, flags)
+    members = after.copy()
+    members[[ord(old) for old in table]] = [after[ord(new[0])] for new in table.values()]
+    return class_in_re2(members)
+
+
+@dataclass(frozen=True)
+class _Template:
+    """The texts that consist of `before`, then `middle` up to a change of case, then `after`."""
+
+    middle: str
+    before: str = ""
+    after: str = ""
+    case: Case | None = None
+
+
+class NoPatternError(Exception):
+    """These functions, in this order, have no pattern here. They must be computed."""
+
+
+def preimage_pattern(functions: Sequence[Expr], key: str) -> str | None:
+    """Fully matches the texts that become `key`, or is None if no text does. `functions` start with the outermost."""
+    template: _Template | None = _Template(key)
+    for function in functions:
+        if template is not None:
+            template = _UNDO[function.op](template, function)
+    middle = None if template is None else _middle_in_re2(template.middle, template.case)
+    return None if template is None or middle is None else template.before + middle + template.after
+
+
+def has_preimage(function: Expr) -> bool:
+    return function.op in _UNDO
+
+
+def _undo_case(template: _Template, function: Expr) -> _Template | None:
+    is_open = bool(template.before) or template.after == _ANYTHING
+    if template.case is not None or ("{" in template.before and function.parameter.method == "title"):
+        raise NoPatternError
+    if is_open and any(
+        each.lower() != each.upper() for each in re.sub(r"\\x\{\w+\}", "", template.before + template.after)
+    ):
+        raise NoPatternError  # letters were stripped after the change of case
+    return replace(template, case=function.parameter)
+
+
+def _undo_strip(template: _Template, function: Expr) -> _Template | None:
+    (characters, left, right), middle = function.parameter, template.middle
+    has_letters = any(each.lower() != each.upper() for each in characters)
+    is_open = template.after == _ANYTHING
+    if template.before or (template.after and not is_open) or (has_letters and template.case):
+        raise NoPatternError
+    if is_open and right and middle[-1] in characters:
+        raise NoPatternError
+    if middle and ((left and middle[0] in characters) or (right and middle[-1] in characters)):
+        return None
+    run = one_of_in_re2(characters) + "*"
+    return replace(template, before=run * left, after=template.after or run * right)
+
+
+def _undo_slice(template: _Template, function: Expr) -> _Template | None:
+    (start, stop), middle = function.parameter, template.middle
+    start = start or 0
+    if template.before or template.after or (stop or 0) < 0 or max(abs(start), stop or 0) > 1000:
+        raise NoPatternError
+    if start < 0:
+        if stop is not None:
+            raise NoPatternError
+        return None if len(middle) > -start else replace(template, before=_ANYTHING * (len(middle) == -start))
+    if not middle:
+        return replace(
+            template, before=f".{{0,{start}}}" * bool(start), after=_ANYTHING * (stop is not None and stop <= start)
+        )
+    if stop is not None and len(middle) > stop - start:
+        return None
+    is_cut = stop is not None and len(middle) == stop - start
+    return replace(template, before=f".{{{start}}}" * bool(start), after=_ANYTHING * is_cut)
+
+
+_UNDO = {"case": _undo_case, "strip": _undo_strip, "slice": _undo_slice}
+
+
+def _middle_in_re2(text: str, case: Case | None) -> str | None:
+    """One character can become several, as ß becomes SS. Each run of overlapping such places is spelled in all ways."""
+    if case is None:
+        return "".join(map(one_of_in_re2, text))
+    if case([text])[0] != text and case.method != "lower":
+        return None
+
+    def ways(start: int) -> list[tuple[int, str]]:
+        """Where a character that becomes the text from `start` on would end, and the class of such characters."""
+        is_inside_word = start > 0 and text[start - 1].lower() != text[start - 1].upper()
+        own = replace(case, method="lower") if case.method == "title" and is_inside_word else case
+        found = [(end, _origins(own, text, start, end)) for end in range(start + 1, min(start + 3, len(text)) + 1)]
+        return [(end, one_of_in_re2(characters)) for end, characters in found if characters]
+
+    def spelled(start: int, stop: int) -> str:
+        branches = [first + spelled(end, stop) for end, first in options[start]] if start < stop else [""]
+        return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"
+
+    options = [ways(start) for start in range(len(text))]
+    if not all(options):
+        return None
+    result, start, reach = "", 0, 0
+    for position, each in enumerate(options):
+        reach = max(reach, each[-1][0])
+        if reach == position + 1:
+            result, start = result + spelled(start, reach), reach
+    return result
+
+
+def _origins(case: Case, text: str, start: int, end: int) -> list[str]:
+    """The characters that become `text[start:end]`. Python lowers Σ to ς at the end of a word, and else to σ."""  # noqa: RUF002
+    part = text[start:end]
+    found = [*_inverse(case).get(part, ()), *([part] if len(part) == 1 and part not in case_table(case) else [])]
+    if part in "σς" and case.method == "lower":
+        is_made_here = case([text[:start] + "Σ" + text[end:]])[0] == text
+        return [each for each in found if each != "Σ"] + ["Σ"] * is_made_here
+    return found
+
+
+@cache
+def _inverse(case: Case) -> dict[str, list[str]]:
+    inverse: dict[str, list[str]] = {}
+    for old, new in case_table(case).items():
+        inverse.setdefault(new, []).append(old)
+    return inverse

@@ -1,0 +1,212 @@
+"""Functions of a column of text, as `[rows, 1]`.
+
+The standard operators can join, split at fixed text, and test a pattern. The functions that must look at single
+characters or find a match need onnxruntime's Tokenizer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from onnx import helper
+
+from ....errors import OptionError
+from ....ir.expressions.text import NUMBER, Case, case_table, cased_characters
+from ....onnx_utils.builder import Value, value_info
+from ....onnx_utils.tokenizer import emit_tokenizer
+from ....utils.arrays import BOOL, I64, OBJECT, DType
+from ....utils.regex import one_of_in_re2
+
+_STRING_OPSET = 20
+_END = 2**62
+#: They have no common factor, so the three remainders of a length tell it up to their product, which is a million.
+_LENGTH_MODULI = (128, 127, 63)
+#: No pattern that is accepted matches empty text, so this only has to be a character that no real text consists of.
+_EXTRA_ROW = "\U0010ffff"
+
+
+def _require_string_operators(text: Value) -> None:
+    if text.graph.target.opset < _STRING_OPSET:
+        raise OptionError(
+            f"the code works on text, which needs the string operators of opset {_STRING_OPSET}. "
+            f"Use a target_opset of {_STRING_OPSET} or later."
+        )
+
+
+def emit_concat(first: Value, second: Value | str) -> Value:
+    _require_string_operators(first)
+    return first.graph.emit("StringConcat", first, second)
+
+
+def emit_full_match(text: Value, pattern: str) -> Value:
+    _require_string_operators(text)
+    return text.emit("RegexFullMatch", dtype=BOOL, pattern=pattern)
+
+
+def emit_number_from_bits(text: Value, patterns: Sequence[str | None]) -> Value:
+    """Pattern `i` matches the texts whose number has bit `i`. None matches no text."""
+    graph, used = text.graph, [(bit, each) for bit, each in enumerate(patterns) if each is not None]
+    bits = graph.concat([emit_full_match(text, f"(?s){each}") for _, each in used]).cast(I64)
+    return bits @ np.array([[2**bit] for bit, _ in used], I64)
+
+
+def emit_length(text: Value) -> Value:
+    """No operator counts characters, but a pattern can test one bit of the length modulo 2**k or 2**k - 1.
+
+    The Chinese remainder theorem then gives the length from its remainders.
+    """
+    patterns, weights, product = [], [], math.prod(_LENGTH_MODULI)
+    for modulus in _LENGTH_MODULI:
+        n_bits, others = (modulus - 1).bit_length(), product // modulus
+        for bit in range(n_bits):
+            higher = f"(?:.{{{2 << bit}}}){{0,{2 ** (n_bits - bit - 1) - 1}}}"
+            patterns.append(f"(?s)(?:.{{{modulus}}})*{higher}.{{{1 << bit},{(2 << bit) - 1}}}")
+            weights.append([others * pow(others, -1, modulus) << bit])
+    bits = text.graph.concat([emit_full_match(text, each) for each in patterns]).cast(I64)
+    return text.graph.emit("Mod", bits @ np.array(weights, I64), product)
+
+
+def emit_to_number(text: Value, dtype: DType, is_checked: bool) -> Value:
+    """A Cast fails the whole batch on text that is no number. `is_checked` says that there is none."""
+    return (text if is_checked else text.graph.where(emit_full_match(text, NUMBER), text, "nan")).cast(dtype)
+
+
+def emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
+    """The parts as `[rows, most parts]`, and their number. StringSplit gives empty text no part, and Python one."""
+    _require_string_operators(text)
+    graph, limit = text.graph, {} if max_splits < 0 else {"maxsplit": max_splits}
+
+    def split() -> Value:
+        names = [graph.name(), graph.name()]
+        node = helper.make_node("StringSplit", [padded.name], names, delimiter=separator, **limit)
+        return replace(graph.append(node, OBJECT, 1), as_vector=Value(graph, names[1], I64))
+
+    padded = _emit_with_extra_row(text)
+    parts = graph.cached(("StringSplit", padded.name, separator, max_splits), split)
+    assert parts.as_vector is not None
+    count = graph.emit("Max", _emit_without_extra_row(parts.as_vector).reshape(-1, 1), 1)
+    return _emit_without_extra_row(parts), count
+
+
+def emit_nth(parts: Value, count: Value, index: int) -> Value:
+    """Empty where a row has too few parts."""
+    graph = parts.graph
+    position = count + index if index < 0 else graph.emit("Min", count - 1, index)
+    found = parts.gather_elements(graph.emit("Max", position, 0), axis=1)
+    return found if index in (0, -1) else graph.where(count > (index if index > 0 else -index - 1), found, "")
+
+
+def emit_replace(text: Value, old: str, new: str) -> Value:
+    parts, count = emit_split(text, old, -1)
+    if new:
+        has_next = text.graph.emit("Less", _emit_positions(parts), count - 1)
+        parts = text.graph.where(has_next, emit_concat(parts, new), parts)
+    return emit_join(parts)
+
+
+def emit_join(parts: Value) -> Value:
+    """Each row's parts as one text. Every round of the loop joins neighbours, and so halves their number."""
+    return parts.graph.cached(("join", parts.name), lambda: _emit_join_loop(parts))
+
+
+def _emit_join_loop(parts: Value) -> Value:
+    graph = parts.graph
+
+    def every_second(x: Value, start: int, end: int) -> Value:
+        return graph.emit("Slice", x, *(graph.constant([each], I64) for each in (start, end, 1, 2)))
+
+    padding = parts.broadcast_rows(graph.constant([[""]], OBJECT))
+    with graph.subgraph() as finish:
+        trip, keep_going, current = (Value(graph, graph.name(), dtype) for dtype in (I64, BOOL, OBJECT))
+        padded = graph.concat([current, padding])
+        joined = emit_concat(every_second(padded, 0, -1), every_second(padded, 1, _END))
+        inputs = [value_info(trip, []), value_info(keep_going, []), value_info(current, [None, None])]
+        body = finish(inputs, [(_emit_width(joined) > 1, []), (joined, [None, None])])
+    start = [graph.constant(_END, I64), graph.constant(True), parts]
+    return graph.emit_node("Loop", start, OBJECT, 1, body=body).reshape(-1, 1)
+
+
+def emit_matches(text: Value, pattern: str) -> tuple[Value, Value]:
+    """The matches as `[rows, most matches]`, and their number."""
+    tokens = _emit_tokens(text, tokenexp=f"{pattern}|{one_of_in_re2(_EXTRA_ROW)}")
+    return tokens, (~tokens.equal("")).cast(I64).sum()
+
+
+def emit_first_match(text: Value, pattern: str) -> Value:
+    return text.graph.emit("Gather", emit_matches(text, pattern)[0], text.graph.indices([0]), axis=1)
+
+
+def emit_replace_matches(text: Value, pattern: str, new: str) -> Value:
+    """With a replacement, each token is a match or a single other character."""
+    if not new:
+        rest = _emit_tokens(text, separators=[pattern])  # it has no column if the pattern also removes the extra row
+        return emit_join(text.graph.concat([rest, text.broadcast_rows(text.graph.constant([[""]], OBJECT))]))
+    tokens = emit_matches(text, f"{pattern}|(?s:.)")[0]
+    return emit_join(text.graph.where(emit_full_match(tokens, pattern), new, tokens))
+
+
+def emit_strip(text: Value, characters: str, left: bool, right: bool) -> Value:
+    kept = "[^" + one_of_in_re2(characters).strip("[]") + "]"
+    return emit_first_match(
+        text, f"(?s:{kept}(?:.*{kept})?)" if left and right else f"(?s:{kept}.*)" if left else f"(?s:.*{kept})"
+    )
+
+
+def emit_slice(text: Value, start: int | None, stop: int | None) -> Value:
+    graph = text.graph
+    characters, length = emit_matches(text, "(?s:.)")
+    first, end = (
+        length + each if each < 0 else graph.constant(each, I64)
+        for each in (start or 0, _END if stop is None else stop)
+    )
+    position = _emit_positions(characters)
+    return emit_join(graph.where((position >= first) & graph.emit("Less", position, end), characters, ""))
+
+
+def emit_case(text: Value, case: Case) -> Value:
+    graph, characters = text.graph, emit_matches(text, "(?s:.)")[0]
+
+    def changed(own: Case) -> Value:
+        table = case_table(own)
+        mapping = {"keys_strings": list(table), "values_strings": list(table.values())}
+        found = graph.emit_ml("LabelEncoder", characters, OBJECT, default_string="", **mapping)
+        return graph.where(found.equal(""), characters, found)
+
+    def has_cased_neighbour(before: int) -> Value:
+        is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
+        return graph.emit("Pad", is_cased, graph.constant([0, before, 0, -before], I64)) > 0
+
+    if case.method == "title":
+        return emit_join(graph.where(has_cased_neighbour(1), changed(replace(case, method="lower")), changed(case)))
+    if case(["ΑΣ"])[0] != "ας":
+        return emit_join(changed(case))
+    is_final_sigma = characters.equal("Σ") & has_cased_neighbour(1) & ~has_cased_neighbour(-1)
+    return emit_join(graph.where(is_final_sigma, "ς", changed(case)))
+
+
+def _emit_tokens(text: Value, **splitting: str | Sequence[str]) -> Value:
+    """As `[rows, most tokens]`."""
+    _require_string_operators(text)
+    return _emit_without_extra_row(emit_tokenizer(_emit_with_extra_row(text), **splitting))
+
+
+def _emit_with_extra_row(text: Value) -> Value:
+    """As a vector. The extra row has a part, so that the result has a column even if no real row has any."""
+    return text.graph.concat([text.reshape(-1), text.graph.constant([_EXTRA_ROW], OBJECT)], axis=0)
+
+
+def _emit_without_extra_row(x: Value) -> Value:
+    return x.graph.emit("Slice", x, x.graph.constant([0], I64), x.graph.constant([-1], I64))
+
+
+def _emit_width(parts: Value) -> Value:
+    """As a scalar."""
+    return parts.graph.emit("Gather", parts.emit("Shape", dtype=I64), 1)
+
+
+def _emit_positions(parts: Value) -> Value:
+    """0, 1, 2 and so on, for each column."""
+    return parts.graph.emit("Range", 0, _emit_width(parts), 1)

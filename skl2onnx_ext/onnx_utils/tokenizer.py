@@ -1,0 +1,22 @@
+"""onnxruntime's Tokenizer: the only operator that cuts text by a pattern. It is built in, but is not standard ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .builder import Value
+
+CONTRIB = "com.microsoft"
+#: What a Tokenizer gives where a row has fewer tokens than the longest. No token is empty.
+PADDING = ""
+
+
+def tokenizer_attributes(**splitting: str | Sequence[str]) -> dict[str, Any]:
+    """`splitting` is `tokenexp` or `separators`."""
+    return {"domain": CONTRIB, "mark": 0, "mincharnum": 1, "pad_value": PADDING, **splitting}
+
+
+def emit_tokenizer(text: Value, **splitting: Any) -> Value:
+    text.graph.other_domains[CONTRIB] = 1
+    return text.emit("Tokenizer", **tokenizer_attributes(**splitting))

@@ -1,0 +1,93 @@
+"""`astype` for one cell."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..ir.expressions.expr import NAN, is_in, where
+from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
+from .cells import Cell, as_text, text, to_number, to_text, truth
+from .session import python_raises_if, refuse
+
+_TICKS_PER_MILLISECOND = {"ms": 1, "us": 1000, "ns": 1_000_000}
+
+
+def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
+    dtype = pd.api.types.pandas_dtype(wanted) if is_pandas else np.dtype(wanted)
+    if cell.parts or cell.open_columns:
+        return cell
+    if dtype == OBJECT:
+        if cell.is_temporal:
+            refuse("dates are turned into objects", "Take their fields with `.dt` first.")
+        keeps_integers = cell.is_widened and not cell.is_text
+        return cell if keeps_integers else _widened_floats(cell).with_dtype(OBJECT)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _to_categorical(cell, dtype)
+    if dtype.kind == "U" or isinstance(dtype, pd.StringDtype):
+        return _to_text(cell, dtype, is_pandas)
+    if dtype.kind in "mM" and dtype.kind == cell.dtype.kind and str(dtype).endswith(("[ms]", "[us]", "[ns]")):
+        return cell.with_dtype(dtype)
+    if dtype.kind not in "biuf" or isinstance(dtype, pd.SparseDtype):
+        refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
+    if cell.is_temporal:
+        return _to_ticks(cell, dtype)
+    return _to_numbers(cell, dtype, is_pandas)
+
+
+def _widened_floats(cell: Cell) -> Cell:
+    """A float32 becomes a Python float."""
+    return replace(cell, expr=cell.expr.cast(F64)) if cell.expr.dtype.kind == "f" else cell
+
+
+def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
+    plain: DType = getattr(dtype, "numpy_dtype", dtype)
+    if dtype == BOOL:
+        return Cell(truth(cell), BOOL)
+    value = to_number(cell).expr
+    if cell.is_text or cell.alternative:
+        python_raises_if(value.is_nan() & ~as_text(cell).missing & ~as_text(cell).expr.equals("nan"))
+        if plain.kind in "iu" and not cell.alternative:
+            python_raises_if(cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1)
+    if plain.kind == "f" or value.dtype.kind != "f":
+        return Cell(value.cast(plain), dtype)
+    if plain is not dtype:  # a nullable integer
+        python_raises_if(~value.apply("trunc").equals(value) & ~value.is_nan())
+        return Cell(value.cast(F64), dtype)
+    if is_pandas or cell.dtype == OBJECT or cell.is_text:
+        python_raises_if(value.is_nan() | value.apply("absolute").equals(np.inf))
+        return Cell(value.cast(plain), dtype)
+    with np.errstate(invalid="ignore"):
+        from_nan = np.full(4, np.nan).astype(plain)[0]
+    return Cell(where(value.apply("absolute") < np.inf, value.cast(plain), from_nan), dtype)
+
+
+def _to_text(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
+    """Before pandas 3, and in numpy, a missing value becomes "nan"."""
+    if isinstance(dtype, pd.StringDtype):
+        if cell.is_text:
+            return Cell(cell.expr, dtype, cell.missing)
+        return text(to_text(cell).expr, cell.is_missing, dtype)
+    return to_text(cell).with_dtype(OBJECT if is_pandas else np.dtype("U64"))
+
+
+def _to_categorical(cell: Cell, dtype: pd.CategoricalDtype) -> Cell:
+    if cell.is_temporal:
+        refuse("dates are used as categories", "Take their fields with `.dt` first.")
+    if dtype.categories is None:
+        return cell if cell.is_categorical else cell.with_dtype(dtype)
+    if cell.is_text:
+        return text(cell.expr, ~is_in(cell.expr, map(str, dtype.categories)) | cell.missing, dtype)
+    numbers = [each for each in dtype.categories.tolist() if not isinstance(each, str)]
+    return Cell(where(is_in(cell.expr, numbers), cell.expr.cast(F64), NAN), dtype)
+
+
+def _to_ticks(cell: Cell, dtype: Any) -> Cell:
+    unit = getattr(cell.dtype, "unit", None) or np.datetime_data(cell.dtype)[0]
+    if dtype != I64 or str(getattr(cell.dtype, "tz", "UTC")) != "UTC":
+        refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
+    ticks = (cell.expr / 1000).cast(I64) if unit == "s" else cell.expr.cast(I64) * _TICKS_PER_MILLISECOND[unit]
+    return Cell(where(cell.is_missing, np.iinfo(I64).min, ticks), I64)

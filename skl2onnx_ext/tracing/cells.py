@@ -1,0 +1,267 @@
+"""`Cell`: the value of one column in any row, and its conversions between numbers, text and dates."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..ir.expressions.expr import EMPTY, FALSE, NAN, TRUE, Expr, constant, lookup, where
+from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
+from ..utils.dates import to_milliseconds
+from .session import batch_changes_if, current, python_raises_if, refuse
+
+#: What pandas gives a column of text: `object` before pandas 3.
+TEXT_DTYPE = pd.Series(["text"]).dtype
+#: Stands for a value inside a string that the code has formatted. Stripping it or changing its case damages it.
+_PLACEHOLDER = " \ue000Aa{}\ue001 "
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    #: Text is empty where it is missing. Dates and durations are milliseconds.
+    expr: Expr
+    #: In Python, for a batch without missing values. An integer or boolean that can go missing has a float `expr`.
+    dtype: Any
+    #: For text.
+    missing: Expr = FALSE
+    #: The code's own constant. numpy gives a Python number the dtype of the other operand.
+    literal: Any = None
+    #: In a column of objects that holds both text and numbers: the same values as the other of the two.
+    alternative: Cell | None = None
+    #: For the list that `split` gives: the text, the separator and the limit.
+    parts: tuple[Cell, str | None, int] | None = None
+    #: For the place of the columns that only some batches have: gives the one with a label, if there can be one.
+    open_columns: Callable[[Any], Cell | None] | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.expr.is_text
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.dtype.kind in "mM"
+
+    @property
+    def is_categorical(self) -> bool:
+        return isinstance(self.dtype, pd.CategoricalDtype)
+
+    @property
+    def is_nullable(self) -> bool:
+        """Whether its missing value is `pd.NA`, which comparisons pass on."""
+        return getattr(self.dtype, "na_value", None) is pd.NA
+
+    @property
+    def number_dtype(self) -> DType:
+        """The dtype with which it takes part in arithmetic."""
+        own = getattr(self.dtype, "numpy_dtype", self.dtype)
+        if self.is_categorical and self.dtype.categories is not None:
+            own = self.dtype.categories.dtype
+        return own if isinstance(own, np.dtype) and own.kind in "biuf" else self.expr.dtype
+
+    @property
+    def is_widened(self) -> bool:
+        return self.expr.dtype.kind == "f" and self.number_dtype.kind != "f"
+
+    @property
+    def is_missing(self) -> Expr:
+        return self.missing if self.is_text else self.expr.is_nan()
+
+    @property
+    def is_missing_literal(self) -> bool:
+        return self.expr is NAN and self.literal is not None
+
+    def with_dtype(self, dtype: Any) -> Cell:
+        return replace(self, dtype=dtype, literal=None)
+
+
+def number(expr: Expr) -> Cell:
+    return Cell(expr, expr.dtype)
+
+
+def text(expr: Expr, missing: Expr, dtype: Any = TEXT_DTYPE) -> Cell:
+    """Empties the text where it is missing."""
+    return Cell(where(missing, EMPTY, expr), dtype, missing)
+
+
+def literal(value: Any) -> Cell:
+    """A constant of the code."""
+    value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    if isinstance(value, str):
+        return Cell(_formatted_text(value), TEXT_DTYPE, literal=value)
+    if not pd.api.types.is_scalar(value):
+        refuse(f"a {type(value).__name__} is used where each row needs one number, text or date")
+    if pd.isna(value):
+        return Cell(NAN, F64, literal=np.nan if value is None else value)
+    if isinstance(value, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
+        is_duration = isinstance(value, datetime.timedelta | np.timedelta64)
+        series = pd.Series([pd.Timedelta(value) if is_duration else pd.Timestamp(value)])
+        return Cell(constant(to_milliseconds(series)[0], F64), series.dtype, literal=value)
+    dtype = np.asarray(value).dtype
+    if dtype.kind not in "biuf":
+        refuse(f"the value {value!r} is neither a number, text nor a date")
+    return Cell(constant(value, dtype), dtype, literal=value)
+
+
+def placeholder_for(cell: Cell) -> str:
+    """For `format`, which must return a real string. `literal` turns it back into an expression."""
+    session = current()
+    session.unused_formatted.add(len(session.formatted))
+    session.formatted.append(to_text(cell).expr)
+    return _PLACEHOLDER.format(len(session.formatted) - 1)
+
+
+def has_placeholder(value: Any) -> bool:
+    return isinstance(value, str) and ("\ue000" in value or "\ue001" in value)
+
+
+def _formatted_text(value: str) -> Expr:
+    first, *rest = re.split(_PLACEHOLDER.format(r"(\d+)"), value)
+    if any(map(has_placeholder, [first, *rest])):
+        refuse("a formatted string is changed afterwards", "Build the text with `+` and `str`.")
+    result = constant(first, OBJECT)
+    for position, between in zip(map(int, rest[::2]), rest[1::2], strict=True):
+        current().unused_formatted.discard(position)
+        result = concat(concat(result, current().formatted[position]), constant(between, OBJECT))
+    return result
+
+
+def concat(first: Expr, second: Expr) -> Expr:
+    return second if first is EMPTY else first if second is EMPTY else first + second
+
+
+def as_text(cell: Cell) -> Cell:
+    """For an operation on text. A column of objects may hold text besides its numbers."""
+    if cell.is_text:
+        return cell
+    if cell.alternative is None:
+        raise AttributeError(f"the value is a {cell.dtype}, not text")
+    return cell.alternative
+
+
+def as_number(cell: Cell) -> Cell:
+    """For arithmetic."""
+    if not cell.is_text:
+        return cell
+    if cell.alternative is None:
+        raise TypeError("the value is text, not a number")
+    return cell.alternative
+
+
+def to_number(cell: Cell) -> Cell:
+    """Text that is no number becomes NaN."""
+    if not cell.is_text or cell.alternative:
+        return as_number(cell)
+    if cell.expr.op == "to_text" and cell.expr.operands[0].dtype != np.float32:
+        return number(cell.expr.operands[0].cast(F64))
+    return number(cell.expr.apply("to_number", dtype=F64, parameter=False))
+
+
+def to_text(cell: Cell) -> Cell:
+    """As Python's `str` spells it, also where it is missing."""
+    if cell.is_text or cell.alternative:
+        own, session = as_text(cell), current()
+        spelled = "<NA>" if own.is_nullable else str(session.missing_text) if own.dtype == OBJECT else "nan"
+        result = where(own.missing, spelled, own.expr)
+        if own.dtype == OBJECT and own.missing is not FALSE and not session.is_missing_text_known:
+            session.warning_signs[result] = r"^None$", "missing text was None. Give a sample in which a value is None."
+        return Cell(result, TEXT_DTYPE)
+    if cell.is_temporal:
+        refuse("a date is turned into text in a format that depends on the batch", "Use `.dt.strftime`.")
+    if cell.number_dtype == BOOL:
+        spelled_bool = lookup(cell.expr.equals(1), {True: "True"}, "False", OBJECT)
+        return Cell(where(cell.is_missing, "<NA>" if cell.is_nullable else "nan", spelled_bool), TEXT_DTYPE)
+    if not cell.is_widened:
+        return Cell(cell.expr.apply("to_text", dtype=OBJECT), TEXT_DTYPE)
+    digits = cell.expr.cast(I64).apply("to_text", dtype=OBJECT)
+    if not cell.is_nullable and not cell.is_categorical:
+        batch_changes_if(cell.is_missing)
+        current().warning_signs[digits] = (
+            r"\d\.0(?!\d)",
+            "pandas spells an integer that way only if another row of the batch has a missing value. "
+            "Fill in the missing values and use `astype(int)` before `astype(str)`.",
+        )
+    return Cell(where(cell.is_missing, "<NA>" if cell.is_nullable else "nan", digits), TEXT_DTYPE)
+
+
+def truth(cell: Cell) -> Expr:
+    """As Python's `bool`, for which NaN is true."""
+    if not cell.is_text:
+        return cell.expr.cast(BOOL)
+    return ~cell.expr.equals("") | (FALSE if current().missing_text is None else cell.missing)
+
+
+def as_mask(cell: Cell) -> Expr:
+    if cell.is_text or cell.number_dtype != BOOL:
+        refuse("rows are chosen by something other than a boolean mask, so they could move", "Use a boolean mask.")
+    if cell.is_widened and not cell.is_nullable:
+        python_raises_if(cell.is_missing)
+    return cell.expr.equals(1) if cell.is_widened else cell.expr
+
+
+def choose(condition: Expr, yes: Cell, no: Cell, dtype: Any = None) -> Cell:
+    """`yes` where the condition holds. `dtype` is the result's, or None for the one that pandas would infer."""
+    if condition.is_constant and dtype is None:
+        return yes if condition is TRUE else no
+    if yes.parts or no.parts:
+        refuse("a list from `split` is chosen by a condition", "Take the part that you need first.")
+    if yes.is_text or no.is_text or yes.alternative or no.alternative:
+        return _choose_text(condition, yes, no, dtype)
+    present = [each for each in (yes, no) if not each.is_missing_literal] or [yes]
+    if any(each.is_temporal for each in present):
+        if present[0].dtype.kind != present[-1].dtype.kind:
+            refuse("a column mixes dates with other values")
+        return Cell(where(condition, yes.expr, no.expr), present[-1].dtype)
+    shown = np.result_type(*(each.number_dtype for each in present)) if dtype is None else dtype
+    own = Cell(constant(0, np.result_type(*(each.number_dtype for each in present))), shown).number_dtype
+    is_widened = own.kind != "f" and any(each.expr.dtype.kind == "f" for each in (yes, no))
+    computed = F64 if is_widened else own
+    return Cell(where(condition, yes.expr.cast(computed), no.expr.cast(computed)), shown)
+
+
+def _choose_text(condition: Expr, yes: Cell, no: Cell, dtype: Any) -> Cell:
+    def spelled(cell: Cell) -> Cell:
+        if cell.is_missing_literal:
+            return Cell(EMPTY, TEXT_DTYPE, TRUE)
+        return as_text(cell) if cell.is_text or cell.alternative else text(to_text(cell).expr, cell.is_missing)
+
+    first, second = spelled(yes), spelled(no)
+    as_texts = Cell(
+        where(condition, first.expr, second.expr),
+        TEXT_DTYPE if dtype is None else dtype,
+        where(condition, first.missing, second.missing),
+    )
+    if all((each.is_text and not each.alternative) or each.is_missing_literal for each in (yes, no)):
+        return as_texts
+    numbers = [to_number(each).expr.cast(F64) for each in (yes, no)]
+    as_texts, as_numbers = as_texts.with_dtype(OBJECT), Cell(where(condition, *numbers), OBJECT)
+    return replace(as_texts, alternative=as_numbers) if yes.is_text else replace(as_numbers, alternative=as_texts)
+
+
+def overwrite(condition: Expr, new: Cell, old: Cell) -> Cell:
+    """As `Series.mask`, which keeps the dtype if that can hold the new values."""
+    if new.is_missing_literal and old.number_dtype.kind in "iu":
+        return choose(condition, new, old, old.dtype)
+    if old.is_temporal and new.is_text and new.expr.is_constant:
+        new = literal(pd.Timestamp(new.literal))
+    if old.is_categorical or old.is_temporal or (old.is_text and (new.is_text or new.is_missing_literal)):
+        return choose(condition, new, old, old.dtype)
+    if old.is_text or new.is_text or old.dtype == OBJECT:
+        return choose(condition, new, old, OBJECT)
+    value = example_of(new) if new.literal is None else new.literal
+    dtype = example_of(old).mask(np.array([True, False]), value).dtype
+    is_lossy = new.literal is None and dtype.kind in "iub" and new.number_dtype.kind == "f"
+    return choose(condition, new, old, F64 if is_lossy else dtype)
+
+
+def example_of(cell: Cell, rows: int = 2) -> pd.Series:
+    """Real values of the cell's dtype."""
+    if cell.is_categorical and cell.dtype.categories is not None and len(cell.dtype.categories):
+        return pd.Series([cell.dtype.categories[0]] * rows, dtype=cell.dtype)
+    value = "a" if cell.is_text else 1.1 if cell.number_dtype.kind == "f" and not cell.is_temporal else 1
+    return pd.Series([value] * rows, dtype=OBJECT if cell.is_text else None).astype(cell.dtype)

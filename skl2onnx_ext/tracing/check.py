@@ -1,0 +1,178 @@
+"""Compares a trace with the real code. Tracing alone is not sound: code can learn that it has proxies, or keep state.
+
+The rows come in batches of three kinds: the sample, ordinary values, and dirty values among ordinary ones. Rows for which
+the trace expects an error are left out of those, and a few are then tried alone, in case the code catches that error.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import short_message
+from ..ir.expressions.expr import Expr, evaluator, in_order
+from ..utils.arrays import BOOL, F32, F64, Array
+from .examples import Examples
+from .inputs import sample_of
+from .proxies import Frame, Proxy
+from .real_data import columns_of, exprs_of, from_real, to_real, values_by_cell
+from .session import GENERAL_FIX, Session, refuse
+
+_MAX_SAMPLE_ROWS, _N_ORDINARY_ROWS, _N_DIRTY_ROWS, _MAX_VALUES = 30, 150, 300, 300_000
+#: Calls of the real code: to find the rows of a batch that it accepts, and with rows that it should reject.
+_MAX_RETRIES, _MAX_REJECTED_ROWS = 14, 12
+_EXACT, _AFTER_INEXACT_SUM, _FLOAT32_AFTER_INEXACT_SUM = 1e-12, 1e-7, 1e-4
+
+#: The values of each input.
+Rows = list[Array]
+
+
+@dataclass(eq=False)
+class Check:
+    session: Session
+    run: Callable[[Any], Any]
+    argument: Proxy
+    result: Proxy
+    examples: Mapping[Expr, Examples]
+    #: Where the code is, as the start of a sentence.
+    place: str
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    last_error: str = ""
+
+    def require_same(self) -> Any:
+        """Returns what the code gave for some rows."""
+        sample, ordinary, dirty = self._batches()
+        outputs = [each for rows in (sample, ordinary, dirty) for each in self._compare_accepted(rows)]
+        if not outputs:
+            refuse(
+                f"the code rejects the sample and all other rows ({self.last_error})",
+                "Give a sample with rows that `predict` takes.",
+                self.place,
+            )
+        for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
+            self._compare(rows)
+        return outputs[0]
+
+    def _batches(self) -> tuple[Rows, Rows, Rows]:
+        """A dirty row starts from the sample or from an ordinary row, and has about one dirty value."""
+        width = len(self.examples)
+        n_ordinary, n_dirty = (max(min(each, _MAX_VALUES // width), 8) for each in (_N_ORDINARY_ROWS, _N_DIRTY_ROWS))
+        given = [sample_of(each.parameter) for each in self.examples]
+        count = min(max(map(len, given)), _MAX_SAMPLE_ROWS)
+        sample, ordinary, dirty = [np.resize(each, count) for each in given], [], []
+        share = np.where(np.arange(n_dirty) % 4, min(1.5 / width, 0.5), 0.3)
+        for own, each in zip(sample, self.examples.values(), strict=True):
+            keeps_sample = self.rng.random(n_ordinary) < np.linspace(0, 1 - min(1 / width, 0.5), n_ordinary)
+            ordinary.append(
+                np.where(keeps_sample, np.resize(own, n_ordinary), self.rng.choice(each.ordinary, n_ordinary))
+            )
+            is_dirty = self.rng.random(n_dirty) < share
+            dirty.append(np.where(is_dirty, self.rng.choice(each.dirty, n_dirty), np.resize(ordinary[-1], n_dirty)))
+        return sample, ordinary, dirty
+
+    def _holds(self, conditions: Sequence[Expr], rows: Rows) -> list[Array]:
+        """Conditions that need an estimator's result are left out, because the estimator may reject the rows."""
+        plain = [each for each in conditions if not any(own.op in ("call", "refused") for own in in_order([each]))]
+        return evaluator(plain, self.examples)(rows)
+
+    def _compare_accepted(self, rows: Rows) -> Iterator[Any]:
+        """Halves the batch wherever the code raises."""
+        excluded = self._holds([*self.session.raises, *self.session.changes_batch], rows)
+        waiting = [np.flatnonzero(~np.any([np.zeros(len(rows[0]), BOOL), *excluded], axis=0))]
+        for chosen in waiting:
+            if len(chosen) and (output := self._compare([each[chosen] for each in rows])) is not None:
+                yield output
+            elif len(chosen) > 1 and len(waiting) < _MAX_RETRIES:
+                waiting += self._halves(rows, chosen)
+
+    def _halves(self, rows: Rows, chosen: Array) -> list[Array]:
+        """Missing values are the usual cause, so the rows without any come first."""
+        has_missing = np.any(
+            [
+                (each[chosen] != each[chosen]) | (each[chosen] == ("" if each.dtype == object else np.inf))
+                for each in rows
+            ],
+            axis=0,
+        )
+        is_mixed = has_missing.any() and not has_missing.all()
+        return [chosen[~has_missing], chosen[has_missing]] if is_mixed else np.array_split(chosen, 2)
+
+    def _rejected_rows(self, rows: Rows) -> Iterator[Rows]:
+        """For each condition, the row that meets it and the fewest others."""
+        holds = self._holds(list(self.session.raises), rows)
+        n_held = np.sum(holds, axis=0)
+        best = [int(np.flatnonzero(each)[n_held[each].argmin()]) for each in holds if each.any()]
+        for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:
+            yield [each[[row]] for each in rows]
+
+    def _real_output(self, rows: Rows) -> Any:
+        """None if the code raises."""
+        count = len(rows[0])
+        index = None if self.session.has_default_index else 3 * self.rng.permutation(count) + 1
+        arrays = evaluator(exprs_of(self.argument.cells_), self.examples)(rows)
+        X = to_real(self.argument, arrays, self.session.missing_text, index)
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore")
+                return self.run(X)
+        except Exception as error:  # the user's code can raise anything
+            self.last_error = f"{type(error).__name__}: {short_message(error)}"
+            return None
+
+    def _compare(self, rows: Rows) -> Any:
+        if (output := self._real_output(rows)) is not None and (found := self._difference(rows, output)) is not None:
+            row, description = found
+            single = [each[[row]] for each in rows]
+            alone = self._real_output(single) if len(rows[0]) > 1 else None
+            if alone is not None and self._difference(single, alone) is None:
+                fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and fix it in `fit`."
+                refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
+            refuse(
+                f"the traced code differs from the real one: {description}",
+                f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}",
+                self.place,
+            )
+        return output
+
+    def _difference(self, rows: Rows, output: Any) -> tuple[int, str] | None:
+        """A row that differs, and a description."""
+        cells, columns, count = self.result.cells_, columns_of(output), len(rows[0])
+        labels = self.result.labels_ if isinstance(self.result, Frame) else list(range(len(cells)))
+        if (len(columns), np.shape(output)[0]) != (len(cells), count) or list(
+            getattr(output, "columns", labels)
+        ) != labels:
+            return (
+                0,
+                f"it gives {np.shape(output)[0]} rows of {list(getattr(output, 'columns', range(len(columns))))[:20]}, where {count} rows of {labels[:20]} were traced",
+            )
+        traced = values_by_cell(cells, evaluator(exprs_of(cells), self.examples)(rows))
+        for label, cell, column, actual in zip(labels, cells, columns, traced, strict=True):
+            expected = from_real(column, cell.is_text)
+            differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)
+            if cell.alternative and not cell.is_text:  # text that is left among numbers makes the next step raise
+                differs &= ~column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
+            for row in np.flatnonzero(differs)[:1]:
+                used = set(in_order(exprs_of([cell])))
+                given = {
+                    leaf.parameter.name: each[row : row + 1].tolist()[0]
+                    for leaf, each in zip(self.examples, rows, strict=True)
+                    if leaf in used
+                }
+                return (
+                    int(row),
+                    f"column {label!r} is {column.iloc[row]!r} and not {actual[row : row + 1].tolist()[0]!r} for {str(given)[:300]}",
+                )
+        return None
+
+    def _is_close(self, expected: Array, actual: Array) -> Array:
+        tolerance = _EXACT
+        if self.session.has_inexact_sum:
+            tolerance = _FLOAT32_AFTER_INEXACT_SUM if expected.dtype == F32 else _AFTER_INEXACT_SUM
+        expected, actual = expected.astype(F64), actual.astype(F64)
+        sizes = np.abs(expected[np.isfinite(expected)])
+        floor = tolerance * np.median(sizes) if self.session.has_inexact_sum and len(sizes) else 0
+        return np.isclose(actual, expected, rtol=tolerance, atol=floor, equal_nan=True)

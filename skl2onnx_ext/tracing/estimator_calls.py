@@ -1,0 +1,95 @@
+"""A fitted estimator that traced code calls. The call becomes one node, which that estimator's converter emits."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..errors import short_message
+from ..ir.expressions.expr import Expr, evaluate, node
+from ..utils.arrays import F64, OBJECT, Array, astype_quiet
+from .broadcasting import as_array
+from .cells import Cell
+from .proxies import Array as ArrayProxy
+from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
+from .real_data import columns_of, exprs_of, from_real, to_real
+from .session import current, refuse, require_usable
+
+METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function")
+
+
+@dataclass(eq=False)
+class EstimatorCall:
+    estimator: Any
+    #: Equal for the calls of one estimator, even where `estimator` is a copy.
+    identity: Any
+    method: str
+    #: Its cells stand for the operands of the node.
+    argument: Proxy
+    missing_text: Any
+    results: list[Expr] = field(default_factory=list)
+
+    def run(self, arrays: Sequence[Array]) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about unseen categories, column names and the like
+            return getattr(self.estimator, self.method)(to_real(self.argument, arrays, self.missing_text))
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """The values of `results`."""
+        columns = [
+            from_real(each, expr.is_text) for each, expr in zip(columns_of(self.run(arrays)), self.results, strict=True)
+        ]
+        return [
+            np.array([text or "" for text in each], OBJECT) if expr.is_text else astype_quiet(each, expr.dtype)
+            for each, expr in zip(columns, self.results, strict=True)
+        ]
+
+
+def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
+    """The estimator runs on the example rows, which shows the type, labels and dtypes of its result."""
+    session = current()
+    argument = X.with_cells_(X.cells_) if isinstance(X, Frame | Series | ArrayProxy) else as_array(X)
+    operands = exprs_of(argument.cells_)
+    require_usable(operands)
+    if isinstance(argument, ArrayProxy) and argument.axis_:
+        refuse(f"`{method}` gets the rows as columns", "Transpose its argument.")
+    key = identity, method, argument.kind_, *operands
+    if key not in session.calls:
+        call = EstimatorCall(estimator, identity, method, argument, session.missing_text)
+        try:
+            example = call.run(evaluate(operands, session.example_rows))
+        except Exception as error:  # each library has its own exception classes
+            refuse(
+                f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})",
+                "Give a sample with rows that `predict` takes.",
+            )
+        session.calls[key] = example, _result_cells(call, node("call", operands, OBJECT, call), example)
+    example, cells = session.calls[key]
+    if isinstance(example, pd.DataFrame):
+        return Frame(example.columns, cells, argument.rows_ if argument.rows_.index else Rows("default"))
+    kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
+    return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
+
+
+def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Cell]:
+    if not hasattr(example, "shape"):
+        refuse(f"`{call.method}` returns a {type(example).__name__}", "Call the estimator of each target by itself.")
+    cells = []
+    for position, column in enumerate(columns_of(example)):
+        is_text = column.dtype.kind == "O" and any(isinstance(each, str) for each in column)
+        dtype = (
+            OBJECT
+            if is_text
+            else column.dtype
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+            else F64
+        )
+        call.results.append(expr := node("result", [call_node], dtype, position))
+        cells.append(Cell(expr, column.dtype, expr.equals("")) if is_text else Cell(expr, column.dtype))
+    return cells

@@ -1,0 +1,190 @@
+"""Copies of the containers that traced code holds. They can be indexed by a proxy, and changing them harms nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..utils.arrays import I64
+from .broadcasting import cell_of, elementwise
+from .cells import Cell, has_placeholder
+from .lookups import contains, look_up
+from .paths import decide
+from .proxies import Proxy, Rows, Scalar, Series
+from .registry import call
+from .row_values import value_of
+from .session import python_raises_if
+
+
+def _key_cells(key: Any) -> list[Cell] | None:
+    """None for a key that does not depend on the row."""
+    parts = key if type(key) is tuple else (key,)
+    return (
+        list(map(cell_of, parts)) if any(isinstance(each, Scalar) or has_placeholder(each) for each in parts) else None
+    )
+
+
+def _is_among(keys: Iterable[Any], cells: Sequence[Cell]) -> bool:
+    return decide(contains([key for key in keys if key is not None and key == key], cells))
+
+
+def _value_at(keys: Sequence[Any], values: Sequence[Any], cells: Sequence[Cell]) -> Any:
+    """For a key that is known to be present. Values that are containers get a path each."""
+    if all(map(pd.api.types.is_scalar, values)):
+        first = next((each for each in values if not pd.isna(each)), np.nan)
+        return value_of(look_up(keys, values, cells, default=first), not isinstance(first, np.generic))
+    return next((value for key, value in zip(keys, values, strict=True) if _is_among([key], cells)), values[0])
+
+
+class Dict(dict[Any, Any]):
+    default_factory: Any = None
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
+
+    def __getitem__(self, key: Any) -> Any:
+        if (cells := _key_cells(key)) is None:
+            return super().__getitem__(key)
+        return _value_at(list(self), list(self.values()), cells) if _is_among(self, cells) else self.__missing__(key)
+
+    def __missing__(self, key: Any) -> Any:
+        if self.default_factory is None:
+            raise KeyError("a value of the data")
+        return self.default_factory() if _key_cells(key) else self.setdefault(key, self.default_factory())
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if self.__contains__(key) else default
+
+    def keys(self) -> Any:
+        return Set.of_keys(self)
+
+
+class Set(set[Any]):
+    _order: Sequence[Any] | None = None
+
+    @classmethod
+    def of_keys(cls, mapping: Iterable[Any]) -> Set:
+        """Like the keys of a dict, it keeps their order."""
+        keys = cls(mapping)
+        keys._order = list(mapping)
+        return keys
+
+    def __iter__(self) -> Any:
+        return super().__iter__() if self._order is None else iter(self._order)
+
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
+
+
+class List(list[Any]):
+    def __contains__(self, key: Any) -> bool:
+        return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _item_at(self, key) if isinstance(key, Scalar) else super().__getitem__(key)
+
+    def index(self, key: Any, *bounds: Any) -> Any:
+        if (cells := _key_cells(key)) is None:
+            return super().index(key, *bounds)
+        if not _is_among(self, cells):
+            raise ValueError("a value of the data is not in the list")
+        return _value_at(self[::-1], range(len(self))[::-1], cells)
+
+
+def _item_at(items: Sequence[Any], position: Scalar) -> Any:
+    positions = range(-len(items), len(items))
+    if not _is_among(positions, position.cells_):
+        raise IndexError("index out of range")
+    return _value_at(positions, [*items, *items], position.cells_)
+
+
+class NDArray(np.ndarray[Any, Any]):
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, Proxy):
+            return super().__getitem__(key)
+        items = np.asarray(self)
+        if isinstance(key, Scalar):
+            return _item_at(list(items), key)
+        if items.ndim > 1:
+            return call("numpy.column_stack", [each[key] for each in self.T])
+
+        def item(position: Cell) -> Cell:
+            positions = range(-len(items), len(items))
+            python_raises_if(~contains(positions, [position]))
+            found = look_up(positions, np.tile(items, 2).tolist(), [position], default=items.tolist()[0])
+            return (
+                found.with_dtype(items.dtype)
+                if found.is_text
+                else Cell(found.expr.cast(items.dtype if items.dtype.kind in "biuf" else found.expr.dtype), items.dtype)
+            )
+
+        return elementwise(item, call("ndarray.astype", call("numpy.asarray", key), I64))
+
+    def __contains__(self, key: Any) -> bool:
+        return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self.flat, cells))
+
+    def take(self, indices: Any, *arguments: Any, **keywords: Any) -> Any:
+        return (
+            self[indices]
+            if isinstance(indices, Proxy) and self.ndim == 1
+            else super().take(indices, *arguments, **keywords)
+        )
+
+
+class FittedSeries(pd.Series):
+    def __contains__(self, key: Any) -> bool:
+        return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self.index, cells))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, Series):
+            python_raises_if(~contains(self.index, key.cells_))
+            return self.reindex(key)
+        if (cells := _key_cells(key)) is None:
+            return super().__getitem__(key)
+        if not _is_among(self.index, cells):
+            raise KeyError("a value of the data")
+        return _value_at(list(self.index), list(self.to_numpy()), cells)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return (
+            super().get(key, default) if _key_cells(key) is None else self[key] if self.__contains__(key) else default
+        )
+
+    def reindex(self, index: Any = None, **keywords: Any) -> Any:
+        """The result is labelled by the keys, so only its values line up with the rows."""
+        if not isinstance(index, Proxy) or set(keywords) - {"fill_value"}:
+            return super().reindex(index, **keywords)
+        found = look_up(self.index, pd.Series(self), index.cells_, keywords.get("fill_value", np.nan))
+        return Series(found, Rows("keys", index.rows_.mask), self.name)
+
+    @property
+    def loc(self) -> Any:
+        return _Labels(self, super().loc)
+
+    at = loc
+
+
+class _Labels:
+    def __init__(self, series: FittedSeries, real: Any) -> None:
+        self._series, self._real = series, real
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._series[key] if isinstance(key, Series) or _key_cells(key) else self._real[key]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+def hash_of(value: Scalar, candidates: Iterable[Any]) -> int:
+    """For a dict or set that the code made itself. The value is decided to be one of the keys in reach, or none."""
+    is_text = value.cell_.is_text
+    own = [each for each in dict.fromkeys(candidates) if isinstance(each, str) == is_text and each == each]
+    while own and _is_among(own, value.cells_):
+        if len(own) == 1:
+            return hash(own[0]) if value == own[0] else 0
+        half = own[: len(own) // 2]
+        own = half if _is_among(half, value.cells_) else own[len(half) :]
+    return id(value)

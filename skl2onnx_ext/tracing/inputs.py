@@ -1,0 +1,52 @@
+"""The proxy that stands for a step's input, and the columns that the proxies of its result stand for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..ir.column_ops import EMPTY_TEXT, TracedText
+from ..ir.expressions.expr import Expr, node, where
+from ..ir.table import Column, Table
+from ..utils.arrays import OBJECT, Array
+from .broadcasting import with_common_dtype
+from .cells import Cell
+from .proxies import Array as ArrayProxy
+from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
+from .session import refused_value
+
+
+def input_of(column: Column) -> Expr:
+    return node("input", (), column.dtype, column)
+
+
+def cell_of_column(column: Column) -> Cell:
+    expr = input_of(column)
+    dtype = column.pandas_dtype or (OBJECT if column.is_extension_dtype else column.dtype)
+    if column.is_text and column.unsupported_dtype:
+        problem = f"column {column.name!r} holds {column.unsupported_dtype}, but is declared as text"
+        return Cell(refused_value(np.dtype(float), problem, "Declare dates as DoubleTensorType."), dtype)
+    if not column.is_text:
+        return Cell(expr, dtype)
+    if any(isinstance(op, TracedText) and op.may_be_empty for op in column.ops):
+        return Cell(where(expr.equals(EMPTY_TEXT), "", expr), dtype, expr.equals(""))
+    return Cell(expr, dtype) if column.source.has_empty_text else Cell(expr, dtype, expr.equals(""))
+
+
+def proxy_of(table: Table, cells: list[Cell]) -> Proxy:
+    """A new one on each call, because the code may write into it."""
+    if table.is_frame:
+        labels = table.labels or table.names or range(len(cells))
+        return Series(cells[0], Rows("input"), labels[0]) if table.is_vector else Frame(labels, cells, Rows("input"))
+    cells = [replace(each, dtype=OBJECT) for each in cells] if table.is_object_array else with_common_dtype(cells)
+    return (SparseMatrix if table.is_sparse else ArrayProxy).of(cells, (1,) if table.is_vector else (1, len(cells)))
+
+
+def sample_of(column: Column) -> Array:
+    """The column's values in the rows of the sample, or one made-up value."""
+    values = column.source.sample()
+    if values is None or not len(values):
+        known = column.source.observed_categories()
+        values = np.array(known[:1] or ["a" if column.source.dtype == OBJECT else 1], column.source.dtype)
+    return column(values)

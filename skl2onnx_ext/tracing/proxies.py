@@ -1,0 +1,377 @@
+"""What traced code gets in place of its frames, series, arrays and single values.
+
+A proxy has a cell for each column, and no rows. Its methods, attributes and operators are looked up among the rules.
+The fields of a proxy end in an underscore, so that they hide no column that the code reads as an attribute.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..ir.expressions.expr import TRUE, Expr
+from ..utils.arrays import Array as RealArray
+from .cells import Cell, example_of
+from .cross_row import statistic
+from .paths import decide
+from .registry import RULES, call, refuse_unknown
+from .session import current, refuse
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which rows a proxy holds, and how pandas labels them."""
+
+    #: "input" for the index of the step's input, "default" for 0, 1, 2 and so on, and None for an array.
+    index: str | None = None
+    mask: Expr = TRUE
+    #: Where the code applied that mask.
+    place: str = field(default="", compare=False)
+
+
+class Proxy:
+    #: The first part of the names of its rules.
+    kind_: ClassVar[str]
+    rows_: Rows = Rows()
+    #: pandas and numpy leave an operator to the operand with the higher priority.
+    __pandas_priority__ = __array_priority__ = 10_000
+
+    @property
+    def cells_(self) -> list[Cell]:
+        raise NotImplementedError
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Any:
+        """A new proxy of the same shape."""
+        raise NotImplementedError
+
+    def example_(self) -> Any:
+        """Real data of the same type, labels and dtypes."""
+        raise NotImplementedError
+
+    def rule_name_(self, name: str) -> str:
+        return f"{self.kind_}.{name}"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name.endswith("_"):
+            raise AttributeError(name)
+        if (found := RULES.get(own := self.rule_name_(name))) is not None:
+            return found.function(self) if found.is_attribute else partial(call, own, self)
+        if hasattr(type(self.example_()), name):
+            refuse_unknown(own)
+        raise AttributeError(f"{type(self.example_()).__name__!r} object has no attribute {name!r}")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return call(f"numpy.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}"), *inputs, **keywords)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        return call(f"{function.__module__}.{function.__name__}", *arguments, **keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(self.rule_name_("__getitem__"), self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(self.rule_name_("__setitem__"), self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        call(self.rule_name_("__delitem__"), self, key)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(call(self.rule_name_("__contains__"), self, item))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(call(self.rule_name_("__iter__"), self))
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        return call("round", self, decimals)
+
+    def __copy__(self) -> Any:
+        return self.with_cells_(self.cells_)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __bool__(self) -> bool:
+        raise ValueError(f"The truth value of a {self.kind_} is ambiguous.")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.kind_}>"
+
+    def _refuse_real_value(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        refuse("the data is passed to a function that needs its real values")
+
+    __array__ = __float__ = __int__ = __index__ = _refuse_real_value
+
+
+_BINARY_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_OTHER_OPERATORS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert")
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
+    return lambda *operands: call(f"operator.{name}", *(reversed(operands) if is_reflected else operands))
+
+
+for _name in (*_BINARY_OPERATORS, *_OTHER_OPERATORS):
+    setattr(Proxy, f"__{_name}__", _operator(_name))
+for _name in _BINARY_OPERATORS:
+    setattr(Proxy, f"__r{_name}__", _operator(_name, is_reflected=True))
+    setattr(Proxy, f"__i{_name}__", _operator(f"i{_name}"))
+
+
+class Series(Proxy):
+    kind_ = "Series"
+
+    def __init__(self, cell: Cell, rows: Rows, name: Any = None, owner: Frame | None = None) -> None:
+        self.cell_, self.rows_, self.name = cell, rows, name
+        #: Before pandas 3, a change in place also reaches the frame that the column was taken from.
+        self.owner_ = owner
+
+    @property
+    def cells_(self) -> list[Cell]:
+        return [self.cell_]
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Series:
+        return Series(cells[0], rows or self.rows_, self.name)
+
+    def example_(self) -> pd.Series:
+        return example_of(self.cell_).rename(self.name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "index":
+            call("Series.set_index_", self, value)
+        else:
+            super().__setattr__(name, value)
+
+
+class Frame(Proxy):
+    kind_ = "DataFrame"
+    labels_: list[Any]
+    columns_: list[Cell]
+
+    def __init__(self, labels: Sequence[Any], cells: Sequence[Cell], rows: Rows) -> None:
+        self.labels_, self.columns_, self.rows_ = list(labels), list(cells), rows
+
+    @property
+    def cells_(self) -> list[Cell]:
+        return list(self.columns_)
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Frame:
+        return Frame(self.labels_, cells, rows or self.rows_)
+
+    def example_(self) -> pd.DataFrame:
+        by_dtype = {str(each.dtype): each for each in self.columns_}
+        examples = {name: example_of(each) for name, each in by_dtype.items()}
+        columns = {i: examples[str(each.dtype)] for i, each in enumerate(self.columns_)}
+        return pd.DataFrame(columns, index=range(2)).set_axis(self.labels_, axis=1)
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(pd.DataFrame, name) and name in vars(self).get("labels_", ()):
+            return self[name]
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("columns", "index"):
+            call(f"DataFrame.set_{name}_", self, value)
+        elif name in vars(self).get("labels_", ()):
+            self[name] = value
+        else:
+            super().__setattr__(name, value)
+
+
+class Array(Proxy):
+    """`slots_` has the array's shape, with length 1 on the axis of the rows, and holds positions in `store_`.
+
+    Views share their store, so writing to one changes the others.
+    """
+
+    kind_ = "ndarray"
+
+    def __init__(self, store: list[Cell], slots: RealArray, axis: int = 0, rows: Rows | None = None) -> None:
+        self.store_, self.slots_, self.axis_ = store, slots, axis
+        self.rows_ = Rows(None, rows.mask, rows.place) if rows else Rows()
+
+    @classmethod
+    def of(cls, cells: Sequence[Cell], shape: Sequence[int], axis: int = 0, rows: Rows | None = None) -> Array:
+        return cls(list(cells), np.arange(len(cells)).reshape(shape), axis, rows)
+
+    @property
+    def cells_(self) -> list[Cell]:
+        return [self.store_[slot] for slot in self.slots_.flat]
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Array:
+        return self.of(cells, self.slots_.shape, self.axis_, rows or self.rows_)
+
+    def example_(self) -> Any:
+        dtype = self.cells_[0].dtype if self.slots_.size else float
+        return np.ones(self.slots_.shape, dtype if isinstance(dtype, np.dtype) else object)
+
+
+class SparseMatrix(Array):
+    kind_ = "sparse"
+
+    def example_(self) -> Any:
+        return sparse.csr_matrix(super().example_())
+
+
+class Scalar(Proxy):
+    """One value of the row that `apply` or a loop is at."""
+
+    kind_ = "value"
+
+    def __init__(self, cell: Cell, is_python: bool = True) -> None:
+        self.cell_ = cell
+        #: Python's numbers raise where numpy's give infinity or NaN.
+        self.is_python_ = is_python
+
+    @property
+    def cells_(self) -> list[Cell]:
+        return [self.cell_]
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Scalar:
+        return Scalar(cells[0], self.is_python_)
+
+    def example_(self) -> Any:
+        cell = self.cell_
+        if cell.parts or cell.is_text:
+            return [] if cell.parts else "a"
+        if cell.is_temporal:
+            return example_of(cell).iloc[0]
+        return cell.number_dtype.type(1).item() if self.is_python_ else cell.number_dtype.type(1)
+
+    def rule_name_(self, name: str) -> str:
+        return f"{'str' if self.cell_.is_text else 'dt' if self.cell_.is_temporal else 'value'}.{name}"
+
+    def __bool__(self) -> bool:
+        return bool(call("value.__bool__", self))
+
+    def __hash__(self) -> int:
+        return int(call("value.__hash__", self))
+
+    def __format__(self, spec: str) -> str:
+        return str(call("value.__format__", self, spec))
+
+    def __str__(self) -> str:
+        return self.__format__("")
+
+
+class Row(Proxy):
+    """The row that `apply(axis=1)` or `iterrows` is at."""
+
+    kind_ = "row"
+
+    def __init__(self, frame: Frame, is_python: bool = True) -> None:
+        self.frame_, self.is_python_ = frame, is_python
+
+    @property
+    def cells_(self) -> list[Cell]:
+        return self.frame_.cells_
+
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Row:
+        return Row(self.frame_.with_cells_(cells), self.is_python_)
+
+    def example_(self) -> pd.Series:
+        return self.frame_.example_().iloc[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(pd.Series, name) and name in self.frame_.labels_:
+            return self[name]
+        return super().__getattr__(name)
+
+
+class Accessor(Proxy):
+    """`.str`, `.dt`, `.cat`, `.loc` or `.iloc`. Its rules get the series or frame itself."""
+
+    def __init__(self, kind: str, owner: Proxy) -> None:
+        self.prefix_, self.owner_ = kind, owner
+
+    def __getattr__(self, name: str) -> Any:
+        own = f"{self.prefix_}.{name}"
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return (
+            RULES[own].function(self.owner_)
+            if own in RULES and RULES[own].is_attribute
+            else partial(call, own, self.owner_)
+        )
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(f"{self.prefix_}.__getitem__", self.owner_, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call(f"{self.prefix_}.__setitem__", self.owner_, key, value)
+
+
+class RowIndex(Proxy):
+    """`X.index`. It can label a new frame or choose rows, but has no values."""
+
+    kind_ = "Index"
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows_ = rows
+
+    @property
+    def cells_(self) -> list[Cell]:
+        refuse("the index is read, and the file has none", "Pass its values in as a column.")
+
+    def example_(self) -> pd.Index:
+        return pd.RangeIndex(2)
+
+
+class RowCount:
+    """`len(X)`. It can size a new column, and be tested for zero."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def _compare(self, other: Any, test: Callable[[int, int], bool]) -> bool:
+        if isinstance(other, RowCount) and other.rows.mask is self.rows.mask:
+            return test(1, 1)
+        if isinstance(other, RowCount) or test(1, other) != test(2**62, other) or other not in (0, 1):
+            self._refuse()
+        return test(1, other) if self.rows.mask is TRUE else test(int(decide(self.rows.mask)), other)
+
+    def __eq__(self, other: object) -> bool:
+        return self._compare(other, lambda a, b: a == b)
+
+    def __gt__(self, other: Any) -> bool:
+        return self._compare(other, lambda a, b: a > b)
+
+    def __lt__(self, other: Any) -> bool:
+        return self._compare(other, lambda a, b: a < b)
+
+    def __ge__(self, other: Any) -> bool:
+        return not self < other
+
+    def __le__(self, other: Any) -> bool:
+        return not self > other
+
+    def __bool__(self) -> bool:
+        return self > 0
+
+    def __rmul__(self, other: Any) -> Any:
+        """`[value] * len(X)`"""
+        if not isinstance(other, list) or len(other) != 1:
+            self._refuse()
+        current().has_iterated = True
+        return other
+
+    def __format__(self, spec: str) -> str:
+        return "<the number of rows>"
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        refuse(f"the number of rows {statistic('number')[0]}", "Work on whole columns, or use `apply`.")
+
+    __index__ = __int__ = __float__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = _refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __hash__ = _refuse
+
+
+def has_proxy(value: Any, depth: int = 3) -> bool:
+    if isinstance(value, Proxy | RowCount):
+        return True
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return depth > 0 and any(has_proxy(each, depth - 1) for each in items)

@@ -1,0 +1,273 @@
+"""Gives traced code stand-ins for everything that it can reach, without patching anything.
+
+`np.where(...)` on a proxy reaches its rule through numpy's own protocol, but `pd.cut`, `np.array`, `len` and `int` have
+none. So each of the user's functions is copied, with stand-ins in its globals, its closure and its builtins. A stand-in
+sends a call that involves a proxy to the rule of that name, and refuses a call that reads the outside world.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import enum
+import functools
+import re
+import sys
+from collections.abc import Iterator
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..readers import is_tree_model
+from ..utils.own_code import is_own_function, is_own_module, without_set_output
+from . import fitted_state
+from .estimator_calls import METHODS, call_estimator
+from .library_calls import call_library, is_harmless_object
+from .proxies import Proxy, has_proxy
+from .registry import StandIn, call, real
+from .session import TRACED_MARK, current, refuse
+
+#: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
+_REPLACED_BUILTINS = (
+    *("int", "float", "str", "bool", "dict", "set", "len", "min", "max", "isinstance", "hasattr", "type", "print"),
+    *("open", "input", "eval", "exec", "__import__"),
+)
+
+
+def stand_in(value: Any) -> Any:
+    """What the code gets in place of `value`. Within a trace, it is always the same object."""
+    if value is None or isinstance(value, str | int | float | np.generic | StandIn | Proxy | enum.Enum):
+        return value
+    known = current().stand_ins
+    if id(value) not in known:
+        known[id(value)] = value, value  # ends a cycle
+        known[id(value)] = value, _new_stand_in(value)
+    return known[id(value)][1]
+
+
+def indexable(value: Any) -> Any:
+    """A copy of a container that a proxy can index. Anything else is returned as it is."""
+    if isinstance(value, dict) and type(value).__module__ in ("builtins", "collections"):
+        result = fitted_state.Dict(value)
+        result.default_factory = int if type(value).__name__ == "Counter" else getattr(value, "default_factory", None)
+        return result
+    if type(value) in (set, frozenset):
+        return fitted_state.Set(value)
+    if type(value) is np.ndarray:
+        return value.copy().view(fitted_state.NDArray)
+    return fitted_state.FittedSeries(value.copy()) if type(value) is pd.Series else value
+
+
+def _new_stand_in(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return (fitted_state.List if isinstance(value, list) else tuple)(map(stand_in, value))
+    if (container := indexable(value)) is not value:
+        if isinstance(container, dict):
+            container.update({key: stand_in(each) for key, each in value.items()})
+        return container
+    if isinstance(value, pd.DataFrame):
+        return value.copy()
+    if isinstance(value, functools.partial):
+        return functools.partial(stand_in(value.func), *stand_in(value.args), **stand_in(value.keywords))
+    if isinstance(value, functools._lru_cache_wrapper) or hasattr(type(value), "py_func"):  # also numba's functions
+        return stand_in(value.__wrapped__)
+    if isinstance(value, MethodType) and is_own_function(function := without_set_output(value.__func__)):
+        return MethodType(stand_in(function), stand_in(value.__self__))
+    if isinstance(value, FunctionType) and is_own_function(value):
+        return value if TRACED_MARK in value.__globals__ else _rebound(value)
+    if isinstance(value, type):
+        is_abstract = issubclass(value, np.generic) and value not in np.sctypeDict.values()
+        return value if is_abstract or issubclass(value, BaseException | enum.Enum) else Shim(value)
+    if hasattr(type(value), "fit") or is_tree_model(value) or is_own_module(type(value).__module__):
+        return value if isinstance(value, tuple | dict | list) else Instance(value)
+    return value if is_harmless_object(value) else Shim(value)
+
+
+def _rebound(function: FunctionType) -> FunctionType:
+    namespace: dict[str, Any] = {TRACED_MARK: True, "__builtins__": _builtins()}
+    cells = tuple(CellType() for _ in function.__closure__ or ())
+    twin = FunctionType(function.__code__, namespace, function.__name__, None, cells)
+    current().stand_ins[id(function)] = function, twin
+    names = {"__name__", "__package__", *(name for code in code_objects(function.__code__) for name in code.co_names)}
+    namespace.update(
+        {name: stand_in(function.__globals__[name]) for name in sorted(names & function.__globals__.keys())}
+    )
+    for cell, original in zip(cells, function.__closure__ or (), strict=True):
+        if original != CellType():
+            cell.cell_contents = stand_in(original.cell_contents)
+    twin.__defaults__, twin.__kwdefaults__ = (
+        stand_in(function.__defaults__),
+        function.__kwdefaults__ and dict(stand_in(function.__kwdefaults__)),
+    )
+    return twin
+
+
+def for_apply(function: Any) -> Any:
+    """A function that the traced code has just made may hold its local containers, which must become indexable."""
+    if not isinstance(function, FunctionType) or TRACED_MARK not in function.__globals__:
+        return stand_in(function)
+    cells = tuple(
+        cell if cell == CellType() or (own := indexable(cell.cell_contents)) is cell.cell_contents else CellType(own)
+        for cell in function.__closure__ or ()
+    )
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from code_objects(each)
+
+
+def _builtins() -> dict[str, Any]:
+    return {
+        **vars(builtins),
+        **{name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS},
+        "super": _super,
+    }
+
+
+def _super(*arguments: Any) -> Any:
+    if not arguments:
+        frame = sys._getframe(1)
+        arguments = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+    cls, instance = real(arguments)
+    return _Super(cls, instance)
+
+
+class _Super:
+    def __init__(self, cls: type, instance: Any) -> None:
+        self._cls, self._instance = cls, instance
+
+    def __getattr__(self, name: str) -> Any:
+        classes = type(self._instance).__mro__
+        return _method(
+            self._instance,
+            name,
+            getattr(super(self._cls, self._instance), name),
+            classes[classes.index(self._cls) + 1 :],
+        )
+
+
+def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> Any:
+    """A library's own predicting method is left to the converter of the library's class."""
+    function = without_set_output(getattr(bound, "__func__", None))
+    if name not in METHODS or is_own_function(function) or name in getattr(instance, "__dict__", ()):
+        return stand_in(bound)
+
+    def run(X: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        X = keywords.pop("data", None) if X is None else X
+        if not has_proxy(X):
+            return stand_in(bound(real(X), *real(arguments), **real(keywords)))
+        best = getattr(instance, "best_iteration", None) or getattr(instance, "best_iteration_", None)
+        if arguments or any(
+            value is not None and (key, value) != ("num_iteration", best) for key, value in keywords.items()
+        ):
+            refuse(f"`{name}` of an estimator cannot be traced with further arguments")
+        base = next(each for each in classes if not is_own_module(each.__module__))
+        return call_estimator(_as_instance_of(base, instance), (id(instance), base), name, X)
+
+    return run
+
+
+def _as_instance_of(base: type, instance: Any) -> Any:
+    if type(instance) is base:
+        return instance
+    plain = copy.copy(instance)
+    plain.__class__ = base
+    return plain
+
+
+class Instance(StandIn):
+    """An estimator, or an object of one of the user's classes. What the code sets stays on the stand-in."""
+
+    def __init__(self, instance: Any) -> None:
+        self.real_ = instance
+
+    def __getattr__(self, name: str) -> Any:
+        instance = self.real_
+        member = getattr(type(instance), name, None)
+        getter = member.fget if isinstance(member, property) else getattr(member, "func", None)
+        if isinstance(member, property | functools.cached_property) and is_own_function(getter):
+            return stand_in(getter)(self)
+        value = getattr(instance, name)
+        return (
+            _method(instance, name, value, type(instance).__mro__) if isinstance(value, MethodType) else stand_in(value)
+        )
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.__getattr__("__call__")(*arguments, **keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return stand_in(self.__getattr__("__getitem__")(key))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(stand_in, self.real_)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(self.__getattr__("__contains__")(item))
+
+    def __bool__(self) -> bool:
+        return bool(self.real_)
+
+
+class Shim(StandIn):
+    """A module, a class, a library's function, or a library's object that may have side effects."""
+
+    def __init__(self, target: Any) -> None:
+        self.real_ = target
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype" and isinstance(self.real_, type):  # lets numpy take it as a dtype
+            return np.dtype(self.real_)
+        value = getattr(self.real_, name)
+        return value if name.startswith("__") else stand_in(value)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        target = self.real_
+        if isinstance(target, MethodDescriptorType | FunctionType) and arguments and isinstance(arguments[0], Proxy):
+            owner = target.__qualname__.rpartition(".")[0]
+            if owner in ("str", "Series", "DataFrame", "NDFrame"):  # as in `map(str.lower)`
+                return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)
+        if isinstance(target, type) and is_own_module(target.__module__) and has_proxy([arguments, keywords]):
+            instance = stand_in(object.__new__(target))
+            stand_in(vars(target)["__init__"])(instance, *arguments, **keywords)
+            return instance
+        result = call_library(target, arguments, keywords)
+        is_new_object = isinstance(
+            result,
+            ModuleType
+            | type
+            | re.Pattern
+            | np.vectorize
+            | BuiltinFunctionType
+            | np.random.Generator
+            | np.random.RandomState,
+        )
+        is_new_object = is_new_object or hasattr(type(result), "fit") or is_own_module(type(result).__module__)
+        return stand_in(result) if is_new_object else indexable(result)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.real_ is np.c_ and has_proxy(key):
+            return call("numpy.c_", *(key if type(key) is tuple else (key,)))
+        return call_library(getattr(self.real_, "__class_getitem__", None) or self.real_.__getitem__, (key,), {})
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return bool(call("isinstance", value, self))
+
+    def __or__(self, other: Any) -> Any:
+        return self.real_ | real(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return real(other) | self.real_
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.real_ == real(other))
+
+    def __hash__(self) -> int:
+        return hash(self.real_)

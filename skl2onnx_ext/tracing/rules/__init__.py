@@ -1,0 +1,23 @@
+"""What each function, method and attribute does to proxies. Importing this package fills `RULES`.
+
+To add a method, write one function with `@rule(...)`, name it in docs/own-code.md, and give it a line in
+tests/acceptance/own_code/constructs.py.
+"""
+
+from . import (  # noqa: F401
+    apply,
+    arrays,
+    categories,
+    dates,
+    frames,
+    indexing,
+    joins,
+    operators,
+    python,
+    reductions,
+    regexes,
+    scalars,
+    scikit_learn,
+    strings,
+    values,
+)

@@ -1,0 +1,187 @@
+"""Functions that the code applies to each value or row, and loops over the rows. Each is traced for one row."""
+
+from __future__ import annotations
+
+import dis
+from collections import namedtuple
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..broadcasting import as_array, cell_of, elementwise, join_results
+from ..casts import astype
+from ..cells import TEXT_DTYPE, Cell, choose, example_of, literal
+from ..lookups import look_up
+from ..paths import decide, explore
+from ..proxies import Array, Frame, Proxy, Row, Rows, Scalar, Series
+from ..rebinding import code_objects, for_apply
+from ..registry import rule
+from ..row_values import each_row, row_of, value_of
+from ..session import current, refuse
+from .common import column_at, is_along_columns
+from .indexing import set_column
+
+
+def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
+    """What `run` gives, over all its paths. It is tried with None for missing text too, if it may have been written for that."""
+    session = current()
+    marker, known_failures = session.missing_text, len(session.raises)
+    session.apply_depth += 1
+    try:
+        result = explore(run, join_results)
+        if session.is_missing_text_known or not _tests_for_none(function):
+            return result
+        fails_on_nan, session.missing_text = len(session.raises) > known_failures, None
+        other = explore(run, join_results)
+        if fails_on_nan or _exprs_in(other) == _exprs_in(result):
+            return other
+        refuse("the function treats None and NaN differently", "Use `pd.isna`, or give a sample with a missing value.")
+    finally:
+        session.missing_text, session.apply_depth = marker, session.apply_depth - 1
+
+
+def _tests_for_none(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    instructions = [each for own in (code_objects(code) if code else ()) for each in dis.get_instructions(own)]
+    return any(
+        "NONE" in each.opname or (each.opname == "IS_OP" and before.argval is None)
+        for before, each in pairwise(instructions)
+    )
+
+
+def _exprs_in(result: Any) -> Any:
+    return [each.expr for each in result.cells_] if isinstance(result, Proxy) else repr(result)
+
+
+def _as_column(value: Any) -> Cell:
+    cell = replace(cell_of(value), literal=None)
+    return cell.with_dtype(TEXT_DTYPE) if cell.is_text and not cell.alternative and not cell.parts else cell
+
+
+def _as_result(result: Any, rows: Rows, name: Any = None, expands: bool = False) -> Series | Frame:
+    if expands and isinstance(result, list | tuple | dict):
+        items = dict(result) if isinstance(result, dict) else dict(enumerate(result))
+        return Frame(list(items), list(map(_as_column, items.values())), rows)
+    if isinstance(result, Row):
+        return Frame(result.frame_.labels_, [_as_column(Scalar(each)) for each in result.cells_], rows)
+    return Series(_as_column(result), rows, name)
+
+
+@rule("Series.apply", "Series.transform")
+def apply_to_values(
+    X: Series, func: Any, *, args: tuple[Any, ...] = (), skips_missing: bool = False, **keywords: Any
+) -> Any:
+    if isinstance(func, np.ufunc) or func in (np.round, np.around, np.clip):
+        return func(X, *args, **keywords)
+    function, cell = for_apply(func), X.cell_
+    args, keywords = tuple(map(for_apply, args)), {name: for_apply(each) for name, each in keywords.items()}
+
+    def run() -> Any:
+        if (skips_missing or cell.is_categorical) and decide(cell.is_missing):
+            return np.nan
+        return function(value_of(cell), *args, **keywords)
+
+    return _as_result(for_each_row(run, function), X.rows_, X.name)
+
+
+@rule("Series.map")
+def map_values(X: Series, arg: Any, na_action: str | None = None) -> Any:
+    if isinstance(arg, Proxy):
+        refuse("the data is mapped through a table that is made from the batch", "Compute the table in `fit`.")
+    owner = getattr(arg, "__self__", None)
+    if isinstance(owner, Mapping) and arg.__name__ == "get":
+        arg = dict(owner)
+    if not isinstance(arg, Mapping | pd.Series):
+        return apply_to_values(X, arg, skips_missing=na_action == "ignore")
+    factory = getattr(arg, "default_factory", None)
+    keys, values = (arg.index, pd.Series(arg)) if isinstance(arg, pd.Series) else (list(arg), list(arg.values()))
+    cell = look_up(keys, values, X.cells_, np.nan if factory is None else factory())
+    if na_action == "ignore":
+        cell = choose(X.cell_.is_missing, literal(np.nan), cell)
+    if X.cell_.is_categorical and X.cell_.dtype.categories is not None:  # a one-to-one map keeps it categorical
+        dtype = example_of(X.cell_).map(arg, na_action=None).dtype
+        cell = cell.with_dtype(dtype) if isinstance(dtype, pd.CategoricalDtype) else cell
+    return X.with_cells_([cell])
+
+
+@rule("DataFrame.map", "DataFrame.applymap")
+def map_cells(X: Frame, func: Any, na_action: str | None = None) -> Frame:
+    return X.with_cells_([map_values(column, func, na_action).cell_ for _, column in X.items()])
+
+
+@rule("DataFrame.apply", "DataFrame.transform", "DataFrame.agg")
+def apply_to_frame(
+    X: Frame, func: Any, axis: Any = 0, *, result_type: Any = None, args: tuple[Any, ...] = (), **keywords: Any
+) -> Any:
+    if isinstance(func, str):
+        return getattr(X, func)(axis=axis)
+    separator = getattr(func, "__self__", None)
+    if isinstance(separator, str) and func.__name__ == "join" and is_along_columns(axis):
+        return reduce(lambda a, b: a + separator + b, [column for _, column in X.items()])
+    function = for_apply(func)
+    if is_along_columns(axis):
+        result = for_each_row(lambda: function(row_of(X), *args, **keywords), function)
+        return _as_result(result, X.rows_, expands=result_type == "expand")
+    frame = Frame([], [], X.rows_)
+    for position, label in enumerate(X.labels_):
+        if not isinstance(column := function(column_at(X, position).copy(), *args, **keywords), Series | Array):
+            refuse("the function gives one value for a whole column", "Compute such values in `fit`.")
+        set_column(frame, label, column)
+    return frame
+
+
+@rule("numpy.vectorize")
+def vectorized(function: np.vectorize, *arguments: Any) -> Array:
+    traced = for_apply(function.pyfunc)
+
+    def applied(*cells: Cell) -> Cell:
+        cell = _as_column(
+            for_each_row(
+                lambda: traced(*(value_of(each) if each.literal is None else each.literal for each in cells)), traced
+            )
+        )
+        return astype(cell, function.otypes[0], False) if function.otypes else cell
+
+    return elementwise(applied, *(as_array(each) if isinstance(each, Proxy) else each for each in arguments))
+
+
+rule("Series.__iter__", "Series.tolist", "Series.to_list", "ndarray.tolist")(each_row)
+
+
+class _RowLabel:
+    """The label of the row that a loop is at."""
+
+
+@rule("DataFrame.iterrows")
+def iterrows(X: Frame) -> Any:
+    return [(_RowLabel(), each_row(X)[0])]
+
+
+@rule("DataFrame.itertuples")
+def itertuples(X: Frame, index: bool = True) -> Any:
+    each_row(X)
+    fields = namedtuple("Pandas", [*["Index"] * index, *map(str, X.labels_)], rename=True)  # type: ignore[misc]
+    return [fields(*[_RowLabel()] * index, *map(value_of, X.cells_))]
+
+
+@rule("row.__getitem__")
+def row_item(row: Row, key: Any) -> Any:
+    by_position = isinstance(key, slice) or (isinstance(key, int) and key not in row.frame_.labels_)
+    found = row.frame_.iloc[:, key] if by_position else row.frame_[key]
+    return value_of(found.cell_, row.is_python_) if isinstance(found, Series) else Row(found, row.is_python_)
+
+
+@rule("row.__setitem__")
+def set_row_item(row: Row, label: Any, value: Any) -> None:
+    row.frame_ = row.frame_.copy()
+    set_column(row.frame_, label, Series(replace(cell_of(value), literal=None), Rows()))
+
+
+rule("row.get")(lambda row, key, default=None: row[key] if key in row.frame_ else default)
+rule("row.__contains__")(lambda row, label: label in row.frame_.labels_)
+rule("row.__iter__", "row.tolist")(lambda row: [value_of(each, row.is_python_) for each in row.cells_])

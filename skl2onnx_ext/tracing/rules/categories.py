@@ -1,0 +1,197 @@
+"""Bins, categoricals and dummies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...ir.expressions.expr import Expr, constant, where
+from ...utils.arrays import BOOL, F64, I64, DType
+from ..arithmetic import category_codes, compare
+from ..broadcasting import as_array, elementwise
+from ..casts import astype
+from ..cells import Cell, as_number, literal, number
+from ..cross_row import statistic
+from ..lookups import contains, look_up
+from ..proxies import Accessor, Frame, Rows, Scalar, Series, has_proxy
+from ..registry import attribute, rule
+from ..session import current, refuse, refused_value
+from .common import as_frame
+
+_STORE_CATEGORIES = "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`."
+
+
+def _count_below(x: Expr, edges: Sequence[Any], includes_equal: bool) -> Expr:
+    """How many of the edges lie below the value. None does for NaN."""
+    dtype = x.dtype if x.dtype.kind in "iu" and np.asarray(edges).dtype.kind in "iu" else F64
+    x = x.cast(I64 if dtype.kind != "f" else dtype)
+    return reduce(Expr.__add__, [(x >= edge if includes_equal else x > edge).cast(I64) for edge in edges])
+
+
+def _fixed_edges(bins: Any, name: str) -> Any:
+    if np.ndim(bins) == 0 or has_proxy(bins):
+        refuse(f"the range of the bins of `{name}` {statistic('bin edges')[0]}", statistic("bin edges")[1])
+    return bins
+
+
+@rule("pandas.cut")
+def cut(
+    x: Any,
+    bins: Any,
+    right: bool = True,
+    labels: Any = None,
+    *,
+    precision: int = 3,
+    include_lowest: bool = False,
+    duplicates: str = "raise",
+    ordered: bool = True,
+) -> Series:
+    """pandas itself labels a value from each bin."""
+    settings = {"precision": precision, "include_lowest": include_lowest, "duplicates": duplicates, "ordered": ordered}
+    if isinstance(_fixed_edges(bins, "cut"), pd.IntervalIndex):
+        edges, right = np.union1d(bins.left, bins.right), bins.closed == "right"
+    else:
+        edges = np.unique(np.asarray(bins, F64))
+    series = x if isinstance(x, Series) else Series(as_array(x).cells_[0], Rows(None))
+    value = as_number(series.cell_).expr
+    position = _count_below(value, edges.tolist(), includes_equal=not right)
+    if include_lowest and right:
+        position = where(value.cast(F64).equals(edges[0]), 1, position)
+    found = pd.Series(pd.cut(edges[1:] if right else edges[:-1], bins, right, labels, **settings))
+    values = found.astype(object) if labels is not False else found
+    return series.with_cells_([look_up(range(1, len(edges)), values, [number(position)]).with_dtype(found.dtype)])
+
+
+@rule("numpy.digitize")
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    edges = np.asarray(_fixed_edges(bins, "digitize"))
+    if (np.diff(edges) < 0).any():
+        refuse("the bins of `digitize` descend", "List them in ascending order.")
+    return searchsorted(edges, x, "left" if right else "right")
+
+
+@rule("numpy.searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    edges = np.asarray(_fixed_edges(a, "searchsorted")).tolist()
+
+    def position(cell: Cell) -> Cell:
+        return number(where(cell.is_missing, len(edges), _count_below(cell.expr, edges, side == "right")))
+
+    return elementwise(position, v if isinstance(v, Scalar) else as_array(v))
+
+
+@rule("numpy.interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    xp, fp = np.asarray(_fixed_edges(xp, "interp"), F64), np.asarray(fp, F64)
+
+    def function(cell: Cell) -> Cell:
+        value = cell.expr.cast(F64)
+        result = where(value > xp[-1], fp[-1] if right is None else right, constant(fp[-1], F64))
+        for i in reversed(range(len(xp) - 1)):
+            slope = (fp[i + 1] - fp[i]) / (xp[i + 1] - xp[i])
+            result = where(value < xp[i + 1], (value - xp[i]) * slope + fp[i], result)
+        return number(where(value.is_nan(), value, where(value < xp[0], fp[0] if left is None else left, result)))
+
+    return elementwise(function, x if isinstance(x, Scalar) else as_array(x))
+
+
+@rule("pandas.Categorical")
+def categorical(values: Any, categories: Any = None, ordered: Any = None, dtype: Any = None) -> Series:
+    cell = values.cell_ if isinstance(values, Series) else as_array(values).cells_[0]
+    return Series(astype(cell, dtype or pd.CategoricalDtype(categories, bool(ordered))), Rows(None, values.rows_.mask))
+
+
+@attribute("Series.cat")
+def cat(X: Series) -> Accessor:
+    if not X.cell_.is_categorical:
+        raise AttributeError("Can only use .cat accessor with a 'category' dtype")
+    return Accessor("cat", X)
+
+
+@attribute("cat.codes", "Series.codes")
+def codes(X: Series) -> Series:
+    dtype: DType = pd.Categorical([], X.cell_.dtype.categories).codes.dtype
+    return X.with_cells_([number(category_codes(X.cell_, -1, dtype))])
+
+
+@attribute("cat.categories")
+def categories(X: Series) -> pd.Index:
+    if X.cell_.dtype.categories is None:
+        refuse(f"the list of categories {statistic('list')[0]}", _STORE_CATEGORIES)
+    return X.cell_.dtype.categories
+
+
+@rule("cat.set_categories", "cat.reorder_categories")
+def set_categories(X: Series, new_categories: Any, ordered: Any = None) -> Series:
+    return X.with_cells_([astype(X.cell_, pd.CategoricalDtype(new_categories, ordered or X.cell_.dtype.ordered))])
+
+
+@rule("cat.add_categories")
+def add_categories(X: Series, new_categories: Any) -> Series:
+    if X.cell_.dtype.categories is None:
+        return X.with_cells_(X.cells_)
+    return X.with_cells_([X.cell_.with_dtype(X.example_().cat.add_categories(new_categories).dtype)])
+
+
+@rule("pandas.get_dummies")
+def get_dummies(
+    data: Any,
+    prefix: Any = None,
+    prefix_sep: str = "_",
+    dummy_na: bool = False,
+    columns: Any = None,
+    drop_first: bool = False,
+    dtype: Any = None,
+) -> Frame:
+    frame = as_frame(data)
+    if columns is None and isinstance(data, Frame):
+        columns = [label for label, cell in zip(frame.labels_, frame.cells_, strict=True) if cell.dtype.kind == "O"]
+    chosen = frame.labels_ if columns is None else list(columns)
+    if prefix is None or isinstance(prefix, str | dict):
+        names = chosen if prefix is None and isinstance(data, Frame) else [prefix] * len(chosen)
+        prefix = [prefix[each] for each in chosen] if isinstance(prefix, dict) else names
+    pairs = [pair for pair in zip(frame.labels_, frame.cells_, strict=True) if pair[0] not in chosen]
+    for label, own in zip(chosen, prefix, strict=True):
+        start = "" if own is None else f"{own}{prefix_sep}"
+        pairs += _dummies(frame[label].cell_, start, dummy_na, drop_first, np.dtype(dtype or BOOL))
+    return Frame([label for label, _ in pairs], [cell for _, cell in pairs], frame.rows_)
+
+
+def _dummies(cell: Cell, start: str, dummy_na: bool, drop_first: bool, dtype: DType) -> Iterator[tuple[Any, Cell]]:
+    """Without fixed categories, each batch has its own columns. The code must then choose among them by label.
+
+    Such a frame gets a column for each label that the step holds, and an open one for all others.
+    """
+
+    def indicator(value: Any) -> Cell:
+        return astype(number(contains([value], [cell])), dtype)
+
+    def resolve(label: Any) -> Cell | None:
+        if not start or not isinstance(label, str):
+            return None if start else indicator(label)
+        if not label.startswith(start):
+            return None
+        spelled = label.removeprefix(start)
+        if spelled == "nan" and dummy_na:
+            return indicator(np.nan)
+        value = spelled if cell.is_text else {"True": 1, "False": 0}.get(spelled, pd.to_numeric(spelled, "coerce"))
+        return None if pd.isna(value) else astype(compare("equal", cell, literal(value)), dtype)
+
+    if cell.is_categorical and cell.dtype.categories is not None:
+        values = [*cell.dtype.categories[int(drop_first) :], *[np.nan] * dummy_na]
+        yield from ((f"{start}{each}" if start else each, indicator(each)) for each in values)
+        return
+    if drop_first:
+        refuse(
+            "`drop_first` drops the first category of the batch being served, and not of training", _STORE_CATEGORIES
+        )
+    problem = "the columns of `get_dummies` depend on which categories the batch holds"
+    fix = "Store the columns in `fit` and use `.reindex(columns=..., fill_value=0)`, or use a OneHotEncoder."
+    for label in current().known_labels() if start else ():
+        if (found := resolve(label)) is not None:
+            yield label, found
+    yield f"{start}<other categories>", Cell(refused_value(dtype, problem, fix), dtype, open_columns=resolve)

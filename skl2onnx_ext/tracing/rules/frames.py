@@ -1,0 +1,295 @@
+"""Making, describing and rearranging frames and series."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...ir.expressions.expr import TRUE
+from ..broadcasting import as_array, cell_of, common_rows, is_row_list
+from ..casts import astype
+from ..cells import literal
+from ..cross_row import DROPS_ROWS, READS_OTHER_ROWS
+from ..proxies import Array, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series, has_proxy
+from ..rebinding import for_apply
+from ..registry import attribute, of_pandas, rule
+from ..session import current, refuse
+from .common import as_frame, column_at, find_open_column, is_along_columns, require_columns, returned
+from .indexing import column_cell, set_column
+
+
+def _rows_of(index: Any, data: Any = None) -> Rows:
+    if isinstance(index, RowIndex):
+        return index.rows_
+    if index is not None:
+        refuse(f"a fixed index {READS_OTHER_ROWS[0]}", "Use `index=X.index`.")
+    own = data.rows_ if isinstance(data, Proxy) else Rows()
+    return replace(own, index=own.index or "default")
+
+
+@rule("pandas.DataFrame")
+def make_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any = None, copy: Any = None) -> Any:
+    is_empty = data is None and (index is None or isinstance(index, RowIndex))
+    if not (has_proxy([data, index], depth=4) or is_empty or is_row_list(data)):
+        return pd.DataFrame(data, index, columns, dtype, copy)
+    if is_row_list(data) and isinstance(data[0], Mapping | Row):
+        record = data[0].frame_ if isinstance(data[0], Row) else make_series(dict(data[0])).frame_
+        data = Frame(record.labels_, record.cells_, _rows_of(index))
+    if is_empty or isinstance(data, Mapping):
+        frame = Frame([], [], Rows() if index is None else _rows_of(index))
+        items = dict.fromkeys(() if columns is None else columns, np.nan) if is_empty else data
+        for label, value in sorted(items.items(), key=lambda item: not isinstance(item[1], Series)):
+            set_column(frame, label, value)
+        frame = frame[list(items if columns is None else columns)]
+        frame.rows_ = _rows_of(None, frame) if items else frame.rows_
+    elif isinstance(data, Frame | Series) and data.rows_.index:
+        frame = as_frame(data)
+        is_named = isinstance(data, Frame) or data.name is not None
+        frame = (
+            frame.copy()
+            if columns is None
+            else reindex(frame, columns=columns)
+            if is_named
+            else frame.set_axis(columns, axis=1)
+        )
+        common_rows([frame, RowIndex(_rows_of(index, data))])
+    else:
+        array = as_array(data)
+        if array.axis_ or array.slots_.ndim > 2:
+            refuse("the rows become the columns of a frame", "Use `np.column_stack`, or a dict of columns.")
+        labels = pd.DataFrame(np.zeros((1, array.slots_.size)), columns=columns).columns
+        frame = Frame(labels, array.cells_, _rows_of(index, array))
+    return frame if dtype is None else frame.astype(dtype)
+
+
+@rule("pandas.Series")
+def make_series(data: Any = None, index: Any = None, dtype: Any = None, name: Any = None, copy: Any = None) -> Any:
+    items = list(data.values()) if isinstance(data, Mapping) else data
+    is_record = isinstance(items, list | tuple) and not (is_row_list(data) and not current().apply_depth)
+    if is_record and (any(isinstance(each, Scalar) for each in items) or (items and current().apply_depth)):
+        labels = list(data) if isinstance(data, Mapping) else range(len(items)) if index is None else index
+        return Row(Frame(labels, list(map(cell_of, items)), Rows()))
+    if not (has_proxy([data, index]) or is_row_list(data)):
+        return pd.Series(data, index, dtype, name)
+    rows = _rows_of(index, data)
+    cell = column_cell(np.nan if data is None else data, rows)
+    return Series(
+        cell if dtype is None else astype(cell, dtype),
+        rows,
+        data.name if isinstance(data, Series) and name is None else name,
+    )
+
+
+@rule(*of_pandas("copy"), "ndarray.copy", "sparse.copy", "row.copy")
+def copy(X: Any, deep: Any = True) -> Any:
+    return X.with_cells_(X.cells_)
+
+
+@attribute("DataFrame.columns", "row.index")
+def columns(X: Any) -> pd.Index:
+    return pd.Index((X.frame_ if isinstance(X, Row) else X).labels_, tupleize_cols=False)
+
+
+@attribute(*of_pandas("index"))
+def index(X: Any) -> RowIndex:
+    return RowIndex(X.rows_)
+
+
+@attribute("DataFrame.dtypes")
+def dtypes(X: Frame) -> pd.Series:
+    return pd.Series([each.dtype for each in X.cells_], columns(X), object)
+
+
+@attribute("Series.dtype", "Series.dtypes")
+def dtype(X: Series) -> Any:
+    return X.cell_.dtype
+
+
+@attribute(*of_pandas("shape"))
+def shape(X: Any) -> tuple[Any, ...]:
+    return (RowCount(X.rows_), *([len(X.cells_)] if isinstance(X, Frame) else []))
+
+
+@attribute(*of_pandas("ndim"))
+def ndim(X: Any) -> int:
+    return len(shape(X))
+
+
+@attribute(*of_pandas("empty"))
+def empty(X: Any) -> bool:
+    return not X.cells_ or not RowCount(X.rows_)
+
+
+@attribute(*of_pandas("values"))
+def values(X: Any) -> Any:
+    is_categorical = isinstance(X, Series) and X.cell_.is_categorical
+    return X.with_cells_(X.cells_, replace(X.rows_, index=None)) if is_categorical else as_array(X)
+
+
+@rule(*of_pandas("to_numpy"))
+def to_numpy(X: Any, dtype: Any = None, copy: bool = False, na_value: Any = None) -> Array:
+    X = X if na_value is None else X.fillna(na_value)
+    return as_array(X if dtype is None else X.with_cells_([astype(each, dtype, False) for each in X.cells_]))
+
+
+@rule("Series.to_frame")
+def to_frame(X: Series, name: Any = None) -> Frame:
+    return as_frame(X) if name is None else Frame([name], X.cells_, X.rows_)
+
+
+@rule(*of_pandas("squeeze"))
+def squeeze(X: Any, axis: Any = None) -> Any:
+    return column_at(X, 0) if isinstance(X, Frame) and len(X.cells_) == 1 else X
+
+
+@rule("DataFrame.set_columns_")
+def set_columns(X: Frame, labels: Any) -> None:
+    labels = list(labels)
+    if X.columns_ and X.columns_[-1].open_columns and X.labels_[0] == 0:  # from `split(expand=True)`
+        X.columns_ = X[list(range(len(labels)))].cells_
+    if len(labels) != len(X.columns_):
+        raise ValueError(f"Length mismatch: {len(X.columns_)} columns, and {len(labels)} labels")
+    X.labels_ = labels
+
+
+@rule(*of_pandas("set_index_"))
+def set_index(X: Any, new: Any) -> None:
+    X.rows_ = replace(X.rows_, index=_rows_of(new).index)
+
+
+@rule(*of_pandas("reset_index"))
+def reset_index(X: Any, *, drop: bool = False, inplace: bool = False) -> Any:
+    if not drop or X.rows_.mask is not TRUE:
+        refuse("the index is read, and the file has none", "Use `drop=True`, on all rows.")
+    result = X if inplace else copy(X)
+    result.rows_ = Rows("default")
+    return None if inplace else result
+
+
+def _relabelled(method: str, X: Frame, *arguments: Any, inplace: bool = False, **keywords: Any) -> Any:
+    """pandas itself rearranges a frame that holds the position of each column."""
+    positions = pd.DataFrame([range(len(X.columns_))], ["the rows"], columns(X))
+    if "index" in keywords or any(isinstance(each, RowIndex) for each in arguments):
+        refuse(f"`{method}` of rows {DROPS_ROWS[0]}", DROPS_ROWS[1])
+    result = getattr(positions, method)(*arguments, **keywords)
+    if list(result.index) != ["the rows"]:
+        refuse(f"`{method}` changes the index", "Pass `axis=1` or `columns=`.")
+    return returned(X, Frame(result.columns, [X.columns_[i] for i in result.iloc[0]], X.rows_), inplace)
+
+
+for _method in ("drop", "rename", "filter", "add_prefix", "add_suffix", "set_axis"):
+    rule(f"DataFrame.{_method}")(partial(_relabelled, _method))
+
+
+@rule("DataFrame.sort_index")
+def sort_index(X: Frame, *, axis: Any = 0, ascending: bool = True) -> Any:
+    require_columns(axis, "sort_index")
+    return _relabelled("sort_index", X, axis=1, ascending=ascending)
+
+
+@rule("Series.rename")
+def rename_series(X: Series, name: Any) -> Series:
+    if callable(name) or isinstance(name, Mapping):
+        refuse("`rename` changes the index", "Give it a name.")
+    return Series(X.cell_, X.rows_, name)
+
+
+@rule("DataFrame.reindex")
+def reindex(X: Frame, labels: Any = None, *, columns: Any = None, axis: Any = None, fill_value: Any = np.nan) -> Frame:
+    if columns is None:
+        require_columns(axis, "reindex")
+    wanted, own = list(labels if columns is None else columns), dict(zip(X.labels_, X.columns_, strict=True))
+    cells = [
+        own.get(label) or find_open_column(X, label) or replace(literal(fill_value), literal=None) for label in wanted
+    ]
+    return Frame(wanted, cells, X.rows_)
+
+
+@rule("DataFrame.select_dtypes")
+def select_dtypes(X: Frame, include: Any = None, exclude: Any = None) -> Frame:
+    kept = X.example_().set_axis(range(len(X.columns_)), axis=1).select_dtypes(include, exclude).columns
+    return X.iloc[:, list(kept)]
+
+
+@rule("DataFrame.assign")
+def assign(X: Frame, /, **new: Any) -> Frame:
+    result = copy(X)
+    for label, value in new.items():
+        set_column(result, label, value(result) if callable(value) else value)
+    return result
+
+
+@rule("DataFrame.insert")
+def insert(X: Frame, loc: int, column: Any, value: Any) -> None:
+    if column in X.labels_:
+        raise ValueError(f"cannot insert {column}, already exists")
+    X.columns_.insert(loc, column_cell(value, X.rows_))
+    X.labels_.insert(loc, column)
+
+
+@rule("DataFrame.pop", "DataFrame.__delitem__")
+def pop(X: Frame, item: Any) -> Series:
+    found = X[item]
+    X.drop(columns=item, inplace=True)
+    return found
+
+
+@rule("DataFrame.get")
+def get(X: Frame, key: Any, default: Any = None) -> Any:
+    return X[key] if all(each in X for each in (key if isinstance(key, list) else [key])) else default
+
+
+@rule("DataFrame.__contains__")
+def has_column(X: Frame, label: Any) -> bool:
+    return label in X.labels_ or find_open_column(X, label) is not None
+
+
+@rule("DataFrame.__iter__", "DataFrame.keys")
+def labels_of(X: Frame) -> pd.Index:
+    return columns(X)
+
+
+@rule("DataFrame.items")
+def items(X: Frame) -> Any:
+    return [(label, column_at(X, i)) for i, label in enumerate(X.labels_)]
+
+
+@rule(*of_pandas("pipe"))
+def pipe(X: Any, func: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    return for_apply(func)(X, *arguments, **keywords)
+
+
+@rule("DataFrame.eval")
+def evaluate_text(X: Frame, expr: str, inplace: bool = False) -> Any:
+    """Its `&` and `|` bind more weakly than Python's, so only arithmetic and single comparisons are accepted."""
+    target, _, formula = expr.partition(" = ") if " = " in expr else ("", "", expr)
+    if not set(formula) <= set("_.+-*/%()<>=! ") | {each for each in formula if each.isalnum()} or "__" in formula:
+        refuse("`eval` is traced only for arithmetic on columns", "Write the expression in Python.")
+    functions = {name: getattr(np, name) for name in ("abs", "sqrt", "log", "log1p", "exp", "sin", "cos")}
+    result = eval(formula.strip(), {"__builtins__": {}, **functions}, dict(items(X)))
+    return returned(X, assign(X, **{target.strip(): result}), inplace) if target else result
+
+
+@rule("pandas.concat")
+def concat(
+    objs: Any, *, axis: Any = 0, ignore_index: bool = False, join: str = "outer", sort: bool = False, copy: Any = None
+) -> Frame:
+    parts = [each for each in (objs.values() if isinstance(objs, Mapping) else objs) if each is not None]
+    if not is_along_columns(axis) or not all(isinstance(each, Frame | Series) for each in parts):
+        refuse(f"`concat` with other rows {DROPS_ROWS[0]}", "Use `axis=1` to put columns side by side.")
+    unnamed = iter(range(len(parts)))
+    names = (
+        list(objs) if isinstance(objs, Mapping) else [each.name if isinstance(each, Series) else None for each in parts]
+    )
+    frames = [
+        each if isinstance(each, Frame) else to_frame(each, next(unnamed) if name is None else name)
+        for each, name in zip(parts, names, strict=True)
+    ]
+    cells = [cell for each in frames for cell in each.cells_]
+    labels = range(len(cells)) if ignore_index else [label for each in frames for label in each.labels_]
+    return Frame(labels, cells, common_rows(each for each in frames if each.cells_))

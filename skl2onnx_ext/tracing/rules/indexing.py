@@ -1,0 +1,201 @@
+"""Reading and writing parts of a frame or series: `[]`, `.loc` and `.iloc`.
+
+A mask does not remove rows here. The selection keeps all of them, and carries the mask along, so that it can be written
+back. Only a result that still has a mask is refused.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...ir.expressions.expr import TRUE, Expr
+from ..broadcasting import as_array, cells_like, is_row_list, require_same_index
+from ..cells import TEXT_DTYPE, Cell, as_mask, choose, literal, overwrite
+from ..cross_row import READS_OTHER_ROWS
+from ..proxies import Accessor, Array, Frame, Proxy, RowIndex, Rows, Scalar, Series
+from ..registry import attribute, of_pandas, rule
+from ..session import current_place, refuse
+from .common import change_in_place, column_at, find_open_column
+
+_ALL = slice(None)
+
+
+def mask_of(key: Any, rows: Rows) -> Expr:
+    """The rows that `key` chooses."""
+    if isinstance(key, slice) and key == _ALL:
+        return TRUE
+    if isinstance(key, RowIndex):
+        require_same_index(key.rows_, rows)
+        return key.rows_.mask
+    if not isinstance(key, Series | Array) or len(key.cells_) != 1:
+        refuse(f"choosing rows by position or by label {READS_OTHER_ROWS[0]}", "Use a mask, or `apply(axis=1)`.")
+    require_same_index(key.rows_, rows)
+    return key.rows_.mask & as_mask(key.cells_[0])
+
+
+def masked(rows: Rows, mask: Expr) -> Rows:
+    return rows if mask is TRUE else replace(rows, mask=rows.mask & mask, place=current_place())
+
+
+def _aligned(cell: Cell, value: Any, rows: Rows) -> Cell:
+    """pandas gives NaN to the rows that `value` lacks."""
+    if isinstance(value, Scalar):
+        refuse(f"one row's value is given to a whole column, which {READS_OTHER_ROWS[0]}", READS_OTHER_ROWS[1])
+    own = value.rows_ if isinstance(value, Proxy) else None
+    if own is not None:
+        require_same_index(own, rows)
+        if own.mask is not rows.mask and (
+            (own.index is None and own.mask is not TRUE) or own.index == "default" != rows.index
+        ):
+            refuse("two different selections of rows are combined", "Use `np.where`, or the same mask on both sides.")
+        if own.mask is not TRUE and own.mask is not rows.mask:
+            cell = overwrite(~own.mask, literal(np.nan), cell)
+    return cell.with_dtype(TEXT_DTYPE) if cell.dtype.kind == "U" else cell
+
+
+def column_cell(value: Any, rows: Rows) -> Cell:
+    """For `X[label] = value`."""
+    value = as_array(value) if is_row_list(value) else value
+    if not isinstance(value, Proxy):
+        if np.ndim(value):
+            refuse(f"a column is set to a fixed list of values, which {READS_OTHER_ROWS[0]}", "Use `map`.")
+        return replace(literal(value), literal=None)
+    if len(value.cells_) != 1:
+        raise ValueError(f"Cannot set one column to {len(value.cells_)} columns")
+    return _aligned(value.cells_[0], value, rows)
+
+
+def set_column(X: Frame, label: Any, value: Any) -> None:
+    if not X.columns_ and X.rows_.index is None and isinstance(value, Proxy):
+        X.rows_ = replace(value.rows_, index=value.rows_.index or "default")
+    _put(X, label, column_cell(value, X.rows_))
+
+
+def _put(X: Frame, label: Any, cell: Cell) -> None:
+    if label in X.labels_:
+        X.columns_[X.labels_.index(label)] = cell
+    else:
+        X.labels_.append(label)
+        X.columns_.append(cell)
+
+
+def _is_labels(key: Any) -> bool:
+    return pd.api.types.is_list_like(key) and not isinstance(key, tuple)
+
+
+def _select(X: Frame, key: Any, by_position: bool = False) -> Frame | Series:
+    """pandas itself finds the positions, in a frame that holds them."""
+    key = list(key) if _is_labels(key) and not isinstance(key, pd.Series) else key
+    wanted = [] if by_position or isinstance(key, slice) else list(key) if _is_labels(key) else [key]
+    extra = {label: cell for label in wanted if label not in X.labels_ and (cell := find_open_column(X, label))}
+    if extra:
+        X = Frame([*X.labels_, *extra], [*X.columns_, *extra.values()], X.rows_)
+    positions = pd.Series(range(len(X.labels_)), pd.Index(X.labels_, tupleize_cols=False))
+    found = positions.iloc[key] if by_position else positions.loc[key]
+    if isinstance(found, pd.Series):
+        return Frame([X.labels_[i] for i in found], [X.columns_[i] for i in found], X.rows_)
+    return column_at(X, found)
+
+
+@rule("DataFrame.__getitem__")
+def get_item(X: Frame, key: Any) -> Any:
+    key = key(X) if callable(key) else key
+    if isinstance(key, Frame):
+        return X.where(key)
+    return _get(False, X, key) if isinstance(key, Proxy | slice) else _select(X, key)
+
+
+@rule("DataFrame.__setitem__")
+def set_item(X: Frame, key: Any, value: Any) -> None:
+    if isinstance(key, Frame):
+        X.mask(key.reindex(columns=X.labels_, fill_value=False), value, inplace=True)
+    elif isinstance(key, Proxy | slice):
+        _set(False, X, key, value)
+    elif not _is_labels(key):
+        set_column(X, key, value)
+    else:
+        labels = list(key)
+        for label, cell in zip(labels, _cells_for(labels, value, X.rows_, by_label=False), strict=True):
+            _put(X, label, replace(cell, literal=None))
+
+
+def _cells_for(labels: list[Any], value: Any, rows: Rows, by_label: bool) -> list[Cell]:
+    if isinstance(value, Frame) and (by_label or value.columns_[-1].open_columns):
+        value = value.reindex(columns=labels if by_label else range(len(labels)))
+    value = as_array(value) if isinstance(value, list) and is_row_list(value) else value
+    if not isinstance(value, Proxy):
+        return (
+            cells_like(Frame(labels, [literal(0)] * len(labels), rows), value, False)
+            if np.ndim(value)
+            else [literal(value)] * len(labels)
+        )
+    if len(value.cells_) != len(labels):
+        raise ValueError("Columns must be same length as key")
+    return [_aligned(cell, value, rows) for cell in value.cells_]
+
+
+def _split_key(X: Any, key: Any) -> tuple[Expr, Any]:
+    parts = [each(X) if callable(each) else each for each in (key if isinstance(key, tuple) else (key, _ALL))]
+    return mask_of(parts[0], X.rows_), parts[1]
+
+
+def _get(by_position: bool, X: Any, key: Any) -> Any:
+    mask, columns = _split_key(X, key)
+    found = X if isinstance(X, Series) else _select(X, columns, by_position)
+    return found.with_cells_(found.cells_, masked(X.rows_, mask))
+
+
+def _set(by_position: bool, X: Any, key: Any, value: Any) -> None:
+    mask, columns = _split_key(X, key)
+    rows = masked(X.rows_, mask)
+    if isinstance(X, Series):
+        (cell,) = _cells_for([None], value, rows, by_label=False)
+        change_in_place(X, X.with_cells_([overwrite(mask, cell, X.cell_)]))
+        return
+    if by_position or isinstance(columns, slice):
+        found = _select(X, columns, by_position)
+        columns = found.labels_ if isinstance(found, Frame) else found.name
+    labels = list(columns) if _is_labels(columns) else [columns]
+    for label, cell in zip(
+        labels, _cells_for(labels, value, rows, not by_position and _is_labels(columns)), strict=True
+    ):
+        if label in X.labels_:
+            old = X.columns_[X.labels_.index(label)]
+            keeps_type = mask is not TRUE or (
+                old.is_text == cell.is_text and not old.is_categorical and not cell.is_temporal
+            )
+            _put(
+                X,
+                label,
+                overwrite(mask, cell, old)
+                if keeps_type
+                else cell.with_dtype(old.dtype if old.dtype == object and not cell.is_temporal else cell.dtype),
+            )
+        else:
+            _put(
+                X,
+                label,
+                replace(
+                    choose(
+                        mask, cell, literal(np.nan), None if cell.is_text or mask is TRUE else np.result_type(float)
+                    ),
+                    literal=None,
+                ),
+            )
+
+
+for _name, _by_position in (("loc", False), ("iloc", True)):
+    attribute(*of_pandas(_name))(lambda X, kind=_name: Accessor(kind, X))
+    rule(f"{_name}.__getitem__")(lambda X, key, by_position=_by_position: _get(by_position, X, key))
+    rule(f"{_name}.__setitem__")(lambda X, key, value, by_position=_by_position: _set(by_position, X, key, value))
+rule("Series.__getitem__")(lambda X, key: _get(False, X, key))
+rule("Series.__setitem__")(lambda X, key, value: _set(False, X, key, value))
+
+
+@rule("Index.__getitem__")
+def select_index(index: RowIndex, key: Any) -> RowIndex:
+    return RowIndex(masked(index.rows_, mask_of(key, index.rows_)))

@@ -1,0 +1,132 @@
+"""Python's operators, numpy's elementwise functions, and the pandas methods that spell an operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...utils.arrays import BOOL, I64
+from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, rounded
+from ..broadcasting import elementwise
+from ..casts import astype
+from ..cells import Cell, choose, literal, truth
+from ..paths import decide
+from ..proxies import Array, Frame, Row, Scalar, Series
+from ..registry import RULES, call, of_pandas, rule
+from .common import change_in_place, is_along_columns
+
+_ARITHMETIC = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
+    **{"mod": "remainder", "pow": "power"},
+}
+_BINARY = {**_ARITHMETIC, "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+_COMPARISONS = dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), COMPARISONS, strict=True))
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_SCIPY = ("expit", "logit", "boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p")
+#: numpy computes `x ** exponent` with these.
+_POWERS = {0.5: "sqrt", -1: "reciprocal"}
+
+
+def _is_pandas(operands: tuple[Any, ...]) -> bool:
+    return any(isinstance(each, Series | Frame | Row) for each in operands)
+
+
+def ufunc(
+    name: str, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None, along_rows: bool = False
+) -> Any:
+    def function(*cells: Cell) -> Cell:
+        return apply_ufunc(
+            name, [each if dtype is None else astype(each, dtype) for each in cells], _is_pandas(operands)
+        )
+
+    result = elementwise(function, *operands, along_rows=along_rows)
+    if isinstance(result, Scalar):
+        result.is_python_ = False
+    if out is None:
+        return result
+    out = out[0] if isinstance(out, tuple) else out
+    stored = elementwise(
+        lambda old, new, mask: choose(truth(mask), astype(new, old.dtype, False), old, old.dtype), out, result, where
+    )
+    change_in_place(out, stored)
+    return out
+
+
+def _operator(name: str, *operands: Any) -> Any:
+    if all(not isinstance(each, Series | Frame | Array | Row) for each in operands):
+        return _on_scalars(name, *operands)
+    exponent = operands[-1] if name == "power" and isinstance(operands[-1], int | float) else None
+    if exponent in _POWERS and all(each.number_dtype.kind == "f" for each in operands[0].cells_):
+        return ufunc(_POWERS[exponent], operands[0])
+    return ufunc(name, *operands)
+
+
+def _on_scalars(name: str, *operands: Any) -> Any:
+    """Python's own numbers count True as 1, and raise on a zero divisor."""
+    is_python = not any(isinstance(each, np.generic) or not getattr(each, "is_python_", True) for each in operands)
+    if name in COMPARISONS and any(each is None for each in operands):
+        return name == "not_equal"
+
+    def function(*cells: Cell) -> Cell:
+        if is_python and name in (*_ARITHMETIC.values(), *_UNARY.values()):
+            cells = tuple(astype(each, I64) if each.number_dtype == BOOL else each for each in cells)
+        if is_python and name in ("divide", "floor_divide", "remainder") and decide(cells[1].expr.equals(0)):
+            raise ZeroDivisionError("division by zero")
+        if name == "power" and cells[1].number_dtype.kind == "i" and decide(cells[1].expr < 0):
+            cells = (astype(cells[0], float), cells[1])
+        return apply_ufunc(name, cells, is_pandas=False)
+
+    result = elementwise(function, *operands)
+    result.is_python_ = is_python
+    return result
+
+
+def _in_place(name: str, target: Any, other: Any) -> Any:
+    result = call(f"operator.{name}", target, other)
+    if isinstance(target, Scalar):
+        return result
+    change_in_place(target, call("ndarray.astype", result, target.dtype) if isinstance(target, Array) else result)
+    return target
+
+
+def _method(name: str, is_reflected: bool) -> Callable[..., Any]:
+    def method(X: Any, other: Any, axis: Any = "columns", fill_value: Any = None) -> Any:
+        def function(a: Cell, b: Cell) -> Cell:
+            if fill_value is not None:
+                a, b = (choose(p.is_missing & ~q.is_missing, literal(fill_value), p) for p, q in ((a, b), (b, a)))
+            return apply_ufunc(name, [b, a] if is_reflected else [a, b], is_pandas=True)
+
+        return elementwise(function, X, other, along_rows=not is_along_columns(axis))
+
+    return method
+
+
+for _name in UFUNCS:
+    rule(f"numpy.{_name}" if _name not in _SCIPY else f"scipy.special.{_name}")(partial(ufunc, _name))
+for _short, _name in {**_BINARY, **_COMPARISONS, **_UNARY}.items():
+    rule(f"operator.{_short}")(partial(_operator, _name))
+for _short in (*_BINARY, "matmul"):
+    rule(f"operator.i{_short}")(partial(_in_place, _short))
+for _short, _name in {**_ARITHMETIC, "div": "divide"}.items():
+    rule(*of_pandas(_short))(_method(_name, False))
+    rule(*of_pandas(f"r{_short}"))(_method(_name, True))
+for _short, _name in {**_COMPARISONS, **{each: each for each in ("subtract", "multiply", "divide")}}.items():
+    rule(*of_pandas(_short))(_method(_name, False))
+RULES.update(dict.fromkeys(of_pandas("abs"), RULES["operator.abs"]))
+
+
+@rule("numpy.round", "numpy.around", "ndarray.round", *of_pandas("round"))
+def round_values(X: Any, decimals: Any = 0) -> Any:
+    if isinstance(decimals, dict):
+        pairs = zip(X.labels_, X.cells_, strict=True)
+        return X.with_cells_([rounded(cell, decimals[label]) if label in decimals else cell for label, cell in pairs])
+    return elementwise(lambda cell: rounded(cell, decimals), X)
+
+
+@rule("numpy.isclose")
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    a, b = (each.to_numpy() if isinstance(each, Series | Frame) else each for each in (a, b))
+    return ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)

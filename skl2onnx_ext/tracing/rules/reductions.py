@@ -1,0 +1,264 @@
+"""Sums, means, extremes and the like across the columns of each row. Across the rows they are refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ...ir.expressions.expr import FALSE, NAN, TRUE, Expr, constant, where
+from ...utils.arrays import BOOL, F64, I64
+from ..arithmetic import FUNCTIONS
+from ..broadcasting import as_array, cell_of, with_common_dtype
+from ..cells import Cell, as_number, number, truth
+from ..cross_row import statistic
+from ..lookups import look_up
+from ..paths import decide
+from ..proxies import Array, Frame, Proxy, Row, Scalar, Series
+from ..registry import of_pandas, rule
+from ..session import current, refuse
+from .common import is_along_columns
+
+#: From this length on, numpy may add floats in another order than from left to right.
+_MIN_PAIRWISE_SUM = 8
+_MAX_SORTED = 32
+Reduction = Callable[..., Expr]
+
+
+def _total(terms: Sequence[Expr]) -> Expr:
+    if len(terms) >= _MIN_PAIRWISE_SUM and terms[0].dtype.kind == "f":
+        current().has_inexact_sum = True
+    return reduce(Expr.__add__, terms)
+
+
+def _filled(values: Sequence[Expr], skipna: bool, fill: Any) -> list[Expr]:
+    wide = [each if each.dtype.kind == "f" else each.cast(I64) for each in values]
+    return [where(each.is_nan(), fill, each) if skipna and each.dtype.kind == "f" else each for each in wide]
+
+
+def _floats(values: Sequence[Expr]) -> list[Expr]:
+    return [each if each.dtype.kind == "f" else each.cast(F64) for each in values]
+
+
+def _count(values: Sequence[Expr], skipna: bool) -> Expr:
+    return _total([(~each.is_nan() if skipna else TRUE).cast(I64) for each in values])
+
+
+def _sum(values: Sequence[Expr], skipna: bool, min_count: int = 0) -> Expr:
+    total = _total(_filled(values, skipna, 0))
+    return where(_count(values, skipna) < min_count, NAN, total.cast(F64)) if min_count else total
+
+
+def _mean(values: Sequence[Expr], skipna: bool) -> Expr:
+    total = _sum(_floats(values), skipna)
+    return total / _count(values, skipna).cast(total.dtype)
+
+
+def _variance(values: Sequence[Expr], skipna: bool, ddof: int) -> Expr:
+    values, count = _floats(values), _count(values, skipna)
+    mean = _mean(values, skipna)
+    squares = [where(each.is_nan() if skipna else FALSE, 0, (each - mean).apply("square")) for each in values]
+    return where(count <= ddof, np.nan, _total(squares) / (count - ddof).cast(mean.dtype))
+
+
+def _extreme(strict: str, skipping: str) -> Reduction:
+    return lambda values, skipna: reduce(FUNCTIONS[skipping if skipna else strict], values)
+
+
+def _position_of(is_better: Callable[[Expr, Expr], Expr]) -> Reduction:
+    def position(values: Sequence[Expr], skipna: bool) -> Expr:
+        best, found = values[0], constant(0, I64)
+        for i, each in enumerate(values[1:], 1):
+            wins = is_better(each, best) | (
+                (best.is_nan() & ~each.is_nan()) if skipna else (each.is_nan() & ~best.is_nan())
+            )
+            best, found = where(wins, each, best), where(wins, i, found)
+        return found
+
+    return position
+
+
+def _median(values: Sequence[Expr], skipna: bool) -> Expr:
+    """Sorts by exchanging neighbours, with NaN as infinity, and takes the middle of the values that are present."""
+    if len(values) > _MAX_SORTED:
+        refuse(f"a median of over {_MAX_SORTED} columns would make a very large file")
+    values, count = _floats(values), _count(values, True)
+    ordered = _filled(values, True, np.inf)
+    for turn in range(len(ordered)):
+        for i in range(turn % 2, len(ordered) - 1, 2):
+            a, b = ordered[i : i + 2]
+            ordered[i : i + 2] = where(b < a, b, a), where(b < a, a, b)
+    result = constant(np.nan, values[0].dtype)
+    for n in range(1, len(values) + 1) if skipna else [len(values)]:
+        result = where(count.equals(n), (ordered[(n - 1) // 2] + ordered[n // 2]) / 2, result)
+    return result
+
+
+_REDUCTIONS: dict[str, Reduction] = {
+    "sum": _sum,
+    "mean": _mean,
+    "prod": lambda values, skipna: reduce(Expr.__mul__, _filled(values, skipna, 1)),
+    "min": _extreme("minimum", "fmin"),
+    "max": _extreme("maximum", "fmax"),
+    "median": _median,
+    "var": _variance,
+    "std": lambda values, skipna, ddof: _variance(values, skipna, ddof).apply("sqrt"),
+    "any": lambda values, skipna: reduce(Expr.__or__, [each.cast(BOOL) for each in _filled(values, skipna, 0)]),
+    "all": lambda values, skipna: reduce(Expr.__and__, [each.cast(BOOL) for each in values]),
+    "argmax": _position_of(Expr.__gt__),
+    "argmin": _position_of(Expr.__lt__),
+    "count_nonzero": lambda values, skipna: _total([each.cast(BOOL).cast(I64) for each in values]),
+}
+
+
+def _reduced(name: str, cells: Sequence[Cell], skipna: bool, **settings: Any) -> Cell:
+    exprs = [as_number(each).expr for each in cells]
+    dtype = np.result_type(*(each.dtype for each in exprs))
+    result = _REDUCTIONS[name]([each.cast(dtype) for each in exprs], skipna, **settings)
+    return Cell(result, cells[0].dtype) if cells[0].is_temporal and name in ("min", "max") else number(result)
+
+
+class AnyRow(Proxy):
+    """`mask.any()` or `mask.all()` over the rows, which may only guard code, as in `if X.isna().any():`.
+
+    It is traced as in a batch of one row. The check of the trace shows whether other rows make a difference.
+    """
+
+    kind_ = "any"
+
+    def __init__(self, values: Sequence[Expr]) -> None:
+        self.values_ = values
+
+    @property
+    def cells_(self) -> list[Cell]:
+        refuse(
+            f"`any` or `all` {statistic('result')[0]}", "Use it along `axis=1`, or only as the condition of an `if`."
+        )
+
+    def example_(self) -> Any:
+        return np.True_
+
+    def __bool__(self) -> bool:
+        return decide(self.values_[0])
+
+    def any(self) -> AnyRow:
+        return AnyRow([reduce(Expr.__or__, self.values_)])
+
+    def all(self) -> AnyRow:
+        return AnyRow([reduce(Expr.__and__, self.values_)])
+
+
+def _over_rows(name: str, X: Proxy, is_whole: bool) -> AnyRow:
+    if name not in ("any", "all"):
+        refuse(f"`{name}` {statistic(name)[0]}", statistic(name)[1])
+    mask = X.rows_.mask
+    result = AnyRow([truth(each) & mask if name == "any" else truth(each) | ~mask for each in X.cells_])
+    return getattr(result, name)() if is_whole else result
+
+
+def _pandas_reduction(name: str, **defaults: Any) -> Callable[..., Any]:
+    def method(X: Any, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **settings: Any) -> Any:
+        if isinstance(X, Row):
+            return Scalar(method(X.frame_, 1, skipna, **settings).cell_, is_python=False)
+        if not is_along_columns(axis):
+            return _over_rows(name, X, is_whole=axis is None or isinstance(X, Series))
+        cells = [each for each in X.cells_ if not numeric_only or each.dtype.kind in "biuf"]
+        if name == "sum" and all(each.is_text for each in cells):
+            return reduce(lambda a, b: a + b, [Series(each, X.rows_).fillna("") for each in cells])
+        return Series(_reduced(name, cells, skipna, **{**defaults, **settings}), X.rows_)
+
+    return method
+
+
+def reduce_array(name: str, skipna: bool, X: Any, axis: Any = None, keepdims: bool = False, **settings: Any) -> Any:
+    settings = {"ddof": 0, **settings} if name in ("var", "std") else settings
+    if isinstance(X, Frame | Series) and not skipna and name not in ("median", "argmax", "argmin", "count_nonzero"):
+        return getattr(X, name)(axis=axis, **settings)
+    if isinstance(X, Row) or (isinstance(X, list) and any(isinstance(each, Scalar) for each in X)):
+        cells = X.cells_ if isinstance(X, Row) else list(map(cell_of, X))
+        return Scalar(_reduced(name, cells, skipna or isinstance(X, Row), **settings), is_python=False)
+    array = as_array(X)
+    if axis is None or (axis := axis % array.slots_.ndim) == array.axis_:
+        return _over_rows(name, array, is_whole=axis is None)
+    groups = np.moveaxis(array.slots_, axis, -1)
+    cells = [
+        _reduced(name, [array.store_[i] for i in each], skipna, **settings)
+        for each in groups.reshape(-1, groups.shape[-1])
+    ]
+    shape = [*groups.shape[:axis], *[1] * keepdims, *groups.shape[axis:-1]]
+    return Array.of(cells, shape, array.axis_ - (axis < array.axis_ and not keepdims), array.rows_)
+
+
+for _name in _REDUCTIONS:
+    rule(f"numpy.{_name}")(partial(reduce_array, _name, False))
+    if hasattr(np, f"nan{_name}"):
+        rule(f"numpy.nan{_name}")(partial(reduce_array, _name, True))
+    if hasattr(np.ndarray, _name):
+        rule(f"ndarray.{_name}")(partial(reduce_array, _name, False))
+    if "arg" not in _name and _name != "count_nonzero":
+        _defaults = {"ddof": 1} if _name in ("var", "std") else {}
+        rule(*of_pandas(_name), f"row.{_name}")(_pandas_reduction(_name, **_defaults))
+for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max", "minimum": "min"}.items():
+    rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, name=_name: reduce_array(name, False, X, axis))
+
+
+@rule(*of_pandas("count"))
+def count(X: Any, axis: Any = 0) -> Any:
+    return X.notna().sum(axis=axis) if is_along_columns(axis) else _over_rows("count", X, True)
+
+
+def _label_of(name: str, X: Any, axis: Any = 0) -> Any:
+    if not is_along_columns(axis):
+        return _over_rows(name, X, True)
+    found = look_up(range(len(X.labels_)), X.labels_, [_reduced(name, X.cells_, skipna=True)], X.labels_[0])
+    return Series(found, X.rows_).where(X.notna().any(axis=1))
+
+
+rule(*of_pandas("idxmax"))(partial(_label_of, "argmax"))
+rule(*of_pandas("idxmin"))(partial(_label_of, "argmin"))
+
+
+@rule("numpy.average")
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    array = as_array(a)
+    if weights is None or axis is None:
+        return reduce_array("mean", False, array, axis)
+    factors = np.asarray(weights, F64).reshape([-1 if i == axis % array.ndim else 1 for i in range(array.ndim)])
+    return (array * factors).sum(axis=axis) / factors.sum()
+
+
+@rule("numpy.linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    size = abs(as_array(x))
+    if ord not in (None, 1, 2):
+        refuse(f"the norm of order {ord} cannot be traced")
+    return size.sum(axis, keepdims) if ord == 1 else np.sqrt((size * size).sum(axis, keepdims))
+
+
+@rule("operator.matmul", "numpy.matmul", "numpy.dot", "ndarray.dot", "DataFrame.dot")
+def dot(a: Any, b: Any) -> Any:
+    if isinstance(b, Proxy):
+        refuse(
+            f"a product of the data with itself {statistic('matrix')[0]}", "Multiply columns, and use `sum(axis=1)`."
+        )
+    current().has_inexact_sum = True
+    matrix = np.asarray(b.loc[a.labels_] if isinstance(a, Frame) and hasattr(b, "loc") else b)
+    array = Array.of(with_common_dtype(as_array(a).cells_), (1, -1), rows=a.rows_)
+    result = (array * matrix).sum(axis=1) if matrix.ndim == 1 else (array[:, :, None] * matrix).sum(axis=1)
+    if not isinstance(a, Frame):
+        return result
+    labels = getattr(b, "columns", range(len(result.cells_)))
+    return Series(result.cells_[0], a.rows_) if matrix.ndim == 1 else Frame(labels, result.cells_, a.rows_)
+
+
+@rule("DataFrame.nunique")
+def nunique(X: Frame, axis: Any = 0) -> Series:
+    if not is_along_columns(axis):
+        _over_rows("number of values", X, True)
+    columns = [column for _, column in X.items()]
+    is_new = [
+        reduce(lambda new, other: new & (each != other), columns[:i], each.notna()) for i, each in enumerate(columns)
+    ]
+    return sum(each.astype(I64) for each in is_new)

@@ -1,0 +1,56 @@
+"""scikit-learn's input validation, and its distances to fixed points."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...utils.arrays import F32, F64, OBJECT
+from ..broadcasting import as_array
+from ..proxies import Array, Proxy, SparseMatrix
+from ..registry import rule
+from ..session import current, python_raises_if, refuse
+
+_UNCHECKED = "no_validation"
+
+
+@rule("sklearn.utils.check_array")
+def check_array(X: Any, accept_sparse: Any = False, *, dtype: Any = "numeric", **checks: Any) -> Array:
+    array = as_array(X)
+    if isinstance(dtype, list | tuple):
+        dtype = None if array.dtype in dtype else dtype[0]
+    elif isinstance(dtype, str) and dtype == "numeric":
+        dtype = F64 if array.dtype == OBJECT else None
+    array = array.astype(dtype) if dtype is not None else array.copy() if checks.get("copy") else array
+    if checks.get("ensure_all_finite", checks.get("force_all_finite", True)) is True:
+        for cell in array.cells_:
+            python_raises_if(cell.is_missing)
+    return array
+
+
+@rule("sklearn.utils.validation.validate_data", "estimator._validate_data")
+def validate_data(
+    estimator: Any, X: Any, y: Any = _UNCHECKED, reset: bool = True, skip_check_array: bool = False, **checks: Any
+) -> Any:
+    return X if skip_check_array or checks.pop("cast_to_ndarray", True) is False else check_array(X, **checks)
+
+
+rule("estimator._check_n_features", "estimator._check_feature_names")(lambda estimator, X, reset: None)
+
+
+@rule("sklearn.metrics.pairwise.euclidean_distances")
+def euclidean_distances(X: Any, Y: Any = None, *, squared: bool = False) -> Any:
+    """As scikit-learn computes them, with the cancellation that this has."""
+    if Y is None or isinstance(Y, Proxy) or isinstance(X, SparseMatrix):
+        refuse("distances between the rows being served depend on the batch", "Measure them to points from `fit`.")
+    current().has_inexact_sum = True
+    x, points = check_array(X, dtype=F64), np.asarray(Y, F64)
+    result = np.maximum(-2 * (x @ points.T) + (x * x).sum(axis=1, keepdims=True) + (points**2).sum(axis=1), 0)
+    is_float32 = as_array(X).dtype == F32 == np.asarray(Y).dtype
+    return (result if squared else np.sqrt(result)).astype(F32 if is_float32 else F64)
+
+
+@rule("sklearn.metrics.pairwise.rbf_kernel")
+def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> Any:
+    return np.exp(euclidean_distances(X, Y, squared=True) * -(gamma or 1 / len(X.cells_)))

@@ -1,0 +1,291 @@
+"""Functions that test, replace or convert each value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...ir.categories import is_missing
+from ...ir.expressions.expr import FALSE
+from ...utils.arrays import F32, F64, OBJECT
+from ..arithmetic import common_dtype, compare
+from ..broadcasting import as_array, elementwise
+from ..casts import astype
+from ..cells import Cell, as_mask, as_text, choose, literal, number, overwrite, to_number, to_text, truth
+from ..cross_row import READS_OTHER_ROWS, statistic
+from ..lookups import contains, look_up
+from ..proxies import Array, Frame, Proxy, Scalar, Series, has_proxy
+from ..registry import of_pandas, rule
+from ..session import python_raises_if, refuse
+from .common import is_along_columns, returned
+from .regexes import search_cell, substitute_cell
+
+_UNSET: Any = object()
+
+
+def _by_column(X: Any, settings: Any, function: Callable[[Series, Any], Series]) -> Frame:
+    """For an argument that has a setting for each column."""
+    pairs = zip(X.labels_, X.cells_, strict=True)
+    return X.with_cells_(
+        [function(Series(cell, X.rows_), settings[label]).cell_ if label in settings else cell for label, cell in pairs]
+    )
+
+
+def _unlabelled(value: Any) -> Any:
+    return as_array(value) if isinstance(value, Series | Frame) else value
+
+
+@rule("pandas.isna", *of_pandas("isna", "isnull"), "row.isna", "row.isnull")
+def isna(X: Any) -> Any:
+    return elementwise(lambda cell: number(cell.parts[0].missing if cell.parts else cell.is_missing), X)
+
+
+@rule("pandas.notna", *of_pandas("notna", "notnull"), "row.notna", "row.notnull")
+def notna(X: Any) -> Any:
+    return elementwise(lambda cell: number(~cell.expr), isna(X))
+
+
+@rule(*of_pandas("fillna"), "row.fillna")
+def fillna(X: Any, value: Any = None, *, method: Any = None, axis: Any = None, inplace: bool = False) -> Any:
+    if method is not None:
+        refuse(f"`fillna(method={method!r})` {READS_OTHER_ROWS[0]}", "Fill in a value that `fit` has computed.")
+    if isinstance(X, Frame) and isinstance(value, Mapping | pd.Series):
+        return returned(X, _by_column(X, value, fillna), inplace)
+
+    def filled(old: Cell, new: Cell) -> Cell:
+        if old.is_missing is FALSE:
+            return old
+        result = overwrite(old.is_missing, new, old)
+        if result.is_text and (new.is_text or new.is_missing is FALSE):
+            result = replace(result, missing=old.missing & new.missing)
+        return (result.alternative and old.is_text and not result.is_text and _swapped(result)) or result
+
+    return returned(X, elementwise(filled, X, value, within=True), inplace)
+
+
+def _swapped(cell: Cell) -> Cell:
+    """A column of text that got a few numbers is still mostly text."""
+    assert cell.alternative is not None
+    return replace(cell.alternative, alternative=replace(cell, alternative=None))
+
+
+@rule("Series.combine_first")
+def combine_first(X: Series, other: Any) -> Any:
+    return fillna(X, other)
+
+
+@rule(*of_pandas("mask"))
+def mask(
+    X: Any, cond: Any, other: Any = np.nan, *, inplace: bool = False, axis: Any = None, keeps: bool = False
+) -> Any:
+    cond, other = (each(X) if callable(each) else each for each in (cond, other))
+
+    def function(old: Cell, chosen: Cell, new: Cell) -> Cell:
+        return overwrite(~as_mask(chosen) if keeps else as_mask(chosen), new, old)
+
+    return returned(
+        X, elementwise(function, X, cond, other, along_rows=not is_along_columns(axis), within=True), inplace
+    )
+
+
+@rule(*of_pandas("where"))
+def keep_where(X: Any, cond: Any, other: Any = np.nan, *, inplace: bool = False, axis: Any = None) -> Any:
+    return mask(X, cond, other, inplace=inplace, axis=axis, keeps=True)
+
+
+def _numpy_choice(condition: Cell, yes: Cell, no: Cell) -> Cell:
+    """An array of fixed-width text spells the numbers that it is given."""
+    if not (yes.is_text or no.is_text):
+        is_plain = not any(each.is_temporal or each.dtype == OBJECT for each in (yes, no))
+        return choose(truth(condition), yes, no, common_dtype([yes, no]) if is_plain else None)
+    if any(each.literal is None and each.is_text and each.dtype.kind != "U" for each in (yes, no)) or any(
+        each.is_missing_literal and each.dtype == OBJECT for each in (yes, no)
+    ):
+        return choose(truth(condition), yes, no, OBJECT)
+    return choose(truth(condition), to_text(yes), to_text(no), np.dtype("U64"))
+
+
+@rule("numpy.where")
+def where(condition: Any, x: Any, y: Any) -> Any:
+    if x is None or y is None:  # an array of objects
+        return elementwise(lambda c, a, b: choose(truth(c), a, b, OBJECT), *map(_unlabelled, (condition, x, y)))
+    return elementwise(_numpy_choice, *map(_unlabelled, (condition, x, y)))
+
+
+@rule("numpy.select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default
+
+
+@rule("Series.case_when")
+def case_when(X: Series, caselist: Any) -> Any:
+    result = X
+    for condition, choice in reversed(caselist):
+        result = mask(result, *(each(X) if callable(each) else each for each in (condition, choice)))
+    return result
+
+
+@rule(*of_pandas("clip"))
+def clip(X: Any, lower: Any = None, upper: Any = None, *, axis: Any = None, inplace: bool = False) -> Any:
+    def limited(name: str) -> Callable[[Cell, Cell], Cell]:
+        return lambda old, limit: overwrite(as_mask(compare(name, old, limit)), limit, old)
+
+    result = X.with_cells_(X.cells_)
+    for name, limit in (("less", lower), ("greater", upper)):
+        if limit is not None:
+            result = elementwise(limited(name), result, limit, along_rows=not is_along_columns(axis))
+    return returned(X, result, inplace)
+
+
+@rule("numpy.clip", "ndarray.clip")
+def clip_array(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    low, high = (old if new is None else new for old, new in ((a_min, min), (a_max, max)))
+    if isinstance(a, Series | Frame):
+        return clip(a, low, high, axis=int(isinstance(a, Frame)))
+    result = a if low is None else np.maximum(a, low)
+    return (
+        np.minimum(result, np.inf if high is None else high, out=out) if high is not None or out is not None else result
+    )
+
+
+@rule("Series.between")
+def between(X: Series, left: Any, right: Any, inclusive: str = "both") -> Any:
+    above = left <= X if inclusive in ("both", "left") else left < X
+    return above & (right >= X if inclusive in ("both", "right") else right > X)
+
+
+@rule("numpy.nan_to_num")
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    def function(cell: Cell) -> Cell:
+        if cell.expr.dtype.kind != "f":
+            return cell
+        largest, expr = float(np.finfo(cell.expr.dtype).max), cell.expr
+        new = {np.inf: largest if posinf is None else posinf, -np.inf: -largest if neginf is None else neginf}
+        for condition, value in ((expr.is_nan(), nan), *((expr.equals(old), each) for old, each in new.items())):
+            cell = choose(condition, literal(value), cell, expr.dtype)
+        return cell
+
+    x = _unlabelled(x)
+    result = elementwise(function, x)
+    return result if copy or isinstance(x, Scalar) else returned(x, result, True) or x
+
+
+@rule(*of_pandas("isin"), "row.isin")
+def isin(X: Any, values: Any) -> Any:
+    if isinstance(values, Proxy) or has_proxy(values):
+        refuse(f"the list for `isin` {statistic('list')[0]}", statistic("list")[1])
+    keys = list(values)
+    return elementwise(lambda cell: number(contains(keys, [cell])), X)
+
+
+@rule("numpy.isin")
+def isin_array(element: Any, test_elements: Any, invert: bool = False) -> Any:
+    found = isin(_unlabelled(element), [each for each in np.ravel(test_elements).tolist() if not is_missing(each)])
+    return ~found if invert else found
+
+
+@rule(*of_pandas("replace"))
+def replace_values(
+    X: Any, to_replace: Any = None, value: Any = _UNSET, *, inplace: bool = False, regex: Any = False
+) -> Any:
+    if not isinstance(regex, bool):
+        to_replace, regex = regex, True
+    is_mapping = isinstance(to_replace, Mapping | pd.Series)
+    if isinstance(X, Frame) and is_mapping and value is not _UNSET:
+        values = value if isinstance(value, Mapping) else dict.fromkeys(to_replace, value)
+        settings = {label: (old, values[label]) for label, old in to_replace.items() if label in values}
+        return returned(X, _by_column(X, settings, lambda s, pair: replace_values(s, *pair, regex=regex)), inplace)
+    if isinstance(X, Frame) and is_mapping and any(isinstance(each, Mapping) for _, each in to_replace.items()):
+        return returned(X, _by_column(X, to_replace, lambda s, own: replace_values(s, own, regex=regex)), inplace)
+    if is_mapping:
+        pairs = list(to_replace.items())
+    elif value is _UNSET or has_proxy([to_replace, value]):
+        refuse("`replace` needs a fixed value to put in", "Use `where` or `fillna`.")
+    else:
+        olds = list(to_replace) if pd.api.types.is_list_like(to_replace) else [to_replace]
+        pairs = list(zip(olds, value if pd.api.types.is_list_like(value) else [value] * len(olds), strict=True))
+    return returned(X, elementwise(lambda cell: (_replaced_by_regex if regex else _replaced)(cell, pairs), X), inplace)
+
+
+def _replaced(cell: Cell, pairs: list[tuple[Any, Any]]) -> Cell:
+    """Every pair is matched against the original values. Pairs that give the same type are looked up together."""
+    result = cell
+    for kind in dict.fromkeys(_kind_of(new) for _, new in pairs):
+        keys, values = zip(*(pair for pair in pairs if _kind_of(pair[1]) == kind), strict=True)
+        new = literal(values[0]) if len(set(values)) == 1 else look_up(keys, values, [cell], default=values[0])
+        if (is_hit := contains(keys, [cell])) is not FALSE:
+            result = overwrite(is_hit, new, result.with_dtype(pd.CategoricalDtype()) if cell.is_categorical else result)
+    return result
+
+
+def _kind_of(value: Any) -> int:
+    return 0 if is_missing(value) else 1 if isinstance(value, str) else 2
+
+
+def _replaced_by_regex(cell: Cell, pairs: list[tuple[Any, Any]]) -> Cell:
+    """Text takes the place of each match. Any other value takes the place of the whole cell."""
+    result = _replaced(cell, [pair for pair in pairs if not isinstance(pair[0], str | re.Pattern)])
+    for pattern, new in pairs if cell.is_text else ():
+        if isinstance(pattern, str | re.Pattern):
+            is_hit = search_cell(cell, pattern) & ~cell.missing
+            changed = substitute_cell(as_text(result), pattern, new) if isinstance(new, str) else literal(new)
+            result = changed if len(pairs) == 1 and isinstance(new, str) else overwrite(is_hit, changed, result)
+    return result
+
+
+@rule(*of_pandas("astype"), "row.astype")
+def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -> Any:
+    if errors != "raise":
+        refuse("with errors='ignore', one bad value changes the type of the whole batch", "Use `pd.to_numeric`.")
+    if isinstance(dtype, Mapping | pd.Series):
+        if absent := [label for label in dtype.keys() if label not in X.labels_]:  # noqa: SIM118
+            raise KeyError(absent[0])
+        return _by_column(X, dtype, astype_values)
+    return elementwise(lambda cell: astype(cell, dtype), X)
+
+
+@rule("ndarray.astype", "sparse.astype")
+def astype_array(X: Array, dtype: Any, copy: bool = True) -> Any:
+    return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
+
+
+def _to_numpy_type(dtype: type) -> Callable[[Any], Any]:
+    def convert(X: Any) -> Any:
+        return (
+            Scalar(astype(X.cell_, dtype, False), False) if isinstance(X, Scalar) else astype_array(as_array(X), dtype)
+        )
+
+    return convert
+
+
+for _dtype in (np.float32, np.float64, np.int32, np.int64):
+    rule(f"numpy.{_dtype.__name__}")(_to_numpy_type(_dtype))
+
+
+@rule("pandas.to_numeric")
+def to_numeric(arg: Any, errors: str = "raise", downcast: str | None = None) -> Any:
+    if errors == "ignore" or downcast not in (None, "float"):
+        refuse("these settings of `to_numeric` let the batch decide the dtype", "Use errors='coerce', then `astype`.")
+
+    def function(cell: Cell) -> Cell:
+        result = to_number(cell)
+        if errors == "raise" and (cell.is_text or cell.alternative):
+            python_raises_if(result.is_missing & ~as_text(cell).expr.equals(""))
+        dtype = F32 if downcast else result.number_dtype if result.dtype == OBJECT or result.is_categorical else None
+        return result if dtype is None else astype(result, F64 if result.is_widened and not downcast else dtype)
+
+    return elementwise(function, arg)
+
+
+@rule(*of_pandas("infer_objects"))
+def infer_objects(X: Any, copy: Any = None) -> Any:
+    return X.with_cells_([each if each.is_text or each.dtype != OBJECT else number(each.expr) for each in X.cells_])

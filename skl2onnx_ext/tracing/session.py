@@ -1,0 +1,155 @@
+"""The state of one trace, and how a trace is refused."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import reduce
+from types import FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, inputs_of, node
+from ..utils.arrays import Array, DType
+
+#: In the globals of every function that is being traced.
+TRACED_MARK = "__skl2onnx_ext_traced__"
+GENERAL_FIX = (
+    "Rewrite it with the constructs that docs/own-code.md lists, do it before the pipeline, or register a converter "
+    "with skl2onnx.update_registered_converter."
+)
+
+
+class Refusal(BaseException):
+    """The code cannot be exported. Not an `Exception`, so that the code's own `except` clauses let it pass."""
+
+
+@dataclass
+class Path:
+    """One run through code that branches on a value of the row."""
+
+    #: The outcome of each condition that has been decided.
+    facts: dict[Expr, bool]
+    #: The conditions that this run was the first to meet, and for which it chose True.
+    choices: list[Expr] = field(default_factory=list)
+    #: The code was handed a real NaN or None.
+    has_missing_value: bool = False
+
+
+@dataclass
+class Session:
+    #: The value of each input expression in a few rows of the sample.
+    example_rows: dict[Expr, Array] = field(default_factory=dict)
+    #: The sample's index is 0, 1, 2 and so on, so a new index aligns with it.
+    has_default_index: bool = True
+    #: How Python spells missing text, and whether the sample shows that.
+    missing_text: Any = np.nan
+    is_missing_text_known: bool = False
+    #: Conditions under which Python raises, and those under which one row changes the dtype of the whole batch.
+    raises: dict[Expr, None] = field(default_factory=dict)
+    changes_batch: dict[Expr, None] = field(default_factory=dict)
+    #: The only texts to try for an input that the code parses as a date.
+    date_texts: dict[Expr, list[str]] = field(default_factory=dict)
+    #: For `TracedText`.
+    warning_signs: dict[Expr, tuple[str, str]] = field(default_factory=dict)
+    #: The order of some sum is not known, so its last bits may differ.
+    has_inexact_sum: bool = False
+    #: Innermost last.
+    paths: list[Path] = field(default_factory=list)
+    #: The code has looped over the rows, so a list of one item stands for a column.
+    has_iterated: bool = False
+    #: The values that were formatted into a string. None once that string has been used.
+    formatted: list[Any] = field(default_factory=list)
+    unused_formatted: set[int] = field(default_factory=set)
+    #: By id: each object that the code has reached, and what it got in its place.
+    stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    #: The calls of estimators, so that a repeated call is the same expression.
+    calls: dict[Any, Any] = field(default_factory=dict)
+    #: Gives the strings that the step holds, among which the labels of its dummy columns are.
+    known_labels: Callable[[], Iterable[str]] = list
+    #: How many calls of `apply` are running.
+    apply_depth: int = 0
+    #: The first one. A bare `except:` can swallow the exception, but not this.
+    refusal: Refusal | None = None
+
+
+_current: ContextVar[Session] = ContextVar("session")
+
+
+def current() -> Session:
+    """The proxies' operators have no other way to reach it."""
+    return _current.get()
+
+
+@contextmanager
+def running(session: Session) -> Iterator[None]:
+    token = _current.set(session)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        if session.refusal is not None:
+            raise session.refusal from None
+
+
+def python_raises_if(condition: Expr) -> None:
+    """The file may then give any result for such a row."""
+    if (on_path := _on_current_path(condition)) is not FALSE:
+        current().raises[on_path] = None
+
+
+def batch_changes_if(condition: Expr) -> None:
+    if (on_path := _on_current_path(condition)) is not FALSE:
+        current().changes_batch[on_path] = None
+
+
+def _on_current_path(condition: Expr) -> Expr:
+    facts = [each if holds else ~each for path in current().paths for each, holds in path.facts.items()]
+    return reduce(Expr.__and__, facts, TRUE) & condition
+
+
+def text_inputs_of(expr: Expr) -> list[Expr]:
+    return [each for each in inputs_of([expr]) if each.is_text]
+
+
+def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:
+    session = current()
+    session.refusal = session.refusal or Refusal(f"{place or current_place()}{problem}. {fix}")
+    raise session.refusal
+
+
+def refused_value(dtype: DType, problem: str, fix: str = GENERAL_FIX) -> Expr:
+    """A value that refuses the trace only if the result depends on it."""
+    return node("refused", (), dtype, (problem, fix, current_place()))
+
+
+def require_usable(exprs: Iterable[Expr]) -> None:
+    for each in in_order(exprs):
+        if each.op == "refused":
+            refuse(*each.parameter)
+
+
+def traced_frames() -> list[FrameType]:
+    """Of the user's functions that are running, innermost first."""
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe()) if TRACED_MARK in frame.f_globals]
+
+
+def current_place() -> str:
+    return next((describe_place(each.f_code.co_filename, each.f_lineno) for each in traced_frames()), "")
+
+
+def place_of_error(error: BaseException) -> str:
+    frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if TRACED_MARK in frame.f_globals]
+    return describe_place(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else ""
+
+
+def describe_place(file: str, line: int) -> str:
+    """The start of a sentence."""
+    source = linecache.getline(file, line).strip()
+    return f"in {file}, line {line}" + (f" (`{source[:120]}`), " if source else ", ")

@@ -1,0 +1,177 @@
+"""`trace`: from a user's function and its input table to an expression for each column of its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import UnsupportedModelError, short_message
+from ..ir.expressions.expr import TRUE, Expr
+from ..ir.table import Table
+from ..utils.own_code import disposable_copy, is_own_module, without_set_output
+from . import rules  # noqa: F401
+from .broadcasting import as_array, is_row_list, join_results
+from .cells import Cell
+from .check import Check
+from .cross_row import DROPS_ROWS
+from .examples import Examples, find_examples
+from .inputs import cell_of_column, input_of, proxy_of, sample_of
+from .paths import explore
+from .proxies import Array, Frame, Proxy, Series
+from .real_data import columns_of, exprs_of
+from .rebinding import code_objects, stand_in
+from .registry import StandIn
+from .session import (
+    GENERAL_FIX,
+    Refusal,
+    Session,
+    current,
+    describe_place,
+    place_of_error,
+    refuse,
+    require_usable,
+    running,
+    traced_frames,
+)
+
+_N_EXAMPLE_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    #: A frame, series or array whose cells are expressions of the input columns.
+    result: Proxy
+    #: By input expression.
+    examples: Mapping[Expr, Examples]
+    #: The conditions under which a row cannot be compared with Python.
+    exclusions: Sequence[Expr]
+    warning_signs: Mapping[Expr, tuple[str, str]]
+    #: The code has changed or removed a column of the data that it was given.
+    changes_input: bool
+
+
+def trace(
+    owner: Any, method: str | None, table: Table, keywords: Mapping[str, Any] | None, has_default_index: bool
+) -> Trace:
+    """Traces `owner.method(X)`, or `owner(X, **keywords)` if `method` is None, and checks it against the real code."""
+    cells = {input_of(column): column for column in table.columns}
+    session = Session(
+        has_default_index=has_default_index,
+        known_labels=lambda: _strings_in([owner, keywords, *_frame_values()]),
+        example_rows={
+            leaf: np.resize(sample_of(each)[:_N_EXAMPLE_ROWS], _N_EXAMPLE_ROWS) for leaf, each in cells.items()
+        },
+    )
+    spellings = [each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing]
+    session.is_missing_text_known, session.missing_text = bool(spellings), None if None in spellings else np.nan
+    try:
+        with running(session):
+            return _trace(owner, method, table, dict(keywords or {}))
+    except Refusal as refusal:
+        raise UnsupportedModelError(str(refusal)) from refusal.__context__
+
+
+def _trace(owner: Any, method: str | None, table: Table, keywords: dict[str, Any]) -> Trace:
+    session, cells = current(), [cell_of_column(each) for each in table.columns]
+    place, original, arguments = _place_of(owner, method), proxy_of(table, cells), []
+
+    def run() -> Any:
+        session.stand_ins.clear()
+        arguments.append(proxy_of(table, cells))
+        function = stand_in(owner) if method is None else getattr(stand_in(owner), method)
+        return _as_result(function(arguments[-1], **stand_in(keywords)), place)
+
+    try:
+        result = explore(run, join_results)
+    except Exception as error:  # the user's code can raise anything
+        problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
+        refuse(
+            problem,
+            f"Check that the sample has the columns and dtypes of training. If so: {GENERAL_FIX}",
+            place_of_error(error) or place,
+        )
+    if session.unused_formatted:
+        refuse("a value is formatted into a string that is not the result", "Build the text with `+` and `str`.", place)
+    passed_on = {cell.expr for cell in cells}
+    require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
+    exclusions = [*session.raises, *session.changes_batch]
+    leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
+    examples = find_examples(leaves, [*exprs_of(result.cells_), *exclusions], session.date_texts)
+    twin = disposable_copy(owner)
+    real = partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
+    output = Check(session, real, original, result, examples, place).require_same()
+    changes_input = any(_is_changed(original, each) for each in arguments)
+    return Trace(_with_real_dtypes(result, output), examples, exclusions, session.warning_signs, changes_input)
+
+
+def _as_result(value: Any, place: str) -> Proxy:
+    if is_row_list(value):
+        value = as_array(value)
+    if not isinstance(value, Frame | Series | Array):
+        refuse(f"the code returns a {type(value).__name__} that does not come from its input row by row", place=place)
+    if value.rows_.mask is not TRUE:
+        refuse(f"a mask {DROPS_ROWS[0]}", DROPS_ROWS[1], value.rows_.place)
+    if isinstance(value, Array) and (value.axis_ or value.slots_.ndim > 2):
+        refuse("the result does not have one row for each row of the input", "Transpose or reshape it.", place)
+    return value
+
+
+def _with_real_dtypes(result: Proxy, output: Any) -> Proxy:
+    """Whether a column is categorical decides how a booster reads it, so the real result has the last word on that."""
+
+    def corrected(cell: Cell, column: pd.Series) -> Cell:
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        if is_categorical == cell.is_categorical:
+            return cell
+        return replace(cell, dtype=pd.CategoricalDtype() if is_categorical else column.dtype)
+
+    return result.with_cells_(list(map(corrected, result.cells_, columns_of(output))))
+
+
+def _is_changed(before: Proxy, after: Proxy) -> bool:
+    count = len(before.cells_)
+    return exprs_of(before.cells_) != exprs_of(after.cells_[:count])
+
+
+def _without_set_output(method: Any) -> Any:
+    return (
+        MethodType(without_set_output(method.__func__), method.__self__) if isinstance(method, MethodType) else method
+    )
+
+
+def _place_of(owner: Any, method: str | None) -> str:
+    code = getattr(without_set_output(getattr(type(owner), method) if method else owner), "__code__", None)
+    return describe_place(code.co_filename, code.co_firstlineno) if code else ""
+
+
+def _frame_values() -> Iterator[Any]:
+    for frame in traced_frames():
+        yield from (*frame.f_locals.values(), *frame.f_globals.values())
+        yield from (code.co_consts for code in code_objects(frame.f_code))
+
+
+def _strings_in(values: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(each for each in _reachable(values) if isinstance(each, str)))
+
+
+def _reachable(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
+    """Through containers and the attributes of the user's objects."""
+    for value in values:
+        value = value.real_ if isinstance(value, StandIn) else value
+        yield value
+        if isinstance(value, Proxy) or not depth:
+            continue
+        if isinstance(value, dict):
+            yield from _reachable([*value, *value.values()], depth - 1)
+        elif isinstance(value, list | tuple | pd.Index) or (isinstance(value, np.ndarray) and value.dtype.kind in "OU"):
+            yield from _reachable(np.ravel(value).tolist() if isinstance(value, np.ndarray) else value, depth - 1)
+        elif isinstance(value, set | frozenset):
+            yield from sorted(value, key=repr)
+        elif is_own_module(type(value).__module__):
+            yield from _reachable(getattr(value, "__dict__", {}).values(), depth - 1)

@@ -1,0 +1,65 @@
+"""Tells the user's own code from that of Python and of the libraries."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from typing import Any
+
+import numpy as np
+
+#: Their classes need a converter: their code is too general to trace.
+_LIBRARIES = frozenset(
+    {
+        *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba", "tqdm"),
+        *("sklearn", "imblearn", "skl2onnx", "skl2onnx_ext", "lightgbm", "xgboost", "catboost"),
+        *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
+    }
+)
+PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
+
+
+def is_own_module(name: str | None) -> bool:
+    package = (name or "__main__").partition(".")[0]
+    return package not in _LIBRARIES and package not in sys.stdlib_module_names
+
+
+def is_own_function(function: Any) -> bool:
+    """By its globals, because `functools.wraps` copies `__module__`."""
+    return hasattr(function, "__globals__") and is_own_module(function.__globals__.get("__name__"))
+
+
+def without_set_output(method: Any) -> Any:
+    """scikit-learn wraps the `transform` of every subclass, to apply `set_output`."""
+    while hasattr(method, "__wrapped__") and method.__code__.co_filename.endswith("_set_output.py"):
+        method = method.__wrapped__
+    return method
+
+
+def has_own_method(model: Any, *names: str) -> bool:
+    """Whether the user's code defines one of these methods of the model's class."""
+    if not is_own_module(type(model).__module__):
+        return False
+    classes = type(model).__mro__
+    found = (next((vars(each)[name] for each in classes if name in vars(each)), None) for name in names)
+    return any(is_own_function(without_set_output(getattr(each, "fn", each))) for each in found)
+
+
+def is_own_estimator(model: Any) -> bool:
+    return has_own_method(model, "transform", *PREDICTING_METHODS)
+
+
+def runs_own_code(model: Any) -> bool:
+    """Also for a FunctionTransformer, whatever wraps its function."""
+    function = getattr(model, "func", None) if type(model).__name__ == "FunctionTransformer" else None
+    is_plain = function is None or isinstance(function, np.ufunc) or function in (np.clip, np.float32, np.float64)
+    return not is_plain or is_own_estimator(model)
+
+
+def disposable_copy(step: Any) -> Any:
+    """A copy on which the step's own code may set attributes or fill its containers. Other objects are shared."""
+    if not is_own_module(type(step).__module__) or not hasattr(step, "__dict__"):
+        return step
+    twin = copy.copy(step)
+    vars(twin).update({name: each.copy() for name, each in vars(step).items() if isinstance(each, list | dict | set)})
+    return twin
