@@ -204,6 +204,7 @@ class _TracedStep:
             return column
         self.context.log.text_inputs.setdefault(column.source, [each.source for each in inputs if each.is_text])
         signs = [traced.warning_signs[each] for each in in_order([expr]) if each in traced.warning_signs]
+        signs += [sign for each in inputs for op in each.ops if isinstance(op, TracedText) for sign in op.warning_signs]
         return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs))))
 
     def _sample_of(self, emitted: Expr) -> Array | None:

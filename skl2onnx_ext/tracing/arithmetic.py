@@ -13,6 +13,7 @@ from scipy import special
 
 from ..ir.expressions.expr import FALSE, NAN, Expr, constant, lookup, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
+from ..utils.dates import unit_of
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
 from .session import python_raises_if, refuse
 
@@ -198,7 +199,13 @@ def category_codes(cell: Cell, if_missing: float, dtype: DType) -> Expr:
 def _on_dates(name: str, cells: Sequence[Cell]) -> Cell:
     a, b = cells[0], cells[-1]
     kinds = "".join(each.dtype.kind if each.is_temporal else "1" for each in cells)
-    duration = a.dtype if a.dtype.kind == "m" else b.dtype if b.dtype.kind == "m" else np.dtype("m8[ns]")
+    duration = (
+        a.dtype
+        if a.dtype.kind == "m"
+        else b.dtype
+        if b.dtype.kind == "m"
+        else np.dtype(f"m8[{unit_of((a if a.is_temporal else b).dtype)}]")
+    )
     results = {
         "add": {"Mm": a.dtype, "mM": b.dtype, "mm": duration},
         "subtract": {"MM": duration, "Mm": a.dtype, "mm": duration},

@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..ir.expressions.expr import NAN, is_in, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
-from .cells import Cell, as_text, text, to_number, to_text, truth
+from ..utils.dates import unit_of
+from .cells import Cell, as_text, is_number_text, text, to_number, to_text, truth
 from .session import python_raises_if, refuse
 
 _TICKS_PER_MILLISECOND = {"ms": 1, "us": 1000, "ns": 1_000_000}
@@ -49,7 +50,7 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
         return Cell(truth(cell), BOOL)
     value = to_number(cell).expr
     if cell.is_text or cell.alternative:
-        python_raises_if(value.is_nan() & ~as_text(cell).missing & ~as_text(cell).expr.equals("nan"))
+        python_raises_if(~is_number_text(as_text(cell)) & ~as_text(cell).missing)
         if plain.kind in "iu" and not cell.alternative:
             python_raises_if(cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1)
     if plain.kind == "f" or value.dtype.kind != "f":
@@ -68,7 +69,7 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
 def _to_text(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
     """Before pandas 3, and in numpy, a missing value becomes "nan"."""
     if isinstance(dtype, pd.StringDtype):
-        if cell.is_text:
+        if cell.is_text and not cell.is_categorical:
             return Cell(cell.expr, dtype, cell.missing)
         return text(to_text(cell).expr, cell.is_missing, dtype)
     return to_text(cell).with_dtype(OBJECT if is_pandas else np.dtype("U64"))
@@ -86,7 +87,7 @@ def _to_categorical(cell: Cell, dtype: pd.CategoricalDtype) -> Cell:
 
 
 def _to_ticks(cell: Cell, dtype: Any) -> Cell:
-    unit = getattr(cell.dtype, "unit", None) or np.datetime_data(cell.dtype)[0]
+    unit = unit_of(cell.dtype)
     if dtype != I64 or str(getattr(cell.dtype, "tz", "UTC")) != "UTC":
         refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
     ticks = (cell.expr / 1000).cast(I64) if unit == "s" else cell.expr.cast(I64) * _TICKS_PER_MILLISECOND[unit]

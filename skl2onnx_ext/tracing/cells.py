@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..ir.expressions.expr import EMPTY, FALSE, NAN, TRUE, Expr, constant, lookup, where
+from ..ir.expressions.text import NUMBER, Pattern
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import to_milliseconds
 from .session import batch_changes_if, current, python_raises_if, refuse
@@ -162,6 +163,11 @@ def to_number(cell: Cell) -> Cell:
     return number(cell.expr.apply("to_number", dtype=F64, parameter=False))
 
 
+def is_number_text(cell: Cell) -> Expr:
+    """Whether Python's `float` accepts the text."""
+    return cell.expr.apply("matches", dtype=BOOL, parameter=Pattern(rf"\A(?:{NUMBER}|[nN][aA][nN])\Z", re.ASCII))
+
+
 def to_text(cell: Cell) -> Cell:
     """As Python's `str` spells it, also where it is missing."""
     if cell.is_text or cell.alternative:
@@ -170,6 +176,9 @@ def to_text(cell: Cell) -> Cell:
         result = where(own.missing, spelled, own.expr)
         if own.dtype == OBJECT and own.missing is not FALSE and not session.is_missing_text_known:
             session.warning_signs[result] = r"^None$", "missing text was None. Give a sample in which a value is None."
+        categories = cell.dtype.categories if cell.is_categorical else None
+        if isinstance(categories, pd.IntervalIndex) and categories.dtype.subtype.kind == "i":
+            _note_batch_spelling(cell, result)
         return Cell(result, TEXT_DTYPE)
     if cell.is_temporal:
         refuse("a date is turned into text in a format that depends on the batch", "Use `.dt.strftime`.")
@@ -180,13 +189,17 @@ def to_text(cell: Cell) -> Cell:
         return Cell(cell.expr.apply("to_text", dtype=OBJECT), TEXT_DTYPE)
     digits = cell.expr.cast(I64).apply("to_text", dtype=OBJECT)
     if not cell.is_nullable and not cell.is_categorical:
-        batch_changes_if(cell.is_missing)
-        current().warning_signs[digits] = (
-            r"\d\.0(?!\d)",
-            "pandas spells an integer that way only if another row of the batch has a missing value. "
-            "Fill in the missing values and use `astype(int)` before `astype(str)`.",
-        )
+        _note_batch_spelling(cell, digits)
     return Cell(where(cell.is_missing, "<NA>" if cell.is_nullable else "nan", digits), TEXT_DTYPE)
+
+
+def _note_batch_spelling(cell: Cell, spelled: Expr) -> None:
+    batch_changes_if(cell.is_missing)
+    current().warning_signs[spelled] = (
+        r"\d\.0(?!\d)",
+        "pandas spells an integer that way only if another row of the batch has a missing value. "
+        "Fill in the missing values before `astype(str)`, or give `pd.cut` labels, and refit.",
+    )
 
 
 def truth(cell: Cell) -> Expr:

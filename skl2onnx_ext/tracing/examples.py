@@ -74,7 +74,7 @@ def _constants_of(expr: Expr) -> Iterator[Any]:
     elif expr.op == "to_number" and not expr.parameter:
         yield from ("12", "-3.5", " 7")
     elif expr.op in ("part", "count_parts", "replace"):
-        yield (expr.parameter[0] or " ").join(["a", "7", "B"])
+        yield from ((expr.parameter[0] or " ").join(["7", "12", "3", "5"][:count]) for count in (2, 3, 4))
     for each in expr.parameter if isinstance(expr.parameter, tuple) and expr.op != "lookup" else [expr.parameter]:
         if isinstance(each, Pattern):
             texts = example_texts(each)

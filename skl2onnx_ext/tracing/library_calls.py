@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..utils.own_code import is_own_module
+from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .proxies import has_proxy
@@ -61,8 +62,9 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     if package in _TRANSPARENT:
         return function(*arguments, **keywords)
     _require_pure(function, own_name, package, arguments)
-    name, owner = _rule_names().get(id(function)), getattr(function, "__self__", None)
+    name, owner = _rule_names().get(id(getattr(function, "__func__", function))), getattr(function, "__self__", None)
     involves_row = has_proxy([arguments, keywords], depth=4) or any(map(has_placeholder, arguments))
+    involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)
     if function in (dict, set):
@@ -131,5 +133,5 @@ def _rule_names() -> dict[int, str]:
                     import_module(module)
             function = reduce(lambda owner, part: getattr(owner, part, None), path, import_module(package))
             if function is not None and not isinstance(getattr(function, "__self__", None), np.ufunc):
-                found[id(function)] = name
+                found[id(getattr(function, "__func__", function))] = name
     return found

@@ -12,6 +12,10 @@ from .arrays import F64, I64, Array
 MILLISECONDS_PER_DAY = 86_400_000
 
 
+def unit_of(dtype: Any) -> str:
+    return str(getattr(dtype, "unit", None) or np.datetime_data(dtype)[0])
+
+
 def to_milliseconds(values: Any) -> Array:
     """From a Series or an array of any shape."""
     array = np.asarray(values.dt.tz_localize(None) if isinstance(values.dtype, pd.DatetimeTZDtype) else values)

@@ -79,9 +79,9 @@ class BatchMaker:
     def max_rows(self) -> int:
         return max(self.budget.values_per_batch // width_of(self.X), _MIN_ROWS)
 
-    def random(self) -> list[Batch]:
+    def random(self, with_examples: bool = False) -> list[Batch]:
         count = min(self.budget.random_rows, self.max_rows)
-        return self._predicted(random_rows(self.X, self.usage, count, self.rng))[0]
+        return self._predicted(random_rows(self.X, self.usage, count, self.rng, with_examples))[0]
 
     def special(self) -> Iterator[Batch]:
         estimators = REGISTRY.descendants(self.python.model)

@@ -122,7 +122,7 @@ def _ordinary_batches(maker: BatchMaker) -> list[Batch]:
     try:
         given = [Batch(maker.X, maker.python.predict(maker.X))]
     except Exception as error:  # each library has its own exception classes
-        if not (random := maker.random()):
+        if not (random := maker.random(with_examples=True)):
             reason = f"{type(error).__name__}: {short_message(error)}"
             raise _UncheckedError(f"It rejects the sample and synthetic rows ({reason}).") from error
         maker.X = random[0].X

@@ -30,14 +30,16 @@ def unseen_category(usage: ColumnUsage) -> Any:
     return next(number for number in range(len(known) + 1) if number not in usage.categories)
 
 
-def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator) -> Probe:
-    """Every column changes: to one of its categories, to new text, or by up to half of its value."""
+def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator, with_examples: bool) -> Probe:
+    """Every column changes: to one of its categories or examples, to new text, or by up to half of its value."""
     base, changes = rng.integers(X.shape[0], size=count), {}
     for i, (column, each) in enumerate(zip(columns_of(X), usage.columns, strict=True)):
         if each.vocabulary:
             values = _texts(each.vocabulary, count, rng)
         elif each.categories:
             values = rng.choice(np.array(list(each.categories), OBJECT), count)
+        elif with_examples and each.ordinary_examples:
+            values = rng.choice(np.array(each.ordinary_examples, OBJECT), count)
         elif _is_numeric(column):
             values = _representable(_nonzero_numbers(column)[base] * rng.uniform(0.5, 1.5, count), column.dtype)
         else:
@@ -58,7 +60,7 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
         return lambda i, base: _representable(numeric[i][base] * rng.choice(factors, len(base)), columns[i].dtype)
 
     def repeated(value_of: Callable[[ColumnUsage], Any]) -> NewValues:
-        return lambda i, base: np.full(len(base), value_of(of[i]), OBJECT)
+        return lambda i, base: np.array([value_of(of[i])] * len(base), OBJECT)  # `np.full` would copy np.nan
 
     takes_unseen = [i for i in sorted({*categorical, *texts}) if with_unseen and _has_room(columns[i], of[i])]
     kinds = {

@@ -30,6 +30,7 @@ class ColumnUsage:
     vocabulary: Sequence[str] = ()
     #: Other values that the user's own code may treat specially.
     examples: dict[Any, None] = field(default_factory=dict)
+    ordinary_examples: Sequence[Any] = ()
     #: How Python spells a missing value of this column.
     missing: Any = np.nan
     #: The paths of the steps that read it. Columns with the same steps mostly accept the same values.
@@ -97,12 +98,17 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog) 
     """The categories of text that the code has computed are also tried as the text that it starts from."""
     for leaf, examples in (pair for trace in log.traces for pair in trace.examples.items()):
         column: Column = leaf.parameter
-        if (each := usage.get(column.source)) is None or (column.ops and column.source.dtype != OBJECT):
+        if (
+            (each := usage.get(column.source)) is None
+            or column.unsupported_dtype
+            or (column.ops and column.source.dtype != OBJECT)
+        ):
             continue
         if not column.ops and examples.categories:
             each.categories.update(dict.fromkeys([*examples.categories, *column.source.observed_categories()]))
         if column.is_text:
             each.examples.update(dict.fromkeys([*examples.ordinary, *examples.dirty]))
+            each.ordinary_examples = list(examples.ordinary)
             each.missing = None if column.source.missing_text is None else each.missing
     dates = {leaf.parameter.source for trace in log.traces for leaf, each in trace.examples.items() if each.is_date}
     for column in _all_columns(log):

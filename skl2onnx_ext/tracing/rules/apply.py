@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-from collections import namedtuple
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...utils.arrays import I64
 from ..broadcasting import as_array, cell_of, elementwise, join_results
 from ..casts import astype
 from ..cells import TEXT_DTYPE, Cell, choose, example_of, literal
@@ -22,7 +22,7 @@ from ..proxies import Array, Frame, Proxy, Row, Rows, Scalar, Series
 from ..rebinding import code_objects, for_apply
 from ..registry import rule
 from ..row_values import each_row, row_of, value_of
-from ..session import current, refuse
+from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
 from .indexing import set_column
 
@@ -165,8 +165,8 @@ def iterrows(X: Frame) -> Any:
 @rule("DataFrame.itertuples")
 def itertuples(X: Frame, index: bool = True) -> Any:
     each_row(X)
-    fields = namedtuple("Pandas", [*["Index"] * index, *map(str, X.labels_)], rename=True)  # type: ignore[misc]
-    return [fields(*[_RowLabel()] * index, *map(value_of, X.cells_))]
+    label = Cell(refused_value(I64, "the index is read, and the file has none"), I64)
+    return [Row(Frame([*["Index"] * index, *X.labels_], [*[label] * index, *X.cells_], Rows()))]
 
 
 @rule("row.__getitem__")

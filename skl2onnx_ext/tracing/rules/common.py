@@ -9,7 +9,7 @@ import pandas as pd
 from ..cells import Cell
 from ..cross_row import READS_OTHER_ROWS
 from ..proxies import Array, Frame, Row, Series
-from ..session import refuse
+from ..session import python_raises_if, refuse
 
 #: From pandas 3 on, changing a column that was taken from a frame never changes the frame.
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -58,6 +58,17 @@ def as_frame(value: Series | Frame) -> Frame:
 
 def column_at(frame: Frame, position: int) -> Series:
     return Series(frame.columns_[position], frame.rows_, frame.labels_[position], frame)
+
+
+def leading_parts(frame: Frame, count: int) -> Frame:
+    """The result of `split(expand=True)`, where the code takes it to have `count` columns."""
+    *parts, extra = (
+        frame.columns_[i] if i < len(frame.columns_) - 1 else find_open_column(frame, i) for i in range(count + 1)
+    )
+    if extra is None or None in parts:
+        raise ValueError("the number of columns depends on the batch")
+    python_raises_if(~extra.missing)
+    return Frame(range(count), [each for each in parts if each is not None], frame.rows_)
 
 
 def find_open_column(frame: Frame, label: Any) -> Cell | None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ...ir.expressions.expr import TRUE, Expr, constant, lookup
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
-from ...utils.dates import MILLISECONDS_PER_DAY
+from ...utils.dates import MILLISECONDS_PER_DAY, unit_of
 from .. import calendar as gregorian
 from ..broadcasting import as_array, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
@@ -182,7 +182,9 @@ for _name in _FIELDS:
 
 @rule("dt.total_seconds")
 def total_seconds(X: Any) -> Any:
-    return X.with_cells_([number(X.cell_.expr / 1000)])
+    """pandas first rounds a long count of nanoseconds to a double."""
+    milliseconds = X.cell_.expr
+    return X.with_cells_([number(milliseconds * 1e6 / 1e9 if unit_of(X.cell_.dtype) == "ns" else milliseconds / 1000)])
 
 
 @rule("dt.isocalendar")

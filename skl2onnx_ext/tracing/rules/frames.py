@@ -19,7 +19,7 @@ from ..proxies import Array, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar
 from ..rebinding import for_apply
 from ..registry import attribute, of_pandas, rule
 from ..session import current, refuse
-from .common import as_frame, column_at, find_open_column, is_along_columns, require_columns, returned
+from .common import as_frame, column_at, find_open_column, is_along_columns, leading_parts, require_columns, returned
 from .indexing import column_cell, set_column
 
 
@@ -151,7 +151,7 @@ def squeeze(X: Any, axis: Any = None) -> Any:
 def set_columns(X: Frame, labels: Any) -> None:
     labels = list(labels)
     if X.columns_ and X.columns_[-1].open_columns and X.labels_[0] == 0:  # from `split(expand=True)`
-        X.columns_ = X[list(range(len(labels)))].cells_
+        X.columns_ = leading_parts(X, len(labels)).cells_
     if len(labels) != len(X.columns_):
         raise ValueError(f"Length mismatch: {len(X.columns_)} columns, and {len(labels)} labels")
     X.labels_ = labels

@@ -19,7 +19,7 @@ from ..cross_row import READS_OTHER_ROWS
 from ..proxies import Accessor, Array, Frame, Proxy, RowIndex, Rows, Scalar, Series
 from ..registry import attribute, of_pandas, rule
 from ..session import current_place, refuse
-from .common import change_in_place, column_at, find_open_column
+from .common import change_in_place, column_at, find_open_column, leading_parts
 
 _ALL = slice(None)
 
@@ -125,7 +125,7 @@ def set_item(X: Frame, key: Any, value: Any) -> None:
 
 def _cells_for(labels: list[Any], value: Any, rows: Rows, by_label: bool) -> list[Cell]:
     if isinstance(value, Frame) and (by_label or value.columns_[-1].open_columns):
-        value = value.reindex(columns=labels if by_label else range(len(labels)))
+        value = value.reindex(columns=labels) if by_label else leading_parts(value, len(labels))
     value = as_array(value) if isinstance(value, list) and is_row_list(value) else value
     if not isinstance(value, Proxy):
         return (

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import pandas as pd
+
 from ...ir.expressions.expr import Expr
 from ...ir.expressions.text import Pattern
 from ...utils.arrays import BOOL, I64
@@ -22,10 +24,11 @@ _MAX_PLAIN_REPLACEMENTS = 4
 
 
 def flags_for(cell: Cell, pattern: Any, flags: int = 0, case: bool = True) -> int:
-    r"""pandas leaves strings in Arrow's format to RE2, whose `\w` and `\d` know only ASCII."""
-    uses_re2 = getattr(cell.dtype, "storage", None) == "pyarrow" and isinstance(pattern, str) and not flags
-    has_classes = uses_re2 and re.search(r"\\[wWdDsSb]", pattern) is not None
-    return flags | (0 if case else re.IGNORECASE) | (re.ASCII if has_classes else 0)
+    r"""Some versions of pandas leave strings in Arrow's format to RE2, whose `\w` and `\d` know only ASCII."""
+    is_arrow = getattr(cell.dtype, "storage", None) == "pyarrow" and isinstance(pattern, str) and not flags
+    has_classes = is_arrow and re.search(r"\\[wWdDsSb]", pattern) is not None
+    is_ascii = has_classes and not pd.Series(["é"], dtype=cell.dtype).str.contains(r"\w", case=case)[0]
+    return flags | (0 if case else re.IGNORECASE) | (re.ASCII if is_ascii else 0)
 
 
 def _anchored(pattern: Pattern, kind: str) -> Pattern:

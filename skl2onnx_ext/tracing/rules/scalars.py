@@ -15,7 +15,7 @@ from ...utils.arrays import F64, I64
 from ..arithmetic import apply_ufunc, compare, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
 from ..casts import astype
-from ..cells import Cell, choose, number, placeholder_for, to_number, to_text, truth
+from ..cells import Cell, choose, is_number_text, number, placeholder_for, to_number, to_text, truth
 from ..fitted_state import hash_of
 from ..paths import decide
 from ..proxies import Proxy, Row, RowCount, Scalar
@@ -53,7 +53,7 @@ def to_bool(value: Any) -> bool:
 @rule("float")
 def to_float(value: Any) -> Scalar:
     cell = _scalar(value)
-    if cell.is_text and decide(to_number(cell).is_missing & ~cell.expr.equals("nan")):
+    if cell.is_text and not decide(is_number_text(cell)):
         raise ValueError("could not convert string to float")
     return Scalar(number(to_number(cell).expr.cast(F64)))
 

@@ -57,9 +57,13 @@ def emit_codes(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value:
 def _emit_number_codes(emitter: Emits, number: Expr, code: dict[str, int]) -> Value:
     numbers = {value: each for key, each in code.items() if (value := _spelled_number(key, number.dtype)) is not None}
     found = emitter.emit_lookup(number, list(numbers) or [0], list(numbers.values()) or [0], 0, I64)
-    if "nan" not in code or number.dtype.kind != "f":
+    if number.dtype.kind != "f":
         return found
-    return emitter.graph.where(emitter.emit(number.is_nan()), code["nan"], found)
+    graph, x = emitter.graph, emitter.emit(number)
+    if "0.0" in code or "-0.0" in code:
+        zero = graph.where(x.emit("Reciprocal") > 0, code.get("0.0", 0), code.get("-0.0", 0), I64)
+        found = graph.where(x.equal(0), zero, found)
+    return graph.where(x.emit("IsNaN"), code["nan"], found) if "nan" in code else found
 
 
 def _spelled_number(key: str, dtype: DType) -> Any:

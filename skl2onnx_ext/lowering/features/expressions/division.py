@@ -14,8 +14,8 @@ def _emit_integer_divmod(x: Value, y: Value, is_safe_divisor: bool) -> tuple[Val
     """Dividing by 0, or the lowest integer by -1, would crash the runtime. numpy gives 0 for the first."""
     graph = x.graph
     if is_safe_divisor:
-        remainder = graph.emit("Mod", x, y)
-        return (x - remainder) / y, remainder
+        truncated, remainder = x / y, graph.emit("Mod", x, y)
+        return truncated - (~remainder.equal(x - truncated * y)).cast(x.dtype), remainder
     is_unsafe = graph.emit("Or", y.equal(0), y.equal(-1))
     quotient, remainder = _emit_integer_divmod(x, graph.where(is_unsafe, 1, y), True)
     return graph.where(is_unsafe, x * y, quotient), remainder

@@ -19,7 +19,7 @@ from ....ir.expressions.expr import Expr, evaluate, in_order
 from ....ir.table import Table
 from ....onnx_utils.builder import Graph, Value
 from ....passes.folding.piecewise import tabulate, to_piecewise
-from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, DType
+from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType
 from ....utils.regex import class_in_re2, members_of
 from ..gather import emit_sources
 from ..lookups import emit_lookups
@@ -36,7 +36,9 @@ _OPERATORS = {
     **{"bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr", "bitwise_xor": "BitwiseXor"},
 }
 _EXACT_FUNCTIONS = ("floor", "ceil", "trunc", "rint", "square")
-_MAX_CYCLE_TABLE = 1500
+_MAX_CYCLE_TABLE = 1600
+#: With a margin, for encodings such as `hour / 23`.
+_TURN = 2.2 * math.pi
 
 
 @dataclass(eq=False)
@@ -126,27 +128,35 @@ class Emitter:
         Such a column has values that differ only in their last bits, like those of 1 and 11 o'clock, and trees put
         thresholds between them.
         """
-        angle = x = expr.operands[0]
-        while x.op in ("add", "subtract", "multiply", "divide", "cast"):
-            varying = [each for each in x.operands if not each.is_constant]
-            if len(varying) > 1 or varying[0].dtype == BOOL:
-                break
-            x = varying[0]
-        whole = np.arange(min(_MAX_CYCLE_TABLE, np.iinfo(x.dtype).max if x.dtype.kind in "iu" else _MAX_CYCLE_TABLE))
-        angles, values = evaluate([angle, expr], {x: whole.astype(x.dtype)})
-        count = int((np.abs(angles - angles[0]) <= 2.2 * math.pi).sum()) + 1
-        if count > len(whole):
+        if (found := _cycle_of(expr)) is None:
             return computed
+        x, values = found
+        count = len(values)
         graph, number = self.graph, self.emit(x)
         index = graph.where((number >= 0) & (number <= count - 1), number, 0).cast(I64)
-        found = index.gather_from(values[:count], computed.dtype)
-        return graph.where(index.cast(number.dtype).equal(number), found, computed)
+        return graph.where(index.cast(number.dtype).equal(number), index.gather_from(values, computed.dtype), computed)
 
     def _emit_matches(self, expr: Expr) -> Value:
         (text,), case = expr.operands, None
         if text.op == "case" and text.parameter.method == "lower":
             (text,), case = text.operands, text.parameter
         return strings.emit_full_match(self.emit(text), search_in_re2(expr.parameter, case))
+
+
+def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
+    """The number that is scaled into the angle, and the function's values at 0, 1, 2 and so on, for one turn."""
+    angle = x = expr.operands[0]
+    best = None
+    while x.op in ("add", "subtract", "multiply", "divide", "cast"):
+        varying = [each for each in x.operands if not each.is_constant]
+        if len(varying) > 1 or (x := varying[0]).dtype == BOOL:
+            break
+        whole = np.arange(min(_MAX_CYCLE_TABLE, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else _MAX_CYCLE_TABLE)
+        angles, values = evaluate([angle, expr], {x: whole.astype(x.dtype)})
+        count = int((np.abs(angles - angles[0]) <= _TURN).sum()) + 1
+        if count <= len(whole) and abs(angles[0]) <= _TURN:
+            best = x, values[:count]
+    return best
 
 
 def _emit_integer_power(x: Value, exponent: int) -> Value:

@@ -160,7 +160,7 @@ def _origins(case: Case, text: str, start: int, end: int) -> list[str]:
     part = text[start:end]
     found = [*_inverse(case).get(part, ()), *([part] if len(part) == 1 and part not in case_table(case) else [])]
     if part in "σς" and case.method == "lower":
-        is_made_here = case([text[:start] + "Σ" + text[end:]])[0] == text
+        is_made_here = case([text[:start] + "Σ" + text[end:]])[0][start:end] == part
         return [each for each in found if each != "Σ"] + ["Σ"] * is_made_here
     return found
 

@@ -179,12 +179,13 @@ def emit_case(text: Value, case: Case) -> Value:
         is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
         return graph.emit("Pad", is_cased, graph.constant([0, before, 0, -before], I64)) > 0
 
+    result = changed(case)
     if case.method == "title":
-        return emit_join(graph.where(has_cased_neighbour(1), changed(replace(case, method="lower")), changed(case)))
-    if case(["ΑΣ"])[0] != "ας":
-        return emit_join(changed(case))
-    is_final_sigma = characters.equal("Σ") & has_cased_neighbour(1) & ~has_cased_neighbour(-1)
-    return emit_join(graph.where(is_final_sigma, "ς", changed(case)))
+        result = graph.where(has_cased_neighbour(1), changed(replace(case, method="lower")), result)
+    if case(["ΑΣ"])[0].endswith("ς"):
+        is_final_sigma = characters.equal("Σ") & has_cased_neighbour(1) & ~has_cased_neighbour(-1)
+        result = graph.where(is_final_sigma, "ς", result)
+    return emit_join(result)
 
 
 def _emit_tokens(text: Value, **splitting: str | Sequence[str]) -> Value:
