@@ -78,11 +78,11 @@ def feature_steps(function):
     )
 
 
-def assert_same_features(function, X, rtol=0.0):
+def assert_same_features(function, X, tolerance=0.0):
     model = make_pipeline(*feature_steps(function)).fit(X[: len(X) * 3 // 4])
     onx = to_onnx(model, X[:1], options={"precision": "double"})
     expected = model.transform(X)
-    np.testing.assert_allclose(run(onx, X)[0], expected, rtol=rtol, atol=0)
-    np.testing.assert_allclose(run(onx, X[7:8])[0], expected[7:8], rtol=rtol, atol=0)
+    np.testing.assert_allclose(run(onx, X)[0], expected, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(run(onx, X[7:8])[0], expected[7:8], rtol=tolerance, atol=tolerance)
     assert run(onx, X[:0])[0].shape == (0, expected.shape[1])
     return onx

@@ -130,6 +130,8 @@ class _TracedStep:
         elif call.method == "inverse_transform":
             y = emit_columns(table.numbers().columns, context.dtype)
             leaves = _leaves_of(context.emit_inverse_transform(model, y), model)
+        elif isinstance_by_name(context.registry.final_estimator(model), "sklearn.IsolationForest"):
+            leaves = _emit_outlier_response(context, call, table)
         else:
             if key not in self.predictions:
                 self.predictions[key] = context.emit_prediction(model, table)
@@ -247,6 +249,13 @@ def _response(prediction: Prediction, call: EstimatorCall) -> Sequence[Expr]:
     (index,), result = _leaves_of(prediction.index, call.estimator), call.results[0]
     labels = [str(each) if result.is_text else each for each in prediction.classes.tolist()]
     return [lookup(index, dict(enumerate(labels)), labels[0], result.dtype)]
+
+
+def _emit_outlier_response(context: Context, call: EstimatorCall, table: Table) -> list[Expr]:
+    with context.at_final_step(call.estimator, table) as (context, forest, table):
+        label, scores = (each.value for each in context.convert(forest, table, lambda entry: entry.outputs).outputs[:2])
+    responses = {"predict": label, "decision_function": scores, "score_samples": scores + forest.offset_}
+    return _leaves_of(responses[call.method], forest)
 
 
 def _require_private_input(context: Context) -> None:

@@ -15,6 +15,7 @@ from ..ir.expressions.expr import EMPTY, FALSE, NAN, TRUE, Expr, constant, looku
 from ..ir.expressions.text import NUMBER, Pattern
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import to_milliseconds
+from .registry import real
 from .session import batch_changes_if, current, python_raises_if, refuse
 
 #: What pandas gives a column of text: `object` before pandas 3.
@@ -35,8 +36,8 @@ class Cell:
     literal: Any = None
     #: In a column of objects that holds both text and numbers: the same values as the other of the two.
     alternative: Cell | None = None
-    #: For the list that `split` gives: the text, the separator and the limit.
-    parts: tuple[Cell, str | None, int] | None = None
+    #: For the list that `split` gives: the text, the separator and the limit. `findall` has a pattern for a separator.
+    parts: tuple[Cell, Any, int] | None = None
     #: For the place of the columns that only some batches have: gives the one with a label, if there can be one.
     open_columns: Callable[[Any], Cell | None] | None = None
 
@@ -95,7 +96,9 @@ def literal(value: Any) -> Cell:
     value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
     if isinstance(value, str):
         return Cell(_formatted_text(value), TEXT_DTYPE, literal=value)
-    if not pd.api.types.is_scalar(value):
+    if isinstance(value, pd.DateOffset):
+        value = _as_duration(value)
+    if not pd.api.types.is_scalar(real(value)):
         refuse(f"a {type(value).__name__} is used where each row needs one number, text or date")
     if pd.isna(value):
         return Cell(NAN, F64, literal=np.nan if value is None else value)
@@ -107,6 +110,14 @@ def literal(value: Any) -> Cell:
     if dtype.kind not in "biuf":
         refuse(f"the value {value!r} is neither a number, text nor a date")
     return Cell(constant(value, dtype), dtype, literal=value)
+
+
+def _as_duration(offset: Any) -> pd.Timedelta:
+    starts = pd.date_range("2023-01-15", periods=800)
+    lengths = pd.TimedeltaIndex([start + offset - start for start in starts]).unique()
+    if len(lengths) > 1:
+        refuse(f"the offset {offset!r} has no fixed length", "Use a `pd.Timedelta`, or the fields of `.dt`.")
+    return lengths[0]
 
 
 def placeholder_for(cell: Cell) -> str:
@@ -173,6 +184,7 @@ def to_text(cell: Cell) -> Cell:
     if cell.is_text or cell.alternative:
         own, session = as_text(cell), current()
         spelled = "<NA>" if own.is_nullable else str(session.missing_text) if own.dtype == OBJECT else "nan"
+        spelled = "NaT" if isinstance(own.dtype, pd.PeriodDtype) else spelled
         result = where(own.missing, spelled, own.expr)
         if own.dtype == OBJECT and own.missing is not FALSE and not session.is_missing_text_known:
             session.warning_signs[result] = r"^None$", "missing text was None. Give a sample in which a value is None."

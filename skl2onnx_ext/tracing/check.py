@@ -104,6 +104,10 @@ class Check:
     def _rejected_rows(self, rows: Rows) -> Iterator[Rows]:
         """For each condition, the row that meets it and the fewest others."""
         holds = self._holds(list(self.session.raises), rows)
+        is_excluded = np.any(
+            [np.zeros(len(rows[0]), BOOL), *self._holds(list(self.session.changes_batch), rows)], axis=0
+        )
+        holds = [each & ~is_excluded for each in holds]
         n_held = np.sum(holds, axis=0)
         best = [int(np.flatnonzero(each)[n_held[each].argmin()]) for each in holds if each.any()]
         for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:

@@ -30,6 +30,9 @@ _STATISTICS = {
     **dict.fromkeys(("describe", "corr", "cov", "skew", "kurt", "zscore", "scale", "minmax_scale"), "statistics"),
     **dict.fromkeys(("nlargest", "nsmallest"), "top values"),
     "mode": "mode",
+    "info": "summary",
+    "memory_usage": "size",
+    "size": "size",
     "qcut": "bin edges",
 }
 CROSS_ROW: dict[str, tuple[str, str]] = {
@@ -43,5 +46,4 @@ CROSS_ROW: dict[str, tuple[str, str]] = {
         READS_OTHER_ROWS,
     ),
     "sample": RANDOM,
-    **dict.fromkeys(("fit", "fit_transform", "fit_predict", "partial_fit"), FITS),
 }

@@ -14,7 +14,7 @@ from ..ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
 from ..ir.expressions.text import Case, Pattern
 from ..utils.arrays import BOOL, F64
 from .calendar import days_from_date, days_in_month, quotient, remainder, timestamp
-from .session import current, refuse, text_inputs_of
+from .session import batch_changes_if, current, refuse, text_inputs_of
 
 _FIELDS = {
     **dict.fromkeys("mdHMS", "[0-9]{1,2}"),
@@ -42,7 +42,10 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool) -> tuple[Expr, b
     example = examples[0] if examples else "2024-12-31"
     _suggest_examples(text, guess_datetime_format(example).replace("%z", "Z" if example.endswith("Z") else "+00:00"))
     is_utc = re.search(f"{_UTC}$", example) is not None
-    return _parse_iso(text, is_utc), is_utc
+    result = _parse_iso(text, is_utc)
+    if text.op == "concat" or any(each.op == "concat" for each in text.operands):
+        batch_changes_if(result.is_nan())  # pandas would guess another format for odd parts
+    return result, is_utc
 
 
 def _suggest_examples(text: Expr, format: str) -> None:

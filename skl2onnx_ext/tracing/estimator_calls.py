@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,15 +13,18 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluate, node
+from ..readers import library_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
+from ..utils.class_names import isinstance_by_name
 from .broadcasting import as_array
 from .cells import Cell
+from .lookups import contains, look_up
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
 from .real_data import columns_of, exprs_of, from_real, to_real
-from .session import current, refuse, require_usable
+from .session import current, python_raises_if, refuse, require_usable
 
-METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function")
+METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function", "score_samples")
 
 
 @dataclass(eq=False)
@@ -38,7 +41,10 @@ class EstimatorCall:
     def run(self, arrays: Sequence[Array]) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about unseen categories, column names and the like
-            return getattr(self.estimator, self.method)(to_real(self.argument, arrays, self.missing_text))
+            X, library = to_real(self.argument, arrays, self.missing_text), library_of(self.estimator)
+            if library is not None and self.method == "predict":
+                return library.predict(self.estimator, X)
+            return getattr(self.estimator, self.method)(X)
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The values of `results`."""
@@ -53,6 +59,8 @@ class EstimatorCall:
 
 def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
     """The estimator runs on the example rows, which shows the type, labels and dtypes of its result."""
+    if isinstance_by_name(estimator, "sklearn.LabelEncoder"):
+        return _encode_labels(estimator.classes_, method == "inverse_transform", X)
     session = current()
     argument = X.with_cells_(X.cells_) if isinstance(X, Frame | Series | ArrayProxy) else as_array(X)
     operands = exprs_of(argument.cells_)
@@ -75,6 +83,29 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         return Frame(example.columns, cells, argument.rows_ if argument.rows_.index else Rows("default"))
     kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
     return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
+
+
+def with_prediction_settings(estimator: Any, keywords: Mapping[str, Any]) -> Any:
+    """An estimator that predicts by default as this one does with these arguments."""
+    best = getattr(estimator, "best_iteration_", getattr(estimator, "best_iteration", None)) if keywords else None
+    for name, value in keywords.items():
+        if name == "iteration_range" and isinstance_by_name(estimator, "xgboost.Booster"):
+            estimator = estimator[value[0] : value[1] or None]
+        elif value is not None and (name, value) != ("num_iteration", best):
+            refuse(
+                f"the argument `{name}` of an estimator's method cannot be traced",
+                "Refit the estimator with that setting.",
+            )
+    return estimator
+
+
+def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:
+    """A LabelEncoder is only a lookup, and no step of a pipeline."""
+    (cell,), codes = as_array(X).cells_, list(range(len(classes)))
+    keys, values = (codes, classes.tolist()) if is_inverse else (classes.tolist(), codes)
+    python_raises_if(~contains(keys, [cell]))
+    found = look_up(keys, values, [cell], default=values[0] if is_inverse else -1)
+    return ArrayProxy.of([found.with_dtype(classes.dtype) if found.is_text else found], (1,), rows=as_array(X).rows_)
 
 
 def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Cell]:

@@ -13,7 +13,7 @@ from .broadcasting import cell_of, elementwise
 from .cells import Cell, has_placeholder
 from .lookups import contains, look_up
 from .paths import decide
-from .proxies import Proxy, Rows, Scalar, Series
+from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
 from .registry import call
 from .row_values import value_of
 from .session import python_raises_if
@@ -139,7 +139,7 @@ class FittedSeries(pd.Series):
         return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self.index, cells))
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, Series):
+        if isinstance(key, Series | Array):
             python_raises_if(~contains(self.index, key.cells_))
             return self.reindex(key)
         if (cells := _key_cells(key)) is None:
@@ -167,12 +167,45 @@ class FittedSeries(pd.Series):
     at = loc
 
 
+class FittedFrame(pd.DataFrame):
+    _constructor_sliced = FittedSeries
+
+    def reindex(self, labels: Any = None, **keywords: Any) -> Any:
+        if not isinstance(labels, Proxy):
+            return super().reindex(labels, **keywords)
+        columns = [FittedSeries(column).reindex(labels, **keywords) for _, column in self.items()]
+        return Frame(self.columns, [each.cell_ for each in columns], columns[0].rows_)
+
+    @property
+    def loc(self) -> Any:
+        return _Labels(self, super().loc)
+
+    at = loc
+
+
 class _Labels:
-    def __init__(self, series: FittedSeries, real: Any) -> None:
-        self._series, self._real = series, real
+    """`.loc` of a fitted series or frame."""
+
+    def __init__(self, table: FittedSeries | FittedFrame, real: Any) -> None:
+        self._table, self._real = table, real
 
     def __getitem__(self, key: Any) -> Any:
-        return self._series[key] if isinstance(key, Series) or _key_cells(key) else self._real[key]
+        table = self._table
+        if isinstance(table, FittedSeries):
+            return table[key] if has_proxy(key) else self._real[key]
+        is_pair = type(key) is tuple and len(key) == 2 and not has_proxy(key[1])
+        rows, columns = key if is_pair else (key, slice(None))
+        if not has_proxy(rows):
+            return self._real[key]
+        if isinstance(chosen := self._real[:, columns], pd.Series):
+            return FittedSeries(chosen)[rows]
+        found = {label: FittedSeries(column)[rows] for label, column in chosen.items()}
+        return (
+            call("pandas.concat", found, axis=1) if isinstance(rows, Series | Array) else call("pandas.Series", found)
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._real[key] = value
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)

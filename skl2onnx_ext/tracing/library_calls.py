@@ -18,8 +18,7 @@ from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .proxies import has_proxy
-from .registry import RULES, StandIn, call, real, refuse_unknown
-from .session import refuse
+from .registry import RULES, StandIn, Unusable, call, real
 
 #: Their functions only pass their arguments on, so they can have proxies and stand-ins.
 _TRANSPARENT = {
@@ -33,7 +32,9 @@ _TRANSPARENT = {
     "logging",
     "warnings",
     "tqdm",
+    "bisect",
 }
+_BOOSTERS = ("lightgbm", "xgboost", "catboost")
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
     *(
@@ -49,20 +50,22 @@ _PURE = {
         "numbers",
         "gc",
     ),
-    *("json", "unicodedata", "bisect", "dataclasses", "dateutil", "numpy", "pandas", "scipy", "sklearn"),
-    *("lightgbm", "xgboost", "catboost"),
+    *("json", "unicodedata", "dataclasses", "dateutil", "numpy", "pandas", "scipy", "sklearn"),
+    *_BOOSTERS,
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
-_ALWAYS = ("isinstance", "hasattr", "type", "print", "pandas.DataFrame", "pandas.Series")
+_ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
 
 
 def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
     if package in _TRANSPARENT:
         return function(*arguments, **keywords)
-    _require_pure(function, own_name, package, arguments)
-    name, owner = _rule_names().get(id(getattr(function, "__func__", function))), getattr(function, "__self__", None)
+    if (cause := _impurity(function, own_name, package, arguments)) is not None:
+        result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
+        return result if cause is CLOCK else result.refuse_()
+    name, owner = _rule_names().get(_identity(function)), getattr(function, "__self__", None)
     involves_row = has_proxy([arguments, keywords], depth=4) or any(map(has_placeholder, arguments))
     involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
     if name is not None and (involves_row or name in _ALWAYS):
@@ -79,7 +82,7 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return call(f"numpy.{owner.__name__}.{own_name}", *arguments, **keywords)
     if hasattr(owner, "fit") and f"estimator.{own_name}" in RULES:
         return call(f"estimator.{own_name}", owner, *arguments, **keywords)
-    refuse_unknown(own_name if package == "builtins" else f"{package}.{own_name}")
+    return call(own_name if package == "builtins" else f"{package}.{own_name}", *arguments, **keywords)
 
 
 def is_harmless_object(value: Any) -> bool:
@@ -90,22 +93,20 @@ def is_harmless_object(value: Any) -> bool:
     return not is_special and (_package_of(value) in _PURE | _TRANSPARENT or isinstance(value, logging.Logger))
 
 
-def _require_pure(function: Any, name: str, package: str, arguments: Sequence[Any]) -> None:
+def _impurity(function: Any, name: str, package: str, arguments: Sequence[Any]) -> tuple[str, str] | None:
+    """Why the call may give another result each time, and the fix."""
     owner = getattr(function, "__self__", None)
     modules = f"{getattr(function, '__module__', '')} {type(owner).__module__}"
     names_now = bool(arguments) and isinstance(arguments[0], str) and arguments[0] in ("now", "today")
     makes_dates = name in ("Timestamp", "to_datetime", "datetime64", "Period")
     if package == "time" or name in ("now", "today", "utcnow") or (names_now and makes_dates):
-        cause = CLOCK
-    elif "random" in modules or package in ("secrets", "uuid") or name == "rvs":
-        cause = RANDOM
-    elif name in ("fit", "fit_transform", "fit_predict", "partial_fit") and has_proxy(arguments):
-        cause = FITS
-    elif _READS_FILES.fullmatch(name) or not (package in _PURE or is_own_module(package) or hasattr(owner, "fit")):
-        cause = OUTSIDE
-    else:
-        return
-    refuse(f"`{name}` {cause[0]}", cause[1])
+        return CLOCK
+    if "random" in modules or package in ("secrets", "uuid") or name == "rvs":
+        return RANDOM
+    if name in ("fit", "fit_transform", "fit_predict", "partial_fit") and has_proxy(arguments):
+        return FITS
+    is_known = package in _PURE or is_own_module(package) or hasattr(owner, "fit")
+    return OUTSIDE if _READS_FILES.fullmatch(name) or not is_known else None
 
 
 def _package_of(value: Any) -> str:
@@ -118,13 +119,19 @@ def _package_of(value: Any) -> str:
     return str(module).partition(".")[0].lstrip("_")
 
 
+def _identity(function: Any) -> tuple[int, str]:
+    """Each access to a class method makes a new object."""
+    owner = getattr(function, "__self__", None)
+    return (id(owner), function.__name__) if isinstance(owner, type) else (id(function), "")
+
+
 @cache
-def _rule_names() -> dict[int, str]:
-    """By the id of the real function that a rule is named after."""
+def _rule_names() -> dict[tuple[int, str], str]:
+    """By the identity of the real function that a rule is named after."""
     found = {}
     for name in RULES:
         package, *path = name.split(".") if "." in name else ("builtins", name)
-        if package in _PURE:
+        if package in _PURE and package not in _BOOSTERS:
             for depth in range(1, len(path)):
                 if (
                     package in ("scipy", "sklearn")
@@ -133,5 +140,5 @@ def _rule_names() -> dict[int, str]:
                     import_module(module)
             function = reduce(lambda owner, part: getattr(owner, part, None), path, import_module(package))
             if function is not None and not isinstance(getattr(function, "__self__", None), np.ufunc):
-                found[id(getattr(function, "__func__", function))] = name
+                found[_identity(function)] = name
     return found

@@ -20,7 +20,7 @@ from ..utils.arrays import Array as RealArray
 from .cells import Cell, example_of
 from .cross_row import statistic
 from .paths import decide
-from .registry import RULES, call, refuse_unknown
+from .registry import RULES, Unusable, call, unknown
 from .session import current, refuse
 
 
@@ -63,7 +63,7 @@ class Proxy:
         if (found := RULES.get(own := self.rule_name_(name))) is not None:
             return found.function(self) if found.is_attribute else partial(call, own, self)
         if hasattr(type(self.example_()), name):
-            refuse_unknown(own)
+            return unknown(own)
         raise AttributeError(f"{type(self.example_()).__name__!r} object has no attribute {name!r}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -108,7 +108,7 @@ class Proxy:
     __array__ = __float__ = __int__ = __index__ = _refuse_real_value
 
 
-_BINARY_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_BINARY_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "divmod")
 _OTHER_OPERATORS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert")
 
 
@@ -323,7 +323,7 @@ class RowIndex(Proxy):
 
 
 class RowCount:
-    """`len(X)`. It can size a new column, and be tested for zero."""
+    """`len(X)`, or the number of rows in a mask. It can size a new column, and be tested for zero."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
@@ -356,22 +356,26 @@ class RowCount:
     def __rmul__(self, other: Any) -> Any:
         """`[value] * len(X)`"""
         if not isinstance(other, list) or len(other) != 1:
-            self._refuse()
+            return self._unusable()
         current().has_iterated = True
         return other
 
     def __format__(self, spec: str) -> str:
         return "<the number of rows>"
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
-        refuse(f"the number of rows {statistic('number')[0]}", "Work on whole columns, or use `apply`.")
+    def _unusable(self, *arguments: Any) -> Unusable:
+        fix = "Compute it in `fit`, work on whole columns, or use `apply`."
+        return Unusable(f"a count of rows {statistic('count')[0]}", fix)
 
-    __index__ = __int__ = __float__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = _refuse
-    __truediv__ = __rtruediv__ = __floordiv__ = __hash__ = _refuse
+    def _refuse(self) -> NoReturn:
+        self._unusable().refuse_()
+
+    __index__ = __int__ = __float__ = __hash__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __truediv__ = __rtruediv__ = __floordiv__ = _unusable
 
 
 def has_proxy(value: Any, depth: int = 3) -> bool:
-    if isinstance(value, Proxy | RowCount):
+    if isinstance(value, Proxy | RowCount | Unusable):
         return True
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
     return depth > 0 and any(has_proxy(each, depth - 1) for each in items)

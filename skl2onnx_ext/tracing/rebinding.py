@@ -14,7 +14,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,22 +23,26 @@ import pandas as pd
 from ..readers import is_tree_model
 from ..utils.own_code import is_own_function, is_own_module, without_set_output
 from . import fitted_state
-from .estimator_calls import METHODS, call_estimator
+from .estimator_calls import METHODS, call_estimator, with_prediction_settings
 from .library_calls import call_library, is_harmless_object
 from .proxies import Proxy, has_proxy
-from .registry import StandIn, call, real
-from .session import TRACED_MARK, current, refuse
+from .registry import StandIn, Unusable, call, real
+from .session import TRACED_MARK, current
 
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
 _REPLACED_BUILTINS = (
     *("int", "float", "str", "bool", "dict", "set", "len", "min", "max", "isinstance", "hasattr", "type", "print"),
+    *("sum", "any", "all", "ord"),
     *("open", "input", "eval", "exec", "__import__"),
 )
 
 
+_CLASSES_OF_PROXIES = ("str", "Series", "DataFrame", "NDFrame", "date", "datetime", "Timestamp", "_Timestamp")
+
+
 def stand_in(value: Any) -> Any:
     """What the code gets in place of `value`. Within a trace, it is always the same object."""
-    if value is None or isinstance(value, str | int | float | np.generic | StandIn | Proxy | enum.Enum):
+    if value is None or isinstance(value, str | int | float | np.generic | StandIn | Proxy | Unusable | enum.Enum):
         return value
     known = current().stand_ins
     if id(value) not in known:
@@ -57,6 +61,8 @@ def indexable(value: Any) -> Any:
         return fitted_state.Set(value)
     if type(value) is np.ndarray:
         return value.copy().view(fitted_state.NDArray)
+    if type(value) is pd.DataFrame:
+        return fitted_state.FittedFrame(value.copy())
     return fitted_state.FittedSeries(value.copy()) if type(value) is pd.Series else value
 
 
@@ -67,8 +73,6 @@ def _new_stand_in(value: Any) -> Any:
         if isinstance(container, dict):
             container.update({key: stand_in(each) for key, each in value.items()})
         return container
-    if isinstance(value, pd.DataFrame):
-        return value.copy()
     if isinstance(value, functools.partial):
         return functools.partial(stand_in(value.func), *stand_in(value.args), **stand_in(value.keywords))
     if isinstance(value, functools._lru_cache_wrapper) or hasattr(type(value), "py_func"):  # also numba's functions
@@ -160,17 +164,12 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
     if name not in METHODS or is_own_function(function) or name in getattr(instance, "__dict__", ()):
         return stand_in(bound)
 
-    def run(X: Any = None, *arguments: Any, **keywords: Any) -> Any:
-        X = keywords.pop("data", None) if X is None else X
+    def run(X: Any, **keywords: Any) -> Any:
         if not has_proxy(X):
-            return stand_in(bound(real(X), *real(arguments), **real(keywords)))
-        best = getattr(instance, "best_iteration", None) or getattr(instance, "best_iteration_", None)
-        if arguments or any(
-            value is not None and (key, value) != ("num_iteration", best) for key, value in keywords.items()
-        ):
-            refuse(f"`{name}` of an estimator cannot be traced with further arguments")
+            return stand_in(bound(real(X), **real(keywords)))
         base = next(each for each in classes if not is_own_module(each.__module__))
-        return call_estimator(_as_instance_of(base, instance), (id(instance), base), name, X)
+        estimator = with_prediction_settings(_as_instance_of(base, instance), keywords)
+        return call_estimator(estimator, (id(instance), base, repr(keywords)), name, real(X))
 
     return run
 
@@ -230,10 +229,14 @@ class Shim(StandIn):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         target = self.real_
-        if isinstance(target, MethodDescriptorType | FunctionType) and arguments and isinstance(arguments[0], Proxy):
-            owner = target.__qualname__.rpartition(".")[0]
-            if owner in ("str", "Series", "DataFrame", "NDFrame"):  # as in `map(str.lower)`
-                return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)
+        owner = getattr(target, "__qualname__", "").rpartition(".")[0]
+        if (
+            owner in _CLASSES_OF_PROXIES
+            and not hasattr(target, "__self__")
+            and arguments
+            and isinstance(arguments[0], Proxy)
+        ):
+            return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)  # as in `map(str.lower)`
         if isinstance(target, type) and is_own_module(target.__module__) and has_proxy([arguments, keywords]):
             instance = stand_in(object.__new__(target))
             stand_in(vars(target)["__init__"])(instance, *arguments, **keywords)
@@ -249,6 +252,8 @@ class Shim(StandIn):
             | np.random.Generator
             | np.random.RandomState,
         )
+        if isinstance(result, Unusable):
+            return result
         is_new_object = is_new_object or hasattr(type(result), "fit") or is_own_module(type(result).__module__)
         return stand_in(result) if is_new_object else indexable(result)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
 from .cross_row import CROSS_ROW
-from .session import refuse
+from .session import current_place, refuse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,6 +35,38 @@ class StandIn:
     real_: Any
 
 
+class Unusable:
+    """A value that no file can have, such as a statistic of the batch or the time.
+
+    The code may print or log it, and whatever it computes from it alone. Any other use refuses the trace, at the place
+    where the value was made.
+    """
+
+    __pandas_priority__ = __array_priority__ = 20_000
+
+    def __init__(self, problem: str, fix: str) -> None:
+        self._reason = problem, fix, current_place()
+
+    def refuse_(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        refuse(*self._reason)
+
+    def __getattr__(self, name: str) -> Unusable:
+        if name.startswith("_") or name.endswith("_"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Unusable:
+        return self.refuse_() if keywords.get("inplace") else self
+
+    def __format__(self, spec: str) -> str:
+        return "<unknown>"
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __call__
+    __floordiv__ = __pow__ = __neg__ = __abs__ = __round__ = __getitem__ = __call__
+    __bool__ = __iter__ = __float__ = __index__ = __len__ = __contains__ = __setitem__ = __hash__ = refuse_
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __array__ = __array_ufunc__ = refuse_
+
+
 def rule(*names: str, is_attribute: bool = False) -> Callable[[Function], Function]:
     """The function lists only the arguments that it honours. A call with any other is refused."""
 
@@ -55,7 +87,11 @@ def of_pandas(*methods: str) -> list[str]:
 
 def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if name not in RULES:
-        refuse_unknown(name)
+        return unknown(name)(**keywords)
+    if name == "print":
+        return None
+    if name in ("len", "int", "float", "str", "round") and isinstance(arguments[0], Unusable):
+        return arguments[0]
     arguments, keywords = real(arguments), real(keywords)
     try:
         RULES[name].signature.bind(*arguments, **keywords)
@@ -64,14 +100,17 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     return RULES[name].function(*arguments, **keywords)
 
 
-def refuse_unknown(name: str) -> NoReturn:
-    if (known := CROSS_ROW.get(name.rpartition(".")[2])) is not None:
-        refuse(f"`{name}` {known[0]}", known[1])
-    refuse(f"`{name}` cannot be traced")
+def unknown(name: str) -> Unusable:
+    """For a construct without a rule. One that is known to read other rows changes nothing, and so can wait."""
+    if (known := CROSS_ROW.get(name.rpartition(".")[2])) is None:
+        refuse(f"`{name}` cannot be traced")
+    return Unusable(f"`{name}` {known[0]}", known[1])
 
 
 def real(value: Any) -> Any:
     """Without stand-ins, also inside plain containers."""
+    if isinstance(value, Unusable):
+        value.refuse_()
     if isinstance(value, StandIn):
         return value.real_
     if isinstance(value, list) or type(value) is tuple:

@@ -26,7 +26,7 @@ from .paths import explore
 from .proxies import Array, Frame, Proxy, Series
 from .real_data import columns_of, exprs_of
 from .rebinding import code_objects, stand_in
-from .registry import StandIn
+from .registry import StandIn, real
 from .session import (
     GENERAL_FIX,
     Refusal,
@@ -104,14 +104,14 @@ def _trace(owner: Any, method: str | None, table: Table, keywords: dict[str, Any
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
     examples = find_examples(leaves, [*exprs_of(result.cells_), *exclusions], session.date_texts)
     twin = disposable_copy(owner)
-    real = partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
-    output = Check(session, real, original, result, examples, place).require_same()
+    function = partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
+    output = Check(session, function, original, result, examples, place).require_same()
     changes_input = any(_is_changed(original, each) for each in arguments)
     return Trace(_with_real_dtypes(result, output), examples, exclusions, session.warning_signs, changes_input)
 
 
 def _as_result(value: Any, place: str) -> Proxy:
-    if is_row_list(value):
+    if is_row_list(value := real(value)):
         value = as_array(value)
     if not isinstance(value, Frame | Series | Array):
         refuse(f"the code returns a {type(value).__name__} that does not come from its input row by row", place=place)

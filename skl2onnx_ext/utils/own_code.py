@@ -21,7 +21,7 @@ PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
 
 def is_own_module(name: str | None) -> bool:
     package = (name or "__main__").partition(".")[0]
-    return package not in _LIBRARIES and package not in sys.stdlib_module_names
+    return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")
 
 
 def is_own_function(function: Any) -> bool:
@@ -31,7 +31,9 @@ def is_own_function(function: Any) -> bool:
 
 def without_set_output(method: Any) -> Any:
     """scikit-learn wraps the `transform` of every subclass, to apply `set_output`."""
-    while hasattr(method, "__wrapped__") and method.__code__.co_filename.endswith("_set_output.py"):
+    while getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output" and hasattr(
+        method, "__wrapped__"
+    ):
         method = method.__wrapped__
     return method
 

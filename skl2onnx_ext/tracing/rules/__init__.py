@@ -8,6 +8,7 @@ from . import (  # noqa: F401
     apply,
     arrays,
     categories,
+    characters,
     dates,
     frames,
     indexing,

@@ -135,6 +135,15 @@ def apply_to_frame(
     return frame
 
 
+@rule("numpy.apply_along_axis")
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
+    array = as_array(arr)
+    if axis == 0:
+        return np.column_stack([for_apply(func1d)(array[:, i], *args) for i in range(array.shape[1])])
+    frame = Frame(range(len(array.cells_)), array.cells_, array.rows_)
+    return as_array(apply_to_frame(frame, func1d, 1, result_type="expand", args=args))
+
+
 @rule("numpy.vectorize")
 def vectorized(function: np.vectorize, *arguments: Any) -> Array:
     traced = for_apply(function.pyfunc)

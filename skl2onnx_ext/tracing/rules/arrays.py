@@ -69,7 +69,20 @@ def _stacked(function: Callable[..., Any], parts: Any, *arguments: Any, **keywor
 
 for _name in ("hstack", "vstack", "column_stack", "concatenate", "stack"):
     rule(f"numpy.{_name}")(partial(_stacked, getattr(np, _name)))
-for _name in ("reshape", "ravel", "transpose", "squeeze", "expand_dims", "atleast_2d", "delete", "take", "hsplit"):
+for _name in (
+    "reshape",
+    "ravel",
+    "transpose",
+    "squeeze",
+    "expand_dims",
+    "atleast_2d",
+    "delete",
+    "take",
+    "hsplit",
+    "split",
+):
+    rule(f"numpy.{_name}")(partial(rearranged, getattr(np, _name)))
+for _name in ("tile", "repeat", "flip", "fliplr", "swapaxes"):
     rule(f"numpy.{_name}")(partial(rearranged, getattr(np, _name)))
 for _name in ("reshape", "ravel", "flatten", "transpose", "squeeze"):
     rule(f"ndarray.{_name}")(partial(rearranged, getattr(np.ndarray, _name)))
@@ -94,6 +107,14 @@ def asarray(X: Any, dtype: Any = None, order: Any = None) -> Any:
 
 
 rule("numpy.copy")(lambda X: array(X))
+
+
+@rule("xgboost.DMatrix", "catboost.Pool")
+def as_booster_input(
+    data: Any, *, enable_categorical: bool = True, cat_features: Any = None, feature_names: Any = None
+) -> Any:
+    """The booster's `predict` makes it again."""
+    return data
 
 
 @rule("numpy.full")

@@ -224,6 +224,9 @@ def _spelled(field: str, spell: Callable[[int], str], values: range) -> Callable
 _DIRECTIVES: dict[str, Callable[[Expr], Expr]] = {
     "Y": lambda ms: _year(ms).cast(I64).apply("to_text", dtype=OBJECT),
     **{letter: _spelled(name, "{:02}".format, range(60)) for name, letter in _COLUMNS.items() if letter != "Y"},
+    "q": _spelled("quarter", str, range(1, 5)),
+    "y": lambda ms: lookup(remainder(_year(ms), 100), {each: f"{each:02}" for each in range(100)}, "", OBJECT),
+    "w": _spelled("weekday", lambda day: str((day + 1) % 7), range(7)),
     "A": _spelled("weekday", calendar.day_name.__getitem__, range(7)),
     "a": _spelled("weekday", calendar.day_abbr.__getitem__, range(7)),
     "B": _spelled("month", calendar.month_name.__getitem__, range(1, 13)),
@@ -240,5 +243,18 @@ def strftime(X: Any, date_format: str) -> Any:
     return X.with_cells_([text(reduce(concat, exprs), X.cell_.is_missing)])
 
 
+@rule("dt.to_period")
+def to_period(X: Series, freq: str) -> Any:
+    """As its text, which is all that an encoder or `astype(str)` sees of it."""
+    formats = {"Y": "%Y", "Q": "%YQ%q", "M": "%Y-%m", "D": "%Y-%m-%d"}
+    if freq not in formats:
+        refuse(f"periods of frequency {freq!r} cannot be traced")
+    return X.with_cells_([strftime(X, formats[freq]).cell_.with_dtype(pd.PeriodDtype(freq))])
+
+
+rule("dt.toordinal")(lambda X: Scalar(Cell(days_of(X.cell_.expr) + pd.Timestamp(0).toordinal(), I64)))
+rule("dt.timestamp")(lambda X: Scalar(number(X.cell_.expr / 1000)))
+rule("dt.isoweekday")(lambda X: X.dayofweek + 1)
+attribute("dt.week", "dt.weekofyear")(lambda X: isocalendar(X).week)
 rule("dt.day_name")(lambda X: strftime(X, "%A"))
 rule("dt.month_name")(lambda X: strftime(X, "%B"))

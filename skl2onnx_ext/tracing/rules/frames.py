@@ -259,6 +259,13 @@ def items(X: Frame) -> Any:
     return [(label, column_at(X, i)) for i, label in enumerate(X.labels_)]
 
 
+@rule("DataFrame.update")
+def update(X: Frame, other: Any) -> None:
+    for label, column in items(as_frame(other)):
+        if label in X.labels_:
+            X.loc[column.notna(), label] = column
+
+
 @rule(*of_pandas("pipe"))
 def pipe(X: Any, func: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     return for_apply(func)(X, *arguments, **keywords)

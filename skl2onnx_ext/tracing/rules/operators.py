@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from ...ir.expressions.expr import Expr
 from ...utils.arrays import BOOL, I64
 from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, rounded
-from ..broadcasting import elementwise
+from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, choose, literal, truth
+from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
 from ..registry import RULES, call, of_pandas, rule
+from ..session import python_raises_if, refuse
 from .common import change_in_place, is_along_columns
 
 _ARITHMETIC = {
@@ -124,6 +127,19 @@ def round_values(X: Any, decimals: Any = 0) -> Any:
         pairs = zip(X.labels_, X.cells_, strict=True)
         return X.with_cells_([rounded(cell, decimals[label]) if label in decimals else cell for label, cell in pairs])
     return elementwise(lambda cell: rounded(cell, decimals), X)
+
+
+rule("operator.divmod", "numpy.divmod")(lambda a, b: (a // b, a % b))
+rule("numpy.heaviside")(lambda x, at_zero: np.where(x == 0, at_zero, np.sign(x) * 0.5 + 0.5))
+rule("numpy.polyval")(lambda p, x: reduce(lambda y, each: y * x + each, np.asarray(p), np.zeros_like(x, float)))
+
+
+@rule("scipy.stats.boxcox")
+def boxcox(x: Any, lmbda: float | None = None) -> Any:
+    if lmbda is None:
+        refuse(f"the exponent of `boxcox` {statistic('exponent')[0]}", statistic("exponent")[1])
+    python_raises_if(reduce(Expr.__or__, [each.expr <= 0 for each in x.cells_]))
+    return ufunc("boxcox", as_array(x), lmbda)
 
 
 @rule("numpy.isclose")

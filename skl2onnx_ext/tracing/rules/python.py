@@ -12,7 +12,6 @@ from scipy import sparse
 
 from ..proxies import Array, Proxy, Row, RowCount, Scalar
 from ..registry import call, rule
-from .regexes import Matches
 
 _DTYPE_TESTS = ("numeric", "object", "string", "bool", "integer", "float", "datetime64_any", "categorical")
 
@@ -47,8 +46,6 @@ def length(value: Any) -> Any:
         if not value.cell_.is_text:
             raise TypeError("object of type 'float' has no len()")
         return call("str.len", value)
-    if isinstance(value, Matches):
-        return value.length_()
     if isinstance(value, Row) or (isinstance(value, Array) and value.axis_):
         return len(value.cells_) if isinstance(value, Row) else len(value.slots_)
     return RowCount(value.rows_) if isinstance(value, Proxy) else len(value)

@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...ir.expressions.expr import FALSE, NAN, TRUE, Expr, constant, where
 from ...utils.arrays import BOOL, F64, I64
 from ..arithmetic import FUNCTIONS
 from ..broadcasting import as_array, cell_of, with_common_dtype
 from ..cells import Cell, as_number, number, truth
-from ..cross_row import statistic
+from ..cross_row import READS_OTHER_ROWS, statistic
 from ..lookups import look_up
 from ..paths import decide
-from ..proxies import Array, Frame, Proxy, Row, Scalar, Series
-from ..registry import of_pandas, rule
+from ..proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
+from ..registry import Unusable, of_pandas, rule
 from ..session import current, refuse
 from .common import is_along_columns
 
 #: From this length on, numpy may add floats in another order than from left to right.
 _MIN_PAIRWISE_SUM = 8
 _MAX_SORTED = 32
+#: numpy calls the method of a frame for these, and that skips NaN.
+_LEFT_TO_PANDAS = ("sum", "mean", "prod", "min", "max", "var", "std", "any", "all")
+#: pandas takes a smaller sum of squares for a rounding error.
+_PANDAS_ZERO = 1e-14
 Reduction = Callable[..., Expr]
 
 
@@ -80,20 +87,50 @@ def _position_of(is_better: Callable[[Expr, Expr], Expr]) -> Reduction:
     return position
 
 
-def _median(values: Sequence[Expr], skipna: bool) -> Expr:
-    """Sorts by exchanging neighbours, with NaN as infinity, and takes the middle of the values that are present."""
+def _sorted(values: Sequence[Expr]) -> list[Expr]:
+    """By exchanging neighbours, with NaN last."""
     if len(values) > _MAX_SORTED:
-        refuse(f"a median of over {_MAX_SORTED} columns would make a very large file")
-    values, count = _floats(values), _count(values, True)
-    ordered = _filled(values, True, np.inf)
+        refuse(f"sorting over {_MAX_SORTED} columns would make a very large file")
+    ordered = list(values)
     for turn in range(len(ordered)):
         for i in range(turn % 2, len(ordered) - 1, 2):
             a, b = ordered[i : i + 2]
-            ordered[i : i + 2] = where(b < a, b, a), where(b < a, a, b)
-    result = constant(np.nan, values[0].dtype)
+            swaps = (b < a) | a.is_nan()
+            ordered[i : i + 2] = where(swaps, b, a), where(swaps, a, b)
+    return ordered
+
+
+def _quantile(values: Sequence[Expr], skipna: bool, q: float | None = None) -> Expr:
+    """For each number of values that can be present, it lies at other positions. Without `q` it is the median."""
+    ordered, count = _sorted(_floats(values)), _count(values, True)
+    result = constant(np.nan, ordered[0].dtype)
     for n in range(1, len(values) + 1) if skipna else [len(values)]:
-        result = where(count.equals(n), (ordered[(n - 1) // 2] + ordered[n // 2]) / 2, result)
+        position = (n - 1) * (0.5 if q is None else q)
+        low, high, share = ordered[math.floor(position)], ordered[math.ceil(position)], position % 1
+        between = low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
+        result = where(count.equals(n), (low + high) / 2 if q is None else between, result)
     return result
+
+
+def _moments(values: Sequence[Expr], skipna: bool, power: int) -> tuple[Expr, Expr, Expr]:
+    """The count, and the sums of the squares and of that power of the distances from the mean."""
+    current().has_inexact_sum = True
+    values = [each.cast(F64) for each in values]
+    distances = [where(each.is_nan() if skipna else FALSE, 0, each - _mean(values, skipna)) for each in values]
+    higher = [each * each * (each if power == 3 else each * each) for each in distances]
+    return _count(values, skipna).cast(F64), _total([each * each for each in distances]), _total(higher)
+
+
+def _skew(values: Sequence[Expr], skipna: bool) -> Expr:
+    n, m2, m3 = _moments(values, skipna, 3)
+    skew = n * (n - 1).apply("sqrt") / (n - 2) * (m3 / m2.apply("power", 1.5))
+    return where(n < 3, NAN, where(m2 < _PANDAS_ZERO, 0, skew))
+
+
+def _kurtosis(values: Sequence[Expr], skipna: bool) -> Expr:
+    n, m2, m4 = _moments(values, skipna, 4)
+    kurtosis = (n * (n + 1) * (n - 1) * m4 / (m2 * m2) - (n - 1) * (n - 1) * 3) / ((n - 2) * (n - 3))
+    return where(n < 4, NAN, where(m2 < _PANDAS_ZERO, 0, kurtosis))
 
 
 _REDUCTIONS: dict[str, Reduction] = {
@@ -102,7 +139,8 @@ _REDUCTIONS: dict[str, Reduction] = {
     "prod": lambda values, skipna: reduce(Expr.__mul__, _filled(values, skipna, 1)),
     "min": _extreme("minimum", "fmin"),
     "max": _extreme("maximum", "fmax"),
-    "median": _median,
+    "median": _quantile,
+    "ptp": lambda values, skipna: reduce(FUNCTIONS["maximum"], values) - reduce(FUNCTIONS["minimum"], values),
     "var": _variance,
     "std": lambda values, skipna, ddof: _variance(values, skipna, ddof).apply("sqrt"),
     "any": lambda values, skipna: reduce(Expr.__or__, [each.cast(BOOL) for each in _filled(values, skipna, 0)]),
@@ -113,48 +151,63 @@ _REDUCTIONS: dict[str, Reduction] = {
 }
 
 
+#: numpy and pandas do not both have these in the same form.
+_OTHER_REDUCTIONS: dict[str, Reduction] = {"quantile": _quantile, "skew": _skew, "kurt": _kurtosis}
+
+
 def _reduced(name: str, cells: Sequence[Cell], skipna: bool, **settings: Any) -> Cell:
     exprs = [as_number(each).expr for each in cells]
     dtype = np.result_type(*(each.dtype for each in exprs))
-    result = _REDUCTIONS[name]([each.cast(dtype) for each in exprs], skipna, **settings)
+    result = {**_REDUCTIONS, **_OTHER_REDUCTIONS}[name]([each.cast(dtype) for each in exprs], skipna, **settings)
     return Cell(result, cells[0].dtype) if cells[0].is_temporal and name in ("min", "max") else number(result)
 
 
 class AnyRow(Proxy):
-    """`mask.any()` or `mask.all()` over the rows, which may only guard code, as in `if X.isna().any():`.
+    """`any`, `all` or `sum` of a mask over the rows, which may only guard code, as in `if X.isna().any():`.
 
     It is traced as in a batch of one row. The check of the trace shows whether other rows make a difference.
     """
 
     kind_ = "any"
 
-    def __init__(self, values: Sequence[Expr]) -> None:
+    def __init__(self, values: dict[Any, Expr]) -> None:
+        #: By the label of the column.
         self.values_ = values
 
     @property
     def cells_(self) -> list[Cell]:
-        refuse(
-            f"`any` or `all` {statistic('result')[0]}", "Use it along `axis=1`, or only as the condition of an `if`."
-        )
+        fix = "Use it along `axis=1`, or only as the condition of an `if`."
+        refuse(f"`any`, `all` or `sum` {statistic('result')[0]}", fix)
 
     def example_(self) -> Any:
-        return np.True_
+        return pd.Series(True, list(self.values_))
 
     def __bool__(self) -> bool:
-        return decide(self.values_[0])
+        return decide(self.any().values_[None])
+
+    def __getitem__(self, label: Any) -> AnyRow:
+        return AnyRow({None: self.cells_[0].expr if isinstance(label, Proxy) else self.values_[label]})
+
+    def items(self) -> list[tuple[Any, AnyRow]]:
+        return [(label, self[label]) for label in self.values_]
 
     def any(self) -> AnyRow:
-        return AnyRow([reduce(Expr.__or__, self.values_)])
+        return AnyRow({None: reduce(Expr.__or__, self.values_.values())})
 
     def all(self) -> AnyRow:
-        return AnyRow([reduce(Expr.__and__, self.values_)])
+        return AnyRow({None: reduce(Expr.__and__, self.values_.values())})
+
+    def sum(self) -> RowCount:
+        return RowCount(Rows(None, self.any().values_[None]))
 
 
-def _over_rows(name: str, X: Proxy, is_whole: bool) -> AnyRow:
-    if name not in ("any", "all"):
-        refuse(f"`{name}` {statistic(name)[0]}", statistic(name)[1])
-    mask = X.rows_.mask
-    result = AnyRow([truth(each) & mask if name == "any" else truth(each) | ~mask for each in X.cells_])
+def _over_rows(name: str, X: Proxy, is_whole: bool) -> Any:
+    is_count = name == "sum" and all(each.number_dtype == BOOL for each in X.cells_)
+    if name not in ("any", "all") and not is_count:
+        return Unusable(f"`{name}` {statistic(name)[0]}", statistic(name)[1])
+    mask, labels = X.rows_.mask, X.labels_ if isinstance(X, Frame) else range(len(X.cells_))
+    values = [truth(each) | ~mask if name == "all" else truth(each) & mask for each in X.cells_]
+    result = AnyRow(dict(zip(labels, values, strict=True)))
     return getattr(result, name)() if is_whole else result
 
 
@@ -174,7 +227,7 @@ def _pandas_reduction(name: str, **defaults: Any) -> Callable[..., Any]:
 
 def reduce_array(name: str, skipna: bool, X: Any, axis: Any = None, keepdims: bool = False, **settings: Any) -> Any:
     settings = {"ddof": 0, **settings} if name in ("var", "std") else settings
-    if isinstance(X, Frame | Series) and not skipna and name not in ("median", "argmax", "argmin", "count_nonzero"):
+    if isinstance(X, Frame | Series) and not skipna and name in _LEFT_TO_PANDAS:
         return getattr(X, name)(axis=axis, **settings)
     if isinstance(X, Row) or (isinstance(X, list) and any(isinstance(each, Scalar) for each in X)):
         cells = X.cells_ if isinstance(X, Row) else list(map(cell_of, X))
@@ -197,11 +250,51 @@ for _name in _REDUCTIONS:
         rule(f"numpy.nan{_name}")(partial(reduce_array, _name, True))
     if hasattr(np.ndarray, _name):
         rule(f"ndarray.{_name}")(partial(reduce_array, _name, False))
-    if "arg" not in _name and _name != "count_nonzero":
+    if hasattr(pd.DataFrame, _name):
         _defaults = {"ddof": 1} if _name in ("var", "std") else {}
         rule(*of_pandas(_name), f"row.{_name}")(_pandas_reduction(_name, **_defaults))
 for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max", "minimum": "min"}.items():
     rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, name=_name: reduce_array(name, False, X, axis))
+
+
+rule(*of_pandas("skew"))(_pandas_reduction("skew"))
+rule(*of_pandas("kurt", "kurtosis"))(_pandas_reduction("kurt"))
+rule(*of_pandas("quantile"))(lambda X, q=0.5, axis=0: _pandas_reduction("quantile")(X, axis, q=q))
+for _name, _scale in (("quantile", 1), ("percentile", 100)):
+    for _prefix in ("", "nan"):
+        rule(f"numpy.{_prefix}{_name}")(
+            lambda a, q, axis=None, scale=_scale, skipna=bool(_prefix): reduce_array(
+                "quantile", skipna, a, axis, q=np.divide(q, scale)
+            )
+        )
+
+
+def _along_each_row(name: str, function: Callable[[list[Expr]], Iterable[Expr]], X: Any, axis: Any = -1) -> Any:
+    """For a function from the values of a row to new ones."""
+    array = as_array(X)
+    if axis not in (1, -1, "columns") or array.slots_.shape[:-1] != (1,):
+        return Unusable(f"`{name}` {READS_OTHER_ROWS[0]}", READS_OTHER_ROWS[1])
+    cells = [number(each) for each in function([each.expr for each in array.cells_])]
+    return Array.of(cells, (1, len(cells)), rows=array.rows_)
+
+
+rule("numpy.sort")(partial(_along_each_row, "sort", _sorted))
+rule("numpy.diff")(partial(_along_each_row, "diff", lambda values: (b - a for a, b in pairwise(values))))
+rule("numpy.cumsum", "ndarray.cumsum")(
+    lambda X, axis=None: _along_each_row("cumsum", lambda values: accumulate(_filled(values, False, 0)), X, axis)
+)
+
+
+@rule("DataFrame.diff")
+def diff(X: Frame, *, axis: Any = 0) -> Any:
+    found = _along_each_row("diff", lambda values: [NAN, *(b - a for a, b in pairwise(values))], X, axis)
+    return X.with_cells_(found.cells_) if isinstance(found, Array) else found
+
+
+@rule("scipy.special.softmax")
+def softmax(x: Any, axis: Any = None) -> Any:
+    powers = np.exp(as_array(x) - as_array(x).max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
 
 
 @rule(*of_pandas("count"))
@@ -254,9 +347,9 @@ def dot(a: Any, b: Any) -> Any:
 
 
 @rule("DataFrame.nunique")
-def nunique(X: Frame, axis: Any = 0) -> Series:
+def nunique(X: Frame, axis: Any = 0) -> Any:
     if not is_along_columns(axis):
-        _over_rows("number of values", X, True)
+        return _over_rows("number of values", X, True)
     columns = [column for _, column in X.items()]
     is_new = [
         reduce(lambda new, other: new & (each != other), columns[:i], each.notna()) for i, each in enumerate(columns)

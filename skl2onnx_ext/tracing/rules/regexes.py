@@ -12,11 +12,11 @@ from ...ir.expressions.text import Pattern
 from ...utils.arrays import BOOL, I64
 from ...utils.regex import pieces
 from ..broadcasting import cell_of
-from ..cells import Cell, as_text, number, text
+from ..cells import Cell, as_text, text
 from ..paths import decide
 from ..patterns import extract_group, pattern_of, require_same_matches, require_searchable
 from ..proxies import Frame, Proxy, Scalar
-from ..registry import rule
+from ..registry import call, rule
 from ..session import refuse
 
 _ANCHORED = {"search": "{}", "match": r"\A(?:{})", "fullmatch": r"\A(?:{})\Z"}
@@ -136,25 +136,5 @@ def sub(pattern: Any, repl: Any, string: Any, *, flags: int = 0) -> Scalar:
     return Scalar(substitute_cell(as_text(cell_of(string)), pattern, repl, flags))
 
 
-class Matches(Match):
-    """The list that `re.findall` gives."""
-
-    kind_ = "list of matches"
-
-    def __bool__(self) -> bool:
-        return decide(search_cell(self.cell_, self.pattern_.compiled))
-
-    def __getitem__(self, position: Any) -> Scalar:
-        if position != 0 or self.pattern_.compiled.groups > 1:
-            refuse("only the first item of `findall` can be traced")
-        if not self:
-            raise IndexError("list index out of range")
-        return group(self, self.pattern_.compiled.groups)
-
-    def length_(self) -> Scalar:
-        return Scalar(number(count_in_cell(self.cell_, self.pattern_.compiled)))
-
-
-@rule("re.findall")
-def findall(pattern: Any, string: Any, flags: int = 0) -> Matches:
-    return Matches(as_text(cell_of(string)), pattern_of(pattern, flags))
+rule("re.findall")(lambda pattern, string, flags=0: call("str.findall", string, pattern, flags))
+rule("re.split")(lambda pattern, string: call("str.split", string, getattr(pattern, "pattern", pattern), regex=True))

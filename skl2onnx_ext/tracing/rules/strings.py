@@ -10,18 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import FALSE, NAN, Expr, constant, where
-from ...ir.expressions.text import Case, whitespace
+from ...ir.expressions.expr import EMPTY, FALSE, NAN, Expr, constant, where
+from ...ir.expressions.text import Case, Pattern, whitespace
 from ...utils.arrays import BOOL, F64, I64, OBJECT
 from ..broadcasting import cell_of, elementwise
 from ..cells import TEXT_DTYPE, Cell, as_text, choose, concat, literal, number, text
 from ..paths import decide
+from ..patterns import extract_group, pattern_of
 from ..proxies import Accessor, Frame, Proxy, Scalar, Series
 from ..registry import attribute, rule
 from ..session import current, refuse, refused_value
+from .characters import Characters
 from .regexes import count_in_cell, flags_for, search_cell, substitute_cell
 
 _MAX_UNPACKED_PARTS = 16
+#: The limit of `rsplit(n=1)`.
+_LAST_ONLY = -2
 #: Each as a pattern for the whole text.
 _TESTS = {
     "isdecimal": r"\d+",
@@ -191,9 +195,9 @@ def get_item(X: Any, key: Any) -> Any:
     if not isinstance(key, int):
         refuse("text and its parts can be indexed only by a fixed position", "Use `split`, or `extract`.")
     if X.cell_.parts:
-        whole, separator, limit = X.cell_.parts
-        found = whole.expr.apply("part", parameter=(separator, limit, key))
-        is_absent = FALSE if separator and key in (0, -1) else _count_parts(X.cell_) <= (key if key >= 0 else -key - 1)
+        whole, found = X.cell_.parts[0], _part(*X.cell_.parts, key)
+        is_certain = isinstance(X.cell_.parts[1], str) and key in (0, -1)
+        is_absent = FALSE if is_certain else _count_parts(X.cell_) <= (key if key >= 0 else -key - 1)
     else:
         whole = as_text(X.cell_)
         found = whole.expr.apply("slice", parameter=(key, key + 1 or None))
@@ -209,10 +213,27 @@ def get_item(X: Any, key: Any) -> Any:
     return X.with_cells_([Cell(found, dtype, FALSE if isinstance(X, Scalar) else whole.missing | is_absent)])
 
 
+def _part(whole: Cell, separator: Any, limit: int, position: int) -> Expr:
+    """Empty if there is none."""
+    if isinstance(separator, Pattern):
+        if position or separator.compiled.groups > 1:
+            refuse("only the first item of `findall` can be traced")
+        found = extract_group(whole.expr, separator, separator.compiled.groups)
+        return where(search_cell(whole, separator.compiled), found, "")
+    if limit != _LAST_ONLY:
+        return whole.expr.apply("part", parameter=(separator, limit, position))
+    escaped, last = re.escape(separator), _part(whole, separator, -1, -1)
+    head = substitute_cell(whole, rf"{escaped}[^{escaped}]*\Z", "").expr
+    if_cut = {0: head, -1: last, 1: last, -2: head}.get(position, EMPTY)
+    return if_cut if position in (0, -1) else where(search_cell(whole, escaped), if_cut, "")
+
+
 def _count_parts(cell: Cell) -> Expr:
     assert cell.parts is not None
     whole, separator, limit = cell.parts
-    return whole.expr.apply("count_parts", dtype=I64, parameter=(separator, limit))
+    if isinstance(separator, Pattern):
+        return count_in_cell(whole, separator.compiled)
+    return whole.expr.apply("count_parts", dtype=I64, parameter=(separator, 1 if limit == _LAST_ONLY else limit))
 
 
 @rule("str.split")
@@ -227,18 +248,20 @@ def split(
     maxsplit: int = -1,
 ) -> Any:
     separator, limit = sep or pat, max(n or -1, maxsplit)
-    is_regex = isinstance(X, Series) and separator is not None and (regex or (regex is None and len(separator) > 1))
+    is_regex = regex or (regex is None and isinstance(X, Series) and len(separator or "") > 1)
     if is_regex and separator is not None:
         if not re.fullmatch(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)+", separator):
             refuse("text is split at a regular expression", "Split at fixed text, or use `extract`.")
         separator = re.sub(r"\\(.)", r"\1", separator)
     if separator is None and limit >= 0:
         refuse("text is split at whitespace a limited number of times", "Name the separator, as in `split(' ', n=1)`.")
-    unusable = refused_value(
-        OBJECT, "the list that `split` gives is used as a value", "Take a part of it, or its length."
-    )
-    parts = X.with_cells_([Cell(unusable, OBJECT, parts=(as_text(X.cell_), separator, limit))])
+    parts = _as_parts(X, separator, limit)
     return _expanded(parts, limit) if expand else parts
+
+
+def _as_parts(X: Any, separator: Any, limit: int) -> Any:
+    unusable = refused_value(OBJECT, "a list of parts is used as a value", "Take one part of it, or its length.")
+    return X.with_cells_([Cell(unusable, OBJECT, parts=(as_text(X.cell_), separator, limit))])
 
 
 def _expanded(parts: Series, limit: int) -> Frame:
@@ -256,11 +279,49 @@ def _expanded(parts: Series, limit: int) -> Frame:
     return Frame([*range(len(cells) - (limit < 0)), *["<other parts>"] * (limit < 0)], cells, parts.rows_)
 
 
+@rule("str.rsplit")
+def rsplit(X: Any, pat: str, n: int = -1, *, expand: bool = False) -> Any:
+    """With n=1, only the last part is cut off."""
+    if n == -1:
+        return split(X, pat, expand=expand, regex=False)
+    if n != 1 or len(pat) != 1:
+        refuse("`rsplit` can cut off only the last part, at one character", "Use `extract`.")
+    parts = _as_parts(X, pat, _LAST_ONLY)
+    return Frame([0, 1], [get_item(parts, i).cell_ for i in (0, 1)], X.rows_) if expand else parts
+
+
+@rule("str.partition")
+def partition(X: Any, sep: str = " ") -> Any:
+    cell = as_text(X.cell_)
+    before, after = (cell.expr.apply("part", parameter=(sep, 1, i)) for i in (0, 1))
+    middle = where(search_cell(cell, re.escape(sep)), constant(sep, OBJECT), "")
+    cells = [Cell(each, TEXT_DTYPE, cell.missing) for each in (before, middle, after)]
+    return tuple(map(Scalar, cells)) if isinstance(X, Scalar) else Frame(range(3), cells, X.rows_)
+
+
+@rule("str.get_dummies")
+def get_dummies(X: Series, sep: str = "|") -> Frame:
+    def column(label: Any) -> Cell | None:
+        pattern = rf"(?:\A|{re.escape(sep)}){re.escape(str(label))}(?:{re.escape(sep)}|\Z)"
+        return number(search_cell(X.cell_, pattern).cast(I64))
+
+    problem = "the columns of `get_dummies` depend on which values the batch holds"
+    unusable = refused_value(I64, problem, "Store the columns in `fit`, and use `.reindex(columns=..., fill_value=0)`.")
+    return Frame(["<other values>"], [Cell(unusable, I64, open_columns=column)], X.rows_)
+
+
+@rule("str.findall")
+def findall(X: Series, pat: Any, flags: int = 0) -> Any:
+    return _as_parts(X, pattern_of(pat, flags), -1)
+
+
 @rule("str.__iter__")
 def iterate(X: Scalar) -> Iterator[Any]:
+    return _each_part(X) if X.cell_.parts else Characters(X.cell_)
+
+
+def _each_part(X: Scalar) -> Iterator[Any]:
     """For unpacking, as in `deck, side = cabin.split("/")`."""
-    if not X.cell_.parts:
-        refuse("the code loops over the characters of a text", "Use `count` or `contains` with a regular expression.")
     for position in range(_MAX_UNPACKED_PARTS):
         if not decide(_count_parts(X.cell_) > position):
             return

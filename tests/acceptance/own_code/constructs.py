@@ -1,15 +1,17 @@
 """A use of every rule of the tracer. Each takes the frame of `own_code_support.orders`."""
 
 import copy
+import logging
 import math
 import re
+import time
 from collections import Counter, defaultdict
 from datetime import datetime
 from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse, special, stats
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 from sklearn.utils import check_array
 
@@ -18,6 +20,7 @@ RANKS = {"basic": 1, "plus": 2}
 BY_PAIR = {("Oslo", "basic"): 3.5, ("Rome", "plus"): -1.0}
 MEANS = pd.Series(RATES)
 TOWNS = pd.DataFrame({"town": ["Oslo", "Rome"], "people": [7, 28], "land": ["NO", "IT"]})
+BY_TOWN = TOWNS.set_index("town")
 PAIRS = pd.Series(BY_PAIR, name="bonus").rename_axis(["town", "tier"])
 CENTERS = np.array([[1.0, 2.0], [30.0, -4.0]])
 LIMITS = pd.Series({"price": 20.0, "delta": 0.5})
@@ -205,6 +208,33 @@ EXACT |= {
         np.average(X[NUMBERS], axis=1, weights=[1, 2, 3]),
         X[NUMBERS].values / X[NUMBERS].values.sum(axis=1, keepdims=True),
     ],
+    "sequences along a row": lambda X: [
+        *(f(X[NUMBERS].values, axis=1) for f in (np.sort, np.diff, np.cumsum, np.ptp, np.nanmedian)),
+        np.percentile(X[NUMBERS], 30, axis=1),
+        X[NUMBERS].quantile(0.75, axis=1),
+        X[NUMBERS].diff(axis=1),
+        np.apply_along_axis(lambda row: row[0] - row[1], 1, X[NUMBERS].values),
+        np.tile(X[NUMBERS].values, 2),
+    ],
+    "composed functions": lambda X: [*divmod(X.price, 7), np.heaviside(X.delta, 0.5), np.polyval([2, 0, 1], X.delta)],
+    "fitted frames": lambda X: [
+        TOWNS.set_index("town").people.pipe(X.town.map),
+        BY_TOWN.reindex(X.town).people.values,
+        X.town.apply(lambda s: BY_TOWN.loc[s, "people"] if s in RATES and s != "São Paulo" else 0),
+    ],
+    "other ways to cut text": lambda X: [
+        X.name.str.partition(", "),
+        X.name.str.rsplit(" ", n=1).str[0],
+        X.name.str.rsplit(" ", n=1).str[-1],
+        X.name.str.findall(r"[A-Z]\w+").str.len(),
+        X.code.str.findall(r"\d+").str[0],
+        X.name.str.get_dummies(", ").reindex(columns=["Braund", "Lucy"], fill_value=0),
+    ],
+    "periods and offsets": lambda X: [
+        X.day.dt.to_period("Q").astype(str),
+        (X.day + pd.DateOffset(days=3)).dt.day,
+        X.day.fillna(pd.Timestamp(0)).map(pd.Timestamp.toordinal),
+    ],
     "selecting columns": lambda X: [
         X.loc[:, "price":"count"],
         X.iloc[:, [0, 2]],
@@ -360,6 +390,14 @@ EXACT |= {
         X.name.fillna("").apply(lambda s: len(s.split()) + s.count(".") + ("Mr." in s.split(" "))),
         X.town.map(str.upper, na_action="ignore"),
     ],
+    "characters": lambda X: [
+        X.name.fillna("").apply(lambda s: sum(c.isupper() + 2 * (c == ",") for c in s)),
+        X.code.fillna("").apply(lambda s: any(c.isdigit() for c in s) + all(c.isalpha() for c in s)),
+        X.name.str.translate(str.maketrans(",.", "  ", "()")),
+        X.code.str.isupper().astype(float),
+        X.code.fillna("").str.islower(),
+        X.tier.apply(lambda s: ord(s[0])),
+    ],
     "apply with tables": lambda X: [
         X.town.apply(lambda s: RATES.get(s, -1)),
         X.town.apply(lambda s: 2 * MEANS[s] if s in MEANS else MEANS.get(s, 0)),
@@ -399,6 +437,12 @@ WITHIN_ROUNDING |= {
     "hyperbolic": lambda X: [f(X.delta) for f in (np.sinh, np.cosh, np.tanh, np.arcsinh, np.arctanh)],
     "Box-Cox": lambda X: [special.boxcox1p(X.price, 0.15), special.inv_boxcox(X.price, 0.5), np.hypot(X.price, 2)],
     "spread along a row": lambda X: [X[NUMBERS].std(axis=1), np.var(X[NUMBERS].values, axis=1)],
+    "moments along a row": lambda X: [
+        X[[*NUMBERS, "small"]].skew(axis=1),
+        X[[*NUMBERS, "small"]].kurtosis(axis=1),
+        special.softmax(X[NUMBERS].values, axis=1),
+        stats.boxcox(X.price.fillna(1), 0.3),
+    ],
     "products and distances": lambda X: [
         X[["price", "delta"]].values @ CENTERS,
         X[["price", "delta"]].dot(LIMITS),
@@ -459,7 +503,7 @@ def guards(X):
         raise ValueError("no data")
     if X["price"].isna().any():
         X["price"] = X["price"].fillna(0)
-    print(f"{len(X)} rows of shape {X.shape}")
+    logging.getLogger(__name__).debug(f"{len(X)} rows, {X.price.mean():.1f}, {X.isna().sum()}, {time.time()}", X.head())
     return reduce(lambda a, b: a + b, (X[name] for name in X if name in NUMBERS))
 
 
