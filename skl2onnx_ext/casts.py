@@ -33,14 +33,14 @@ class RoundToFloat(CastTransformer):
 
     def transform(self, X: Any, y: Any = None) -> Any:
         if not isinstance(X, pd.DataFrame):
-            return X.astype(F32) if input_dtype(X) == F64 else X
+            return X.astype(F32) if input_dtype(X) == F64 and X.dtype.kind not in "mM" else X
 
         return X.astype({name: F32 for name, dtype in X.dtypes.items() if _needs_rounding(X[name], dtype)})
 
 
 def _needs_rounding(values: Any, dtype: Any) -> bool:
     """Integers and categories are fed as float64 only to have a NaN. A model may need their dtype, so they keep it."""
-    if isinstance(dtype, pd.CategoricalDtype) or input_dtype(values) != F64:
+    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM" or input_dtype(values) != F64:
         return False
     return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
 

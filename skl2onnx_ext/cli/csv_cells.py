@@ -41,12 +41,17 @@ def normalize_spelling(text: str) -> str:
 
 
 def read_cells(
-    path: Path, names: Sequence[str] | None, width: int | None, has_underscores: bool, warn: Callable[[str], None]
+    path: Path,
+    names: Sequence[str] | None,
+    width: int | None,
+    has_underscores: bool,
+    warn: Callable[[str], None],
+    takes_header: bool = False,
 ) -> Cells:
     """The model's columns: by `names` if it has them, or else all `width` of them in order.
 
     `has_underscores` says that the model's library wrote underscores for the spaces in `names`. The columns then keep
-    the header's spelling.
+    the header's spelling. With `takes_header`, a model without names gets those of the header.
     """
     try:
         text = path.read_bytes().decode("utf-8-sig")
@@ -72,6 +77,8 @@ def read_cells(
             )
     header = [rows[first - 1][1][i].strip() for i in positions] if first and len(rows[first - 1][1]) >= expected else []
     labels = names or [str(i) for i in positions]
+    if takes_header and not names and len(set(header)) == len(labels):
+        labels = header
     if has_underscores and [cell.replace(" ", "_") for cell in header] == labels:
         labels = header
     if not names and header and header != labels:

@@ -21,6 +21,7 @@ from ..verification.python_inputs import as_declared, in_training_order, with_mo
 from ..verification.usage import ModelUsage, usage_of
 from . import csv_values
 from .csv_cells import Cells, read_cells
+from .own_code_data import as_model_takes, date_columns
 
 Categories = Mapping[Any, Sequence[Any]]
 
@@ -60,9 +61,18 @@ def read_data(
     estimators = list(REGISTRY.descendants(model))
     library = library_of(next((each for each in estimators if not REGISTRY.sub_estimators(each)), model))
     has_underscores = library is not None and library.replaces_spaces_in_names
-    cells = read_cells(path, column_names(estimators), column_count(estimators), has_underscores, warn)
+    names, width = column_names(estimators), column_count(estimators)
+    if names is None and REGISTRY.holds_own_code(model) and specs and all(spec.columns for spec in specs):
+        names = [name for spec in specs for name in spec.columns or ()]
+    cells = read_cells(path, names, width, has_underscores, warn, _may_take_frames(model))
     X = _from_csv(cells, model, categories, decimal, warn, specs)
     return as_declared(X, specs) if specs else X
+
+
+def _may_take_frames(model: Any) -> bool:
+    """A first step of the user's own need not record that it was fitted on a frame."""
+    estimators = list(REGISTRY.descendants(model))
+    return column_names(estimators) is not None or (column_count(estimators) is None and REGISTRY.holds_own_code(model))
 
 
 def _require_rows(path: Path, X: Any) -> Any:
@@ -73,7 +83,7 @@ def _require_rows(path: Path, X: Any) -> Any:
 
 def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> Any:
     """Parquet forgets that a column of numbers was a `category`."""
-    if column_names(REGISTRY.descendants(model)) is None:
+    if not _may_take_frames(model):
         return frame.to_numpy()
     frame = in_training_order(model, frame)
     return with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
@@ -89,8 +99,11 @@ def _from_csv(
 ) -> Any:
     """A CSV has no types. Each column is taken for what it looks like, and retyped once if the model objects."""
     declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
+    has_own_code = REGISTRY.holds_own_code(model)
+    dates = date_columns(cells, csv_values.MISSING) if has_own_code else []
+    declared.update(dict.fromkeys(dates, True))
     is_text = {name: declared.get(name, not csv_values.looks_numeric(each)) for name, each in cells.columns.items()}
-    settled, is_named = set(declared), column_names(REGISTRY.descendants(model)) is not None
+    settled, is_named = set(declared), _may_take_frames(model)
 
     def build_frame(known: Mapping[str, Any]) -> Any:
         mark = decimal or csv_values.decimal_mark(cells, [name for name in is_text if not is_text[name]])
@@ -103,11 +116,16 @@ def _from_csv(
             }
         )
 
+    def as_taken(frame: pd.DataFrame) -> Any:
+        if not is_named:
+            return _as_array(frame)
+        return as_model_takes(frame, cells, dates, model, specs) if has_own_code else frame
+
     every_cell = {name: set(each) for name, each in cells.columns.items()}
     while True:
         frame = build_frame(every_cell)
         try:
-            usage = _usage_if_readable(model, frame if is_named else _as_array(frame), categories)
+            usage = _usage_if_readable(model, as_taken(frame), categories)
             break
         except ColumnTypeError as error:
             if error.column in settled or is_text.get(error.column) in (None, error.needs_text):
@@ -119,8 +137,7 @@ def _from_csv(
     for name, each in known.items():
         if message := csv_values.misspelled_category(cells, name, each):
             warn(message)
-    frame = with_model_dtypes(build_frame(known), usage)
-    return frame if is_named else _as_array(frame)
+    return as_taken(with_model_dtypes(build_frame(known), usage))
 
 
 def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:

@@ -29,7 +29,9 @@ def load_model(path: Path) -> Any:
     except Exception as error:  # unpickling can raise anything
         # To pickle, any text that starts with "c" or "i" names a module, as the header of a CSV may.
         if isinstance(error, ImportError) and not re.match(b"i|c(?!copy_reg\n)", head):
-            raise InputError(f"{path} needs the package {error.name!r}. Install it.") from error
+            raise InputError(
+                f"{path} needs the package {error.name!r}. Install it, or add its folder to PYTHONPATH."
+            ) from error
         raise _unreadable_error(path, library, error) from error
     if not hasattr(model, "predict") and not hasattr(model, "transform"):
         raise InputError(f"{path} holds a {type(model).__name__}, not a model. Save the fitted estimator by itself.")

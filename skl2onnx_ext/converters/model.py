@@ -11,6 +11,7 @@ from ..lowering.features.materialize import emit_columns
 from ..readers import is_classifier_class
 from ..request import skl2onnx_api
 from ..request.options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
+from ..request.own_code import is_own_estimator
 from ..request.skl2onnx_api import Request
 from .builtin import REGISTRY
 from .context import Context
@@ -40,6 +41,8 @@ def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
     registered, entry = skl2onnx_api.converter_options(model), REGISTRY.entry_of(model)
     if registered is None or type(model) in (request.custom_conversion_functions or {}):
         return None
+    if entry.predict and is_own_estimator(model):  # only its trace shows whether it is a classifier
+        return {*registered, *CLASSIFIER_OPTIONS}
     if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
         return registered
     return {

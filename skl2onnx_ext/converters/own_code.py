@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -239,7 +239,7 @@ def _leaves_of(value: Value, model: Any) -> list[Expr]:
     return [input_of(each) for each in Table.from_tensor(value, type(model).__name__).columns]
 
 
-def _response(prediction: Prediction, call: EstimatorCall) -> Sequence[Expr]:
+def _response(prediction: Prediction, call: EstimatorCall) -> list[Expr]:
     if isinstance(prediction, Value):
         return _leaves_of(prediction, call.estimator)
     if not isinstance(prediction, Classification):

@@ -15,8 +15,8 @@ from ..onnx_utils.builder import Value
 from ..readers import is_tree_model
 from ..readers.library import Library
 from ..request.estimator_tree import SubEstimators
+from ..request.own_code import is_own_estimator, runs_own_code
 from ..utils.class_names import find_base, qualified_name, require_inherited_behaviour
-from ..utils.own_code import is_own_estimator, runs_own_code
 from .predictions import ModelOutputs, Prediction
 from .sub_estimators import FindSubEstimators, by_reflection
 

@@ -134,7 +134,8 @@ class MissingTextIs(Op):
 
 
 #: Stands for text that is really empty in a column of `TracedText`, where the empty string means missing.
-EMPTY_TEXT = "\x01empty"
+#: Unicode reserves this character for such internal use.
+EMPTY_TEXT = "\ufdd0"
 
 
 @dataclass(frozen=True)

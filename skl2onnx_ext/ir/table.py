@@ -45,12 +45,16 @@ class Source:
     has_missing: bool = False
     #: How the sample spells missing text: NaN or None.
     missing_text: Any = np.nan
-    #: The sample has empty text and no missing text, so the empty string stands for itself.
-    has_empty_text: bool = False
     #: What the column holds if ONNX has no type for it, such as "dates". Only a user's own code can read it.
     unsupported_dtype: str | None = None
     #: Returns its value in each row of the sample, if that is known.
     sample: Callable[[], Array | None] = lambda: None
+
+    @cached_property
+    def has_empty_text(self) -> bool:
+        """Whether the sample has empty text and no missing text, so that the empty string stands for itself."""
+        is_complete = self.dtype == OBJECT and not self.has_missing
+        return is_complete and (values := self.sample()) is not None and "" in values.tolist()
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,6 +45,8 @@ class Library(ABC):
     bare_classes: tuple[str, ...] = ()
     #: Classifiers that do not inherit from `ClassifierMixin`.
     classifier_classes: tuple[str, ...] = ()
+    #: The classes that wrap a table for `predict`.
+    data_classes: tuple[str, ...] = ()
     #: Attributes or methods that give the training columns' names, and their number or a list of that length.
     column_name_attributes: tuple[str, ...] = ()
     column_count_attributes: tuple[str, ...] = ()
@@ -94,6 +96,10 @@ class Library(ABC):
 
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(X)
+
+    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
+        """A model that predicts by default as this one does with that argument, or None."""
+        return None
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         """The raw scores of a classifier, or of a Pipeline that ends in one, that has no `decision_function`."""

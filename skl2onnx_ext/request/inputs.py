@@ -17,8 +17,8 @@ from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils.builder import Graph, Value, element_type
 from ..utils.arrays import F64, OBJECT, DType
-from ..utils.own_code import runs_own_code
 from . import skl2onnx_api
+from .own_code import runs_own_code
 from .sample import as_source_values, holds_numbers, inputs_of, observed_categories, unsupported_dtype
 from .training_columns import column_count, column_names
 
@@ -142,12 +142,9 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         ).cast(F64)
         source = replace(source, tensor=number, index=0, dtype=F64)
     elif tensor.dtype == OBJECT:
-        missing = np.asarray(values, OBJECT)[np.asarray(pd.isna(values))]
+        missing = pd.Series(values)[np.asarray(pd.isna(values))].iloc[:1].tolist()
         source = replace(
-            source,
-            has_missing=len(missing) > 0,
-            missing_text=None if len(missing) and missing[0] is None else np.nan,
-            has_empty_text=not len(missing) and values.dtype.kind in "OU" and bool((values == "").any()),
+            source, has_missing=bool(missing), missing_text=None if any(each is None for each in missing) else np.nan
         )
     is_declared_as_number = tensor.dtype != OBJECT and values.dtype.kind not in "mM"
     held = None if is_declared_as_number else unsupported_dtype(values)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..readers import LIBRARIES
-from ..utils.own_code import runs_own_code
+from .own_code import runs_own_code
 
 _NAME_ATTRIBUTES = ("feature_names_in_", *(name for each in LIBRARIES for name in each.column_name_attributes))
 _COUNT_ATTRIBUTES = ("n_features_in_", *(name for each in LIBRARIES for name in each.column_count_attributes))

@@ -128,6 +128,14 @@ def placeholder_for(cell: Cell) -> str:
     return _PLACEHOLDER.format(len(session.formatted) - 1)
 
 
+def placeholders_for_join(rejoined: Callable[[str], Expr]) -> list[str]:
+    """Two strings that stand for all the parts of a split. `rejoined` takes the separator that then lies between them."""
+    session = current()
+    session.unused_formatted.add(len(session.formatted))
+    session.formatted += [rejoined, None]
+    return [_PLACEHOLDER.format(len(session.formatted) - each) for each in (2, 1)]
+
+
 def has_placeholder(value: Any) -> bool:
     return isinstance(value, str) and ("\ue000" in value or "\ue001" in value)
 
@@ -139,7 +147,9 @@ def _formatted_text(value: str) -> Expr:
     result = constant(first, OBJECT)
     for position, between in zip(map(int, rest[::2]), rest[1::2], strict=True):
         current().unused_formatted.discard(position)
-        result = concat(concat(result, current().formatted[position]), constant(between, OBJECT))
+        if callable(item := current().formatted[position]):
+            item, between = item(between), ""
+        result = concat(concat(result, item or EMPTY), constant(between, OBJECT))
     return result
 
 
@@ -186,8 +196,6 @@ def to_text(cell: Cell) -> Cell:
         spelled = "<NA>" if own.is_nullable else str(session.missing_text) if own.dtype == OBJECT else "nan"
         spelled = "NaT" if isinstance(own.dtype, pd.PeriodDtype) else spelled
         result = where(own.missing, spelled, own.expr)
-        if own.dtype == OBJECT and own.missing is not FALSE and not session.is_missing_text_known:
-            session.warning_signs[result] = r"^None$", "missing text was None. Give a sample in which a value is None."
         categories = cell.dtype.categories if cell.is_categorical else None
         if isinstance(categories, pd.IntervalIndex) and categories.dtype.subtype.kind == "i":
             _note_batch_spelling(cell, result)

@@ -6,6 +6,7 @@ the trace expects an error are left out of those, and a few are then tried alone
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import short_message
-from ..ir.expressions.expr import Expr, evaluator, in_order
-from ..utils.arrays import BOOL, F32, F64, Array
+from ..ir.expressions.expr import Expr, evaluator, in_order, inputs_of
+from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
 from .examples import Examples
 from .inputs import sample_of
 from .proxies import Frame, Proxy
@@ -56,6 +57,30 @@ class Check:
         for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
             self._compare(rows)
         return outputs[0]
+
+    def signs_of_none(self) -> dict[Expr, tuple[str, str]]:
+        """The sample need not show whether missing text is NaN or None. Only the second gives these texts."""
+        cells, leaves = self.argument.cells_, list(self.examples)
+        objects = [i for i, cell in enumerate(cells) if cell.is_text and cell.dtype == OBJECT]
+        if self.session.is_missing_text_known or not objects or not any(each.is_text for each in self.result.cells_):
+            return {}
+        rows = [np.resize(sample_of(each.parameter)[:1], len(objects) + 1) for each in leaves]
+        for row, position in enumerate(objects):
+            rows[leaves.index(inputs_of([cells[position].expr])[0])][row] = ""
+        outputs = [self._real_output(rows, marker) for marker in (np.nan, None)]
+        signs, advice = {}, "missing text was None. Give a sample in which a value is None, or NaN if it was not."
+        for cell, *pair in (
+            zip(self.result.cells_, *map(columns_of, outputs), strict=True)
+            if all(each is not None for each in outputs)
+            else ()
+        ):
+            with_nan, with_none = (from_real(each, is_text=True) for each in pair)
+            if cell.is_text and (found := sorted(set(filter(None, with_none[with_nan != with_none])))):
+                signs[cell.expr] = (
+                    "|".join("None" if "None" in each else rf"\A{re.escape(each)}\Z" for each in found),
+                    advice,
+                )
+        return signs
 
     def _batches(self) -> tuple[Rows, Rows, Rows]:
         """A dirty row starts from the sample or from an ordinary row, and has about one dirty value."""
@@ -113,12 +138,12 @@ class Check:
         for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:
             yield [each[[row]] for each in rows]
 
-    def _real_output(self, rows: Rows) -> Any:
+    def _real_output(self, rows: Rows, missing_text: Any) -> Any:
         """None if the code raises."""
         count = len(rows[0])
         index = None if self.session.has_default_index else 3 * self.rng.permutation(count) + 1
         arrays = evaluator(exprs_of(self.argument.cells_), self.examples)(rows)
-        X = to_real(self.argument, arrays, self.session.missing_text, index)
+        X = to_real(self.argument, arrays, missing_text, index)
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")
@@ -128,10 +153,12 @@ class Check:
             return None
 
     def _compare(self, rows: Rows) -> Any:
-        if (output := self._real_output(rows)) is not None and (found := self._difference(rows, output)) is not None:
+        if (output := self._real_output(rows, self.session.missing_text)) is not None and (
+            found := self._difference(rows, output)
+        ) is not None:
             row, description = found
             single = [each[[row]] for each in rows]
-            alone = self._real_output(single) if len(rows[0]) > 1 else None
+            alone = self._real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
             if alone is not None and self._difference(single, alone) is None:
                 fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and fix it in `fit`."
                 refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)

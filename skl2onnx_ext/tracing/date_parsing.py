@@ -21,7 +21,8 @@ _FIELDS = {
     **{"Y": "[0-9]{4}", "y": "[0-9]{2}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]{3,9}"},
 }
 _TIME = r"[T ][0-9]{1,2}:[0-9]{1,2}(?::[0-9]{1,2}(?:\.[0-9]{1,9})?)?"
-_ISO = rf"[0-9]{{4}}-[0-9]{{1,2}}-[0-9]{{1,2}}(?:{_TIME})?"
+_DATE = "[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
+_ISO = f"{_DATE}(?:{_TIME})?"
 _UTC = r"(?:Z|\+00:00)"
 _N_EXAMPLES = 40
 
@@ -71,18 +72,18 @@ def _number(digits: Expr) -> Expr:
 
 
 def _parse_iso(text: Expr, is_utc: bool) -> Expr:
-    """Zeros are appended, so that every text has all the fields."""
-    is_valid, rest = _checked(text, _ISO + _UTC * is_utc, "1970-1-1")
+    """Zeros are appended to the time, so that it always has its three fields."""
+    is_valid, whole = _checked(text, f"{_DATE}{_TIME}{_UTC}" if is_utc else _ISO, "1970-1-1")
+    before, after = _cut(whole, "T")
+    date, time = _cut(before, " ")[0], _cut(after, " ")[1]
     if is_utc:
-        rest = _cut(_cut(rest, "Z")[0], "+")[0]
-    before_t, after_t = _cut(rest + "T0", "T")
-    date, time = _cut(before_t + " " + after_t, " ")
-    time = _cut(_cut(time, " ")[0], "T")[0] + ":0:0"
-    fields = {}
-    for names, rest, separator in (("Ymd", date, "-"), ("HMS", time, ":")):
-        for name in names:
-            digits, rest = (rest, rest) if name == "d" else _cut(rest, separator)
-            fields[name] = _number(digits)
+        time = _cut(_cut(time, "Z")[0], "+")[0]
+    time = where(whole.apply("matches", dtype=BOOL, parameter=Pattern(":")), time, "0:0") + ":0"
+    fields = {
+        name: _number(part.apply("part", parameter=(separator, -1, position)))
+        for names, part, separator in (("Ymd", date, "-"), ("HMS", time, ":"))
+        for position, name in enumerate(names)
+    }
     return from_fields(fields, is_valid)
 
 

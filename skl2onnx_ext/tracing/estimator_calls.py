@@ -87,15 +87,13 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
 
 def with_prediction_settings(estimator: Any, keywords: Mapping[str, Any]) -> Any:
     """An estimator that predicts by default as this one does with these arguments."""
-    best = getattr(estimator, "best_iteration_", getattr(estimator, "best_iteration", None)) if keywords else None
+    library = library_of(estimator)
     for name, value in keywords.items():
-        if name == "iteration_range" and isinstance_by_name(estimator, "xgboost.Booster"):
-            estimator = estimator[value[0] : value[1] or None]
-        elif value is not None and (name, value) != ("num_iteration", best):
-            refuse(
-                f"the argument `{name}` of an estimator's method cannot be traced",
-                "Refit the estimator with that setting.",
-            )
+        if (
+            value is not None
+            and (estimator := library and library.with_prediction_setting(estimator, name, value)) is None
+        ):
+            refuse(f"the argument `{name}` of an estimator's method cannot be traced", "Refit it with that setting.")
     return estimator
 
 

@@ -69,6 +69,8 @@ def find_examples(
 def _constants_of(expr: Expr) -> Iterator[Any]:
     if expr.op == "lookup":
         yield from expr.parameter[0]
+    elif expr.op == "count_below":
+        yield from expr.parameter
     elif expr.op in ("less", "less_equal", "equal"):
         yield from (each.parameter for each in expr.operands if each.is_constant)
     elif expr.op == "to_number" and not expr.parameter:
@@ -81,7 +83,7 @@ def _constants_of(expr: Expr) -> Iterator[Any]:
             yield from [*[text for text in texts if each.compiled.search(text)][:6], *texts[:3]]
 
 
-def _some(values: Sequence[Any], rng: np.random.Generator, count: int = _MAX_PER_KIND) -> list[Any]:
+def _some(values: Sequence[Any] | Array, rng: np.random.Generator, count: int = _MAX_PER_KIND) -> list[Any]:
     return [values[i] for i in np.sort(rng.permutation(len(values))[:count])]
 
 
@@ -115,7 +117,9 @@ def _numbers(leaf: Expr, cell: Cell, constants: list[Any], rng: np.random.Genera
             rng.integers(-3000, 3000, _MAX_PER_KIND) * MILLISECONDS_PER_DAY
             + rng.integers(86_400, size=_MAX_PER_KIND) * 1000
         )
-        return np.concatenate([seen, seen[0] + shifts, named[np.abs(named) > 1e9]]), np.array([np.nan, 0, -1000])
+        return np.concatenate([seen, seen[0] + shifts, np.ceil(named[np.abs(named) > 1e9])]), np.array(
+            [np.nan, 0, -1000]
+        )
     size = np.where(seen == 0, 1, seen).astype(F64)
     ordinary = np.concatenate([seen, _some(np.outer(size, _FACTORS).ravel(), rng), named, named - 1, named + 1])
     dirty = np.array([0, 0, 1, -1, -size[0], size[0] * 1000, size[0] / 1000, *missing])

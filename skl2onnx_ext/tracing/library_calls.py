@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import logging
 import re
-import sys
 from collections.abc import Mapping, Sequence
-from functools import cache, reduce
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ..utils.own_code import is_own_module
+from ..readers import LIBRARIES
+from ..request.own_code import is_own_module
 from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
@@ -31,10 +31,9 @@ _TRANSPARENT = {
     "typing",
     "logging",
     "warnings",
-    "tqdm",
+    *("tqdm", "loguru", "structlog", "rich"),
     "bisect",
 }
-_BOOSTERS = ("lightgbm", "xgboost", "catboost")
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
     *(
@@ -51,7 +50,7 @@ _PURE = {
         "gc",
     ),
     *("json", "unicodedata", "dataclasses", "dateutil", "numpy", "pandas", "scipy", "sklearn"),
-    *_BOOSTERS,
+    *(library.package for library in LIBRARIES),
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
@@ -74,6 +73,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return function(*arguments, **keywords)
     if not involves_row:
         return function(*real(tuple(arguments)), **real(dict(keywords)))
+    if any(f"{package}.{own_name}" in library.data_classes for library in LIBRARIES):
+        return call("booster.data", *arguments, **keywords)
     if isinstance(function, np.vectorize):
         return call("numpy.vectorize", function, *arguments, **keywords)
     if isinstance(owner, re.Pattern):
@@ -113,7 +114,7 @@ def _package_of(value: Any) -> str:
     owner = getattr(value, "__self__", None)
     if isinstance(value, np.ufunc) or isinstance(owner, np.ufunc):
         return "numpy"
-    if owner is not None and not isinstance(owner, ModuleType | StandIn) and not hasattr(value, "__func__"):
+    if owner is not None and not isinstance(owner, ModuleType | StandIn) and not is_own_module(type(owner).__module__):
         value = owner
     module = getattr(value, "__module__", None) or getattr(value, "__objclass__", type(value)).__module__
     return str(module).partition(".")[0].lstrip("_")
@@ -131,14 +132,15 @@ def _rule_names() -> dict[tuple[int, str], str]:
     found = {}
     for name in RULES:
         package, *path = name.split(".") if "." in name else ("builtins", name)
-        if package in _PURE and package not in _BOOSTERS:
-            for depth in range(1, len(path)):
-                if (
-                    package in ("scipy", "sklearn")
-                    and (module := ".".join([package, *path[:depth]])) not in sys.modules
-                ):
-                    import_module(module)
-            function = reduce(lambda owner, part: getattr(owner, part, None), path, import_module(package))
-            if function is not None and not isinstance(getattr(function, "__self__", None), np.ufunc):
-                found[_identity(function)] = name
+        if package in _PURE and (function := _resolve(package, path)) is not None:
+            found[_identity(function)] = name
+    return found
+
+
+def _resolve(package: str, path: Sequence[str]) -> Any:
+    """None if this version lacks it. A method of a ufunc, such as `reduce`, is a new object on each access."""
+    found: Any = import_module(package)
+    for part in path:
+        if isinstance(found, np.ufunc) or (found := getattr(found, part, None)) is None:
+            return None
     return found

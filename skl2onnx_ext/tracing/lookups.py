@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ..ir.categories import is_missing
-from ..ir.expressions.expr import FALSE, TRUE, Expr, constant, is_in, lookup, where
-from ..utils.arrays import F64, I64, OBJECT, DType
-from .cells import TEXT_DTYPE, Cell, literal, text
+from ..ir.expressions.expr import FALSE, Expr, constant, is_in, lookup, where
+from ..utils.arrays import F64, I64, OBJECT, DType, next_after
+from .cells import TEXT_DTYPE, Cell, literal
 from .session import refuse
 
 #: As the default of `look_up`: the column's own missing value.
@@ -44,6 +44,19 @@ def _table(cell: Cell, keys: Sequence[Any], values: Sequence[Any], default: Any,
     if is_same and not (cell.is_text and any(isinstance(key, str) and not key for key in keys)):
         return result
     return where(cell.is_missing, constant(if_missing, dtype), result)
+
+
+def count_below(x: Expr, edges: Sequence[Any], includes_equal: bool) -> Expr:
+    """How many of the ascending edges lie below the value. None does for NaN."""
+    cuts = np.asarray(edges)
+    cuts = cuts.astype(I64 if x.dtype.kind in "iu" and cuts.dtype.kind in "iu" else F64)
+    if includes_equal and cuts[0] == -np.inf:  # no cut can lie below this edge
+        rest = count_below(x, edges[1:], includes_equal) if len(edges) > 1 else constant(0, I64)
+        return rest + (~x.is_nan()).cast(I64)
+    cuts = next_after(cuts, -1) if includes_equal else cuts[cuts < np.inf]
+    if not len(cuts):
+        return constant(0, I64)
+    return x.cast(cuts.dtype).apply("count_below", dtype=I64, parameter=tuple(cuts.tolist()))
 
 
 def contains(keys: Iterable[Any], cells: Sequence[Cell]) -> Expr:
@@ -98,7 +111,3 @@ def _as_one(cells: Sequence[Cell], keys: list[Any]) -> tuple[Cell, list[Any]]:
     if stride > 2**53:
         refuse("a table has too many combinations of keys")
     return Cell(combined, I64), [-1 if row is None else total for row, total in zip(rows, numbers, strict=True)]
-
-
-def missing_like(cell: Cell) -> Cell:
-    return text(cell.expr, TRUE, cell.dtype) if cell.is_text else literal(np.nan)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ from .cross_row import statistic
 from .paths import decide
 from .registry import RULES, Unusable, call, unknown
 from .session import current, refuse
+
+Kind = TypeVar("Kind", bound="Array")
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,9 @@ class Array(Proxy):
         self.rows_ = Rows(None, rows.mask, rows.place) if rows else Rows()
 
     @classmethod
-    def of(cls, cells: Sequence[Cell], shape: Sequence[int], axis: int = 0, rows: Rows | None = None) -> Array:
+    def of(
+        cls: type[Kind], cells: Sequence[Cell], shape: Sequence[int], axis: int = 0, rows: Rows | None = None
+    ) -> Kind:
         return cls(list(cells), np.arange(len(cells)).reshape(shape), axis, rows)
 
     @property
@@ -251,6 +255,9 @@ class Scalar(Proxy):
 
     def __hash__(self) -> int:
         return int(call("value.__hash__", self))
+
+    def __index__(self) -> int:  # type: ignore[override]
+        return int(call("value.__index__", self))
 
     def __format__(self, spec: str) -> str:
         return str(call("value.__format__", self, spec))
@@ -320,6 +327,10 @@ class RowIndex(Proxy):
 
     def example_(self) -> pd.Index:
         return pd.RangeIndex(2)
+
+
+class CurrentRow:
+    """The label or position of the row that a loop is at, as in `for i in range(len(X))`."""
 
 
 class RowCount:

@@ -21,7 +21,8 @@ import numpy as np
 import pandas as pd
 
 from ..readers import is_tree_model
-from ..utils.own_code import is_own_function, is_own_module, without_set_output
+from ..request.own_code import is_own_function, is_own_module
+from ..utils.class_names import without_set_output
 from . import fitted_state
 from .estimator_calls import METHODS, call_estimator, with_prediction_settings
 from .library_calls import call_library, is_harmless_object
@@ -32,7 +33,7 @@ from .session import TRACED_MARK, current
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
 _REPLACED_BUILTINS = (
     *("int", "float", "str", "bool", "dict", "set", "len", "min", "max", "isinstance", "hasattr", "type", "print"),
-    *("sum", "any", "all", "ord"),
+    *("sum", "any", "all", "ord", "range"),
     *("open", "input", "eval", "exec", "__import__"),
 )
 

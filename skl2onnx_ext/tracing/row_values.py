@@ -41,11 +41,16 @@ def row_of(X: Frame | Array) -> Row:
     return Row(Frame(labels, X.cells_ if is_python else cells, Rows()), is_python)
 
 
-def each_row(X: Any) -> list[Any]:
-    """A loop over the rows makes one turn."""
-    if X.rows_.mask is not TRUE:
+def require_all_rows(rows: Rows) -> None:
+    """Call it where a loop over the rows starts."""
+    if rows.mask is not TRUE:
         refuse(f"a loop over some of the rows {DROPS_ROWS[0]}", "Loop over all rows, or use `apply`.")
     current().has_iterated = True
+
+
+def each_row(X: Any) -> list[Any]:
+    """A loop over the rows makes one turn."""
+    require_all_rows(X.rows_)
     if isinstance(X, Frame) or (isinstance(X, Array) and X.slots_.ndim > 1):
         return [row_of(X)]
     return [value_of(X.cells_[0], isinstance(X, Series) or X.cells_[0].dtype == OBJECT)]

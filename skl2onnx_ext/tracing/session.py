@@ -64,7 +64,7 @@ class Session:
     paths: list[Path] = field(default_factory=list)
     #: The code has looped over the rows, so a list of one item stands for a column.
     has_iterated: bool = False
-    #: The values that were formatted into a string. None once that string has been used.
+    #: What each placeholder in a formatted string stands for, and those that have not come back.
     formatted: list[Any] = field(default_factory=list)
     unused_formatted: set[int] = field(default_factory=set)
     #: By id: each object that the code has reached, and what it got in its place.

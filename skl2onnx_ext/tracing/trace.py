@@ -14,7 +14,8 @@ import pandas as pd
 from ..errors import UnsupportedModelError, short_message
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..utils.own_code import disposable_copy, is_own_module, without_set_output
+from ..request.own_code import disposable_copy, is_own_module
+from ..utils.class_names import without_set_output
 from . import rules  # noqa: F401
 from .broadcasting import as_array, is_row_list, join_results
 from .cells import Cell
@@ -68,7 +69,9 @@ def trace(
             leaf: np.resize(sample_of(each)[:_N_EXAMPLE_ROWS], _N_EXAMPLE_ROWS) for leaf, each in cells.items()
         },
     )
-    spellings = [each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing]
+    spellings = [
+        each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing and not each.ops
+    ]
     session.is_missing_text_known, session.missing_text = bool(spellings), None if None in spellings else np.nan
     try:
         with running(session):
@@ -105,7 +108,9 @@ def _trace(owner: Any, method: str | None, table: Table, keywords: dict[str, Any
     examples = find_examples(leaves, [*exprs_of(result.cells_), *exclusions], session.date_texts)
     twin = disposable_copy(owner)
     function = partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
-    output = Check(session, function, original, result, examples, place).require_same()
+    check = Check(session, function, original, result, examples, place)
+    output = check.require_same()
+    session.warning_signs.update(check.signs_of_none())
     changes_input = any(_is_changed(original, each) for each in arguments)
     return Trace(_with_real_dtypes(result, output), examples, exclusions, session.warning_signs, changes_input)
 

@@ -6,7 +6,6 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from ..errors import UnsupportedModelError
-from .own_code import without_set_output
 
 _PREDICTING_METHODS = (
     "predict",
@@ -58,6 +57,15 @@ def require_no_instance_methods(model: Any, methods: Sequence[str] = _PREDICTING
                 f"Remove that with `del model.{name}`, or register a converter with "
                 "skl2onnx.update_registered_converter."
             )
+
+
+def without_set_output(method: Any) -> Any:
+    """scikit-learn wraps the `transform` of every subclass, to apply `set_output`."""
+    while getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output" and hasattr(
+        method, "__wrapped__"
+    ):
+        method = method.__wrapped__
+    return method
 
 
 def _inherits(subclass: type, base: type, method: str) -> bool:

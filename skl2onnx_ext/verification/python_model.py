@@ -14,9 +14,9 @@ import numpy as np
 
 from ..converters.builtin import REGISTRY
 from ..readers import library_of
+from ..request.own_code import disposable_copy, is_own_estimator
 from ..utils.arrays import OBJECT, Array
 from ..utils.class_names import isinstance_by_name
-from ..utils.own_code import disposable_copy, is_own_estimator
 from .predictions import Predictions, as_matrix, from_scores
 
 

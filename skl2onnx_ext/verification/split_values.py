@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.column_ops import Function
+from ..ir.column_ops import Function, Op
 from ..ir.ctr import Ctr, CtrTables
+from ..ir.expressions.expr import in_order
+from ..ir.expressions.formula import Formula
 from ..ir.forest import Splits
 from ..ir.table import Column, Source
 from ..passes.folding.bisection import preimage_thresholds, thresholds_around
@@ -197,6 +199,12 @@ def split_values(
     return SplitValues(columns, splits, ids, candidates, slot, values)
 
 
+def _has_domain(op: Op) -> bool:
+    if isinstance(op, Formula):
+        return op.monotone_up_to_rounding or any(each.op == "sqrt" for each in in_order([op.expr]))
+    return isinstance(op, Function)
+
+
 def _parts(column: Column | Ctr) -> list[Column]:
     if isinstance(column, Column):
         return [column]
@@ -220,7 +228,7 @@ def _candidates(
     near = near[np.abs(near.astype(F64)) < _MAX_MAGNITUDE]
     for column in compared:  # outside a function's domain, Python mostly raises
         result = column(near).astype(F64)
-        near = near[~np.isinf(result) & ~(np.isnan(result) & any(isinstance(op, Function) for op in column.ops))]
+        near = near[~np.isinf(result) & ~(np.isnan(result) & any(map(_has_domain, column.ops)))]
     values = np.union1d(near, astype_quiet(listed or [1], source.dtype)) if listed or not len(near) else near
     if position in accepted.missing and source.dtype.kind == "f":
         values = np.append(values, source.dtype.type(np.nan))

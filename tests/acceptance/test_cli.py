@@ -18,6 +18,7 @@ import pytest
 import xgboost
 from click.testing import CliRunner
 from skl2onnx import to_onnx
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
@@ -47,6 +48,29 @@ def command(line, status=0):
     result = CliRunner().invoke(main, [*line.split(), "--json"])
     assert result.exit_code == status, result.output
     return json.loads(result.stdout)
+
+
+class Calendar(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return pd.DataFrame({"month": X["opened"].dt.month, "staff": X["staff"].astype(str).astype("category")})
+
+
+@pytest.mark.parametrize("name", ["dates.csv", "dates.parquet"])
+def test_own_code_that_takes_dates_and_integers(name):
+    frame = X[["staff"]].assign(opened=pd.date_range("2024-01-01 08:30", periods=len(X)).where(X.staff > 2))
+    model = make_pipeline(Calendar(), lgbm()).fit(frame, Y)
+    joblib.dump(model, "model.joblib")
+    if name.endswith("csv"):
+        frame.to_csv(name, index=False)
+    else:
+        pytest.importorskip("pyarrow")
+        frame.to_parquet(name)
+    assert command(f"convert model.joblib --sample {name} -o out.onnx")["rows_given"] == len(X)
+    assert_same(model, onnx.load("out.onnx"), frame)
+    assert command(f"verify model.joblib out.onnx {name}")["ok"]
 
 
 def test_convert_verify_doctor_and_inspect():

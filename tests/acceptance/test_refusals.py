@@ -81,7 +81,7 @@ def test_options_that_cannot_be_honoured(arguments, words):
 
 class Shifted(lightgbm.LGBMRegressor):
     def predict(self, X):
-        return super().predict(X) + 1
+        return super().predict(X) + np.random.rand()
 
 
 def words(**settings):
@@ -180,7 +180,7 @@ def tempered_one_vs_rest():
 
 #: Each is a row of the table of refusals in docs/models.md.
 REFUSED = {
-    "subclass with its own `predict`": (lambda: (lgbm(Shifted).fit(X, Y), X), "Shifted.*`predict`"),
+    "own code": (lambda: (lgbm(Shifted).fit(X, Y), X), "Shifted.*`rand` is random"),
     "`predict` replaced": (replaced_predict, "`predict` was replaced"),
     "`pred_early_stop`": (lambda: (lgbm(pred_early_stop=True).fit(X, Y), X), "pred_early_stop"),
     "`feature_types`": (category_as_number, "`feature_types`.*'size'"),
@@ -193,10 +193,6 @@ REFUSED = {
     "loaded from ONNX": (loaded_from_onnx, "loaded from ONNX"),
     "negative sample weights": (negative_weights, "negative sample weights"),
     "temperature": (tempered_one_vs_rest, "temperature"),
-    "arbitrary function": (
-        lambda: (make_pipeline(FunctionTransformer(np.sin), xgb()).fit(X, Y), X),
-        "'functiontransformer'.*'sin'",
-    ),
     "step without a converter": (
         lambda: (make_pipeline(SplineTransformer(), xgb()).fit(X, Y), X),
         "'splinetransformer'",
@@ -241,7 +237,7 @@ def test_text_where_a_number_is_needed_and_a_name_used_twice():
 
 class TargetEncoder(FunctionTransformer):
     def transform(self, X):
-        return X + 1
+        return X - X.mean()
 
 
 def test_a_class_of_another_package_is_named_with_it():

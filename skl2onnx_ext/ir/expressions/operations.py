@@ -64,6 +64,11 @@ def _lookup(dtype: DType, parameter: Any, x: Array) -> Array:
     return np.array([table.get(each, default) for each in x.tolist()], dtype)
 
 
+def _count_below(dtype: DType, cuts: Any, x: Array) -> Array:
+    """How many of the sorted cuts lie below the value. None does for NaN."""
+    return np.where(x == x, np.searchsorted(np.array(cuts, x.dtype), x), 0)
+
+
 def _on_text(function: Callable[..., Any]) -> Operation:
     """`function` takes the parameter and one string."""
     return Operation(lambda dtype, parameter, texts: np.array([function(parameter, each) for each in texts], dtype))
@@ -95,6 +100,7 @@ OPERATIONS: dict[str, Operation] = {
     "lookup": Operation(_lookup, (), has_jumps=True),
     **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.less, np.less_equal, np.equal)},
     **{each.__name__: _ufunc(each, ()) for each in (np.logical_and, np.logical_or, np.logical_not)},
+    "count_below": Operation(_count_below, (), has_jumps=True),
     "isnan": _ufunc(np.isnan, (0,)),
     # Numbers
     "cast": Operation(_cast, ()),

@@ -68,7 +68,7 @@ class ColumnMaker:
             return column.then(Formula(expr, node("variable", (), F32), (), True), expr.dtype)
         variable, formula = self._finder.split(expr) if may_fold else (expr, None)
         if variable.op == "input" and may_fold:
-            column: Column = variable.parameter
+            column = variable.parameter
         else:
             column = self._sources.get(variable) or self._sources.setdefault(variable, self._computed(variable, name))
         if formula is None:
@@ -86,4 +86,6 @@ class ColumnMaker:
         tensor: ComputedText | Value = ComputedText(expr, self) if expr.is_text else self._emitter.emit(expr)
         if isinstance(tensor, Value) and expr.dtype.kind != "f":
             tensor = tensor.cast(expr.dtype)
-        return Column(Source(tensor, 0, tensor.dtype, name, observed, sample=sample), tensor.dtype)
+        return Column(
+            Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample), tensor.dtype
+        )

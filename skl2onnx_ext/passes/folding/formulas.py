@@ -57,7 +57,7 @@ class FormulaFinder:
         varying = self._varying(expr)
         if len(variables) != 1 or expr.op in ("call", "result") or (varying and not _is_monotone(expr, varying)):
             return expr, expr.is_constant or expr.dtype == BOOL
-        return variables.pop(), not varying or expr.dtype == BOOL or expr.op == "lookup"
+        return variables.pop(), not varying or expr.dtype == BOOL or expr.op in ("lookup", "count_below")
 
     def _find_points(self, expr: Expr, variable: Expr) -> dict[Any, None]:
         points = {point: None for each in expr.operands for point in self._points.get(each, ())}
@@ -118,6 +118,8 @@ def _breakpoints(expr: Expr, operand: Expr) -> list[Any]:
     """The values of `operand` at which `expr` may turn, jump or become NaN."""
     if expr.op == "lookup":
         return list(expr.parameter[0])
+    if expr.op == "count_below":
+        return list(expr.parameter)
     others = [each for each in expr.operands if each is not operand]
     if expr.op in _COMPARISONS:
         return [others[0].parameter]

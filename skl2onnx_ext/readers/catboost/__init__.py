@@ -19,6 +19,7 @@ class CatBoost(Library):
     distributions = ("catboost",)
     registered_classes = ("CatBoostRegressor", "CatBoostClassifier", "CatBoostRanker", "CatBoost")
     classifier_classes = ("catboost.CatBoostClassifier",)
+    data_classes = ("catboost.Pool",)
     column_name_attributes = ("feature_names_",)
     column_count_attributes = ("feature_names_",)
 

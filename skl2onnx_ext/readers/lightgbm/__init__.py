@@ -38,6 +38,10 @@ class LightGBM(Library):
     def local_model(self, model: Any) -> Any:
         return model.to_local() if isinstance_by_name(model, "lightgbm._DaskLGBMModel") else model
 
+    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
+        best = model.best_iteration if self.is_bare(model) else model.best_iteration_
+        return model if (name, value) == ("num_iteration", best) else None
+
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, raw_score=True)
 

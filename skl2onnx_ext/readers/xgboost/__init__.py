@@ -25,6 +25,7 @@ class XGBoost(Library):
     distributions = ("xgboost", "xgboost-cpu")
     registered_classes = ("XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker", "Booster")
     bare_classes = ("xgboost.Booster",)
+    data_classes = ("xgboost.DMatrix",)
     column_name_attributes = ("feature_names",)
     column_count_attributes = ("num_features",)
     sums_in_float32 = True
@@ -47,6 +48,9 @@ class XGBoost(Library):
 
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(import_module("xgboost").DMatrix(X, enable_categorical=True) if self.is_bare(model) else X)
+
+    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
+        return model[value[0] : value[1] or None] if name == "iteration_range" and self.is_bare(model) else None
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, output_margin=True)

@@ -18,10 +18,10 @@ from ..casts import astype
 from ..cells import TEXT_DTYPE, Cell, choose, example_of, literal
 from ..lookups import look_up
 from ..paths import decide, explore
-from ..proxies import Array, Frame, Proxy, Row, Rows, Scalar, Series
+from ..proxies import Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
 from ..rebinding import code_objects, for_apply
-from ..registry import rule
-from ..row_values import each_row, row_of, value_of
+from ..registry import call, rule
+from ..row_values import each_row, require_all_rows, row_of, value_of
 from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
 from .indexing import set_column
@@ -120,6 +120,12 @@ def apply_to_frame(
 ) -> Any:
     if isinstance(func, str):
         return getattr(X, func)(axis=axis)
+    if isinstance(func, list):
+        return call(
+            "pandas.concat",
+            {getattr(each, "__name__", each): apply_to_frame(X, each, axis) for each in func},
+            axis=axis,
+        )
     separator = getattr(func, "__self__", None)
     if isinstance(separator, str) and func.__name__ == "join" and is_along_columns(axis):
         return reduce(lambda a, b: a + separator + b, [column for _, column in X.items()])
@@ -162,18 +168,27 @@ def vectorized(function: np.vectorize, *arguments: Any) -> Array:
 rule("Series.__iter__", "Series.tolist", "Series.to_list", "ndarray.tolist")(each_row)
 
 
-class _RowLabel:
-    """The label of the row that a loop is at."""
+@rule("Index.__iter__")
+def each_label(X: Any) -> list[CurrentRow]:
+    require_all_rows(X.rows_)
+    return [CurrentRow()]
+
+
+@rule("range")
+def each_position(*bounds: Any) -> Any:
+    if not isinstance(bounds[-1], RowCount) or any(bounds[:-1]):
+        return range(*bounds)
+    return each_label(RowIndex(bounds[-1].rows))
 
 
 @rule("DataFrame.iterrows")
 def iterrows(X: Frame) -> Any:
-    return [(_RowLabel(), each_row(X)[0])]
+    return [(CurrentRow(), each_row(X)[0])]
 
 
 @rule("DataFrame.itertuples")
 def itertuples(X: Frame, index: bool = True) -> Any:
-    each_row(X)
+    require_all_rows(X.rows_)
     label = Cell(refused_value(I64, "the index is read, and the file has none"), I64)
     return [Row(Frame([*["Index"] * index, *X.labels_], [*[label] * index, *X.cells_], Rows()))]
 

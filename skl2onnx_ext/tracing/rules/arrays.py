@@ -16,12 +16,12 @@ from ..broadcasting import as_array, common_rows, elementwise, with_common_dtype
 from ..casts import astype
 from ..cells import Cell, as_mask, choose, literal
 from ..cross_row import READS_OTHER_ROWS
-from ..proxies import Array, Proxy, Row, RowCount, Rows, Scalar, SparseMatrix, has_proxy
+from ..proxies import Array, CurrentRow, Proxy, Row, RowCount, Rows, Scalar, SparseMatrix, has_proxy
 from ..registry import attribute, call, rule
 from ..row_values import each_row
 from ..session import refuse
 from .common import change_in_place
-from .indexing import mask_of, masked
+from .indexing import is_at_current_row, mask_of, masked
 
 #: The number of rows in the arrays of positions that numpy rearranges.
 _ROWS = 7
@@ -109,11 +109,11 @@ def asarray(X: Any, dtype: Any = None, order: Any = None) -> Any:
 rule("numpy.copy")(lambda X: array(X))
 
 
-@rule("xgboost.DMatrix", "catboost.Pool")
+@rule("booster.data")
 def as_booster_input(
     data: Any, *, enable_categorical: bool = True, cat_features: Any = None, feature_names: Any = None
 ) -> Any:
-    """The booster's `predict` makes it again."""
+    """For `Library.data_classes`. The library's `predict` makes that object again."""
     return data
 
 
@@ -170,6 +170,8 @@ def get_item(X: Array, key: Any) -> Array:
     if _is_elementwise_mask(X, key):
         refuse(f"a mask of two axes flattens the array, which {READS_OTHER_ROWS[0]}", "Use `np.where`.")
     view, mask = _view(X, key)
+    if is_at_current_row(key):
+        return each_row(view)[0]
     return view if mask is TRUE else view.with_cells_(view.cells_, masked(X.rows_, mask))
 
 
@@ -183,6 +185,7 @@ def set_item(X: Array, key: Any, value: Any) -> None:
         change_in_place(X, elementwise(lambda old, hit, new: stored(as_mask(hit), new, old), X, key, value))
         return
     target, mask = _target(X, key)
+    value = [value] if is_at_current_row(key) else value
     chosen = target.with_cells_(target.cells_, masked(X.rows_, mask))
     change_in_place(
         target,
@@ -196,7 +199,7 @@ def _target(X: Array, key: Any) -> tuple[Array, Expr]:
     """Unlike `_view`, it shares the store of `X` even where numpy would copy."""
     view, mask = _view(X, key)
     parts = list(key) if isinstance(key, tuple) else [key]
-    parts[0] = slice(None) if isinstance(parts[0], Proxy) else parts[0]
+    parts[0] = slice(None) if isinstance(parts[0], Proxy | CurrentRow) else parts[0]
     return Array(X.store_, X.slots_[tuple(parts)], view.axis_, X.rows_), mask
 
 

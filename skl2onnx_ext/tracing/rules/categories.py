@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import Expr, constant, where
-from ...utils.arrays import BOOL, F64, I64, DType
+from ...ir.expressions.expr import constant, where
+from ...utils.arrays import BOOL, F64, DType
 from ..arithmetic import category_codes, compare
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_number, literal, number
 from ..cross_row import statistic
-from ..lookups import contains, look_up
+from ..lookups import contains, count_below, look_up
 from ..proxies import Accessor, Frame, Rows, Scalar, Series, has_proxy
 from ..registry import attribute, rule
 from ..session import current, refuse, refused_value
 from .common import as_frame
 
 _STORE_CATEGORIES = "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`."
-
-
-def _count_below(x: Expr, edges: Sequence[Any], includes_equal: bool) -> Expr:
-    """How many of the edges lie below the value. None does for NaN."""
-    dtype = x.dtype if x.dtype.kind in "iu" and np.asarray(edges).dtype.kind in "iu" else F64
-    x = x.cast(I64 if dtype.kind != "f" else dtype)
-    return reduce(Expr.__add__, [(x >= edge if includes_equal else x > edge).cast(I64) for edge in edges])
 
 
 def _fixed_edges(bins: Any, name: str) -> Any:
@@ -58,7 +50,7 @@ def cut(
         edges = np.unique(np.asarray(bins, F64))
     series = x if isinstance(x, Series) else Series(as_array(x).cells_[0], Rows(None))
     value = as_number(series.cell_).expr
-    position = _count_below(value, edges.tolist(), includes_equal=not right)
+    position = count_below(value, edges.tolist(), includes_equal=not right)
     if include_lowest and right:
         position = where(value.cast(F64).equals(edges[0]), 1, position)
     found = pd.Series(pd.cut(edges[1:] if right else edges[:-1], bins, right, labels, **settings))
@@ -79,7 +71,7 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     edges = np.asarray(_fixed_edges(a, "searchsorted")).tolist()
 
     def position(cell: Cell) -> Cell:
-        return number(where(cell.is_missing, len(edges), _count_below(cell.expr, edges, side == "right")))
+        return number(where(cell.is_missing, len(edges), count_below(cell.expr, edges, side == "right")))
 
     return elementwise(position, v if isinstance(v, Scalar) else as_array(v))
 

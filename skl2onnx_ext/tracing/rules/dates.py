@@ -6,7 +6,7 @@ import calendar
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ import pandas as pd
 
 from ...ir.expressions.expr import TRUE, Expr, constant, lookup
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
-from ...utils.dates import MILLISECONDS_PER_DAY, unit_of
+from ...utils.dates import MILLISECONDS_PER_DAY, to_milliseconds, unit_of
 from .. import calendar as gregorian
 from ..broadcasting import as_array, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
 from ..cells import Cell, concat, number, text
 from ..date_parsing import from_digits, from_fields, parse_dates
+from ..lookups import count_below
 from ..proxies import Accessor, Array, Frame, Rows, Scalar, Series
 from ..registry import RULES, attribute, rule
 from ..session import python_raises_if, refuse
@@ -215,6 +216,27 @@ def tz_localize(X: Any, tz: Any) -> Any:
     if tz is not None:
         refuse("the file knows no time zones", "Convert the dates before the pipeline.")
     return X.with_cells_([X.cell_.with_dtype(X.example_().dt.tz_localize(None).dtype)])
+
+
+@rule("dt.tz_convert")
+def tz_convert(X: Series, tz: Any) -> Any:
+    """The zone's offset is looked up among its changes."""
+    if str(getattr(X.cell_.dtype, "tz", None)) != "UTC":
+        refuse("the file can convert dates only from UTC", "Convert the dates before the pipeline.")
+    changes, offsets = _offsets_of(tz or "UTC")
+    period = count_below(X.cell_.expr, changes, includes_equal=True)
+    local = X.cell_.expr + lookup(period, dict(enumerate(offsets)), offsets[0], F64)
+    return X.with_cells_([Cell(local, X.example_().dt.tz_convert(tz).dtype)])
+
+
+@lru_cache(maxsize=8)
+def _offsets_of(tz: Any) -> tuple[list[float], list[float]]:
+    """In milliseconds: the times from 1950 to 2100 at which the zone's offset changes, and the offsets around them."""
+    times = pd.Series(pd.date_range("1950", "2100", freq="30min", tz="UTC"))
+    utc = to_milliseconds(times)
+    offsets = to_milliseconds(times.dt.tz_convert(tz)) - utc
+    changes = np.flatnonzero(np.diff(offsets)) + 1
+    return utc[changes].tolist(), offsets[[0, *changes]].tolist()
 
 
 def _spelled(field: str, spell: Callable[[int], str], values: range) -> Callable[[Expr], Expr]:

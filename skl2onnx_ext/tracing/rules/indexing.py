@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 
 from ...ir.expressions.expr import TRUE, Expr
+from ...utils.arrays import F64, OBJECT
 from ..broadcasting import as_array, cells_like, is_row_list, require_same_index
 from ..cells import TEXT_DTYPE, Cell, as_mask, choose, literal, overwrite
 from ..cross_row import READS_OTHER_ROWS
-from ..proxies import Accessor, Array, Frame, Proxy, RowIndex, Rows, Scalar, Series
+from ..proxies import Accessor, Array, CurrentRow, Frame, Proxy, RowIndex, Rows, Scalar, Series
 from ..registry import attribute, of_pandas, rule
+from ..row_values import each_row
 from ..session import current_place, refuse
 from .common import change_in_place, column_at, find_open_column, leading_parts
 
@@ -26,7 +28,7 @@ _ALL = slice(None)
 
 def mask_of(key: Any, rows: Rows) -> Expr:
     """The rows that `key` chooses."""
-    if isinstance(key, slice) and key == _ALL:
+    if isinstance(key, CurrentRow) or (isinstance(key, slice) and key == _ALL):
         return TRUE
     if isinstance(key, RowIndex):
         require_same_index(key.rows_, rows)
@@ -35,6 +37,10 @@ def mask_of(key: Any, rows: Rows) -> Expr:
         refuse(f"choosing rows by position or by label {READS_OTHER_ROWS[0]}", "Use a mask, or `apply(axis=1)`.")
     require_same_index(key.rows_, rows)
     return key.rows_.mask & as_mask(key.cells_[0])
+
+
+def is_at_current_row(key: Any) -> bool:
+    return isinstance(key[0] if isinstance(key, tuple) else key, CurrentRow)
 
 
 def masked(rows: Rows, mask: Expr) -> Rows:
@@ -146,12 +152,14 @@ def _split_key(X: Any, key: Any) -> tuple[Expr, Any]:
 def _get(by_position: bool, X: Any, key: Any) -> Any:
     mask, columns = _split_key(X, key)
     found = X if isinstance(X, Series) else _select(X, columns, by_position)
+    if is_at_current_row(key):
+        return each_row(found)[0]
     return found.with_cells_(found.cells_, masked(X.rows_, mask))
 
 
 def _set(by_position: bool, X: Any, key: Any, value: Any) -> None:
     mask, columns = _split_key(X, key)
-    rows = masked(X.rows_, mask)
+    rows, value = masked(X.rows_, mask), [value] if is_at_current_row(key) else value
     if isinstance(X, Series):
         (cell,) = _cells_for([None], value, rows, by_label=False)
         change_in_place(X, X.with_cells_([overwrite(mask, cell, X.cell_)]))
@@ -160,35 +168,22 @@ def _set(by_position: bool, X: Any, key: Any, value: Any) -> None:
         found = _select(X, columns, by_position)
         columns = found.labels_ if isinstance(found, Frame) else found.name
     labels = list(columns) if _is_labels(columns) else [columns]
-    for label, cell in zip(
-        labels, _cells_for(labels, value, rows, not by_position and _is_labels(columns)), strict=True
-    ):
-        if label in X.labels_:
-            old = X.columns_[X.labels_.index(label)]
-            keeps_type = mask is not TRUE or (
-                old.is_text == cell.is_text and not old.is_categorical and not cell.is_temporal
-            )
-            _put(
-                X,
-                label,
-                overwrite(mask, cell, old)
-                if keeps_type
-                else cell.with_dtype(old.dtype if old.dtype == object and not cell.is_temporal else cell.dtype),
-            )
-        else:
-            _put(
-                X,
-                label,
-                replace(
-                    choose(
-                        mask, cell, literal(np.nan), None if cell.is_text or mask is TRUE else np.result_type(float)
-                    ),
-                    literal=None,
-                ),
-            )
+    cells = _cells_for(labels, value, rows, by_label=not by_position and _is_labels(columns))
+    for label, cell in zip(labels, cells, strict=True):
+        old = X.columns_[X.labels_.index(label)] if label in X.labels_ else None
+        _put(X, label, replace(_written(mask, cell, old), literal=None))
 
 
-for _name, _by_position in (("loc", False), ("iloc", True)):
+def _written(mask: Expr, new: Cell, old: Cell | None) -> Cell:
+    """`.loc` keeps a column's dtype where it can, even if all rows are written. A new column is NaN in the others."""
+    if old is None:
+        return new if mask is TRUE else choose(mask, new, literal(np.nan), None if new.is_text else F64)
+    if mask is not TRUE or (old.is_text == new.is_text and not old.is_categorical and not new.is_temporal):
+        return overwrite(mask, new, old)
+    return new.with_dtype(OBJECT) if old.dtype == OBJECT and not new.is_temporal else new
+
+
+for _name, _by_position in (("loc", False), ("iloc", True), ("at", False), ("iat", True)):
     attribute(*of_pandas(_name))(lambda X, kind=_name: Accessor(kind, X))
     rule(f"{_name}.__getitem__")(lambda X, key, by_position=_by_position: _get(by_position, X, key))
     rule(f"{_name}.__setitem__")(lambda X, key, value, by_position=_by_position: _set(by_position, X, key, value))

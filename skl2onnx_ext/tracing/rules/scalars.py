@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from ..cells import Cell, choose, is_number_text, number, placeholder_for, to_nu
 from ..fitted_state import hash_of
 from ..paths import decide
 from ..proxies import Proxy, Row, RowCount, Scalar
+from ..rebinding import Instance, code_objects
 from ..registry import call, rule
 from ..row_values import value_of
 from ..session import refuse, traced_frames
@@ -29,6 +32,7 @@ _MATH = {
     **{name: name for name in ("radians", "degrees", "hypot", "isnan", "isinf", "isfinite")},
     **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"},
 }
+_MIN_POSITIONS = 32
 #: Outside these domains `math` raises, where numpy gives NaN or infinity.
 _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: ~(x <= 0)),
@@ -87,11 +91,40 @@ def format_value(value: Scalar, spec: str) -> str:
 
 @rule("value.__hash__")
 def hash_value(value: Scalar) -> int:
-    """The dict or set cannot be seen from here, so its keys are looked for among the function's constants and locals."""
-    frames = traced_frames()
-    if not frames or "to_dict" in frames[0].f_code.co_names:
-        refuse("a value is looked up in a table that the tracer cannot see", "Store the dict in `fit`, or use `map`.")
-    return hash_of(value, _keys_in([*frames[0].f_code.co_consts, *frames[0].f_locals.values()], depth=3))
+    """For a dict or set that the code made itself, and that cannot be seen from here.
+
+    Its keys must be among what the function can reach: its constants, locals and globals, the attributes that it names,
+    and the constants of the functions that it names. Keys that it computes would be missed, so that is refused.
+    """
+    frame = traced_frames()[0]
+    names, reached = frame.f_code.co_names, [*frame.f_locals.values()]
+    reached += [frame.f_globals[name] for name in names if name in frame.f_globals]
+    reached += [getattr(each, name, None) for each in list(reached) if isinstance(each, Instance) for name in names]
+    functions = [each.__code__ for each in reached if hasattr(type(each), "__get__") and hasattr(each, "__code__")]
+    codes = [code for each in (frame.f_code, *functions) for code in code_objects(each)]
+    if any(map(_computes_keys, codes)):
+        refuse("a value is looked up in a table that the function computes", "Make the table outside it, or in `fit`.")
+    return hash_of(value, _keys_in([*(code.co_consts for code in codes), *reached], depth=4))
+
+
+def _computes_keys(code: CodeType) -> bool:
+    operations = {each.opname for each in dis.get_instructions(code)}
+    is_comprehension = "FOR_ITER" in operations and bool(operations & {"MAP_ADD", "SET_ADD"})
+    return is_comprehension or bool({"to_dict", "frozenset"} & set(code.co_names))
+
+
+@rule("value.__index__")
+def as_position(value: Scalar) -> int:
+    """In a tuple or list that the code made itself. Each position gets a path, up to the longest sequence in reach."""
+    frame = traced_frames()[0]
+    is_subscript = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("BINARY_")
+    if not is_subscript or value.cell_.is_text or value.cell_.number_dtype.kind == "f":
+        refuse("a value is passed to a function that needs a real integer")
+    visible = [*frame.f_code.co_consts, *frame.f_locals.values()]
+    limit = 1 + max([_MIN_POSITIONS, *(len(each) for each in visible if isinstance(each, tuple | list))])
+    position = value.cell_.expr.cast(I64)
+    found = next((each for each in range(-limit + 1, limit) if decide(position.equals(each))), None)
+    return found if found is not None else limit if decide(position > 0) else -limit
 
 
 def _keys_in(values: Iterable[Any], depth: int) -> Iterator[Any]:
@@ -131,7 +164,7 @@ rule("max")(partial(_extreme, "greater"))
 rule("min")(partial(_extreme, "less"))
 
 
-def _math(name: str, *values: Any) -> Scalar:
+def _math(name: str, *values: Any) -> Any:
     cells = [astype(_scalar(each), F64) for each in values]
     if any(_scalar(each).is_text for each in values):
         raise TypeError("must be real number, not str")

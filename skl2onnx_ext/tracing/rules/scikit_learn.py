@@ -8,7 +8,7 @@ import numpy as np
 
 from ...utils.arrays import F32, F64, OBJECT
 from ..broadcasting import as_array
-from ..proxies import Array, Proxy, SparseMatrix
+from ..proxies import Proxy, SparseMatrix
 from ..registry import rule
 from ..session import current, python_raises_if, refuse
 
@@ -16,7 +16,7 @@ _UNCHECKED = "no_validation"
 
 
 @rule("sklearn.utils.check_array")
-def check_array(X: Any, accept_sparse: Any = False, *, dtype: Any = "numeric", **checks: Any) -> Array:
+def check_array(X: Any, accept_sparse: Any = False, *, dtype: Any = "numeric", **checks: Any) -> Any:
     array = as_array(X)
     if isinstance(dtype, list | tuple):
         dtype = None if array.dtype in dtype else dtype[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
@@ -14,12 +15,12 @@ from ...ir.expressions.expr import EMPTY, FALSE, NAN, Expr, constant, where
 from ...ir.expressions.text import Case, Pattern, whitespace
 from ...utils.arrays import BOOL, F64, I64, OBJECT
 from ..broadcasting import cell_of, elementwise
-from ..cells import TEXT_DTYPE, Cell, as_text, choose, concat, literal, number, text
+from ..cells import TEXT_DTYPE, Cell, as_text, choose, concat, literal, number, placeholders_for_join, text
 from ..paths import decide
 from ..patterns import extract_group, pattern_of
 from ..proxies import Accessor, Frame, Proxy, Scalar, Series
 from ..registry import attribute, rule
-from ..session import current, refuse, refused_value
+from ..session import current, refuse, refused_value, traced_frames
 from .characters import Characters
 from .regexes import count_in_cell, flags_for, search_cell, substitute_cell
 
@@ -195,8 +196,9 @@ def get_item(X: Any, key: Any) -> Any:
     if not isinstance(key, int):
         refuse("text and its parts can be indexed only by a fixed position", "Use `split`, or `extract`.")
     if X.cell_.parts:
-        whole, found = X.cell_.parts[0], _part(*X.cell_.parts, key)
-        is_certain = isinstance(X.cell_.parts[1], str) and key in (0, -1)
+        whole, separator, limit = X.cell_.parts
+        found = _part(whole, separator, limit, key)
+        is_certain = isinstance(separator, str) and key in (0, -1)
         is_absent = FALSE if is_certain else _count_parts(X.cell_) <= (key if key >= 0 else -key - 1)
     else:
         whole = as_text(X.cell_)
@@ -267,16 +269,15 @@ def _as_parts(X: Any, separator: Any, limit: int) -> Any:
 def _expanded(parts: Series, limit: int) -> Frame:
     """Without a limit, the longest text of a batch decides the number of columns. The code must then choose among them."""
 
-    def part(label: Any) -> Cell | None:
-        return get_item(parts, label).cell_.with_dtype(TEXT_DTYPE) if isinstance(label, int) else None
+    def part(position: int) -> Cell:
+        return get_item(parts, position).cell_.with_dtype(TEXT_DTYPE)
 
-    cells = [part(i) for i in range(limit + 1 if limit >= 0 else 1)]
-    if limit < 0:
-        problem = "the number of columns of `split(expand=True)` depends on the batch"
-        cells.append(
-            Cell(refused_value(OBJECT, problem, "Pass `n`, or select the columns."), OBJECT, open_columns=part)
-        )
-    return Frame([*range(len(cells) - (limit < 0)), *["<other parts>"] * (limit < 0)], cells, parts.rows_)
+    if limit >= 0:
+        return Frame(range(limit + 1), [part(i) for i in range(limit + 1)], parts.rows_)
+    problem = "the number of columns of `split(expand=True)` depends on the batch"
+    unusable = refused_value(OBJECT, problem, "Pass `n`, or select the columns.")
+    others = Cell(unusable, OBJECT, open_columns=lambda label: part(label) if isinstance(label, int) else None)
+    return Frame([0, "<other parts>"], [part(0), others], parts.rows_)
 
 
 @rule("str.rsplit")
@@ -317,7 +318,15 @@ def findall(X: Series, pat: Any, flags: int = 0) -> Any:
 
 @rule("str.__iter__")
 def iterate(X: Scalar) -> Iterator[Any]:
-    return _each_part(X) if X.cell_.parts else Characters(X.cell_)
+    if not X.cell_.parts:
+        return Characters(X.cell_)
+    (whole, separator, limit), frame = X.cell_.parts, traced_frames()[0]
+    is_in_call = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith(("CALL", "PRECALL", "CACHE"))
+    if not (is_in_call and "join" in frame.f_code.co_names and limit == -1 and not isinstance(separator, Pattern)):
+        return _each_part(X)
+    if separator is not None:
+        return iter(placeholders_for_join(lambda new: whole.expr.apply("replace", parameter=(separator, new))))
+    return iter(placeholders_for_join(lambda new: substitute_cell(Scalar(whole).strip().cell_, r"\s+", new).expr))
 
 
 def _each_part(X: Scalar) -> Iterator[Any]:

@@ -63,7 +63,7 @@ def fillna(X: Any, value: Any = None, *, method: Any = None, axis: Any = None, i
         result = overwrite(old.is_missing, new, old)
         if result.is_text and (new.is_text or new.is_missing is FALSE):
             result = replace(result, missing=old.missing & new.missing)
-        return (result.alternative and old.is_text and not result.is_text and _swapped(result)) or result
+        return _swapped(result) if old.is_text and not result.is_text else result
 
     return returned(X, elementwise(filled, X, value, within=True), inplace)
 

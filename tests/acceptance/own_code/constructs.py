@@ -40,6 +40,7 @@ def exact(function):
 
 EXACT |= {
     "arithmetic": lambda X: [X.price + X.delta, X.price - 1, 2 * X["count"], X.price / X.delta, 1 / X.delta * X.price],
+    "the sign of a zero divisor": lambda X: [X.price / (-X.delta).where(X.member, 1), 1 / X.delta.round()],
     "unary operators": lambda X: [-X.price, +X.delta, abs(X.delta), X.delta.abs(), ~X.member, ~X["count"]],
     "floor division": lambda X: [X.price // X.delta, X.price % X.delta, X.price // 0.1, X.delta % 0.3, X.delta % -2],
     "integer division": lambda X: [X["count"] // 3, X["count"] % -3, X.small // X["count"], X.small % X["count"]],
@@ -179,7 +180,10 @@ EXACT |= {
         pd.cut(X.price, [0, 10, 20], labels=["a", "b"]).cat.add_categories("none").fillna("none"),
         pd.cut(X.price, [0, 10, 20, 30], labels=list("xyz")) >= "y",
     ],
-    "bins in numpy": lambda X: [np.digitize(X.price, [5, 20]), np.searchsorted([0, 1], X.delta.values)],
+    "bins in numpy": lambda X: [
+        np.digitize(X.price, [5, 20]),
+        np.searchsorted([-np.inf, 0, 0, 1], X.delta.values, "right"),
+    ],
     "categoricals": lambda X: [
         pd.Categorical(X.town, categories=["Rome", "Oslo"]).codes,
         X.tier.astype(pd.CategoricalDtype(["plus", "basic"])).cat.codes,
@@ -213,6 +217,7 @@ EXACT |= {
         np.percentile(X[NUMBERS], 30, axis=1),
         X[NUMBERS].quantile(0.75, axis=1),
         X[NUMBERS].diff(axis=1),
+        X[NUMBERS].agg(["min", "sum"], axis=1),
         np.apply_along_axis(lambda row: row[0] - row[1], 1, X[NUMBERS].values),
         np.tile(X[NUMBERS].values, 2),
     ],
@@ -232,6 +237,7 @@ EXACT |= {
     ],
     "periods and offsets": lambda X: [
         X.day.dt.to_period("Q").astype(str),
+        pd.to_datetime(X.day.where(X.day.dt.year > 1950), utc=True).dt.tz_convert("Europe/Oslo").dt.hour,
         (X.day + pd.DateOffset(days=3)).dt.day,
         X.day.fillna(pd.Timestamp(0)).map(pd.Timestamp.toordinal),
     ],
@@ -388,6 +394,8 @@ EXACT |= {
         X.name.apply(lambda s: any(word in str(s) for word in ("Mrs", "Miss"))),
         X.name.fillna("a, b.").apply(lambda s: s.split(",")[-1].split(".")[0].strip()),
         X.name.fillna("").apply(lambda s: len(s.split()) + s.count(".") + ("Mr." in s.split(" "))),
+        X.name.fillna("").apply(lambda s: " ".join(s.split())),
+        X.name.fillna("").apply(lambda s: "<" + "_".join(s.split(", "))),
         X.town.map(str.upper, na_action="ignore"),
     ],
     "characters": lambda X: [
@@ -403,6 +411,7 @@ EXACT |= {
         X.town.apply(lambda s: 2 * MEANS[s] if s in MEANS else MEANS.get(s, 0)),
         X.town.apply(lambda s: s if s in {"Oslo", "Rome"} else "other"),
         X.tier.apply(lambda s: {"basic": 1, "plus": 5}.get(s, 0)),
+        X["count"].apply(lambda n: ("a", "b", "c")[n % 3 - 1]),
         X["count"].apply(lambda n: DUMMIES[n % 4]),
         X.apply(lambda row: BY_PAIR.get((row.town, row.tier), row.price), axis=1),
     ],
@@ -523,6 +532,17 @@ def errors_that_a_function_catches(X):
         return result
 
     return [X.amount.apply(parsed), X.code.apply(side)]
+
+
+@exact
+def loops_that_index_the_current_row(X):
+    halves = np.zeros(len(X))
+    for i in range(len(X)):
+        halves[i] = X["price"].iloc[i] / 2 if X.iloc[i]["member"] else X.delta.values[i]
+    for label, row in X.iterrows():
+        if row["price"] > 20:
+            X.at[label, "price"] = 20 + X.loc[label, "delta"]
+    return [halves, X.price]
 
 
 @exact

@@ -7,7 +7,7 @@ branches of a choice, into the parts of joined text, onto the number that was sp
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Protocol
 
@@ -27,7 +27,9 @@ class Emits(Protocol):
     """The part of `Emitter` that is needed here."""
 
     graph: Graph
-    emit_leaf_codes: Any
+
+    @property
+    def emit_leaf_codes(self) -> Callable[[Expr, Sequence[str]], Value]: ...
 
     def emit(self, expr: Expr) -> Value: ...
 
@@ -120,7 +122,7 @@ def _cuts(key: str, parts: Sequence[Expr]) -> Iterator[tuple[str, ...]]:
 
 def _emit_by_pattern(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value | None:
     """One pattern for each bit of the code, so the time grows only with the logarithm of the number of keys."""
-    functions = []
+    functions: list[Expr] = []
     while has_preimage(text):
         functions, text = [*functions, text], text.operands[0]
     try:

@@ -18,8 +18,8 @@ from ....ir.column_ops import Lookup
 from ....ir.expressions.expr import Expr, evaluate, in_order
 from ....ir.table import Table
 from ....onnx_utils.builder import Graph, Value
-from ....passes.folding.piecewise import tabulate, to_piecewise
-from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType
+from ....passes.folding.piecewise import PiecewiseConstant, tabulate, to_piecewise
+from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType, astype_quiet
 from ....utils.regex import class_in_re2, members_of
 from ..gather import emit_sources
 from ..lookups import emit_lookups
@@ -75,8 +75,7 @@ class Emitter:
         else:
             column = Table.from_tensor(self.emit(x), "key").columns[0]
             positions = Lookup({key: code for code, key in enumerate(keys, 1)}, 0, 0)
-            functions = to_piecewise([tabulate(column.then(positions, F64))])
-            codes = emit_lookups(emit_sources([column.source]), functions, I64).take(functions)
+            codes = _emit_piecewise(to_piecewise([tabulate(column.then(positions, F64))])[0])
         if dtype == BOOL:
             return codes.equal(0) if default else codes > 0
         return codes.gather_from(np.array([default, *values], dtype), self.working_dtype(dtype))
@@ -88,7 +87,8 @@ class Emitter:
         if not expr.operands:
             return self.emit_leaf(expr).cast(dtype)
         if expr.op == "lookup":
-            return self.emit_lookup(expr.operands[0], *expr.parameter, expr.dtype)
+            keys, values, default = expr.parameter
+            return self.emit_lookup(expr.operands[0], keys, values, default, expr.dtype)
         if expr.op == "matches":
             return self._emit_matches(expr)
         operands = [self.emit(each) for each in expr.operands]
@@ -100,7 +100,10 @@ class Emitter:
     def _emit_number(self, expr: Expr, x: Value, *others: Value) -> Value:
         graph, last = self.graph, expr.operands[-1]
         if expr.op == "where":
-            return graph.where(x, *others)
+            return graph.where(x, others[0], others[1])
+        if expr.op == "count_below":
+            source, counts = Table.from_tensor(x, "value").columns[0].source, np.arange(len(expr.parameter) + 1.0)
+            return _emit_piecewise(PiecewiseConstant(source, astype_quiet(expr.parameter, x.dtype), counts, 0))
         if expr.op == "cast":
             return x.cast(self.working_dtype(expr.dtype))
         if x.dtype == BOOL and expr.op in ("less", "less_equal"):
@@ -109,7 +112,8 @@ class Emitter:
             return graph.emit(_OPERATORS[expr.op], x, *others)
         if expr.op == "divide":  # onnxruntime would turn `(1 / x) * y` into `y / x`, which rounds differently
             is_reciprocal = expr.operands[0].is_constant and expr.operands[0].parameter == 1
-            return others[0].emit("Reciprocal") if is_reciprocal else x / others[0]
+            divisor = self._with_signed_zero(last, others[0])
+            return divisor.emit("Reciprocal") if is_reciprocal else x / divisor
         if expr.op in ("floor_divide", "remainder"):
             is_safe = last.is_constant and 0 < last.parameter < math.inf
             return emit_divmod(x, others[0], is_safe)[expr.op == "remainder"]
@@ -121,6 +125,15 @@ class Emitter:
             return FLOAT_FUNCTIONS[expr.op](x)
         result = FLOAT_FUNCTIONS[expr.op](*(each.cast(self.widest) for each in (x, *others)))
         return self._with_cycle_table(expr, result) if expr.op in ("sin", "cos") else result
+
+    def _with_signed_zero(self, expr: Expr, value: Value) -> Value:
+        """Where turns -0.0 from its first branch into 0.0, and a division would show that. It keeps -infinity."""
+        if expr.op != "where" or (expr.operands[1].is_constant and expr.operands[2].op != "where"):
+            return value
+        condition, *branches = expr.operands
+        yes, no = (self._with_signed_zero(each, self.emit(each)).emit("Reciprocal") for each in branches)
+        zero = self.graph.where(self.emit(condition), yes, no).emit("Reciprocal")
+        return self.graph.where(value.emit("Abs").exceeds(0), value, zero)
 
     def _with_cycle_table(self, expr: Expr, computed: Value) -> Value:
         """Takes numpy's own values where a cyclic encoding has whole numbers, as in `sin(2 * pi * hour / 24)`.
@@ -141,6 +154,10 @@ class Emitter:
         if text.op == "case" and text.parameter.method == "lower":
             (text,), case = text.operands, text.parameter
         return strings.emit_full_match(self.emit(text), search_in_re2(expr.parameter, case))
+
+
+def _emit_piecewise(function: PiecewiseConstant) -> Value:
+    return emit_lookups(emit_sources([function.source]), [function], I64).take([function])
 
 
 def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
@@ -172,6 +189,12 @@ def _emit_parts(text: Value, separator: str | None, max_splits: int) -> tuple[Va
     return strings.emit_split(text, separator, max_splits)
 
 
+def _emit_part(text: Value, separator: str | None, max_splits: int, index: int) -> Value:
+    if separator is None:
+        return strings.emit_nth(*_emit_parts(text, None, max_splits), index)
+    return strings.emit_part(text, separator, max_splits, index)
+
+
 def _emit_to_text(emitter: Emitter, expr: Expr, x: Value) -> Value:
     if x.dtype.kind == "f":
         raise UnsupportedModelError(
@@ -187,7 +210,7 @@ _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     "strip": lambda emitter, expr, text: strings.emit_strip(text, *expr.parameter),
     "slice": lambda emitter, expr, text: strings.emit_slice(text, *expr.parameter),
     "length": lambda emitter, expr, text: strings.emit_length(text),
-    "part": lambda emitter, expr, text: strings.emit_nth(*_emit_parts(text, *expr.parameter[:2]), expr.parameter[2]),
+    "part": lambda emitter, expr, text: _emit_part(text, *expr.parameter),
     "count_parts": lambda emitter, expr, text: _emit_parts(text, *expr.parameter)[1],
     "replace": lambda emitter, expr, text: strings.emit_replace(text, *expr.parameter),
     "first_match": lambda emitter, expr, text: strings.emit_first_match(text, in_re2(expr.parameter)),

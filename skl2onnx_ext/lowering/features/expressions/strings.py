@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from onnx import helper
@@ -76,8 +77,18 @@ def emit_to_number(text: Value, dtype: DType, is_checked: bool) -> Value:
 
 def emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
     """The parts as `[rows, most parts]`, and their number. StringSplit gives empty text no part, and Python one."""
+    parts, count = _emit_padded_split(text, separator, max_splits)
+    return _emit_without_extra_row(parts), _emit_without_extra_row(count)
+
+
+def emit_part(text: Value, separator: str, max_splits: int, index: int) -> Value:
+    """Cuts the extra row off last, because copying strings takes most of the time."""
+    return _emit_without_extra_row(emit_nth(*_emit_padded_split(text, separator, max_splits), index))
+
+
+def _emit_padded_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
     _require_string_operators(text)
-    graph, limit = text.graph, {} if max_splits < 0 else {"maxsplit": max_splits}
+    graph, limit = text.graph, dict[str, Any]({} if max_splits < 0 else {"maxsplit": max_splits})
 
     def split() -> Value:
         names = [graph.name(), graph.name()]
@@ -87,16 +98,17 @@ def emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Val
     padded = _emit_with_extra_row(text)
     parts = graph.cached(("StringSplit", padded.name, separator, max_splits), split)
     assert parts.as_vector is not None
-    count = graph.emit("Max", _emit_without_extra_row(parts.as_vector).reshape(-1, 1), 1)
-    return _emit_without_extra_row(parts), count
+    return parts, graph.emit("Max", parts.as_vector.reshape(-1, 1), 1)
 
 
 def emit_nth(parts: Value, count: Value, index: int) -> Value:
     """Empty where a row has too few parts."""
     graph = parts.graph
+    if not index:
+        return graph.emit("Gather", parts, graph.indices([0]), axis=1)
     position = count + index if index < 0 else graph.emit("Min", count - 1, index)
     found = parts.gather_elements(graph.emit("Max", position, 0), axis=1)
-    return found if index in (0, -1) else graph.where(count > (index if index > 0 else -index - 1), found, "")
+    return found if index == -1 else graph.where(count > (index if index > 0 else -index - 1), found, "")
 
 
 def emit_replace(text: Value, old: str, new: str) -> Value:
@@ -136,7 +148,7 @@ def emit_matches(text: Value, pattern: str) -> tuple[Value, Value]:
 
 
 def emit_first_match(text: Value, pattern: str) -> Value:
-    return text.graph.emit("Gather", emit_matches(text, pattern)[0], text.graph.indices([0]), axis=1)
+    return emit_nth(*emit_matches(text, pattern), 0)
 
 
 def emit_replace_matches(text: Value, pattern: str, new: str) -> Value:

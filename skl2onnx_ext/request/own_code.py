@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..readers import LIBRARIES
+from ..utils.class_names import without_set_output
+
 #: Their classes need a converter: their code is too general to trace.
 _LIBRARIES = frozenset(
     {
-        *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba", "tqdm"),
-        *("sklearn", "imblearn", "skl2onnx", "skl2onnx_ext", "lightgbm", "xgboost", "catboost"),
+        *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba"),
+        *("tqdm", "loguru", "structlog", "rich"),
+        *("sklearn", "imblearn", "skl2onnx", "skl2onnx_ext", *(library.package for library in LIBRARIES)),
         *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
     }
 )
@@ -27,15 +31,6 @@ def is_own_module(name: str | None) -> bool:
 def is_own_function(function: Any) -> bool:
     """By its globals, because `functools.wraps` copies `__module__`."""
     return hasattr(function, "__globals__") and is_own_module(function.__globals__.get("__name__"))
-
-
-def without_set_output(method: Any) -> Any:
-    """scikit-learn wraps the `transform` of every subclass, to apply `set_output`."""
-    while getattr(method, "__globals__", {}).get("__name__") == "sklearn.utils._set_output" and hasattr(
-        method, "__wrapped__"
-    ):
-        method = method.__wrapped__
-    return method
 
 
 def has_own_method(model: Any, *names: str) -> bool:
