@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,21 @@ def is_own_module(name: str | None) -> bool:
     return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")
 
 
+def is_own_class(cls: type) -> bool:
+    """A class that was defined by `exec` names "builtins" as its module."""
+    if cls.__module__ == "builtins":
+        return any(map(is_own_function, vars(cls).values())) or any(map(is_own_class, cls.__bases__))
+    return is_own_module(cls.__module__)
+
+
 def is_own_function(function: Any) -> bool:
     """By its globals, because `functools.wraps` copies `__module__`."""
-    return hasattr(function, "__globals__") and is_own_module(function.__globals__.get("__name__"))
+    return isinstance(function, FunctionType) and is_own_module(function.__globals__.get("__name__"))
 
 
 def has_own_method(model: Any, *names: str) -> bool:
     """Whether the user's code defines one of these methods of the model's class."""
-    if not is_own_module(type(model).__module__):
+    if not is_own_class(type(model)):
         return False
     classes = type(model).__mro__
     found = (next((vars(each)[name] for each in classes if name in vars(each)), None) for name in names)
@@ -55,7 +63,7 @@ def runs_own_code(model: Any) -> bool:
 
 def disposable_copy(step: Any) -> Any:
     """A copy on which the step's own code may set attributes or fill its containers. Other objects are shared."""
-    if not is_own_module(type(step).__module__) or not hasattr(step, "__dict__"):
+    if not is_own_class(type(step)) or not hasattr(step, "__dict__"):
         return step
     twin = copy.copy(step)
     vars(twin).update({name: each.copy() for name, each in vars(step).items() if isinstance(each, list | dict | set)})

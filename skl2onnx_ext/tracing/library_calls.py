@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..readers import LIBRARIES
-from ..request.own_code import is_own_module
+from ..request.own_code import is_own_class, is_own_module
 from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
@@ -114,7 +114,7 @@ def _package_of(value: Any) -> str:
     owner = getattr(value, "__self__", None)
     if isinstance(value, np.ufunc) or isinstance(owner, np.ufunc):
         return "numpy"
-    if owner is not None and not isinstance(owner, ModuleType | StandIn) and not is_own_module(type(owner).__module__):
+    if owner is not None and not isinstance(owner, ModuleType | StandIn) and not is_own_class(type(owner)):
         value = owner
     module = getattr(value, "__module__", None) or getattr(value, "__objclass__", type(value)).__module__
     return str(module).partition(".")[0].lstrip("_")

@@ -111,7 +111,7 @@ def extract_group(text: Expr, pattern: Pattern, group: int) -> Expr:
     """The text of the group in the first match. Of a few ways to cut it out, the first that agrees with Python is used."""
     found = list(pieces(pattern.text))
     variable, texts = node("variable", (), OBJECT), example_texts(pattern)
-    matched = {each: match[group] or "" for each in texts if (match := pattern.compiled.search(each))}
+    matched = {each: match[group] for each in texts if (match := pattern.compiled.search(each))}
     for way in _ways_to_extract(found, pattern.flags, group) if matched else ():
         try:
             (results,) = evaluate([way(variable)], {variable: np.array(list(matched), OBJECT)})

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from ..readers import is_tree_model
-from ..request.own_code import is_own_function, is_own_module
+from ..request.own_code import is_own_class, is_own_function
 from ..utils.class_names import without_set_output
 from . import fitted_state
 from .estimator_calls import METHODS, call_estimator, with_prediction_settings
@@ -85,7 +85,7 @@ def _new_stand_in(value: Any) -> Any:
     if isinstance(value, type):
         is_abstract = issubclass(value, np.generic) and value not in np.sctypeDict.values()
         return value if is_abstract or issubclass(value, BaseException | enum.Enum) else Shim(value)
-    if hasattr(type(value), "fit") or is_tree_model(value) or is_own_module(type(value).__module__):
+    if hasattr(type(value), "fit") or is_tree_model(value) or is_own_class(type(value)):
         return value if isinstance(value, tuple | dict | list) else Instance(value)
     return value if is_harmless_object(value) else Shim(value)
 
@@ -168,7 +168,7 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
     def run(X: Any, **keywords: Any) -> Any:
         if not has_proxy(X):
             return stand_in(bound(real(X), **real(keywords)))
-        base = next(each for each in classes if not is_own_module(each.__module__))
+        base = next(each for each in classes if not is_own_class(each))
         estimator = with_prediction_settings(_as_instance_of(base, instance), keywords)
         return call_estimator(estimator, (id(instance), base, repr(keywords)), name, real(X))
 
@@ -238,7 +238,7 @@ class Shim(StandIn):
             and isinstance(arguments[0], Proxy)
         ):
             return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)  # as in `map(str.lower)`
-        if isinstance(target, type) and is_own_module(target.__module__) and has_proxy([arguments, keywords]):
+        if isinstance(target, type) and is_own_class(target) and has_proxy([arguments, keywords]):
             instance = stand_in(object.__new__(target))
             stand_in(vars(target)["__init__"])(instance, *arguments, **keywords)
             return instance
@@ -255,7 +255,7 @@ class Shim(StandIn):
         )
         if isinstance(result, Unusable):
             return result
-        is_new_object = is_new_object or hasattr(type(result), "fit") or is_own_module(type(result).__module__)
+        is_new_object = is_new_object or hasattr(type(result), "fit") or is_own_class(type(result))
         return stand_in(result) if is_new_object else indexable(result)
 
     def __getitem__(self, key: Any) -> Any:

@@ -14,7 +14,7 @@ import pandas as pd
 from ..errors import UnsupportedModelError, short_message
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..request.own_code import disposable_copy, is_own_module
+from ..request.own_code import disposable_copy, is_own_class
 from ..utils.class_names import without_set_output
 from . import rules  # noqa: F401
 from .broadcasting import as_array, is_row_list, join_results
@@ -178,5 +178,5 @@ def _reachable(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
             yield from _reachable(np.ravel(value).tolist() if isinstance(value, np.ndarray) else value, depth - 1)
         elif isinstance(value, set | frozenset):
             yield from sorted(value, key=repr)
-        elif is_own_module(type(value).__module__):
+        elif is_own_class(type(value)):
             yield from _reachable(getattr(value, "__dict__", {}).values(), depth - 1)

@@ -13,12 +13,12 @@ from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
 from skl2onnx_ext.converters import builtin
-from skl2onnx_ext.ir.column_ops import FUNCTIONS
 from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.readers import LIBRARIES
 from skl2onnx_ext.readers.catboost import reader as catboost_reader
 from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
 from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
+from skl2onnx_ext.tracing.registry import RULES
 from skl2onnx_ext.utils.class_names import find_base
 
 ROOT = Path(__file__).parents[2]
@@ -79,13 +79,40 @@ def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
         "RoundToFloat",
         "_ConstantPredictor",
     }
-    assert {function.__name__ for function in FUNCTIONS} <= listed
 
 
 def test_every_strategy_and_field_of_a_plan_is_described():
     described = quoted((ROOT / "docs" / "plans.md").read_text(encoding="utf-8").replace("```", ""))
     assert {strategy.value for strategy in Strategy} <= described
     assert {field.name for record in (Plan, LargeBatch) for field in fields(record)} <= described
+
+
+def traced_names():
+    """By the first cell of their row in the manual."""
+    found = {}
+    for name in RULES:
+        owner, _, own = name.partition(".") if "." in name else ("builtins", "", name)
+        if not (own.startswith("_") or name.endswith("__") or (own.startswith("set_") and own.endswith("_"))):
+            found.setdefault(owner, set()).add(own)
+    both = found["Series"] & found["DataFrame"]
+    return {
+        "frames and series": both,
+        "frames": found["DataFrame"] - both,
+        "series": found["Series"] - both,
+        "a row in `apply`": found["row"],
+        "`.str`, and one text": found["str"],
+        "`.dt`, and one date": found["dt"],
+        "`.cat`": found["cat"],
+        "arrays": found["ndarray"],
+        "sparse matrices": found["sparse"],
+        **{name: found[name] for name in ("pandas", "numpy", "scipy", "sklearn", "math", "re", "datetime", "builtins")},
+    }
+
+
+def test_the_listed_constructs_are_those_with_a_rule():
+    table = (ROOT / "docs" / "own-code.md").read_text(encoding="utf-8").split("| on | names |")[1].split("\n\n")[0]
+    rows = re.findall(r"^\| (.+?) \| (.+) \|$", table, re.MULTILINE)[1:]
+    assert {owner: quoted(names) for owner, names in rows} == traced_names()
 
 
 def test_each_listed_refusal_has_its_test():

@@ -20,7 +20,7 @@ from ...utils.arrays import I64
 from ...utils.regex import all_characters
 from ..cells import Cell, number
 from ..proxies import Scalar
-from ..registry import rule
+from ..registry import call, rule
 from ..session import refuse
 from .regexes import count_in_cell, search_cell, substitute_cell
 
@@ -84,14 +84,20 @@ def _class_where(test: Callable[[str], bool]) -> str:
     return class_of(filter(test, _every_character()))
 
 
+def _fully_matches(X: Any, pattern: str) -> Any:
+    return call("str.fullmatch", X, re.compile(pattern))
+
+
 def _has_only_case(own: Callable[[str], bool], other: Callable[[str], bool], X: Any) -> Any:
     """At least one letter of this case, and none of the other."""
-    pattern = f"(?s)[^{_class_where(other)[1:]}*{_class_where(own)}[^{_class_where(other)[1:]}*"
-    return X.fullmatch(re.compile(pattern)) if isinstance(X, Scalar) else X.str.fullmatch(re.compile(pattern))
+    not_other = f"[^{_class_where(other)[1:]}*"
+    return _fully_matches(X, not_other + _class_where(own) + not_other)
 
 
 rule("str.isupper")(partial(_has_only_case, str.isupper, str.islower))
 rule("str.islower")(partial(_has_only_case, str.islower, str.isupper))
+for _name in ("isdecimal", "isdigit", "isnumeric", "isalpha", "isalnum", "isspace"):
+    rule(f"str.{_name}")(lambda X, name=_name: _fully_matches(X, _class_where(getattr(str, name)) + "+"))
 
 
 @rule("str.translate")

@@ -20,22 +20,13 @@ from ..paths import decide
 from ..patterns import extract_group, pattern_of
 from ..proxies import Accessor, Frame, Proxy, Scalar, Series
 from ..registry import attribute, rule
-from ..session import current, refuse, refused_value, traced_frames
+from ..session import refuse, refused_value, traced_frames
 from .characters import Characters
 from .regexes import count_in_cell, flags_for, search_cell, substitute_cell
 
 _MAX_UNPACKED_PARTS = 16
 #: The limit of `rsplit(n=1)`.
 _LAST_ONLY = -2
-#: Each as a pattern for the whole text.
-_TESTS = {
-    "isdecimal": r"\d+",
-    "isdigit": r"\d+",
-    "isnumeric": r"\d+",
-    "isalpha": r"[^\W\d_]+",
-    "isalnum": r"[^\W_]+",
-    "isspace": r"\s+",
-}
 
 
 @attribute("Series.str")
@@ -133,8 +124,6 @@ def _affixes(affix: Any) -> str:
 
 rule("str.startswith")(lambda X, pat, na=None: _test("search", X, r"\A" + _affixes(pat), na=na))
 rule("str.endswith")(lambda X, pat, na=None: _test("search", X, _affixes(pat) + r"\Z", na=na))
-for _method, _pattern in _TESTS.items():
-    rule(f"str.{_method}")(lambda X, pattern=re.compile(_pattern): _test("fullmatch", X, pattern))
 
 
 @rule("str.removeprefix")
@@ -174,8 +163,11 @@ def zfill(X: Any, width: int) -> Any:
     padding = constant("", OBJECT)
     for size in range(width):
         padding = where(search_cell(cell, rf"(?s)\A.{{{size}}}\Z"), "0" * (width - size), padding)
-    current().changes_batch[search_cell(cell, r"\A[+-]")] = None
-    return X.with_cells_([text(padding + cell.expr, cell.missing, cell.dtype)])
+    padded = padding + cell.expr
+    for sign in "+-":
+        signed = constant(sign, OBJECT) + padding + cell.expr.apply("part", parameter=(sign, 1, 1))
+        padded = where(search_cell(cell, rf"\A\{sign}"), signed, padded)
+    return X.with_cells_([text(padded, cell.missing, cell.dtype)])
 
 
 @rule("str.slice")

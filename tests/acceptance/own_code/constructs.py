@@ -133,7 +133,7 @@ EXACT |= {
         X.member.astype(str),
         X.delta.round(1).astype(str),
         X.delta.round().astype(str) + "_" + X.tier,
-        X["count"].abs().astype(str).str.zfill(3).str[1:],
+        X["count"].astype(str).str.zfill(3).str[:2],
     ],
     "text as numbers": lambda X: [
         pd.to_numeric(X.amount, errors="coerce"),
