@@ -8,7 +8,7 @@ from ..lowering.features.scalers import SCALERS
 from ..readers import LIBRARIES, library_named
 from .context import Context
 from .fallback import delegate
-from .own_code import emit_own_inverse, emit_own_prediction, emit_own_transform
+from .own_code.roles import emit_own_inverse, emit_own_prediction, emit_own_transform
 from .predictors import adaboost, calibration, ensembles, linear, multioutput, one_vs_one, target_transforms, trees
 from .registry import Entry, Registry
 from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps

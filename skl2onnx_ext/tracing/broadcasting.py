@@ -22,7 +22,7 @@ from .session import current, refuse
 def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool = False, within: bool = False) -> Any:
     """Applies `function` to the cells of each column. The result is a proxy like the widest operand.
 
-    `along_rows` pairs a series with every column of a frame. `within` lets later operands have more rows than the first.
+    `along_rows` pairs a series with every column of a frame. `within` lets the later operands have more rows.
     """
     operands = tuple(_as_proxy(each) for each in operands)
     proxies = [each for each in operands if isinstance(each, Proxy)]
@@ -51,11 +51,8 @@ def _keeping_open_columns(function: Callable[..., Cell], cells: Sequence[Cell]) 
 
 
 def _as_proxy(value: Any) -> Any:
-    return (
-        as_array(value)
-        if isinstance(value, list) and (is_row_list(value) or any(isinstance(each, Proxy) for each in value))
-        else value
-    )
+    holds_data = isinstance(value, list) and (is_row_list(value) or any(isinstance(each, Proxy) for each in value))
+    return as_array(value) if holds_data else value
 
 
 def is_row_list(value: Any) -> bool:
@@ -101,12 +98,10 @@ def cells_like(leader: Proxy, value: Any, along_rows: bool) -> list[Cell]:
             refuse("two frames with different columns are combined", "Select the same columns from both.")
         return [other.columns_[other.labels_.index(label)] for label in labels]
     if isinstance(value, Proxy):
-        is_vector = not isinstance(value, Array) or value.slots_.ndim == 1
-        fits = (
-            (labels is None or along_rows or isinstance(value, Scalar))
-            if is_vector
-            else labels is not None and not value.axis_
-        )
+        if isinstance(value, Array) and value.slots_.ndim > 1:
+            fits = labels is not None and not value.axis_
+        else:
+            fits = labels is None or along_rows or isinstance(value, Scalar)
         if not fits or len(value.cells_) not in (1, width):
             refuse("the rows of one operand are matched with the columns of another", "Check the axis or the shapes.")
         return value.cells_ * (width // len(value.cells_))
@@ -168,21 +163,14 @@ def as_array(value: Any) -> Array:
 
 def with_common_dtype(cells: Sequence[Cell], is_pandas: bool = False) -> list[Cell]:
     """In the dtype of an array that holds them all. pandas makes objects of booleans beside numbers."""
-    distinct = {str(each.dtype): each for each in cells}.values()
+    distinct = list({str(each.dtype): each for each in cells}.values())
+    dtypes = [
+        each.dtype if isinstance(each.dtype, np.dtype) else example_of(each).to_numpy().dtype for each in distinct
+    ]
     if is_pandas and len(distinct) > 1:
         dtype = pd.DataFrame(dict(enumerate(map(example_of, distinct)))).to_numpy().dtype
     else:
-        dtypes = [
-            example_of(each).to_numpy().dtype if not isinstance(each.dtype, np.dtype) else each.dtype
-            for each in distinct
-        ]
-        dtype = (
-            OBJECT
-            if any(each.is_text for each in distinct) and OBJECT in dtypes
-            else np.result_type(bool, *dtypes)
-            if not any(each.is_temporal for each in distinct)
-            else dtypes[0]
-        )
+        dtype = dtypes[0] if any(each.is_temporal for each in distinct) else np.result_type(bool, *dtypes)
 
     def converted(cell: Cell) -> Cell:
         if cell.is_temporal or (cell.is_widened and dtype.kind in "iub"):

@@ -1,4 +1,4 @@
-"""The Gregorian calendar as arithmetic on whole numbers. They are held in doubles, so that NaN stands for a missing date.
+"""The Gregorian calendar as arithmetic on whole numbers. They are doubles, so that NaN can mean a missing date.
 
 The conversions follow Howard Hinnant's idea: a year that starts in March ends with its leap day, and 400 years always
 have 146,097 days.

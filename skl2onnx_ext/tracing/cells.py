@@ -129,7 +129,7 @@ def placeholder_for(cell: Cell) -> str:
 
 
 def placeholders_for_join(rejoined: Callable[[str], Expr]) -> list[str]:
-    """Two strings that stand for all the parts of a split. `rejoined` takes the separator that then lies between them."""
+    """Two strings that stand for all the parts of a split. `rejoined` takes the text that ends up between them."""
     session = current()
     session.unused_formatted.add(len(session.formatted))
     session.formatted += [rejoined, None]

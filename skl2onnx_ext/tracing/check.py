@@ -1,7 +1,7 @@
 """Compares a trace with the real code. Tracing alone is not sound: code can learn that it has proxies, or keep state.
 
-The rows come in batches of three kinds: the sample, ordinary values, and dirty values among ordinary ones. Rows for which
-the trace expects an error are left out of those, and a few are then tried alone, in case the code catches that error.
+The rows come in three batches: the sample, ordinary values, and dirty values among ordinary ones. Rows for which the
+trace expects an error are left out of those. A few of them are then tried alone, in case the code catches that error.
 """
 
 from __future__ import annotations
@@ -68,18 +68,14 @@ class Check:
         for row, position in enumerate(objects):
             rows[leaves.index(inputs_of([cells[position].expr])[0])][row] = ""
         outputs = [self._real_output(rows, marker) for marker in (np.nan, None)]
+        if any(each is None for each in outputs):
+            return {}
         signs, advice = {}, "missing text was None. Give a sample in which a value is None, or NaN if it was not."
-        for cell, *pair in (
-            zip(self.result.cells_, *map(columns_of, outputs), strict=True)
-            if all(each is not None for each in outputs)
-            else ()
-        ):
+        for cell, *pair in zip(self.result.cells_, *map(columns_of, outputs), strict=True):
             with_nan, with_none = (from_real(each, is_text=True) for each in pair)
-            if cell.is_text and (found := sorted(set(filter(None, with_none[with_nan != with_none])))):
-                signs[cell.expr] = (
-                    "|".join("None" if "None" in each else rf"\A{re.escape(each)}\Z" for each in found),
-                    advice,
-                )
+            found = sorted(set(filter(None, with_none[with_nan != with_none]))) if cell.is_text else []
+            if patterns := ["None" if "None" in each else rf"\A{re.escape(each)}\Z" for each in found]:
+                signs[cell.expr] = "|".join(patterns), advice
         return signs
 
     def _batches(self) -> tuple[Rows, Rows, Rows]:
@@ -104,35 +100,24 @@ class Check:
         plain = [each for each in conditions if not any(own.op in ("call", "refused") for own in in_order([each]))]
         return evaluator(plain, self.examples)(rows)
 
+    def _any_holds(self, conditions: Sequence[Expr], rows: Rows) -> Array:
+        return np.asarray(np.any([np.zeros(len(rows[0]), BOOL), *self._holds(conditions, rows)], axis=0))
+
     def _compare_accepted(self, rows: Rows) -> Iterator[Any]:
-        """Halves the batch wherever the code raises."""
-        excluded = self._holds([*self.session.raises, *self.session.changes_batch], rows)
-        waiting = [np.flatnonzero(~np.any([np.zeros(len(rows[0]), BOOL), *excluded], axis=0))]
+        """Halves the batch wherever the code raises. Missing values are the usual cause, so those rows go first."""
+        has_missing = np.any([each == "" if each.dtype == OBJECT else each != each for each in rows], axis=0)
+        waiting = [np.flatnonzero(~self._any_holds([*self.session.raises, *self.session.changes_batch], rows))]
         for chosen in waiting:
             if len(chosen) and (output := self._compare([each[chosen] for each in rows])) is not None:
                 yield output
             elif len(chosen) > 1 and len(waiting) < _MAX_RETRIES:
-                waiting += self._halves(rows, chosen)
-
-    def _halves(self, rows: Rows, chosen: Array) -> list[Array]:
-        """Missing values are the usual cause, so the rows without any come first."""
-        has_missing = np.any(
-            [
-                (each[chosen] != each[chosen]) | (each[chosen] == ("" if each.dtype == object else np.inf))
-                for each in rows
-            ],
-            axis=0,
-        )
-        is_mixed = has_missing.any() and not has_missing.all()
-        return [chosen[~has_missing], chosen[has_missing]] if is_mixed else np.array_split(chosen, 2)
+                halves = [chosen[~has_missing[chosen]], chosen[has_missing[chosen]]]
+                waiting += halves if all(map(len, halves)) else np.array_split(chosen, 2)
 
     def _rejected_rows(self, rows: Rows) -> Iterator[Rows]:
         """For each condition, the row that meets it and the fewest others."""
-        holds = self._holds(list(self.session.raises), rows)
-        is_excluded = np.any(
-            [np.zeros(len(rows[0]), BOOL), *self._holds(list(self.session.changes_batch), rows)], axis=0
-        )
-        holds = [each & ~is_excluded for each in holds]
+        is_excluded = self._any_holds(list(self.session.changes_batch), rows)
+        holds = [each & ~is_excluded for each in self._holds(list(self.session.raises), rows)]
         n_held = np.sum(holds, axis=0)
         best = [int(np.flatnonzero(each)[n_held[each].argmin()]) for each in holds if each.any()]
         for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:
@@ -153,50 +138,37 @@ class Check:
             return None
 
     def _compare(self, rows: Rows) -> Any:
-        if (output := self._real_output(rows, self.session.missing_text)) is not None and (
-            found := self._difference(rows, output)
-        ) is not None:
-            row, description = found
-            single = [each[[row]] for each in rows]
-            alone = self._real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
-            if alone is not None and self._difference(single, alone) is None:
-                fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and fix it in `fit`."
-                refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
-            refuse(
-                f"the traced code differs from the real one: {description}",
-                f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}",
-                self.place,
-            )
-        return output
+        """Returns the code's output, or None if it raises. A row that differs is tried alone, to name the cause."""
+        output = self._real_output(rows, self.session.missing_text)
+        if output is None or (found := self._difference(rows, output)) is None:
+            return output
+        row, description = found
+        single = [each[[row]] for each in rows]
+        alone = self._real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
+        if alone is not None and self._difference(single, alone) is None:
+            fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and set it in `fit`."
+            refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
+        fix = f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}"
+        refuse(f"the traced code differs from the real one: {description}", fix, self.place)
 
     def _difference(self, rows: Rows, output: Any) -> tuple[int, str] | None:
         """A row that differs, and a description."""
-        cells, columns, count = self.result.cells_, columns_of(output), len(rows[0])
+        cells, columns = self.result.cells_, columns_of(output)
         labels = self.result.labels_ if isinstance(self.result, Frame) else list(range(len(cells)))
-        if (len(columns), np.shape(output)[0]) != (len(cells), count) or list(
-            getattr(output, "columns", labels)
-        ) != labels:
-            return (
-                0,
-                f"it gives {np.shape(output)[0]} rows of {list(getattr(output, 'columns', range(len(columns))))[:20]}, where {count} rows of {labels[:20]} were traced",
-            )
+        real_labels, count = list(getattr(output, "columns", range(len(columns)))), np.shape(output)[0]
+        if (count, real_labels) != (len(rows[0]), labels):
+            return 0, f"it gives {count} rows of {real_labels[:20]}, and not {len(rows[0])} rows of {labels[:20]}"
         traced = values_by_cell(cells, evaluator(exprs_of(cells), self.examples)(rows))
         for label, cell, column, actual in zip(labels, cells, columns, traced, strict=True):
             expected = from_real(column, cell.is_text)
             differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)
             if cell.alternative and not cell.is_text:  # text that is left among numbers makes the next step raise
                 differs &= ~column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
-            for row in np.flatnonzero(differs)[:1]:
-                used = set(in_order(exprs_of([cell])))
-                given = {
-                    leaf.parameter.name: each[row : row + 1].tolist()[0]
-                    for leaf, each in zip(self.examples, rows, strict=True)
-                    if leaf in used
-                }
-                return (
-                    int(row),
-                    f"column {label!r} is {column.iloc[row]!r} and not {actual[row : row + 1].tolist()[0]!r} for {str(given)[:300]}",
-                )
+            for row in np.flatnonzero(differs)[:1].tolist():
+                used = inputs_of(exprs_of([cell]))
+                given = {a.parameter.name: b.item(row) for a, b in zip(self.examples, rows, strict=True) if a in used}
+                values = f"{expected.item(row)!r} and not {actual.item(row)!r}"
+                return row, f"column {label!r} is {values} for {str(given)[:300]}"
         return None
 
     def _is_close(self, expected: Array, actual: Array) -> Array:

@@ -37,7 +37,7 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool) -> tuple[Expr, b
         return _parse_in_format(text, format), False
     if dayfirst or (examples and not re.fullmatch(f"{_ISO}{_UTC}?", examples[0])):
         refuse(
-            f"`to_datetime` guesses the format of {examples[:1]} from the first row of each batch, or it has a time zone",
+            f"`to_datetime` guesses the format of {examples[:1]} anew for each batch, or it has a time zone",
             "Pass `format=`, or use ISO dates such as '2024-12-31 23:59:00'.",
         )
     example = examples[0] if examples else "2024-12-31"

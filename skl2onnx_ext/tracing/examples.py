@@ -1,4 +1,4 @@
-"""Values worth trying in each input of a trace: those of the sample, those beside the code's constants, and dirty ones."""
+"""Values worth trying in each input of a trace: the sample's, those beside the code's constants, and dirty ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Decides what happens when traced code calls a function of Python or of a library: a rule, the call itself, or a refusal."""
+"""What becomes of a call from traced code to Python or to a library: a rule, the call itself, or a refusal."""
 
 from __future__ import annotations
 
@@ -22,34 +22,13 @@ from .registry import RULES, StandIn, Unusable, call, real
 
 #: Their functions only pass their arguments on, so they can have proxies and stand-ins.
 _TRANSPARENT = {
-    "operator",
-    "functools",
-    "itertools",
-    "collections",
-    "copy",
-    "contextlib",
-    "typing",
-    "logging",
-    "warnings",
-    *("tqdm", "loguru", "structlog", "rich"),
-    "bisect",
+    *("operator", "functools", "itertools", "collections", "bisect", "copy", "contextlib", "typing"),
+    *("logging", "warnings", "tqdm", "loguru", "structlog", "rich"),
 }
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
-    *(
-        "builtins",
-        "math",
-        "re",
-        "string",
-        "datetime",
-        "calendar",
-        "statistics",
-        "decimal",
-        "fractions",
-        "numbers",
-        "gc",
-    ),
-    *("json", "unicodedata", "dataclasses", "dateutil", "numpy", "pandas", "scipy", "sklearn"),
+    *("builtins", "math", "statistics", "decimal", "fractions", "numbers", "datetime", "calendar", "dateutil"),
+    *("re", "string", "json", "unicodedata", "dataclasses", "gc", "numpy", "pandas", "scipy", "sklearn"),
     *(library.package for library in LIBRARIES),
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")

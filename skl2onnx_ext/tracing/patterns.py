@@ -78,7 +78,7 @@ def _finds_longest_matches(pattern: Pattern) -> bool:
 
 @lru_cache(maxsize=256)
 def example_texts(pattern: Pattern) -> list[str]:
-    """Random runs of the pattern's literal text and of other characters. Half of them go through its pieces in order."""
+    """Random runs of the pattern's literal text and of other characters. Half follow its pieces in order."""
     found, rng = [each for each in pieces(pattern.text) if each.kind != "repeat"], np.random.default_rng(0)
     options: list[list[str]] = []
     for is_literal, run in groupby(found, lambda each: each.literal is not None):
@@ -108,7 +108,7 @@ def _members(piece: Piece, flags: int) -> list[str]:
 
 
 def extract_group(text: Expr, pattern: Pattern, group: int) -> Expr:
-    """The text of the group in the first match. Of a few ways to cut it out, the first that agrees with Python is used."""
+    """The text of the group in the first match. It is cut out in the first way that agrees with Python."""
     found = list(pieces(pattern.text))
     variable, texts = node("variable", (), OBJECT), example_texts(pattern)
     matched = {each: match[group] for each in texts if (match := pattern.compiled.search(each))}

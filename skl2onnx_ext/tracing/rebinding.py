@@ -38,6 +38,8 @@ _REPLACED_BUILTINS = (
 )
 
 
+#: Results of a call on which the code will make further calls.
+_CALLS_FURTHER = (ModuleType, type, BuiltinFunctionType, re.Pattern, np.vectorize)
 _CLASSES_OF_PROXIES = ("str", "Series", "DataFrame", "NDFrame", "date", "datetime", "Timestamp", "_Timestamp")
 
 
@@ -243,20 +245,8 @@ class Shim(StandIn):
             stand_in(vars(target)["__init__"])(instance, *arguments, **keywords)
             return instance
         result = call_library(target, arguments, keywords)
-        is_new_object = isinstance(
-            result,
-            ModuleType
-            | type
-            | re.Pattern
-            | np.vectorize
-            | BuiltinFunctionType
-            | np.random.Generator
-            | np.random.RandomState,
-        )
-        if isinstance(result, Unusable):
-            return result
-        is_new_object = is_new_object or hasattr(type(result), "fit") or is_own_class(type(result))
-        return stand_in(result) if is_new_object else indexable(result)
+        is_estimator = hasattr(type(result), "fit") or is_own_class(type(result))
+        return stand_in(result) if is_estimator or isinstance(result, _CALLS_FURTHER) else indexable(result)
 
     def __getitem__(self, key: Any) -> Any:
         if self.real_ is np.c_ and has_proxy(key):

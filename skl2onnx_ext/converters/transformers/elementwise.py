@@ -18,7 +18,7 @@ from ...onnx_utils.builder import Value
 from ...utils.arrays import F32, F64, DType
 from ..context import Context
 from ..numpy_functions import function_op
-from ..own_code import emit_own_function, emit_own_inverse
+from ..own_code.roles import emit_own_function, emit_own_inverse
 from ..set_output import as_in_training, as_output_of
 
 

@@ -17,8 +17,10 @@ from . import (  # noqa: F401
     python,
     reductions,
     regexes,
+    replacing,
     scalars,
     scikit_learn,
     strings,
+    text_parts,
     values,
 )

@@ -28,7 +28,7 @@ from .indexing import set_column
 
 
 def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
-    """What `run` gives, over all its paths. It is tried with None for missing text too, if it may have been written for that."""
+    """What `run` gives, over all its paths. A `function` that tests for None also gets None for missing text."""
     session = current()
     marker, known_failures = session.missing_text, len(session.raises)
     session.apply_depth += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -58,6 +59,14 @@ def as_frame(value: Series | Frame) -> Frame:
 
 def column_at(frame: Frame, position: int) -> Series:
     return Series(frame.columns_[position], frame.rows_, frame.labels_[position], frame)
+
+
+def by_column(X: Any, settings: Any, function: Callable[[Series, Any], Series]) -> Frame:
+    """For an argument that has a setting for each column."""
+    pairs = zip(X.labels_, X.cells_, strict=True)
+    return X.with_cells_(
+        [function(Series(cell, X.rows_), settings[label]).cell_ if label in settings else cell for label, cell in pairs]
+    )
 
 
 def leading_parts(frame: Frame, count: int) -> Frame:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...ir.expressions.expr import TRUE
-from ..broadcasting import as_array, cell_of, common_rows, is_row_list
+from ..broadcasting import as_array, cell_of, common_rows, is_row_list, require_same_index
 from ..casts import astype
 from ..cells import literal
 from ..cross_row import DROPS_ROWS, READS_OTHER_ROWS
@@ -34,37 +34,40 @@ def _rows_of(index: Any, data: Any = None) -> Rows:
 
 @rule("pandas.DataFrame")
 def make_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any = None, copy: Any = None) -> Any:
-    is_empty = data is None and (index is None or isinstance(index, RowIndex))
-    if not (has_proxy([data, index], depth=4) or is_empty or is_row_list(data)):
+    """An empty frame is a proxy too, because the code will fill it with the data."""
+    if data is None and (index is None or isinstance(index, RowIndex)):
+        frame = _from_columns(dict.fromkeys(() if columns is None else columns, np.nan), index)
+    elif not has_proxy([data, index], depth=4) and not is_row_list(data):
         return pd.DataFrame(data, index, columns, dtype, copy)
-    if is_row_list(data) and isinstance(data[0], Mapping | Row):
+    elif isinstance(data, Mapping):
+        frame = _from_columns(data if columns is None else {label: data[label] for label in columns}, index)
+    elif is_row_list(data) and isinstance(data[0], Mapping | Row):
         record = data[0].frame_ if isinstance(data[0], Row) else make_series(dict(data[0])).frame_
-        data = Frame(record.labels_, record.cells_, _rows_of(index))
-    if is_empty or isinstance(data, Mapping):
-        frame = Frame([], [], Rows() if index is None else _rows_of(index))
-        items = dict.fromkeys(() if columns is None else columns, np.nan) if is_empty else data
-        for label, value in sorted(items.items(), key=lambda item: not isinstance(item[1], Series)):
-            set_column(frame, label, value)
-        frame = frame[list(items if columns is None else columns)]
-        frame.rows_ = _rows_of(None, frame) if items else frame.rows_
+        frame = make_frame(Frame(record.labels_, record.cells_, _rows_of(index)), columns=columns)
     elif isinstance(data, Frame | Series) and data.rows_.index:
-        frame = as_frame(data)
-        is_named = isinstance(data, Frame) or data.name is not None
-        frame = (
-            frame.copy()
-            if columns is None
-            else reindex(frame, columns=columns)
-            if is_named
-            else frame.set_axis(columns, axis=1)
-        )
-        common_rows([frame, RowIndex(_rows_of(index, data))])
+        require_same_index(data.rows_, _rows_of(index, data))
+        frame = as_frame(data).copy()
+        if columns is not None:
+            is_named = isinstance(data, Frame) or data.name is not None
+            frame = reindex(frame, columns=columns) if is_named else frame.set_axis(columns, axis=1)
     else:
-        array = as_array(data)
-        if array.axis_ or array.slots_.ndim > 2:
-            refuse("the rows become the columns of a frame", "Use `np.column_stack`, or a dict of columns.")
-        labels = pd.DataFrame(np.zeros((1, array.slots_.size)), columns=columns).columns
-        frame = Frame(labels, array.cells_, _rows_of(index, array))
+        frame = _from_array(as_array(data), index, columns)
     return frame if dtype is None else frame.astype(dtype)
+
+
+def _from_columns(data: Mapping[Any, Any], index: Any) -> Frame:
+    """The first series gives the index."""
+    frame = Frame([], [], Rows() if index is None else _rows_of(index))
+    for label, value in sorted(data.items(), key=lambda item: not isinstance(item[1], Series)):
+        set_column(frame, label, value)
+    return Frame(list(data), frame[list(data)].cells_, _rows_of(None, frame) if data else frame.rows_)
+
+
+def _from_array(array: Array, index: Any, columns: Any) -> Frame:
+    if array.axis_ or array.slots_.ndim > 2:
+        refuse("the rows become the columns of a frame", "Use `np.column_stack`, or a dict of columns.")
+    labels = pd.DataFrame(np.zeros((1, array.slots_.size)), columns=columns).columns
+    return Frame(labels, array.cells_, _rows_of(index, array))
 
 
 @rule("pandas.Series")

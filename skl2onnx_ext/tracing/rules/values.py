@@ -1,8 +1,7 @@
-"""Functions that test, replace or convert each value."""
+"""Functions that test, choose or convert each value."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,28 +11,17 @@ import pandas as pd
 
 from ...ir.categories import is_missing
 from ...ir.expressions.expr import FALSE
-from ...utils.arrays import F32, F64, OBJECT
+from ...utils.arrays import OBJECT
 from ..arithmetic import common_dtype, compare
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_mask, as_text, choose, literal, number, overwrite, to_number, to_text, truth
 from ..cross_row import READS_OTHER_ROWS, statistic
-from ..lookups import contains, look_up
+from ..lookups import contains
 from ..proxies import Array, Frame, Proxy, Scalar, Series, has_proxy
 from ..registry import of_pandas, rule
 from ..session import python_raises_if, refuse
-from .common import is_along_columns, returned
-from .regexes import search_cell, substitute_cell
-
-_UNSET: Any = object()
-
-
-def _by_column(X: Any, settings: Any, function: Callable[[Series, Any], Series]) -> Frame:
-    """For an argument that has a setting for each column."""
-    pairs = zip(X.labels_, X.cells_, strict=True)
-    return X.with_cells_(
-        [function(Series(cell, X.rows_), settings[label]).cell_ if label in settings else cell for label, cell in pairs]
-    )
+from .common import by_column, change_in_place, is_along_columns, returned
 
 
 def _unlabelled(value: Any) -> Any:
@@ -55,7 +43,7 @@ def fillna(X: Any, value: Any = None, *, method: Any = None, axis: Any = None, i
     if method is not None:
         refuse(f"`fillna(method={method!r})` {READS_OTHER_ROWS[0]}", "Fill in a value that `fit` has computed.")
     if isinstance(X, Frame) and isinstance(value, Mapping | pd.Series):
-        return returned(X, _by_column(X, value, fillna), inplace)
+        return returned(X, by_column(X, value, fillna), inplace)
 
     def filled(old: Cell, new: Cell) -> Cell:
         if old.is_missing is FALSE:
@@ -103,9 +91,7 @@ def _numpy_choice(condition: Cell, yes: Cell, no: Cell) -> Cell:
     if not (yes.is_text or no.is_text):
         is_plain = not any(each.is_temporal or each.dtype == OBJECT for each in (yes, no))
         return choose(truth(condition), yes, no, common_dtype([yes, no]) if is_plain else None)
-    if any(each.literal is None and each.is_text and each.dtype.kind != "U" for each in (yes, no)) or any(
-        each.is_missing_literal and each.dtype == OBJECT for each in (yes, no)
-    ):
+    if any(each.literal is None and each.is_text and each.dtype.kind != "U" for each in (yes, no)):
         return choose(truth(condition), yes, no, OBJECT)
     return choose(truth(condition), to_text(yes), to_text(no), np.dtype("U64"))
 
@@ -152,9 +138,9 @@ def clip_array(
     if isinstance(a, Series | Frame):
         return clip(a, low, high, axis=int(isinstance(a, Frame)))
     result = a if low is None else np.maximum(a, low)
-    return (
-        np.minimum(result, np.inf if high is None else high, out=out) if high is not None or out is not None else result
-    )
+    if high is None and out is None:
+        return result
+    return np.minimum(result, np.inf if high is None else high, out=out)
 
 
 @rule("Series.between")
@@ -176,7 +162,9 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
     x = _unlabelled(x)
     result = elementwise(function, x)
-    return result if copy or isinstance(x, Scalar) else returned(x, result, True) or x
+    if not copy and isinstance(x, Array):
+        change_in_place(x, result)
+    return result
 
 
 @rule(*of_pandas("isin"), "row.isin")
@@ -193,55 +181,6 @@ def isin_array(element: Any, test_elements: Any, invert: bool = False) -> Any:
     return ~found if invert else found
 
 
-@rule(*of_pandas("replace"))
-def replace_values(
-    X: Any, to_replace: Any = None, value: Any = _UNSET, *, inplace: bool = False, regex: Any = False
-) -> Any:
-    if not isinstance(regex, bool):
-        to_replace, regex = regex, True
-    is_mapping = isinstance(to_replace, Mapping | pd.Series)
-    if isinstance(X, Frame) and is_mapping and value is not _UNSET:
-        values = value if isinstance(value, Mapping) else dict.fromkeys(to_replace, value)
-        settings = {label: (old, values[label]) for label, old in to_replace.items() if label in values}
-        return returned(X, _by_column(X, settings, lambda s, pair: replace_values(s, *pair, regex=regex)), inplace)
-    if isinstance(X, Frame) and is_mapping and any(isinstance(each, Mapping) for _, each in to_replace.items()):
-        return returned(X, _by_column(X, to_replace, lambda s, own: replace_values(s, own, regex=regex)), inplace)
-    if is_mapping:
-        pairs = list(to_replace.items())
-    elif value is _UNSET or has_proxy([to_replace, value]):
-        refuse("`replace` needs a fixed value to put in", "Use `where` or `fillna`.")
-    else:
-        olds = list(to_replace) if pd.api.types.is_list_like(to_replace) else [to_replace]
-        pairs = list(zip(olds, value if pd.api.types.is_list_like(value) else [value] * len(olds), strict=True))
-    return returned(X, elementwise(lambda cell: (_replaced_by_regex if regex else _replaced)(cell, pairs), X), inplace)
-
-
-def _replaced(cell: Cell, pairs: list[tuple[Any, Any]]) -> Cell:
-    """Every pair is matched against the original values. Pairs that give the same type are looked up together."""
-    result = cell
-    for kind in dict.fromkeys(_kind_of(new) for _, new in pairs):
-        keys, values = zip(*(pair for pair in pairs if _kind_of(pair[1]) == kind), strict=True)
-        new = literal(values[0]) if len(set(values)) == 1 else look_up(keys, values, [cell], default=values[0])
-        if (is_hit := contains(keys, [cell])) is not FALSE:
-            result = overwrite(is_hit, new, result.with_dtype(pd.CategoricalDtype()) if cell.is_categorical else result)
-    return result
-
-
-def _kind_of(value: Any) -> int:
-    return 0 if is_missing(value) else 1 if isinstance(value, str) else 2
-
-
-def _replaced_by_regex(cell: Cell, pairs: list[tuple[Any, Any]]) -> Cell:
-    """Text takes the place of each match. Any other value takes the place of the whole cell."""
-    result = _replaced(cell, [pair for pair in pairs if not isinstance(pair[0], str | re.Pattern)])
-    for pattern, new in pairs if cell.is_text else ():
-        if isinstance(pattern, str | re.Pattern):
-            is_hit = search_cell(cell, pattern) & ~cell.missing
-            changed = substitute_cell(as_text(result), pattern, new) if isinstance(new, str) else literal(new)
-            result = changed if len(pairs) == 1 and isinstance(new, str) else overwrite(is_hit, changed, result)
-    return result
-
-
 @rule(*of_pandas("astype"), "row.astype")
 def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -> Any:
     if errors != "raise":
@@ -249,7 +188,7 @@ def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -
     if isinstance(dtype, Mapping | pd.Series):
         if absent := [label for label in dtype.keys() if label not in X.labels_]:  # noqa: SIM118
             raise KeyError(absent[0])
-        return _by_column(X, dtype, astype_values)
+        return by_column(X, dtype, astype_values)
     return elementwise(lambda cell: astype(cell, dtype), X)
 
 
@@ -273,15 +212,14 @@ for _dtype in (np.float32, np.float64, np.int32, np.int64):
 
 @rule("pandas.to_numeric")
 def to_numeric(arg: Any, errors: str = "raise", downcast: str | None = None) -> Any:
-    if errors == "ignore" or downcast not in (None, "float"):
+    if errors == "ignore" or downcast is not None:
         refuse("these settings of `to_numeric` let the batch decide the dtype", "Use errors='coerce', then `astype`.")
 
     def function(cell: Cell) -> Cell:
         result = to_number(cell)
         if errors == "raise" and (cell.is_text or cell.alternative):
             python_raises_if(result.is_missing & ~as_text(cell).expr.equals(""))
-        dtype = F32 if downcast else result.number_dtype if result.dtype == OBJECT or result.is_categorical else None
-        return result if dtype is None else astype(result, F64 if result.is_widened and not downcast else dtype)
+        return number(result.expr) if result.dtype == OBJECT or result.is_categorical else result
 
     return elementwise(function, arg)
 

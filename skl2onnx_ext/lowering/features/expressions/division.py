@@ -22,7 +22,7 @@ def _emit_integer_divmod(x: Value, y: Value, is_safe_divisor: bool) -> tuple[Val
 
 
 def _emit_float_divmod(x: Value, y: Value, is_safe_divisor: bool) -> tuple[Value, Value]:
-    """`fmod` is exact, so `(x - fmod(x, y)) / y` is within rounding of a whole number. `floor(x / y)` can be off by 1."""
+    """`fmod` is exact, so `(x - fmod(x, y)) / y` is nearly a whole number. `floor(x / y)` can be off by 1."""
     graph = x.graph
     truncated = graph.emit("Mod", x, y, fmod=1)
     has_wrong_sign = graph.emit("Less", truncated if is_safe_divisor else truncated * y.emit("Sign"), 0)

@@ -43,7 +43,7 @@ _TURN = 2.2 * math.pi
 
 @dataclass(eq=False)
 class Emitter:
-    """Nothing is remembered between calls but by the graph, so a value never leaks out of a subgraph."""
+    """It remembers its values, so it must not be carried into or out of a subgraph."""
 
     graph: Graph
     #: The dtype in which float64 is computed.
@@ -58,7 +58,7 @@ class Emitter:
         return I64 if dtype.kind in "iu" else self.widest if dtype == F64 else F32 if dtype.kind == "f" else dtype
 
     def emit(self, expr: Expr) -> Value:
-        """Text is computed only where its characters are needed: a lookup in it or a test of it can often do without."""
+        """Text is computed only where its characters are needed. A lookup or a test can often do without them."""
         for each in in_order([expr], self._values):
             if each is expr or not each.is_text:
                 self._values[each] = self._emit_node(each)

@@ -33,7 +33,7 @@ def in_re2(pattern: Pattern, case: Case | None = None) -> str:
 
 
 def search_in_re2(pattern: Pattern, case: Case | None = None) -> str:
-    """Fully matches the texts in which `re.search` finds the pattern. Python's `$` also matches before a last newline."""
+    """Fully matches the texts in which `re.search` finds it. Python's `$` also matches before a last newline."""
     ending = r"\n?$" if not pattern.flags & re.ASCII else "$"
     return f"(?s).*(?:{in_re2(pattern, case).replace('$', ending)}).*"
 

@@ -1,0 +1,1 @@
+"""Converters for the user's own functions, transformers and wrappers."""

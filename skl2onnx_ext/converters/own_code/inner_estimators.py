@@ -1,0 +1,61 @@
+"""The estimators that traced code calls. Each goes to its own converter."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import UnsupportedModelError
+from ...ir.expressions.expr import Expr, lookup
+from ...ir.table import Table
+from ...lowering.features.materialize import emit_columns
+from ...onnx_utils.builder import Value
+from ...tracing.estimator_calls import EstimatorCall
+from ...tracing.inputs import input_of
+from ...utils.class_names import isinstance_by_name
+from ..context import Context
+from ..predictions import Classification, Prediction
+
+
+def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: dict[Any, Prediction]) -> list[Expr]:
+    """An input expression for each result of the call. `predictions` lets a classifier's methods share its trees."""
+    model, key = call.estimator, (call.identity, *(each.expr for each in call.argument.cells_))
+    if call.method == "transform":
+        leaves = [input_of(each) for each in context.emit_transform(model, table).columns]
+    elif call.method == "inverse_transform":
+        y = emit_columns(table.numbers().columns, context.dtype)
+        leaves = _leaves_of(context.emit_inverse_transform(model, y), model)
+    elif isinstance_by_name(context.registry.final_estimator(model), "sklearn.IsolationForest"):
+        leaves = _emit_outlier_response(context, call, table)
+    else:
+        if key not in predictions:
+            predictions[key] = context.emit_prediction(model, table)
+        leaves = _response(predictions[key], call)
+    if [each.is_text for each in leaves] != [each.is_text for each in call.results]:
+        raise UnsupportedModelError(
+            f"its code calls `{type(model).__name__}.{call.method}`, whose columns are not those of its converter. "
+            "Make that estimator a step of a Pipeline."
+        )
+    return [leaf.cast(result.dtype) for leaf, result in zip(leaves, call.results, strict=True)]
+
+
+def _leaves_of(value: Value, model: Any) -> list[Expr]:
+    return [input_of(each) for each in Table.from_tensor(value, type(model).__name__).columns]
+
+
+def _response(prediction: Prediction, call: EstimatorCall) -> list[Expr]:
+    if isinstance(prediction, Value):
+        return _leaves_of(prediction, call.estimator)
+    if not isinstance(prediction, Classification):
+        raise UnsupportedModelError("its code calls a classifier of several targets. Call one for each target.")
+    if call.method != "predict" or prediction.multilabel:
+        return _leaves_of(prediction.emit_response(call.method), call.estimator)
+    (index,), result = _leaves_of(prediction.index, call.estimator), call.results[0]
+    labels = [str(each) if result.is_text else each for each in prediction.classes.tolist()]
+    return [lookup(index, dict(enumerate(labels)), labels[0], result.dtype)]
+
+
+def _emit_outlier_response(context: Context, call: EstimatorCall, table: Table) -> list[Expr]:
+    with context.at_final_step(call.estimator, table) as (context, forest, table):
+        label, scores = (each.value for each in context.convert(forest, table, lambda entry: entry.outputs).outputs[:2])
+    responses = {"predict": label, "decision_function": scores, "score_samples": scores + forest.offset_}
+    return _leaves_of(responses[call.method], forest)
