@@ -64,7 +64,8 @@ def _as_traced_text(column: Column, traced: TracedText, categories: Sequence[Any
     for pattern, advice in traced.warning_signs:
         if found := [each for each in categories if isinstance(each, str) and re.search(pattern, each)]:
             raise UnsupportedModelError(f"column {column.name!r} has the category {found[0]!r}: {advice}")
-    return [EMPTY_TEXT if traced.may_be_empty and isinstance(each, str) and not each else each for each in categories]
+    spelled = {**{each: str(each) for each in traced.intervals}, **({"": EMPTY_TEXT} if traced.may_be_empty else {})}
+    return [spelled.get(each, each) for each in categories]
 
 
 def ambiguous_missing_error(column: Column) -> UnsupportedModelError:

@@ -145,6 +145,8 @@ class TracedText(Op):
     may_be_empty: bool
     #: Patterns of categories which show that the code behaved otherwise in training, each with the cause and the fix.
     warning_signs: tuple[tuple[str, str], ...] = ()
+    #: The intervals of `pd.cut` that the text spells. An encoder may hold equal ones that are spelled with floats.
+    intervals: tuple[Any, ...] = ()
 
     def __call__(self, x: Array) -> Array:
         return x

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..ir.expressions.expr import FALSE, NAN, Expr, constant, lookup, where
+from ..ir.expressions.expr import FALSE, NAN, Expr, constant, is_in, lookup, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import unit_of
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
-from .session import python_raises_if, refuse
+from .session import batch_changes_if, python_raises_if, refuse
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "less": Expr.__lt__,
@@ -186,13 +186,20 @@ def _same_text(a: Cell, b: Cell) -> Expr:
     return is_same if is_known_to_be_present else is_same & ~a.missing & ~b.missing
 
 
+def fixed_categories(cell: Cell) -> list[Any]:
+    """For code that relies on the dtype's categories. A row with another value would change that dtype."""
+    keys = [str(each) if cell.is_text else each for each in cell.dtype.categories.tolist()]
+    batch_changes_if(~is_in(cell.expr, keys) & ~cell.is_missing)
+    return keys
+
+
 def category_codes(cell: Cell, if_missing: float, dtype: DType) -> Expr:
     if cell.dtype.categories is None:
         refuse(
             "the codes of `astype('category')` depend on which values the batch holds",
             "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`.",
         )
-    keys = [str(each) if cell.is_text else each for each in cell.dtype.categories.tolist()]
+    keys = fixed_categories(cell)
     return lookup(cell.expr, {key: code for code, key in enumerate(keys)}, if_missing, dtype)
 
 

@@ -38,7 +38,7 @@ _ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "panda
 
 def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
-    if package in _TRANSPARENT:
+    if package in _TRANSPARENT or (package == "builtins" and own_name in ("abs", "pow", "format")):
         return function(*arguments, **keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])

@@ -60,7 +60,7 @@ class Proxy:
         return f"{self.kind_}.{name}"
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name.endswith("_"):
+        if name.endswith("_") or (name.startswith("_") and self.rule_name_(name) not in RULES):
             raise AttributeError(name)
         if (found := RULES.get(own := self.rule_name_(name))) is not None:
             return found.function(self) if found.is_attribute else partial(call, own, self)
@@ -300,11 +300,9 @@ class Accessor(Proxy):
         own = f"{self.prefix_}.{name}"
         if name.startswith("_"):
             raise AttributeError(name)
-        return (
-            RULES[own].function(self.owner_)
-            if own in RULES and RULES[own].is_attribute
-            else partial(call, own, self.owner_)
-        )
+        if own not in RULES:
+            return unknown(own)
+        return RULES[own].function(self.owner_) if RULES[own].is_attribute else partial(call, own, self.owner_)
 
     def __getitem__(self, key: Any) -> Any:
         return call(f"{self.prefix_}.__getitem__", self.owner_, key)

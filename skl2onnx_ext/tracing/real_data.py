@@ -89,6 +89,8 @@ def from_real(column: pd.Series, is_text: bool) -> Array:
     if column.dtype.kind in "mM":
         return to_milliseconds(column)
     if is_text:
+        if isinstance(column.dtype, pd.CategoricalDtype):  # iterating would give integer intervals float bounds
+            column = column.cat.rename_categories(str)
         return np.array(
             [None if absent else str(each) for each, absent in zip(column, column.isna(), strict=True)], OBJECT
         )

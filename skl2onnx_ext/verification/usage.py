@@ -107,8 +107,9 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog) 
         if not column.ops and examples.categories:
             each.categories.update(dict.fromkeys([*examples.categories, *column.source.observed_categories()]))
         if column.is_text:
-            each.examples.update(dict.fromkeys([*examples.ordinary, *examples.dirty]))
-            each.ordinary_examples = list(examples.ordinary)
+            each.ordinary_examples = [text for text in examples.ordinary if EMPTY_TEXT not in text]
+            dirty = [text for text in examples.dirty if EMPTY_TEXT not in text]
+            each.examples.update(dict.fromkeys([*each.ordinary_examples, *dirty]))
             each.missing = None if column.source.missing_text is None else each.missing
     dates = {leaf.parameter.source for trace in log.traces for leaf, each in trace.examples.items() if each.is_date}
     for column in _all_columns(log):

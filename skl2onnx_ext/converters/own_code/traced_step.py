@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...errors import OptionError, UnsupportedModelError
 from ...ir.column_ops import EMPTY_TEXT, TracedText
@@ -104,9 +105,13 @@ class TracedStep:
         if not cell.is_text:
             return column
         self.context.log.text_inputs.setdefault(column.source, [each.source for each in inputs if each.is_text])
+        earlier = [op for each in inputs for op in each.ops if isinstance(op, TracedText)]
         signs = [traced.warning_signs[each] for each in in_order([expr]) if each in traced.warning_signs]
-        signs += [sign for each in inputs for op in each.ops if isinstance(op, TracedText) for sign in op.warning_signs]
-        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs))))
+        signs += [sign for op in earlier for sign in op.warning_signs]
+        intervals = [each for op in earlier for each in op.intervals]
+        if cell.is_categorical and isinstance(cell.dtype.categories, pd.IntervalIndex):
+            intervals += list(cell.dtype.categories)
+        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals)))
 
     def _sample_of(self, emitted: Expr) -> Array | None:
         """Where it depends on an estimator's result, that estimator itself gives the values."""

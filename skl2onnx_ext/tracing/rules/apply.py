@@ -20,7 +20,7 @@ from ..lookups import look_up
 from ..paths import decide, explore
 from ..proxies import Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
 from ..rebinding import code_objects, for_apply
-from ..registry import call, rule
+from ..registry import attribute, call, rule
 from ..row_values import each_row, require_all_rows, row_of, value_of
 from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
@@ -76,6 +76,7 @@ def _as_result(result: Any, rows: Rows, name: Any = None, expands: bool = False)
 def apply_to_values(
     X: Series, func: Any, *, args: tuple[Any, ...] = (), skips_missing: bool = False, **keywords: Any
 ) -> Any:
+    func = getattr(np, func) if isinstance(func, str) else func
     if isinstance(func, np.ufunc) or func in (np.round, np.around, np.clip):
         return func(X, *args, **keywords)
     function, cell = for_apply(func), X.cell_
@@ -116,7 +117,14 @@ def map_cells(X: Frame, func: Any, na_action: str | None = None) -> Frame:
 
 @rule("DataFrame.apply", "DataFrame.transform", "DataFrame.agg")
 def apply_to_frame(
-    X: Frame, func: Any, axis: Any = 0, *, result_type: Any = None, args: tuple[Any, ...] = (), **keywords: Any
+    X: Frame,
+    func: Any,
+    axis: Any = 0,
+    *,
+    raw: bool = False,
+    result_type: Any = None,
+    args: tuple[Any, ...] = (),
+    **keywords: Any,
 ) -> Any:
     if isinstance(func, str):
         return getattr(X, func)(axis=axis)
@@ -131,6 +139,7 @@ def apply_to_frame(
         return reduce(lambda a, b: a + separator + b, [column for _, column in X.items()])
     function = for_apply(func)
     if is_along_columns(axis):
+        X = X.set_axis(range(len(X.labels_)), axis=1) if raw else X
         result = for_each_row(lambda: function(row_of(X), *args, **keywords), function)
         return _as_result(result, X.rows_, expands=result_type == "expand")
     frame = Frame([], [], X.rows_)
@@ -206,6 +215,11 @@ def set_row_item(row: Row, label: Any, value: Any) -> None:
     set_column(row.frame_, label, Series(replace(cell_of(value), literal=None), Rows()))
 
 
+attribute("row.values", "row.iloc")(
+    lambda row: Row(row.frame_.set_axis(range(len(row.cells_)), axis=1), row.is_python_)
+)
+rule("row.idxmax")(lambda row: value_of(row.frame_.idxmax(axis=1).cell_))
+rule("row.idxmin")(lambda row: value_of(row.frame_.idxmin(axis=1).cell_))
 rule("row.get")(lambda row, key, default=None: row[key] if key in row.frame_ else default)
 rule("row.__contains__")(lambda row, label: label in row.frame_.labels_)
 rule("row.__iter__", "row.tolist")(lambda row: [value_of(each, row.is_python_) for each in row.cells_])

@@ -17,6 +17,7 @@ from ..casts import astype
 from ..cells import Cell, as_mask, choose, literal
 from ..cross_row import READS_OTHER_ROWS
 from ..proxies import Array, CurrentRow, Proxy, Row, RowCount, Rows, Scalar, SparseMatrix, has_proxy
+from ..rebinding import indexable
 from ..registry import attribute, call, rule
 from ..row_values import each_row
 from ..session import refuse
@@ -77,7 +78,6 @@ for _name in (
     "expand_dims",
     "atleast_2d",
     "delete",
-    "take",
     "hsplit",
     "split",
 ):
@@ -87,6 +87,13 @@ for _name in ("tile", "repeat", "flip", "fliplr", "swapaxes"):
 for _name in ("reshape", "ravel", "flatten", "transpose", "squeeze"):
     rule(f"ndarray.{_name}")(partial(rearranged, getattr(np.ndarray, _name)))
 attribute("ndarray.T")(partial(rearranged, np.transpose))
+rule("numpy.take")(
+    lambda a, indices, axis=None: (
+        indexable(np.asarray(a))[indices]
+        if has_proxy(indices) and not has_proxy(a)
+        else rearranged(np.take, a, indices, axis)
+    )
+)
 rule("numpy.c_")(lambda *parts: _stacked(lambda arrays: np.c_[tuple(arrays)], parts))
 rule("numpy.append")(lambda arr, values, axis=None: _stacked(np.concatenate, [arr, values], axis))
 

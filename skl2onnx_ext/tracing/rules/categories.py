@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...ir.expressions.expr import constant, where
 from ...utils.arrays import BOOL, F64, DType
-from ..arithmetic import category_codes, compare
+from ..arithmetic import category_codes, compare, fixed_categories
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_number, literal, number
@@ -122,6 +122,17 @@ def set_categories(X: Series, new_categories: Any, ordered: Any = None) -> Serie
     return X.with_cells_([astype(X.cell_, pd.CategoricalDtype(new_categories, ordered or X.cell_.dtype.ordered))])
 
 
+@rule("cat.as_ordered")
+def as_ordered(X: Series) -> Series:
+    return X.with_cells_([X.cell_.with_dtype(pd.CategoricalDtype(X.cell_.dtype.categories, ordered=True))])
+
+
+@rule("cat.rename_categories")
+def rename_categories(X: Series, new_categories: Any) -> Series:
+    old, dtype = categories(X), X.example_().cat.rename_categories(new_categories).dtype
+    return X.with_cells_([look_up(old, list(dtype.categories), X.cells_).with_dtype(dtype)])
+
+
 @rule("cat.add_categories")
 def add_categories(X: Series, new_categories: Any) -> Series:
     if X.cell_.dtype.categories is None:
@@ -174,6 +185,7 @@ def _dummies(cell: Cell, start: str, dummy_na: bool, drop_first: bool, dtype: DT
         return None if pd.isna(value) else astype(compare("equal", cell, literal(value)), dtype)
 
     if cell.is_categorical and cell.dtype.categories is not None:
+        fixed_categories(cell)
         values = [*cell.dtype.categories[int(drop_first) :], *[np.nan] * dummy_na]
         yield from ((f"{start}{each}" if start else each, indicator(each)) for each in values)
         return

@@ -246,6 +246,7 @@ def _spelled(field: str, spell: Callable[[int], str], values: range) -> Callable
 _DIRECTIVES: dict[str, Callable[[Expr], Expr]] = {
     "Y": lambda ms: _year(ms).cast(I64).apply("to_text", dtype=OBJECT),
     **{letter: _spelled(name, "{:02}".format, range(60)) for name, letter in _COLUMNS.items() if letter != "Y"},
+    "j": _spelled("dayofyear", "{:03}".format, range(1, 367)),
     "q": _spelled("quarter", str, range(1, 5)),
     "y": lambda ms: lookup(remainder(_year(ms), 100), {each: f"{each:02}" for each in range(100)}, "", OBJECT),
     "w": _spelled("weekday", lambda day: str((day + 1) % 7), range(7)),

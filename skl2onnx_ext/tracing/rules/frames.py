@@ -70,6 +70,9 @@ def _from_array(array: Array, index: Any, columns: Any) -> Frame:
     return Frame(labels, array.cells_, _rows_of(index, array))
 
 
+rule("pandas.DataFrame.from_dict")(lambda data: make_frame(data))
+
+
 @rule("pandas.Series")
 def make_series(data: Any = None, index: Any = None, dtype: Any = None, name: Any = None, copy: Any = None) -> Any:
     items = list(data.values()) if isinstance(data, Mapping) else data
@@ -217,6 +220,9 @@ def reindex(X: Frame, labels: Any = None, *, columns: Any = None, axis: Any = No
 def select_dtypes(X: Frame, include: Any = None, exclude: Any = None) -> Frame:
     kept = X.example_().set_axis(range(len(X.columns_)), axis=1).select_dtypes(include, exclude).columns
     return X.iloc[:, list(kept)]
+
+
+rule("DataFrame._get_numeric_data")(lambda X: select_dtypes(X, ["number", "bool"]))
 
 
 @rule("DataFrame.assign")

@@ -18,7 +18,7 @@ from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
 from ..registry import RULES, call, of_pandas, rule
-from ..session import python_raises_if, refuse
+from ..session import batch_changes_if, python_raises_if, refuse
 from .common import change_in_place, is_along_columns
 
 _ARITHMETIC = {
@@ -80,6 +80,8 @@ def _on_scalars(name: str, *operands: Any) -> Any:
             raise ZeroDivisionError("division by zero")
         if name == "power" and cells[1].number_dtype.kind == "i" and decide(cells[1].expr < 0):
             cells = (astype(cells[0], float), cells[1])
+        if is_python and name == "power" and cells[1].number_dtype.kind == "f":  # the result would be complex
+            batch_changes_if((cells[0].expr < 0) & ~cells[1].expr.apply("floor").equals(cells[1].expr))
         return apply_ufunc(name, cells, is_pandas=False)
 
     result = elementwise(function, *operands)
@@ -140,6 +142,14 @@ def boxcox(x: Any, lmbda: float | None = None) -> Any:
         refuse(f"the exponent of `boxcox` {statistic('exponent')[0]}", statistic("exponent")[1])
     python_raises_if(reduce(Expr.__or__, [each.expr <= 0 for each in x.cells_]))
     return ufunc("boxcox", as_array(x), lmbda)
+
+
+@rule("scipy.stats.yeojohnson")
+def yeojohnson(x: Any, lmbda: float | None = None) -> Any:
+    if lmbda is None:
+        refuse(f"the exponent of `yeojohnson` {statistic('exponent')[0]}", statistic("exponent")[1])
+    values: Any = as_array(x)
+    return np.where(values >= 0, ufunc("boxcox1p", values, lmbda), -ufunc("boxcox1p", -values, 2 - lmbda))
 
 
 @rule("numpy.isclose")

@@ -157,6 +157,12 @@ rule("numpy.cumsum", "ndarray.cumsum")(
 )
 
 
+@rule("DataFrame.cumsum")
+def cumsum(X: Frame, axis: Any = 0) -> Any:
+    found = _along_each_row("cumsum", lambda values: accumulate(filled(values, True, 0)), X, axis)
+    return X.with_cells_(found.cells_).where(X.notna()) if isinstance(found, Array) else found
+
+
 @rule("DataFrame.diff")
 def diff(X: Frame, *, axis: Any = 0) -> Any:
     found = _along_each_row("diff", lambda values: [NAN, *(b - a for a, b in pairwise(values))], X, axis)

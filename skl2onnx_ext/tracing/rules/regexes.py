@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from ...ir.expressions.expr import Expr
+from ...ir.expressions.expr import Expr, constant, where
 from ...ir.expressions.text import Pattern
-from ...utils.arrays import BOOL, I64
+from ...utils.arrays import BOOL, I64, OBJECT
 from ...utils.regex import pieces
 from ..broadcasting import cell_of
 from ..cells import Cell, as_text, text
@@ -71,8 +71,16 @@ def substitute_cell(cell: Cell, pattern: Any, new: Any, flags: int = 0) -> Cell:
     else:
         if len(found := list(pieces(own.text))) == 2 and found[1].text == "*" and not new:
             own = Pattern(found[0].text + "+", own.flags)
-        require_same_matches(own, may_have_anchors=not new)
-        result = result.apply("replace_matches", parameter=(own, new))
+        side = {"^": 0, "$": -1}
+        anchor = next((end for mark, end in side.items() if found[end].text == mark and "|" not in own.text), None)
+        require_same_matches(own, may_have_anchors=not new or anchor is not None)
+        if new and anchor is not None:  # it matches at most once, at that end
+            rest, added = result.apply("replace_matches", parameter=(own, "")), constant(new, OBJECT)
+            result = where(
+                search_cell(cell, own.compiled) & ~cell.missing, rest + added if anchor else added + rest, result
+            )
+        else:
+            result = result.apply("replace_matches", parameter=(own, new))
     return Cell(result, cell.dtype, cell.missing)
 
 

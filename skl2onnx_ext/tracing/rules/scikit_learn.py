@@ -1,4 +1,4 @@
-"""scikit-learn's input validation, and its distances to fixed points."""
+"""scikit-learn's input validation, and its functions of a row."""
 
 from __future__ import annotations
 
@@ -49,6 +49,16 @@ def euclidean_distances(X: Any, Y: Any = None, *, squared: bool = False) -> Any:
     result = np.maximum(-2 * (x @ points.T) + (x * x).sum(axis=1, keepdims=True) + (points**2).sum(axis=1), 0)
     is_float32 = as_array(X).dtype == F32 == np.asarray(Y).dtype
     return (result if squared else np.sqrt(result)).astype(F32 if is_float32 else F64)
+
+
+@rule("sklearn.preprocessing.normalize")
+def normalize(X: Any, norm: str = "l2") -> Any:
+    current().has_inexact_sum = True
+    x = check_array(X, dtype=[F64, F32])
+    size = (
+        abs(x).max(axis=1, keepdims=True) if norm == "max" else np.linalg.norm(x, int(norm[1]), axis=1, keepdims=True)
+    )
+    return x / np.where(size < 10 * np.finfo(x.dtype).eps, 1, size)
 
 
 @rule("sklearn.metrics.pairwise.rbf_kernel")

@@ -10,6 +10,7 @@ from typing import Any
 from ...ir.expressions.expr import EMPTY, FALSE, Expr, constant, where
 from ...ir.expressions.text import Pattern
 from ...utils.arrays import I64, OBJECT
+from ...utils.regex import pieces
 from ..cells import TEXT_DTYPE, Cell, as_text, number, placeholders_for_join
 from ..paths import decide
 from ..patterns import extract_group, pattern_of
@@ -101,13 +102,22 @@ def split(
     separator, limit = sep or pat, max(n or -1, maxsplit)
     is_regex = regex or (regex is None and isinstance(X, Series) and len(separator or "") > 1)
     if is_regex and separator is not None:
-        if not re.fullmatch(r"(?:[^\\.^$*+?{}\[\]|()]|\\\W)+", separator):
-            refuse("text is split at a regular expression", "Split at fixed text, or use `extract`.")
-        separator = re.sub(r"\\(.)", r"\1", separator)
+        X, separator = _with_plain_separator(X, separator, limit)
     if separator is None and limit >= 0:
         refuse("text is split at whitespace a limited number of times", "Name the separator, as in `split(' ', n=1)`.")
     parts = _as_parts(X, separator, limit)
     return _expanded(parts, limit) if expand else parts
+
+
+def _with_plain_separator(X: Any, pattern: str, limit: int) -> tuple[Any, str]:
+    """Every match of a real pattern is first replaced by one character that is itself a match."""
+    literals = [each.literal for each in pieces(pattern_of(pattern).text)]
+    if all(literals):
+        return X, "".join(map(str, literals))
+    single = next((each for each in (*pattern, " ") if re.fullmatch(pattern, each)), None)
+    if single is None or limit >= 0 or re.compile(pattern).groups:
+        refuse("text cannot be split at this regular expression", "Split at fixed text, or use `extract`.")
+    return X.with_cells_([substitute_cell(as_text(X.cell_), pattern, single)]), single
 
 
 def _as_parts(X: Any, separator: Any, limit: int) -> Any:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from ..cells import Cell, as_mask, as_text, choose, literal, number, overwrite, 
 from ..cross_row import READS_OTHER_ROWS, statistic
 from ..lookups import contains
 from ..proxies import Array, Frame, Proxy, Scalar, Series, has_proxy
-from ..registry import of_pandas, rule
+from ..registry import call, of_pandas, rule, unknown
 from ..session import python_raises_if, refuse
 from .common import by_column, change_in_place, is_along_columns, returned
 
@@ -54,6 +56,17 @@ def fillna(X: Any, value: Any = None, *, method: Any = None, axis: Any = None, i
         return _swapped(result) if old.is_text and not result.is_text else result
 
     return returned(X, elementwise(filled, X, value, within=True), inplace)
+
+
+def _fill_along_row(step: int, X: Any, *, axis: Any = 0, inplace: bool = False) -> Any:
+    if not is_along_columns(axis):
+        return unknown("ffill" if step > 0 else "bfill")(inplace=inplace)
+    filled = accumulate([column for _, column in X.items()][::step], lambda before, column: fillna(column, before))
+    return returned(X, X.with_cells_([each.cell_ for each in filled][::step]), inplace)
+
+
+rule("DataFrame.ffill")(partial(_fill_along_row, 1))
+rule("DataFrame.bfill")(partial(_fill_along_row, -1))
 
 
 def _swapped(cell: Cell) -> Cell:
@@ -189,6 +202,8 @@ def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -
         if absent := [label for label in dtype.keys() if label not in X.labels_]:  # noqa: SIM118
             raise KeyError(absent[0])
         return by_column(X, dtype, astype_values)
+    if pd.api.types.is_datetime64_dtype(dtype):
+        X = X.with_cells_([call("pandas.to_datetime", Series(cell, X.rows_)).cell_ for cell in X.cells_])
     return elementwise(lambda cell: astype(cell, dtype), X)
 
 
@@ -206,7 +221,7 @@ def _to_numpy_type(dtype: type) -> Callable[[Any], Any]:
     return convert
 
 
-for _dtype in (np.float32, np.float64, np.int32, np.int64):
+for _dtype in (np.float32, np.float64, np.int8, np.int16, np.int32, np.int64, np.uint8):
     rule(f"numpy.{_dtype.__name__}")(_to_numpy_type(_dtype))
 
 

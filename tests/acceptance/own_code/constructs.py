@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special, stats
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 RATES = {"Oslo": 1.5, "Rome": 2, "São Paulo": 0.25}
@@ -161,6 +162,7 @@ EXACT |= {
     ],
     "fitted series and arrays": lambda X: [
         MEANS.reindex(X.town).to_numpy(),
+        np.take([3, 4], X.member.astype(int).values),
         np.array([5.0, 7.0])[X.member.astype(int).values],
         X.set_index(["town", "tier"]).index.map(BY_PAIR),
         pd.MultiIndex.from_frame(X[["town", "tier"]]).map(PAIRS),
@@ -240,6 +242,23 @@ EXACT |= {
         pd.to_datetime(X.day.where(X.day.dt.year > 1950), utc=True).dt.tz_convert("Europe/Oslo").dt.hour,
         (X.day + pd.DateOffset(days=3)).dt.day,
         X.day.fillna(pd.Timestamp(0)).map(pd.Timestamp.toordinal),
+    ],
+    "filling along a row": lambda X: [
+        X[["town", "tier"]].bfill(axis=1),
+        X[NUMBERS].ffill(axis=1),
+        X[NUMBERS].cumsum(axis=1),
+    ],
+    "rows by position": lambda X: [
+        X[NUMBERS].apply(lambda row: row.iloc[0] - row.values[1], axis=1),
+        X[NUMBERS].apply(lambda row: row[0] + row[-1], axis=1, raw=True),
+        X[NUMBERS].apply(lambda row: row.idxmax(), axis=1),
+    ],
+    "the categories of an input": lambda X: [
+        X.size_class.cat.codes,
+        pd.get_dummies(X[["size_class"]]),
+        X.size_class.cat.as_ordered() > "S",
+        X.size_class.cat.rename_categories([1, 2, 3]).astype(float),
+        pd.cut(X.price, [0, 10, 100]),
     ],
     "selecting columns": lambda X: [
         X.loc[:, "price":"count"],
@@ -323,6 +342,9 @@ EXACT |= {
         X.name.str.replace(r"\s+", "_", regex=True),
         X.code.str.replace(r"\D", "", regex=True),
         X.code.str.replace(r"^[A-Z]+", "", regex=True),
+        X.code.str.replace(r"^[A-Z]", "#", regex=True),
+        X.code.str.replace(r"\d+$", "#", regex=True),
+        X.name.str.split(r"[,.]\s*").str[1],
         X.name.str.replace("mr", "", case=False),
     ],
     "extract": lambda X: [
@@ -365,6 +387,7 @@ EXACT |= {
     ],
     "parsing dates": lambda X: [
         pd.to_datetime(X.iso).dt.dayofyear,
+        X.iso.astype("datetime64[ns]").dt.strftime("%j"),
         (pd.to_datetime(X.stamp, errors="coerce") - pd.Timestamp(0)).dt.total_seconds(),
         pd.to_datetime(X.american, format="%m/%d/%y %H:%M", errors="coerce").dt.minute,
         pd.to_datetime(X.spelled, format="%b-%Y").dt.month,
@@ -376,6 +399,7 @@ EXACT |= {
         X.price.apply(lambda x: 0 if x < 10 else x - 10 if x < 30 else np.nan),
         X["count"].map(lambda n: "few" if n in (0, 1) else "many"),
         X["count"].apply(lambda n: (n > 0) + (n > 2)),
+        X.delta.apply(abs).transform("sqrt"),
         X.delta.apply(lambda x: max(min(x, 1), -1)),
         X.delta.apply(lambda x: int(x * 3) if x == x else -1),
         X.price.apply(lambda x: round(x / 8, 2)),
@@ -450,6 +474,8 @@ WITHIN_ROUNDING |= {
         X[[*NUMBERS, "small"]].skew(axis=1),
         X[[*NUMBERS, "small"]].kurtosis(axis=1),
         special.softmax(X[NUMBERS].values, axis=1),
+        stats.yeojohnson(X.delta.fillna(0), 0.5),
+        normalize(X[NUMBERS].fillna(0)),
         stats.boxcox(X.price.fillna(1), 0.3),
     ],
     "products and distances": lambda X: [
