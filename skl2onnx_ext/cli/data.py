@@ -21,7 +21,7 @@ from ..verification.python_inputs import as_declared, in_training_order, with_mo
 from ..verification.usage import ModelUsage, usage_of
 from . import csv_values
 from .csv_cells import Cells, read_cells
-from .own_code_data import as_model_takes, date_columns
+from .own_code_data import as_model_takes, date_columns, require_accepted
 
 Categories = Mapping[Any, Sequence[Any]]
 
@@ -100,7 +100,7 @@ def _from_csv(
     """A CSV has no types. Each column is taken for what it looks like, and retyped once if the model objects."""
     declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
     has_own_code = REGISTRY.holds_own_code(model)
-    dates = date_columns(cells, csv_values.MISSING) if has_own_code else []
+    dates = date_columns(cells) if has_own_code else []
     declared.update(dict.fromkeys(dates, True))
     is_text = {name: declared.get(name, not csv_values.looks_numeric(each)) for name, each in cells.columns.items()}
     settled, is_named = set(declared), _may_take_frames(model)
@@ -137,7 +137,10 @@ def _from_csv(
     for name, each in known.items():
         if message := csv_values.misspelled_category(cells, name, each):
             warn(message)
-    return as_taken(with_model_dtypes(build_frame(known), usage))
+    X = as_taken(with_model_dtypes(build_frame(known), usage))
+    if has_own_code:
+        require_accepted(X, cells, model)
+    return X
 
 
 def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import InputError, short_message
 from ..feeding import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
 from ..verification.python_model import PythonModel
 from .csv_cells import Cells
+from .csv_values import MISSING, looks_numeric
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?)?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _N_TRIED_ROWS = 20
 
 
-def date_columns(cells: Cells, missing: set[str]) -> list[str]:
-    present = {name: {cell.strip() for cell in each} - missing for name, each in cells.columns.items()}
+def date_columns(cells: Cells) -> list[str]:
+    present = {name: {cell.strip() for cell in each} - MISSING for name, each in cells.columns.items()}
     return [name for name, each in present.items() if each and all(map(_ISO_DATE.fullmatch, each))]
 
 
@@ -36,6 +38,30 @@ def as_model_takes(
             continue
         return X
     return readings[0]
+
+
+def require_accepted(X: Any, cells: Cells, model: Any) -> None:
+    """One stray cell makes a column text, and the code's own error would not say so."""
+    try:
+        PythonModel(model).predict(X)
+    except Exception as error:  # the user's code can raise anything
+        texts = ", ".join(_describe_text(cells, name) for name in cells.columns if _is_text(X, name))
+        raise InputError(
+            f"The model cannot predict the rows of {cells.path} ({type(error).__name__}: {short_message(error)}). "
+            f"Its columns are {list(cells.columns)[:30]}, and these were read as text: {texts or 'none'}. "
+            "Give the columns of training, with plain numbers, and with dates written as 2024-12-31."
+        ) from error
+
+
+def _is_text(X: Any, name: str) -> bool:
+    return isinstance(X, pd.DataFrame) and X[name].dtype.kind == "O"
+
+
+def _describe_text(cells: Cells, name: str) -> str:
+    """With its first cell that is neither a number nor a date."""
+    values = cells.columns[name]
+    row = next((i for i, cell in enumerate(values) if not looks_numeric([cell]) and not _ISO_DATE.fullmatch(cell)), 0)
+    return f"{name!r} (line {cells.lines[row]} has {values[row]!r})"
 
 
 def _readings(frame: pd.DataFrame, cells: Cells, dates: Sequence[str], specs: Sequence[InputSpec]) -> Iterator[Any]:

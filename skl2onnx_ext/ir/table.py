@@ -21,6 +21,9 @@ from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
 from .column_ops import Cast, Op, RoundInput, Sparsify
 from .expressions.formula import Formula
 
+#: How much of a large sample serves to learn what its values are like.
+N_INSPECTED_ROWS = 1000
+
 
 class Tensor(Protocol):
     """A matrix in the graph, as far as the IR needs to know it."""
@@ -47,14 +50,14 @@ class Source:
     missing_text: Any = np.nan
     #: What the column holds if ONNX has no type for it, such as "dates". Only a user's own code can read it.
     unsupported_dtype: str | None = None
-    #: Returns its value in each row of the sample, if that is known.
-    sample: Callable[[], Array | None] = lambda: None
+    #: Returns its values in that many first rows of the sample (None for all), if they are known.
+    sample: Callable[[int | None], Array | None] = lambda n_rows: None
 
     @cached_property
     def has_empty_text(self) -> bool:
         """Whether the sample has empty text and no missing text, so that the empty string stands for itself."""
         is_complete = self.dtype == OBJECT and not self.has_missing
-        return is_complete and (values := self.sample()) is not None and "" in values.tolist()
+        return is_complete and (values := self.sample(N_INSPECTED_ROWS)) is not None and "" in values.tolist()
 
 
 @dataclass(frozen=True, eq=False)

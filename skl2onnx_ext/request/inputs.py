@@ -16,7 +16,7 @@ from scipy import sparse
 from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils.builder import Graph, Value, element_type
-from ..utils.arrays import F64, OBJECT, DType
+from ..utils.arrays import F64, OBJECT, Array, DType
 from . import skl2onnx_api
 from .own_code import runs_own_code
 from .sample import as_source_values, holds_numbers, inputs_of, observed_categories, unsupported_dtype
@@ -148,7 +148,7 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         )
     is_declared_as_number = tensor.dtype != OBJECT and values.dtype.kind not in "mM"
     held = None if is_declared_as_number else unsupported_dtype(values)
-    source = replace(source, unsupported_dtype=held, sample=cache(partial(as_source_values, values, source.dtype)))
+    source = replace(source, unsupported_dtype=held, sample=cache(partial(_first_values, values, source.dtype)))
     dtype_categories = list(values.dtype.categories) if isinstance(values.dtype, pd.CategoricalDtype) else None
     is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "OmM"
     return Column(
@@ -158,6 +158,10 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         is_extension_dtype=not is_numpy,
         pandas_dtype=None if isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM" else values.dtype,
     )
+
+
+def _first_values(values: Any, dtype: DType, n_rows: int | None) -> Array:
+    return as_source_values(values.iloc[:n_rows] if isinstance(values, pd.Series) else values[:n_rows], dtype)
 
 
 def _known_categories(values: Any, categories_option: Sequence[Any] | None) -> list[Any]:

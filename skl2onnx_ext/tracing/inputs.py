@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ir.column_ops import EMPTY_TEXT, TracedText
 from ..ir.expressions.expr import Expr, node, where
-from ..ir.table import Column, Table
+from ..ir.table import N_INSPECTED_ROWS, Column, Table
 from ..utils.arrays import OBJECT, Array
 from .broadcasting import with_common_dtype
 from .cells import Cell
@@ -43,9 +43,9 @@ def proxy_of(table: Table, cells: list[Cell]) -> Proxy:
     return (SparseMatrix if table.is_sparse else ArrayProxy).of(cells, (1,) if table.is_vector else (1, len(cells)))
 
 
-def sample_of(column: Column) -> Array:
-    """The column's values in the rows of the sample, or one made-up value."""
-    values = column.source.sample()
+def sample_of(column: Column, n_rows: int | None = N_INSPECTED_ROWS) -> Array:
+    """The column's values in the first rows of the sample, or one made-up value."""
+    values = column.source.sample(n_rows)
     if values is None or not len(values):
         known = column.source.observed_categories()
         values = np.array(known[:1] or ["a" if column.source.dtype == OBJECT else 1], column.source.dtype)

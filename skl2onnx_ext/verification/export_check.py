@@ -171,7 +171,8 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
                 return as_declared(X, specs, may_widen=True)
         except InputError:
             pass
-    columns = [np.array(["" if dtype == OBJECT else 1], dtype) for dtype in (c.source.dtype for c in table.columns)]
+    text = "a" if export.context.log.traces else ""  # the user's own code would not take empty text for missing
+    columns = [np.array([text if dtype == OBJECT else 1], dtype) for dtype in (c.source.dtype for c in table.columns)]
     if len(specs) > 1:
         return pd.DataFrame(dict(zip((column.name for column in table.columns), columns, strict=True)))
     return columns[0] if len(specs[0].shape) == 1 else np.column_stack(columns)

@@ -73,6 +73,15 @@ def test_own_code_that_takes_dates_and_integers(name):
     assert command(f"verify model.joblib out.onnx {name}")["ok"]
 
 
+def test_dates_that_own_code_cannot_read_are_named(folder):
+    frame = X[["staff"]].assign(opened=pd.date_range("2024-01-13", periods=len(X)))
+    joblib.dump(make_pipeline(Calendar(), lgbm()).fit(frame, Y), "model.joblib")
+    frame.to_csv("dates.csv", index=False, date_format="%d.%m.%Y")
+    error = command("convert model.joblib --sample dates.csv -o out.onnx", status=2)["error"]
+    assert "read as text: 'opened' (line 2 has '13.01.2024')" in error
+    assert not (folder / "out.onnx").exists()
+
+
 def test_convert_verify_doctor_and_inspect():
     assert command("convert model.joblib --sample data.csv -o out.onnx --precision double")["rows_given"] == len(X)
     assert_same(MODEL, onnx.load("out.onnx"), X, 1e-12)

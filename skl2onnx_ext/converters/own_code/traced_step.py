@@ -113,10 +113,10 @@ class TracedStep:
             intervals += list(cell.dtype.categories)
         return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals)))
 
-    def _sample_of(self, emitted: Expr) -> Array | None:
+    def _sample_of(self, emitted: Expr, n_rows: int | None) -> Array:
         """Where it depends on an estimator's result, that estimator itself gives the values."""
         (expr,) = substitute([emitted], self._traced)
-        given = {each: sample_of(each.parameter) for each in inputs_of([expr])}
+        given = {each: sample_of(each.parameter, n_rows) for each in inputs_of([expr])}
         count = max(map(len, given.values()))
         return evaluate([expr], {each: np.resize(values, count) for each, values in given.items()})[0]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -49,8 +50,8 @@ class ColumnMaker:
     widest: DType
     #: For errors.
     step: str
-    #: Gives an expression's values for the rows of the sample, or None.
-    sample_of: Callable[[Expr], Array | None]
+    #: Gives an expression's values for some first rows of the sample, as `Source.sample` does.
+    sample_of: Callable[[Expr, int | None], Array]
     _finder: FormulaFinder = field(default_factory=FormulaFinder)
     _sources: dict[Expr, Column] = field(default_factory=dict)
 
@@ -64,7 +65,7 @@ class ColumnMaker:
         """`name` serves messages about a new source."""
         if expr.is_constant:
             zeros = self._rows.broadcast_rows(self.graph.constant([[0]], F32))
-            column = Column(Source(zeros, 0, F32, name, sample=lambda: np.zeros(1, F32)), F32)
+            column = Column(Source(zeros, 0, F32, name, sample=lambda n_rows: np.zeros(1, F32)), F32)
             return column.then(Formula(expr, node("variable", (), F32), (), True), expr.dtype)
         variable, formula = self._finder.split(expr) if may_fold else (expr, None)
         if variable.op == "input" and may_fold:
@@ -76,12 +77,10 @@ class ColumnMaker:
         return replace(column, dtype=variable.dtype).then(formula, expr.dtype)
 
     def _computed(self, expr: Expr, name: str) -> Column:
-        def sample() -> Array | None:
-            return self.sample_of(expr)
+        sample = cache(partial(self.sample_of, expr))
 
         def observed() -> list[object]:
-            values = sample()
-            return [] if values is None else [each for each in dict.fromkeys(values.tolist()) if each == each]
+            return [each for each in dict.fromkeys(sample(None).tolist()) if each == each]
 
         tensor: ComputedText | Value = ComputedText(expr, self) if expr.is_text else self._emitter.emit(expr)
         if isinstance(tensor, Value) and expr.dtype.kind != "f":

@@ -11,7 +11,7 @@ import pytest
 from own_code_support import orders
 from skl2onnx import to_onnx, update_registered_converter
 from skl2onnx.algebra.onnx_ops import OnnxNeg
-from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -113,6 +113,22 @@ def test_one_matrix_as_the_input_of_code_for_frames():
     model = fitted(lambda X: X.assign(ratio=X.price / X.delta), lgbm(), data=frame)
     onx = to_onnx(model, initial_types=[("X", FloatTensorType([None, 2]))])
     assert_same(model, onx, frame)
+
+
+def test_an_export_without_a_sample():
+    frame = X[["price", "town"]]
+    model = fitted(lambda X: X.assign(town=X.town.str.len() / X.price), lgbm(), data=frame)
+    types = [("price", DoubleTensorType([None, 1])), ("town", StringTensorType([None, 1]))]
+    assert_same(model, to_onnx(model, initial_types=types), frame)
+
+
+@pytest.mark.parametrize("arguments", [{"target_opset": 12}, {"options": {"trees": "tensor"}}], ids=str)
+def test_code_on_numbers_needs_no_newer_operator(arguments):
+    def features(X):
+        return np.c_[X["count"].map({1: 3, 2: 5}) * X.delta, pd.cut(X.price * X.delta, [-9, 0, 5], labels=False)]
+
+    frame = X[["price", "delta", "count"]]
+    exported(fitted(features, xgb(), data=frame), frame, **arguments)
 
 
 class Stateful(TransformerMixin, BaseEstimator):

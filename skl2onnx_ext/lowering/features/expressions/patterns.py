@@ -59,6 +59,8 @@ class _Template:
     before: str = ""
     after: str = ""
     case: Case | None = None
+    #: The text was cut after the change of case, so `middle` may end with a part of what one character became.
+    may_end_inside: bool = False
 
 
 class NoPatternError(Exception):
@@ -71,7 +73,7 @@ def preimage_pattern(functions: Sequence[Expr], key: str) -> str | None:
     for function in functions:
         if template is not None:
             template = _UNDO[function.op](template, function)
-    middle = None if template is None else _middle_in_re2(template.middle, template.case)
+    middle = None if template is None else _middle_in_re2(template)
     return None if template is None or middle is None else template.before + middle + template.after
 
 
@@ -80,21 +82,22 @@ def has_preimage(function: Expr) -> bool:
 
 
 def _undo_case(template: _Template, function: Expr) -> _Template | None:
-    is_open = bool(template.before) or template.after == _ANYTHING
-    if template.case is not None or ("{" in template.before and function.parameter.method == "title"):
+    """A character that becomes two would shift the position at which a later slice starts."""
+    stripped = re.sub(r"\\x\{\w+\}", "", template.before + template.after)
+    is_cut = template.after == _ANYTHING
+    if template.case or "." in template.before or _has_letters(stripped) or (is_cut and template.middle[-1:] in "σς"):
         raise NoPatternError
-    if is_open and any(
-        each.lower() != each.upper() for each in re.sub(r"\\x\{\w+\}", "", template.before + template.after)
-    ):
-        raise NoPatternError  # letters were stripped after the change of case
-    return replace(template, case=function.parameter)
+    return replace(template, case=function.parameter, may_end_inside=is_cut)
+
+
+def _has_letters(text: str) -> bool:
+    return text.lower() != text.upper()
 
 
 def _undo_strip(template: _Template, function: Expr) -> _Template | None:
     (characters, left, right), middle = function.parameter, template.middle
-    has_letters = any(each.lower() != each.upper() for each in characters)
     is_open = template.after == _ANYTHING
-    if template.before or (template.after and not is_open) or (has_letters and template.case):
+    if template.before or (template.after and not is_open) or (template.case and _has_letters(characters)):
         raise NoPatternError
     if is_open and right and middle[-1] in characters:
         raise NoPatternError
@@ -107,6 +110,9 @@ def _undo_strip(template: _Template, function: Expr) -> _Template | None:
 def _undo_slice(template: _Template, function: Expr) -> _Template | None:
     (start, stop), middle = function.parameter, template.middle
     start = start or 0
+    cases = [template.case, replace(template.case, method="lower")] if template.case else []
+    if any(len(new) > 1 and new in middle for case in cases for new in _inverse(case)):
+        raise NoPatternError  # the key does not tell how many characters it came from
     if template.before or template.after or (stop or 0) < 0 or max(abs(start), stop or 0) > 1000:
         raise NoPatternError
     if start < 0:
@@ -126,8 +132,9 @@ def _undo_slice(template: _Template, function: Expr) -> _Template | None:
 _UNDO = {"case": _undo_case, "strip": _undo_strip, "slice": _undo_slice}
 
 
-def _middle_in_re2(text: str, case: Case | None) -> str | None:
+def _middle_in_re2(template: _Template) -> str | None:
     """One character can become several, as ß becomes SS. Each run of overlapping such places is spelled in all ways."""
+    text, case = template.middle, template.case
     if case is None:
         return "".join(map(one_of_in_re2, text))
     if case([text])[0] != text and case.method != "lower":
@@ -135,9 +142,14 @@ def _middle_in_re2(text: str, case: Case | None) -> str | None:
 
     def ways(start: int) -> list[tuple[int, str]]:
         """Where a character that becomes the text from `start` on would end, and the class of such characters."""
-        is_inside_word = start > 0 and text[start - 1].lower() != text[start - 1].upper()
+        is_inside_word = start > 0 and _has_letters(text[start - 1])
         own = replace(case, method="lower") if case.method == "title" and is_inside_word else case
         found = [(end, _origins(own, text, start, end)) for end in range(start + 1, min(start + 3, len(text)) + 1)]
+        if template.may_end_inside:
+            longer = [
+                old for old, new in case_table(own).items() if new.startswith(text[start:]) and new != text[start:]
+            ]
+            found.append((len(text), longer))
         return [(end, one_of_in_re2(characters)) for end, characters in found if characters]
 
     def spelled(start: int, stop: int) -> str:
