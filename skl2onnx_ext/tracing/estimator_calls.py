@@ -18,7 +18,7 @@ from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from .broadcasting import as_array
 from .cells import Cell
-from .lookups import contains, look_up
+from .lookups import contains, interpolate, look_up
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
 from .real_data import columns_of, exprs_of, from_real, to_real
@@ -62,6 +62,12 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
     if isinstance_by_name(estimator, "sklearn.LabelEncoder"):
         return _encode_labels(estimator.classes_, method == "inverse_transform", X)
     session = current()
+    if isinstance_by_name(estimator, "sklearn.IsotonicRegression"):
+        session.has_inexact_sum, outside = True, None if estimator.out_of_bounds == "clip" else np.nan
+        curve = estimator.X_thresholds_, estimator.y_thresholds_
+        return ArrayProxy.of(
+            [interpolate(as_array(X).cells_[0], *curve, outside, outside)], (1,), rows=as_array(X).rows_
+        )
     argument = X.with_cells_(X.cells_) if isinstance(X, Frame | Series | ArrayProxy) else as_array(X)
     operands = exprs_of(argument.cells_)
     require_usable(operands)

@@ -134,6 +134,16 @@ class NDArray(np.ndarray[Any, Any]):
         )
 
 
+class FittedIndex(pd.Index):
+    def __contains__(self, key: Any) -> bool:
+        return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells))
+
+    def get_indexer(self, target: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not isinstance(target, Proxy):
+            return super().get_indexer(target, *arguments, **keywords)
+        return elementwise(lambda cell: look_up(self, range(len(self)), [cell], -1), call("numpy.asarray", target))
+
+
 class FittedSeries(pd.Series):
     def __contains__(self, key: Any) -> bool:
         return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self.index, cells))

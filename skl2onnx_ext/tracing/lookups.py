@@ -59,6 +59,17 @@ def count_below(x: Expr, edges: Sequence[Any], includes_equal: bool) -> Expr:
     return x.cast(cuts.dtype).apply("count_below", dtype=I64, parameter=tuple(cuts.tolist()))
 
 
+def interpolate(cell: Cell, xp: Any, fp: Any, left: float | None = None, right: float | None = None) -> Cell:
+    """As `np.interp`."""
+    x, xp, fp = cell.expr.cast(F64), np.asarray(xp, F64), np.asarray(fp, F64)
+    segment = count_below(x, xp.tolist(), includes_equal=True)
+    start, base, slope = (
+        lookup(segment, dict(enumerate(each.tolist(), 1)), 0.0, F64) for each in (xp, fp, np.diff(fp) / np.diff(xp))
+    )
+    inside = where(x > xp[-1], fp[-1] if right is None else right, slope * (x - start) + base)
+    return Cell(where(x < xp[0], fp[0] if left is None else left, inside), F64)
+
+
 def contains(keys: Iterable[Any], cells: Sequence[Cell]) -> Expr:
     """With several cells, each key is a tuple."""
     cell, listed = _as_one(cells, list(keys))

@@ -64,9 +64,15 @@ def indexable(value: Any) -> Any:
         return fitted_state.Set(value)
     if type(value) is np.ndarray:
         return value.copy().view(fitted_state.NDArray)
-    if type(value) is pd.DataFrame:
-        return fitted_state.FittedFrame(value.copy())
-    return fitted_state.FittedSeries(value.copy()) if type(value) is pd.Series else value
+    if type(value) is pd.Index:
+        index = value.copy()
+        index.__class__ = fitted_state.FittedIndex  # pandas chooses the class of a new index itself
+        return index
+    if type(value) in (pd.Series, pd.DataFrame):
+        table = (fitted_state.FittedSeries if value.ndim == 1 else fitted_state.FittedFrame)(value.copy())
+        table.index = indexable(value.index)
+        return table
+    return value
 
 
 def _new_stand_in(value: Any) -> Any:

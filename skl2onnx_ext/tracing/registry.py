@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
+import pandas as pd
+
 from .cross_row import CROSS_ROW
 from .session import current_place, refuse
 
@@ -111,6 +113,8 @@ def real(value: Any) -> Any:
     """Without stand-ins, also inside plain containers."""
     if isinstance(value, Unusable):
         value.refuse_()
+    if isinstance(value, pd.Index) and not type(value).__module__.startswith("pandas"):
+        return pd.Index(value.array, name=value.name)
     if isinstance(value, StandIn):
         return value.real_
     if isinstance(value, list) or type(value) is tuple:

@@ -6,7 +6,7 @@ A row is written as one integer per input column: the position of its value amon
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -199,6 +199,14 @@ def split_values(
     return SplitValues(columns, splits, ids, candidates, slot, values)
 
 
+def _becomes_missing_text(column: Column, values: Array) -> Array:
+    """As outside the bins of `pd.cut`. A model that takes no missing value rejects such a row."""
+    for count, op in enumerate(column.ops, 1):
+        if isinstance(op, Formula) and op.expr.is_text:
+            return np.asarray(replace(column, ops=column.ops[:count])(values) == "")
+    return np.zeros(len(values), bool)
+
+
 def _has_domain(op: Op) -> bool:
     if isinstance(op, Formula):
         return op.monotone_up_to_rounding or any(each.op == "sqrt" for each in in_order([op.expr]))
@@ -229,6 +237,8 @@ def _candidates(
     for column in compared:  # outside a function's domain, Python mostly raises
         result = column(near).astype(F64)
         near = near[~np.isinf(result) & ~(np.isnan(result) & any(map(_has_domain, column.ops)))]
+        if position not in accepted.missing:
+            near = near[~_becomes_missing_text(column, near)]
     values = np.union1d(near, astype_quiet(listed or [1], source.dtype)) if listed or not len(near) else near
     if position in accepted.missing and source.dtype.kind == "f":
         values = np.append(values, source.dtype.type(np.nan))

@@ -100,7 +100,7 @@ def uniform_tolerance(relative: float, samples: Sequence[Predictions]) -> Tolera
 def relative_tolerance(model: Any, context: Context | None) -> float:
     """The tight one applies only if both the file and Python compute everything in float64."""
     estimators = list(REGISTRY.descendants(model))
-    if any(getattr(each, "method", None) == "isotonic" for each in estimators):
+    if any(getattr(each, "method", None) == "isotonic" or hasattr(each, "X_thresholds_") for each in estimators):
         return ISOTONIC_TOLERANCE
     has_float32_weights = any(getattr(vars(each).get("coef_"), "dtype", F64) != F64 for each in estimators)
     is_double = context is not None and all(node.precision is Precision.DOUBLE for node in context.options.nodes)

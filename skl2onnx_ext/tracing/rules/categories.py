@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import constant, where
+from ...ir.expressions.expr import where
 from ...utils.arrays import BOOL, F64, DType
 from ..arithmetic import category_codes, compare, fixed_categories
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_number, literal, number
 from ..cross_row import statistic
-from ..lookups import contains, count_below, look_up
+from ..lookups import contains, count_below, interpolate, look_up
 from ..proxies import Accessor, Frame, Rows, Scalar, Series, has_proxy
 from ..registry import attribute, rule
 from ..session import current, refuse, refused_value
@@ -78,17 +78,10 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 @rule("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    xp, fp = np.asarray(_fixed_edges(xp, "interp"), F64), np.asarray(fp, F64)
-
-    def function(cell: Cell) -> Cell:
-        value = cell.expr.cast(F64)
-        result = where(value > xp[-1], fp[-1] if right is None else right, constant(fp[-1], F64))
-        for i in reversed(range(len(xp) - 1)):
-            slope = (fp[i + 1] - fp[i]) / (xp[i + 1] - xp[i])
-            result = where(value < xp[i + 1], (value - xp[i]) * slope + fp[i], result)
-        return number(where(value.is_nan(), value, where(value < xp[0], fp[0] if left is None else left, result)))
-
-    return elementwise(function, x if isinstance(x, Scalar) else as_array(x))
+    points = _fixed_edges(xp, "interp")
+    return elementwise(
+        lambda cell: interpolate(cell, points, fp, left, right), x if isinstance(x, Scalar) else as_array(x)
+    )
 
 
 @rule("pandas.Categorical")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dis
 import math
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import CodeType
@@ -32,6 +34,7 @@ _MATH = {
     **{name: name for name in ("radians", "degrees", "hypot", "isnan", "isinf", "isfinite")},
     **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"},
 }
+_PACKAGE = "skl2onnx_ext."
 _MIN_POSITIONS = 32
 #: Outside these domains `math` raises, where numpy gives NaN or infinity.
 _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
@@ -96,10 +99,18 @@ def hash_value(value: Scalar) -> int:
     Its keys must be among what the function can reach: its constants, locals and globals, the attributes that it names,
     and the constants of the functions that it names. Keys that it computes would be missed, so that is refused.
     """
-    frame = traced_frames()[0]
+    callers = (
+        each
+        for each, _ in traceback.walk_stack(sys._getframe())
+        if not each.f_globals.get("__name__", "").startswith(_PACKAGE)
+    )
+    if (frame := next(callers)) not in traced_frames():
+        refuse("a value is looked up inside a library", "Look it up in a dict, a set or a Series.")
     names, reached = frame.f_code.co_names, [*frame.f_locals.values()]
     reached += [frame.f_globals[name] for name in names if name in frame.f_globals]
-    reached += [getattr(each, name, None) for each in list(reached) if isinstance(each, Instance) for name in names]
+    for each in reached:  # it grows with the attributes of attributes
+        found = [getattr(each, name, None) for name in names] if isinstance(each, Instance) else []
+        reached += [own for own in found if not any(own is known for known in reached)]
     functions = [each.__code__ for each in reached if hasattr(type(each), "__get__") and hasattr(each, "__code__")]
     codes = [code for each in (frame.f_code, *functions) for code in code_objects(each)]
     if any(map(_computes_keys, codes)):
@@ -131,13 +142,10 @@ def _keys_in(values: Iterable[Any], depth: int) -> Iterator[Any]:
     for each in values:
         if isinstance(each, str | int | float | np.number):
             yield each
-        elif depth and isinstance(each, dict | set | frozenset | tuple | list):
-            inner = (
-                [value for value in each.values() if isinstance(value, dict | set)] if isinstance(each, dict) else []
-            )
-            yield from _keys_in(
-                [*(sorted(each, key=repr) if isinstance(each, set | frozenset) else each), *inner], depth - 1
-            )
+        elif depth and isinstance(each, dict):
+            yield from _keys_in([*each, *(own for own in each.values() if not np.isscalar(own))], depth - 1)
+        elif depth and isinstance(each, set | frozenset | tuple | list):
+            yield from _keys_in(sorted(each, key=repr) if isinstance(each, set | frozenset) else each, depth - 1)
 
 
 @rule("round")

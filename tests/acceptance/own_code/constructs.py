@@ -22,6 +22,7 @@ BY_PAIR = {("Oslo", "basic"): 3.5, ("Rome", "plus"): -1.0}
 MEANS = pd.Series(RATES)
 TOWNS = pd.DataFrame({"town": ["Oslo", "Rome"], "people": [7, 28], "land": ["NO", "IT"]})
 BY_TOWN = TOWNS.set_index("town")
+TOP = pd.Index(["Rome", "Straße"])
 PAIRS = pd.Series(BY_PAIR, name="bonus").rename_axis(["town", "tier"])
 CENTERS = np.array([[1.0, 2.0], [30.0, -4.0]])
 LIMITS = pd.Series({"price": 20.0, "delta": 0.5})
@@ -433,6 +434,9 @@ EXACT |= {
     "apply with tables": lambda X: [
         X.town.apply(lambda s: RATES.get(s, -1)),
         X.town.apply(lambda s: 2 * MEANS[s] if s in MEANS else MEANS.get(s, 0)),
+        X.town.apply(lambda s: s in MEANS.index),
+        X.town.apply(lambda s: s in TOP),
+        TOP.get_indexer(X.town),
         X.town.apply(lambda s: s if s in {"Oslo", "Rome"} else "other"),
         X.tier.apply(lambda s: {"basic": 1, "plus": 5}.get(s, 0)),
         X["count"].apply(lambda n: ("a", "b", "c")[n % 3 - 1]),

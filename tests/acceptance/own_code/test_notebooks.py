@@ -1,5 +1,5 @@
 import pytest
-from notebooks import people, places, production, projects  # noqa: F401
+from notebooks import competitions, people, places, production, projects  # noqa: F401
 from notebooks.common import JOBS
 from skl2onnx import to_onnx
 from support import assert_same
