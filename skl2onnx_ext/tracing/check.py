@@ -17,6 +17,7 @@ import numpy as np
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluator, in_order, inputs_of
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
+from .estimator_calls import RejectedRowsError
 from .examples import Examples
 from .inputs import sample_of
 from .proxies import Frame, Proxy
@@ -138,10 +139,17 @@ class Check:
             return None
 
     def _compare(self, rows: Rows) -> Any:
-        """Returns the code's output, or None if it raises. A row that differs is tried alone, to name the cause."""
+        """Returns the code's output, or None if it or an estimator in the trace raises.
+
+        A row that differs is tried alone, to name the cause.
+        """
         output = self._real_output(rows, self.session.missing_text)
-        if output is None or (found := self._difference(rows, output)) is None:
-            return output
+        try:
+            if output is None or (found := self._difference(rows, output)) is None:
+                return output
+        except RejectedRowsError as error:
+            self.last_error = str(error)
+            return None
         row, description = found
         single = [each[[row]] for each in rows]
         alone = self._real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None

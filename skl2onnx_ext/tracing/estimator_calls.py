@@ -27,6 +27,10 @@ from .session import current, python_raises_if, refuse, require_usable
 METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function", "score_samples")
 
 
+class RejectedRowsError(ValueError):
+    """A trace gives an estimator every row, also those that the real code keeps from it with a mask."""
+
+
 @dataclass(eq=False)
 class EstimatorCall:
     estimator: Any
@@ -48,9 +52,11 @@ class EstimatorCall:
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The values of `results`."""
-        columns = [
-            from_real(each, expr.is_text) for each, expr in zip(columns_of(self.run(arrays)), self.results, strict=True)
-        ]
+        try:
+            output = self.run(arrays)
+        except Exception as error:  # each library has its own exception classes
+            raise RejectedRowsError(short_message(error)) from error
+        columns = [from_real(each, expr.is_text) for each, expr in zip(columns_of(output), self.results, strict=True)]
         return [
             np.array([text or "" for text in each], OBJECT) if expr.is_text else astype_quiet(each, expr.dtype)
             for each, expr in zip(columns, self.results, strict=True)

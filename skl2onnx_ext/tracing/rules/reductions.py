@@ -120,7 +120,7 @@ for _name in REDUCTIONS:
     rule(f"numpy.{_name}")(partial(reduce_array, _name, False))
     if hasattr(np, f"nan{_name}"):
         rule(f"numpy.nan{_name}")(partial(reduce_array, _name, True))
-    if hasattr(np.ndarray, _name):
+    if hasattr(np.ndarray, _name) and _name != "ptp":  # NumPy 2 removed that method
         rule(f"ndarray.{_name}")(partial(reduce_array, _name, False))
     if hasattr(pd.DataFrame, _name):
         _defaults = {"ddof": 1} if _name in ("var", "std") else {}

@@ -189,7 +189,10 @@ def emit_case(text: Value, case: Case) -> Value:
 
     def has_cased_neighbour(before: int) -> Value:
         is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
-        return graph.emit("Pad", is_cased, graph.constant([0, before, 0, -before], I64)) > 0
+        # Negative pads would do in one step, but onnxruntime 1.18 returns arbitrary values if they crop all columns.
+        padded = graph.emit("Pad", is_cased, graph.constant([0, 1, 0, 1], I64))
+        start, end = (0, -2) if before > 0 else (2, _END)
+        return graph.emit("Slice", padded, *(graph.constant([each], I64) for each in (start, end, 1))) > 0
 
     result = changed(case)
     if case.method == "title":

@@ -11,7 +11,7 @@ A, B = (node("input", (), F64, name) for name in "ab")
 def test_a_function_of_a_computed_value_is_split_off():
     variable, formula = FormulaFinder().split((A / B).apply("log1p") * 2)
     assert variable is A / B
-    assert formula(np.array([0.0, np.e - 1])).tolist() == [0, 2]
+    assert formula(values := np.array([0.0, 1.5])).tolist() == (np.log1p(values) * 2).tolist()
 
 
 @pytest.mark.parametrize("expr", [A.apply("remainder", 7), A * A.apply("exp"), A._like(1) / A, A + B])
