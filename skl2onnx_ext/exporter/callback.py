@@ -14,7 +14,9 @@ from ..converters.builtin import REGISTRY
 from ..converters.context import Context
 from ..converters.model import options_of
 from ..converters.outputs import emit_label_and_scores, labels_of
+from ..onnx_utils.accelerator import DOMAIN, has_accelerated_nodes
 from ..onnx_utils.builder import Graph, Target, Value
+from ..onnx_utils.protos import FUNCTIONS_IR_VERSION
 from ..readers import is_tree_model
 from ..request import skl2onnx_api
 from ..request.inputs import GraphInput, emit_input_table, skl2onnx_type
@@ -63,6 +65,8 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
         graph.extend([helper.make_node("Identity", [value.name], [output.full_name])])
     nodes, tensors = graph.live_nodes(operator.output_full_names)
     skl2onnx_api.splice(container, nodes, tensors, opsets_needed(graph, nodes))
+    if (outer := _outer.get()) is not None:  # skl2onnx's container has no place for functions
+        outer.graph.functions += [function for function in graph.functions if function not in outer.graph.functions]
 
 
 def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
@@ -74,9 +78,13 @@ def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
     )
     token = _outer.set(context)
     try:
-        return skl2onnx_api.convert(request)
+        model = skl2onnx_api.convert(request)
     finally:
         _outer.reset(token)
+    if has_accelerated_nodes(model):
+        model.functions.extend(function for function in context.graph.functions if function.domain == DOMAIN)
+        model.ir_version = max(model.ir_version, FUNCTIONS_IR_VERSION)
+    return model
 
 
 def _context_of(operator: Any, graph: Graph) -> Context:

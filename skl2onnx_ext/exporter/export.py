@@ -89,6 +89,8 @@ def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> 
     if target.ml_opset < 5:
         return target
     # ai.onnx.ml 5 drops the older tree operators, so it suits the file only if no tree model needs one of them.
+    if any(node.options.get("trees") == "accelerated" for node in options.nodes):
+        return replace(target, ml_opset=3)
     log = ConversionLog()
     dry_run = replace(context, graph=Graph.scratch(target), log=log, is_dry_run=True)
     emit_inputs_and_model(dry_run, sample, names_are_arbitrary)

@@ -6,6 +6,7 @@ import onnx
 
 from ..doctor import Finding, Severity, apply_fixes, findings_in
 from ..errors import ExportError, OptionError
+from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.protos import LOCAL, nodes_of
 from ..onnx_utils.runtime import load_error
 from ..request.opsets import MIN_OPSET, opset_too_low_error
@@ -14,7 +15,7 @@ from ..request.skl2onnx_api import Request
 
 def require_allowed_operators(model: onnx.ModelProto, request: Request) -> None:
     for node in nodes_of(model):
-        if node.domain != LOCAL and not request.allows(node.op_type):
+        if node.domain not in (LOCAL, DOMAIN) and not request.allows(node.op_type):
             hint = "options={'zipmap': False}" if node.op_type == "ZipMap" else "a different `trees` option"
             raise OptionError(
                 f"operator {node.op_type!r} is needed, but white_op or black_op rules it out. Allow it, or try {hint}."

@@ -14,7 +14,8 @@ from onnx import helper
 from ..converters.predictions import Output
 from ..lowering.plan import to_json
 from ..onnx_utils import metadata
-from ..onnx_utils.protos import ML, rename_in_graph, sink_initializers
+from ..onnx_utils.accelerator import DOMAIN
+from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, rename_in_graph, sink_initializers
 from ..readers import boosters_among
 from ..request import skl2onnx_api
 from ..request.opsets import opsets_needed
@@ -40,7 +41,8 @@ def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProt
     _fill_graph(export, model.graph)
     opsets = opsets_needed(context.graph, model.graph.node)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
-    model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], 10 if opsets.get(ML, 0) >= 5 else 4)
+    ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
+    model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
     metadata.write(model, **_metadata(export, [each.name for each in model.graph.input]))
     with context.options.root.named_in_errors():
         require_allowed_operators(model, context.request)

@@ -68,6 +68,8 @@ MAX_UNROLLED_DEPTH = 12
 #: A bin takes several times more bytes in a lookup tree than in a table.
 MAX_BINS_IN_LOOKUP_TREES = 2000
 MAX_SETS_PER_GROUP = 64
+#: The entries of a `SetTable` that an accelerated function may build. The library refuses larger ones.
+MAX_SET_TABLE_ROWS, MAX_SET_TABLE_SIZE = 2**24, 2**28
 #: Copying a column costs this many times less than gathering it.
 COLUMNS_COPIED_PER_COLUMN_GATHERED = 4
 
@@ -76,6 +78,8 @@ COLUMNS_COPIED_PER_COLUMN_GATHERED = 4
 MAX_UNCHUNKED_BYTES_PER_ROW = 400
 BYTES_PER_CHUNK = 2**22
 MIN_ROWS_PER_CHUNK = 128
+#: Two of the library's tasks, so that a second thread has work.
+ACCELERATOR_MIN_ROWS_PER_CHUNK = 1024
 #: The `[rows, trees]` or `[rows, words]` elements of one chunk, for the symmetric and QuickScorer strategies.
 TENSOR_ELEMENTS_PER_CHUNK = 2**18
 TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK = 64, 512

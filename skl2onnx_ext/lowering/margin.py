@@ -14,18 +14,21 @@ from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
 from ..onnx_utils.functions import SharedNodes, emit_function_call
-from ..passes.folding.features import RawFeature
+from ..passes.folding.features import RawFeature, SetMembership
 from ..passes.partial_sums import split_into_partial_sums
 from ..passes.reorder_trees import reorder_trees
 from ..passes.row_sort_key import row_sort_key
-from ..utils.arrays import F32, I32, I64
+from ..utils.arrays import F32, I32, I64, DType
 from . import tree_operator
+from .accelerated import calls
 from .features.feature_matrix import emit_feature_matrix
 from .features.gather import KeyedTensor, emit_sources
+from .features.lookups import emit_lookups
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .plan import LargeBatch, Plan, Strategy
 from .strategies import hot_path, quickscorer, symmetric, traversal
+from .strategies.subnormals import emit_subnormal_workaround
 
 
 def emit_margin(graph: Graph, folded: FoldedEnsemble, plan: Plan) -> Value:
@@ -83,6 +86,9 @@ class _Emitter:
             Strategy.SYMMETRIC_ROW_MAJOR: partial(self._emit_symmetric, symmetric.emit_row_major),
             Strategy.SYMMETRIC_COLUMN_MAJOR: partial(self._emit_symmetric, symmetric.emit_column_major),
             Strategy.QUICKSCORER: self._emit_quickscorer,
+            Strategy.ACCELERATED_FOREST: self._emit_accelerated_forest,
+            Strategy.ACCELERATED_CATEGORICAL_FOREST: self._emit_accelerated_categorical_forest,
+            Strategy.ACCELERATED_SYMMETRIC_FOREST: self._emit_accelerated_symmetric_forest,
         }
         return emitters[strategy]([replace(tensor, value=x) for tensor, x in zip(self.sources, inputs, strict=True)])
 
@@ -115,24 +121,39 @@ class _Emitter:
 
     def _emit_tree_operator(self, sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)
+        return self._emit_shared(partial(self._emit_operator_body, splits=splits), x)
+
+    def _emit_shared(self, emit_body: Callable[..., Value], *arguments: Value) -> Value:
+        """`emit_body(*arguments)`, whose trees are stored once even if both branches run them."""
         if not self.plan.as_function:
-            return self._emit_operator_body(x, splits)
-        self.shared = self.shared or SharedNodes.record(x, partial(self._emit_operator_body, splits=splits))
-        return self.shared.emit_copy(x)
+            return emit_body(*arguments)
+        self.shared = self.shared or SharedNodes.record(arguments, emit_body)
+        return self.shared.emit_copy(arguments)
 
     def _emit_operator_body(self, x: Value, splits: Splits) -> Value:
-        forest, arithmetic = self.folded.forest, self.folded.arithmetic
-        x.graph.reserve(tree_operator.file_bytes(forest, arithmetic.sums_in_float64))
+        forest = self.folded.forest
         if self.plan.reorder_trees:
             forest = reorder_trees(forest, self.folded.splits)
         if self.plan.hot_path:
             x, forest, splits = hot_path.emit_hot_path_layout(x, forest, splits)
-        is_version_5 = self.folded.operator_version == 5
-        emit_sum = tree_operator.emit_tree_ensemble if is_version_5 else tree_operator.emit_tree_ensemble_regressor
+        if self.folded.operator_version == 5:
+            return self._emit_forest(x, forest, splits, *[tree_operator.emit_tree_ensemble] * 2)
+        emitters = tree_operator.emit_tree_ensemble_regressor, tree_operator.emit_exact_sum
+        return self._emit_forest(x, forest, splits, *emitters)
+
+    def _emit_forest(
+        self,
+        x: Value,
+        forest: Forest,
+        splits: Splits,
+        emit_sum: Callable[..., Value],
+        emit_double_sum: Callable[..., Value],
+    ) -> Value:
+        """The margin, from the emitter for sums in float32 or from that for sums in float64."""
+        arithmetic, is_version_5 = self.folded.arithmetic, self.folded.operator_version == 5
+        x.graph.reserve(tree_operator.file_bytes(forest, arithmetic.sums_in_float64))
         if arithmetic.sums_in_float64:
-            return self._emit_base_score(
-                (emit_sum if is_version_5 else tree_operator.emit_exact_sum)(x, forest, splits)
-            )
+            return self._emit_base_score(emit_double_sum(x, forest, splits))
         grouped, n_groups = split_into_partial_sums(forest, is_averaged=self.folded.ensemble.divisor != 1)
         if n_groups > 1 and not arithmetic.keep_tree_order:
             sums = emit_sum(x, grouped, splits).reshape(-1, n_groups, forest.n_outputs)
@@ -140,8 +161,42 @@ class _Emitter:
         has_idle_output = len(np.unique(forest.output_index)) < forest.n_outputs  # onnxruntime may omit its base
         if is_version_5 or has_idle_output or self.folded.adds_base_in_float64:
             return self._emit_base_score(emit_sum(x, forest, splits))
-        margin = tree_operator.emit_tree_ensemble_regressor(x, forest, splits, self.folded.ensemble.base_score)
-        return margin.cast(arithmetic.output_dtype)
+        return emit_sum(x, forest, splits, self.folded.ensemble.base_score).cast(arithmetic.output_dtype)
+
+    def _emit_accelerated_forest(self, sources: Sequence[KeyedTensor]) -> Value:
+        x, splits = self._emit_features(sources)
+        emitters = calls.emit_forest, calls.emit_double_forest
+        return self._emit_shared(lambda x: self._emit_forest(x, self.folded.forest, splits, *emitters), x)
+
+    def _emit_accelerated_categorical_forest(self, sources: Sequence[KeyedTensor]) -> Value:
+        folded, chunk_rows = self.folded.with_category_sets, self.plan.body_chunk_rows
+        assert chunk_rows is not None
+        table, numerical = folded.set_table, [each for each in folded.features if not isinstance(each, SetMembership)]
+        codes = emit_lookups(sources, table.codes, I32, self.plan.tree_lookups)
+        x = KeyedTensor(codes.value.cast(folded.dtype), {})  # the function needs at least one column
+        if numerical:
+            x = emit_feature_matrix(sources, numerical, folded.dtype, self.plan.tree_lookups)
+        position = {**x.position, **{each: x.value.width + i for each, i in table.position.items()}}
+        splits = replace(
+            folded.splits, feature=np.array([position[each] for each in folded.features])[folded.splits.feature]
+        )
+
+        def emit_body(features: Value, code_columns: Value) -> Value:
+            sets = calls.CategorySets(table, code_columns, [codes.position[each] for each in table.codes], chunk_rows)
+            emitters = partial(calls.emit_forest, sets=sets), partial(calls.emit_double_forest, sets=sets)
+            return self._emit_forest(features, folded.forest, splits, *emitters)
+
+        return self._emit_shared(emit_body, x.value, codes.value)
+
+    def _emit_accelerated_symmetric_forest(self, sources: Sequence[KeyedTensor]) -> Value:
+        def emit_sum(x: Value, trees: SymmetricForest, splits: Splits, dtype: DType) -> Value:
+            assert self.plan.body_chunk_rows is not None
+            x, trees, splits = symmetric.emit_nan_left(x, trees, splits)
+            x, splits = emit_subnormal_workaround(x, splits)
+            arguments = trees, splits, dtype, self.plan.body_chunk_rows
+            return self._emit_shared(lambda x: calls.emit_symmetric_forest(x, *arguments), x)
+
+        return self._emit_symmetric(emit_sum, sources)
 
     def _emit_traversal(self, sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)

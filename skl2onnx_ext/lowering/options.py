@@ -16,7 +16,7 @@ _HELPER_OPERATORS = (
 @dataclass(frozen=True)
 class LoweringOptions:
     target: Target
-    #: The `trees` option: "auto", "operator" or "tensor".
+    #: The `trees` option: "auto", "operator", "tensor" or "accelerated".
     trees: str = "auto"
     #: The number of tree models in the file.
     n_models: int = 1
@@ -30,6 +30,8 @@ class LoweringOptions:
         """5 for TreeEnsemble, 3 for TreeEnsembleRegressor of any opset, or None if tree operators are ruled out."""
         if self.trees == "tensor":
             return None
+        if self.trees == "accelerated":
+            return 3
         if self.target.allows_ml("TreeEnsemble", since=5) and values_per_leaf == 1:
             return 5
         return 3 if self.target.allows_ml("TreeEnsembleRegressor") or self.trees == "operator" else None

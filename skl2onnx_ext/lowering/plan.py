@@ -15,6 +15,10 @@ class Strategy(str, Enum):
     SYMMETRIC_ROW_MAJOR = "symmetric_row_major"
     SYMMETRIC_COLUMN_MAJOR = "symmetric_column_major"
     QUICKSCORER = "quickscorer"
+    #: A call of one of the functions in `accelerated/`, which the accelerator library replaces.
+    ACCELERATED_FOREST = "accelerated_forest"
+    ACCELERATED_CATEGORICAL_FOREST = "accelerated_categorical_forest"
+    ACCELERATED_SYMMETRIC_FOREST = "accelerated_symmetric_forest"
     #: One MatMul, for a linear booster.
     LINEAR = "linear"
 
@@ -40,12 +44,15 @@ class Plan:
     large_batch: LargeBatch | None = None
     #: Looks numbers up with a second tree operator where that takes fewer nodes than a binary search.
     tree_lookups: bool = False
+    #: The most rows that the standard body of an accelerated function takes at once, if it has a loop.
+    body_chunk_rows: int | None = None
 
-    # These three apply to the tree operator.
+    # These two apply to the tree operator.
     reorder_trees: bool = False
     #: Flips splits so that the likelier child is the false branch.
     hot_path: bool = False
-    #: Puts both branches in a model-local function, so that they share the operator's attributes.
+
+    #: Puts both branches in a model-local function, so that they share the attributes that hold the trees.
     as_function: bool = False
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..ir.forest import SymmetricForest
 from ..ir.table import Source
-from ..passes.folding.features import RangeAsMissing, RawFeature, sources_of
+from ..passes.folding.features import Feature, RangeAsMissing, RawFeature, SetMembership, sources_of
 from ..passes.quickscorer.bins import has_categories
 from . import cost_model, tree_operator
 from .features.feature_matrix import working_bytes
@@ -23,6 +24,11 @@ class _Memory:
 
     working_bytes: int
     matrix_bytes: int
+
+    @classmethod
+    def of(cls, folded: FoldedEnsemble, features: Sequence[Feature]) -> _Memory:
+        width = max(len(features), source_width(folded.sources))
+        return cls(working_bytes(features, folded.dtype), folded.dtype.itemsize * width)
 
     def exceeds_limit(self, copies: int = 0) -> bool:
         return self.working_bytes + copies * self.matrix_bytes > cost_model.MAX_UNCHUNKED_BYTES_PER_ROW
@@ -41,10 +47,10 @@ def choose_plan(folded: FoldedEnsemble, options: LoweringOptions) -> Plan:
         reason = "the trees select linear leaves"
         plan = replace(plan, reason=reason, chunk_rows=chunk_rows, large_batch=None, as_function=False)
     else:
-        width = max(len(folded.features), source_width(folded.sources))
-        memory = _Memory(working_bytes(folded.features, folded.dtype), folded.dtype.itemsize * width)
+        memory = _Memory.of(folded, folded.features)
         plan = (
-            _symmetric_plan(folded, options, memory)
+            _accelerated_plan(folded, options, memory)
+            or _symmetric_plan(folded, options, memory)
             or _traversal_plan(folded, memory)
             or _operator_plan(folded, options, memory)
         )
@@ -58,23 +64,56 @@ def _looks_up_numbers(folded: FoldedEnsemble) -> bool:
     return any(isinstance(source, Source) for each in looked_up for source in sources_of(each))
 
 
-def _symmetric_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
+def _accelerated_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
+    """The function whose standard body is closest to what the model would get without the accelerator.
+
+    The library needs no chunks, so only features that are computed ahead of the call can ask for them.
+    """
+    if options.trees != "accelerated":
+        return None
+    if reason := _reason_for_symmetric(folded, memory):
+        body_chunk_rows = cost_model.tensor_chunk_rows(folded.trees.n_trees)
+        plan = Plan(Strategy.ACCELERATED_SYMMETRIC_FOREST, reason, body_chunk_rows=body_chunk_rows)
+    elif memory.exceeds_limit() and has_categories(folded.features) and _fits_set_table(folded.with_category_sets):
+        reason = "too many category sets to give each a column"
+        plan = Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, reason, body_chunk_rows=memory.chunk_rows)
+        features, codes = folded.with_category_sets.features, set(folded.with_category_sets.set_table.codes)
+        memory = _Memory.of(folded, [*(each for each in features if not isinstance(each, SetMembership)), *codes])
+    else:
+        plan = Plan(Strategy.ACCELERATED_FOREST, "the options ask for the accelerator")
+    if not memory.exceeds_limit():
+        return plan
+    chunk_rows = max(memory.chunk_rows, cost_model.ACCELERATOR_MIN_ROWS_PER_CHUNK)
+    if not options.target.subgraphs or folded.trees.n_nodes > cost_model.MAX_TREE_NODES_LOADED_TWICE:
+        return replace(plan, chunk_rows=chunk_rows)
+    return replace(plan, large_batch=LargeBatch(plan.strategy, chunk_rows, chunk_rows), as_function=True)
+
+
+def _fits_set_table(folded: FoldedEnsemble) -> bool:
+    table = folded.set_table
+    is_small = table.height <= cost_model.MAX_SET_TABLE_ROWS
+    return is_small and table.height * table.width <= cost_model.MAX_SET_TABLE_SIZE and len(table.ones) > 0
+
+
+def _reason_for_symmetric(folded: FoldedEnsemble, memory: _Memory) -> str | None:
+    """Why the trees should be evaluated level by level. None if they should be expanded for the tree operator."""
     trees = folded.trees
     if not isinstance(trees, SymmetricForest) or not symmetric.has_uniform_depth(trees):
         return None
-    if not options.allows_helper_operators or folded.operator_version == 5:
-        return None
     if len(trees.split_id) >= cost_model.MIN_COMPARISONS_FOR_SYMMETRIC:
-        reason = f"symmetric trees with {len(trees.split_id)} comparisons per row"
-    elif trees.n_nodes > cost_model.MAX_TREE_NODES_LOADED_TWICE:
-        reason = f"symmetric trees that would expand to {trees.n_nodes} nodes"
-    elif memory.exceeds_limit():
-        reason = "symmetric trees whose features need chunks anyway"
-    elif folded.operator_version is None:
-        reason = "symmetric trees, and tree operators are ruled out"
-    else:
+        return f"symmetric trees with {len(trees.split_id)} comparisons per row"
+    if trees.n_nodes > cost_model.MAX_TREE_NODES_LOADED_TWICE:
+        return f"symmetric trees that would expand to {trees.n_nodes} nodes"
+    if memory.exceeds_limit():
+        return "symmetric trees whose features need chunks anyway"
+    return "symmetric trees, and tree operators are ruled out" if folded.operator_version is None else None
+
+
+def _symmetric_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
+    reason = _reason_for_symmetric(folded, memory)
+    if reason is None or not options.allows_helper_operators or folded.operator_version == 5:
         return None
-    chunk_rows = min(memory.chunk_rows, cost_model.tensor_chunk_rows(trees.n_trees))
+    chunk_rows = min(memory.chunk_rows, cost_model.tensor_chunk_rows(folded.trees.n_trees))
     large_batch = LargeBatch(Strategy.SYMMETRIC_COLUMN_MAJOR, cost_model.SYMMETRIC_BATCH_THRESHOLD_ROWS, chunk_rows)
     return Plan(Strategy.SYMMETRIC_ROW_MAJOR, reason, large_batch=large_batch)
 

@@ -27,7 +27,12 @@ def file_bytes(trees: Forest | SymmetricForest, exact_sum: bool) -> int:
 
 
 def emit_tree_ensemble_regressor(x: Value, forest: Forest, splits: Splits, base_score: Array | None = None) -> Value:
-    """The operator of ai.onnx.ml 1 and 3. It returns float32, whatever the dtype of `x`.
+    """The operator of ai.onnx.ml 1 and 3. It returns float32, whatever the dtype of `x`."""
+    return x.graph.append(regressor_node(x, forest, splits, base_score), F32, forest.n_outputs)
+
+
+def regressor_node(x: Value, forest: Forest, splits: Splits, base_score: Array | None = None) -> onnx.NodeProto:
+    """A TreeEnsembleRegressor that is not yet in the graph.
 
     Its `nodes_*` attributes list inner nodes and leaves together, tree by tree with the root first. Its `target_*`
     attributes list the leaf values. Zeros are left out of those, but every leaf keeps at least one entry.
@@ -67,10 +72,8 @@ def emit_tree_ensemble_regressor(x: Value, forest: Forest, splits: Splits, base_
         lists["base_values"] = astype_quiet(base_score, F32)
     thresholds = astype_quiet(per_node(splits.threshold[forest.split_id]), x.dtype)
     if x.dtype == F32:
-        node = _make_node("TreeEnsembleRegressor", x, forest, {**lists, "nodes_values": thresholds}, {})
-    else:
-        node = _make_node("TreeEnsembleRegressor", x, forest, lists, {"nodes_values_as_tensor": thresholds})
-    return x.graph.append(node, F32, forest.n_outputs)
+        return _make_node("TreeEnsembleRegressor", x, forest, {**lists, "nodes_values": thresholds}, {})
+    return _make_node("TreeEnsembleRegressor", x, forest, lists, {"nodes_values_as_tensor": thresholds})
 
 
 def emit_exact_sum(x: Value, forest: Forest, splits: Splits) -> Value:

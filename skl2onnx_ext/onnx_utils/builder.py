@@ -19,6 +19,8 @@ from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
 from .protos import ML, names_read_by
 
 MAX_FILE_BYTES = 2**31 - 1
+#: The `width` of a value in a function that is called with matrices of different widths.
+UNKNOWN_WIDTH = -1
 #: Beyond this length, indices are stored in a narrow type, and columns are selected by GatherElements.
 _MAX_SHORT_INDEX_LIST = 48
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN"}
@@ -218,14 +220,15 @@ class Graph:
         """Sorted indices, stored as their differences, which fit a narrower type."""
         return self.emit("CumSum", self.indices(np.diff(values, prepend=0)), 0)
 
-    def emit_indicator(self, positions: Value, size: int, dtype: DType) -> Value:
+    def emit_indicator(self, positions: Value, size: int | Value, dtype: DType) -> Value:
         """A vector with ones at `positions` and zeros elsewhere. Constant folding computes it once, at load."""
 
         def filled(shape: Value, value: int) -> Value:
             return shape.emit("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
 
         ones = filled(positions.emit("Shape", dtype=I64), 1)
-        return self.emit("ScatterElements", filled(self.constant([size], I64), 0), positions, ones)
+        shape = size if isinstance(size, Value) else self.constant([size], I64)
+        return self.emit("ScatterElements", filled(shape, 0), positions, ones)
 
     def emit(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
         """A node with one output. Numbers and arrays among the inputs become constants of the first value's dtype.

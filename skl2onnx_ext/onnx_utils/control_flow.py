@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from onnx import helper
 
 from ..utils.arrays import BOOL, I64
-from .builder import Value, value_info
+from .builder import UNKNOWN_WIDTH, Value, value_info
 
 
 def emit_row_count(x: Value) -> Value:
@@ -19,7 +19,7 @@ def _emit_row_slice(x: Value, start: Value, end: Value) -> Value:
     return x.graph.emit("Slice", x, start, end, width=x.width)
 
 
-def emit_chunked(inputs: Sequence[Value], rows: int, compute: Callable[[Sequence[Value]], Value]) -> Value:
+def emit_chunked(inputs: Sequence[Value], rows: int | Value, compute: Callable[[Sequence[Value]], Value]) -> Value:
     """`compute(inputs)` in a loop over chunks of at most `rows` rows, which bounds memory and keeps data in the cache.
 
     The chunks are as equal as possible. A loop must return the same shape from every iteration, so the last result is
@@ -39,12 +39,12 @@ def emit_chunked(inputs: Sequence[Value], rows: int, compute: Callable[[Sequence
         missing_rows = size - emit_row_count(result)
         pads = graph.concat([graph.constant([0, 0], I64), missing_rows, graph.constant([0], I64)], axis=0)
         padded = graph.emit("Pad", result, pads, width=result.width)
-        body = finish(
-            [value_info(trip, []), value_info(keep_going, [])], [(keep_going, []), (padded, [None, result.width])]
-        )
+        width = None if result.width == UNKNOWN_WIDTH else result.width
+        body = finish([value_info(trip, []), value_info(keep_going, [])], [(keep_going, []), (padded, [None, width])])
     limit = graph.emit("Squeeze", n_chunks)
     chunks = graph.emit_node("Loop", [limit, graph.constant(True)], result.dtype, result.width, body=body)
-    return _emit_row_slice(chunks.reshape(-1, result.width), graph.constant([0], I64), count)
+    stacked = chunks.emit("Flatten", axis=2) if width is None else chunks.reshape(-1, width)
+    return _emit_row_slice(stacked, graph.constant([0], I64), count)
 
 
 def emit_sorted_chunked(

@@ -13,35 +13,40 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
+from .accelerator import DOMAIN, is_accelerated
 from .builder import Graph, Value
 from .protos import LOCAL, ML, TREE_OPERATORS, as_constant_node, free_names, rename_in_nodes, sink_initializers
 
 
 @dataclass(frozen=True, eq=False)
 class SharedNodes:
-    """Nodes from `parameter` to `result` with one tree operator among them, whose attributes refer to `operator`'s."""
+    """Nodes from `parameters` to `result`. One of them holds trees, and its attributes refer to `operator`'s."""
 
-    parameter: Value
+    parameters: Sequence[Value]
     nodes: Sequence[onnx.NodeProto]
     result: Value
     operator: onnx.NodeProto
 
     @classmethod
-    def record(cls, like: Value, emit_body: Callable[[Value], Value]) -> SharedNodes:
-        """For arguments with the dtype and width of `like`. The body may read no other value but constants."""
-        parameter = like.graph.placeholder(like)
-        with like.graph.isolated_scope():
-            result = emit_body(parameter)
-            nodes = like.graph.live_nodes([result.name])[0]
-        ((i, operator),) = ((i, node) for i, node in enumerate(nodes) if node.op_type in TREE_OPERATORS)
+    def record(cls, like: Sequence[Value], emit_body: Callable[..., Value]) -> SharedNodes:
+        """For arguments with the dtypes and widths of `like`. The body may read no other value but constants."""
+        graph = like[0].graph
+        parameters = [graph.placeholder(each) for each in like]
+        with graph.isolated_scope():
+            result = emit_body(*parameters)
+            nodes = graph.live_nodes([result.name])[0]
+        ((i, operator),) = (
+            (i, node) for i, node in enumerate(nodes) if node.op_type in TREE_OPERATORS or is_accelerated(node)
+        )
         nodes[i] = helper.make_node(operator.op_type, operator.input, operator.output, domain=operator.domain)
         nodes[i].attribute.extend(map(_as_reference, operator.attribute))
-        return cls(parameter, nodes, result, operator)
+        return cls(parameters, nodes, result, operator)
 
-    def emit_copy(self, x: Value) -> Value:
+    def emit_copy(self, arguments: Sequence[Value]) -> Value:
         """Only inside `emit_function_call`."""
-        graph, copies = x.graph, onnx.GraphProto(node=self.nodes).node
-        names = {self.parameter.name: x.name, **{name: graph.name() for node in copies for name in node.output}}
+        graph, copies = arguments[0].graph, onnx.GraphProto(node=self.nodes).node
+        names = {each.name: argument.name for each, argument in zip(self.parameters, arguments, strict=True)}
+        names.update({name: graph.name() for node in copies for name in node.output})
         rename_in_nodes(copies, lambda name: names.get(name, name))
         graph.extend(list(copies))
         return Value(graph, names[self.result.name], self.result.dtype, self.result.width)
@@ -58,6 +63,9 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
     body.initializer.extend(constants.values())
     sink_initializers(body)
     name = graph.function_name()
+    opsets = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}
+    if is_accelerated(shared.operator):
+        opsets[DOMAIN] = graph.other_domains[DOMAIN]
     graph.functions.append(
         helper.make_function(
             LOCAL,
@@ -65,7 +73,7 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
             arguments,
             [body.output[0].name],
             [*map(as_constant_node, body.initializer), *body.node],
-            [helper.make_opsetid("", graph.target.opset), helper.make_opsetid(ML, min(graph.target.ml_opset, 3))],
+            [helper.make_opsetid(*each) for each in opsets.items()],
             [attribute.name for attribute in shared.operator.attribute],
         )
     )

@@ -9,6 +9,8 @@ import onnx
 ML = "ai.onnx.ml"
 #: The domain of the model-local functions that an export defines.
 LOCAL = "local"
+#: The first that has model-local functions.
+FUNCTIONS_IR_VERSION = 8
 OLD_TREE_OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
 TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
 

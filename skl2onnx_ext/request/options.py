@@ -13,7 +13,7 @@ from ..readers import is_tree_model
 from .estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees", "check")
-TREES_VALUES = ("auto", "operator", "tensor")
+TREES_VALUES = ("auto", "operator", "tensor", "accelerated")
 
 #: skl2onnx's options for the models that we convert in its place, with their allowed values.
 CLASSIFIER_OPTIONS: dict[str, Sequence[Any]] = {

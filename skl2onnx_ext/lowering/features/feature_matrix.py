@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +15,35 @@ from ...utils.arrays import I32, I64, U8, Array, DType, group_by, offsets
 from .. import cost_model
 from .gather import KeyedTensor, emit_hstack, emit_selection, emit_source_columns
 from .lookups import emit_in_range, emit_lookups
+
+
+@dataclass(frozen=True, eq=False)
+class SetTable:
+    """Category sets as one `[height, width]` table of zeros and ones.
+
+    The sets on one column form groups of at most `width`. Each group has a row for each code, and the groups are
+    stacked. Gathering the row for each group's code gives `[rows, groups, width]`.
+    """
+
+    #: `[groups]`: the function that gives its code, and the row of its code 0.
+    codes: Sequence[PiecewiseConstant]
+    first_rows: Array
+    height: int
+    width: int
+    #: In the flattened table, ascending.
+    ones: Array
+    #: Of each set, in the gathered `[rows, groups * width]`.
+    position: Mapping[SetMembership, int]
+
+    @classmethod
+    def of(cls, sets: Sequence[SetMembership]) -> SetTable:
+        groups, width = _set_groups(sets)
+        heights = [code_count(group[0].code, [each.codes for each in group]) for group in groups]
+        first_rows = offsets(heights)
+        place = {each: (i, j) for i, group in enumerate(groups) for j, each in enumerate(group)}
+        ones = np.sort(np.concatenate([(first_rows[i] + each.codes) * width + j for each, (i, j) in place.items()]))
+        position = {each: i * width + j for each, (i, j) in place.items()}
+        return cls([group[0].code for group in groups], first_rows, sum(heights), width, ones, position)
 
 
 def emit_feature_matrix(
@@ -73,26 +103,16 @@ def _set_groups(sets: Sequence[SetMembership]) -> tuple[list[list[SetMembership]
 
 
 def _emit_memberships(sources: Sequence[KeyedTensor], sets: Sequence[SetMembership], tree_lookups: bool) -> KeyedTensor:
-    """Evaluates all category sets with one Gather.
-
-    Each group of sets has a `[codes, width]` table of zeros and ones, and the tables are stacked. Gathering the row for
-    each group's code gives `[rows, groups, width]`.
-    """
-    groups, width = _set_groups(sets)
-    heights = [code_count(group[0].code, [each.codes for each in group]) for group in groups]
-    first_row, size = offsets(heights), sum(heights) * width
-    place = {each: (i, j) for i, group in enumerate(groups) for j, each in enumerate(group)}
-    ones = np.sort(np.concatenate([(first_row[i] + each.codes) * width + j for each, (i, j) in place.items()]))
-
-    functions = [group[0].code for group in groups]
-    codes = emit_lookups(sources, functions, I32, tree_lookups).take(functions)
-    graph = codes.graph
-    if size <= cost_model.SPARSE_TABLE_BYTES_PER_ONE * len(ones) + cost_model.SPARSE_TABLE_BYTES:
-        table = graph.constant(np.isin(np.arange(size), ones).reshape(-1, width), U8)
+    """Evaluates all category sets with one Gather."""
+    table = SetTable.of(sets)
+    codes = emit_lookups(sources, table.codes, I32, tree_lookups).take(table.codes)
+    graph, size = codes.graph, table.height * table.width
+    if size <= cost_model.SPARSE_TABLE_BYTES_PER_ONE * len(table.ones) + cost_model.SPARSE_TABLE_BYTES:
+        stored = graph.constant(np.isin(np.arange(size), table.ones).reshape(-1, table.width), U8)
     else:
-        table = graph.emit_indicator(graph.emit_delta_encoded(ones), size, U8).reshape(-1, width)
-    is_member = graph.emit("Gather", table, codes + first_row if first_row.any() else codes)
-    return KeyedTensor(is_member.reshape(-1, len(groups) * width), {s: i * width + j for s, (i, j) in place.items()})
+        stored = graph.emit_indicator(graph.emit_delta_encoded(table.ones), size, U8).reshape(-1, table.width)
+    is_member = graph.emit("Gather", stored, codes + table.first_rows if table.first_rows.any() else codes)
+    return KeyedTensor(is_member.reshape(-1, len(table.codes) * table.width), dict(table.position.items()))
 
 
 def _emit_ctr_bins(sources: Sequence[KeyedTensor], ctrs: Sequence[CtrBin], tree_lookups: bool) -> Value:

@@ -23,9 +23,9 @@ def has_uniform_depth(forest: SymmetricForest) -> bool:
 
 def emit_row_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType) -> Value:
     """Takes the fewest nodes, which suits a few rows. The outcomes are `[rows, depth, trees]`."""
-    x, forest, splits = _emit_nan_left(x, forest, splits)
+    x, forest, splits = emit_nan_left(x, forest, splits)
     x, splits = emit_subnormal_workaround(x, splits)
-    graph, (split_ids, leaves), n_outputs = x.graph, _pad_depth(forest), forest.n_outputs
+    graph, (split_ids, leaves), n_outputs = x.graph, pad_depth(forest), forest.n_outputs
     depth, n_trees = split_ids.shape
     ids = graph.indices(split_ids.ravel())
     features = graph.emit("Gather", graph.indices(splits.feature), ids, width=split_ids.size)
@@ -51,9 +51,9 @@ def _emit_leaf_numbers(bits: Value, depth: int, copies: int) -> Value:
 
 def emit_column_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType) -> Value:
     """For a chunk of rows. The outcomes are `[depth, trees * rows]`, so every operator works on contiguous bytes."""
-    x, forest, splits = _emit_nan_left(x, forest, splits)
+    x, forest, splits = emit_nan_left(x, forest, splits)
     x, splits = emit_subnormal_workaround(x, splits)
-    graph, (split_ids, leaves), n_outputs = x.graph, _pad_depth(forest), forest.n_outputs
+    graph, (split_ids, leaves), n_outputs = x.graph, pad_depth(forest), forest.n_outputs
     depth, n_trees = split_ids.shape
     compared = graph.emit("Gather", x.transpose(), graph.indices(splits.feature))
     goes_right = compared.exceeds(graph.constant(splits.threshold, x.dtype).reshape(-1, 1))
@@ -71,7 +71,7 @@ def emit_column_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: 
     return graph.concat([table.gather_elements(leaf, axis=1).sum(0) for table in tables], axis=0).transpose(n_outputs)
 
 
-def _emit_nan_left(x: Value, forest: SymmetricForest, splits: Splits) -> tuple[Value, SymmetricForest, Splits]:
+def emit_nan_left(x: Value, forest: SymmetricForest, splits: Splits) -> tuple[Value, SymmetricForest, Splits]:
     """Flips the splits that send NaN right, because NaN fails every `>` and so goes left.
 
     A split that only separates NaN from numbers cannot be flipped by negation. It reads an is-a-number column instead.
@@ -87,7 +87,7 @@ def _emit_nan_left(x: Value, forest: SymmetricForest, splits: Splits) -> tuple[V
     return x.graph.concat(parts), forest.remap_splits(np.arange(len(flip)), flip), flipped
 
 
-def _pad_depth(forest: SymmetricForest) -> tuple[Array, Array]:
+def pad_depth(forest: SymmetricForest) -> tuple[Array, Array]:
     """The split ids as `[depth, trees]`, and the leaf values as `[trees * 2**depth, outputs]`.
 
     A shallower tree repeats its leaves, so the splits that pad it have no effect.

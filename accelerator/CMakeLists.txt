@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18)
+project(skl2onnx_ext_accelerator LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The kernels use the vector extensions of GCC and Clang. Build with one of those compilers.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra)
+
+# All that does not depend on onnxruntime. No -march flag: each kernel's file names its own instruction set.
+add_library(trees OBJECT
+  src/bitsliced/avx2.cpp
+  src/bitsliced/avx512.cpp
+  src/bitsliced/compile.cpp
+  src/bitsliced/instruction_sets.cpp
+  src/bitsliced/portable.cpp
+  src/format/read_category_sets.cpp
+  src/format/read_forest.cpp
+  src/format/read_symmetric_forest.cpp
+  src/predictor.cpp
+  src/traversal.cpp)
+target_include_directories(trees PUBLIC src)
+
+add_library(skl2onnx_ext_accelerator SHARED src/onnxruntime/operators.cpp src/onnxruntime/wrappers.cpp)
+target_link_libraries(skl2onnx_ext_accelerator PRIVATE trees)
+install(TARGETS skl2onnx_ext_accelerator LIBRARY DESTINATION lib RUNTIME DESTINATION lib)
+
+add_subdirectory(tests EXCLUDE_FROM_ALL)

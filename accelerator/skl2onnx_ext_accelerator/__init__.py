@@ -1,0 +1,29 @@
+"""Finds the library that speeds up files exported with `trees="accelerated"`.
+
+options = onnxruntime.SessionOptions()
+options.register_custom_ops_library(skl2onnx_ext_accelerator.library_path())
+session = onnxruntime.InferenceSession("model.onnx", options)
+"""
+
+from __future__ import annotations
+
+import ctypes
+from importlib import resources
+
+__all__ = ["instruction_sets", "library_path"]
+
+
+def library_path() -> str:
+    """The argument for `SessionOptions.register_custom_ops_library`."""
+    (library,) = (resources.files(__name__) / "lib").iterdir()
+    return str(library)
+
+
+def instruction_sets() -> list[str]:
+    """Those of "avx512", "avx2" and "portable" that this CPU can run, fastest first.
+
+    A new session takes the first, or the one that the environment variable SKL2ONNX_EXT_INSTRUCTION_SET names.
+    """
+    names = ctypes.CDLL(library_path()).skl2onnx_ext_instruction_sets
+    names.restype = ctypes.c_char_p
+    return str(names().decode()).split(", ")

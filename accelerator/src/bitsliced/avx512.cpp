@@ -1,0 +1,30 @@
+#include "bitsliced/prelude.h"
+
+#ifdef __x86_64__
+ACCELERATOR_ENABLE("avx512f,avx512dq")
+namespace accelerator {
+namespace {
+
+constexpr size_t kVectorBytes = 64, kPermuteBytes = 128;
+#include "bitsliced/vectors.h"
+
+Vector<float> permute(const Vector<float>* table, Indices<float> index) {
+  return _mm512_permutex2var_ps(table[0], reinterpret_cast<__m512i>(index), table[1]);
+}
+
+Vector<double> permute(const Vector<double>* table, Indices<double> index) {
+  return _mm512_permutex2var_pd(table[0], reinterpret_cast<__m512i>(index), table[1]);
+}
+
+template <size_t kBit, class I, class V>
+V blend(I index, V low, V high) { return (index & kBit) == 0 ? low : high; }
+
+#include "bitsliced/lookups.h"
+#include "bitsliced/kernel.h"
+
+}  // namespace
+}  // namespace accelerator
+ACCELERATOR_DISABLE
+
+accelerator::Kernels accelerator::avx512_kernels() { return kKernels; }
+#endif

@@ -1,0 +1,18 @@
+// The kernel for any CPU. The compiler maps its vectors to SSE2 on x86-64, and to Neon on Arm.
+#include "bitsliced/prelude.h"
+
+namespace accelerator {
+namespace {
+
+constexpr size_t kVectorBytes = 16, kPermuteBytes = 0;
+#include "bitsliced/vectors.h"
+template <size_t kBit, class I, class V>
+V blend(I index, V low, V high) { return (index & kBit) == 0 ? low : high; }
+#include "bitsliced/lookups.h"
+#include "bitsliced/kernel.h"
+
+}  // namespace
+
+Kernels portable_kernels() { return kKernels; }
+
+}  // namespace accelerator

@@ -1,0 +1,35 @@
+// A loaded forest, which gives each batch to the faster of two algorithms: traversal.h or bitsliced/program.h.
+//
+// Both start each output at zero, add the trees in the file's order, and then add the base score. So a row's result has
+// the same bits whatever the algorithm, the instruction set, the number of threads and the other rows of the batch.
+#pragma once
+
+#include <memory>
+
+#include "bitsliced/instruction_sets.h"
+#include "forest.h"
+
+namespace accelerator {
+
+// A batch is cut into tasks of this size, which bounds the working memory of a thread.
+inline constexpr size_t kRowsPerTask = 512;
+
+// An operator's tensors, with the types and widths of its `Signature`.
+struct Batch {
+  const void* features;
+  const int32_t* codes;
+  void* outputs;
+};
+
+class Predictor {
+ public:
+  virtual ~Predictor() = default;
+  [[nodiscard]] virtual const Signature& signature() const = 0;
+  // For 1 to `kRowsPerTask` rows.
+  virtual void predict(const Batch& batch, size_t first_row, size_t n_rows) const = 0;
+};
+
+std::unique_ptr<const Predictor> make_predictor(const Forest& forest, InstructionSet instruction_set);
+std::unique_ptr<const Predictor> make_predictor(const SymmetricForest& forest, InstructionSet instruction_set);
+
+}  // namespace accelerator

@@ -1,0 +1,213 @@
+#include "traversal.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "predictor.h"
+
+namespace accelerator {
+namespace {
+
+constexpr size_t kMaxPaths = 2 * kRowsPerTask;
+
+constexpr size_t kRoundsPerPass = 3;
+
+struct Path {
+  uint32_t node;
+  uint16_t row;
+  uint16_t result;  // its position among the leaves found
+};
+
+}  // namespace
+
+template <class Input, class Sum>
+Traversal<Forest, Input, Sum>::Traversal(const Forest& forest)
+    : signature_(forest.signature),
+      terms_(forest.nodes.size() + forest.first_term.size() - 1),
+      base_scores_(forest.base_scores.begin(), forest.base_scores.end()) {
+  nodes_.reserve(terms_.size());
+  for (const Tree& tree : forest.trees) add_tree(forest, tree);
+  for (const auto& [code_column, codes] : forest.sets) {
+    const CompactSet set{code_column, codes.empty() ? 0 : codes.back() + 1, is_member_.size()};
+    is_member_.resize(set.first + set.n_codes + 1);
+    for (const uint32_t code : codes) is_member_[set.first + code] = true;
+    sets_.push_back(set);
+  }
+}
+
+template <class Input, class Sum>
+void Traversal<Forest, Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
+  const auto root = static_cast<uint32_t>(nodes_.size());
+  roots_.push_back(root);
+  std::vector<NodeId> queue{tree.root};
+  for (uint32_t i = 0; i < queue.size(); ++i) {
+    if (queue[i] >= 0) {
+      const auto& [split, left, right] = forest.nodes[queue[i]];
+      nodes_.push_back({static_cast<Input>(split.threshold), split.feature, root + static_cast<uint32_t>(queue.size())});
+      missing_right_.push_back(split.missing_right);
+      queue.insert(queue.end(), {left, right});
+      continue;
+    }
+    nodes_.push_back({std::numeric_limits<Input>::infinity(), 0, root + i});
+    missing_right_.push_back(false);
+    size_t slot = root + i;
+    for (uint32_t term = forest.first_term[~queue[i]], end = forest.first_term[~queue[i] + 1]; term < end; ++term) {
+      const auto next = static_cast<uint32_t>(term + 1 < end ? terms_.size() : 0);
+      terms_[std::exchange(slot, next)] = {static_cast<Sum>(forest.terms[term].value), forest.terms[term].output, next};
+      if (next != 0) terms_.emplace_back();
+    }
+  }
+}
+
+template <class Input, class Sum>
+void Traversal<Forest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
+  const size_t n_features = signature_.n_features, n_code_columns = signature_.n_code_columns;
+  const CompactNode* nodes = nodes_.data();
+  const uint8_t* missing_right = missing_right_.data();
+  const auto first_row_exceeds = [=](size_t node, size_t /*row*/) {
+    return rows.features[nodes[node].feature] > nodes[node].threshold;
+  };
+  const auto exceeds = [=](size_t node, size_t row) {
+    return rows.features[row * n_features + nodes[node].feature] > nodes[node].threshold;
+  };
+  const auto exceeds_or_is_missing = [=](size_t node, size_t row) -> bool {
+    return exceeds(node, row) | (std::isnan(rows.features[row * n_features + nodes[node].feature]) & missing_right[node]);
+  };
+  const auto any_split = [=](size_t node, size_t row) -> bool {
+    if (nodes[node].feature < n_features) return exceeds_or_is_missing(node, row);
+    const CompactSet& set = sets_[nodes[node].feature - n_features];
+    const auto code = static_cast<uint32_t>(rows.codes[row * n_code_columns + set.code_column]);
+    return is_member_[set.first + std::min(code, set.n_codes)];
+  };
+  const bool needs_nan_test = has_nan(rows);
+
+  std::fill_n(rows.outputs, rows.count * signature_.n_outputs, 0);
+  std::array<uint32_t, kMaxPaths> leaves;
+  for (size_t first = 0, n_trees = 0; first < roots_.size(); first += n_trees) {
+    n_trees = std::min(kMaxPaths / rows.count, roots_.size() - first);
+    const auto find = [&](auto goes_right) { find_leaves(rows.count, first, n_trees, leaves.data(), goes_right); };
+    if (!sets_.empty()) {
+      find(any_split);
+    } else if (needs_nan_test) {
+      find(exceeds_or_is_missing);
+    } else if (rows.count > 1) {
+      find(exceeds);
+    } else {
+      find(first_row_exceeds);
+    }
+    add_leaves(rows, n_trees, leaves.data());
+  }
+  for (size_t row = 0; row < rows.count; ++row) {
+    Sum* outputs = rows.outputs + row * signature_.n_outputs;
+    for (size_t output = 0; output < signature_.n_outputs; ++output) outputs[output] += base_scores_[output];
+  }
+}
+
+// Fills `leaves` as [rows, trees].
+template <class Input, class Sum>
+template <class Test>
+void Traversal<Forest, Input, Sum>::find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* leaves,
+                                                Test goes_right) const {
+  std::array<Path, kMaxPaths> paths;
+  size_t n_paths = 0;
+  for (size_t row = 0; row < n_rows; ++row) {
+    for (size_t tree = 0; tree < n_trees; ++tree, ++n_paths) {
+      paths[n_paths] = {roots_[first_tree + tree], static_cast<uint16_t>(row), static_cast<uint16_t>(n_paths)};
+    }
+  }
+  const CompactNode* nodes = nodes_.data();
+  while (n_paths > 0) {
+    for (size_t round = 0; round < kRoundsPerPass; ++round) {
+      for (size_t i = 0; i < n_paths; ++i) {
+        const size_t node = paths[i].node;
+        paths[i].node = nodes[node].left + goes_right(node, paths[i].row);
+      }
+    }
+    std::array<bool, kMaxPaths> is_inner;
+    for (size_t i = 0; i < n_paths; ++i) is_inner[i] = nodes[paths[i].node].left != paths[i].node;
+    // Always writes, and only then decides whether the entry counts, because a branch would be unpredictable.
+    for (size_t i = 0, count = std::exchange(n_paths, 0); i < count; ++i) {
+      const Path path = paths[i];
+      leaves[path.result] = path.node;
+      paths[n_paths] = path;
+      n_paths += is_inner[i];
+    }
+  }
+}
+
+// Keeps a sum in a register for as long as the terms go to the same output.
+template <class Input, class Sum>
+void Traversal<Forest, Input, Sum>::add_leaves(const Rows<Input, Sum>& rows, size_t n_trees, const uint32_t* leaves) const {
+  const CompactTerm* terms = terms_.data();
+  for (size_t row = 0; row < rows.count; ++row) {
+    Sum* outputs = rows.outputs + row * signature_.n_outputs;
+    uint32_t output = 0;
+    Sum sum = outputs[0];
+    for (size_t tree = 0; tree < n_trees; ++tree) {
+      for (const CompactTerm* term = &terms[leaves[row * n_trees + tree]];; term = &terms[term->next]) {
+        if (term->output != output) {
+          outputs[output] = sum;
+          output = term->output;
+          sum = outputs[output];
+        }
+        sum += term->value;
+        if (term->next == 0) break;
+      }
+    }
+    outputs[output] = sum;
+  }
+}
+
+template <class Input, class Sum>
+bool Traversal<Forest, Input, Sum>::has_nan(const Rows<Input, Sum>& rows) const {
+  const Input* end = rows.features + rows.count * signature_.n_features;
+  return std::count_if(rows.features, end, [](Input x) { return std::isnan(x); }) > 0;  // vectorizes, unlike any_of
+}
+
+template <class Input, class Sum>
+Traversal<SymmetricForest, Input, Sum>::Traversal(const SymmetricForest& forest)
+    : signature_(forest.signature),
+      n_trees_(forest.n_trees),
+      depth_(forest.depth),
+      split_ids_(forest.split_ids),
+      leaf_values_(forest.leaf_values.begin(), forest.leaf_values.end()) {
+  for (const Split& split : forest.splits) {
+    features_.push_back(split.feature);
+    thresholds_.push_back(static_cast<Input>(split.threshold));
+  }
+}
+
+template <class Input, class Sum>
+void Traversal<SymmetricForest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
+  const size_t n_outputs = signature_.n_outputs;
+  std::vector<uint32_t> goes_right(features_.size());
+  std::vector<size_t> leaves(n_trees_);
+  for (size_t row = 0; row < rows.count; ++row) {
+    const Input* x = rows.features + row * signature_.n_features;
+    for (size_t split = 0; split < goes_right.size(); ++split) goes_right[split] = x[features_[split]] > thresholds_[split];
+    for (size_t tree = 0, n_trees = n_trees_, depth = depth_; tree < n_trees; ++tree) {
+      size_t leaf = tree;
+      for (size_t level = depth; level-- > 0;) leaf = 2 * leaf + goes_right[split_ids_[tree * depth + level]];
+      leaves[tree] = leaf;
+    }
+    for (size_t output = 0; output < n_outputs; ++output) {
+      Sum sum = 0;
+      for (const size_t leaf : leaves) sum += leaf_values_[leaf * n_outputs + output];
+      rows.outputs[row * n_outputs + output] = sum;
+    }
+  }
+}
+
+template class Traversal<Forest, float, float>;
+template class Traversal<Forest, float, double>;
+template class Traversal<Forest, double, float>;
+template class Traversal<Forest, double, double>;
+template class Traversal<SymmetricForest, float, float>;
+template class Traversal<SymmetricForest, float, double>;
+template class Traversal<SymmetricForest, double, float>;
+template class Traversal<SymmetricForest, double, double>;
+
+}  // namespace accelerator

@@ -1,0 +1,39 @@
+"""The optional accelerator library, and the nodes of a file that it takes over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module, util
+
+import onnx
+
+from .protos import nodes_of
+
+#: Of the model-local functions that `trees="accelerated"` calls, and of the library's operators.
+DOMAIN = "skl2onnx_ext"
+FORMAT_VERSION = 1
+_PACKAGE = "skl2onnx_ext_accelerator"
+_NAMES = {kind + suffix for kind in ("Forest", "CategoricalForest", "SymmetricForest") for suffix in ("", "Double")}
+
+
+@dataclass(frozen=True)
+class Library:
+    path: str
+    #: Those that this CPU can run, fastest first.
+    instruction_sets: list[str]
+
+
+def installed_library() -> Library | None:
+    if util.find_spec(_PACKAGE) is None:
+        return None
+    package = import_module(_PACKAGE)
+    return Library(package.library_path(), package.instruction_sets())
+
+
+def is_accelerated(node: onnx.NodeProto) -> bool:
+    """False once a tool such as `onnx.compose.add_prefix` has renamed the function."""
+    return node.domain == DOMAIN and node.op_type in _NAMES
+
+
+def has_accelerated_nodes(model: onnx.ModelProto) -> bool:
+    return any(map(is_accelerated, nodes_of(model)))
