@@ -18,13 +18,15 @@ add_library(trees OBJECT
   src/bitsliced/avx2.cpp
   src/bitsliced/avx512.cpp
   src/bitsliced/compile.cpp
-  src/bitsliced/instruction_sets.cpp
   src/bitsliced/portable.cpp
   src/format/read_category_sets.cpp
   src/format/read_forest.cpp
   src/format/read_symmetric_forest.cpp
+  src/forest.cpp
+  src/instruction_sets.cpp
   src/predictor.cpp
-  src/traversal.cpp)
+  src/traversal.cpp
+  src/tree_parallel.cpp)
 target_include_directories(trees PUBLIC src)
 
 add_library(skl2onnx_ext_accelerator SHARED src/onnxruntime/operators.cpp src/onnxruntime/wrappers.cpp)

@@ -11,7 +11,10 @@
 
 namespace accelerator {
 
-inline constexpr double kCyclesPerTraversedNode = 4, kCyclesPerSymmetricLevel = 1.5, kCyclesPerTraversedTerm = 3;
+// Per row.
+inline constexpr double kCyclesPerTraversedNode = 5, kCyclesPerNodeAmongSets = 14;
+inline constexpr double kCyclesPerSymmetricLevel = 2, kCyclesPerTerm = 3;
+inline constexpr double kCyclesPerTreeParallelStep = 4, kCyclesPerBinColumn = 0.1;
 // Per block of rows, however many of them are in use.
 inline constexpr double kCyclesPerStep = 4, kCyclesPerSetMember = 2, kCyclesPerTree = 50;
 // Per row: for a table that fits in a few registers, and for one that does not.
@@ -23,19 +26,26 @@ inline constexpr double kUncachedSlowdown = 3;
 // Limits on the memory of a program: its masks, and its tables, which hold the zeros that the file leaves out.
 inline constexpr size_t kMaxMaskBytes = size_t{1} << 25, kMaxTableEntriesPerTerm = 16;
 
-// Per row, as if the trees were nearly balanced.
+inline double adding_cycles(const Forest& forest) {
+  const double terms_per_leaf = static_cast<double>(forest.terms.size()) / static_cast<double>(forest.n_leaves());
+  return kCyclesPerTerm * terms_per_leaf * static_cast<double>(forest.trees.size());
+}
+
+inline double tree_parallel_cycles(const Forest& forest, size_t n_steps, size_t n_columns) {
+  const double per_step = kCyclesPerTreeParallelStep + kCyclesPerBinColumn * static_cast<double>(n_columns);
+  return per_step * static_cast<double>(n_steps) + adding_cycles(forest);
+}
+
+// As if the trees were nearly balanced.
 inline double traversal_cycles(const Forest& forest) {
-  const double terms_per_leaf = static_cast<double>(forest.terms.size()) / static_cast<double>(forest.first_term.size() - 1);
-  double cycles = 0;
-  for (const Tree& tree : forest.trees) {
-    cycles += kCyclesPerTraversedNode * (std::log2(tree.n_leaves) + 1) + kCyclesPerTraversedTerm * terms_per_leaf;
-  }
-  return cycles;
+  double n_visited = 0;
+  for (const Tree& tree : forest.trees) n_visited += std::log2(tree.n_leaves) + 1;
+  return (forest.sets.empty() ? kCyclesPerTraversedNode : kCyclesPerNodeAmongSets) * n_visited + adding_cycles(forest);
 }
 
 inline double traversal_cycles(const SymmetricForest& forest) {
   return static_cast<double>(forest.n_trees) * (kCyclesPerSymmetricLevel * static_cast<double>(forest.depth) +
-                                                kCyclesPerTraversedTerm * static_cast<double>(forest.signature.n_outputs));
+                                                kCyclesPerTerm * static_cast<double>(forest.signature.n_outputs));
 }
 
 // A quick test, so that a deep forest is not compiled in vain.
@@ -51,13 +61,13 @@ inline bool may_suit_bitslicing(const Forest& forest, size_t rows_per_block) {
 
 inline bool may_suit_bitslicing(const SymmetricForest& /*forest*/, size_t /*rows_per_block*/) { return true; }
 
-// The number of rows in a block from which the program is faster than a traversal. It may exceed the block.
-template <class Trees, class Input, class Sum>
-size_t break_even_rows(const Trees& trees, const Program<Input, Sum>& program, size_t rows_per_block) {
+// The number of rows in a block from which the program is faster than `cycles_per_row`. It may exceed the block.
+template <class Input, class Sum>
+size_t break_even_rows(const Program<Input, Sum>& program, double cycles_per_row, size_t rows_per_block) {
   const auto lookup_cycles = [](uint32_t bits) {
     return bits <= kMaxSmallLookupBits ? kCyclesPerSmallLookup : kCyclesPerLargeLookup;
   };
-  double saved_per_row = traversal_cycles(trees);
+  double saved_per_row = cycles_per_row;
   for (const auto& tree : program.trees) saved_per_row -= tree.n_outputs * lookup_cycles(tree.leaf_bits);
   for (const auto& feature : program.features) {
     for (uint32_t level = 0; level <= feature.levels; ++level) saved_per_row -= lookup_cycles(level);

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <set>
 #include <vector>
 
 namespace accelerator {
@@ -64,6 +63,12 @@ struct Tree {
   uint32_t first_leaf, n_leaves;
 };
 
+// The leaves below an inner node, numbered within the tree: `[first, middle)` on the left, `[middle, end)` on the right.
+struct LeafRange {
+  NodeId node;
+  uint32_t depth, first, middle, end;
+};
+
 struct Forest {
   Signature signature;
   std::vector<Tree> trees;
@@ -74,14 +79,11 @@ struct Forest {
   std::vector<double> base_scores;
   std::vector<CategorySet> sets;
 
+  [[nodiscard]] size_t n_leaves() const { return first_term.size() - 1; }
   // The outputs to which some leaf of the tree adds, in ascending order.
-  [[nodiscard]] std::vector<uint32_t> outputs_of(const Tree& tree) const {
-    std::set<uint32_t> outputs;
-    for (uint32_t i = first_term[tree.first_leaf]; i < first_term[tree.first_leaf + tree.n_leaves]; ++i) {
-      outputs.insert(terms[i].output);
-    }
-    return {outputs.begin(), outputs.end()};
-  }
+  [[nodiscard]] std::vector<uint32_t> outputs_of(const Tree& tree) const;
+  // For each inner node of the tree, in breadth-first order.
+  [[nodiscard]] std::vector<LeafRange> leaf_ranges(const Tree& tree) const;
 };
 
 // All nodes at one depth of a tree share a split. Going right at split `d` sets bit `d` of the leaf's number.

@@ -1,23 +1,54 @@
 #include "predictor.h"
 
-#include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "bitsliced/compile.h"
 #include "cost_model.h"
 #include "traversal.h"
+#include "tree_parallel.h"
 
 namespace accelerator {
 namespace {
 
-template <class Trees, class Input, class Sum>
+// An algorithm whose time is proportional to the number of rows.
+template <class Input, class Sum>
+struct RowAlgorithm {
+  template <class Algorithm>
+  RowAlgorithm(Algorithm algorithm, double cycles)
+      : run([algorithm = std::move(algorithm)](const Rows<Input, Sum>& rows) { algorithm.run(rows); }), cycles_per_row(cycles) {}
+
+  std::function<void(const Rows<Input, Sum>&)> run;
+  double cycles_per_row;
+};
+
+template <class Input, class Sum>
+RowAlgorithm<Input, Sum> choose_row_algorithm(const Forest& forest, [[maybe_unused]] InstructionSet instruction_set) {
+#ifdef __x86_64__
+  if (auto compiled = instruction_set.has_avx2 ? TreeParallel<Input, Sum>::compile(forest) : std::nullopt) {
+    const double cycles = tree_parallel_cycles(forest, compiled->n_steps(), compiled->n_columns());
+    if (cycles < traversal_cycles(forest)) return {*std::move(compiled), cycles};
+  }
+#endif
+  return {Traversal<Input, Sum>(forest), traversal_cycles(forest)};
+}
+
+template <class Input, class Sum>
+RowAlgorithm<Input, Sum> choose_row_algorithm(const SymmetricForest& forest, InstructionSet /*instruction_set*/) {
+  return {SymmetricTraversal<Input, Sum>(forest), traversal_cycles(forest)};
+}
+
+template <class Input, class Sum>
 class TypedPredictor final : public Predictor {
  public:
+  template <class Trees>
   TypedPredictor(const Trees& trees, InstructionSet instruction_set)
-      : signature_(trees.signature), kernel_(kernel_for<Input, Sum>(instruction_set)), traversal_(trees) {
+      : signature_(trees.signature),
+        kernel_(kernel_for<Input, Sum>(instruction_set)),
+        by_row_(choose_row_algorithm<Input, Sum>(trees, instruction_set)) {
     if (!may_suit_bitslicing(trees, kernel_.rows_per_block)) return;
     Program<Input, Sum> program = compile<Input, Sum>(trees);
-    min_bitsliced_rows_ = break_even_rows(trees, program, kernel_.rows_per_block);
+    min_bitsliced_rows_ = break_even_rows(program, by_row_.cycles_per_row, kernel_.rows_per_block);
     if (min_bitsliced_rows_ <= kernel_.rows_per_block) program_ = std::move(program);
   }
 
@@ -25,27 +56,27 @@ class TypedPredictor final : public Predictor {
 
   void predict(const Batch& batch, size_t first_row, size_t n_rows) const override {
     const Rows<Input, Sum> all{static_cast<const Input*>(batch.features), batch.codes, static_cast<Sum*>(batch.outputs), 0};
-    const size_t rest = n_rows % kernel_.rows_per_block;
-    const size_t n_traversed = !program_ ? n_rows : rest < min_bitsliced_rows_ ? rest : 0;
-    const size_t n_bitsliced = n_rows - n_traversed;
-    if (program_ && n_bitsliced > 0) kernel_.run(*program_, all.slice(signature_, first_row, n_bitsliced));
-    if (n_traversed > 0) traversal_.run(all.slice(signature_, first_row + n_bitsliced, n_traversed));
+    size_t n_bitsliced = 0;
+    if (program_) {
+      const size_t in_last_block = n_rows % kernel_.rows_per_block;
+      n_bitsliced = in_last_block < min_bitsliced_rows_ ? n_rows - in_last_block : n_rows;
+      if (n_bitsliced > 0) kernel_.run(*program_, all.slice(signature_, first_row, n_bitsliced));
+    }
+    if (n_bitsliced < n_rows) by_row_.run(all.slice(signature_, first_row + n_bitsliced, n_rows - n_bitsliced));
   }
 
  private:
   Signature signature_;
   BitslicedKernel<Input, Sum> kernel_;
-  Traversal<Trees, Input, Sum> traversal_;
+  RowAlgorithm<Input, Sum> by_row_;
   std::optional<Program<Input, Sum>> program_;
   size_t min_bitsliced_rows_ = 0;
 };
 
 template <class Input, class Trees>
 std::unique_ptr<const Predictor> with_input_type(const Trees& trees, InstructionSet instruction_set) {
-  if (trees.signature.has_double_output) {
-    return std::make_unique<TypedPredictor<Trees, Input, double>>(trees, instruction_set);
-  }
-  return std::make_unique<TypedPredictor<Trees, Input, float>>(trees, instruction_set);
+  if (trees.signature.has_double_output) return std::make_unique<TypedPredictor<Input, double>>(trees, instruction_set);
+  return std::make_unique<TypedPredictor<Input, float>>(trees, instruction_set);
 }
 
 template <class Trees>

@@ -1,12 +1,13 @@
-// A loaded forest, which gives each batch to the faster of two algorithms: traversal.h or bitsliced/program.h.
+// A loaded forest, which gives each block of rows to the fastest algorithm: bitsliced/program.h for many rows,
+// tree_parallel.h for a few, and traversal.h for the forests that those cannot take.
 //
-// Both start each output at zero, add the trees in the file's order, and then add the base score. So a row's result has
+// All start each output at zero, add the trees in the file's order, and then add the base score. So a row's result has
 // the same bits whatever the algorithm, the instruction set, the number of threads and the other rows of the batch.
 #pragma once
 
 #include <memory>
 
-#include "bitsliced/instruction_sets.h"
+#include "instruction_sets.h"
 #include "forest.h"
 
 namespace accelerator {

@@ -18,17 +18,16 @@ constexpr size_t kRoundsPerPass = 3;
 struct Path {
   uint32_t node;
   uint16_t row;
-  uint16_t result;  // its position among the leaves found
+  uint16_t result;  // its position in `ends`
 };
 
 }  // namespace
 
 template <class Input, class Sum>
-Traversal<Forest, Input, Sum>::Traversal(const Forest& forest)
+Traversal<Input, Sum>::Traversal(const Forest& forest)
     : signature_(forest.signature),
-      terms_(forest.nodes.size() + forest.first_term.size() - 1),
-      base_scores_(forest.base_scores.begin(), forest.base_scores.end()) {
-  nodes_.reserve(terms_.size());
+      adder_(forest) {
+  nodes_.reserve(forest.nodes.size() + forest.n_leaves());
   for (const Tree& tree : forest.trees) add_tree(forest, tree);
   for (const auto& [code_column, codes] : forest.sets) {
     const CompactSet set{code_column, codes.empty() ? 0 : codes.back() + 1, is_member_.size()};
@@ -39,7 +38,7 @@ Traversal<Forest, Input, Sum>::Traversal(const Forest& forest)
 }
 
 template <class Input, class Sum>
-void Traversal<Forest, Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
+void Traversal<Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
   const auto root = static_cast<uint32_t>(nodes_.size());
   roots_.push_back(root);
   std::vector<NodeId> queue{tree.root};
@@ -48,22 +47,18 @@ void Traversal<Forest, Input, Sum>::add_tree(const Forest& forest, const Tree& t
       const auto& [split, left, right] = forest.nodes[queue[i]];
       nodes_.push_back({static_cast<Input>(split.threshold), split.feature, root + static_cast<uint32_t>(queue.size())});
       missing_right_.push_back(split.missing_right);
+      leaf_numbers_.push_back(0);
       queue.insert(queue.end(), {left, right});
       continue;
     }
     nodes_.push_back({std::numeric_limits<Input>::infinity(), 0, root + i});
     missing_right_.push_back(false);
-    size_t slot = root + i;
-    for (uint32_t term = forest.first_term[~queue[i]], end = forest.first_term[~queue[i] + 1]; term < end; ++term) {
-      const auto next = static_cast<uint32_t>(term + 1 < end ? terms_.size() : 0);
-      terms_[std::exchange(slot, next)] = {static_cast<Sum>(forest.terms[term].value), forest.terms[term].output, next};
-      if (next != 0) terms_.emplace_back();
-    }
+    leaf_numbers_.push_back(~queue[i]);
   }
 }
 
 template <class Input, class Sum>
-void Traversal<Forest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
+void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   const size_t n_features = signature_.n_features, n_code_columns = signature_.n_code_columns;
   const CompactNode* nodes = nodes_.data();
   const uint8_t* missing_right = missing_right_.data();
@@ -85,10 +80,10 @@ void Traversal<Forest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   const bool needs_nan_test = has_nan(rows);
 
   std::fill_n(rows.outputs, rows.count * signature_.n_outputs, 0);
-  std::array<uint32_t, kMaxPaths> leaves;
+  std::array<uint32_t, kMaxPaths> ends;
   for (size_t first = 0, n_trees = 0; first < roots_.size(); first += n_trees) {
     n_trees = std::min(kMaxPaths / rows.count, roots_.size() - first);
-    const auto find = [&](auto goes_right) { find_leaves(rows.count, first, n_trees, leaves.data(), goes_right); };
+    const auto find = [&](auto goes_right) { find_leaves(rows.count, first, n_trees, ends.data(), goes_right); };
     if (!sets_.empty()) {
       find(any_split);
     } else if (needs_nan_test) {
@@ -98,18 +93,18 @@ void Traversal<Forest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
     } else {
       find(first_row_exceeds);
     }
-    add_leaves(rows, n_trees, leaves.data());
+    for (size_t row = 0; row < rows.count; ++row) {
+      const auto leaf_of = [&](size_t tree) { return leaf_numbers_[ends[row * n_trees + tree]]; };
+      adder_.add(n_trees, leaf_of, rows.outputs + row * signature_.n_outputs);
+    }
   }
-  for (size_t row = 0; row < rows.count; ++row) {
-    Sum* outputs = rows.outputs + row * signature_.n_outputs;
-    for (size_t output = 0; output < signature_.n_outputs; ++output) outputs[output] += base_scores_[output];
-  }
+  for (size_t row = 0; row < rows.count; ++row) adder_.add_base_scores(rows.outputs + row * signature_.n_outputs);
 }
 
-// Fills `leaves` as [rows, trees].
+// Fills `ends` with the last node of each path, as [rows, trees].
 template <class Input, class Sum>
 template <class Test>
-void Traversal<Forest, Input, Sum>::find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* leaves,
+void Traversal<Input, Sum>::find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* ends,
                                                 Test goes_right) const {
   std::array<Path, kMaxPaths> paths;
   size_t n_paths = 0;
@@ -131,44 +126,21 @@ void Traversal<Forest, Input, Sum>::find_leaves(size_t n_rows, size_t first_tree
     // Always writes, and only then decides whether the entry counts, because a branch would be unpredictable.
     for (size_t i = 0, count = std::exchange(n_paths, 0); i < count; ++i) {
       const Path path = paths[i];
-      leaves[path.result] = path.node;
+      ends[path.result] = path.node;
       paths[n_paths] = path;
       n_paths += is_inner[i];
     }
   }
 }
 
-// Keeps a sum in a register for as long as the terms go to the same output.
 template <class Input, class Sum>
-void Traversal<Forest, Input, Sum>::add_leaves(const Rows<Input, Sum>& rows, size_t n_trees, const uint32_t* leaves) const {
-  const CompactTerm* terms = terms_.data();
-  for (size_t row = 0; row < rows.count; ++row) {
-    Sum* outputs = rows.outputs + row * signature_.n_outputs;
-    uint32_t output = 0;
-    Sum sum = outputs[0];
-    for (size_t tree = 0; tree < n_trees; ++tree) {
-      for (const CompactTerm* term = &terms[leaves[row * n_trees + tree]];; term = &terms[term->next]) {
-        if (term->output != output) {
-          outputs[output] = sum;
-          output = term->output;
-          sum = outputs[output];
-        }
-        sum += term->value;
-        if (term->next == 0) break;
-      }
-    }
-    outputs[output] = sum;
-  }
-}
-
-template <class Input, class Sum>
-bool Traversal<Forest, Input, Sum>::has_nan(const Rows<Input, Sum>& rows) const {
+bool Traversal<Input, Sum>::has_nan(const Rows<Input, Sum>& rows) const {
   const Input* end = rows.features + rows.count * signature_.n_features;
   return std::count_if(rows.features, end, [](Input x) { return std::isnan(x); }) > 0;  // vectorizes, unlike any_of
 }
 
 template <class Input, class Sum>
-Traversal<SymmetricForest, Input, Sum>::Traversal(const SymmetricForest& forest)
+SymmetricTraversal<Input, Sum>::SymmetricTraversal(const SymmetricForest& forest)
     : signature_(forest.signature),
       n_trees_(forest.n_trees),
       depth_(forest.depth),
@@ -181,7 +153,7 @@ Traversal<SymmetricForest, Input, Sum>::Traversal(const SymmetricForest& forest)
 }
 
 template <class Input, class Sum>
-void Traversal<SymmetricForest, Input, Sum>::run(const Rows<Input, Sum>& rows) const {
+void SymmetricTraversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   const size_t n_outputs = signature_.n_outputs;
   std::vector<uint32_t> goes_right(features_.size());
   std::vector<size_t> leaves(n_trees_);
@@ -201,13 +173,13 @@ void Traversal<SymmetricForest, Input, Sum>::run(const Rows<Input, Sum>& rows) c
   }
 }
 
-template class Traversal<Forest, float, float>;
-template class Traversal<Forest, float, double>;
-template class Traversal<Forest, double, float>;
-template class Traversal<Forest, double, double>;
-template class Traversal<SymmetricForest, float, float>;
-template class Traversal<SymmetricForest, float, double>;
-template class Traversal<SymmetricForest, double, float>;
-template class Traversal<SymmetricForest, double, double>;
+template class Traversal<float, float>;
+template class Traversal<float, double>;
+template class Traversal<double, float>;
+template class Traversal<double, double>;
+template class SymmetricTraversal<float, float>;
+template class SymmetricTraversal<float, double>;
+template class SymmetricTraversal<double, float>;
+template class SymmetricTraversal<double, double>;
 
 }  // namespace accelerator

@@ -1,20 +1,18 @@
-// Finds each leaf by following the path from the root. For a few rows, and for trees too large for bit-slicing.
+// Finds each leaf by following the path from the root. It takes any forest, on any CPU.
 #pragma once
 
 #include <vector>
 
 #include "forest.h"
+#include "leaf_adder.h"
 
 namespace accelerator {
-
-template <class Trees, class Input, class Sum>
-class Traversal;
 
 // Following one path at a time would wait for each node to load, and mispredict half of the branches. So about a
 // thousand paths, one for each pair of a tree and a row, advance in rounds of one node each. A round has no branch that
 // depends on the data, so its loads overlap. A leaf leads to itself, and every few rounds the finished paths drop out.
 template <class Input, class Sum>
-class Traversal<Forest, Input, Sum> {
+class Traversal {
  public:
   explicit Traversal(const Forest& forest);
   void run(const Rows<Input, Sum>& rows) const;
@@ -26,12 +24,6 @@ class Traversal<Forest, Input, Sum> {
     uint32_t feature;
     uint32_t left;
   };
-  // A leaf's first term has the index of the leaf, and its others follow those of all nodes.
-  struct CompactTerm {
-    Sum value;
-    uint32_t output;
-    uint32_t next;  // 0 for the last
-  };
   // Code `c` is in the set if `is_member_[first + min(c, n_codes)]`.
   struct CompactSet {
     uint32_t code_column, n_codes;
@@ -40,25 +32,25 @@ class Traversal<Forest, Input, Sum> {
 
   void add_tree(const Forest& forest, const Tree& tree);
   template <class Test>
-  void find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* leaves, Test goes_right) const;
-  void add_leaves(const Rows<Input, Sum>& rows, size_t n_trees, const uint32_t* leaves) const;
+  void find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* ends, Test goes_right) const;
   [[nodiscard]] bool has_nan(const Rows<Input, Sum>& rows) const;
 
   Signature signature_;
   std::vector<uint32_t> roots_;
   std::vector<CompactNode> nodes_;
-  std::vector<uint8_t> missing_right_;  // for each node, or empty if none sends NaN right
-  std::vector<CompactTerm> terms_;
+  // What a round seldom needs of each node is kept apart, so that more nodes fit in the cache.
+  std::vector<uint8_t> missing_right_;
+  std::vector<uint32_t> leaf_numbers_;
   std::vector<CompactSet> sets_;
   std::vector<bool> is_member_;
-  std::vector<Sum> base_scores_;
+  LeafAdder<Sum> adder_;
 };
 
 // Evaluates each distinct split once for a row. The outcomes of a tree's splits are then the bits of its leaf.
 template <class Input, class Sum>
-class Traversal<SymmetricForest, Input, Sum> {
+class SymmetricTraversal {
  public:
-  explicit Traversal(const SymmetricForest& forest);
+  explicit SymmetricTraversal(const SymmetricForest& forest);
   void run(const Rows<Input, Sum>& rows) const;
 
  private:

@@ -161,20 +161,8 @@ class Compiler {
   static void add_steps(const Forest& forest, const Tree& tree, const std::vector<MaskId>& goes_right, MaskId first_mask,
                         std::vector<std::pair<uint32_t, Step>>& steps_by_depth) {
     const auto from = [&](uint32_t leaf) { return leaf == 0 ? kAllRows : leaf == tree.n_leaves ? kNoRows : first_mask + leaf; };
-    struct Subtree {
-      NodeId node;
-      uint32_t first, end, depth;
-    };
-    for (std::vector<Subtree> pending{{tree.root, 0, tree.n_leaves, 0}}; !pending.empty();) {
-      const auto [id, first, end, depth] = pending.back();
-      pending.pop_back();
-      if (id < 0) continue;
-      // In pre-order, the inner nodes of the left subtree lie between a node and its right child.
-      const Node& node = forest.nodes[id];
-      const uint32_t middle = node.right < 0 ? end - 1 : first + (node.right - id);
-      steps_by_depth.push_back({depth, {from(middle), from(end), from(first), goes_right[id]}});
-      pending.push_back({node.right, middle, end, depth + 1});
-      pending.push_back({node.left, first, middle, depth + 1});
+    for (const auto [node, depth, first, middle, end] : forest.leaf_ranges(tree)) {
+      steps_by_depth.push_back({depth, {from(middle), from(end), from(first), goes_right[node]}});
     }
     for (uint32_t spare = tree.n_leaves; spare < boundary_count(tree); ++spare) {
       steps_by_depth.push_back({0, {first_mask + spare, kNoRows, kNoRows, kNoRows}});

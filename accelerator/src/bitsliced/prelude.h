@@ -10,7 +10,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "bitsliced/instruction_sets.h"
+#include "instruction_sets.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "bitsliced/instruction_sets.h"
+#include "instruction_sets.h"
 #include "format/readers.h"
 #include "onnxruntime/wrappers.h"
 #include "predictor.h"

@@ -1,4 +1,4 @@
-#include "bitsliced/instruction_sets.h"
+#include "instruction_sets.h"
 
 #include <stdexcept>
 #include <string_view>
@@ -8,10 +8,10 @@ namespace accelerator {
 std::vector<InstructionSet> supported_instruction_sets() {
   std::vector<InstructionSet> supported;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) supported.push_back({"avx512", avx512_kernels});
-  if (__builtin_cpu_supports("avx2")) supported.push_back({"avx2", avx2_kernels});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) supported.push_back({"avx512", avx512_kernels, true});
+  if (__builtin_cpu_supports("avx2")) supported.push_back({"avx2", avx2_kernels, true});
 #endif
-  supported.push_back({"portable", portable_kernels});
+  supported.push_back({"portable", portable_kernels, false});
   return supported;
 }
 

@@ -28,6 +28,7 @@ Kernels portable_kernels();
 struct InstructionSet {
   const char* name;
   Kernels (*kernels)();
+  bool has_avx2;
 };
 
 // Those that this CPU can run, fastest first.
