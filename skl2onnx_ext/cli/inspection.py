@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 import onnx
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from ..doctor.types import shape_of, type_str
 from ..onnx_utils import metadata
+from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.protos import nodes_of, opsets_of
 
 _CLIENT_TYPES = {
@@ -37,6 +39,7 @@ def describe(model: onnx.ModelProto) -> dict[str, Any]:
         "outputs": [_describe_value(each) for each in model.graph.output],
         "classes": ours.get("classes") or _classes_in_nodes(model),
         "plans": ours.get("plans", []),
+        "accelerator": _describe_accelerator(model),
         "ir_version": model.ir_version,
         "opsets": {domain or "ai.onnx": version for domain, version in opsets_of(model).items()},
         "metadata": {entry.key: ours if entry.key == metadata.KEY else entry.value for entry in model.metadata_props},
@@ -60,6 +63,7 @@ def render(fields: dict[str, Any]) -> Group:
         _render_values("Outputs", fields["outputs"]),
         *(Text(f"{name}: {value!r}") for name, value in lines.items() if value),
         *(Text(_printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
+        *([Text(_accelerator_line(fields["accelerator"]))] if fields["accelerator"] else []),
     )
 
 
@@ -88,6 +92,23 @@ def _plan_lines(plan: dict[str, Any]) -> list[str]:
     count = f" ({plan['models']} models)" if plan.get("models", 1) != 1 else ""
     large_batch = [f"  large batches: {settings(plan['large_batch'])}"] if "large_batch" in plan else []
     return [f"Plan for {subject}{count}: {settings(plan)}", *large_batch, f"  reason: {plan['reason']}"]
+
+
+def _describe_accelerator(model: onnx.ModelProto) -> dict[str, Any] | None:
+    """None if the library would change nothing for this file."""
+    if not has_accelerated_nodes(model):
+        return None
+    library = installed_library()
+    return {"installed": library is not None, **(asdict(library) if library else {})}
+
+
+def _accelerator_line(library: dict[str, Any]) -> str:
+    if not library["installed"]:
+        return "Accelerator: not installed, so the trees run in standard operators."
+    return (
+        f"Accelerator: runs the trees with {library['instruction_set']} in a session that registers "
+        f"{library['path']!r}. In any other session they run in standard operators."
+    )
 
 
 def _printable(name: str) -> str:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir.forest import Forest
+from ..ir.forest import Forest, SymmetricForest
 from ..passes.quickscorer.bins import Binning
 from ..passes.quickscorer.bitmasks import words_per_tree
 
@@ -143,6 +143,11 @@ def operator_chunk_rows(working_bytes: int, matrix_bytes: int) -> int:
 def tensor_chunk_rows(elements_per_row: int) -> int:
     rows = TENSOR_ELEMENTS_PER_CHUNK // elements_per_row
     return int(np.clip(rows, TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK))
+
+
+def symmetric_body_chunk_rows(trees: Forest | SymmetricForest) -> int:
+    """For the body of an accelerated function, where a row has an element for each level and output of a tree."""
+    return max(1, TENSOR_ELEMENTS_PER_CHUNK // (len(trees.split_id) + trees.n_trees * trees.n_outputs))
 
 
 def traversal_chunk_rows(forest: Forest) -> int:

@@ -14,16 +14,16 @@ from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
 from ..onnx_utils.functions import SharedNodes, emit_function_call
-from ..passes.folding.features import RawFeature, SetMembership
+from ..passes.folding.features import RawFeature
 from ..passes.partial_sums import split_into_partial_sums
 from ..passes.reorder_trees import reorder_trees
 from ..passes.row_sort_key import row_sort_key
 from ..utils.arrays import F32, I32, I64, DType
 from . import tree_operator
 from .accelerated import calls
+from .accelerated.category_codes import emit_categorical_inputs
 from .features.feature_matrix import emit_feature_matrix
 from .features.gather import KeyedTensor, emit_sources
-from .features.lookups import emit_lookups
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .plan import LargeBatch, Plan, Strategy
@@ -171,22 +171,14 @@ class _Emitter:
     def _emit_accelerated_categorical_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         folded, chunk_rows = self.folded.with_category_sets, self.plan.body_chunk_rows
         assert chunk_rows is not None
-        table, numerical = folded.set_table, [each for each in folded.features if not isinstance(each, SetMembership)]
-        codes = emit_lookups(sources, table.codes, I32, self.plan.tree_lookups)
-        x = KeyedTensor(codes.value.cast(folded.dtype), {})  # the function needs at least one column
-        if numerical:
-            x = emit_feature_matrix(sources, numerical, folded.dtype, self.plan.tree_lookups)
-        position = {**x.position, **{each: x.value.width + i for each, i in table.position.items()}}
-        splits = replace(
-            folded.splits, feature=np.array([position[each] for each in folded.features])[folded.splits.feature]
-        )
+        inputs = emit_categorical_inputs(sources, folded, self.plan.tree_lookups)
 
-        def emit_body(features: Value, code_columns: Value) -> Value:
-            sets = calls.CategorySets(table, code_columns, [codes.position[each] for each in table.codes], chunk_rows)
+        def emit_body(features: Value, codes: Value) -> Value:
+            sets = calls.CategorySets(folded.set_table, codes, inputs.group_columns, chunk_rows)
             emitters = partial(calls.emit_forest, sets=sets), partial(calls.emit_double_forest, sets=sets)
-            return self._emit_forest(features, folded.forest, splits, *emitters)
+            return self._emit_forest(features, folded.forest, inputs.splits, *emitters)
 
-        return self._emit_shared(emit_body, x.value, codes.value)
+        return self._emit_shared(emit_body, inputs.features, inputs.codes)
 
     def _emit_accelerated_symmetric_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         def emit_sum(x: Value, trees: SymmetricForest, splits: Splits, dtype: DType) -> Value:

@@ -72,7 +72,7 @@ def _accelerated_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: 
     if options.trees != "accelerated":
         return None
     if reason := _reason_for_symmetric(folded, memory):
-        body_chunk_rows = cost_model.tensor_chunk_rows(folded.trees.n_trees)
+        body_chunk_rows = cost_model.symmetric_body_chunk_rows(folded.trees)
         plan = Plan(Strategy.ACCELERATED_SYMMETRIC_FOREST, reason, body_chunk_rows=body_chunk_rows)
     elif memory.exceeds_limit() and has_categories(folded.features) and _fits_set_table(folded.with_category_sets):
         reason = "too many category sets to give each a column"

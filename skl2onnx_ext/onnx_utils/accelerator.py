@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from importlib import import_module, util
 
@@ -12,22 +13,22 @@ from .protos import nodes_of
 #: Of the model-local functions that `trees="accelerated"` calls, and of the library's operators.
 DOMAIN = "skl2onnx_ext"
 FORMAT_VERSION = 1
-_PACKAGE = "skl2onnx_ext_accelerator"
+_PACKAGE, _INSTRUCTION_SET = "skl2onnx_ext_accelerator", "SKL2ONNX_EXT_INSTRUCTION_SET"
 _NAMES = {kind + suffix for kind in ("Forest", "CategoricalForest", "SymmetricForest") for suffix in ("", "Double")}
 
 
 @dataclass(frozen=True)
 class Library:
     path: str
-    #: Those that this CPU can run, fastest first.
-    instruction_sets: list[str]
+    #: The one that a new session takes.
+    instruction_set: str
 
 
 def installed_library() -> Library | None:
     if util.find_spec(_PACKAGE) is None:
         return None
     package = import_module(_PACKAGE)
-    return Library(package.library_path(), package.instruction_sets())
+    return Library(package.library_path(), os.environ.get(_INSTRUCTION_SET) or package.instruction_sets()[0])
 
 
 def is_accelerated(node: onnx.NodeProto) -> bool:

@@ -10,7 +10,7 @@ from ..ir.forest import Forest
 from ..utils.arrays import I64, offsets
 
 #: The leaves of averaged trees are often equal, and then all round the same way. Those of boosted trees do not.
-_MAX_AVERAGED_TREES, _MAX_BOOSTED_TREES = 512, 2048
+MAX_AVERAGED_TREES, MAX_BOOSTED_TREES = 512, 2048
 _TREES_PER_SUM = 256
 
 
@@ -20,7 +20,7 @@ def split_into_partial_sums(forest: Forest, is_averaged: bool) -> tuple[Forest, 
     The original sum is `sums.reshape(rows, groups, outputs).sum(axis=1)`. A short sum stays one group.
     """
     counts = np.bincount(forest.output_index)
-    if counts.max() <= (_MAX_AVERAGED_TREES if is_averaged else _MAX_BOOSTED_TREES):
+    if counts.max() <= (MAX_AVERAGED_TREES if is_averaged else MAX_BOOSTED_TREES):
         return forest, 1
     rank = np.empty(forest.n_trees, I64)
     rank[np.argsort(forest.output_index, kind="stable")] = np.arange(forest.n_trees) - np.repeat(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,15 @@ import onnx
 from ..errors import short_message
 from ..feeding import InputSpec, input_specs
 from ..onnx_utils import metadata
+from ..onnx_utils.accelerator import Library
 from ..onnx_utils.protos import nodes_of
 from ..onnx_utils.runtime import create_session
 from ..utils.arrays import Array
 from .predictions import Predictions, concatenate, from_scores
 from .python_model import EXTRA_OUTPUTS
+
+#: A larger batch is sure to reach the library's algorithm for batches.
+_ACCELERATOR_BLOCK_ROWS = 511
 
 
 class IncomparableError(Exception):
@@ -37,6 +41,8 @@ class OnnxModel:
     batch_thresholds: Sequence[int]
     #: The model's, for the order of a ZipMap and the widths of several targets.
     classes: Any
+    #: The same file with the accelerator library.
+    accelerated_session: Any = None
 
     @classmethod
     def load(cls, proto: onnx.ModelProto, model: Any, options: Mapping[str, Any]) -> OnnxModel:
@@ -53,6 +59,12 @@ class OnnxModel:
         if not set(asked) & set(names) and 0 < len(asked) < len(names):
             names[-len(asked) :] = asked
         return cls(session, input_specs(proto), names, thresholds, getattr(model, "classes_", ()))
+
+    def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
+        try:
+            return replace(self, accelerated_session=create_session(proto, library.path))
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error
 
     @property
     def extras(self) -> list[str]:
@@ -74,6 +86,16 @@ class OnnxModel:
             chosen = np.random.default_rng(0).permutation(rows)[: max_calls * min(size, 64)]
             runs.append((chosen, self._run_in_batches(tensors, chosen, size, like, pad=False)))
         return runs
+
+    def predict_with_accelerator(
+        self, tensors: Mapping[str, Array], like: Predictions, max_calls: int
+    ) -> list[tuple[Array, Predictions]]:
+        """As `predict`, and empty without the library. It has an algorithm of its own for single rows."""
+        if self.accelerated_session is None:
+            return []
+        thresholds = [1, _ACCELERATOR_BLOCK_ROWS, *self.batch_thresholds]
+        accelerated = replace(self, session=self.accelerated_session, batch_thresholds=thresholds)
+        return accelerated.predict(tensors, like, max_calls)
 
     def _run_in_batches(
         self, tensors: Mapping[str, Array], rows: Array, size: int, like: Predictions, pad: bool

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 _MAX_INPUTS_SHOWN = 16
+NOT_INSTALLED = "not installed"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Report:
     #: The splits of all trees, and how many of them a synthetic row is known to reach.
     splits: int = 0
     splits_reached: int = 0
+    #: For a file with accelerated trees: the instruction set with which it also ran, or "not installed".
+    accelerator: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -76,8 +79,14 @@ class Report:
             f"{len(self.rows_differing) - given} of {self.rows_made_up} synthetic.",
             *([f"Splits reached: {self.splits_reached} of {self.splits}."] if self.splits else []),
             f"Labels that differ: {len(self.labels_differing)}. Largest error: {self.largest_error:.3g}.",
+            *self._accelerator_lines(),
             *self.notes,
         ]
+
+    def _accelerator_lines(self) -> list[str]:
+        if self.accelerator == NOT_INSTALLED:
+            return ["The file ran without the accelerator only, because that is not installed."]
+        return [f"The file ran without the accelerator and with it ({self.accelerator})."] if self.accelerator else []
 
     def __str__(self) -> str:
         blocks = [[row.title, *(f"  {name:13} {text}" for name, text in row.lines().items())] for row in self.examples]

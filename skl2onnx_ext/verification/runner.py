@@ -27,6 +27,8 @@ class Run:
 
     batch: Batch
     branches: Sequence[tuple[Array, Predictions]]
+    #: How many of the branches ran with the accelerator. They come first.
+    n_accelerated: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,13 @@ class Result:
     run: Run
     #: A row differs if it does in any branch.
     differences: Differences
-    #: `[rows]`: such a branch.
+    #: `[rows]`: the last such branch.
     branch: Array
 
     def describe(self, i: int, cause: str | None = None) -> WrongRow:
         batch, (rows, onnx) = self.run.batch, self.run.branches[self.branch[i]]
+        if self.branch[i] < self.run.n_accelerated:
+            cause = cause or "the row is right without the accelerator, and differs with it"
         return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), onnx.take(rows == i), cause)
 
 
@@ -48,10 +52,12 @@ def run_batches(file: OnnxModel, batches: Sequence[Batch], small_calls: int) -> 
         return
     parts = [tensors_for(file.specs, batch.X) for batch in batches]
     tensors = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    branches, start = file.predict(tensors, batches[0].python, small_calls), 0
+    accelerated = file.predict_with_accelerator(tensors, batches[0].python, small_calls)
+    branches, start = [*accelerated, *file.predict(tensors, batches[0].python, small_calls)], 0
     for batch in batches:
         inside = [(rows >= start) & (rows < start + len(batch)) for rows, _ in branches]
-        yield Run(batch, [(rows[at] - start, each.take(at)) for at, (rows, each) in zip(inside, branches, strict=True)])
+        own = [(rows[at] - start, each.take(at)) for at, (rows, each) in zip(inside, branches, strict=True)]
+        yield Run(batch, own, len(accelerated))
         start += len(batch)
 
 

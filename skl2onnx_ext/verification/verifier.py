@@ -18,6 +18,7 @@ from ..converters.context import Context
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
 from ..feeding import InputSpec, input_specs, tensors_for
 from ..onnx_utils import metadata
+from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
@@ -30,7 +31,7 @@ from .onnx_model import IncomparableError, OnnxModel
 from .probes import take_rows, width_of
 from .python_inputs import as_declared, in_training_order
 from .python_model import PythonModel
-from .report import Report, WrongRow
+from .report import NOT_INSTALLED, Report, WrongRow
 from .runner import Result, judge, label_thresholds, run_batches
 from .steps import explain
 from .tolerance import default_tolerance, uniform_tolerance
@@ -92,6 +93,9 @@ class _Verification:
 
     def report(self, made_up_rows: bool, relative: float | None, all_splits: bool) -> Report:
         file = OnnxModel.load(self.proto, self.model, metadata.options_in(self.proto))
+        is_accelerated = has_accelerated_nodes(self.proto)
+        if library := installed_library() if is_accelerated else None:
+            file = file.with_accelerator(self.proto, library)
         conversion = self._analyse(made_up_rows)
         context = conversion.context if conversion else None
         python = self._python_model(file, context)
@@ -112,6 +116,8 @@ class _Verification:
         thresholds = label_thresholds(self.model, usage.ensembles)
         report = self._summary((judge(run, tolerance, thresholds) for run in chain([first], runs)), python)
         report = replace(report, tolerance=tolerance.relative, notes=self.notes)
+        if is_accelerated:
+            report = replace(report, accelerator=library.instruction_set if library else NOT_INSTALLED)
         return _with_coverage(report, maker) if made_up_rows else report
 
     def _python_model(self, file: OnnxModel, context: Context | None) -> PythonModel:

@@ -19,12 +19,7 @@ Vector<double> permute(const Vector<double>* table, Indices<double> index) {
   return reinterpret_cast<Vector<double>>(permute(reinterpret_cast<const Vector<float>*>(table), halves));
 }
 
-template <size_t kBit>
-Vector<float> blend(Indices<float> index, Vector<float> low, Vector<float> high) { return _mm256_blendv_ps(low, high, reinterpret_cast<__m256>(index << (31 - __builtin_ctz(kBit)))); }
-template <size_t kBit>
-Vector<double> blend(Indices<double> index, Vector<double> low, Vector<double> high) { return _mm256_blendv_pd(low, high, reinterpret_cast<__m256d>(index << (63 - __builtin_ctz(kBit)))); }
 
-#include "bitsliced/lookups.h"
 #include "bitsliced/kernel.h"
 
 }  // namespace

@@ -16,10 +16,7 @@ Vector<double> permute(const Vector<double>* table, Indices<double> index) {
   return _mm512_permutex2var_pd(table[0], reinterpret_cast<__m512i>(index), table[1]);
 }
 
-template <size_t kBit, class I, class V>
-V blend(I index, V low, V high) { return (index & kBit) == 0 ? low : high; }
 
-#include "bitsliced/lookups.h"
 #include "bitsliced/kernel.h"
 
 }  // namespace

@@ -1,8 +1,11 @@
 // Runs a `Program`, in the three stages that program.h explains. This is the one body of all instruction sets: a
-// kernel's file includes it inside its namespace, after vectors.h and lookups.h.
+// kernel's file includes it inside its namespace.
 //
 // A block is 32 slices of as many rows as a vector has 32-bit lanes. A row is one bit of its own lane of a mask, and
 // its slice decides which bit. So no stage moves data between lanes, and a short block skips its empty slices.
+#pragma once
+
+#include "bitsliced/lookups.h"
 
 using Mask = Vector<uint32_t>;
 

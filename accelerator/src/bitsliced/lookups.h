@@ -1,5 +1,8 @@
 // `table[index]` in every lane. Higher bits of an index are ignored from bit 8, and must be zero below that.
-// A kernel's file includes this inside its namespace, after it has defined `kPermuteBytes` and `permute`.
+// A kernel's file defines `kPermuteBytes`, and unless that is 0, `permute`: a lookup in a table of that size.
+#pragma once
+
+#include "bitsliced/vectors.h"
 
 // A table that is too large for one permute, but no more than this many times, is still held in registers.
 constexpr size_t kMaxPermutes = 4;
@@ -18,7 +21,10 @@ struct TableInRegisters {
       return permute(first, index);
     } else {
       constexpr size_t kHalf = kCount / 2;
-      return blend<kHalf>(index, select<kHalf>(first, index), select<kHalf>(first + kHalf / kLanes<T>, index));
+      const Vector<T> low = select<kHalf>(first, index), high = select<kHalf>(first + kHalf / kLanes<T>, index);
+      // As a sign bit, because that is what the blend instructions of AVX2 test.
+      const Indices<T> is_high = index << (8 * sizeof(T) - 1 - __builtin_ctzll(kHalf));
+      return reinterpret_cast<Vector<std::make_signed_t<Unsigned<T>>>>(is_high) < 0 ? high : low;
     }
   }
 

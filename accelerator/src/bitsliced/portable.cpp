@@ -5,10 +5,6 @@ namespace accelerator {
 namespace {
 
 constexpr size_t kVectorBytes = 16, kPermuteBytes = 0;
-#include "bitsliced/vectors.h"
-template <size_t kBit, class I, class V>
-V blend(I index, V low, V high) { return (index & kBit) == 0 ? low : high; }
-#include "bitsliced/lookups.h"
 #include "bitsliced/kernel.h"
 
 }  // namespace

@@ -1,5 +1,6 @@
 // SIMD vectors, by the extensions that GCC and Clang share, and table lookups on them.
 // A kernel's file includes this inside its namespace, after it has defined `kVectorBytes`.
+#pragma once
 
 template <class T>
 struct VectorOf {
@@ -9,9 +10,12 @@ struct VectorOf {
 template <class T>
 using Vector = typename VectorOf<T>::type;
 
-// Unsigned integers in the same lanes as `Vector<T>`.
 template <class T>
-using Indices = Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+// In the same lanes as `Vector<T>`.
+template <class T>
+using Indices = Vector<Unsigned<T>>;
 
 template <class T>
 constexpr size_t kLanes = kVectorBytes / sizeof(T);

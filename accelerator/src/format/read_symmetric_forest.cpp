@@ -9,7 +9,7 @@ SymmetricForest read_symmetric_forest(const Attributes& attributes, bool has_dou
   require_format_version(attributes);
   Tensor leaves = present(attributes.tensor("leaf_values"), "leaf_values");
   require(leaves.shape.size() == 3 && !leaves.values.empty(), "leaf_values is not [trees, leaves, outputs]");
-  require(leaves.is_double == has_double_output, "leaf_values does not have the type of the output");
+  require(has_double_output || !leaves.is_double, "leaf_values is double, and the output is float");
   require(std::all_of(leaves.values.begin(), leaves.values.end(), [](double value) { return std::isfinite(value); }),
           "a leaf value is infinite or NaN");
   const Tensor thresholds = present(attributes.tensor("split_thresholds"), "split_thresholds");

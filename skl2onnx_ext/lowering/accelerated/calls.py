@@ -14,6 +14,7 @@ from ...ir.forest import Forest, Splits, SymmetricForest
 from ...onnx_utils.accelerator import DOMAIN, FORMAT_VERSION
 from ...onnx_utils.builder import Value, element_type
 from ...passes.exact_sum import split_into_limbs
+from ...passes.partial_sums import MAX_BOOSTED_TREES
 from ...utils.arrays import F32, F64, Array, DType, astype_quiet
 from ..features.feature_matrix import SetTable
 from ..strategies.symmetric import pad_depth
@@ -47,7 +48,7 @@ def emit_double_forest(x: Value, forest: Forest, splits: Splits, sets: CategoryS
 
 
 def emit_symmetric_forest(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType, chunk_rows: int) -> Value:
-    """Every split must send NaN left."""
+    """Every split must send NaN left. The library adds the trees one by one, so very many are added in float64."""
     split_ids, leaves = pad_depth(forest)
     leaves = astype_quiet(leaves.reshape(forest.n_trees, -1, forest.n_outputs), dtype)
     x.graph.reserve(leaves.nbytes)
@@ -59,8 +60,10 @@ def emit_symmetric_forest(x: Value, forest: SymmetricForest, splits: Splits, dty
         "leaf_values": numpy_helper.from_array(leaves),
         "chunk_rows": chunk_rows,
     }
-    function, node = functions.symmetric_forest(x.graph.target, dtype == F64), onnx.NodeProto(output=[x.graph.name()])
-    return x.graph.append(_as_call(node, function, [x], attributes), dtype, forest.n_outputs)
+    sum_dtype = F64 if forest.n_trees > MAX_BOOSTED_TREES else dtype
+    function = functions.symmetric_forest(x.graph.target, sum_dtype == F64)
+    node = _as_call(onnx.NodeProto(output=[x.graph.name()]), function, [x], attributes)
+    return x.graph.append(node, sum_dtype, forest.n_outputs)
 
 
 def _emit_operator_call(

@@ -29,7 +29,9 @@ _OPERATOR_ATTRIBUTES = {
     **dict.fromkeys(("target_treeids", "target_nodeids", "target_ids"), _INTS),
     **dict.fromkeys(("nodes_values", "target_weights", "base_values"), _FLOATS),
 }
-_CONSTANT_ATTRIBUTES = {_INT: "value_int", _INTS: "value_ints", _TENSOR: "value"}
+#: CatBoost's own limit.
+_MAX_DEPTH = 16
+_CONSTANT_ATTRIBUTES: dict[int, str] = {_INT: "value_int", _INTS: "value_ints", _TENSOR: "value"}
 
 
 def forest(target: Target, is_double: bool) -> onnx.FunctionProto:
@@ -52,7 +54,7 @@ def categorical_forest(target: Target, is_double: bool) -> onnx.FunctionProto:
 def symmetric_forest(target: Target, is_double: bool) -> onnx.FunctionProto:
     def emit_body(x: Value) -> Value:
         chunk_rows = _emit_attribute(x.graph, "chunk_rows", _INT)
-        return emit_chunked([x], chunk_rows, lambda inputs: _emit_symmetric_sum(inputs[0], F64 if is_double else F32))
+        return emit_chunked([x], chunk_rows, lambda inputs: _emit_symmetric_sum(inputs[0], is_double))
 
     return _function("SymmetricForest", target, is_double, ["X"], emit_body)
 
@@ -124,21 +126,22 @@ def _emit_indicators(codes: Value) -> Value:
     return _emit_referring(graph, "Cast", [is_member.emit("Flatten")], F32, {"to": ("input_type", _INT)})
 
 
-def _emit_symmetric_sum(x: Value, dtype: DType) -> Value:
-    """As `strategies.symmetric.emit_column_major`: the outcomes are `[depth, trees * rows]`."""
-    graph = x.graph
-    leaves, depth = _emit_attribute(graph, "leaf_values", _TENSOR, dtype), _emit_attribute(graph, "depth", _INT)
-    n_trees, n_leaves = (graph.emit("Gather", leaves.emit("Shape", dtype=I64), axis) for axis in (0, 1))
-    compared = graph.emit("Gather", x.transpose(), _emit_attribute(graph, "split_features", _INTS))
-    goes_right = compared.exceeds(_emit_attribute(graph, "split_thresholds", _TENSOR, F32).reshape(-1, 1))
-    bits = graph.emit("Gather", goes_right, _emit_attribute(graph, "tree_splits", _INTS)).cast(F32)
-    powers = graph.emit("Gather", graph.constant(2.0 ** np.arange(16), F32), graph.emit("Range", 0, depth, 1))
-    leaf = graph.emit("MatMul", powers.reshape(1, -1), _emit_with_rows(bits, depth))
-    first_leaf = graph.emit("Range", 0, n_trees * n_leaves, n_leaves).cast(I32).reshape(-1, 1)
-    values = graph.emit("Gather", leaves.emit("Flatten", axis=2), _emit_with_rows(leaf.cast(I32), n_trees) + first_leaf)
-    return values.sum(0, keep=False, width=UNKNOWN_WIDTH)
+def _emit_symmetric_sum(x: Value, is_double: bool) -> Value:
+    """As `strategies.symmetric.emit_row_major`: the outcomes are `[rows, depth, trees]`, and a Conv weighs them."""
+    graph, leaves = x.graph, _emit_attribute(x.graph, "leaf_values", _TENSOR, F32)
+    by_leaf = graph.emit("Transpose", leaves.cast(F64) if is_double else leaves, perm=[1, 2, 0])
+    n_trees, n_outputs = (graph.emit("Gather", leaves.emit("Shape", dtype=I64), [axis]) for axis in (0, 2))
+    depth = _emit_attribute(graph, "depth", _INT).reshape(1)
 
+    def take(matrix: Value, name: str) -> Value:
+        return matrix.gather_elements(x.broadcast_rows(_emit_attribute(graph, name, _INTS).cast(I32)), axis=1)
 
-def _emit_with_rows(x: Value, n_rows: Value) -> Value:
-    """Reshapes to a matrix."""
-    return x.graph.emit("Reshape", x, n_rows * [1, 0] - [0, 1])
+    goes_right = take(x, "split_features").exceeds(_emit_attribute(graph, "split_thresholds", _TENSOR, F32))
+    minus_one, one = (graph.constant([each], I64) for each in (-1, 1))
+    bits = graph.emit(
+        "Reshape", take(goes_right.cast(F32), "tree_splits"), graph.concat([minus_one, depth, n_trees], 0)
+    )
+    powers = graph.emit("Slice", graph.constant(2.0 ** np.arange(_MAX_DEPTH)[:, None], F32), one - 1, depth)
+    weights = graph.emit("Expand", powers, graph.concat([n_outputs, depth, one], axis=0))
+    leaf = graph.emit("Conv", bits, weights, graph.emit("Expand", graph.constant(0.5, F32), n_outputs)).cast(I32)
+    return by_leaf.gather_elements(leaf, axis=0).sum(2, keep=False, width=UNKNOWN_WIDTH)
