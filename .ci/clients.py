@@ -1,6 +1,6 @@
 """Runs the example clients and OpenVINO on exported files, and compares them with the Python models.
 
-Usage: clients.py CPP_PROGRAM PREDICT_MJS OPENVINO_PYTHON
+Usage: clients.py CPP_PROGRAM ACCELERATOR_LIBRARY PREDICT_MJS OPENVINO_PYTHON
 """
 
 import subprocess
@@ -24,6 +24,8 @@ from xgboost import XGBRegressor
 
 import skl2onnx_ext  # noqa: F401
 
+#: Stands for the exported file in a command.
+FILE = "FILE"
 QUIET = {"verbose": 0, "allow_writing_files": False}
 OPENVINO = """
 import sys, numpy, openvino
@@ -53,6 +55,11 @@ def served_jobs():
     yield "two targets", model.fit(table[:, :9], np.c_[table[:, 9], progress]), np.tile(table[:, :9], (3, 1)), {}, 1e-5
 
 
+def accelerated(job):
+    name, model, X, options, tolerance = job
+    return f"{name}, accelerated", model, X, {**options, "trees": "accelerated"}, tolerance
+
+
 def tensor_jobs():
     X, y = load_diabetes(return_X_y=True, scaled=False)
     X = (X - X[0]).astype(np.float32)  # exact zeros, which XGBoost's thresholds lie a subnormal below
@@ -77,7 +84,8 @@ def check(clients, jobs, folder):
         onnx.save(to_onnx(model, X, options=options), path)
         rows = pd.DataFrame(X).to_csv(sep="\t", header=False, index=False)
         for client, command in clients.items():
-            printed = subprocess.run([*command, path], input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout
+            arguments = [path if each == FILE else each for each in command]
+            printed = subprocess.run(arguments, input=rows, stdout=subprocess.PIPE, text=True, check=True).stdout
             cells = np.array([line.split("\t") for line in printed.splitlines()])
             want = np.reshape(model.predict(X), (len(X), -1))
             if hasattr(model, "predict_proba"):
@@ -90,7 +98,10 @@ def check(clients, jobs, folder):
 
 
 if __name__ == "__main__":
-    cpp, script, openvino = sys.argv[1:]
+    cpp, library, script, openvino = sys.argv[1:]
+    standard = {"C++": [cpp, FILE], "Node": ["node", script, "node", FILE], "Web": ["node", script, "web", FILE]}
+    jobs = list(served_jobs())
     with tempfile.TemporaryDirectory() as folder:
-        check({"C++": [cpp], "Node": ["node", script, "node"], "Web": ["node", script, "web"]}, served_jobs(), folder)
-        check({"OpenVINO": [openvino, "-c", OPENVINO]}, tensor_jobs(), folder)
+        check(standard, jobs, folder)
+        check({**standard, "C++ with the library": [cpp, FILE, library]}, map(accelerated, jobs), folder)
+        check({"OpenVINO": [openvino, "-c", OPENVINO, FILE]}, tensor_jobs(), folder)

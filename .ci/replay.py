@@ -1,14 +1,16 @@
-"""Runs the files that the tests kept on this environment's onnxruntime, which needs nothing else installed.
+"""Runs the files that the tests kept on this environment's onnxruntime, with and without the accelerator.
 
 Usage: replay.py FOLDER
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import skl2onnx_ext_accelerator
 
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(string)": object}
 RELEASE = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
@@ -20,9 +22,12 @@ def flat(output):
     return np.ravel(output)
 
 
-def replay(path, record):
+def replay(path, record, instruction_set):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if instruction_set:
+        os.environ["SKL2ONNX_EXT_INSTRUCTION_SET"] = instruction_set
+        options.register_custom_ops_library(skl2onnx_ext_accelerator.library_path())
     session = onnxruntime.InferenceSession(str(path), options)
     fed = {
         each.name: np.array(record["inputs"][each.name], TYPES.get(each.type, each.type[7:-1]))
@@ -35,16 +40,19 @@ def replay(path, record):
             np.testing.assert_array_equal(got.astype(str), want.astype(str))
 
 
-replayed = failed = 0
+replayed = accelerated = failed = 0
 for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     record = json.loads(path.with_suffix(".json").read_text())
     if "TreeEnsemble" in record["operators"] and RELEASE < (1, 21):
         continue
     replayed += 1
+    accelerated += record["is_accelerated"]
     try:
-        replay(path, record)
+        for instruction_set in [None, *skl2onnx_ext_accelerator.instruction_sets() * record["is_accelerated"]]:
+            replay(path, record, instruction_set)
     except Exception as error:
         failed += 1
         print(f"{record['test']}: {' '.join(str(error).split())[:300]}")
 print(f"onnxruntime {onnxruntime.__version__} gave the same numbers for {replayed - failed} of {replayed} files.")
-sys.exit(bool(failed) or not replayed)
+print(f"{accelerated} files also ran with the accelerator: {', '.join(skl2onnx_ext_accelerator.instruction_sets())}.")
+sys.exit(bool(failed) or not accelerated)

@@ -1,6 +1,7 @@
 """Small models and tables, and assertions that share no comparison code with the package."""
 
 import hashlib
+import importlib.util
 import json
 import os
 import tempfile
@@ -20,6 +21,12 @@ from skl2onnx import to_onnx
 from sklearn import ensemble
 
 from skl2onnx_ext import feeds, verify
+
+accelerator = importlib.util.find_spec("skl2onnx_ext_accelerator") and importlib.import_module(
+    "skl2onnx_ext_accelerator"
+)
+INSTRUCTION_SETS = accelerator.instruction_sets() if accelerator else []
+needs_accelerator = pytest.mark.skipif(not accelerator, reason="needs `pip install ./accelerator`")
 
 TENSORS = {"zipmap": False}
 ML5 = {"": 21, "ai.onnx.ml": 5}
@@ -111,17 +118,30 @@ def shops(n_towns=7, text="category", missing=0.0, rows=400, seed=0):
     return frame.astype({"town": text, "tier": text}), y.to_numpy()
 
 
-def session(onx):
-    with tempfile.TemporaryDirectory() as folder:
+def session(onx, instruction_set=None, threads=1):
+    """With the accelerator if an instruction set is given."""
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as environment:
         path = Path(folder, "model.onnx")
         onnx.save(onx, path)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        if instruction_set is not None:
+            environment.setenv("SKL2ONNX_EXT_INSTRUCTION_SET", instruction_set)
+            options.register_custom_ops_library(accelerator.library_path())
         return onnxruntime.InferenceSession(str(path), options)
 
 
-def run(onx, X):
-    return session(onx).run(None, feeds(onx, X))
+def run(onx, X, instruction_set=None):
+    return session(onx, instruction_set).run(None, feeds(onx, X))
+
+
+def is_accelerated(onx):
+    return any(function.domain == "skl2onnx_ext" for function in onx.functions)
+
+
+def instruction_sets_for(onx):
+    """None for the standard operators, and those of the accelerator if it applies."""
+    return [None, *(INSTRUCTION_SETS if is_accelerated(onx) else [])]
 
 
 def operators(onx):
@@ -137,7 +157,11 @@ def plans(onx):
 
 
 def assert_same(model, onx, X, tolerance=1e-5):
-    outputs = run(onx, X)
+    for instruction_set in instruction_sets_for(onx):
+        assert_outputs_match(model, onx, X, run(onx, X, instruction_set), tolerance)
+
+
+def assert_outputs_match(model, onx, X, outputs, tolerance):
     for declared, value in zip(onx.graph.output, outputs, strict=True):
         if isinstance(value, np.ndarray):
             dims = [dim.dim_value for dim in declared.type.tensor_type.shape.dim]
@@ -162,6 +186,7 @@ def keep_for_replay(folder, onx, X):
     name, fed = hashlib.sha256(onx.SerializeToString()).hexdigest()[:16], feeds(onx, X)
     test = os.environ["PYTEST_CURRENT_TEST"]
     record = {"test": test, "inputs": fed, "outputs": run(onx, X), "operators": sorted(set(operators(onx)))}
+    record["is_accelerated"] = is_accelerated(onx)
     onnx.save(onx, folder / f"{name}.onnx")
     (folder / f"{name}.json").write_text(json.dumps(record, default=np.ndarray.tolist))
 

@@ -56,7 +56,8 @@ inline bool may_suit_bitslicing(const Forest& forest, size_t rows_per_block) {
     n_table_entries += tree.n_leaves * forest.outputs_of(tree).size();
   }
   return n_table_entries <= kMaxTableEntriesPerTerm * forest.terms.size() &&
-         kCyclesPerStep * static_cast<double>(forest.nodes.size()) < traversal_cycles(forest) * static_cast<double>(rows_per_block);
+         kCyclesPerStep * static_cast<double>(forest.nodes.size()) <
+             traversal_cycles(forest) * static_cast<double>(rows_per_block);
 }
 
 inline bool may_suit_bitslicing(const SymmetricForest& /*forest*/, size_t /*rows_per_block*/) { return true; }

@@ -63,7 +63,8 @@ struct Tree {
   uint32_t first_leaf, n_leaves;
 };
 
-// The leaves below an inner node, numbered within the tree: `[first, middle)` on the left, `[middle, end)` on the right.
+// The leaves below an inner node, numbered within the tree: `[first, middle)` on the left, `[middle, end)` on the
+// right.
 struct LeafRange {
   NodeId node;
   uint32_t depth, first, middle, end;
@@ -90,9 +91,9 @@ struct Forest {
 struct SymmetricForest {
   Signature signature;
   size_t n_trees = 0, depth = 0;
-  std::vector<Split> splits;         // NaN always goes left
-  std::vector<uint32_t> split_ids;   // [trees, depth]
-  std::vector<double> leaf_values;   // [trees, 2^depth, outputs]
+  std::vector<Split> splits;        // NaN always goes left
+  std::vector<uint32_t> split_ids;  // [trees, depth]
+  std::vector<double> leaf_values;  // [trees, 2^depth, outputs]
 };
 
 }  // namespace accelerator

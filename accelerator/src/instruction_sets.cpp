@@ -8,7 +8,8 @@ namespace accelerator {
 std::vector<InstructionSet> supported_instruction_sets() {
   std::vector<InstructionSet> supported;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) supported.push_back({"avx512", avx512_kernels, true});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+    supported.push_back({"avx512", avx512_kernels, true});
   if (__builtin_cpu_supports("avx2")) supported.push_back({"avx2", avx2_kernels, true});
 #endif
   supported.push_back({"portable", portable_kernels, false});
@@ -17,7 +18,8 @@ std::vector<InstructionSet> supported_instruction_sets() {
 
 std::string supported_instruction_set_names() {
   std::string names;
-  for (const InstructionSet& each : supported_instruction_sets()) names += (names.empty() ? "" : ", ") + std::string(each.name);
+  for (const InstructionSet& each : supported_instruction_sets())
+    names += (names.empty() ? "" : ", ") + std::string(each.name);
   return names;
 }
 

@@ -17,8 +17,8 @@ struct BitslicedKernel {
   void (*run)(const Program<Input, Sum>&, const Rows<Input, Sum>&);
 };
 
-using Kernels = std::tuple<BitslicedKernel<float, float>, BitslicedKernel<float, double>, BitslicedKernel<double, float>,
-                           BitslicedKernel<double, double>>;
+using Kernels = std::tuple<BitslicedKernel<float, float>, BitslicedKernel<float, double>,
+                           BitslicedKernel<double, float>, BitslicedKernel<double, double>>;
 
 // Each is kernel.h, compiled by the file of its name. The first two exist only on x86-64.
 Kernels avx512_kernels();

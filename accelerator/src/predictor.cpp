@@ -16,7 +16,8 @@ template <class Input, class Sum>
 struct RowAlgorithm {
   template <class Algorithm>
   RowAlgorithm(Algorithm algorithm, double cycles)
-      : run([algorithm = std::move(algorithm)](const Rows<Input, Sum>& rows) { algorithm.run(rows); }), cycles_per_row(cycles) {}
+      : run([algorithm = std::move(algorithm)](const Rows<Input, Sum>& rows) { algorithm.run(rows); }),
+        cycles_per_row(cycles) {}
 
   std::function<void(const Rows<Input, Sum>&)> run;
   double cycles_per_row;
@@ -55,7 +56,8 @@ class TypedPredictor final : public Predictor {
   [[nodiscard]] const Signature& signature() const override { return signature_; }
 
   void predict(const Batch& batch, size_t first_row, size_t n_rows) const override {
-    const Rows<Input, Sum> all{static_cast<const Input*>(batch.features), batch.codes, static_cast<Sum*>(batch.outputs), 0};
+    const Rows<Input, Sum> all{static_cast<const Input*>(batch.features), batch.codes, static_cast<Sum*>(batch.outputs),
+                               0};
     size_t n_bitsliced = 0;
     if (program_) {
       const size_t in_last_block = n_rows % kernel_.rows_per_block;

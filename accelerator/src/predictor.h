@@ -7,8 +7,8 @@
 
 #include <memory>
 
-#include "instruction_sets.h"
 #include "forest.h"
+#include "instruction_sets.h"
 
 namespace accelerator {
 

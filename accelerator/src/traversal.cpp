@@ -24,9 +24,7 @@ struct Path {
 }  // namespace
 
 template <class Input, class Sum>
-Traversal<Input, Sum>::Traversal(const Forest& forest)
-    : signature_(forest.signature),
-      adder_(forest) {
+Traversal<Input, Sum>::Traversal(const Forest& forest) : signature_(forest.signature), adder_(forest) {
   nodes_.reserve(forest.nodes.size() + forest.n_leaves());
   for (const Tree& tree : forest.trees) add_tree(forest, tree);
   for (const auto& [code_column, codes] : forest.sets) {
@@ -45,7 +43,8 @@ void Traversal<Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
   for (uint32_t i = 0; i < queue.size(); ++i) {
     if (queue[i] >= 0) {
       const auto& [split, left, right] = forest.nodes[queue[i]];
-      nodes_.push_back({static_cast<Input>(split.threshold), split.feature, root + static_cast<uint32_t>(queue.size())});
+      nodes_.push_back(
+          {static_cast<Input>(split.threshold), split.feature, root + static_cast<uint32_t>(queue.size())});
       missing_right_.push_back(split.missing_right);
       leaf_numbers_.push_back(0);
       queue.insert(queue.end(), {left, right});
@@ -69,7 +68,8 @@ void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
     return rows.features[row * n_features + nodes[node].feature] > nodes[node].threshold;
   };
   const auto exceeds_or_is_missing = [=](size_t node, size_t row) -> bool {
-    return exceeds(node, row) | (std::isnan(rows.features[row * n_features + nodes[node].feature]) & missing_right[node]);
+    return exceeds(node, row) |
+           (std::isnan(rows.features[row * n_features + nodes[node].feature]) & missing_right[node]);
   };
   const auto any_split = [=](size_t node, size_t row) -> bool {
     if (nodes[node].feature < n_features) return exceeds_or_is_missing(node, row);
@@ -105,7 +105,7 @@ void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
 template <class Input, class Sum>
 template <class Test>
 void Traversal<Input, Sum>::find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* ends,
-                                                Test goes_right) const {
+                                        Test goes_right) const {
   std::array<Path, kMaxPaths> paths;
   size_t n_paths = 0;
   for (size_t row = 0; row < n_rows; ++row) {
@@ -159,7 +159,8 @@ void SymmetricTraversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   std::vector<size_t> leaves(n_trees_);
   for (size_t row = 0; row < rows.count; ++row) {
     const Input* x = rows.features + row * signature_.n_features;
-    for (size_t split = 0; split < goes_right.size(); ++split) goes_right[split] = x[features_[split]] > thresholds_[split];
+    for (size_t split = 0; split < goes_right.size(); ++split)
+      goes_right[split] = x[features_[split]] > thresholds_[split];
     for (size_t tree = 0, n_trees = n_trees_, depth = depth_; tree < n_trees; ++tree) {
       size_t leaf = tree;
       for (size_t level = depth; level-- > 0;) leaf = 2 * leaf + goes_right[split_ids_[tree * depth + level]];

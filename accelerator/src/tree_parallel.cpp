@@ -27,7 +27,8 @@ auto TreeParallel<Input, Sum>::compile(const Forest& forest) -> std::optional<Tr
 template <class Input, class Sum>
 auto TreeParallel<Input, Sum>::bin_columns(const Forest& forest) -> std::vector<BinColumn> {
   std::set<std::tuple<uint32_t, bool, double>> distinct;
-  for (const Node& node : forest.nodes) distinct.emplace(node.split.feature, node.split.missing_right, node.split.threshold);
+  for (const Node& node : forest.nodes)
+    distinct.emplace(node.split.feature, node.split.missing_right, node.split.threshold);
   std::vector<BinColumn> columns;
   for (const auto& [feature, missing_right, threshold] : distinct) {
     if (columns.empty() || columns.back().feature != feature || columns.back().missing_right != missing_right ||
@@ -101,7 +102,8 @@ ACCELERATOR_AVX2 void TreeParallel<Input, Sum>::run_row(const Input* features, S
   for (size_t group = 0, n_columns = columns_.size(); group < group_ends_.size(); ++group) {
     Bytes state{};
     for (const Step* end = steps_.data() + group_ends_[group]; step < end; ++step) {
-      const Bytes skipped = look_up(bins.data(), n_columns, load(step->column)) > load(step->rank) ? load(step->left_leaves) : 0;
+      const Bytes skipped =
+          look_up(bins.data(), n_columns, load(step->column)) > load(step->rank) ? load(step->left_leaves) : 0;
       state += state == load(step->first_leaf) ? skipped : 0;
     }
     std::array<uint8_t, kTreesPerGroup> leaves;

@@ -52,7 +52,7 @@ class TreeParallel {
   Signature signature_;
   std::vector<BinColumn> columns_;
   std::vector<Step> steps_;
-  std::vector<size_t> group_ends_;  // in `steps_`
+  std::vector<size_t> group_ends_;      // in `steps_`
   std::vector<uint32_t> first_leaves_;  // of each tree
   LeafAdder<Sum> adder_;
 };

@@ -1,4 +1,4 @@
-// Usage: predict MODEL.onnx < rows.tsv
+// Usage: predict MODEL.onnx [ACCELERATOR_LIBRARY] < rows.tsv
 // Reads tab-separated rows in the order of the model's columns. Prints each row's outputs, tab-separated.
 #include <onnxruntime_cxx_api.h>
 
@@ -14,8 +14,10 @@ std::vector<Row> read_rows(std::istream& in) {
   for (std::string line; std::getline(in, line);) {
     Row& row = rows.emplace_back(1);
     for (char c : line) {
-      if (c == '\t') row.emplace_back();
-      else if (c != '\r') row.back() += c;
+      if (c == '\t')
+        row.emplace_back();
+      else if (c != '\r')
+        row.back() += c;
     }
   }
   return rows;
@@ -31,12 +33,23 @@ Ort::Value tensor_of(const Row& cells, std::vector<int64_t> shape, ONNXTensorEle
   Ort::Value tensor = Ort::Value::CreateTensor(allocator, shape.data(), shape.size(), type);
   for (size_t i = 0; i < cells.size(); ++i) {
     switch (type) {
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: tensor.GetTensorMutableData<float>()[i] = number(cells[i]); break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: tensor.GetTensorMutableData<double>()[i] = number(cells[i]); break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: tensor.GetTensorMutableData<int64_t>()[i] = std::stoll(cells[i]); break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL: tensor.GetTensorMutableData<bool>()[i] = std::stoi(cells[i]); break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING: tensor.FillStringTensorElement(cells[i].c_str(), i); break;
-      default: throw std::runtime_error("an input has a type that this example does not fill");
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
+        tensor.GetTensorMutableData<float>()[i] = number(cells[i]);
+        break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE:
+        tensor.GetTensorMutableData<double>()[i] = number(cells[i]);
+        break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
+        tensor.GetTensorMutableData<int64_t>()[i] = std::stoll(cells[i]);
+        break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
+        tensor.GetTensorMutableData<bool>()[i] = std::stoi(cells[i]);
+        break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING:
+        tensor.FillStringTensorElement(cells[i].c_str(), i);
+        break;
+      default:
+        throw std::runtime_error("an input has a type that this example does not fill");
     }
   }
   return tensor;
@@ -45,11 +58,20 @@ Ort::Value tensor_of(const Row& cells, std::vector<int64_t> shape, ONNXTensorEle
 // Ask each output for its type: a label is int64 or text, never float.
 void print(const Ort::Value& tensor, size_t i) {
   switch (tensor.GetTensorTypeAndShapeInfo().GetElementType()) {
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: std::cout << tensor.GetTensorData<float>()[i]; break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: std::cout << tensor.GetTensorData<double>()[i]; break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: std::cout << tensor.GetTensorData<int64_t>()[i]; break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING: std::cout << tensor.GetStringTensorElement(i); break;
-    default: throw std::runtime_error("an output has a type that this example does not print");
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
+      std::cout << tensor.GetTensorData<float>()[i];
+      break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE:
+      std::cout << tensor.GetTensorData<double>()[i];
+      break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
+      std::cout << tensor.GetTensorData<int64_t>()[i];
+      break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING:
+      std::cout << tensor.GetStringTensorElement(i);
+      break;
+    default:
+      throw std::runtime_error("an output has a type that this example does not print");
   }
 }
 
@@ -60,9 +82,11 @@ std::vector<const char*> pointers(const Row& names) {
 }
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::runtime_error("usage: predict MODEL.onnx < rows.tsv");
-  Ort::Env env;
-  Ort::Session session(env, argv[1], Ort::SessionOptions{});
+  if (argc != 2 && argc != 3) throw std::runtime_error("usage: predict MODEL.onnx [ACCELERATOR_LIBRARY] < rows.tsv");
+  const Ort::Env env;
+  Ort::SessionOptions options;
+  if (argc == 3) options.RegisterCustomOpsLibrary(argv[2]);
+  Ort::Session session(env, argv[1], options);
   const std::vector<Row> rows = read_rows(std::cin);
   const Row input_names = session.GetInputNames(), output_names = session.GetOutputNames();
 

@@ -20,6 +20,8 @@ from .report import WrongRow
 from .ties import decision_thresholds
 from .tolerance import Tolerance
 
+ACCELERATOR_CAUSE = "the row is right without the accelerator, and differs with it"
+
 
 @dataclass(frozen=True, eq=False)
 class Run:
@@ -42,7 +44,7 @@ class Result:
     def describe(self, i: int, cause: str | None = None) -> WrongRow:
         batch, (rows, onnx) = self.run.batch, self.run.branches[self.branch[i]]
         if self.branch[i] < self.run.n_accelerated:
-            cause = cause or "the row is right without the accelerator, and differs with it"
+            cause = cause or ACCELERATOR_CAUSE
         return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), onnx.take(rows == i), cause)
 
 

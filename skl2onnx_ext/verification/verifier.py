@@ -32,7 +32,7 @@ from .probes import take_rows, width_of
 from .python_inputs import as_declared, in_training_order
 from .python_model import PythonModel
 from .report import NOT_INSTALLED, Report, WrongRow
-from .runner import Result, judge, label_thresholds, run_batches
+from .runner import ACCELERATOR_CAUSE, Result, judge, label_thresholds, run_batches
 from .steps import explain
 from .tolerance import default_tolerance, uniform_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
@@ -204,7 +204,9 @@ class _Verification:
             rows_differing=np.flatnonzero(np.concatenate(wrong)).tolist(),
             labels_differing=np.flatnonzero(np.concatenate(labels)).tolist(),
             largest_error=largest,
-            examples=[replace(each, cause=cause or each.cause) for each in examples],
+            examples=[
+                replace(each, cause=cause) if cause and each.cause != ACCELERATOR_CAUSE else each for each in examples
+            ],
         )
 
 

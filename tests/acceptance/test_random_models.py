@@ -53,7 +53,7 @@ def tables(draw, has_nan):
 
 def arguments(data, count):
     options = {
-        "trees": data.draw(st.sampled_from(["auto", "tensor"])),
+        "trees": data.draw(st.sampled_from(["auto", "tensor", "accelerated"])),
         "precision": data.draw(st.sampled_from(["auto", "double"])),
     }
     return {"options": {**options, **(TENSORS if count else {})}, "target_opset": data.draw(st.sampled_from(OPSETS))}
@@ -115,7 +115,7 @@ def test_any_pipeline(drawn, number_steps, text_step, sparse_threshold, dtype, d
         sparse_threshold=0 if library == "hgb" else sparse_threshold,
     )
     given = arguments(data, count)
-    given["options"]["trees"] = "auto"
+    given["options"]["trees"] = data.draw(st.sampled_from(["auto", "accelerated"]))
     try:
         pipeline = make_pipeline(columns, model).fit(X, classes(y, count) if count else y)
     except RuntimeError:  # older releases of PowerTransformer find no power for a constant column

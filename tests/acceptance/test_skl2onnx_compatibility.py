@@ -260,4 +260,4 @@ def test_the_public_names():
     ]
     assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees", "check")
     assert list(Precision) == ["auto", "float", "double"]
-    assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor")
+    assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor", "accelerated")

@@ -19,7 +19,6 @@ Vector<double> permute(const Vector<double>* table, Indices<double> index) {
   return reinterpret_cast<Vector<double>>(permute(reinterpret_cast<const Vector<float>*>(table), halves));
 }
 
-
 #include "bitsliced/kernel.h"
 
 }  // namespace

@@ -16,7 +16,6 @@ Vector<double> permute(const Vector<double>* table, Indices<double> index) {
   return _mm512_permutex2var_pd(table[0], reinterpret_cast<__m512i>(index), table[1]);
 }
 
-
 #include "bitsliced/kernel.h"
 
 }  // namespace

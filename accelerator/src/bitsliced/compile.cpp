@@ -56,7 +56,8 @@ class Compiler {
   Program<Input, Sum> compile(const SymmetricForest& forest) && {
     const std::vector<MaskId> goes_right = add_splits(forest.splits, {});
     for (const uint32_t id : forest.split_ids) program_.symmetric_splits.push_back(goes_right[id]);
-    const auto depth = static_cast<uint32_t>(forest.depth), n_outputs = static_cast<uint32_t>(forest.signature.n_outputs);
+    const auto depth = static_cast<uint32_t>(forest.depth),
+               n_outputs = static_cast<uint32_t>(forest.signature.n_outputs);
     for (size_t tree = 0; tree < forest.n_trees; ++tree) {
       program_.trees.push_back({depth, static_cast<uint32_t>(tree * depth), 0, n_outputs});
       for (uint32_t output = 0; output < n_outputs; ++output) {
@@ -71,7 +72,9 @@ class Compiler {
   }
 
  private:
-  MaskId new_masks(size_t count) { return std::exchange(program_.n_masks, program_.n_masks + static_cast<MaskId>(count)); }
+  MaskId new_masks(size_t count) {
+    return std::exchange(program_.n_masks, program_.n_masks + static_cast<MaskId>(count));
+  }
 
   // Returns the mask `goes_right` of each split.
   std::vector<MaskId> add_splits(const std::vector<Split>& splits, const std::vector<CategorySet>& sets) {
@@ -101,7 +104,8 @@ class Compiler {
 
     std::vector<MaskId> exceeds_or_is_nan(sorted.size(), kNoRows);
     for (const uint32_t id : ids) {
-      const auto rank = static_cast<MaskId>(std::lower_bound(sorted.begin(), sorted.end(), splits[id].threshold) - sorted.begin());
+      const auto rank =
+          static_cast<MaskId>(std::lower_bound(sorted.begin(), sorted.end(), splits[id].threshold) - sorted.begin());
       if (splits[id].missing_right && exceeds_or_is_nan[rank] == kNoRows) {
         exceeds_or_is_nan[rank] = new_masks(1);
         program_.steps.push_back({exceeds_or_is_nan[rank], exceeds + rank, kAllRows, kIsNan});
@@ -116,13 +120,16 @@ class Compiler {
   MaskId add_search(const std::vector<double>& sorted) {
     const size_t count = sorted.size();
     const MaskId exceeds = new_masks(count);
-    const auto from = [&](size_t bin) { return bin == 0 ? kAllRows : bin > count ? kNoRows : exceeds + static_cast<MaskId>(bin) - 1; };
+    const auto from = [&](size_t bin) {
+      return bin == 0 ? kAllRows : bin > count ? kNoRows : exceeds + static_cast<MaskId>(bin) - 1;
+    };
     const uint32_t levels = bits_for(count + 1);
     program_.thresholds.push_back(0);  // position 0 belongs to no level
     for (uint32_t level = 0; level < levels; ++level) {
       const size_t half = size_t{1} << (levels - 1 - level);
       for (size_t middle = half; middle < size_t{1} << levels; middle += 2 * half) {
-        program_.thresholds.push_back(middle > count ? std::numeric_limits<Input>::infinity() : static_cast<Input>(sorted[middle - 1]));
+        program_.thresholds.push_back(middle > count ? std::numeric_limits<Input>::infinity()
+                                                     : static_cast<Input>(sorted[middle - 1]));
         if (middle > count) continue;
         program_.steps.push_back({from(middle), from(middle + half), from(middle - half), kFirstSearchLevel + level});
       }
@@ -154,13 +161,16 @@ class Compiler {
       masks[i] = new_masks(1);
       program_.sets.push_back({masks[i], program_.set_members.size()});
     }
-    for (auto& [column, mask_of_code] : masks_by_column) program_.code_columns.push_back({column, std::move(mask_of_code)});
+    for (auto& [column, mask_of_code] : masks_by_column)
+      program_.code_columns.push_back({column, std::move(mask_of_code)});
     return masks;
   }
 
-  static void add_steps(const Forest& forest, const Tree& tree, const std::vector<MaskId>& goes_right, MaskId first_mask,
-                        std::vector<std::pair<uint32_t, Step>>& steps_by_depth) {
-    const auto from = [&](uint32_t leaf) { return leaf == 0 ? kAllRows : leaf == tree.n_leaves ? kNoRows : first_mask + leaf; };
+  static void add_steps(const Forest& forest, const Tree& tree, const std::vector<MaskId>& goes_right,
+                        MaskId first_mask, std::vector<std::pair<uint32_t, Step>>& steps_by_depth) {
+    const auto from = [&](uint32_t leaf) {
+      return leaf == 0 ? kAllRows : leaf == tree.n_leaves ? kNoRows : first_mask + leaf;
+    };
     for (const auto [node, depth, first, middle, end] : forest.leaf_ranges(tree)) {
       steps_by_depth.push_back({depth, {from(middle), from(end), from(first), goes_right[node]}});
     }
@@ -177,7 +187,8 @@ class Compiler {
     const size_t tables = program_.leaf_values.size();
     program_.leaf_values.resize(tables + (outputs.size() << bits));
     for (uint32_t leaf = 0; leaf < tree.n_leaves; ++leaf) {
-      for (uint32_t i = forest.first_term[tree.first_leaf + leaf]; i < forest.first_term[tree.first_leaf + leaf + 1]; ++i) {
+      for (uint32_t i = forest.first_term[tree.first_leaf + leaf]; i < forest.first_term[tree.first_leaf + leaf + 1];
+           ++i) {
         const size_t table = std::lower_bound(outputs.begin(), outputs.end(), forest.terms[i].output) - outputs.begin();
         program_.leaf_values[tables + (table << bits) + gray_code(leaf)] = static_cast<Sum>(forest.terms[i].value);
       }
@@ -186,7 +197,8 @@ class Compiler {
 
   // Of the trees that were added since the last group.
   void add_group(std::vector<std::pair<uint32_t, Step>> steps_by_depth) {
-    std::stable_sort(steps_by_depth.begin(), steps_by_depth.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    std::stable_sort(steps_by_depth.begin(), steps_by_depth.end(),
+                     [](const auto& a, const auto& b) { return a.first < b.first; });
     for (const auto& [depth, step] : steps_by_depth) program_.steps.push_back(step);
     program_.groups.push_back({program_.steps.size(), program_.trees.size()});
   }

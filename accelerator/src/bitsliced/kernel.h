@@ -50,7 +50,8 @@ class BlockRunner {
  public:
   BlockRunner(const Program<Input, Sum>& program, size_t max_rows)
       : program_(program),
-        sum_stride_((std::min(max_rows, kRowsPerBlock) + 4 * kRowsPerSlice - 1) / (4 * kRowsPerSlice) * 4 * kVectorsPerSlice<Sum>),
+        sum_stride_((std::min(max_rows, kRowsPerBlock) + 4 * kRowsPerSlice - 1) / (4 * kRowsPerSlice) * 4 *
+                    kVectorsPerSlice<Sum>),
         masks_(program.n_masks),
         columns_(kFeaturesPerTile * kColumnStride),
         sums_(program.signature.n_outputs * sum_stride_) {
@@ -223,7 +224,8 @@ class BlockRunner {
       }
     };
     if (leaf_bits <= 8) {
-      with_table(table, leaf_bits, [&](const auto values) { add(values, [=](size_t i, uint32_t j) { return leaves[i] >> (8 * j); }); });
+      with_table(table, leaf_bits,
+                 [&](const auto values) { add(values, [=](size_t i, uint32_t j) { return leaves[i] >> (8 * j); }); });
     } else {
       add(TableInMemory<Sum>{table, (1U << leaf_bits) - 1},
           [=](size_t i, uint32_t j) { return (leaves[i] >> (8 * j) & 0xff) | leaves[8 + i] >> (8 * j) << 8; });

@@ -4,7 +4,8 @@
 
 template <class T>
 struct VectorOf {
-  typedef T type __attribute__((vector_size(kVectorBytes), may_alias));  // NOLINT(modernize-use-using): GCC drops the attribute
+  typedef T type
+      __attribute__((vector_size(kVectorBytes), may_alias));  // NOLINT(modernize-use-using): GCC drops the attribute
 };
 
 template <class T>

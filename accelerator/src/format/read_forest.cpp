@@ -71,7 +71,8 @@ Split read_split(const NodeLists& lists, int64_t position, const Forest& forest)
                     in_range(lists.missing_left[position], 0, 2, "nodes_missing_value_tracks_true") == 0,
                     lists.thresholds[position]};
   require(!std::isnan(split.threshold), "a threshold is NaN");
-  require(split.feature < n_features || split.threshold == 0.5, "a split on a category set has a threshold other than 0.5");
+  require(split.feature < n_features || split.threshold == 0.5,
+          "a split on a category set has a threshold other than 0.5");
   return split;
 }
 
@@ -123,8 +124,11 @@ void read_leaves(const Attributes& attributes, const NodeLists& lists, const std
   forest.signature.n_outputs = scales.shape[0];
   const auto weights = attributes.floats("target_weights");
   in_range(length_of(weights), 1, kMaxEntries, "the length of target_weights");
-  const auto per_weight = [&](const char* name) { return with_length(attributes.integers(name), weights.size(), name); };
-  const auto trees = per_weight("target_treeids"), nodes = per_weight("target_nodeids"), targets = per_weight("target_ids");
+  const auto per_weight = [&](const char* name) {
+    return with_length(attributes.integers(name), weights.size(), name);
+  };
+  const auto trees = per_weight("target_treeids"), nodes = per_weight("target_nodeids"),
+             targets = per_weight("target_ids");
 
   std::vector<std::tuple<uint32_t, uint32_t, double>> entries;  // leaf, target, value
   for (size_t i = 0; i < weights.size(); ++i) {

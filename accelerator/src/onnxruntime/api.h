@@ -28,31 +28,30 @@ inline constexpr int kAnyType = 0, kFloat = 1, kInt32 = 6, kDouble = 11;
 inline constexpr int kInvalidArgument = 2, kRequired = 0, kDefaultMemory = 0;
 
 // ENTRY(position, name, result, parameters...)
-#define ACCELERATOR_API_ENTRIES(ENTRY)                                                                            \
-  ENTRY(0, CreateStatus, OrtStatus*, int, const char*)                                                            \
-  ENTRY(2, GetErrorMessage, const char*, const OrtStatus*)                                                        \
-  ENTRY(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**)                                   \
-  ENTRY(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*)                               \
-  ENTRY(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                                \
-  ENTRY(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                                  \
-  ENTRY(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*)                             \
-  ENTRY(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                            \
-  ENTRY(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)                        \
-  ENTRY(64, GetTensorShapeElementCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                    \
-  ENTRY(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)                      \
-  ENTRY(78, GetAllocatorWithDefaultOptions, OrtStatus*, OrtAllocator**)                                           \
-  ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                \
-  ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                \
-  ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)   \
-  ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                      \
-  ENTRY(96, ReleaseValue, void, OrtValue*)                                                                        \
-  ENTRY(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*)                                      \
-  ENTRY(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, size_t*)   \
-  ENTRY(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*) \
-  ENTRY(236, KernelInfoGetAttribute_tensor, OrtStatus*, const OrtKernelInfo*, const char*, OrtAllocator*,         \
-        OrtValue**)                                                                                               \
-  ENTRY(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t,     \
-        size_t, void*)
+#define ACCELERATOR_API_ENTRIES(ENTRY)                                                                                \
+  ENTRY(0, CreateStatus, OrtStatus*, int, const char*)                                                                \
+  ENTRY(2, GetErrorMessage, const char*, const OrtStatus*)                                                            \
+  ENTRY(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**)                                       \
+  ENTRY(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*)                                   \
+  ENTRY(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                                    \
+  ENTRY(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                                      \
+  ENTRY(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*)                                 \
+  ENTRY(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                                \
+  ENTRY(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)                            \
+  ENTRY(64, GetTensorShapeElementCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                        \
+  ENTRY(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)                          \
+  ENTRY(78, GetAllocatorWithDefaultOptions, OrtStatus*, OrtAllocator**)                                               \
+  ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                    \
+  ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                    \
+  ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)       \
+  ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                          \
+  ENTRY(96, ReleaseValue, void, OrtValue*)                                                                            \
+  ENTRY(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*)                                          \
+  ENTRY(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, size_t*)       \
+  ENTRY(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*)     \
+  ENTRY(236, KernelInfoGetAttribute_tensor, OrtStatus*, const OrtKernelInfo*, const char*, OrtAllocator*, OrtValue**) \
+  ENTRY(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, \
+        void*)
 
 struct Api {
   explicit Api(const OrtApi* api) : table(reinterpret_cast<void (*const*)()>(api)) {}

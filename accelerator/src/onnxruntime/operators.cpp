@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "instruction_sets.h"
 #include "format/readers.h"
+#include "instruction_sets.h"
 #include "onnxruntime/wrappers.h"
 #include "predictor.h"
 
@@ -47,7 +47,8 @@ class Kernel {
  private:
   void predict(OrtKernelContext* context) const {
     const Signature& signature = predictor_->signature();
-    const auto features = input(context, 0, signature.has_double_input ? ort::kDouble : ort::kFloat, signature.n_features);
+    const auto features =
+        input(context, 0, signature.has_double_input ? ort::kDouble : ort::kFloat, signature.n_features);
     Batch batch{features.data, nullptr, nullptr};
     if (signature.n_code_columns > 0) {
       const auto codes = input(context, 1, ort::kInt32, signature.n_code_columns);

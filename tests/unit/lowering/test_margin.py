@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper
-from random_forests import WIDTH, forests, rows, symmetric_forests
-from support import needs, operators, session
+from random_forests import CODES, WIDTH, forests, rows, symmetric_forests
+from support import instruction_sets_for, needs, operators, session
 
 from skl2onnx_ext.ir.ensemble import Ensemble
 from skl2onnx_ext.ir.interpreter import sum_leaves
@@ -22,7 +22,7 @@ from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.onnx_utils.builder import Graph, Value, value_info
 from skl2onnx_ext.request.opsets import default_target, opsets_needed
 
-OPERATOR = Plan(Strategy.TREE_OPERATOR, "forced")
+OPERATOR, ACCELERATED = Plan(Strategy.TREE_OPERATOR, "forced"), Plan(Strategy.ACCELERATED_FOREST, "forced")
 ANY_FOREST, SCALAR_LEAVES = forests(with_sets=True), forests(with_sets=True, max_values_per_leaf=1)
 SYMMETRIC = symmetric_forests(uniform_depth=True)
 #: The plan, the forests that it can take, and an operator that shows that it was followed.
@@ -45,6 +45,22 @@ CASES = {
     "symmetric row-major": (Plan(Strategy.SYMMETRIC_ROW_MAJOR, "forced"), SYMMETRIC, "GatherElements"),
     "symmetric column-major": (Plan(Strategy.SYMMETRIC_COLUMN_MAJOR, "forced"), SYMMETRIC, "Transpose"),
     "symmetric as the tree operator": (OPERATOR, symmetric_forests(), "TreeEnsembleRegressor"),
+    "accelerated": (ACCELERATED, ANY_FOREST, "TreeEnsembleRegressor"),
+    "accelerated, in chunks": (
+        replace(ACCELERATED, large_batch=LargeBatch(ACCELERATED.strategy, 3, 200), as_function=True),
+        ANY_FOREST,
+        "If",
+    ),
+    "accelerated with category sets": (
+        Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, "forced", body_chunk_rows=7),
+        ANY_FOREST.filter(lambda drawn: any(0 < len(codes) < len(CODES) for codes in drawn[1].sets.values())),
+        "CumSum",
+    ),
+    "accelerated symmetric": (
+        Plan(Strategy.ACCELERATED_SYMMETRIC_FOREST, "forced", body_chunk_rows=7),
+        SYMMETRIC,
+        "Conv",
+    ),
 }
 dtypes, precisions = st.sampled_from([np.float32, np.float64]), st.sampled_from([Precision.AUTO, Precision.DOUBLE])
 
@@ -64,13 +80,15 @@ def lower(plan, x, precision, ml_opset=3, **ensemble):
 
 
 def assert_matches_interpreter(plan, drawn, dtype, precision, ml_opset=3):
-    (trees, splits), x = drawn, rows(dtype)
+    (trees, splits), x = drawn, rows(dtype, count=600)
     base_score = 0.5 + np.arange(trees.n_outputs)
     onx = lower(plan, x, precision, ml_opset, splits=splits, trees=trees, base_score=base_score)
-    want, loaded = sum_leaves(trees, splits, x) + base_score, session(onx)
-    for count in (0, 1, len(x)):
-        (got,) = loaded.run(None, {"X": x[:count]})
-        np.testing.assert_allclose(got, want[:count], rtol=0, atol=1e-13 if precision.requires_float64 else 1e-5)
+    want, tolerance = sum_leaves(trees, splits, x) + base_score, 1e-13 if precision.requires_float64 else 1e-5
+    for instruction_set in instruction_sets_for(onx):
+        loaded = session(onx, instruction_set)
+        for count in (0, 1, 40, len(x)):
+            (got,) = loaded.run(None, {"X": x[:count]})
+            np.testing.assert_allclose(got, want[:count], rtol=0, atol=tolerance)
     return operators(onx)
 
 

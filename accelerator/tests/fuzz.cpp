@@ -1,0 +1,110 @@
+// Usage: fuzz [CASES [FIRST_SEED]]
+//
+// Loads random files, most of them damaged. A valid file must load. Any file that loads must give the same bits by
+// every algorithm, whatever the cost model would choose. Build it with the sanitizers, which check the rest.
+#include <algorithm>
+#include <cstring>
+#include <iostream>
+
+#include "bitsliced/compile.h"
+#include "format/readers.h"
+#include "predictor.h"
+#include "random_file.h"
+#include "traversal.h"
+#include "tree_parallel.h"
+
+namespace accelerator {
+namespace {
+
+// A damaged file may declare wider tensors, which a caller would then have to allocate.
+constexpr size_t kMaxWidth = 1000;
+
+template <class Input, class Sum, class Trees>
+void compare_algorithms(const Trees& trees, Random& random, int64_t n_distinct) {
+  const Signature& signature = trees.signature;
+  const size_t count = 1 + random.below(random.one_in(2) ? 20 : kRowsPerTask);
+  std::vector<Input> features(count * signature.n_features);
+  const bool has_nan = random.one_in(2);
+  for (Input& x : features)
+    x = has_nan && random.one_in(9) ? std::numeric_limits<Input>::quiet_NaN()
+                                    : static_cast<Input>(random.value(n_distinct));
+  std::vector<int32_t> codes(count * signature.n_code_columns);
+  for (int32_t& code : codes) code = static_cast<int32_t>(random.below(35) - 2);
+
+  std::vector<Sum> expected;
+  const auto check = [&](const std::string& name, const auto& run) {
+    std::vector<Sum> outputs(count * signature.n_outputs, -1);
+    run(Rows<Input, Sum>{features.data(), codes.data(), outputs.data(), count});
+    if (expected.empty()) expected = outputs;
+    if (std::memcmp(outputs.data(), expected.data(), outputs.size() * sizeof(Sum)) != 0) {
+      throw std::logic_error(name + " differs from the traversal");
+    }
+  };
+  constexpr bool kIsSymmetric = std::is_same_v<Trees, SymmetricForest>;
+  using Reference = std::conditional_t<kIsSymmetric, SymmetricTraversal<Input, Sum>, Traversal<Input, Sum>>;
+  check("the traversal", [&](const auto& rows) { Reference(trees).run(rows); });
+  const Program<Input, Sum> program = compile<Input, Sum>(trees);
+  for (const InstructionSet each : supported_instruction_sets()) {
+    check(each.name, [&](const auto& rows) { kernel_for<Input, Sum>(each).run(program, rows); });
+    check("the predictor", [&](const auto& rows) {
+      make_predictor(trees, each)->predict({rows.features, rows.codes, rows.outputs}, 0, count);
+    });
+  }
+#ifdef __x86_64__
+  if constexpr (!kIsSymmetric) {
+    const auto compiled = TreeParallel<Input, Sum>::compile(trees);
+    if (compiled && choose_instruction_set(nullptr).has_avx2)
+      check("tree-parallel", [&](const auto& rows) { compiled->run(rows); });
+  }
+#endif
+}
+
+template <class Trees>
+void compare_with_types(const Trees& trees, Random& random, int64_t n_distinct) {
+  const auto [n_features, n_code_columns, n_outputs, has_double_input, has_double_output] = trees.signature;
+  if (std::max({n_features, n_code_columns, n_outputs}) > kMaxWidth) return;
+  const auto for_float =
+      has_double_output ? compare_algorithms<float, double, Trees> : compare_algorithms<float, float, Trees>;
+  const auto for_double =
+      has_double_output ? compare_algorithms<double, double, Trees> : compare_algorithms<double, float, Trees>;
+  (has_double_input ? for_double : for_float)(trees, random, n_distinct);
+}
+
+// Returns whether the file loaded.
+bool run_case(uint64_t seed) {
+  Random random(seed);
+  RandomFile file(random);
+  const int64_t n_faults = random.among({0, 1, 1, 1, 2, 5});
+  for (int64_t i = 0; i < n_faults; ++i) file.damage();
+  try {
+    if (file.is_symmetric) {
+      compare_with_types(read_symmetric_forest(file, file.has_double_output), random, file.n_distinct);
+    } else {
+      compare_with_types(read_forest(file, file.has_sets, file.has_double_output), random, file.n_distinct);
+    }
+    return true;
+  } catch (const std::runtime_error&) {
+    if (n_faults == 0) throw;
+    return false;
+  }
+}
+
+}  // namespace
+}  // namespace accelerator
+
+int main(int argc, char** argv) {
+  const uint64_t count = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
+  const uint64_t first = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 0;
+  uint64_t n_loaded = 0;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    try {
+      n_loaded += accelerator::run_case(seed);
+    } catch (const std::exception& error) {
+      std::cerr << "Seed " << seed << ": " << error.what() << '\n';
+      return 1;
+    }
+  }
+  std::cout << count - n_loaded << " files were refused. " << n_loaded
+            << " loaded, and every algorithm agreed on them, with " << accelerator::supported_instruction_set_names()
+            << ".\n";
+}

@@ -1,0 +1,202 @@
+// The attributes of a random forest of any kind, valid or damaged.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <random>
+
+#include "format/attributes.h"
+
+namespace accelerator {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+class Random {
+ public:
+  explicit Random(uint64_t seed) : engine_(seed) {}
+  int64_t below(int64_t end) { return static_cast<int64_t>(engine_() % end); }
+  bool one_in(int64_t count) { return below(count) == 0; }
+
+  template <class T>
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[below(static_cast<int64_t>(choices.size()))];
+  }
+
+  // Thresholds and features share these values, so that many rows lie on a threshold.
+  double value(int64_t n_distinct) {
+    if (one_in(30)) return among({kInfinity, -kInfinity, 0.0, -0.0, 0x1p-140});
+    return static_cast<double>(2 * below(n_distinct) - n_distinct) / 8;
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+class RandomFile final : public Attributes {
+ public:
+  explicit RandomFile(Random& random)
+      : is_symmetric(random.one_in(3)),
+        has_sets(!is_symmetric && random.one_in(2)),
+        has_double_output(random.one_in(2)),
+        n_distinct(random.among<int64_t>({3, 40, 600, 5000})),
+        random_(random),
+        has_double_input_(random.one_in(2)) {
+    scalars_ = {{"format_version", kFormatVersion}, {"n_features", random.among<int64_t>({1, 3, 20, 300})}};
+    if (is_symmetric) {
+      add_symmetric_trees();
+    } else {
+      add_trees(scalars_["n_features"] + (has_sets ? add_sets() : 0));
+    }
+  }
+
+  // Changes, removes or resizes one attribute.
+  void damage() {
+    const int64_t extreme =
+        random_.among<int64_t>({-1, 0, 1, 2, 17, 1 << 16, 1LL << 31, 1LL << 32, INT64_MAX, INT64_MIN});
+    const int64_t integer = random_.one_in(2) ? extreme : random_.below(40);
+    const double real = random_.among({std::numeric_limits<double>::quiet_NaN(), kInfinity, 0.5, 3e38});
+    if (random_.one_in(6)) return damage_one(scalars_, [&](int64_t& value) { value = integer; });
+    if (!random_.one_in(4)) return damage_one(integers_, [&](auto& list) { damage_list(list, integer); });
+    if (random_.one_in(2)) return damage_one(floats_, [&](auto& list) { damage_list(list, static_cast<float>(real)); });
+    damage_one(tensors_, [&](Tensor& tensor) {  // onnxruntime only returns a tensor whose shape matches its values
+      if (random_.one_in(4)) tensor.is_double = !tensor.is_double;
+      if (random_.one_in(2)) damage_list(tensor.shape, random_.below(5));
+      tensor.values.resize(std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies()));
+      if (!tensor.values.empty()) tensor.values[random_.below(length_of(tensor.values))] = real;
+    });
+  }
+
+  [[nodiscard]] std::optional<int64_t> integer(const char* name) const override { return find(scalars_, name); }
+  [[nodiscard]] std::optional<Tensor> tensor(const char* name) const override { return find(tensors_, name); }
+  [[nodiscard]] std::vector<int64_t> integers(const char* name) const override {
+    return find(integers_, name).value_or(std::vector<int64_t>());
+  }
+  [[nodiscard]] std::vector<float> floats(const char* name) const override {
+    return find(floats_, name).value_or(std::vector<float>());
+  }
+
+  bool is_symmetric, has_sets, has_double_output;
+  int64_t n_distinct;
+
+ private:
+  template <class T>
+  static std::optional<T> find(const std::map<std::string, T>& attributes, const char* name) {
+    const auto found = attributes.find(name);
+    return found == attributes.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  template <class T, class Change>
+  void damage_one(std::map<std::string, T>& attributes, const Change& change) {
+    if (attributes.empty()) return;
+    const auto chosen = std::next(attributes.begin(), random_.below(static_cast<int64_t>(attributes.size())));
+    if (random_.one_in(10)) {
+      attributes.erase(chosen);
+    } else {
+      change(chosen->second);
+    }
+  }
+
+  template <class T>
+  void damage_list(std::vector<T>& list, T value) {
+    if (list.empty() || random_.one_in(5)) {
+      list.resize(random_.below(length_of(list) + 2), value);
+    } else {
+      list[random_.below(length_of(list))] = value;
+    }
+  }
+
+  // Returns the number of sets.
+  int64_t add_sets() {
+    const int64_t n_groups = 1 + random_.below(4), width = 1 + random_.below(9), n_codes = 1 + random_.below(30);
+    scalars_["n_code_columns"] = 2;
+    integers_["set_table_shape"] = {n_groups * n_codes, width};
+    for (int64_t group = 0; group < n_groups; ++group) {
+      integers_["set_group_columns"].push_back(random_.below(2));
+      integers_["set_group_rows"].push_back(group * n_codes);
+    }
+    const int64_t longest_step = random_.among({3, 30});
+    for (int64_t step = 1, end = 1; end <= n_groups * n_codes * width; end += step = 1 + random_.below(longest_step)) {
+      integers_["set_table_steps"].push_back(step);
+    }
+    return n_groups * width;
+  }
+
+  void add_trees(int64_t n_features_and_sets) {
+    const int64_t n_outputs = random_.among({1, 1, 3}), n_limbs = has_double_output ? 2 : 1;
+    const int64_t most_leaves = random_.among({2, 9, 40, 130, 256, 700});
+    scalars_["n_targets"] = n_outputs * n_limbs;
+    std::vector<double> thresholds;
+    for (int64_t tree = 0, n_trees = 1 + random_.below(most_leaves > 40 ? 5 : 70); tree < n_trees; ++tree) {
+      const std::vector<int64_t> left = grow_tree(most_leaves - (random_.one_in(3) ? 0 : random_.below(most_leaves)));
+      for (int64_t node = 0; node < length_of(left); ++node) {
+        const int64_t feature = random_.below(n_features_and_sets);
+        append({{"nodes_treeids", tree},
+                {"nodes_nodeids", node},
+                {"nodes_featureids", feature},
+                {"nodes_truenodeids", left[node]},
+                {"nodes_falsenodeids", left[node] == 0 ? 0 : left[node] + 1},
+                {"nodes_missing_value_tracks_true", random_.below(2)}});
+        thresholds.push_back(feature < scalars_["n_features"] ? random_.value(n_distinct) : 0.5);
+        for (int64_t n_values = left[node] == 0 ? 1 + random_.below(3) : 0; n_values > 0; --n_values) {
+          append(
+              {{"target_treeids", tree}, {"target_nodeids", node}, {"target_ids", random_.below(n_outputs * n_limbs)}});
+          floats_["target_weights"].push_back(static_cast<float>(random_.below(1000)) / 7);
+        }
+      }
+    }
+    if (has_double_input_) {
+      tensors_["nodes_values_as_tensor"] = {{length_of(thresholds)}, thresholds, true};
+    } else {
+      floats_["nodes_values"].assign(thresholds.begin(), thresholds.end());
+    }
+    if (has_double_output) {
+      tensors_["limb_scales"] = {{n_outputs, n_limbs}, std::vector(n_outputs * n_limbs, 0.1), true};
+    } else {
+      floats_["base_values"].assign(n_outputs, 0.3F);
+    }
+  }
+
+  // Each node's left child, which the right one follows, or 0 for a leaf.
+  std::vector<int64_t> grow_tree(int64_t n_leaves) {
+    std::vector<int64_t> left{0};
+    const bool is_chain = random_.one_in(10);
+    while (length_of(left) < 2 * n_leaves - 1) {
+      const int64_t node = is_chain ? length_of(left) - 1 : random_.below(length_of(left));
+      if (left[node] != 0) continue;
+      left[node] = length_of(left);
+      left.resize(left.size() + 2);
+    }
+    return left;
+  }
+
+  void append(std::initializer_list<std::pair<const char*, int64_t>> entries) {
+    for (const auto& [name, value] : entries) integers_[name].push_back(value);
+  }
+
+  void add_symmetric_trees() {
+    const int64_t depth = 1 + random_.below(10), n_trees = 1 + random_.below(12), n_outputs = random_.among({1, 3});
+    const int64_t n_splits = random_.among({1, 30, 700});
+    scalars_["depth"] = depth;
+    Tensor& thresholds = tensors_["split_thresholds"] = {{n_splits}, {}, has_double_input_};
+    for (int64_t split = 0; split < n_splits; ++split) {
+      integers_["split_features"].push_back(random_.below(scalars_["n_features"]));
+      thresholds.values.push_back(random_.value(n_distinct));
+    }
+    for (int64_t i = 0; i < depth * n_trees; ++i) integers_["tree_splits"].push_back(random_.below(n_splits));
+    Tensor& leaves = tensors_["leaf_values"] = {{n_trees, int64_t{1} << depth, n_outputs}, {}, has_double_output};
+    for (int64_t i = 0; i < (n_trees * n_outputs) << depth; ++i) {
+      leaves.values.push_back(static_cast<float>(random_.below(1000)) / 7);
+    }
+  }
+
+  Random& random_;
+  bool has_double_input_;
+  std::map<std::string, int64_t> scalars_;
+  std::map<std::string, std::vector<int64_t>> integers_;
+  std::map<std::string, std::vector<float>> floats_;
+  std::map<std::string, Tensor> tensors_;
+};
+
+}  // namespace accelerator
