@@ -13,6 +13,7 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
+from sklearn.ensemble import RandomForestRegressor
 
 import skl2onnx_ext
 
@@ -41,6 +42,7 @@ def baseline_export(model, X):
         else X[:1].astype(dict.fromkeys(X.select_dtypes(exclude="number"), object))
     )
     members = [*getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ())[-1:])]
+    members = [member for member in members if isinstance(member, lightgbm.LGBMRegressor)]
     skl2onnx_ext.uninstall()
     try:
         for member in members:
@@ -57,7 +59,7 @@ def own_predict(model, threads):
     if isinstance(model, catboost.CatBoost):
         return lambda rows: method(rows, thread_count=threads)
     for member in (model, *getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ()))):
-        if isinstance(member, lightgbm.LGBMModel | xgboost.XGBModel):
+        if isinstance(member, lightgbm.LGBMModel | xgboost.XGBModel | RandomForestRegressor):
             member.set_params(n_jobs=threads)
     return method
 
@@ -75,3 +77,23 @@ def compiled_by_lleaves(model):
         compiled = lleaves.Model(str(Path(folder, "model.txt")))
         compiled.compile()
     return compiled
+
+
+def converted_by_daal4py(model):
+    """A function that gives `predict` for a number of threads. None unless daal4py is installed and takes the model."""
+    try:
+        import daal4py
+    except ImportError:
+        return None
+    if not isinstance(model, lightgbm.LGBMModel | xgboost.XGBModel | catboost.CatBoost):
+        return None
+    try:
+        converted = daal4py.mb.convert_model(model)
+    except NotImplementedError:  # categorical splits
+        return None
+
+    def on_threads(threads):
+        daal4py.daalinit(threads)
+        return converted.predict_proba if hasattr(model, "predict_proba") else converted.predict
+
+    return on_threads

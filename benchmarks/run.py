@@ -1,16 +1,21 @@
-"""Compares our export with the baseline's, each library's own `predict`, and lleaves. Prints Markdown tables."""
+"""Compares our exports with the baseline's, each library's `predict`, lleaves and daal4py. Prints Markdown tables."""
 
 import argparse
 import warnings
+from functools import partial
 
 import baselines
 import datasets
 import numpy as np
+import reports
+import skl2onnx_ext_accelerator
 import timing
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
+from reports import BATCHES, THREADS
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -18,7 +23,6 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from skl2onnx_ext import feeds
 
-BATCHES, THREADS = (1, 100, 10_000), (1, 2)
 BOOSTERS = {
     "LightGBM": lambda: LGBMRegressor(n_estimators=500, verbose=-1),
     "XGBoost": lambda: XGBRegressor(n_estimators=500, max_depth=6, learning_rate=0.1),
@@ -28,7 +32,7 @@ BOOSTERS = {
 
 def jobs():
     """The name, a function that fits the model, and the rows to time."""
-    for table in (datasets.flights, datasets.diamonds):
+    for table in (datasets.flights, datasets.diamonds, datasets.wide):
         X, y, rows = table()
         for name, make in BOOSTERS.items():
             yield (
@@ -50,6 +54,7 @@ def jobs():
         lambda: BOOSTERS["LightGBM"]().fit(X32, y, categorical_feature=[9, 10, 11]),
         rows32,
     )
+    yield "Random forest", lambda: RandomForestRegressor(n_jobs=2, random_state=0).fit(X32, y), rows32
     frame, delay, frame_rows = datasets.flights(text=True)
     columns = make_column_transformer(
         (StandardScaler(), datasets.FLIGHT_NUMBERS),
@@ -62,97 +67,44 @@ def jobs():
     )
 
 
-def rows_that_differ(model, onx, X):
+def rows_that_differ(model, onx, X, instruction_set=None):
     want = getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)
-    got = timing.session(onx).run(None, feeds(onx, X))[-1].reshape(want.shape)
+    got = timing.session(onx, instruction_set).run(None, feeds(onx, X))[-1].reshape(want.shape)
     return int((np.abs(got - want) > 1e-5 * np.abs(want).max()).any(axis=1).sum())
 
 
+def export(model, X, trees):
+    return to_onnx(
+        model, X[:1], options={"trees": trees, **({"zipmap": False} if hasattr(model, "predict_proba") else {})}
+    )
+
+
 def measure(model, X):
-    options = {"zipmap": False} if hasattr(model, "predict_proba") else None
-    exports = {
-        "baseline": lambda: baselines.baseline_export(model, X),
-        "ours": lambda: to_onnx(model, X[:1], options=options),
-    }
-    files, compiled = {name: export() for name, export in exports.items()}, baselines.compiled_by_lleaves(model)
+    exports = {"baseline": lambda: baselines.baseline_export(model, X), "default": lambda: export(model, X, None)}
+    files = {name: each() for name, each in exports.items()}
+    accelerated, instruction_sets = export(model, X, "accelerated"), skl2onnx_ext_accelerator.instruction_sets()
+    is_slow = isinstance(model, MultiOutputRegressor | RandomForestRegressor)
     result = {
-        "seconds": timing.best_seconds(exports, rounds=1 if isinstance(model, MultiOutputRegressor) else 7),
-        "bytes": {name: onx.ByteSize() for name, onx in files.items()},
+        "seconds": timing.best_seconds(exports, rounds=1 if is_slow else 5),
+        "bytes": {name: onx.ByteSize() for name, onx in {**files, "accelerated": accelerated}.items()},
         "differ": {name: rows_that_differ(model, onx, X) for name, onx in files.items()},
     }
+    result["differ"]["accelerated"] = rows_that_differ(model, accelerated, X, instruction_sets[0])
+    compiled, converted = baselines.compiled_by_lleaves(model), baselines.converted_by_daal4py(model)
     for threads in THREADS:
         functions = {"predict": baselines.own_predict(model, threads)}
         if compiled is not None:
-            functions["lleaves"] = lambda rows, threads=threads: compiled.predict(rows, n_jobs=threads)
-        for rows in BATCHES:
-            result[threads, rows] = timing.of_files(files, X, rows, threads) | timing.of_functions(functions, X, rows)
+            functions["lleaves"] = partial(compiled.predict, n_jobs=threads)
+        if converted is not None:
+            functions["daal4py"] = converted(threads)
+        timed = files | dict.fromkeys(instruction_sets if threads == 1 else instruction_sets[:1], accelerated)
+        for rows, times in timing.of_files_by_batch(timed, X, BATCHES, threads).items():
+            result[threads, rows] = times | {"accelerated": times[instruction_sets[0]]}
+            result[threads, rows] |= timing.of_functions(functions, X, rows)
+    standard = {"operator": export(model, X, "operator"), "without the library": accelerated}
+    for rows, times in timing.of_files_by_batch(standard, X, BATCHES, threads=1).items():
+        result[1, rows] |= times
     return result
-
-
-def speedup(pair):
-    return pair["baseline"] / pair["ours"]
-
-
-def print_table(headings, lines):
-    print(
-        "\n".join("| " + " | ".join(cells) + " |" for cells in (headings, ["---"] * len(headings), *lines)), end="\n\n"
-    )
-
-
-def report(results):
-    print("The baseline's time or size divided by ours:\n")
-    runs = [(threads, rows) for threads in THREADS for rows in BATCHES]
-    print_table(
-        [
-            "model",
-            *(f"{rows:,} row{'s' * (rows > 1)}{', 2 threads' * (threads > 1)}" for threads, rows in runs),
-            "file size",
-            "conversion",
-        ],
-        [[name, *(f"{speedup(own[key]):.2f}" for key in (*runs, "bytes", "seconds"))] for name, own in results.items()],
-    )
-    print("Microseconds per row on one thread, for 1 / 100 / 10,000 rows:\n")
-    contenders = ("ours", "baseline", "predict", "lleaves")
-    print_table(
-        ["model", *contenders],
-        [
-            [
-                name,
-                *(
-                    " / ".join(f"{own[1, rows][each]:.1f}" for rows in BATCHES) if each in own[1, 1] else ""
-                    for each in contenders
-                ),
-            ]
-            for name, own in results.items()
-        ],
-    )
-    print("Ours / baseline:\n")
-    formats = {"bytes": lambda size: f"{size / 1e6:.2f}", "seconds": "{:.2f}".format, "differ": str}
-    print_table(
-        ["model", "file, MB", "conversion, s", "rows of 10,000 that differ from Python"],
-        [
-            [name, *(f"{show(own[key]['ours'])} / {show(own[key]['baseline'])}" for key, show in formats.items())]
-            for name, own in results.items()
-        ],
-    )
-
-
-def plot(results, path):
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 6), layout="constrained")
-    axes, places = figure.subplots(), np.arange(len(results))
-    for i, rows in enumerate(BATCHES):
-        speedups = [speedup(own[1, rows]) for own in results.values()]
-        axes.barh(places + 0.27 * (i - 1), np.subtract(speedups, 1), 0.27, left=1, label=f"{rows:,}")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="Speed-up over onnxmltools 1.16 (CatBoost: its own export), one thread")
-    axes.set_xticks([0.8, 1, 1.5, 2, 3, 5, 10], [f"{tick}x" for tick in (0.8, 1, 1.5, 2, 3, 5, 10)])
-    axes.set_yticks(places, results)
-    axes.minorticks_off()
-    axes.invert_yaxis()
-    axes.legend(title="Rows per call")
-    figure.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
@@ -163,6 +115,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     chosen = (job for job in jobs() if not arguments.words or any(word in job[0] for word in arguments.words))
     results = {name: measure(fit(), X) for name, fit, X in chosen}
-    report(results)
+    reports.print_tables(results)
     if arguments.plot:
-        plot(results, arguments.plot)
+        reports.plot(results, arguments.plot)

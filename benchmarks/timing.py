@@ -1,6 +1,7 @@
 """Times the contenders in turns within one run, so that a busy moment of the machine hits them alike."""
 
 import multiprocessing
+import os
 import time
 from functools import cache
 
@@ -10,6 +11,7 @@ import onnxruntime
 from skl2onnx_ext import feeds
 
 ROWS_PER_ROUND = 400
+INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 
 
 def best_seconds(calls, rounds):
@@ -23,10 +25,21 @@ def best_seconds(calls, rounds):
     return best
 
 
-def session(onx):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+def session(onx, instruction_set=None):
+    options = _options(instruction_set)
+    options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(onx.SerializeToString(), options)
+
+
+def _options(instruction_set):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    if instruction_set:
+        import skl2onnx_ext_accelerator
+
+        os.environ["SKL2ONNX_EXT_INSTRUCTION_SET"] = instruction_set
+        options.register_custom_ops_library(skl2onnx_ext_accelerator.library_path())
+    return options
 
 
 def batches_of(X, rows):
@@ -37,13 +50,18 @@ def batches_of(X, rows):
 def of_functions(functions, X, rows):
     """Microseconds per row."""
     few = batches_of(X, rows)[:20]
-    best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 2)
+    best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 3)
     return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
 
 
 def of_files(files, X, rows, threads):
     """Microseconds per row."""
-    return _process_with(threads).apply(_of_files, ({k: onx.SerializeToString() for k, onx in files.items()}, X, rows))
+    return of_files_by_batch(files, X, [rows], threads)[rows]
+
+
+def of_files_by_batch(files, X, sizes, threads):
+    """Microseconds per row for each batch size. A file named after an instruction set runs with the accelerator."""
+    return _process_with(threads).apply(_of_files, ({k: onx.SerializeToString() for k, onx in files.items()}, X, sizes))
 
 
 @cache
@@ -52,14 +70,21 @@ def _process_with(threads):
     return multiprocessing.get_context("spawn").Pool(1, onnxruntime.set_global_thread_pool_sizes, (threads, 1))
 
 
-def _of_files(files, X, rows):
-    options, batches = onnxruntime.SessionOptions(), batches_of(X, rows)
-    options.use_per_session_threads, options.log_severity_level = False, 3
+def _of_files(files, X, sizes):
+    sessions = {}
+    for name, file in files.items():
+        options = _options(name if name in INSTRUCTION_SETS else None)
+        options.use_per_session_threads = False
+        sessions[name] = onnxruntime.InferenceSession(file, options)
+    return {rows: _of_sessions(sessions, X, rows) for rows in sizes}
 
-    def calls_to(file):
-        own = onnxruntime.InferenceSession(file, options)
+
+def _of_sessions(sessions, X, rows):
+    batches = batches_of(X, rows)
+
+    def calls_to(own):
         fed = [feeds(own, batch) for batch in batches]
         return lambda: [own.run(None, each) for each in fed]
 
-    best = best_seconds({name: calls_to(file) for name, file in files.items()}, 25 if rows < 1000 else 6)
+    best = best_seconds({name: calls_to(own) for name, own in sessions.items()}, 25 if rows < 1000 else 8)
     return {name: seconds / len(batches) / rows * 1e6 for name, seconds in best.items()}

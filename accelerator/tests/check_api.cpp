@@ -5,6 +5,8 @@
 
 #include "onnxruntime/api.h"
 
+namespace {
+
 namespace ort = accelerator::ort;
 
 // The type with int in place of each enum.
@@ -26,6 +28,8 @@ template <class Result, class... Parameters, bool kNoexcept>
 struct WithoutEnums<Result(Parameters...) noexcept(kNoexcept)> {
   using type = Plain<Result>(Plain<Parameters>...);
 };
+
+}  // namespace
 
 #define CHECK_ENTRY(position, name, ...)                               \
   static_assert(offsetof(OrtApi, name) == (position) * sizeof(void*)); \

@@ -53,19 +53,18 @@ class RandomFile final : public Attributes {
 
   // Changes, removes or resizes one attribute.
   void damage() {
-    const int64_t extreme =
-        random_.among<int64_t>({-1, 0, 1, 2, 17, 1 << 16, 1LL << 31, 1LL << 32, INT64_MAX, INT64_MIN});
+    const auto extreme = random_.among<int64_t>({-1, 0, 1, 2, 17, 1 << 16, 1LL << 31, 1LL << 32, INT64_MAX, INT64_MIN});
     const int64_t integer = random_.one_in(2) ? extreme : random_.below(40);
     const double real = random_.among({std::numeric_limits<double>::quiet_NaN(), kInfinity, 0.5, 3e38});
-    if (random_.one_in(6)) return damage_one(scalars_, [&](int64_t& value) { value = integer; });
-    if (!random_.one_in(4)) return damage_one(integers_, [&](auto& list) { damage_list(list, integer); });
-    if (random_.one_in(2)) return damage_one(floats_, [&](auto& list) { damage_list(list, static_cast<float>(real)); });
-    damage_one(tensors_, [&](Tensor& tensor) {  // onnxruntime only returns a tensor whose shape matches its values
-      if (random_.one_in(4)) tensor.is_double = !tensor.is_double;
-      if (random_.one_in(2)) damage_list(tensor.shape, random_.below(5));
-      tensor.values.resize(std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies()));
-      if (!tensor.values.empty()) tensor.values[random_.below(length_of(tensor.values))] = real;
-    });
+    if (random_.one_in(6)) {
+      damage_one(scalars_, [&](int64_t& value) { value = integer; });
+    } else if (!random_.one_in(4)) {
+      damage_one(integers_, [&](auto& list) { damage_list(list, integer); });
+    } else if (random_.one_in(2)) {
+      damage_one(floats_, [&](auto& list) { damage_list(list, static_cast<float>(real)); });
+    } else {
+      damage_one(tensors_, [&](Tensor& tensor) { damage_tensor(tensor, real); });
+    }
   }
 
   [[nodiscard]] std::optional<int64_t> integer(const char* name) const override { return find(scalars_, name); }
@@ -105,6 +104,14 @@ class RandomFile final : public Attributes {
     } else {
       list[random_.below(length_of(list))] = value;
     }
+  }
+
+  // onnxruntime only returns a tensor whose shape matches its values.
+  void damage_tensor(Tensor& tensor, double value) {
+    if (random_.one_in(4)) tensor.is_double = !tensor.is_double;
+    if (random_.one_in(2)) damage_list(tensor.shape, random_.below(5));
+    tensor.values.resize(std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies()));
+    if (!tensor.values.empty()) tensor.values[random_.below(length_of(tensor.values))] = value;
   }
 
   // Returns the number of sets.

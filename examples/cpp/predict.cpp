@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
+namespace {
+
 using Row = std::vector<std::string>;
 
 std::vector<Row> read_rows(std::istream& in) {
   std::vector<Row> rows;
   for (std::string line; std::getline(in, line);) {
     Row& row = rows.emplace_back(1);
-    for (char c : line) {
+    for (const char c : line) {
       if (c == '\t')
         row.emplace_back();
       else if (c != '\r')
@@ -29,27 +31,18 @@ double number(const std::string& cell) {
 }
 
 Ort::Value tensor_of(const Row& cells, std::vector<int64_t> shape, ONNXTensorElementDataType type) {
-  Ort::AllocatorWithDefaultOptions allocator;
+  const Ort::AllocatorWithDefaultOptions allocator;
   Ort::Value tensor = Ort::Value::CreateTensor(allocator, shape.data(), shape.size(), type);
   for (size_t i = 0; i < cells.size(); ++i) {
     switch (type) {
       case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
-        tensor.GetTensorMutableData<float>()[i] = number(cells[i]);
+        tensor.GetTensorMutableData<float>()[i] = static_cast<float>(number(cells[i]));
         break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE:
-        tensor.GetTensorMutableData<double>()[i] = number(cells[i]);
-        break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
-        tensor.GetTensorMutableData<int64_t>()[i] = std::stoll(cells[i]);
-        break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
-        tensor.GetTensorMutableData<bool>()[i] = std::stoi(cells[i]);
-        break;
-      case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING:
-        tensor.FillStringTensorElement(cells[i].c_str(), i);
-        break;
-      default:
-        throw std::runtime_error("an input has a type that this example does not fill");
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: tensor.GetTensorMutableData<double>()[i] = number(cells[i]); break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: tensor.GetTensorMutableData<int64_t>()[i] = std::stoll(cells[i]); break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL: tensor.GetTensorMutableData<bool>()[i] = std::stoi(cells[i]); break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING: tensor.FillStringTensorElement(cells[i].c_str(), i); break;
+      default: throw std::runtime_error("an input has a type that this example does not fill");
     }
   }
   return tensor;
@@ -58,20 +51,11 @@ Ort::Value tensor_of(const Row& cells, std::vector<int64_t> shape, ONNXTensorEle
 // Ask each output for its type: a label is int64 or text, never float.
 void print(const Ort::Value& tensor, size_t i) {
   switch (tensor.GetTensorTypeAndShapeInfo().GetElementType()) {
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
-      std::cout << tensor.GetTensorData<float>()[i];
-      break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE:
-      std::cout << tensor.GetTensorData<double>()[i];
-      break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
-      std::cout << tensor.GetTensorData<int64_t>()[i];
-      break;
-    case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING:
-      std::cout << tensor.GetStringTensorElement(i);
-      break;
-    default:
-      throw std::runtime_error("an output has a type that this example does not print");
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: std::cout << tensor.GetTensorData<float>()[i]; break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: std::cout << tensor.GetTensorData<double>()[i]; break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: std::cout << tensor.GetTensorData<int64_t>()[i]; break;
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING: std::cout << tensor.GetStringTensorElement(i); break;
+    default: throw std::runtime_error("an output has a type that this example does not print");
   }
 }
 
@@ -80,6 +64,8 @@ std::vector<const char*> pointers(const Row& names) {
   for (const auto& name : names) result.push_back(name.c_str());
   return result;
 }
+
+}  // namespace
 
 int main(int argc, char** argv) try {
   if (argc != 2 && argc != 3) throw std::runtime_error("usage: predict MODEL.onnx [ACCELERATOR_LIBRARY] < rows.tsv");

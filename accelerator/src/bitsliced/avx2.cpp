@@ -16,7 +16,8 @@ Vector<float> permute(const Vector<float>* table, Indices<float> index) {
 Vector<double> permute(const Vector<double>* table, Indices<double> index) {
   const auto low = reinterpret_cast<Indices<float>>(_mm256_shuffle_epi32(reinterpret_cast<__m256i>(index), 0xa0));
   const Indices<float> halves = low + low + Indices<float>{0, 1, 0, 1, 0, 1, 0, 1};
-  return reinterpret_cast<Vector<double>>(permute(reinterpret_cast<const Vector<float>*>(table), halves));
+  const auto as_floats = reinterpret_cast<Vector<float>>(table[0]);
+  return reinterpret_cast<Vector<double>>(permute(&as_floats, halves));
 }
 
 #include "bitsliced/kernel.h"

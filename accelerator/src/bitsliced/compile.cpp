@@ -12,6 +12,8 @@ namespace {
 // The `from` masks of a group of trees should stay in the L1 cache.
 constexpr uint32_t kBoundariesPerGroup = 192;
 
+using StepsByDepth = std::multimap<uint32_t, Step>;
+
 // The bits needed for the numbers below `count`.
 uint32_t bits_for(size_t count) {
   uint32_t bits = 0;
@@ -20,6 +22,12 @@ uint32_t bits_for(size_t count) {
 }
 
 uint32_t gray_code(uint32_t number) { return number ^ (number >> 1); }
+
+// The mask `from[leaf]` of a tree whose masks start at `first_mask`.
+MaskId from_mask(MaskId first_mask, size_t leaf, size_t n_leaves) {
+  if (leaf == 0) return kAllRows;
+  return leaf < n_leaves ? first_mask + static_cast<MaskId>(leaf) : kNoRows;
+}
 
 uint32_t boundary_count(const Tree& tree) {
   return (tree.n_leaves + kBoundariesPerRound - 1) / kBoundariesPerRound * kBoundariesPerRound;
@@ -37,7 +45,7 @@ class Compiler {
     const std::vector<MaskId> goes_right = add_splits(splits, forest.sets);
 
     const MaskId first_mask = program_.n_masks;  // every group uses the same masks
-    std::vector<std::pair<uint32_t, Step>> steps_by_depth;
+    StepsByDepth steps_by_depth;
     uint32_t n_used = 0;
     for (const Tree& tree : forest.trees) {
       if (n_used > 0 && n_used + boundary_count(tree) > kBoundariesPerGroup) {
@@ -49,7 +57,7 @@ class Compiler {
       n_used += boundary_count(tree);
       program_.n_masks = std::max(program_.n_masks, first_mask + n_used);
     }
-    add_group(std::move(steps_by_depth));
+    add_group(steps_by_depth);
     return finish(forest.base_scores);
   }
 
@@ -120,9 +128,7 @@ class Compiler {
   MaskId add_search(const std::vector<double>& sorted) {
     const size_t count = sorted.size();
     const MaskId exceeds = new_masks(count);
-    const auto from = [&](size_t bin) {
-      return bin == 0 ? kAllRows : bin > count ? kNoRows : exceeds + static_cast<MaskId>(bin) - 1;
-    };
+    const auto from = [&](size_t bin) { return from_mask(exceeds - 1, bin, count + 1); };
     const uint32_t levels = bits_for(count + 1);
     program_.thresholds.push_back(0);  // position 0 belongs to no level
     for (uint32_t level = 0; level < levels; ++level) {
@@ -167,15 +173,13 @@ class Compiler {
   }
 
   static void add_steps(const Forest& forest, const Tree& tree, const std::vector<MaskId>& goes_right,
-                        MaskId first_mask, std::vector<std::pair<uint32_t, Step>>& steps_by_depth) {
-    const auto from = [&](uint32_t leaf) {
-      return leaf == 0 ? kAllRows : leaf == tree.n_leaves ? kNoRows : first_mask + leaf;
-    };
+                        MaskId first_mask, StepsByDepth& steps_by_depth) {
+    const auto from = [&](size_t leaf) { return from_mask(first_mask, leaf, tree.n_leaves); };
     for (const auto [node, depth, first, middle, end] : forest.leaf_ranges(tree)) {
-      steps_by_depth.push_back({depth, {from(middle), from(end), from(first), goes_right[node]}});
+      steps_by_depth.insert({depth, {from(middle), from(end), from(first), goes_right[node]}});
     }
     for (uint32_t spare = tree.n_leaves; spare < boundary_count(tree); ++spare) {
-      steps_by_depth.push_back({0, {first_mask + spare, kNoRows, kNoRows, kNoRows}});
+      steps_by_depth.insert({0, {first_mask + spare, kNoRows, kNoRows, kNoRows}});
     }
   }
 
@@ -196,9 +200,7 @@ class Compiler {
   }
 
   // Of the trees that were added since the last group.
-  void add_group(std::vector<std::pair<uint32_t, Step>> steps_by_depth) {
-    std::stable_sort(steps_by_depth.begin(), steps_by_depth.end(),
-                     [](const auto& a, const auto& b) { return a.first < b.first; });
+  void add_group(const StepsByDepth& steps_by_depth) {
     for (const auto& [depth, step] : steps_by_depth) program_.steps.push_back(step);
     program_.groups.push_back({program_.steps.size(), program_.trees.size()});
   }

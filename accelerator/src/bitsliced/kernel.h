@@ -124,7 +124,7 @@ class BlockRunner {
     Indices<Input> paths[kInputVectors];  // NOLINT(modernize-avoid-c-arrays): the outcomes so far, as an integer
     masks_.data()[kIsNan] = mask_of([&](size_t i) {
       paths[i] = Indices<Input>{};
-      return reinterpret_cast<Indices<Input>>(x[i] != x[i]);
+      return ~reinterpret_cast<Indices<Input>>(x[i] <= std::numeric_limits<Input>::infinity());
     });
     for (uint32_t level = 0; level < feature.levels; ++level) {
       with_table(&program_.thresholds[feature.table + (size_t{1} << level)], level, [&](const auto thresholds) {

@@ -4,8 +4,8 @@
 
 template <class T>
 struct VectorOf {
-  typedef T type
-      __attribute__((vector_size(kVectorBytes), may_alias));  // NOLINT(modernize-use-using): GCC drops the attribute
+  // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attributes
+  typedef T type __attribute__((vector_size(kVectorBytes), may_alias));
 };
 
 template <class T>

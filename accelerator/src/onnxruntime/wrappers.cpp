@@ -79,7 +79,7 @@ void parallel_for(const Api& api, const OrtKernelContext* context, size_t count,
     try {
       task(i);
     } catch (...) {
-      const std::lock_guard lock(mutex);
+      const std::scoped_lock lock(mutex);
       error = std::current_exception();
     }
   };
