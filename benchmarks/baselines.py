@@ -89,7 +89,7 @@ def converted_by_daal4py(model):
         return None
     try:
         converted = daal4py.mb.convert_model(model)
-    except NotImplementedError:  # categorical splits
+    except ValueError:  # it cannot read LightGBM's categorical splits
         return None
 
     def on_threads(threads):

@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
-from run import print_table
+from reports import print_table
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor

@@ -8,7 +8,6 @@ import baselines
 import datasets
 import numpy as np
 import reports
-import skl2onnx_ext_accelerator
 import timing
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -74,13 +73,14 @@ def rows_that_differ(model, onx, X, instruction_set=None):
 
 
 def export(model, X, trees):
-    return to_onnx(
-        model, X[:1], options={"trees": trees, **({"zipmap": False} if hasattr(model, "predict_proba") else {})}
-    )
+    tensors = {"zipmap": False} if hasattr(model, "predict_proba") else {}
+    return to_onnx(model, X[:1], options={"trees": trees, **tensors})
 
 
 def measure(model, X):
-    exports = {"baseline": lambda: baselines.baseline_export(model, X), "default": lambda: export(model, X, None)}
+    import skl2onnx_ext_accelerator  # the other benchmarks import this module, and do not need it
+
+    exports = {"baseline": lambda: baselines.baseline_export(model, X), "default": lambda: export(model, X, "auto")}
     files = {name: each() for name, each in exports.items()}
     accelerated, instruction_sets = export(model, X, "accelerated"), skl2onnx_ext_accelerator.instruction_sets()
     is_slow = isinstance(model, MultiOutputRegressor | RandomForestRegressor)
