@@ -1,9 +1,4 @@
-"""Finds the library that speeds up files exported with `trees="accelerated"`.
-
-options = onnxruntime.SessionOptions()
-options.register_custom_ops_library(skl2onnx_ext_accelerator.library_path())
-session = onnxruntime.InferenceSession("model.onnx", options)
-"""
+"""Finds the onnxruntime custom-operator library that speeds up files exported with `trees="accelerated"`."""
 
 from __future__ import annotations
 
