@@ -54,13 +54,14 @@ def baseline_export(model, X):
         skl2onnx_ext.install()
 
 
-def own_predict(model, threads):
+def own_predict(model):
+    """On one thread."""
     method = getattr(model, "predict_proba", model.predict)
     if isinstance(model, catboost.CatBoost):
-        return lambda rows: method(rows, thread_count=threads)
+        return lambda rows: method(rows, thread_count=1)
     for member in (model, *getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ()))):
         if isinstance(member, lightgbm.LGBMModel | xgboost.XGBModel | RandomForestRegressor):
-            member.set_params(n_jobs=threads)
+            member.set_params(n_jobs=1)
     return method
 
 
@@ -80,7 +81,7 @@ def compiled_by_lleaves(model):
 
 
 def converted_by_daal4py(model):
-    """A function that gives `predict` for a number of threads. None unless daal4py is installed and takes the model."""
+    """Its `predict` on one thread. None unless daal4py is installed and takes the model."""
     try:
         import daal4py
     except ImportError:
@@ -91,9 +92,5 @@ def converted_by_daal4py(model):
         converted = daal4py.mb.convert_model(model)
     except ValueError:  # it cannot read LightGBM's categorical splits
         return None
-
-    def on_threads(threads):
-        daal4py.daalinit(threads)
-        return converted.predict_proba if hasattr(model, "predict_proba") else converted.predict
-
-    return on_threads
+    daal4py.daalinit(1)
+    return converted.predict_proba if hasattr(model, "predict_proba") else converted.predict

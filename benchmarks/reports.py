@@ -50,7 +50,7 @@ def print_tables(results):
     accelerator = {
         **{f"10,000 rows, {each}": ratio((1, LARGE), each) for each in INSTRUCTION_SETS},
         **{heading(1, rows): ratio((1, rows), "accelerated") for rows in (100, 1)},
-        "2 threads over 1": lambda own: f"{own[1, LARGE]['accelerated'] / own[2, LARGE]['accelerated']:.2f}",
+        "2 threads over 1": lambda own: f"{own['second thread']:.2f}",
     }
     print_results("The accelerator's speed-up over the baseline:", results, accelerator)
     rivals = {each: by_batch(lambda rows, each=each: ratio((1, rows), "accelerated", each)) for each in RIVALS}

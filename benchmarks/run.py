@@ -11,7 +11,7 @@ import reports
 import timing
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
-from reports import BATCHES, THREADS
+from reports import BATCHES
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
@@ -90,17 +90,17 @@ def measure(model, X):
         "differ": {name: rows_that_differ(model, onx, X) for name, onx in files.items()},
     }
     result["differ"]["accelerated"] = rows_that_differ(model, accelerated, X, instruction_sets[0])
-    compiled, converted = baselines.compiled_by_lleaves(model), baselines.converted_by_daal4py(model)
-    for threads in THREADS:
-        functions = {"predict": baselines.own_predict(model, threads)}
-        if compiled is not None:
-            functions["lleaves"] = partial(compiled.predict, n_jobs=threads)
-        if converted is not None:
-            functions["daal4py"] = converted(threads)
-        timed = files | dict.fromkeys(instruction_sets if threads == 1 else instruction_sets[:1], accelerated)
-        for rows, times in timing.of_files_by_batch(timed, X, BATCHES, threads).items():
-            result[threads, rows] = times | {"accelerated": times[instruction_sets[0]]}
-            result[threads, rows] |= timing.of_functions(functions, X, rows)
+    result["second thread"] = timing.gain_of_second_thread(accelerated, X, instruction_sets[0])
+    rivals = {"predict": baselines.own_predict(model), "daal4py": baselines.converted_by_daal4py(model)}
+    if (compiled := baselines.compiled_by_lleaves(model)) is not None:
+        rivals["lleaves"] = partial(compiled.predict, n_jobs=1)
+    rivals = {name: predict for name, predict in rivals.items() if predict}
+    for rows, times in timing.of_files_by_batch(
+        files | dict.fromkeys(instruction_sets, accelerated), X, BATCHES, 1
+    ).items():
+        result[1, rows] = times | {"accelerated": times[instruction_sets[0]]} | timing.of_functions(rivals, X, rows)
+    for rows, times in timing.of_files_by_batch(files, X, BATCHES, threads=2).items():
+        result[2, rows] = times
     standard = {"operator": export(model, X, "operator"), "without the library": accelerated}
     for rows, times in timing.of_files_by_batch(standard, X, BATCHES, threads=1).items():
         result[1, rows] |= times

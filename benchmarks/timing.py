@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import onnxruntime
@@ -25,9 +25,9 @@ def best_seconds(calls, rounds):
     return best
 
 
-def session(onx, instruction_set=None):
+def session(onx, instruction_set=None, threads=1):
     options = _options(instruction_set)
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(onx.SerializeToString(), options)
 
 
@@ -52,6 +52,14 @@ def of_functions(functions, X, rows):
     few = batches_of(X, rows)[:20]
     best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 3)
     return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
+
+
+def gain_of_second_thread(onx, X, instruction_set):
+    """Both sessions take turns for a few seconds, because a call is shorter than a busy moment of the second core."""
+    fed, sessions = feeds(onx, X), {threads: session(onx, instruction_set, threads) for threads in (1, 2)}
+    calls = {threads: partial(own.run, None, fed) for threads, own in sessions.items()}
+    best = best_seconds(calls, rounds=max(8, int(1 / best_seconds(calls, 1)[1])))
+    return best[1] / best[2]
 
 
 def of_files(files, X, rows, threads):

@@ -12,7 +12,7 @@
 namespace accelerator {
 
 // Per row.
-inline constexpr double kCyclesPerTraversedNode = 5, kCyclesPerNodeAmongSets = 14;
+inline constexpr double kCyclesPerTraversedNode = 5, kCyclesPerNodeAmongSets = 10;
 inline constexpr double kCyclesPerSymmetricLevel = 2, kCyclesPerTerm = 3;
 inline constexpr double kCyclesPerTreeParallelStep = 4, kCyclesPerBinColumn = 0.1;
 // Per block of rows, however many of them are in use.

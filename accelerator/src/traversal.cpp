@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxPaths = 2 * kRowsPerTask;
 
 constexpr size_t kRoundsPerPass = 3;
+constexpr size_t kMaxExpandedRows = 8, kMaxExpandedSetsPerTree = 16;
 
 struct Path {
   uint32_t node;
@@ -26,7 +27,7 @@ struct Path {
 template <class Input, class Sum>
 Traversal<Input, Sum>::Traversal(const Forest& forest) : signature_(forest.signature), adder_(forest) {
   nodes_.reserve(forest.nodes.size() + forest.n_leaves());
-  for (const Tree& tree : forest.trees) add_tree(forest, tree);
+  for (const Tree& tree : forest.trees) append_tree(forest, tree);
   for (const auto& [code_column, codes] : forest.sets) {
     const CompactSet set{code_column, codes.empty() ? 0 : codes.back() + 1, is_member_.size()};
     is_member_.resize(set.first + set.n_codes + 1);
@@ -36,7 +37,7 @@ Traversal<Input, Sum>::Traversal(const Forest& forest) : signature_(forest.signa
 }
 
 template <class Input, class Sum>
-void Traversal<Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
+void Traversal<Input, Sum>::append_tree(const Forest& forest, const Tree& tree) {
   const auto root = static_cast<uint32_t>(nodes_.size());
   roots_.push_back(root);
   std::vector<NodeId> queue{tree.root};
@@ -58,7 +59,28 @@ void Traversal<Input, Sum>::add_tree(const Forest& forest, const Tree& tree) {
 
 template <class Input, class Sum>
 void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
-  const size_t n_features = signature_.n_features, n_code_columns = signature_.n_code_columns;
+  if (sets_.empty() || sets_.size() > kMaxExpandedSetsPerTree * roots_.size() || rows.count > kMaxExpandedRows) {
+    add_trees(rows, signature_.n_features);
+    return;
+  }
+  // Giving each set a 0/1 feature costs less than the mispredicted branches on the kind of each split.
+  std::vector<Input> expanded(signature_.n_features + sets_.size());
+  for (size_t i = 0; i < rows.count; ++i) {
+    const Rows<Input, Sum> row = rows.slice(signature_, i, 1);
+    Input* indicator = std::copy_n(row.features, signature_.n_features, expanded.data());
+    for (const CompactSet& set : sets_) *indicator++ = is_in(set, row.codes);
+    add_trees({expanded.data(), nullptr, row.outputs, 1}, expanded.size());
+  }
+}
+
+template <class Input, class Sum>
+bool Traversal<Input, Sum>::is_in(const CompactSet& set, const int32_t* codes) const {
+  return is_member_[set.first + std::min(static_cast<uint32_t>(codes[set.code_column]), set.n_codes)];
+}
+
+// `n_features` is the width of `rows.features`. The sets beyond it are tested on `rows.codes`.
+template <class Input, class Sum>
+void Traversal<Input, Sum>::add_trees(const Rows<Input, Sum>& rows, size_t n_features) const {
   const CompactNode* nodes = nodes_.data();
   const uint8_t* missing_right = missing_right_.data();
   const auto first_row_exceeds = [=](size_t node, size_t /*row*/) {
@@ -73,9 +95,7 @@ void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   };
   const auto any_split = [=](size_t node, size_t row) -> bool {
     if (nodes[node].feature < n_features) return exceeds_or_is_missing(node, row);
-    const CompactSet& set = sets_[nodes[node].feature - n_features];
-    const auto code = static_cast<uint32_t>(rows.codes[row * n_code_columns + set.code_column]);
-    return is_member_[set.first + std::min(code, set.n_codes)];
+    return is_in(sets_[nodes[node].feature - n_features], rows.codes + row * signature_.n_code_columns);
   };
   const bool needs_nan_test = has_nan(rows);
 
@@ -84,7 +104,7 @@ void Traversal<Input, Sum>::run(const Rows<Input, Sum>& rows) const {
   for (size_t first = 0, n_trees = 0; first < roots_.size(); first += n_trees) {
     n_trees = std::min(kMaxPaths / rows.count, roots_.size() - first);
     const auto find = [&](auto goes_right) { find_leaves(rows.count, first, n_trees, ends.data(), goes_right); };
-    if (!sets_.empty()) {
+    if (n_features < signature_.n_features + sets_.size()) {
       find(any_split);
     } else if (needs_nan_test) {
       find(exceeds_or_is_missing);

@@ -30,7 +30,9 @@ class Traversal {
     size_t first;
   };
 
-  void add_tree(const Forest& forest, const Tree& tree);
+  void append_tree(const Forest& forest, const Tree& tree);
+  void add_trees(const Rows<Input, Sum>& rows, size_t n_features) const;
+  [[nodiscard]] bool is_in(const CompactSet& set, const int32_t* codes) const;
   template <class Test>
   void find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* ends, Test goes_right) const;
   [[nodiscard]] bool has_nan(const Rows<Input, Sum>& rows) const;

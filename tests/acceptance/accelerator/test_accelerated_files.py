@@ -170,6 +170,17 @@ def test_a_renamed_function_still_runs():
     np.testing.assert_array_equal(session(prefixed).run(None, feeds(prefixed, X))[0], run(onx, X)[0])
 
 
+@pytest.mark.parametrize("name", ["lightgbm", "CTRs"])
+def test_a_prefix_that_spares_the_functions_keeps_the_file_accelerated(name):
+    make, rows, target, function = MODELS[name]
+    onx = to_onnx(make().fit(rows, target), rows, options=ACCELERATED)
+    prefixed = onnx.compose.add_prefix(onx, "first/", rename_functions=False)
+    assert called(prefixed) == {function}
+    fed = {f"first/{name}": values for name, values in feeds(onx, rows).items()}
+    for each in instruction_sets_for(prefixed):
+        np.testing.assert_array_equal(session(prefixed, each).run(None, fed)[0], run(onx, rows, each)[0])
+
+
 def test_ruling_out_the_standard_body_is_refused():
     with pytest.raises(OptionError, match="'TreeEnsembleRegressor' is needed"):
         to_onnx(lgbm().fit(X, Y), X[:1], options=ACCELERATED, black_op={"TreeEnsembleRegressor"})
