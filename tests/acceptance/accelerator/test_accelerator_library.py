@@ -13,7 +13,8 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from skl2onnx import to_onnx
-from support import INSTRUCTION_SETS, accelerator, needs_accelerator, operators, session
+from sklearn.tree import DecisionTreeRegressor
+from support import INSTRUCTION_SETS, accelerator, needs_accelerator, numbers, operators, session
 from test_accelerated_files import ACCELERATED, MODELS
 
 from skl2onnx_ext import feeds, verify
@@ -81,7 +82,7 @@ def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 options = onnxruntime.SessionOptions()
 options.register_custom_ops_library(skl2onnx_ext_accelerator.library_path())
-session, X = onnxruntime.InferenceSession(sys.argv[1], options), numpy.ones((2_000_000, 5), numpy.float32)
+session, X = onnxruntime.InferenceSession(sys.argv[1], options), numpy.ones((8_000_000, 5), numpy.float32)
 before = peak()
 (output,) = session.run(None, {"X": X})
 print((peak() - before) / output.nbytes)
@@ -89,9 +90,16 @@ print((peak() - before) / output.nbytes)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("name", ["lightgbm", "large trees", "symmetric"])
+@pytest.mark.parametrize("name", ["lightgbm", "symmetric", "a tree that is traversed"])
 def test_a_batch_needs_no_memory_beyond_its_output(name, tmp_path):
-    onnx.save(export(name)[1], tmp_path / "model.onnx")
+    """Older releases of onnxruntime copy the output once more."""
+    if name in MODELS:
+        onx = export(name)[1]
+    else:
+        X, y = numbers(rows=70_000)
+        onx = to_onnx(DecisionTreeRegressor().fit(X, y), X[:1], options=ACCELERATED)
+    assert len(onx.graph.node) == 1
+    onnx.save(onx, tmp_path / "model.onnx")
     assert float(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, tmp_path / "model.onnx"])) < 2.5
 
 
