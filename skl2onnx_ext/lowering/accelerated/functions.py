@@ -29,7 +29,7 @@ _OPERATOR_ATTRIBUTES = {
     **dict.fromkeys(("target_treeids", "target_nodeids", "target_ids"), _INTS),
     **dict.fromkeys(("nodes_values", "target_weights", "base_values"), _FLOATS),
 }
-#: CatBoost's own limit.
+#: Of a symmetric tree, in the file format.
 _MAX_DEPTH = 16
 _CONSTANT_ATTRIBUTES: dict[int, str] = {_INT: "value_int", _INTS: "value_ints", _TENSOR: "value"}
 
