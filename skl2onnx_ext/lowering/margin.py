@@ -24,6 +24,7 @@ from .accelerated import calls
 from .accelerated.category_codes import emit_categorical_inputs
 from .features.feature_matrix import emit_feature_matrix
 from .features.gather import KeyedTensor, emit_sources
+from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .plan import LargeBatch, Plan, Strategy
@@ -58,6 +59,12 @@ class _Emitter:
     @property
     def inputs(self) -> list[Value]:
         return [tensor.value for tensor in self.sources]
+
+    @property
+    def _lookup_emitter(self) -> TreeEmitter | None:
+        if not self.plan.tree_lookups:
+            return None
+        return calls.emit_lookup_forest if self.plan.strategy.is_accelerated else emit_lookup_operator
 
     def emit_all_rows(self) -> Value:
         large_batch = self.plan.large_batch
@@ -115,7 +122,7 @@ class _Emitter:
     def _emit_features(self, sources: Sequence[KeyedTensor]) -> tuple[Value, Splits]:
         """The feature matrix, and the splits renumbered to its columns."""
         features, splits = self.folded.features, self.folded.splits
-        x = emit_feature_matrix(sources, features, self.folded.dtype, self.plan.tree_lookups)
+        x = emit_feature_matrix(sources, features, self.folded.dtype, self._lookup_emitter)
         column = np.array([x.position[feature] for feature in features])
         return x.value, replace(splits, feature=column[splits.feature])
 
@@ -171,7 +178,7 @@ class _Emitter:
     def _emit_accelerated_categorical_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         folded, chunk_rows = self.folded.with_category_sets, self.plan.body_chunk_rows
         assert chunk_rows is not None
-        inputs = emit_categorical_inputs(sources, folded, self.plan.tree_lookups)
+        inputs = emit_categorical_inputs(sources, folded, self._lookup_emitter)
 
         def emit_body(features: Value, codes: Value) -> Value:
             sets = calls.CategorySets(folded.set_table, codes, inputs.group_columns, chunk_rows)

@@ -22,6 +22,10 @@ class Strategy(str, Enum):
     #: One MatMul, for a linear booster.
     LINEAR = "linear"
 
+    @property
+    def is_accelerated(self) -> bool:
+        return self.name.startswith("ACCELERATED")
+
 
 @dataclass(frozen=True)
 class LargeBatch:
@@ -42,7 +46,7 @@ class Plan:
     #: The most rows that `strategy` gets at once, or None for the whole batch.
     chunk_rows: int | None = None
     large_batch: LargeBatch | None = None
-    #: Looks numbers up with a second tree operator where that takes fewer nodes than a binary search.
+    #: Looks numbers up with a second, small forest where that takes fewer nodes than a binary search.
     tree_lookups: bool = False
     #: The most rows that the standard body of an accelerated function takes at once, if it has a loop.
     body_chunk_rows: int | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...passes.exact_sum import split_into_limbs
 from ...passes.partial_sums import MAX_BOOSTED_TREES
 from ...utils.arrays import F32, F64, Array, DType, astype_quiet
 from ..features.feature_matrix import SetTable
+from ..features.lookups import emit_lookup_operator
 from ..strategies.symmetric import pad_depth
 from ..tree_operator import regressor_node
 from . import functions
@@ -45,6 +46,13 @@ def emit_double_forest(x: Value, forest: Forest, splits: Splits, sets: CategoryS
     limbs, scales = split_into_limbs(forest)
     node, attributes = regressor_node(x, limbs, splits), {"limb_scales": numpy_helper.from_array(scales)}
     return _emit_operator_call(x, node, sets, F64, forest.n_outputs, attributes)
+
+
+def emit_lookup_forest(x: Value, columns: Sequence[int], forest: Forest, splits: Splits) -> Value:
+    """Reads the columns in place, because onnxruntime takes longer to gather them than the library to look them up."""
+    if not np.isfinite(forest.values).all():  # the library refuses such leaves
+        return emit_lookup_operator(x, columns, forest, splits)
+    return emit_forest(x, forest, replace(splits, feature=np.array(columns)[splits.feature]))
 
 
 def emit_symmetric_forest(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType, chunk_rows: int) -> Value:

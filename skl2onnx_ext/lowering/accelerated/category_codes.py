@@ -13,7 +13,7 @@ from ...passes.folding.features import SetMembership
 from ...utils.arrays import I32
 from ..features.feature_matrix import emit_feature_matrix
 from ..features.gather import KeyedTensor
-from ..features.lookups import emit_lookups
+from ..features.lookups import TreeEmitter, emit_lookups
 from ..folded_ensemble import FoldedEnsemble
 
 
@@ -28,13 +28,13 @@ class CategoricalInputs:
 
 
 def emit_categorical_inputs(
-    sources: Sequence[KeyedTensor], folded: FoldedEnsemble, tree_lookups: bool
+    sources: Sequence[KeyedTensor], folded: FoldedEnsemble, emit_trees: TreeEmitter | None
 ) -> CategoricalInputs:
     """`folded` has category sets in place of its one-hot features."""
     table = folded.set_table
-    codes = emit_lookups(sources, table.codes, I32, tree_lookups)
+    codes = emit_lookups(sources, table.codes, I32, emit_trees)
     if numerical := [each for each in folded.features if not isinstance(each, SetMembership)]:
-        x = emit_feature_matrix(sources, numerical, folded.dtype, tree_lookups)
+        x = emit_feature_matrix(sources, numerical, folded.dtype, emit_trees)
     else:  # the function needs at least one column
         x = KeyedTensor(codes.value.cast(folded.dtype), {})
     position: dict[Hashable, int] = {each: x.value.width + i for each, i in table.position.items()}

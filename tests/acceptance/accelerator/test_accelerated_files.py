@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import RANSACRegressor, Ridge
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
 from support import (
     CLASSIFIERS,
     INSTRUCTION_SETS,
@@ -89,8 +89,9 @@ def test_every_kind_of_forest(name, precision):
     is_exact = precision == "double" and "xgboost" not in name and "sparse" not in name  # XGBoost sums in float32
     options |= {"zipmap": False} if hasattr(model, "predict_proba") else {}
     onx = exported(model, rows, 1e-12 if is_exact else 1e-5, sample=rows, options=options)
-    assert called(onx) == {function + "Double" * (precision == "double")}
-    assert not [node for node in onx.graph.node if node.op_type == "TreeEnsembleRegressor" and node.ByteSize() > 10_000]
+    lookups = {"Forest"} if plans(onx)[0].get("tree_lookups") else set()
+    assert called(onx) | lookups == {function + "Double" * (precision == "double")} | lookups
+    assert "TreeEnsembleRegressor" not in {node.op_type for node in onx.graph.node}
     for instruction_set in instruction_sets_for(onx):
         assert len(run(onx, rows[:0], instruction_set)[-1]) == 0
 
@@ -112,6 +113,20 @@ def test_the_trees_are_stored_once(name):
     model = make().fit(rows, target)
     accelerated, default = (to_onnx(model, rows, options=options).ByteSize() for options in (ACCELERATED, None))
     assert accelerated < 1.1 * default + 4000
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_library_looks_up_the_codes_of_numerical_categories(dtype):
+    rows = np.c_[WITH_NAN[:, :3], np.abs(WITH_NAN[:, 2]).round(), X[:, 3]].astype(dtype)
+    model = lgbm(n_estimators=60).fit(rows, np.sin(7 * np.nan_to_num(rows[:, 3])) + Y, categorical_feature=[3])
+    onx = exported(model, rows, options=ACCELERATED)
+    assert [node.op_type for node in onx.graph.node if node.op_type != "Cast"] == ["Forest", "CategoricalForest"]
+
+
+def test_a_lookup_that_gives_nan_stays_with_the_standard_operator():
+    zigzag = FunctionTransformer(lambda x: np.where(np.abs(x) < 0.2, np.nan, np.abs(np.abs(x) - 1)))
+    onx = exported(make_pipeline(zigzag, lgbm()).fit(X, Y), X, options=ACCELERATED)
+    assert {"TreeEnsembleRegressor", "Forest"} <= {node.op_type for node in onx.graph.node}
 
 
 def test_models_of_different_types_and_widths_share_one_function():

@@ -22,7 +22,8 @@ from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.onnx_utils.builder import Graph, Value, value_info
 from skl2onnx_ext.request.opsets import default_target, opsets_needed
 
-OPERATOR, ACCELERATED = Plan(Strategy.TREE_OPERATOR, "forced"), Plan(Strategy.ACCELERATED_FOREST, "forced")
+OPERATOR = Plan(Strategy.TREE_OPERATOR, "forced")
+ACCELERATED = Plan(Strategy.ACCELERATED_FOREST, "forced", tree_lookups=True)
 ANY_FOREST, SCALAR_LEAVES = forests(with_sets=True), forests(with_sets=True, max_values_per_leaf=1)
 SYMMETRIC = symmetric_forests(uniform_depth=True)
 #: The plan, the forests that it can take, and an operator that shows that it was followed.
@@ -52,7 +53,7 @@ CASES = {
         "If",
     ),
     "accelerated with category sets": (
-        Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, "forced", body_chunk_rows=7),
+        Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, "forced", tree_lookups=True, body_chunk_rows=7),
         ANY_FOREST.filter(lambda drawn: any(0 < len(codes) < len(CODES) for codes in drawn[1].sets.values())),
         "CumSum",
     ),
