@@ -65,7 +65,8 @@ def indexable(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value.copy().view(fitted_state.NDArray)
     if type(value) is pd.Index:
-        index = value.copy()
+        # pandas cannot search a subclass of Index that holds Arrow text. A shallow copy would share the user's cache.
+        index = value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value.copy(deep=True)
         index.__class__ = fitted_state.FittedIndex  # pandas chooses the class of a new index itself
         return index
     if type(value) in (pd.Series, pd.DataFrame):

@@ -156,6 +156,25 @@ def test_nothing_of_the_users_or_of_pythons_changes():
     pd.testing.assert_frame_equal(sample, X[:50])
 
 
+class FittedTables(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.medians_ = X[["price", "delta"]].median()
+        self.towns_ = X.groupby("town")[["price", "delta"]].mean()
+        return self
+
+    def transform(self, X):
+        filled = X[self.medians_.index].fillna(self.medians_)
+        return (filled - self.medians_).assign(
+            local=X.town.map(self.towns_.price), relative=filled.price / self.towns_.loc["Oslo", "price"]
+        )
+
+
+def test_fitted_tables_of_a_model_that_was_just_unpickled():
+    """pandas has not yet built the hash tables of their indexes."""
+    model = pickle.loads(pickle.dumps(make_pipeline(FittedTables(), lgbm()).fit(X, Y)))
+    exported(model, X)
+
+
 def test_threads_give_the_same_bytes():
     model = fitted(lambda X: X[["price"]].assign(a=X.town.apply(lambda s: s in {"Oslo", "Rome"}) * X.delta), lgbm())
     with ThreadPoolExecutor(4) as pool:
