@@ -133,6 +133,7 @@ def test_faults_that_no_cast_fixes(broken, code):
     assert not repair(broken).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("depth", "calls", "words"), [(40, 1, "32 deep"), (30, 2, "expand")])
 def test_functions_past_the_limits_are_refused(depth, calls, words):
     bodies = [

@@ -54,6 +54,7 @@ def test_add_prefix(name):
         np.testing.assert_array_equal(session(prefixed).run(None, fed)[0], run(onx, rows)[0])
 
 
+@pytest.mark.slow
 @needs(onnx, "1.18")
 @pytest.mark.parametrize("name", MODELS)
 def test_the_reference_evaluator(name):

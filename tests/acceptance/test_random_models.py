@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 from hypothesis import assume, given, reject
 from hypothesis import strategies as st
 from sklearn import compose, impute
@@ -95,6 +96,7 @@ TEXT_STEPS = [
 ]
 
 
+@pytest.mark.slow
 @given(
     models(),
     st.lists(st.sampled_from(NUMBER_STEPS), max_size=3),

@@ -70,6 +70,7 @@ def test_house_prices_with_a_log_target_and_rare_categories():
     exported(compose.TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp).fit(X, y), held_out)
 
 
+@pytest.mark.slow
 def test_churn_with_default_catboost_on_text_columns():
     X, held_out, y = split("modeldata", "mlc_churn", "churn", rows=1200)
     exported(CatBoostClassifier(cat_features=TEXT(X), **QUIET).fit(X, y), held_out, sample=X)

@@ -60,6 +60,7 @@ def large(name):
     return LARGE[name]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LARGE)
 def test_large_forests_at_every_batch_size(name):
     model = large(name)

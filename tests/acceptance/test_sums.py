@@ -33,6 +33,7 @@ def test_xgboost_s_own_rounding_of_an_offset_is_kept():
     np.testing.assert_array_equal(predictions(model), model.predict(X))
 
 
+@pytest.mark.slow
 def test_thousands_of_equal_leaves_do_not_drift():
     target = np.where(X[:, 0] > 0, 0.1, 0.7)
     model = forest(n_estimators=3000, max_depth=1, max_samples=30).fit(X, target)
@@ -41,6 +42,7 @@ def test_thousands_of_equal_leaves_do_not_drift():
         np.testing.assert_allclose(got[:, 0], model.predict(X), rtol=4e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

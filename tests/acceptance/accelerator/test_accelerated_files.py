@@ -81,6 +81,7 @@ def called(onx):
     return {function.name for function in onx.functions if function.domain == "skl2onnx_ext"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["auto", "double"])
 @pytest.mark.parametrize("name", MODELS)
 def test_every_kind_of_forest(name, precision):

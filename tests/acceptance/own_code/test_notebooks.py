@@ -5,6 +5,7 @@ from skl2onnx import to_onnx
 from support import assert_same
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", JOBS)
 def test_a_job_exports_as_it_is_written(name):
     model, held_out, *sample = JOBS[name]()

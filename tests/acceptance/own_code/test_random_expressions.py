@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from own_code_support import assert_same_features, feature_steps, orders
@@ -53,12 +54,14 @@ def function_of(sources):
     return eval(f"lambda X: [{', '.join(sources)}]", {"np": np, "pd": pd, "__name__": __name__})
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(st.lists(numbers(["X.price", "X.delta", "(X['count'] * 1.0)"]), min_size=4, max_size=4))
 def test_arithmetic_has_the_same_bits(sources):
     assert_same_features(function_of(sources), X)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(
     st.sampled_from(["X.price", "X.delta", "(X['count'] * 1.0)"]).flatmap(lambda each: numbers([each])), st.booleans()
@@ -69,6 +72,7 @@ def test_a_function_of_one_column_sends_rows_to_the_same_leaves(source, is_xgboo
     exported(make_pipeline(*steps, xgb() if is_xgboost else lgbm()).fit(X, y), X)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(st.lists(texts(["X.town", "X.code"]), min_size=3, max_size=3))
 def test_text_gives_the_same_categories_lengths_and_matches(sources):
