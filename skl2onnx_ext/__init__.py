@@ -1,17 +1,25 @@
 """Exact ONNX exports of tree models. Import this package, then call skl2onnx's own `to_onnx`."""
 
+from . import ecosystem  # noqa: F401
 from .casts import insert_casts
+from .combining import Average, MultiOutput
 from .doctor import diagnose, repair
 from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
+from .extending import register_elementwise, register_encoder, register_trees
 from .feeding import feeds
 from .plugin.hooks import install, uninstall
+from .readers.flat_trees import Tree, TreeEnsemble
 from .utils.versions import VERSION as __version__
 from .verification import verify
 
 __all__ = [
+    "Average",
     "ExportError",
     "InputError",
+    "MultiOutput",
     "OptionError",
+    "Tree",
+    "TreeEnsemble",
     "UnfittedModelError",
     "UnsupportedModelError",
     "__version__",
@@ -19,6 +27,9 @@ __all__ = [
     "feeds",
     "insert_casts",
     "install",
+    "register_elementwise",
+    "register_encoder",
+    "register_trees",
     "repair",
     "uninstall",
     "verify",

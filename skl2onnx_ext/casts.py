@@ -20,6 +20,7 @@ from .readers import is_tree_model, library_of
 from .request.sample import input_dtype, require_sample
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
+from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 
 
 class RoundToFloat(CastTransformer):
@@ -32,6 +33,8 @@ class RoundToFloat(CastTransformer):
         return self
 
     def transform(self, X: Any, y: Any = None) -> Any:
+        if (kind := frame_kind(X)) is not FrameKind.PANDAS:
+            return as_kind(self.transform(as_pandas(X)), kind)
         if not isinstance(X, pd.DataFrame):
             return X.astype(F32) if input_dtype(X) == F64 and X.dtype.kind not in "mM" else X
 
@@ -51,6 +54,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
     precision = Precision.parse(precision)
+    given, X = X, as_pandas(X)
     require_sample(X)
     if (library := library_of(model)) and library.is_bare(model):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
@@ -65,7 +69,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
         is_doubles = isinstance(X, np.ndarray) and X.dtype == F64
         cast = CastTransformer(dtype=np.float32) if is_doubles else RoundToFloat()
         return _with_step(clone, 0, cast) if is_doubles or _has_doubles(X) else clone
-    return _with_library_casts(clone, X)
+    return _with_library_casts(clone, given)
 
 
 def _has_doubles(X: Any) -> bool:

@@ -19,6 +19,7 @@ from .onnx_utils.files import read_onnx
 from .request.sample import require_sample
 from .utils.arrays import F64, OBJECT, Array, DType, astype_quiet
 from .utils.dates import to_milliseconds
+from .utils.frames import as_pandas
 
 _ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
@@ -39,11 +40,11 @@ class InputSpec:
 
 
 def feeds(onx: Any, X: Any) -> dict[str, Array]:
-    """The input dict for `InferenceSession.run`, from an array or from a DataFrame with its columns in any order.
+    """The input dict for `InferenceSession.run`, from an array or from a table with its columns in any order.
 
     `onx` is a proto, its bytes, a path, or the session itself, which is fastest.
     """
-    return tensors_for(input_specs(onx), X)
+    return tensors_for(input_specs(onx), as_pandas(X))
 
 
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import joblib
 
+from ..combining import require_single_model
 from ..converters.builtin import REGISTRY
 from ..errors import InputError
 from ..readers import LIBRARIES, is_classifier_class
@@ -33,6 +34,7 @@ def load_model(path: Path) -> Any:
                 f"{path} needs the package {error.name!r}. Install it, or add its folder to PYTHONPATH."
             ) from error
         raise _unreadable_error(path, library, error) from error
+    require_single_model(model)
     if not hasattr(model, "predict") and not hasattr(model, "transform"):
         raise InputError(f"{path} holds a {type(model).__name__}, not a model. Save the fitted estimator by itself.")
     return model

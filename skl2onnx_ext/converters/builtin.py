@@ -3,15 +3,40 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any, NoReturn
 
+from ..errors import UnsupportedModelError
 from ..lowering.features.scalers import SCALERS
-from ..readers import LIBRARIES, library_named
+from ..readers import LIBRARIES, library_named, registered
+from ..readers.library import Library
+from ..registrations import EncoderStep, FormulaStep, MonotoneStep, RefusedStep, Registration
 from .context import Context
 from .fallback import delegate
 from .own_code.roles import emit_own_inverse, emit_own_prediction, emit_own_transform
-from .predictors import adaboost, calibration, ensembles, linear, multioutput, one_vs_one, target_transforms, trees
+from .predictors import (
+    adaboost,
+    automl,
+    calibration,
+    combinations,
+    ensembles,
+    linear,
+    multioutput,
+    one_vs_one,
+    target_transforms,
+    trees,
+)
+from .registered.encoder import tabulate_encoder
+from .registered.formula import emit_formula
+from .registered.monotone import transform_monotone
 from .registry import Entry, Registry
-from .sub_estimators import in_attributes, in_calibrated_folds, in_named_estimators, in_named_steps
+from .sub_estimators import (
+    in_attributes,
+    in_calibrated_folds,
+    in_fitted_attributes,
+    in_named_estimators,
+    in_named_models,
+    in_named_steps,
+)
 from .text import vectorizers
 from .transformers import (
     compose,
@@ -19,9 +44,11 @@ from .transformers import (
     encoders,
     feature_extraction,
     imputers,
+    iterative_imputer,
     knn_imputer,
     normalizer,
     polynomial,
+    splines,
     tree_embedding,
 )
 
@@ -29,18 +56,36 @@ _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
 _REFITTED = in_attributes(estimator="estimator_")
 
+
+def _tree_entry(library: Library) -> Entry[Context]:
+    return Entry(
+        predict=trees.emit_tree_prediction,
+        outputs=trees.emit_tree_outputs,
+        sub_estimators=library.sub_estimators,
+        library=library,
+    )
+
+
+def _registered_entry(registration: Registration) -> Entry[Context]:
+    match registration:
+        case FormulaStep(formula):
+            return Entry(transform=partial(emit_formula, formula), sub_estimators=in_fitted_attributes)
+        case MonotoneStep(breakpoints):
+            return Entry(transform=partial(transform_monotone, breakpoints), sub_estimators=in_attributes())
+        case EncoderStep(categories):
+            return Entry(transform=partial(tabulate_encoder, categories), sub_estimators=in_attributes())
+        case RefusedStep(message):
+            return Entry(transform=partial(_refuse, message), sub_estimators=in_attributes())
+    return _tree_entry(registered.LIBRARY)
+
+
+def _refuse(message: str, *arguments: Any) -> NoReturn:
+    raise UnsupportedModelError(message)
+
+
 _ENTRIES: dict[str, Entry[Context]] = {
     # Tree models
-    **{
-        name: Entry(
-            predict=trees.emit_tree_prediction,
-            outputs=trees.emit_tree_outputs,
-            sub_estimators=library.sub_estimators,
-            library=library,
-        )
-        for library in LIBRARIES
-        for name in library.model_classes
-    },
+    **{name: _tree_entry(library) for library in LIBRARIES for name in library.model_classes},
     "sklearn.RandomTreesEmbedding": Entry(
         transform=tree_embedding.emit_tree_embedding, sub_estimators=_CLONES, library=library_named("sklearn")
     ),
@@ -83,12 +128,18 @@ _ENTRIES: dict[str, Entry[Context]] = {
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
     # Transformers that mix columns
     "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
+    "sklearn.SplineTransformer": Entry(transform=splines.emit_splines),
+    "sklearn.IterativeImputer": Entry(
+        transform=iterative_imputer.emit_iterative_imputer, sub_estimators=iterative_imputer.in_imputation_sequence
+    ),
     "sklearn.Normalizer": Entry(transform=normalizer.emit_normalizer, needs_fit=False),
     "sklearn.KNNImputer": Entry(transform=knn_imputer.emit_knn_imputer),
     "sklearn.FeatureHasher": Entry(
         transform=feature_extraction.emit_feature_hasher, outputs=delegate.emit_outputs, needs_fit=False
     ),
-    "sklearn.DictVectorizer": Entry(transform=feature_extraction.emit_dict_vectorizer, outputs=delegate.emit_outputs),
+    "sklearn.DictVectorizer": Entry(
+        transform=feature_extraction.emit_dict_vectorizer, outputs=feature_extraction.emit_dict_vectorizer_outputs
+    ),
     "sklearn.CountVectorizer": Entry(transform=vectorizers.emit_count_vectorizer),
     "sklearn.TfidfVectorizer": Entry(transform=vectorizers.emit_tfidf_vectorizer),
     "sklearn.TfidfTransformer": Entry(transform=vectorizers.emit_tfidf_transformer),
@@ -124,6 +175,12 @@ _ENTRIES: dict[str, Entry[Context]] = {
         predict=target_transforms.emit_transformed_target,
         sub_estimators=in_attributes(transformer="transformer_", regressor="regressor_"),
     ),
+    "skl2onnx_ext.Average": Entry(predict=combinations.emit_average_of_models, sub_estimators=in_named_models),
+    "skl2onnx_ext.MultiOutput": Entry(predict=combinations.emit_multi_output, sub_estimators=in_named_models),
+    "flaml.AutoML": Entry(predict=automl.emit_automl, sub_estimators=automl.in_automl, needs_fit=False),
+    "flaml.BaseEstimator": Entry(
+        unwrap=automl.unwrap_learner, sub_estimators=in_attributes(estimator="_model"), needs_fit=False
+    ),
     "skl2onnx.CastRegressor": Entry(
         predict=target_transforms.emit_cast_regressor, sub_estimators=_WRAPPED, needs_fit=False
     ),
@@ -142,4 +199,5 @@ REGISTRY: Registry[Context] = Registry(
     _ENTRIES,
     fallback=Entry(transform=delegate.emit_transform, predict=delegate.emit_prediction, outputs=delegate.emit_outputs),
     own_code=Entry(transform=emit_own_transform, predict=emit_own_prediction, inverse=emit_own_inverse),
+    for_registration=_registered_entry,
 )

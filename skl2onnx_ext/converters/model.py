@@ -9,6 +9,7 @@ from typing import Any
 from ..ir.table import Table
 from ..lowering.features.materialize import emit_columns
 from ..readers import is_classifier_class
+from ..registrations import registration_of
 from ..request import skl2onnx_api
 from ..request.options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
 from ..request.own_code import is_own_estimator
@@ -41,7 +42,8 @@ def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
     registered, entry = skl2onnx_api.converter_options(model), REGISTRY.entry_of(model)
     if registered is None or type(model) in (request.custom_conversion_functions or {}):
         return None
-    if entry.predict and is_own_estimator(model):  # only its trace shows whether it is a classifier
+    is_registered = registration_of(model) is not None
+    if entry.predict and (is_registered or is_own_estimator(model)):  # only its conversion shows if it is a classifier
         return {*registered, *CLASSIFIER_OPTIONS}
     if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
         return registered

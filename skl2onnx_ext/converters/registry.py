@@ -14,9 +14,10 @@ from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..readers import is_tree_model
 from ..readers.library import Library
+from ..registrations import Registration, registered_base, registration_of
 from ..request.estimator_tree import SubEstimators
-from ..request.own_code import is_own_estimator, runs_own_code
-from ..utils.class_names import find_base, qualified_name, require_inherited_behaviour
+from ..request.own_code import is_own_class, is_own_estimator, runs_own_code
+from ..utils.class_names import find_base, isinstance_by_name, qualified_name, require_inherited_behaviour
 from .predictions import ModelOutputs, Prediction
 from .sub_estimators import FindSubEstimators, by_reflection
 
@@ -55,11 +56,21 @@ class Registry(Generic[C]):
     fallback: Entry[C]
     #: The converters that trace a class's own code.
     own_code: Entry[C]
+    #: The entry of a class that was registered through the extension API.
+    for_registration: Callable[[Registration], Entry[C]]
+
+    def _base_of(self, model: Any) -> type | None:
+        """The nearest class in the model's MRO that is registered, or that has an entry."""
+        known = registered_base(type(model)), find_base(type(model), self.entries)
+        return min(filter(None, known), key=type(model).__mro__.index, default=None)
 
     def entry_of(self, model: Any) -> Entry[C]:
         """An empty entry for an unknown class."""
-        base = find_base(type(model), self.entries)
-        entry: Entry[C] = Entry() if base is None else self.entries[qualified_name(base)]
+        base, entry = self._base_of(model), Entry[C]()
+        if base is registered_base(type(model)) and (registration := registration_of(model)) is not None:
+            entry = self.for_registration(registration)
+        elif base is not None:
+            entry = self.entries[qualified_name(base)]
         if not is_own_estimator(model):
             return entry
         return replace(
@@ -110,6 +121,13 @@ class Registry(Generic[C]):
             model = inner[-1][1]
         return model
 
+    def is_classifier(self, model: Any) -> bool:
+        """For a fitted model. FLAML's classes have `predict_proba` for every task."""
+        final = self.final_estimator(model)
+        if isinstance_by_name(final, "flaml.AutoML"):
+            return bool(final._state.task.is_classification())
+        return hasattr(final, "predict_proba") and not isinstance_by_name(final, "sklearn.RegressorMixin")
+
     def holds_trees(self, model: Any) -> bool:
         return any(map(is_tree_model, self.descendants(model)))
 
@@ -118,12 +136,17 @@ class Registry(Generic[C]):
 
     def require_convertible(self, model: Any) -> None:
         """Refuses a registered model that is not fitted, or whose subclass changes it in a way that is not traced."""
-        if (base := find_base(type(model), self.entries)) is not None and not is_own_estimator(model):
+        if (base := self._base_of(model)) is not None and not is_own_estimator(model):
             require_inherited_behaviour(model, base)
         self.require_fitted(model)
 
     def require_fitted(self, model: Any) -> None:
         entry = self.entry_of(model)
+        # Users' classes and some wrappers do not follow the convention by which scikit-learn tells a fitted estimator.
+        if registration_of(model) is not None and (
+            is_own_class(type(model)) or any(_is_fitted(each, None) for _, each in by_reflection(model))
+        ):
+            return
         if entry.needs_fit and not _is_fitted(model, entry.library):
             raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
 
@@ -134,7 +157,8 @@ def _is_fitted(model: Any, library: Library | None) -> bool:
     try:
         if hasattr(model, "__sklearn_is_fitted__"):
             return bool(model.__sklearn_is_fitted__())
-        check_is_fitted(model)
+        if hasattr(model, "get_params") and hasattr(model, "fit"):  # another class gives no way to tell
+            check_is_fitted(model)
     except NotFittedError:
         return False
     return True

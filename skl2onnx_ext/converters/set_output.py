@@ -9,18 +9,28 @@ from typing import Any
 from sklearn import get_config
 
 from ..ir.table import Container, Table
+from ..utils.frames import FrameKind
+
+
+def _output_setting(step: Any) -> str:
+    return str(getattr(step, "_sklearn_output_config", {}).get("transform") or get_config()["transform_output"])
 
 
 def outputs_frames(step: Any) -> bool:
-    configured = getattr(step, "_sklearn_output_config", {}).get("transform")
-    return (configured or get_config()["transform_output"]) != "default"
+    return _output_setting(step) != "default"
+
+
+def output_kind(step: Any) -> FrameKind:
+    return FrameKind.POLARS if _output_setting(step) == "polars" else FrameKind.PANDAS
 
 
 def as_output_of(step: Any, table: Table) -> Table:
     """The table in the container that the step returns."""
-    if outputs_frames(step) and not table.is_sparse and not table.is_frame:
-        return Table([replace(column, categories=None) for column in table.columns], Container.FRAME)
-    return table
+    if not outputs_frames(step) or table.is_sparse:
+        return table
+    if not table.is_frame:
+        table = Table([replace(column, categories=None) for column in table.columns], Container.FRAME)
+    return replace(table, frame_kind=output_kind(step))
 
 
 def with_output_labels(step: Any, table: Table) -> Table:

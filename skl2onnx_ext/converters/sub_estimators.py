@@ -51,9 +51,20 @@ def in_named_estimators(model: Any) -> SubEstimators | None:
     return [(name, each) for name, each in named if _is_estimator(each)]
 
 
+def in_named_models(model: Any) -> SubEstimators:
+    """For `Average` and `MultiOutput`."""
+    return [(str(name), each) for name, each in model.named_models_.items()]
+
+
 def in_calibrated_folds(model: Any) -> SubEstimators | None:
     folds = vars(model).get("calibrated_classifiers_")
     return None if folds is None else [("estimator", fold.estimator) for fold in folds]
+
+
+def in_fitted_attributes(model: Any) -> SubEstimators:
+    """Leaves out the templates among the model's parameters, which it may never have fitted."""
+    fitted = {name: value for name, value in getattr(model, "__dict__", {}).items() if name.endswith("_")}
+    return [(name.strip("_"), each) for name, value in fitted.items() for each in _estimators_in(value)]
 
 
 def by_reflection(model: Any) -> SubEstimators:

@@ -61,7 +61,7 @@ def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bo
     """The table that the model receives, and its outputs."""
     estimators = list(context.registry.descendants(context.request.model))
     table = emit_input_table(context.graph, context.inputs, estimators, sample, context.options.categories)
-    table = replace(table, names_are_arbitrary=names_are_arbitrary)
+    table = replace(table, names_are_arbitrary=names_are_arbitrary, frame_kind=context.request.frame_kind)
     return table, emit_model(replace(context, has_default_index=has_default_index(sample)), table)
 
 

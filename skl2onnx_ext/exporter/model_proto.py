@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 import skl2onnx
 from onnx import helper
 
+from ..converters.builtin import REGISTRY
 from ..converters.predictions import Output
 from ..lowering.plan import to_json
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, rename_in_graph, sink_initializers
 from ..readers import boosters_among
+from ..registrations import registered_base
 from ..request import skl2onnx_api
 from ..request.opsets import opsets_needed
 from ..request.training_columns import column_names
+from ..utils.class_names import isinstance_by_name, package_of
 from ..utils.versions import VERSION, version_of
 from .export import Export
 from .final_check import require_allowed_operators, require_loadable
@@ -90,6 +93,8 @@ def _metadata(export: Export, input_names: Sequence[str]) -> dict[str, Any]:
     """See `onnx_utils.metadata` for the format."""
     nodes = export.context.options.nodes
     packages = ["skl2onnx", "onnx", "sklearn", *(each.package for each in boosters_among(node.model for node in nodes))]
+    registered = (base for node in nodes if (base := registered_base(type(node.model))))
+    packages += [name for name in map(package_of, registered) if version_of(name) != "unknown"]
     options = {
         node.path: {name: value for name, value in node.explicit.items() if name not in ("zipmap", "check")}
         for node in nodes
@@ -102,8 +107,15 @@ def _metadata(export: Export, input_names: Sequence[str]) -> dict[str, Any]:
             {"name": name, "columns": each} for name, each in zip(input_names, _input_columns(export), strict=True)
         ],
         "classes": export.classes,
+        **_target_names(REGISTRY.final_estimator(export.context.request.model), export.outputs[0].value.width),
         "plans": [{"step": path, "models": count, **to_json(plan)} for (path, plan), count in plans.items()],
     }
+
+
+def _target_names(model: Any, width: int) -> dict[str, list[Any]]:
+    """The keys of a `MultiOutput` over a dict, if each names one column."""
+    is_named = isinstance_by_name(model, "skl2onnx_ext.MultiOutput") and isinstance(model.models, Mapping)
+    return {"targets": list(model.models)} if is_named and len(model.models) == width else {}
 
 
 def _input_columns(export: Export) -> list[Sequence[str] | None]:

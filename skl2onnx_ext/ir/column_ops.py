@@ -6,7 +6,7 @@ Text is an object array in which a missing value is the empty string.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -133,6 +133,13 @@ class MissingTextIs(Op):
         return x
 
 
+@dataclass(frozen=True)
+class NullIsNone(MissingTextIs):
+    """For text from polars or Arrow. Unlike its base class, it is certain, and not a guess from the categories."""
+
+    marker: str | None = None
+
+
 #: Stands for text that is really empty in a column of `TracedText`, where the empty string means missing.
 #: Unicode reserves this character for such internal use.
 EMPTY_TEXT = "\ufdd0"
@@ -256,6 +263,26 @@ class Lookup(Op):
         if x.dtype != OBJECT:
             found[x != x] = self.missing
         return astype_quiet(found, self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Op):
+    """A function that is known only by calling it. Trees can fold it, but no graph can compute it."""
+
+    function: Callable[[Array], Array]
+    points: Sequence[float]
+    class_name: str
+
+    @property
+    def breakpoints(self) -> Iterable[Any]:
+        return self.points
+
+    @property
+    def monotone_up_to_rounding(self) -> bool:
+        return True
+
+    def __call__(self, x: Array) -> Array:
+        return self.function(x)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -82,6 +82,8 @@ class Ensemble(ReadOnlyArrays):
     #: `[outputs]`
     base_score: Array
     link: Link = Link.IDENTITY
+    #: Numpy code that takes the place of `link`, for a registered model.
+    link_function: Callable[[Any], Any] | None = field(default=None, kw_only=True)
     scale: float = 1.0
     divisor: float = 1.0
     #: One for each target of a classifier. The outputs of the targets are concatenated.

@@ -18,6 +18,7 @@ import pandas as pd
 
 from ..errors import ColumnTypeError, InputError
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
+from ..utils.frames import FrameKind
 from .column_ops import Cast, Op, RoundInput, Sparsify
 from .expressions.formula import Formula
 
@@ -131,6 +132,8 @@ class Table:
     labels: Sequence[Any] | None = None
     #: It is one column without a second axis: a Series, or a vector.
     is_vector: bool = False
+    #: For a frame: which kind Python has. The columns have the dtypes that `as_pandas` would give them.
+    frame_kind: FrameKind = FrameKind.PANDAS
 
     @classmethod
     def from_tensor(cls, tensor: Tensor, name: str, container: Container = Container.ARRAY) -> Table:
@@ -160,9 +163,18 @@ class Table:
         """The common dtype that scikit-learn's input validation finds for the columns."""
         if self._is_sparse_frame:
             return np.result_type(BOOL, *{column.pandas_dtype.subtype for column in self.columns})
+        if self.is_frame and self.frame_kind is not FrameKind.PANDAS and not any(c.is_text for c in self.columns):
+            common = np.result_type(*{getattr(each.pandas_dtype, "numpy_dtype", each.dtype) for each in self.columns})
+            return common if common.kind == "f" else F64  # a null makes integers floats
         if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
             return OBJECT
         return np.result_type(BOOL, *{column.dtype for column in self.columns})
+
+    @property
+    def float_dtype(self) -> DType:
+        """That of `floats`. scikit-learn keeps float32 only in an array or a dense pandas frame."""
+        is_other_frame = self._is_sparse_frame or (self.is_frame and self.frame_kind is not FrameKind.PANDAS)
+        return self.dtype if self.dtype.kind == "f" and not is_other_frame else F64
 
     def take(self, positions: Iterable[int]) -> Table:
         positions = list(positions)
@@ -189,7 +201,7 @@ class Table:
 
     def floats(self) -> Table:
         """As `check_array(dtype=FLOAT_DTYPES)` returns it."""
-        return self.cast(self.dtype if self.dtype.kind == "f" and not self._is_sparse_frame else F64)
+        return self.cast(self.float_dtype)
 
     def sparse(self) -> Table:
         if self.is_sparse:

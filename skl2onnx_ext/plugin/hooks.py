@@ -24,7 +24,9 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import onnx
+from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 
+from ..combining import require_single_model
 from ..converters.builtin import REGISTRY
 from ..exporter.export import Export, export, unread_dates
 from ..exporter.final_check import repair_if_unloadable
@@ -36,6 +38,7 @@ from ..request.opsets import opset_too_low_error
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
+from ..utils.frames import FrameKind, as_pandas, frame_kind
 from ..verification.export_check import check_export
 from . import registration
 
@@ -48,6 +51,7 @@ class _TypesWithSample(list[tuple[str, Any]]):
     """`initial_types`, carrying the sample from `to_onnx` to the parser."""
 
     sample: Any = None
+    frame_kind = FrameKind.PANDAS
     are_guessed = False
 
 
@@ -69,12 +73,14 @@ def uninstall() -> None:
 
 
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
+    require_single_model(model)
     if keywords.get("target_opset") == 0 and REGISTRY.holds_trees(model):
         raise opset_too_low_error(0)
     return internals().convert_sklearn(model, *arguments, **keywords)
 
 
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
+    kind, X = frame_kind(X), as_pandas(X)
     if not is_sample(X):
         return internals().guess_initial_types(X, initial_types)
     try:
@@ -83,7 +89,7 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
         types = _TypesWithSample(initial_types_of(X))
     if initial_types is None and not all(isinstance(name, str) for name, _ in types):
         types = _TypesWithSample(initial_types_of(X))
-    types.sample, types.are_guessed = X, initial_types is None
+    types.sample, types.frame_kind, types.are_guessed = X, kind, initial_types is None
     return types
 
 
@@ -105,8 +111,8 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
     if unknown := [name for name, value in given.items() if name not in known and value is not None]:
         raise skl2onnx_api.incompatible_version_error(f"parse_sklearn_model({unknown[0]})")
     request = Request(**{name: value for name, value in given.items() if name in known})
-    sample = types.sample if isinstance(types, _TypesWithSample) else None
-    are_guessed = isinstance(types, _TypesWithSample) and types.are_guessed
+    types = types if isinstance(types, _TypesWithSample) else _TypesWithSample()
+    request, sample, are_guessed = replace(request, frame_kind=types.frame_kind), types.sample, types.are_guessed
     registration.register_boosters_in(request.model)
     with parse_once():
         if are_guessed:
@@ -143,10 +149,12 @@ def _convert_topology(
 
 
 def _second_attempt(first_error: Exception, attempt: Callable[[], Result]) -> Result:
-    """If that fails too, callers get skl2onnx's own exception as before, and its traceback shows ours as well."""
+    """If that fails too, callers get skl2onnx's own exception as before, with ours as its cause."""
     try:
         return attempt()
     except Exception as error:
+        if isinstance(first_error, MissingConverter | MissingShapeCalculator):
+            first_error.args = (f"{first_error}\n\nskl2onnx_ext has tried too. {error}",)
         raise first_error from error
 
 

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
+from ..registrations import TreeModel, registration_of
 from ..utils.class_names import find_base, isinstance_by_name, package_of
+from . import registered
 from .library import Library
 
 _FOLDERS = ("lightgbm", "xgboost", "catboost", "sklearn")
@@ -19,11 +21,23 @@ LIBRARIES: tuple[Library, ...] = tuple(import_module(f".{folder}", __name__).LIB
 
 def library_of(model: Any) -> Library | None:
     """The library of a tree model, or None for any other estimator."""
+    if isinstance(registration_of(model), TreeModel):
+        return registered.LIBRARY
     return next((library for library in LIBRARIES if isinstance_by_name(model, *library.model_classes)), None)
 
 
 def is_tree_model(model: Any) -> bool:
     return library_of(model) is not None
+
+
+def fold_models(value: Any) -> list[Any] | None:
+    """See `Library.fold_models`."""
+    return next((found for library in LIBRARIES if (found := library.fold_models(value)) is not None), None)
+
+
+def predict(model: Any, X: Any) -> Any:
+    """`model.predict(X)`, also for a bare booster that takes only its library's own class of data."""
+    return model.predict(X) if (library := library_of(model)) is None else library.predict(model, X)
 
 
 def is_classifier_class(cls: type) -> bool:

@@ -58,6 +58,8 @@ class Library(ABC):
     sums_in_float32 = False
     #: Whether it reads the absent entries of a sparse matrix as missing, and not as zero.
     absent_is_missing = False
+    #: Whether a null in a categorical column of polars ends the process, where one in a text column only raises.
+    crashes_on_null_categories = False
 
     @abstractmethod
     def parse(self, model: Any) -> ParsedModel:
@@ -73,6 +75,10 @@ class Library(ABC):
     def sub_estimators(self, model: Any) -> list[tuple[str, Any]]:
         """Other estimators that take part in the model's prediction, with their parameter names."""
         return []
+
+    def fold_models(self, value: Any) -> list[Any] | None:
+        """The models in the result of the library's own cross-validation, or None if `value` is something else."""
+        return None
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
         """The skl2onnx options that the model takes besides those of any regressor or classifier."""

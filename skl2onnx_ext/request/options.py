@@ -75,7 +75,7 @@ def resolve_options(
     the other forms override any class. Among equals the later entry wins.
     """
     resolved = ResolvedOptions(build_estimator_tree(model, sub_estimators))
-    templates = _template_paths(model) if options else {}
+    templates = _template_paths(model) if any(isinstance(key, int) for key in options or ()) else {}
     for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
         nodes, settings = _targets_of(key, value, resolved.nodes, templates)
         if not nodes and any(name in PLUGIN_OPTIONS for name in settings):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..readers import LIBRARIES
+from ..registrations import FormulaStep, registered_base, registration_of
 from ..utils.class_names import without_set_output
 
 #: Their classes need a converter: their code is too general to trace.
@@ -21,10 +22,14 @@ _LIBRARIES = frozenset(
         *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
     }
 )
+#: The formulas for other libraries' steps are traced like a user's code.
+_FORMULAS = "skl2onnx_ext.ecosystem."
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
 
 
 def is_own_module(name: str | None) -> bool:
+    if name and name.startswith(_FORMULAS):
+        return True
     package = (name or "__main__").partition(".")[0]
     return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")
 
@@ -42,10 +47,12 @@ def is_own_function(function: Any) -> bool:
 
 
 def has_own_method(model: Any, *names: str) -> bool:
-    """Whether the user's code defines one of these methods of the model's class."""
+    """Whether the user's code defines one of these methods of the model's class. A registered class's do not count."""
     if not is_own_class(type(model)):
         return False
     classes = type(model).__mro__
+    if (base := registered_base(type(model))) is not None:
+        classes = classes[: classes.index(base)]
     found = (next((vars(each)[name] for each in classes if name in vars(each)), None) for name in names)
     return any(is_own_function(without_set_output(getattr(each, "fn", each))) for each in found)
 
@@ -55,10 +62,10 @@ def is_own_estimator(model: Any) -> bool:
 
 
 def runs_own_code(model: Any) -> bool:
-    """Also for a FunctionTransformer, whatever wraps its function."""
+    """Also for a FunctionTransformer, whatever wraps its function, and for a step with a registered formula."""
     function = getattr(model, "func", None) if type(model).__name__ == "FunctionTransformer" else None
     is_plain = function is None or isinstance(function, np.ufunc) or function in (np.clip, np.float32, np.float64)
-    return not is_plain or is_own_estimator(model)
+    return not is_plain or is_own_estimator(model) or isinstance(registration_of(model), FormulaStep)
 
 
 def disposable_copy(step: Any) -> Any:

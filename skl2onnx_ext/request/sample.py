@@ -29,7 +29,9 @@ def is_sample(X: Any) -> bool:
 
 def require_sample(X: Any) -> None:
     if not is_sample(X):
-        raise InputError(f"X must be an array, a sparse matrix or a DataFrame, not {type(X).__name__}.")
+        raise InputError(
+            f"X must be an array, a sparse matrix, or a table of pandas, polars or Arrow, not {type(X).__name__}."
+        )
 
 
 def inputs_of(X: Any) -> list[SampleInput]:

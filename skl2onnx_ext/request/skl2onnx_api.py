@@ -16,6 +16,7 @@ from skl2onnx.common import data_types
 
 from ..errors import ExportError
 from ..utils.class_names import package_of
+from ..utils.frames import FrameKind
 from ..utils.versions import VERSION
 
 #: Our name for it: the module, its name there, and the parameters that we rely on.
@@ -64,7 +65,7 @@ def patch(key: str, function: Callable[..., Any]) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `parse_sklearn_model`, by its own names."""
+    """The arguments of `parse_sklearn_model`, by its own names, and the kind of the sample."""
 
     model: Any
     initial_types: Sequence[tuple[str, Any]]
@@ -77,6 +78,7 @@ class Request:
     black_op: Any = None
     final_types: Sequence[tuple[str, Any]] | None = None
     naming: Any = None
+    frame_kind: FrameKind = FrameKind.PANDAS
 
     def allows(self, op_type: str) -> bool:
         return (not self.white_op or op_type in self.white_op) and op_type not in (self.black_op or ())
@@ -84,7 +86,7 @@ class Request:
 
 def convert(request: Request) -> onnx.ModelProto:
     """skl2onnx's own conversion. The request's options must be given by id."""
-    topology = internals().parse_sklearn_model(**vars(request))
+    topology = internals().parse_sklearn_model(**{k: v for k, v in vars(request).items() if k != "frame_kind"})
     return internals().convert_topology(topology, "step", "", request.target_opset, options=request.options)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..readers import LIBRARIES
+from ..utils.class_names import isinstance_by_name
 from .own_code import runs_own_code
 
 _NAME_ATTRIBUTES = ("feature_names_in_", *(name for each in LIBRARIES for name in each.column_name_attributes))
@@ -19,6 +20,8 @@ _DEFAULT_PREFIXES = {library.default_column_prefix for library in LIBRARIES}
 def column_names(estimators: Iterable[Any]) -> list[str] | None:
     """None if the training data had no names, even where a library then numbered its columns."""
     for estimator in estimators:
+        if isinstance_by_name(estimator, "flaml.AutoML"):  # it records the names after its own preprocessing
+            return None
         for attribute in _NAME_ATTRIBUTES:
             try:
                 names = getattr(estimator, attribute)

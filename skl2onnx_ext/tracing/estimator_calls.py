@@ -13,9 +13,10 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluate, node
-from ..readers import library_of
+from ..readers import library_of, predict
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
+from ..utils.frames import FrameKind, as_kind, as_pandas
 from .broadcasting import as_array
 from .cells import Cell
 from .lookups import contains, interpolate, look_up
@@ -40,15 +41,16 @@ class EstimatorCall:
     #: Its cells stand for the operands of the node.
     argument: Proxy
     missing_text: Any
+    frame_kind: FrameKind
     results: list[Expr] = field(default_factory=list)
 
     def run(self, arrays: Sequence[Array]) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about unseen categories, column names and the like
-            X, library = to_real(self.argument, arrays, self.missing_text), library_of(self.estimator)
-            if library is not None and self.method == "predict":
-                return library.predict(self.estimator, X)
-            return getattr(self.estimator, self.method)(X)
+            X = as_kind(to_real(self.argument, arrays, self.missing_text), self.frame_kind)
+            if self.method == "predict":
+                return predict(self.estimator, X)
+            return as_pandas(getattr(self.estimator, self.method)(X))
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The values of `results`."""
@@ -81,7 +83,9 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         refuse(f"`{method}` gets the rows as columns", "Transpose its argument.")
     key = identity, method, argument.kind_, *operands
     if key not in session.calls:
-        call = EstimatorCall(estimator, identity, method, argument, session.missing_text)
+        takes_records = isinstance_by_name(estimator, "sklearn.DictVectorizer")
+        frame_kind = FrameKind.RECORDS if takes_records else session.frame_kind
+        call = EstimatorCall(estimator, identity, method, argument, session.missing_text, frame_kind)
         try:
             example = call.run(evaluate(operands, session.example_rows))
         except Exception as error:  # each library has its own exception classes

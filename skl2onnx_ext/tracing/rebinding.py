@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from ..readers import is_tree_model
+from ..registrations import registered_base
 from ..request.own_code import is_own_class, is_own_function
 from ..utils.class_names import without_set_output
 from . import fitted_state
@@ -169,15 +170,18 @@ class _Super:
 
 
 def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> Any:
-    """A library's own predicting method is left to the converter of the library's class."""
+    """The predicting method of a library's class, or of a registered one, is left to the converter of that class."""
     function = without_set_output(getattr(bound, "__func__", None))
-    if name not in METHODS or is_own_function(function) or name in getattr(instance, "__dict__", ()):
+    registered = registered_base(classes[0])
+    is_registered = registered is not None and function is without_set_output(getattr(registered, name, None))
+    is_own = is_own_function(function) and not is_registered
+    if name not in METHODS or is_own or name in getattr(instance, "__dict__", ()):
         return stand_in(bound)
 
     def run(X: Any, **keywords: Any) -> Any:
         if not has_proxy(X):
             return stand_in(bound(real(X), **real(keywords)))
-        base = next(each for each in classes if not is_own_class(each))
+        base = next(each for each in classes if each is registered or not is_own_class(each))
         estimator = with_prediction_settings(_as_instance_of(base, instance), keywords)
         return call_estimator(estimator, (id(instance), base, repr(keywords)), name, real(X))
 
@@ -230,6 +234,8 @@ class Shim(StandIn):
 
     def __init__(self, target: Any) -> None:
         self.real_ = target
+        if isinstance(target, type):  # `__getattr__` is not asked for what this class has itself
+            self.__module__ = target.__module__
 
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self.real_, type):  # lets numpy take it as a dtype

@@ -17,12 +17,13 @@ import numpy as np
 
 from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, inputs_of, node
 from ..utils.arrays import Array, DType
+from ..utils.frames import FrameKind
 
 #: In the globals of every function that is being traced.
 TRACED_MARK = "__skl2onnx_ext_traced__"
 GENERAL_FIX = (
-    "Rewrite it with the constructs that docs/own-code.md lists, do it before the pipeline, or register a converter "
-    "with skl2onnx.update_registered_converter."
+    "Rewrite it with the constructs that docs/own-code.md lists, do it before the pipeline, or register its class "
+    "as docs/extending.md shows."
 )
 
 
@@ -51,6 +52,8 @@ class Session:
     #: How Python spells missing text, and whether the sample shows that.
     missing_text: Any = np.nan
     is_missing_text_known: bool = False
+    #: The kind of frame that the real code has, and gives to the estimators that it calls.
+    frame_kind: FrameKind = FrameKind.PANDAS
     #: Conditions under which Python raises, and those under which one row changes the dtype of the whole batch.
     raises: dict[Expr, None] = field(default_factory=dict)
     changes_batch: dict[Expr, None] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MethodType
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import UnsupportedModelError, short_message
+from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
 from ..request.own_code import disposable_copy, is_own_class
 from ..utils.class_names import without_set_output
+from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from . import rules  # noqa: F401
 from .broadcasting import as_array, is_row_list, join_results
 from .cells import Cell
@@ -55,12 +56,22 @@ class Trace:
     warning_signs: Mapping[Expr, tuple[str, str]]
     #: The code has changed or removed a column of the data that it was given.
     changes_input: bool
+    #: Of the real result.
+    frame_kind: FrameKind
 
 
 def trace(
-    owner: Any, method: str | None, table: Table, keywords: Mapping[str, Any] | None, has_default_index: bool
+    owner: Any,
+    method: str | None,
+    table: Table,
+    keywords: Mapping[str, Any] | None,
+    has_default_index: bool,
+    reference: Callable[[Any], Any] | None = None,
 ) -> Trace:
-    """Traces `owner.method(X)`, or `owner(X, **keywords)` if `method` is None, and checks it against the real code."""
+    """Traces `owner.method(X)`, or `owner(X, **keywords)` if `method` is None, and checks it against the real code.
+
+    If the code only restates another function, `reference` is that function, and the check calls it instead.
+    """
     cells = {input_of(column): column for column in table.columns}
     session = Session(
         has_default_index=has_default_index,
@@ -73,25 +84,36 @@ def trace(
         each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing and not each.ops
     ]
     session.is_missing_text_known, session.missing_text = bool(spellings), None if None in spellings else np.nan
+    if table.is_frame and table.frame_kind in (FrameKind.POLARS, FrameKind.ARROW):
+        session.frame_kind, session.is_missing_text_known, session.missing_text = table.frame_kind, True, None
     try:
         with running(session):
-            return _trace(owner, method, table, dict(keywords or {}))
+            return _trace(owner, method, table, dict(keywords or {}), reference)
     except Refusal as refusal:
-        raise UnsupportedModelError(str(refusal)) from refusal.__context__
+        is_polars = session.frame_kind is FrameKind.POLARS and reference is None
+        hint = " The code gets polars data, which is traced only after `to_pandas()`." * is_polars
+        raise UnsupportedModelError(f"{refusal}{hint}") from refusal.__context__
 
 
-def _trace(owner: Any, method: str | None, table: Table, keywords: dict[str, Any]) -> Trace:
+def _trace(
+    owner: Any, method: str | None, table: Table, keywords: dict[str, Any], reference: Callable[[Any], Any] | None
+) -> Trace:
     session, cells = current(), [cell_of_column(each) for each in table.columns]
     place, original, arguments = _place_of(owner, method), proxy_of(table, cells), []
 
+    given_kind = session.frame_kind
+
     def run() -> Any:
         session.stand_ins.clear()
+        session.frame_kind = given_kind
         arguments.append(proxy_of(table, cells))
         function = stand_in(owner) if method is None else getattr(stand_in(owner), method)
         return _as_result(function(arguments[-1], **stand_in(keywords)), place)
 
     try:
         result = explore(run, join_results)
+    except ExportError:  # a formula refuses a setting of its step
+        raise
     except Exception as error:  # the user's code can raise anything
         problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
         refuse(
@@ -107,12 +129,20 @@ def _trace(owner: Any, method: str | None, table: Table, keywords: dict[str, Any
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
     examples = find_examples(leaves, [*exprs_of(result.cells_), *exclusions], session.date_texts)
     twin = disposable_copy(owner)
-    function = partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
-    check = Check(session, function, original, result, examples, place)
+    function = reference or partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
+    kinds = []
+
+    def run_real(X: Any) -> Any:
+        output = function(as_kind(X, table.frame_kind))
+        kinds.append(frame_kind(output))
+        return as_pandas(output)
+
+    check = Check(session, run_real, original, result, examples, place)
     output = check.require_same()
     session.warning_signs.update(check.signs_of_none())
     changes_input = any(_is_changed(original, each) for each in arguments)
-    return Trace(_with_real_dtypes(result, output), examples, exclusions, session.warning_signs, changes_input)
+    result = _with_real_dtypes(result, output)
+    return Trace(result, examples, exclusions, session.warning_signs, changes_input, kinds[0])
 
 
 def _as_result(value: Any, place: str) -> Proxy:
@@ -151,6 +181,7 @@ def _without_set_output(method: Any) -> Any:
 
 
 def _place_of(owner: Any, method: str | None) -> str:
+    owner = owner.func if isinstance(owner, partial) else owner
     code = getattr(without_set_output(getattr(type(owner), method) if method else owner), "__code__", None)
     return describe_place(code.co_filename, code.co_firstlineno) if code else ""
 

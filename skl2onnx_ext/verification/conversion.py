@@ -13,6 +13,7 @@ from ..exporter.export import emit_inputs_and_model
 from ..ir.table import Table
 from ..request.inputs import initial_types_of
 from ..request.skl2onnx_api import Request
+from ..utils.frames import FrameKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +24,15 @@ class Conversion:
     table: Table
 
 
-def convert_for_analysis(model: Any, sample: Any, options: Mapping[Any, Any], is_dry_run: bool = True) -> Conversion:
+def convert_for_analysis(
+    model: Any,
+    sample: Any,
+    options: Mapping[Any, Any],
+    is_dry_run: bool = True,
+    frame_kind: FrameKind = FrameKind.PANDAS,
+) -> Conversion:
     """A dry run reads the tree models even if the user has registered other converters for them."""
-    request = Request(model, initial_types_of(sample), options=options)
+    request = Request(model, initial_types_of(sample), options=options, frame_kind=frame_kind)
     context = scratch_context(request, options_of(request))
     context = replace(context, is_dry_run=is_dry_run, use_custom_converters=not is_dry_run)
     return Conversion(context, emit_inputs_and_model(context, sample, names_are_arbitrary=False)[0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,13 @@ from ..feeding import InputSpec, input_specs, tensors_for
 from ..readers import is_tree_model
 from ..request.training_columns import column_names
 from ..utils.arrays import OBJECT
-from ..utils.class_names import isinstance_by_name
 from .batches import Batch, BatchMaker, Budget
 from .conversion import Conversion
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .predictions import Predictions
 from .probes import take_rows, width_of
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
-from .python_model import PythonModel
+from .python_model import PythonModel, starts_with
 from .runner import Result, judge, label_thresholds, run_batches
 from .steps import explain
 from .tolerance import EXTREME_FACTOR, Tolerance, default_tolerance, uniform_tolerance
@@ -82,7 +82,8 @@ def _check(export: Export, proto: onnx.ModelProto) -> None:
             raise _UncheckedError(f"In this process {error}") from error
         raise MismatchError(f"{error} {_HINT}") from error
     X = _given_rows(export, specs)
-    python = PythonModel(model, options, file.extras, lambda rows: _for_python(rows, export, usage))
+    prepare = partial(_for_python, export=export, usage=usage)
+    python = PythonModel(model, options, file.extras, prepare, context.request.frame_kind)
     maker = BatchMaker(python, usage, _BUDGET, X)
     try:
         _compare(export, file, maker)
@@ -120,7 +121,7 @@ def _compare(export: Export, file: OnnxModel, maker: BatchMaker) -> None:
 def _ordinary_batches(maker: BatchMaker) -> list[Batch]:
     """The sample and random rows. Where Python rejects the sample, the other rows start from the random ones."""
     try:
-        given = [Batch(maker.X, maker.python.predict(maker.X))]
+        given = [Batch(maker.X, replace(maker.python, are_rows_given=True).predict(maker.X))]
     except Exception as error:  # each library has its own exception classes
         if not (random := maker.random(with_examples=True)):
             reason = f"{type(error).__name__}: {short_message(error)}"
@@ -181,7 +182,7 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
 def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     context, model, table = export.context, export.context.request.model, export.table
-    if _takes_documents(model):
+    if starts_with(model, "sklearn.CountVectorizer"):  # it would iterate over the column names of a frame
         return np.asarray(X, OBJECT).ravel()
     names = column_names(context.registry.descendants(model))
     if isinstance(X, np.ndarray) and X.ndim == 1:
@@ -190,14 +191,6 @@ def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
         X = pd.DataFrame(X, columns=[column.name for column in table.columns]).infer_objects()
     if isinstance(X, pd.DataFrame):
         X = in_training_order(model, with_model_dtypes(X, usage, list(map(str, context.options.categories))))
-        if hasattr(model, "feature_names_in_") and len(model.feature_names_in_) == X.shape[1]:
+        if names is not None and hasattr(model, "feature_names_in_") and len(model.feature_names_in_) == X.shape[1]:
             X = X.set_axis(model.feature_names_in_, axis=1)
     return RoundToFloat().transform(X) if context.precision.float32_only else X
-
-
-def _takes_documents(model: Any) -> bool:
-    """Whether its input goes straight to a text vectorizer, which would iterate over the column names of a frame."""
-    is_union = isinstance_by_name(model, "sklearn.FeatureUnion")
-    if (is_union or REGISTRY.entry_of(model).unwrap) and (inner := REGISTRY.sub_estimators(model)):
-        return _takes_documents(inner[0][1])
-    return isinstance_by_name(model, "sklearn.CountVectorizer")

@@ -115,10 +115,13 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
         return pd.Series(numbers)
     objects = column.to_numpy(OBJECT, copy=True)
     if dtype.kind in "iub" and values.dtype == F64:  # the file takes a nullable integer as a double
-        values = np.floor(values)
+        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.numpy_dtype).min, np.iinfo(dtype.numpy_dtype).max)
+        values = np.clip(np.floor(values), max(limits[0], -(2**53)), min(limits[1], 2**53))
     objects[positions] = values
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Series(_as_categorical(objects, dtype))
+    if dtype.kind == "b":  # pandas takes no mix of booleans and numbers
+        return pd.Series(objects, dtype="Float64").astype(dtype)
     keeps_none = dtype.kind == "O" and any(value is None for value in values)  # the string dtypes would make it NaN
     return pd.Series(objects, dtype=OBJECT if keeps_none else dtype)
 

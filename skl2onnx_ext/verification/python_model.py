@@ -11,12 +11,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..converters.builtin import REGISTRY
-from ..readers import library_of
+from ..readers import library_of, predict
 from ..request.own_code import disposable_copy, is_own_estimator
 from ..utils.arrays import OBJECT, Array
 from ..utils.class_names import isinstance_by_name
+from ..utils.frames import FrameKind, as_kind, as_pandas
 from .predictions import Predictions, as_matrix, from_scores
 
 
@@ -29,6 +31,26 @@ class PythonModel:
     extras: Collection[str] = ()
     #: From rows as the file takes them to the data that `predict` takes.
     prepare: Callable[[Any], Any] = lambda X: X
+    #: The kind of frame that the user gives the model.
+    frame_kind: FrameKind = FrameKind.PANDAS
+    #: The rows are the user's own, and not synthetic.
+    are_rows_given: bool = False
+
+    def input_for(self, X: Any) -> Any:
+        """Prepared rows as the model gets them. Each call gets a copy, because a step may change its input."""
+        if self._mishandles_null_categories and isinstance(X, pd.DataFrame) and not self.are_rows_given:
+            has_null = X.select_dtypes("category").isna().any()
+            X = X.astype(dict.fromkeys(has_null.index[has_null], object))
+        is_records = starts_with(self.model, "sklearn.DictVectorizer")
+        return as_kind(X.copy(), FrameKind.RECORDS if is_records else self.frame_kind)
+
+    @cached_property
+    def _mishandles_null_categories(self) -> bool:
+        """Synthetic rows then give such a column as text. Arrow hands numpy its first category in place of a null."""
+        if self.frame_kind is not FrameKind.POLARS:
+            return self.frame_kind is FrameKind.ARROW
+        libraries = filter(None, map(library_of, REGISTRY.descendants(self.model)))
+        return any(library.crashes_on_null_categories for library in libraries)
 
     @cached_property
     def _disposable_model(self) -> Any:
@@ -47,25 +69,27 @@ class PythonModel:
         X = self.prepare(X)
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # about unseen categories, column names and the like
-            extras = {name: EXTRA_OUTPUTS[name](self.model, X.copy()) for name in self.extras}
+            extras = {name: EXTRA_OUTPUTS[name](self.model, self.input_for(X)) for name in self.extras}
             return replace(self._main_outputs(X), extras=extras)
 
     def _main_outputs(self, X: Any) -> Predictions:
-        """Each call gets a copy, because a step with copy=False changes its input."""
         model, rows, raw_scores = self._disposable_model, X.shape[0], self.options.get("raw_scores")
         if not hasattr(model, "predict"):
-            return from_scores(model.transform(X.copy()), rows)
+            return from_scores(as_pandas(model.transform(self.input_for(X))), rows)
         if library := library_of(model):
             model = library.local_model(model)
-        predicted = as_matrix(model.predict(X.copy()) if library is None else library.predict(model, X.copy()), rows)
+        predicted = as_matrix(predict(model, self.input_for(X)), rows)
         method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-        if method is None or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
+        is_regressor = isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin")
+        if is_regressor or (method == "predict_proba" and not REGISTRY.is_classifier(model)):
+            return from_scores(predicted, rows)
+        if method is None:
             has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
             has_classes = has_classes or predicted.dtype.kind in "OU"
-            if not has_classes or isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin"):
+            if not has_classes:
                 return from_scores(predicted, rows)
             return Predictions(None, self._as_file_labels(predicted))
-        scores = _raw_scores(model, X.copy()) if raw_scores else getattr(model, method)(X.copy())
+        scores = _raw_scores(model, self.input_for(X)) if raw_scores else getattr(model, method)(self.input_for(X))
         if predicted.dtype.kind == "f" and np.array_equal(predicted, as_matrix(scores, rows)):
             return from_scores(scores, rows)  # a classifier with a custom objective may give margins for both
         are_probabilities = method == "predict_proba" and not raw_scores
@@ -77,6 +101,14 @@ class PythonModel:
             return labels
         by_target = [classes] if labels.shape[1] == 1 and np.ndim(classes[0]) == 0 else classes
         return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
+
+
+def starts_with(model: Any, class_name: str) -> bool:
+    """Whether the model's input goes straight to an estimator of this class."""
+    passes_on = isinstance_by_name(model, "sklearn.FeatureUnion", "skl2onnx_ext.Average", "skl2onnx_ext.MultiOutput")
+    if (passes_on or REGISTRY.entry_of(model).unwrap) and (inner := REGISTRY.sub_estimators(model)):
+        return starts_with(inner[0][1], class_name)
+    return isinstance_by_name(model, class_name)
 
 
 def _at_final_estimator(model: Any, X: Any) -> tuple[Any, Any]:

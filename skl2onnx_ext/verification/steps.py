@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -25,6 +25,7 @@ from ..exporter.evaluation import evaluate, values_in
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..utils.arrays import F32, F64, Array
+from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from .comparison import compare
 from .predictions import Predictions, from_scores
 from .python_model import PythonModel
@@ -64,7 +65,7 @@ def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str
     rounding = _FLOAT32_ROUNDING if is_inexact else _FLOAT64_ROUNDING
     for step in steps:
         given = inputs.get(id(step.node.model))
-        if given is None or np.shape(given)[:1] != (rows,):
+        if given is None or np.shape(as_pandas(given))[:1] != (rows,):
             continue
         differs, is_tie = _differences(step, given, values, rounding)
         first = is_open & (differs | is_tie | (step is steps[-1]))
@@ -104,19 +105,19 @@ def _record_inputs(python: PythonModel, models: Sequence[Any], X: Any) -> dict[i
             twin = copies[id(model)]
             vars(twin).update({n: recorder(id(model), getattr(twin, n)) for n in _METHODS if hasattr(twin, n)})
     with joblib.parallel_config(backend="sequential"):
-        PythonModel(clone, python.options, prepare=python.prepare).predict(X)
-    return {**inputs, id(python.model): python.prepare(X)}
+        replace(python, model=clone, extras=()).predict(X)
+    return {**inputs, id(python.model): python.input_for(python.prepare(X))}
 
 
 def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], rounding: float) -> tuple[Array, Array]:
     """`[rows]`: whether the step's result differs by more than rounding, and whether only its label does, at a tie."""
-    model, result, nowhere = step.node.model, step.result, np.zeros(np.shape(given)[0], bool)
+    model, result, nowhere = step.node.model, step.result, np.zeros(np.shape(as_pandas(given))[0], bool)
     if result is None or isinstance(result, MultiTargetClassification):
         return nowhere, nowhere
     if isinstance(result, Table):
         expected, actual = _as_numbers(model.transform(copy.deepcopy(given))), _table_values(result, values)
         return (nowhere if expected.shape != actual.shape else ~_is_close(expected, actual, rounding)), nowhere
-    python = PythonModel(model).predict(given)
+    python = _predict(model, given)
     if isinstance(result, Value):
         onnx = from_scores(values[result.name], len(nowhere))
     else:
@@ -128,6 +129,10 @@ def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], r
         return nowhere, nowhere
     found = compare(python, onnx, _step_tolerance(python), decision_thresholds([model]))
     return found.any, found.ties
+
+
+def _predict(model: Any, X: Any) -> Predictions:
+    return PythonModel(model, frame_kind=frame_kind(X)).predict(as_pandas(X))
 
 
 def _step_tolerance(python: Predictions) -> Tolerance:
@@ -145,7 +150,7 @@ def _is_unstable(step: ConvertedStep, given: Any, values: Mapping[str, Array], r
     if isinstance(step.result, Table):
         before, after = (_as_numbers(model.transform(copy.deepcopy(each))) for each in (given, changed))
         return is_close & ~_is_close(before, after, rounding)
-    old, new = (PythonModel(model).predict(each) for each in (given, changed))
+    old, new = (_predict(model, each) for each in (given, changed))
     found = compare(old, new, Tolerance(_FLOAT64_ROUNDING, 0.0), ())
     return is_close & (found.any | found.ties)
 
@@ -170,7 +175,7 @@ def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
 
 def _as_numbers(X: Any) -> Array:
     """As a float64 matrix, with NaN in the columns of text."""
-    X = X.toarray() if sparse.issparse(X) else X
+    X = X.toarray() if sparse.issparse(X) else as_pandas(X)
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         return X.astype(F64).reshape(len(X), -1)
     columns = [column.astype(object).infer_objects() for _, column in pd.DataFrame(X).items()]
@@ -181,6 +186,8 @@ def _as_numbers(X: Any) -> Array:
 
 def _with_numbers(X: Any, numbers: Array) -> Any:
     """A copy of `X` whose floats come from `numbers`. A sparse matrix keeps its stored entries."""
+    if (kind := frame_kind(X)) is not FrameKind.PANDAS:
+        return as_kind(_with_numbers(as_pandas(X), numbers), kind)
     if sparse.issparse(X):
         result = sparse.csr_matrix(X, copy=True)
         result.data[:] = numbers[np.repeat(np.arange(X.shape[0]), np.diff(result.indptr)), result.indices]

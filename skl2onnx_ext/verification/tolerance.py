@@ -41,12 +41,8 @@ _TYPICAL_MARGIN = 10
 _LOGARITHMS = (np.log, np.log2, np.log10, np.log1p)
 #: Meta-estimators whose result is their members' side by side, or a mean of them.
 _COMBINERS = (
-    "MultiOutputRegressor",
-    "MultiOutputClassifier",
-    "VotingRegressor",
-    "VotingClassifier",
-    "BaggingRegressor",
-    "BaggingClassifier",
+    *(f"sklearn.{kind}{task}" for kind in ("MultiOutput", "Voting", "Bagging") for task in ("Regressor", "Classifier")),
+    *("skl2onnx_ext.Average", "skl2onnx_ext.MultiOutput"),
 )
 
 
@@ -130,7 +126,7 @@ def default_tolerance(
     members = _tree_members(final)
     ensembles = [each for member in members or () if (each := context.log.ensembles.get(id(member)))]
     is_plain = bool(ensembles) and all(
-        each.init is each.linear_leaves is each.linear_coef is None for each in ensembles
+        each.init is each.linear_leaves is each.linear_coef is each.link_function is None for each in ensembles
     )
     if any(each.outlier_threshold is not None for each in ensembles):  # a difference of two scores in [0, 1]
         return Tolerance(relative, 1.0)
@@ -221,7 +217,7 @@ def _tree_members(model: Any) -> list[Any] | None:
     model = REGISTRY.final_estimator(model)
     if is_tree_model(model):
         return [model]
-    if not isinstance_by_name(model, *(f"sklearn.{name}" for name in _COMBINERS)):
+    if not isinstance_by_name(model, *_COMBINERS):
         return None
     members = [_tree_members(each) for _, each in REGISTRY.sub_estimators(model)]
     return None if any(each is None for each in members) else [tree for each in members for tree in each or ()]

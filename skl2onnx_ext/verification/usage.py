@@ -86,7 +86,7 @@ def usage_of(conversion: Conversion) -> ModelUsage:
         for column, codes in _codes_in_sets(ensemble):
             if column.source in usage and not any(op.is_discrete for op in column.ops):
                 usage[column.source].categories.update(dict.fromkeys(codes))
-    _add_traced_values(usage, log)
+    _add_traced_values(usage, log, {column.source for column in table.columns if column.categories is not None})
     for each in usage.values():
         for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
             values.pop(special, None)
@@ -94,8 +94,11 @@ def usage_of(conversion: Conversion) -> ModelUsage:
     return ModelUsage(list(usage.values()), position, list(log.ensembles.values()), exclusions, log.recoded)
 
 
-def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog) -> None:
-    """The categories of text that the code has computed are also tried as the text that it starts from."""
+def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, categorical: Container[Source]) -> None:
+    """The categories of text that the code has computed are also tried as the text that it starts from.
+
+    In the `categorical` sources they are only examples, because code that adds a category raises if it is there.
+    """
     for leaf, examples in (pair for trace in log.traces for pair in trace.examples.items()):
         column: Column = leaf.parameter
         if (
@@ -115,7 +118,7 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog) 
     for column in _all_columns(log):
         keys = [key for op in column.ops if isinstance(op, Lookup) for key in op.values if isinstance(key, str)]
         for source in log.text_inputs.get(column.source, ()):
-            if source is column.source and source in usage:
+            if source is column.source and source in usage and source not in categorical:
                 usage[source].categories.update(dict.fromkeys(keys))
             elif source in usage and source not in dates:
                 usage[source].examples.update(dict.fromkeys([*keys, *map(str.upper, keys[:2])]))

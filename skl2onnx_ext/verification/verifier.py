@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 from ..casts import RoundToFloat
+from ..combining import require_single_model
 from ..converters.builtin import REGISTRY
 from ..converters.context import Context
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
@@ -24,6 +25,7 @@ from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
 from ..request.sample import inputs_of
 from ..utils.arrays import Array
+from ..utils.frames import FrameKind, as_pandas, frame_kind
 from .batches import Batch, BatchMaker, Budget
 from .conversion import Conversion, convert_for_analysis
 from .file_categories import categories_in
@@ -71,13 +73,14 @@ def verify(
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
     proto = read_onnx(onx)
-    X = in_training_order(model, X)
+    require_single_model(model)
+    kind, X = frame_kind(X), in_training_order(model, as_pandas(X))
     tensors_for(input_specs(proto), X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
     try:
         with parse_once():
-            return _Verification(model, proto, X).report(made_up_rows, tolerance, all_splits)
+            return _Verification(model, proto, X, kind).report(made_up_rows, tolerance, all_splits)
     except IncomparableError as error:
         return Report(X.shape[0], problem=str(error))
 
@@ -87,6 +90,7 @@ class _Verification:
     model: Any
     proto: onnx.ModelProto
     X: Any
+    frame_kind: FrameKind
     notes: list[str] = field(default_factory=list)
     #: The options for converting the model again, by the path of the step.
     options: dict[str, Any] = field(default_factory=dict)
@@ -122,13 +126,13 @@ class _Verification:
 
     def _python_model(self, file: OnnxModel, context: Context | None) -> PythonModel:
         options = metadata.options_in(self.proto)
-        python = PythonModel(self.model, options, file.extras)
+        python = PythonModel(self.model, options, file.extras, frame_kind=self.frame_kind)
         rounds_input = options.get("precision") == "float" and (not context or context.precision.float32_only)
         return replace(python, prepare=RoundToFloat().transform) if rounds_input else python
 
     def _given_batch(self, python: PythonModel) -> Batch:
         try:
-            return Batch(self.X, python.predict(self.X))
+            return Batch(self.X, replace(python, are_rows_given=True).predict(self.X))
         except Exception as error:  # each library has its own exception classes
             raise InputError(f"The model cannot predict X: {type(error).__name__}: {short_message(error)}") from error
 
@@ -140,20 +144,23 @@ class _Verification:
     def _narrowed(self) -> Any:
         return as_declared(self.X, input_specs(self.proto))
 
+    def _converted(self, is_dry_run: bool = True) -> Conversion:
+        return convert_for_analysis(self.model, self._narrowed, self.options, is_dry_run, self.frame_kind)
+
     def _analyse(self, is_needed: bool) -> Conversion | None:
         """A dry run with the file's options. Categories that neither the model nor `X` gives come from the file."""
         for path, given in metadata.read(self.proto).get("options", {}).items():
             self.options[path] = {name: value for name, value in given.items() if name in PLUGIN_OPTIONS}
         try:
             try:
-                return convert_for_analysis(self.model, self._narrowed, self.options)
+                return self._converted()
             except OptionError:  # they name the steps of a different model
                 self.options.clear()
-                return convert_for_analysis(self.model, self._narrowed, self.options)
+                return self._converted()
             except ColumnTypeError:
                 whole = self.options.setdefault("", {})
                 whole["categories"] = {**categories_in(self.proto, self._narrowed), **whole.get("categories", {})}
-                return convert_for_analysis(self.model, self._narrowed, self.options)
+                return self._converted()
         except ExportError as error:
             if is_needed:
                 self.notes.append(f"No synthetic rows reach the splits, because the model could not be read. {error}")
@@ -165,7 +172,7 @@ class _Verification:
         if not self._is_our_file:
             return None
         try:
-            return convert_for_analysis(self.model, self._narrowed, self.options, is_dry_run=False)
+            return self._converted(is_dry_run=False)
         except ExportError:
             return None
 

@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, SplineTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from support import CLASSIFIERS, REGRESSORS, cat, classes, forest, lgbm, numbers, shops, since, xgb
 
 from skl2onnx_ext import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
@@ -194,8 +194,9 @@ REFUSED = {
     "negative sample weights": (negative_weights, "negative sample weights"),
     "temperature": (tempered_one_vs_rest, "temperature"),
     "step without a converter": (
-        lambda: (make_pipeline(SplineTransformer(), xgb()).fit(X, Y), X),
-        "'splinetransformer'",
+        lambda: (make_pipeline(Nystroem(n_components=5), xgb()).fit(X, Y), X),
+        "'nystroem'",
+        "docs/extending.md",
     ),
     "`refit=False`": (
         lambda: (GridSearchCV(lgbm(), {"num_leaves": [3]}, cv=2, refit=False).fit(X, Y), X),

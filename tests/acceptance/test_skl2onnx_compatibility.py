@@ -62,14 +62,16 @@ def python(code):
     return done.stdout
 
 
-def test_it_imports_no_booster_and_works_in_any_order_of_imports():
+def test_it_imports_no_optional_library_and_works_in_any_order_of_imports():
     python("""
 import sys, importlib, numpy as np
 from skl2onnx import to_onnx
 sys.modules["xgboost"] = sys.modules["catboost"] = None
+before = set(sys.modules)
 import skl2onnx_ext
 importlib.reload(skl2onnx_ext)
-assert "lightgbm" not in sys.modules
+optional = {"lightgbm", "category_encoders", "feature_engine", "skrub", "polars", "flaml", "ngboost", "interpret"}
+assert not optional & set(sys.modules) - before
 import lightgbm
 X = np.random.default_rng(0).random((50, 2))
 assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props
@@ -255,8 +257,9 @@ def test_a_conversion_keeps_nothing_whether_it_fails_or_not():
 
 def test_the_public_names():
     assert skl2onnx_ext.__all__ == [
-        *("ExportError", "InputError", "OptionError", "UnfittedModelError", "UnsupportedModelError", "__version__"),
-        *("diagnose", "feeds", "insert_casts", "install", "repair", "uninstall", "verify"),
+        *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Tree", "TreeEnsemble"),
+        *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
+        *("register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
     ]
     assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees", "check")
     assert list(Precision) == ["auto", "float", "double"]

@@ -32,7 +32,7 @@ _PLAIN_OUTPUTS = dict.fromkeys(CLASSIFIER_OPTIONS, False)
 
 def emit_transform(context: Context, model: Any, table: Table) -> Table:
     """Calls `transform` on a few probe rows, to learn the dtype, the width and the container of its result."""
-    python_dtype, clone = table.dtype if table.dtype.kind == "f" else F64, plain_copy(model)
+    python_dtype, clone = table.float_dtype, plain_copy(model)
     example: Any = _example_output(clone, table, python_dtype) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python_dtype = F64
@@ -125,8 +125,8 @@ def _emit_delegated(context: Context, model: Any, table: Table, dtype: DType, op
     has_custom_functions = context.request.custom_conversion_functions or context.request.custom_parsers
     if not (skl2onnx_api.registered_converter(type(model)) or hasattr(model, "onnx_converter") or has_custom_functions):
         raise UnsupportedModelError(
-            "neither skl2onnx nor skl2onnx_ext has a converter for it. Replace the step, or register a converter "
-            "with skl2onnx.update_registered_converter."
+            "neither skl2onnx nor skl2onnx_ext has a converter for it. Replace the step, or register its class as "
+            "docs/extending.md shows."
         )
     allowed, options = (
         skl2onnx_api.converter_options(model),

@@ -19,6 +19,10 @@ from ..predictions import Classification, Prediction
 def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: dict[Any, Prediction]) -> list[Expr]:
     """An input expression for each result of the call. `predictions` lets a classifier's methods share its trees."""
     model, key = call.estimator, (call.identity, *(each.expr for each in call.argument.cells_))
+    if model is context.node.model:
+        raise UnsupportedModelError(
+            f"its formula calls the step's own `{call.method}`. Restate what that computes, in pandas or numpy."
+        )
     if call.method == "transform":
         leaves = [input_of(each) for each in context.emit_transform(model, table).columns]
     elif call.method == "inverse_transform":

@@ -17,7 +17,7 @@ from ...utils.arrays import I64, Array
 from ...utils.class_names import isinstance_by_name, require_no_instance_methods
 from ..context import Context
 from ..predictions import Classification, Prediction
-from ..set_output import outputs_frames
+from ..set_output import output_kind, outputs_frames
 from .traced_step import TracedStep
 
 
@@ -25,8 +25,13 @@ def emit_own_transform(context: Context, model: Any, table: Table) -> Table:
     require_no_instance_methods(model)
     result = TracedStep(context, table).run(model, "transform")
     if outputs_frames(model) and hasattr(model, "get_feature_names_out") and not result.is_sparse:
-        return Table(result.columns, Container.FRAME)
+        return Table(result.columns, Container.FRAME, frame_kind=output_kind(model))
     return result
+
+
+def emit_own_link(context: Context, link: Any, margin: Value) -> Value:
+    result = TracedStep(context, Table.from_tensor(margin, "margin")).run(link, None)
+    return emit_columns(result.numbers().columns, context.dtype)
 
 
 def emit_own_function(context: Context, function: Any, keywords: Mapping[str, Any] | None, table: Table) -> Table:

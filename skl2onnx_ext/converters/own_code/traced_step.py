@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,22 +44,29 @@ class TracedStep:
         self._maker = ColumnMaker(self.table.columns[0], widest, self.context.node.label, self._sample_of)
         self._inputs = {cell_of_column(column).expr: column for column in self.table.columns}
 
-    def run(self, owner: Any, method: str | None, keywords: Mapping[str, Any] | None = None) -> Table:
+    def run(
+        self,
+        owner: Any,
+        method: str | None,
+        keywords: Mapping[str, Any] | None = None,
+        reference: Callable[[Any], Any] | None = None,
+    ) -> Table:
+        """See `trace` for the arguments."""
         context = self.context
-        traced = trace(owner, method, self.table, keywords, context.has_default_index)
-        if traced.changes_input:
+        traced = trace(owner, method, self.table, keywords, context.has_default_index, reference)
+        if traced.changes_input and reference is None:
             _require_private_input(context.node)
         exprs = in_order(expr for cell in traced.result.cells_ for expr in (cell.expr, cell.missing))
         # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
         has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
         for call in (each.parameter for each in exprs if each.op == "call"):
-            argument = self._table_of(call.argument, traced)
+            argument = replace(self._table_of(call.argument, traced), frame_kind=call.frame_kind)
             leaves = emit_call(context.upstream_of_trees(has_jumps), call, argument, self.predictions)
             self._results.update(zip(call.results, leaves, strict=True))
             self._traced.update(zip(leaves, call.results, strict=True))
         result = self._table_of(traced.result, traced)
         context.log.traces.append(traced)
-        return result
+        return replace(result, frame_kind=traced.frame_kind)
 
     def _table_of(self, proxy: Proxy, traced: Trace) -> Table:
         labels = proxy.labels_ if isinstance(proxy, Frame) else [proxy.name] if isinstance(proxy, Series) else None

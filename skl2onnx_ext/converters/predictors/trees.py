@@ -23,6 +23,7 @@ from ...request.options import LEAF_OPTIONS
 from ...utils.arrays import I64, OBJECT, offsets
 from ..context import Context
 from ..outputs import emit_outputs, tensor_output
+from ..own_code.roles import emit_own_link
 from ..predictions import (
     Classification,
     ModelOutputs,
@@ -91,6 +92,8 @@ def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
     if ensemble.init is not None:
         margin = margin + _emit_init_margin(context, ensemble, ensemble.init).cast(margin.dtype)
     mean = margin / ensemble.divisor
+    if ensemble.link_function is not None:
+        return emit_own_link(context, ensemble.link_function, mean)
     if not ensemble.class_specs:
         return LINKS[ensemble.link](mean * ensemble.scale).cast(context.dtype)
     if ensemble.link is Link.PROBABILITIES:

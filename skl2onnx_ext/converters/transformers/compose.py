@@ -71,11 +71,9 @@ def emit_column_transformer(context: Context, model: Any, table: Table) -> Table
     ]
     dense = Container.FRAME if outputs_frames(model) else Container.ARRAY
     result = hstack(tables, Container.SPARSE if model.sparse_output_ else dense)
-    return (
-        replace(result, labels=_stacked_labels(model, [name for name, *_ in parts], tables))
-        if result.is_frame
-        else result
-    )
+    if not result.is_frame:
+        return result
+    return as_output_of(model, replace(result, labels=_stacked_labels(model, [name for name, *_ in parts], tables)))
 
 
 def _stacked_labels(model: Any, names: list[str], tables: list[Table]) -> list[Any] | None:
@@ -112,7 +110,7 @@ def emit_feature_union(context: Context, model: Any, table: Table) -> Table:
     ]
     if any(each.is_sparse for each in tables):
         return hstack(tables, Container.SPARSE)
-    return hstack(tables, Container.FRAME if outputs_frames(model) else Container.ARRAY)
+    return as_output_of(model, hstack(tables, Container.FRAME if outputs_frames(model) else Container.ARRAY))
 
 
 def _works_in_place(step: Any) -> bool:

@@ -32,7 +32,7 @@ def binarize(context: Context, model: Any, table: Table) -> Table:
 
 def discretize(context: Context, model: Any, table: Table) -> Table:
     table = table.aligned_with(model)
-    dtype = np.dtype(model.dtype or (F32 if table.dtype == F32 else F64))
+    dtype = np.dtype(model.dtype or (F32 if table.float_dtype == F32 else F64))
     bins = _with_sklearn_step(model, "KBinsDiscretizer", table.cast(dtype))
     if model.encode == "ordinal":
         return as_output_of(model, bins)

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from ...ir.categories import is_missing, map_categories, with_missing_marker
-from ...ir.column_ops import Replace
+from ...ir.column_ops import NullIsNone, Replace
 from ...ir.table import Column, Container, Table, hstack
 from ...utils.arrays import BOOL, F64
+from ...utils.frames import FrameKind
 from ..context import Context
 from ..set_output import as_output_of
 
 
 def impute(context: Context, model: Any, table: Table) -> Table:
-    table = table.aligned_with(model)
+    table = _with_none_for_nulls(table.aligned_with(model))
     table = table.floats() if model.strategy in ("mean", "median") else table.validated()
     statistics = model.statistics_
     keeps_empty = getattr(model, "keep_empty_features", False)
@@ -30,13 +31,23 @@ def impute(context: Context, model: Any, table: Table) -> Table:
 
 
 def indicate_missing(context: Context, model: Any, table: Table) -> Table:
-    indicators = missing_indicators(model, table.aligned_with(model).validated(), model.missing_values)
+    table = _with_none_for_nulls(table.aligned_with(model))
+    indicators = missing_indicators(model, table.validated(), model.missing_values)
     is_sparse = table.is_sparse and model.missing_values != 0 if model.sparse == "auto" else model.sparse
     return indicators.sparse() if is_sparse else as_output_of(model, indicators)
 
 
+def _with_none_for_nulls(table: Table) -> Table:
+    """scikit-learn reads a null among the texts of polars or Arrow as None, which an imputer of NaN lets through."""
+    if not table.is_frame or table.frame_kind not in (FrameKind.POLARS, FrameKind.ARROW):
+        return table
+    return table.map(lambda column: column.then(NullIsNone()) if column.is_text else column)
+
+
 def _marker(column: Column, missing_values: Any) -> Any:
     """The value that marks a missing entry as this column carries it, or None if it cannot occur there."""
+    if column.ops[-1:] == (NullIsNone(),) and isinstance(missing_values, float):
+        return None
     if column.is_text:
         return "" if is_missing(missing_values) else missing_values if isinstance(missing_values, str) else None
     if is_missing(missing_values):

@@ -14,7 +14,7 @@ from ..set_output import as_output_of
 
 
 def emit_normalizer(context: Context, model: Any, table: Table) -> Table:
-    table = table.aligned_with(model).floats()
+    table = table.aligned_with(model).numbers().floats()
     x = emit_columns(table.columns, context.precision.working_dtype(table.dtype))
     if table.is_sparse:
         return Table.from_tensor(emit_unit_rows(x, model.norm), "Normalizer", Container.SPARSE)

@@ -148,4 +148,9 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
         return x * op.factor
     if isinstance(op, ops.Sparsify | ops.MayStoreZeros | ops.AbsentIsMissing):  # a linear booster takes missing as zero
         return x
+    if isinstance(op, ops.Opaque):
+        raise UnsupportedModelError(
+            f"it needs the values that {op.class_name} gives, but only trees can follow a step that is registered "
+            "without a `formula`. Register it with one; see docs/extending.md."
+        )
     raise UnsupportedModelError(f"{type(op).__name__} cannot be computed in the graph. Refit without that setting.")

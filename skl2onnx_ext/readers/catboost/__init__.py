@@ -22,6 +22,7 @@ class CatBoost(Library):
     data_classes = ("catboost.Pool",)
     column_name_attributes = ("feature_names_",)
     column_count_attributes = ("feature_names_",)
+    crashes_on_null_categories = True
 
     def parse(self, model: Any) -> ParsedModel:
         return reader.parse(model)

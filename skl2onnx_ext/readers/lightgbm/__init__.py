@@ -29,6 +29,9 @@ class LightGBM(Library):
     def parse(self, model: Any) -> ParsedModel:
         return reader.parse(model)
 
+    def fold_models(self, value: Any) -> list[Any] | None:
+        return list(value.boosters) if isinstance_by_name(value, "lightgbm.CVBooster") else None
+
     def extra_options(self, model: Any) -> tuple[str, ...]:
         return ("split",)  # onnxmltools' option, accepted and ignored so that its callers keep working
 

@@ -161,7 +161,7 @@ def _require_known_zeros(columns: Sequence[Column], splits: Splits) -> None:
             if isinstance(op, MayStoreZeros):
                 raise UnsupportedModelError(
                     f"it treats a zero of {op.name!r} differently from an absent value, but the file gets the same "
-                    "for both. Refit with a dense matrix, as from DictVectorizer(sparse=False)."
+                    "for both. Refit with a dense matrix, as with `sparse=False` or `sparse_output=False`."
                 )
 
 

@@ -224,7 +224,7 @@ def tz_convert(X: Series, tz: Any) -> Any:
     if str(getattr(X.cell_.dtype, "tz", None)) != "UTC":
         refuse("the file can convert dates only from UTC", "Convert the dates before the pipeline.")
     changes, offsets = _offsets_of(tz or "UTC")
-    period = count_below(X.cell_.expr, changes, includes_equal=True)
+    period = count_below(X.cell_.expr, changes, includes_equal=True) if changes else constant(0, I64)
     local = X.cell_.expr + lookup(period, dict(enumerate(offsets)), offsets[0], F64)
     return X.with_cells_([Cell(local, X.example_().dt.tz_convert(tz).dtype)])
 
@@ -232,6 +232,8 @@ def tz_convert(X: Series, tz: Any) -> Any:
 @lru_cache(maxsize=8)
 def _offsets_of(tz: Any) -> tuple[list[float], list[float]]:
     """In milliseconds: the times from 1950 to 2100 at which the zone's offset changes, and the offsets around them."""
+    if tz == "UTC":
+        return [], [0.0]
     times = pd.Series(pd.date_range("1950", "2100", freq="30min", tz="UTC"))
     utc = to_milliseconds(times)
     offsets = to_milliseconds(times.dt.tz_convert(tz)) - utc

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...ir.expressions.expr import TRUE
+from ...utils.frames import FrameKind
 from ..broadcasting import as_array, cell_of, common_rows, is_row_list, require_same_index
 from ..casts import astype
 from ..cells import literal
@@ -30,6 +31,24 @@ def _rows_of(index: Any, data: Any = None) -> Rows:
         refuse(f"a fixed index {READS_OTHER_ROWS[0]}", "Use `index=X.index`.")
     own = data.rows_ if isinstance(data, Proxy) else Rows()
     return replace(own, index=own.index or "default")
+
+
+@rule("DataFrame.to_pandas")
+def to_pandas(frame: Frame) -> Any:
+    """For a polars frame. Its integers become floats in a batch with a null."""
+    if current().frame_kind is not FrameKind.POLARS:  # the dtypes from an Arrow table depend on its metadata
+        refuse("`to_pandas` is traced only for a polars frame", "Convert the table before the pipeline.")
+    current().frame_kind = FrameKind.PANDAS
+    cells = [each.with_dtype(each.number_dtype) if each.is_nullable else each for each in frame.cells_]
+    return frame.with_cells_(cells)
+
+
+@rule("DataFrame.to_dict")
+def to_records(frame: Frame, orient: str = "dict") -> Frame:
+    """Records stay a frame here. Only a DictVectorizer can take them, and the check finds any other use."""
+    if orient != "records":
+        refuse("`to_dict` mixes the rows unless it gives records", "Use `to_dict('records')` before a DictVectorizer.")
+    return frame
 
 
 @rule("pandas.DataFrame")

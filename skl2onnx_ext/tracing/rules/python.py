@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..proxies import Array, Proxy, Row, RowCount, Scalar
+from ...utils.frames import FrameKind
+from ..proxies import Array, Frame, Proxy, Row, RowCount, Scalar, Series
 from ..registry import call, rule
+from ..session import current
 
 _DTYPE_TESTS = ("numeric", "object", "string", "bool", "integer", "float", "datetime64_any", "categorical")
 
@@ -31,6 +33,8 @@ for _name in _DTYPE_TESTS:
 
 @rule("hasattr")
 def has_attribute(value: Any, name: str) -> bool:
+    if name == "to_pandas" and isinstance(value, Frame | Series):
+        return current().frame_kind is not FrameKind.PANDAS
     return bool(_on_example(hasattr, value, name))
 
 

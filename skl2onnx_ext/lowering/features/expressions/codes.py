@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ....ir.expressions.expr import Expr
+from ....ir.expressions.expr import Expr, evaluate, in_order
 from ....onnx_utils.builder import Graph, Value
-from ....utils.arrays import I64, DType, astype_quiet
+from ....utils.arrays import I64, OBJECT, DType, astype_quiet
 from .patterns import NoPatternError, has_preimage, preimage_pattern
 from .strings import emit_number_from_bits
 
@@ -43,6 +43,8 @@ def emit_codes(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value:
         return graph.constant(code.get(text.parameter, 0), I64)
     if not text.operands:
         return emitter.emit_leaf_codes(text, keys)
+    if text.op == "where" and (leaf := _leaf_with_same_codes(text, keys)) is not None:
+        return emitter.emit_leaf_codes(leaf, keys)
     if text.op == "where":
         condition, yes, no = text.operands
         return graph.where(emitter.emit(condition), emit_codes(emitter, yes, keys), emit_codes(emitter, no, keys))
@@ -54,6 +56,22 @@ def emit_codes(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value:
         return _emit_number_codes(emitter, text.operands[0], code)
     found = _emit_joined_codes(emitter, text, code) if text.op == "concat" else _emit_by_pattern(emitter, text, keys)
     return graph.emit_string_codes(emitter.emit(text), keys, first=1) if found is None else found
+
+
+def _leaf_with_same_codes(text: Expr, keys: Sequence[str]) -> Expr | None:
+    """The input, if `text` only replaces some of its values by constants, and none of those or these is a key.
+
+    Cleaning often does no more than that, and then needs no node.
+    """
+    leaves = [each for each in in_order([text]) if not each.operands and not each.is_constant]
+    branches = [text]
+    for each in branches:
+        branches += [branch for branch in each.operands[1:] if each.op == "where" and branch not in branches]
+    ends = [each for each in branches if each.op != "where"]
+    if [each for each in ends if not each.is_constant] != leaves or len(leaves) != 1 or not keys:
+        return None
+    keeps_keys = evaluate([text], {leaves[0]: np.array(keys, OBJECT)})[0].tolist() == list(keys)
+    return leaves[0] if keeps_keys and not any(each.is_constant and each.parameter in keys for each in ends) else None
 
 
 def _emit_number_codes(emitter: Emits, number: Expr, code: dict[str, int]) -> Value:

@@ -1,0 +1,1 @@
+"""Converters for the transformers that were registered through the extension API."""
