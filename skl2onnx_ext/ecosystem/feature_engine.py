@@ -55,7 +55,8 @@ def indicate_missing(step: Any, X: pd.DataFrame) -> pd.DataFrame:
 def group_rare(step: Any, name: Any, values: pd.Series) -> pd.Series:
     frequent, rare = list(step.encoder_dict_[name]), step.replace_with
     is_kept = values.isin(frequent) | values.isna()
-    if isinstance(rare, str) and pd.api.types.is_numeric_dtype(values):  # in a file, such a mixed column is text
+    has_numbers = not all(isinstance(each, str) or pd.isna(each) for each in frequent)
+    if isinstance(rare, str) and has_numbers and values.dtype.name != "category":  # in a file, such a mix is text
         return values.map({each: str(each) for each in frequent}).where(is_kept, rare)
     return _with_category(values, rare).where(is_kept, rare)
 
@@ -78,8 +79,12 @@ def _bins(values: pd.Series, edges: list[float], precision: int | None, as_text:
 
 
 def discretize(step: Any, name: Any, values: pd.Series) -> pd.Series:
-    bins = _bins(values, step.binner_dict_[name], step.precision, step.return_boundaries)
-    return bins.astype(object) if step.return_object and not step.return_boundaries else bins
+    edges = step.binner_dict_[name]
+    bins = _bins(values, edges, step.precision, step.return_boundaries)
+    if step.return_boundaries or not step.return_object:
+        return bins
+    can_be_outside = edges[0] > -np.inf or edges[-1] < np.inf
+    return bins.astype(float if can_be_outside else np.int64).astype(object)
 
 
 def _tree_response(step: Any, tree: Any, X: pd.DataFrame, is_probability: bool) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -59,6 +60,9 @@ def _parse(model: Any, given: TreeEnsemble) -> ParsedModel:
         unbound = replace(unbound, link=_link(given.link, _LINKS))
 
     def bind(table: Table) -> Ensemble:
+        names = [str(name) for name in getattr(model, "feature_names_in_", ())]
+        is_numbered = all(re.fullmatch(rf"\D*0*{i}", name) for i, name in enumerate(names))  # training had no names
+        table = replace(table, names_are_arbitrary=table.names_are_arbitrary or is_numbered)
         columns = list(table.aligned_with(model).columns)
         for feature, categories in given.categories.items():
             columns[feature] = _codes(columns[feature], categories)

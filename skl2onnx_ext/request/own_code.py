@@ -22,13 +22,16 @@ _LIBRARIES = frozenset(
         *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
     }
 )
-#: The formulas for other libraries' steps are traced like a user's code.
-_FORMULAS = "skl2onnx_ext.ecosystem."
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
 
 
+def is_formula_module(name: str | None) -> bool:
+    """The package's formulas for other libraries' steps are traced like a user's code."""
+    return (name or "").startswith("skl2onnx_ext.ecosystem.")
+
+
 def is_own_module(name: str | None) -> bool:
-    if name and name.startswith(_FORMULAS):
+    if is_formula_module(name):
         return True
     package = (name or "__main__").partition(".")[0]
     return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")

@@ -25,6 +25,7 @@ GENERAL_FIX = (
     "Rewrite it with the constructs that docs/own-code.md lists, do it before the pipeline, or register its class "
     "as docs/extending.md shows."
 )
+_FIX_FOR_LIBRARY_STEP = "Refit the step with other settings, replace it, or run it before the pipeline."
 
 
 class Refusal(BaseException):
@@ -76,6 +77,8 @@ class Session:
     calls: dict[Any, Any] = field(default_factory=dict)
     #: Gives the strings that the step holds, among which the labels of its dummy columns are.
     known_labels: Callable[[], Iterable[str]] = list
+    #: The code is one of the package's formulas, whose lines mean nothing to the user, who cannot rewrite them.
+    is_our_formula: bool = False
     #: How many calls of `apply` are running.
     apply_depth: int = 0
     #: The first one. A bare `except:` can swallow the exception, but not this.
@@ -123,7 +126,10 @@ def text_inputs_of(expr: Expr) -> list[Expr]:
 
 def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:
     session = current()
-    session.refusal = session.refusal or Refusal(f"{place or current_place()}{problem}. {fix}")
+    message = f"{place or current_place()}{problem}. {fix}"
+    if session.is_our_formula:
+        message = f"{problem}. {fix.replace(GENERAL_FIX, _FIX_FOR_LIBRARY_STEP)}"
+    session.refusal = session.refusal or Refusal(message)
     raise session.refusal
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..request.own_code import disposable_copy, is_own_class
+from ..request.own_code import disposable_copy, is_formula_module, is_own_class
 from ..utils.class_names import without_set_output
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from . import rules  # noqa: F401
@@ -75,6 +75,7 @@ def trace(
     cells = {input_of(column): column for column in table.columns}
     session = Session(
         has_default_index=has_default_index,
+        is_our_formula=isinstance(owner, partial) and is_formula_module(getattr(owner.func, "__module__", None)),
         known_labels=lambda: _strings_in([owner, keywords, *_frame_values()]),
         example_rows={
             leaf: np.resize(sample_of(each)[:_N_EXAMPLE_ROWS], _N_EXAMPLE_ROWS) for leaf, each in cells.items()

@@ -172,7 +172,7 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
                 return as_declared(X, specs, may_widen=True)
         except InputError:
             pass
-    text = "a" if export.context.log.traces else ""  # the user's own code would not take empty text for missing
+    text = "a"  # Python would not take empty text for missing, as the file does
     columns = [np.array([text if dtype == OBJECT else 1], dtype) for dtype in (c.source.dtype for c in table.columns)]
     if len(specs) > 1:
         return pd.DataFrame(dict(zip((column.name for column in table.columns), columns, strict=True)))

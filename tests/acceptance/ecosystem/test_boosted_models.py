@@ -134,6 +134,13 @@ def test_an_edited_ebm_keeps_its_score_for_unseen_categories():
     exported(model, orders(seed=1, missing=0.1, unseen=0.1)[0])
 
 
+def test_an_ebm_reads_a_polars_frame_by_position():
+    X, y = orders()
+    X = pytest.importorskip("polars").from_pandas(X)
+    model = ebm(glassbox.ExplainableBoostingRegressor).fit(X, y)
+    assert verify(model, to_onnx(model, X[:1]), X).ok
+
+
 def test_an_unfitted_ebm_is_named():
     with pytest.raises(UnfittedModelError, match="ExplainableBoostingRegressor"):
         to_onnx(glassbox.ExplainableBoostingRegressor(), numbers()[0])

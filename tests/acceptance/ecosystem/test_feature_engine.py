@@ -192,6 +192,7 @@ def test_bins_and_rare_numbers_as_categories():
     model = make_pipeline(
         STEPS["EqualFrequencyDiscretiser"](variables="price", return_object=True),
         STEPS["EqualWidthDiscretiser"](variables="share", return_boundaries=True),
+        STEPS["RareLabelEncoder"](max_n_categories=6, n_categories=2),
         STEPS["RareLabelEncoder"](variables="staff", ignore_format=True, max_n_categories=5, n_categories=2),
         STEPS["CountFrequencyEncoder"](),
         xgb(),
