@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from skl2onnx import to_onnx
-from support import assert_same, run
+from support import assert_same, keep_for_replay, run
 
 TEXT, NUMBERS = ["town", "tier"], ["price", "share", "staff"]
 
@@ -56,12 +56,14 @@ def accepted_rows(predict, X, clean):
 def assert_predicts_alike(model, X, **arguments):
     onx = to_onnx(model, X[:1], **arguments)
     assert_same(model, onx, X)
+    keep_for_replay(onx, X)
     return onx
 
 
 def assert_transforms_alike(step, X, rtol=1e-12):
     """Every column of the result, also those that no tree would split on. The option makes the plugin export it."""
-    (got,) = run(to_onnx(step, X[:1], options={"precision": "double"}), X)
+    (got,) = run(onx := to_onnx(step, X[:1], options={"precision": "double"}), X)
+    keep_for_replay(onx, X)
     want = pd.DataFrame(step.transform(X.copy())).apply(pd.to_numeric).to_numpy(float, na_value=np.nan)
     np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol)
 
@@ -73,4 +75,6 @@ def listed_in_manual(library):
     found = {True: set(), False: set()}
     for kind, names in re.findall(r"^\| (.+?) \| (`.+?) \|", section, re.MULTILINE):
         found[not kind.startswith("refused")] |= set(re.findall(r"`([A-Z]\w+)`", names))
+    if counts := re.search(r"(\d+) of its (\d+) transformers", section):
+        assert tuple(map(int, counts.groups())) == (len(found[True]), len(found[True] | found[False]))
     return found[True], found[False]

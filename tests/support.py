@@ -181,8 +181,11 @@ def assert_outputs_match(model, onx, X, outputs, tolerance):
         assert outputs[0].reshape(labels.shape)[is_clear].tolist() == labels[is_clear].tolist()
 
 
-def keep_for_replay(folder, onx, X):
+def keep_for_replay(onx, X):
     """For .ci/replay.py, which runs the file on other runtimes."""
+    if not os.environ.get("KEEP_EXPORTS_IN"):
+        return
+    folder = Path(os.environ["KEEP_EXPORTS_IN"])
     name, fed = hashlib.sha256(onx.SerializeToString()).hexdigest()[:16], feeds(onx, X)
     test = os.environ["PYTEST_CURRENT_TEST"]
     record = {"test": test, "inputs": fed, "outputs": run(onx, X), "operators": sorted(set(operators(onx)))}
@@ -196,8 +199,7 @@ def exported(model, X, tolerance=1e-5, sample=None, **arguments):
     if arguments.get("target_opset") == ML5 and not since(onnxruntime, "1.21"):
         pytest.skip("TreeEnsemble needs onnxruntime 1.21")
     onx = to_onnx(model, X[:1] if sample is None else sample, **arguments)
-    if folder := os.environ.get("KEEP_EXPORTS_IN"):
-        keep_for_replay(Path(folder), onx, X)
+    keep_for_replay(onx, X)
     onnx.checker.check_model(onx, full_check=True)
     assert_same(model, onx, X, tolerance)
     report = verify(model, onx, X if sample is None or isinstance(sample, np.ndarray) else pd.concat([X, sample]))

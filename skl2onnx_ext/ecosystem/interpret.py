@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import UnsupportedModelError
 from ..extending import register_trees
 from ..readers.flat_trees import Tree, TreeEnsemble
-from ..utils.arrays import Array, next_after
+from ..utils.arrays import Array, next_after, offsets
 
 _LINKS = {"identity": "identity", "log": "exp", "logit": "sigmoid", "mlogit": "softmax"}
 
@@ -33,10 +33,10 @@ def read(model: Any) -> TreeEnsemble:
             f"its link {model.link_!r} is not supported. Refit it with its default objective, and two classes or more."
         )
     trees = []
-    for features, scores, weights in zip(model.term_features_, model.term_scores_, model.bin_weights_, strict=True):
+    for features, scores in zip(model.term_features_, model.term_scores_, strict=True):
         axes = [_axis(feature, model.bins_[feature], len(features)) for feature in features]
-        cells = np.ix_(*(axis.places for axis in axes))
-        trees.append(_tree(axes, scores[cells].reshape(*weights[cells].shape, -1), weights[cells]))
+        table = scores[np.ix_(*(axis.places for axis in axes))]
+        trees.append(_tree(axes, table.reshape(*table.shape[: len(axes)], -1)))
     bins = {feature: model.bins_[feature][0] for features in model.term_features_ for feature in features}
     categories = {feature: list(each) for feature, each in bins.items() if isinstance(each, dict)}
     link, classes = _LINKS[model.link_], getattr(model, "classes_", None)
@@ -52,42 +52,27 @@ def _axis(feature: int, levels: Sequence[Any], n_features: int) -> _Axis:
     return _Axis(feature, np.append(np.arange(1, len(bins) + 2), 0), np.append(next_after(bins, -1), np.inf))
 
 
-def _tree(axes: Sequence[_Axis], scores: Array, weights: Array) -> Tree:
-    """Cuts the table in two until each block has one score. `scores` is `[*bins, outputs]`.
+def _tree(axes: Sequence[_Axis], scores: Array) -> Tree:
+    """A balanced tree with a leaf for each cell of `scores`, which is `[*bins, outputs]`.
 
-    Boosting leaves large blocks of equal scores. So that few of them are cut through, a cut goes where the two sides
-    differ along the most of its length. Among such places the middle one is taken, which keeps the tree shallow.
+    Each node is a block of cells from `low` up to `high`, and an inner node halves its longest side. The nodes are
+    numbered level by level. The planner turns such a tree back into a table where that is smaller.
     """
-    differs = [(np.diff(scores, axis=i) != 0).any(axis=-1) for i in range(len(axes))]
-    blocks, nodes = [tuple(slice(0, size) for size in weights.shape)], []
-    for block in blocks:
-        cut = _best_cut(differs, block)
-        if cut is None:
-            nodes.append((-1, 0, 0.0))
-            continue
-        i, end = cut
-        nodes.append((len(blocks), axes[i].feature, axes[i].upper_bounds[end - 1]))
-        blocks += [_narrowed(block, i, block[i].start, end), _narrowed(block, i, end, block[i].stop)]
-    left, feature, threshold = map(np.array, zip(*nodes, strict=True))
-    values = [scores[tuple(each.start for each in block)] for block in blocks]
-    return Tree(left, left + 1, feature, threshold, values, cover=[weights[block].sum() for block in blocks])
-
-
-def _best_cut(differs: Sequence[Array], block: tuple[slice, ...]) -> tuple[int, int] | None:
-    """The axis, and the first bin of the second half. None if the block has one score."""
-    best, best_share = None, 0.0
-    for i, along in enumerate(differs):
-        inside = along[_narrowed(block, i, block[i].start, block[i].stop - 1)]
-        share = inside.mean(axis=tuple(j for j in range(len(block)) if j != i))
-        if share.max(initial=0) > best_share:
-            best_share = share.max()
-            places = np.flatnonzero(share == best_share)
-            best = i, block[i].start + int(places[len(places) // 2]) + 1
-    return best
-
-
-def _narrowed(block: tuple[slice, ...], axis: int, start: int, stop: int) -> tuple[slice, ...]:
-    return (*block[:axis], slice(start, stop), *block[axis + 1 :])
+    low, high, levels = np.zeros((1, len(axes)), int), np.array([scores.shape[:-1]]), []
+    while len(low):
+        rows, axis = np.arange(len(low)), (high - low).argmax(axis=1)
+        middle, is_inner = (low + high)[rows, axis] // 2, (high - low)[rows, axis] > 1
+        levels.append((is_inner, axis, middle, scores[tuple(low.T)]))
+        is_halved = np.arange(len(axes)) == axis[:, None]
+        low = np.stack([low, np.where(is_halved, middle[:, None], low)], axis=1)[is_inner].reshape(-1, len(axes))
+        high = np.stack([np.where(is_halved, middle[:, None], high), high], axis=1)[is_inner].reshape(-1, len(axes))
+    is_inner, axis, middle, values = map(np.concatenate, zip(*levels, strict=True))
+    left = np.where(is_inner, 2 * np.cumsum(is_inner) - 1, -1)
+    bounds = [each.upper_bounds for each in axes]
+    threshold = np.concatenate(bounds)[
+        offsets([len(each) for each in bounds])[axis] + np.maximum(middle - 1, 0) * is_inner
+    ]
+    return Tree(left, left + 1, np.array([each.feature for each in axes])[axis], threshold, values)
 
 
 register_trees("interpret.EBMModel", read)

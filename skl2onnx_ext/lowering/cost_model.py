@@ -65,6 +65,8 @@ MAX_TREE_NODES_LOADED_TWICE = 300_000
 #: With more outputs, gathering whole rows of leaf values beats gathering each output separately.
 MAX_OUTPUTS_GATHERED_SEPARATELY = 8
 MAX_UNROLLED_DEPTH = 12
+#: Dense tables: the mean leaves of a tree from which they pay, and the most that a table may read and hold.
+MIN_LEAVES_FOR_TABLES, MAX_FEATURES_PER_TABLE, MAX_CELLS_PER_LEAF = 200, 3, 4
 #: A bin takes several times more bytes in a lookup tree than in a table.
 MAX_BINS_IN_LOOKUP_TREES = 2000
 MAX_SETS_PER_GROUP = 64

@@ -28,7 +28,7 @@ from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .plan import LargeBatch, Plan, Strategy
-from .strategies import hot_path, quickscorer, symmetric, traversal
+from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
 
 
@@ -90,6 +90,7 @@ class _Emitter:
         emitters: dict[Strategy, Callable[[Sequence[KeyedTensor]], Value]] = {
             Strategy.TREE_OPERATOR: self._emit_tree_operator,
             Strategy.TRAVERSAL: self._emit_traversal,
+            Strategy.TABLES: self._emit_tables,
             Strategy.SYMMETRIC_ROW_MAJOR: partial(self._emit_symmetric, symmetric.emit_row_major),
             Strategy.SYMMETRIC_COLUMN_MAJOR: partial(self._emit_symmetric, symmetric.emit_column_major),
             Strategy.QUICKSCORER: self._emit_quickscorer,
@@ -200,6 +201,11 @@ class _Emitter:
     def _emit_traversal(self, sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)
         total = traversal.emit_traversal(x, self.folded.forest, splits, self.folded.arithmetic.sum_dtype)
+        return self._emit_base_score(self._emit_output_cast(total))
+
+    def _emit_tables(self, sources: Sequence[KeyedTensor]) -> Value:
+        x, splits = self._emit_features(sources)
+        total = tables.emit_tables(x, self.folded.forest, splits, self.folded.arithmetic.sum_dtype)
         return self._emit_base_score(self._emit_output_cast(total))
 
     def _emit_symmetric(self, emit_sum: Callable[..., Value], sources: Sequence[KeyedTensor]) -> Value:

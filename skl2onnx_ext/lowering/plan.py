@@ -15,6 +15,7 @@ class Strategy(str, Enum):
     SYMMETRIC_ROW_MAJOR = "symmetric_row_major"
     SYMMETRIC_COLUMN_MAJOR = "symmetric_column_major"
     QUICKSCORER = "quickscorer"
+    TABLES = "tables"
     #: A call of one of the functions in `accelerated/`, which the accelerator library replaces.
     ACCELERATED_FOREST = "accelerated_forest"
     ACCELERATED_CATEGORICAL_FOREST = "accelerated_categorical_forest"

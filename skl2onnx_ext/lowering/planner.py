@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..ir.forest import SymmetricForest
 from ..ir.table import Source
+from ..passes.dense_tables import table_groups
 from ..passes.folding.features import Feature, RangeAsMissing, RawFeature, SetMembership, sources_of
 from ..passes.quickscorer.bins import has_categories
 from . import cost_model, tree_operator
@@ -51,6 +52,7 @@ def choose_plan(folded: FoldedEnsemble, options: LoweringOptions) -> Plan:
         plan = (
             _accelerated_plan(folded, options, memory)
             or _symmetric_plan(folded, options, memory)
+            or _tables_plan(folded, options, memory)
             or _traversal_plan(folded, memory)
             or _operator_plan(folded, options, memory)
         )
@@ -116,6 +118,21 @@ def _symmetric_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _M
     chunk_rows = min(memory.chunk_rows, cost_model.tensor_chunk_rows(folded.trees.n_trees))
     large_batch = LargeBatch(Strategy.SYMMETRIC_COLUMN_MAJOR, cost_model.SYMMETRIC_BATCH_THRESHOLD_ROWS, chunk_rows)
     return Plan(Strategy.SYMMETRIC_ROW_MAJOR, reason, large_batch=large_batch)
+
+
+def _tables_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
+    """For large trees on a few features each, such as the terms of an additive model."""
+    trees = folded.trees
+    if not options.allows_helper_operators or folded.arithmetic.keep_tree_order or isinstance(trees, SymmetricForest):
+        return None
+    if len(trees.values) < cost_model.MIN_LEAVES_FOR_TABLES * trees.n_trees or folded.operator_version == 5:
+        return None
+    groups = table_groups(folded.forest, folded.splits, cost_model.MAX_FEATURES_PER_TABLE)
+    n_cells, n_leaves = sum(int(group.sizes.sum()) for group in groups or ()), len(folded.forest.values)
+    if groups is None or n_cells > cost_model.MAX_CELLS_PER_LEAF * n_leaves:
+        return None
+    chunk_rows = min(memory.chunk_rows, cost_model.tensor_chunk_rows(trees.n_trees * trees.values.shape[1]))
+    return Plan(Strategy.TABLES, f"its {n_leaves} leaves fit tables of {n_cells} cells", chunk_rows)
 
 
 def _traversal_plan(folded: FoldedEnsemble, memory: _Memory) -> Plan | None:

@@ -37,7 +37,9 @@ def column_names(estimators: Iterable[Any]) -> list[str] | None:
 
 def _records_later_columns(estimator: Any) -> bool:
     """FLAML's AutoML records the columns of a frame only after its own preprocessing has changed them."""
-    return isinstance_by_name(estimator, "flaml.AutoML") and hasattr(vars(estimator).get("_transformer"), "_num_columns")
+    return isinstance_by_name(estimator, "flaml.AutoML") and hasattr(
+        vars(estimator).get("_transformer"), "_num_columns"
+    )
 
 
 def column_count(estimators: Iterable[Any]) -> int | None:

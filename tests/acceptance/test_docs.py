@@ -13,6 +13,7 @@ from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
 from skl2onnx_ext.converters import builtin
+from skl2onnx_ext.ecosystem import ngboost
 from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.readers import LIBRARIES
 from skl2onnx_ext.readers.catboost import reader as catboost_reader
@@ -76,9 +77,14 @@ def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
         name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not (entry.library and entry.outputs)
     }
     assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} == converted - {
+        "BaseEstimator",  # FLAML's wrapper of a learner
         "RoundToFloat",
         "_ConstantPredictor",
     }
+
+
+def test_the_listed_distributions_of_ngboost_are_those_with_a_mean():
+    assert quoted(MODELS.split("The distributions are ")[1].split("\n\n")[0]) == set(ngboost._MEANS)
 
 
 def test_every_strategy_and_field_of_a_plan_is_described():

@@ -196,8 +196,7 @@ REFUSED = {
     "temperature": (tempered_one_vs_rest, "temperature"),
     "step without a converter": (
         lambda: (make_pipeline(Nystroem(n_components=5), xgb()).fit(X, Y), X),
-        "'nystroem'",
-        "docs/extending.md",
+        "'nystroem'.*docs/extending.md",
     ),
     "`refit=False`": (
         lambda: (GridSearchCV(lgbm(), {"num_leaves": [3]}, cv=2, refit=False).fit(X, Y), X),

@@ -72,6 +72,8 @@ def stored_objects():
         "diagnosis": skl2onnx_ext.diagnose(onx),
         "repair": skl2onnx_ext.repair(onx),
         "cast": RoundToFloat(),
+        "average": skl2onnx_ext.Average([lgbm(**SMALL).fit(X, y).booster_ for y in Y.T], weights=[1, 2]),
+        "multi_output": skl2onnx_ext.MultiOutput({"first": lgbm(**SMALL).fit(X, Y[:, 0]).booster_}),
         "error": skl2onnx_ext.OptionError("an option"),
     }
 

@@ -23,11 +23,13 @@ def emit_splines(context: Context, model: Any, table: Table) -> Table:
     knots = np.column_stack([spline.t for spline in model.bsplines_])
     low, high, n_splines = knots[degree], knots[-degree - 1], model.bsplines_[0].c.shape[1]
     dtype = context.precision.working_dtype(F64)
+    # Before numpy 2, float32 values stay float32 in arithmetic with a knot.
+    promoted = context.precision.working_dtype((np.ones(1, table.dtype) - low[0]).dtype)
     x = emit_columns(table.columns, context.precision.working_dtype(table.dtype))
     is_missing = x.emit("IsNaN")
     x = graph.where(is_missing, low, x)
     if model.extrapolation == "periodic":
-        x = x.cast(context.precision.working_dtype((np.ones(1, table.dtype) - low[0]).dtype))  # as this numpy promotes
+        x = x.cast(promoted)
         period = graph.constant(np.where(high > low, high - low, 1), x.dtype)
         x = emit_divmod(x - low, period, is_safe_divisor=True)[1] * (high > low) + low
     x = x.cast(dtype)
@@ -39,8 +41,8 @@ def emit_splines(context: Context, model: Any, table: Table) -> Table:
     result = _emit_basis(inside, knots, model.bsplines_[0].c, degree)
     if model.extrapolation == "linear":
         below, above = (np.concatenate([s(end[i], nu=1) for i, s in enumerate(model.bsplines_)]) for end in (low, high))
-        beyond = (x - inside).take(spread)
-        result = result + beyond * graph.where(beyond <= 0, below, above, dtype)
+        beyond = (x.cast(promoted) - inside.cast(promoted)).take(spread)
+        result = result.cast(promoted) + beyond * graph.where(beyond <= 0, below, above, promoted)
     elif model.extrapolation == "constant" and degree == 0:  # scikit-learn gives zeros below the range
         result = graph.where((x >= low).take(spread), result, 0)
     if getattr(model, "handle_missing", None) == "zeros":

@@ -124,7 +124,9 @@ def test_an_ebm_regressor_on_an_array(objective):
     X, y = numbers(missing=0.1)
     model = ebm(glassbox.ExplainableBoostingRegressor, objective=objective).fit(X, np.exp(y / 3))
     assert len(model.term_features_[-1]) == 2
-    assert plans(exported(model, X))
+    onx = exported(model, X)
+    assert plans(onx)[0]["strategy"] == "tables"
+    assert 5 * onx.ByteSize() < exported(model, X, options={"trees": "operator"}).ByteSize()
 
 
 def test_an_edited_ebm_keeps_its_score_for_unseen_categories():

@@ -12,8 +12,9 @@ from ecosystem_support import (
     with_dates,
 )
 from skl2onnx import to_onnx
+from sklearn import preprocessing
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler, TargetEncoder
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from support import cat, exported, forest, hgb, lgbm, operators, run, xgb
 
 from skl2onnx_ext import UnsupportedModelError, verify
@@ -88,7 +89,9 @@ def test_a_polars_table():
         skrub.ApplyToCols(skrub.CatEncoder(max_categories=4), "town"),
         skrub.ApplyToCols(skrub.ToFloat(decimal=",", thousand=".", parentheses=True), "debt"),
         skrub.ApplyToCols(skrub.DatetimeEncoder(add_weekday=True, periodic_encoding="circular"), "sent"),
-        skrub.TableVectorizer(cardinality_threshold=4, high_cardinality=TargetEncoder(), numeric=StandardScaler()),
+        skrub.TableVectorizer(
+            cardinality_threshold=4, high_cardinality=preprocessing.TargetEncoder(), numeric=StandardScaler()
+        ),
         skrub.TableVectorizer(specific_transformers=[("drop", ["town"])], datetime=skrub.DatetimeEncoder("second")),
     ],
     ids=lambda step: type(step).__name__,

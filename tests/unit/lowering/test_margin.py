@@ -42,6 +42,7 @@ CASES = {
         "TopK",
     ),
     "traversal": (Plan(Strategy.TRAVERSAL, "forced", chunk_rows=16), ANY_FOREST, "Loop"),
+    "tables": (Plan(Strategy.TABLES, "forced", chunk_rows=16), forests(), "Loop"),
     "quickscorer": (Plan(Strategy.QUICKSCORER, "forced"), SCALAR_LEAVES, "Mod"),
     "symmetric row-major": (Plan(Strategy.SYMMETRIC_ROW_MAJOR, "forced"), SYMMETRIC, "GatherElements"),
     "symmetric column-major": (Plan(Strategy.SYMMETRIC_COLUMN_MAJOR, "forced"), SYMMETRIC, "Transpose"),
