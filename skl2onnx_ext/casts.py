@@ -20,7 +20,7 @@ from .readers import is_tree_model, library_of
 from .request.sample import input_dtype, require_sample
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
-from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind
+from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind, read_sample
 
 
 class RoundToFloat(CastTransformer):
@@ -54,7 +54,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
     precision = Precision.parse(precision)
-    given, X = X, as_pandas(X)
+    given, X = X, read_sample(X)[0]
     require_sample(X)
     if (library := library_of(model)) and library.is_bare(model):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .converters.builtin import REGISTRY
 from .errors import InputError, OptionError
-from .readers import fold_models, predict
+from .readers import fold_models, is_classifier_class, predict
 from .utils.arrays import F64, Array
 
 
@@ -78,6 +78,9 @@ class Average(_Combination):
     @property
     def _estimator_type(self) -> str:
         kinds = {name: REGISTRY.is_classifier(model) for name, model in self.named_models_.items()}
+        for name, model in self.named_models_.items():
+            if not kinds[name] and is_classifier_class(type(REGISTRY.final_estimator(model))):
+                raise InputError(f"models[{name!r}] has no `predict_proba` to average. Calibrate it, or leave it out.")
         if len(set(kinds.values())) > 1:
             other = next(name for name, is_classifier in kinds.items() if not is_classifier)
             raise InputError(

@@ -19,7 +19,7 @@ from .onnx_utils.files import read_onnx
 from .request.sample import require_sample
 from .utils.arrays import F64, OBJECT, Array, DType, astype_quiet
 from .utils.dates import to_milliseconds
-from .utils.frames import as_pandas
+from .utils.frames import read_sample
 
 _ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
 
@@ -44,7 +44,7 @@ def feeds(onx: Any, X: Any) -> dict[str, Array]:
 
     `onx` is a proto, its bytes, a path, or the session itself, which is fastest.
     """
-    return tensors_for(input_specs(onx), as_pandas(X))
+    return tensors_for(input_specs(onx), read_sample(X)[0])
 
 
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:

@@ -38,7 +38,7 @@ from ..request.opsets import opset_too_low_error
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
-from ..utils.frames import FrameKind, as_pandas, frame_kind
+from ..utils.frames import FrameKind, read_sample
 from ..verification.export_check import check_export
 from . import registration
 
@@ -80,7 +80,7 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
-    kind, X = frame_kind(X), as_pandas(X)
+    X, kind = read_sample(X)
     if not is_sample(X):
         return internals().guess_initial_types(X, initial_types)
     try:

@@ -52,6 +52,12 @@ def as_pandas(X: Any) -> Any:
     return table.cast(arrow.schema(fields)).to_pandas(types_mapper=nullable.get, date_as_object=False)
 
 
+def read_sample(X: Any) -> tuple[Any, FrameKind]:
+    """What a user gives as data, with its kind. Records are left alone: a frame would hide which keys they lack."""
+    kind = frame_kind(X)
+    return (X, FrameKind.PANDAS) if kind is FrameKind.RECORDS else (as_pandas(X), kind)
+
+
 def as_kind(X: Any, kind: FrameKind) -> Any:
     """The reverse of `as_pandas`. Missing values become nulls, and for polars an ordered categorical an Enum."""
     if kind is FrameKind.PANDAS or not isinstance(X, pd.DataFrame | pd.Series):

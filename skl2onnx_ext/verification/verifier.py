@@ -25,7 +25,7 @@ from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
 from ..request.sample import inputs_of
 from ..utils.arrays import Array
-from ..utils.frames import FrameKind, as_pandas, frame_kind
+from ..utils.frames import FrameKind, read_sample
 from .batches import Batch, BatchMaker, Budget
 from .conversion import Conversion, convert_for_analysis
 from .file_categories import categories_in
@@ -74,7 +74,8 @@ def verify(
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
     proto = read_onnx(onx)
     require_single_model(model)
-    kind, X = frame_kind(X), in_training_order(model, as_pandas(X))
+    X, kind = read_sample(X)
+    X = in_training_order(model, X)
     tensors_for(input_specs(proto), X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")

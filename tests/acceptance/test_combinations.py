@@ -9,7 +9,7 @@ import pytest
 import xgboost
 from skl2onnx import to_onnx
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -125,6 +125,8 @@ def test_bad_models_are_named():
             MultiOutput(models)
     with pytest.raises(InputError, match=r"models\[0\] is not a classifier"):
         Average([regressor, classifier])
+    with pytest.raises(InputError, match="no `predict_proba` to average"):
+        Average([RidgeClassifier().fit(X, Y > 0)])
     with pytest.raises(InputError, match="predicts text"):
         to_onnx(MultiOutput([regressor, classifier]), X[:1])
     with pytest.raises(UnfittedModelError, match="step '1'"):

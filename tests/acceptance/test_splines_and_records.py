@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ecosystem_support import orders
 from skl2onnx import to_onnx
+from skl2onnx.common.data_types import DictionaryType, FloatTensorType, StringTensorType
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.feature_extraction import DictVectorizer
@@ -11,7 +12,7 @@ from sklearn.impute import IterativeImputer
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer
-from support import exported, forest, hgb, lgbm, needs, numbers, operators, run, sklearn, xgb
+from support import exported, forest, hgb, lgbm, needs, numbers, operators, run, session, sklearn, xgb
 
 from skl2onnx_ext import InputError, UnsupportedModelError, verify
 
@@ -125,6 +126,17 @@ class Vectorizes(TransformerMixin, BaseEstimator):
 )
 def test_the_pipeline_may_make_the_records_itself(steps):
     exported(make_pipeline(*steps, lgbm()).fit(*records_table(0)), records_table(1)[0])
+
+
+@pytest.mark.filterwarnings("ignore:The export of")
+def test_a_declared_map_stays_one_input_whatever_the_sample():
+    X, y = orders()
+    records = X[["price", "share"]].to_dict("records")
+    model = make_pipeline(DictVectorizer(sparse=False), lgbm()).fit(records, y)
+    types = [("record", DictionaryType(StringTensorType([1]), FloatTensorType([1])))]
+    for sample in (None, records[:1]):
+        (got,) = session(to_onnx(model, sample, initial_types=types)).run(None, {"record": records[0]})
+        np.testing.assert_allclose(got[0], model.predict(records[:1]), rtol=1e-5)
 
 
 def test_a_key_that_the_sample_lacks_is_named():

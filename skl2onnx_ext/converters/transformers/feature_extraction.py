@@ -43,7 +43,7 @@ def emit_feature_hasher(context: Context, model: Any, table: Table) -> Table:
 
 def emit_dict_vectorizer(context: Context, model: Any, table: Table) -> Table:
     """It stores the zero of a numeric key. ONNX's operator gives zero for that as well as for an absent key."""
-    if table.is_frame:
+    if _gets_records_of_frame(context, table):
         return _vectorize_records(model, table)
     result = delegate.emit_transform(context, model, table)
     if not model.sparse:
@@ -57,9 +57,14 @@ def emit_dict_vectorizer(context: Context, model: Any, table: Table) -> Table:
 
 
 def emit_dict_vectorizer_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
-    if not table.is_frame:
+    if not _gets_records_of_frame(context, table):
         return delegate.emit_outputs(context, model, table)
     return emit_outputs(context, emit_columns(_vectorize_records(model, table).columns, context.dtype))
+
+
+def _gets_records_of_frame(context: Context, table: Table) -> bool:
+    """Not if `initial_types` declares a map, whatever the sample is."""
+    return table.is_frame and context.inputs[0].declared.type.HasField("tensor_type")
 
 
 def _vectorize_records(model: Any, table: Table) -> Table:
