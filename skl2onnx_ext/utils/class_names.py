@@ -45,7 +45,7 @@ def require_inherited_behaviour(model: Any, base: type, methods: Sequence[str] =
         if overridden and package_of(subclass) not in (package_of(base), "skl2onnx"):
             raise UnsupportedModelError(
                 f"{subclass.__name__} overrides `{overridden[0]}`, so it may behave differently from {base.__name__}. "
-                f"Export a plain {base.__name__}, or register a converter with skl2onnx.update_registered_converter."
+                f"Export a plain {base.__name__}, or register the subclass as docs/extending.md shows."
             )
 
 

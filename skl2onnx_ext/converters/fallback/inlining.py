@@ -124,7 +124,7 @@ def emit_inlined(
     which, hint = (" for float64 input", f" {_FLOAT32_HINT}") if is_double else ("", "")
     raise UnsupportedModelError(
         f"skl2onnx cannot convert it{which} ({type(cause).__name__}: {short_message(cause)}). "
-        f"Replace the step, or register a converter with skl2onnx.update_registered_converter.{hint}"
+        f"Replace the step, or register its class or a converter as docs/extending.md shows.{hint}"
     ) from cause
 
 
