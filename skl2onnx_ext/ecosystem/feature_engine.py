@@ -232,7 +232,8 @@ def _date_field(dates: pd.Series, name: str) -> pd.Series:
 def date_features(step: Any, X: pd.DataFrame) -> pd.DataFrame:
     if step.variables == "index":
         raise UnsupportedModelError("it reads the index, which a file does not get. Refit with the dates as a column.")
-    fields = [_date_field(_dates(step, X[a]), b) for a in step.variables_ for b in step.features_to_extract_]
+    columns = [_dates(step, X[name]) for name in step.variables_]
+    fields = [_date_field(dates, name) for dates in columns for name in step.features_to_extract_]
     return _with_features(step, X, fields, step.variables_)
 
 

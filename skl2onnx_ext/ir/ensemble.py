@@ -82,8 +82,6 @@ class Ensemble(ReadOnlyArrays):
     #: `[outputs]`
     base_score: Array
     link: Link = Link.IDENTITY
-    #: Numpy code that takes the place of `link`, for a registered model.
-    link_function: Callable[[Any], Any] | None = field(default=None, kw_only=True)
     scale: float = 1.0
     divisor: float = 1.0
     #: One for each target of a classifier. The outputs of the targets are concatenated.
@@ -99,6 +97,8 @@ class Ensemble(ReadOnlyArrays):
     #: The columns that `predict` takes only with the `category` dtype, and their categories.
     #: None marks a column that it takes only as integers or text.
     categories_by_column: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
+    #: Numpy code that takes the place of `link`, for a registered model.
+    link_function: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -152,6 +152,10 @@ class Table:
     def is_sparse(self) -> bool:
         return self.container is Container.SPARSE
 
+    @property
+    def is_polars_or_arrow(self) -> bool:
+        return self.is_frame and self.frame_kind in (FrameKind.POLARS, FrameKind.ARROW)
+
     @cached_property
     def _is_sparse_frame(self) -> bool:
         """scikit-learn turns such a frame into a sparse matrix."""
@@ -163,7 +167,7 @@ class Table:
         """The common dtype that scikit-learn's input validation finds for the columns."""
         if self._is_sparse_frame:
             return np.result_type(BOOL, *{column.pandas_dtype.subtype for column in self.columns})
-        if self.is_frame and self.frame_kind is not FrameKind.PANDAS and not any(c.is_text for c in self.columns):
+        if self.is_polars_or_arrow and not any(column.is_text for column in self.columns):
             common = np.result_type(*{getattr(each.pandas_dtype, "numpy_dtype", each.dtype) for each in self.columns})
             return common if common.kind == "f" else F64  # a null makes integers floats
         if self.is_object_array or any(column.is_text or column.is_extension_dtype for column in self.columns):
@@ -173,7 +177,7 @@ class Table:
     @property
     def float_dtype(self) -> DType:
         """That of `floats`. scikit-learn keeps float32 only in an array or a dense pandas frame."""
-        is_other_frame = self._is_sparse_frame or (self.is_frame and self.frame_kind is not FrameKind.PANDAS)
+        is_other_frame = self._is_sparse_frame or self.is_polars_or_arrow
         return self.dtype if self.dtype.kind == "f" and not is_other_frame else F64
 
     def take(self, positions: Iterable[int]) -> Table:

@@ -48,6 +48,8 @@ class TableGroup(ReadOnlyArrays):
 def table_groups(forest: Forest, splits: Splits, max_features: int) -> list[TableGroup] | None:
     """None if a tree reads more than `max_features`. A tree without a split counts as reading feature 0."""
     tree, feature = forest.tree_of_node[: forest.n_inner], splits.feature[forest.split_id].astype(I64)
+    if len(np.unique(feature[tree == 0])) > max_features:  # most forests end here, without a sort of all their nodes
+        return None
     threshold, width = splits.threshold[forest.split_id], int(feature.max(initial=0)) + 1
     pair_tree, pair_feature = np.divmod(np.unique(tree.astype(I64) * width + feature), width)
     counts = np.bincount(pair_tree, minlength=forest.n_trees)

@@ -51,7 +51,8 @@ def _parse(model: Any, given: TreeEnsemble) -> ParsedModel:
     unbound = Ensemble([], splits, forest, base_score)
     if given.classes is not None:
         link, classes = _link(given.link, _CLASSIFIER_LINKS), np.array(given.classes)
-        if forest.n_outputs != len(classes) if link is not Link.SIGMOID else (forest.n_outputs, len(classes)) != (1, 2):
+        expected = (1, 2) if link is Link.SIGMOID else (len(classes), len(classes))
+        if (forest.n_outputs, len(classes)) != expected:
             raise ValueError(f"link {given.link!r} cannot give {len(classes)} classes from {forest.n_outputs} outputs")
         unbound = replace(unbound, link=link, class_specs=[ClassSpec(classes)])
     elif callable(given.link):

@@ -20,7 +20,7 @@ _DEFAULT_PREFIXES = {library.default_column_prefix for library in LIBRARIES}
 def column_names(estimators: Iterable[Any]) -> list[str] | None:
     """None if the training data had no names, even where a library then numbered its columns."""
     for estimator in estimators:
-        if _records_later_columns(estimator):
+        if is_automl_on_frames(estimator):
             return None
         for attribute in _NAME_ATTRIBUTES:
             try:
@@ -35,8 +35,8 @@ def column_names(estimators: Iterable[Any]) -> list[str] | None:
     return None
 
 
-def _records_later_columns(estimator: Any) -> bool:
-    """FLAML's AutoML records the columns of a frame only after its own preprocessing has changed them."""
+def is_automl_on_frames(estimator: Any) -> bool:
+    """FLAML's AutoML preprocesses a frame but not an array, and records the columns only after that."""
     return isinstance_by_name(estimator, "flaml.AutoML") and hasattr(
         vars(estimator).get("_transformer"), "_num_columns"
     )
@@ -44,7 +44,7 @@ def _records_later_columns(estimator: Any) -> bool:
 
 def column_count(estimators: Iterable[Any]) -> int | None:
     for estimator in estimators:
-        if _records_later_columns(estimator):
+        if is_automl_on_frames(estimator):
             return None
         for attribute in _COUNT_ATTRIBUTES:
             found = getattr(estimator, attribute, None)

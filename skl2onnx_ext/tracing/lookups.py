@@ -50,9 +50,8 @@ def count_below(x: Expr, edges: Sequence[Any], includes_equal: bool) -> Expr:
     """How many of the ascending edges lie below the value. None does for NaN."""
     cuts = np.asarray(edges)
     cuts = cuts.astype(I64 if x.dtype.kind in "iu" and cuts.dtype.kind in "iu" else F64)
-    if includes_equal and cuts[0] == -np.inf:  # no cut can lie below this edge
-        rest = count_below(x, edges[1:], includes_equal) if len(edges) > 1 else constant(0, I64)
-        return rest + (~x.is_nan()).cast(I64)
+    if includes_equal and len(cuts) and cuts[0] == -np.inf:  # no cut can lie below this edge
+        return count_below(x, edges[1:], includes_equal) + (~x.is_nan()).cast(I64)
     cuts = next_after(cuts, -1) if includes_equal else cuts[cuts < np.inf]
     if not len(cuts):
         return constant(0, I64)

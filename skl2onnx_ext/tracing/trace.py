@@ -85,7 +85,7 @@ def trace(
         each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing and not each.ops
     ]
     session.is_missing_text_known, session.missing_text = bool(spellings), None if None in spellings else np.nan
-    if table.is_frame and table.frame_kind in (FrameKind.POLARS, FrameKind.ARROW):
+    if table.is_polars_or_arrow:
         session.frame_kind, session.is_missing_text_known, session.missing_text = table.frame_kind, True, None
     try:
         with running(session):

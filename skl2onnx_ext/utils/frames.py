@@ -6,6 +6,7 @@ from enum import Enum
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..errors import InputError
@@ -22,6 +23,8 @@ class FrameKind(Enum):
 
 def frame_kind(X: Any) -> FrameKind:
     """Arrays, and anything else that needs no conversion, count as pandas."""
+    if isinstance(X, np.ndarray | pd.DataFrame):  # `feeds` asks on every call, and matching by name is slow
+        return FrameKind.PANDAS
     if isinstance_by_name(X, "polars.DataFrame", "polars.Series", "polars.LazyFrame"):
         return FrameKind.POLARS
     if isinstance_by_name(X, "pyarrow.Table", "pyarrow.RecordBatch"):

@@ -41,8 +41,11 @@ class PythonModel:
         if self._mishandles_null_categories and isinstance(X, pd.DataFrame) and not self.are_rows_given:
             has_null = X.select_dtypes("category").isna().any()
             X = X.astype(dict.fromkeys(has_null.index[has_null], object))
-        is_records = starts_with(self.model, "sklearn.DictVectorizer")
-        return as_kind(X.copy(), FrameKind.RECORDS if is_records else self.frame_kind)
+        return as_kind(X.copy(), self._input_kind)
+
+    @cached_property
+    def _input_kind(self) -> FrameKind:
+        return FrameKind.RECORDS if starts_with(self.model, "sklearn.DictVectorizer") else self.frame_kind
 
     @cached_property
     def _mishandles_null_categories(self) -> bool:

@@ -12,6 +12,7 @@ from ...errors import UnfittedModelError, UnsupportedModelError
 from ...ir.categories import category_keys, map_categories
 from ...ir.table import Column, Table
 from ...request.estimator_tree import SubEstimators
+from ...request.training_columns import is_automl_on_frames
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
 from ..predictions import Classification, Prediction
@@ -32,9 +33,9 @@ def emit_automl(context: Context, model: Any, table: Table) -> Prediction:
         raise UnfittedModelError("it holds no trained model. Call `fit`, with a budget that is enough for one.")
     if (task := model._state.task.name) not in _TASKS:
         raise UnsupportedModelError(f"its task {task!r} is not supported. The tasks {', '.join(_TASKS)} are.")
-    if hasattr(transformer := parts.get("transformer"), "_num_columns"):  # it leaves an array as it is
+    if is_automl_on_frames(model):
         upstream = context.upstream_of_trees(context.registry.holds_trees(parts["model"]))
-        table = upstream.emit_transform(transformer, table)
+        table = upstream.emit_transform(parts["transformer"], table)
     prediction = context.emit_prediction(parts["model"], table)
     if not model._label_transformer:
         return prediction

@@ -28,9 +28,8 @@ def emit_average_of_models(context: Context, model: Any, table: Table) -> Predic
         raise UnsupportedModelError("its classifiers have several labels. Average their bare boosters instead.")
     classes, votes = model.classes_, []
     for prediction in predictions:
-        probabilities, is_same = prediction.emit_response("predict_proba"), prediction.classes[:, None] == classes
-        is_aligned = is_same.shape[0] == is_same.shape[1] and is_same.diagonal().all()
-        votes.append(probabilities if is_aligned else probabilities @ is_same)
+        probabilities, own = prediction.emit_response("predict_proba"), prediction.classes
+        votes.append(probabilities if np.array_equal(own, classes) else probabilities @ (own[:, None] == classes))
     return emit_most_likely(classes, emit_weighted_sum(votes, weights[weights > 0]).clip(0, 1))
 
 

@@ -19,11 +19,11 @@ from scipy import sparse
 
 from ...errors import UnsupportedModelError, short_message
 from ...ir.categories import category_keys, is_missing, map_categories, with_missing_marker
-from ...ir.table import Column, Container, Table
+from ...ir.table import Column, Table
 from ...utils.arrays import F64, Array, astype_quiet, equal_nan
-from ...utils.frames import as_pandas, frame_kind
+from ...utils.frames import as_pandas
 from ..context import Context
-from .python_step import PythonStep, input_of_step
+from .python_step import PythonStep, as_frame_table, input_of_step
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,7 @@ def tabulate_encoder(
         return Table(columns).sparse()
     if not hasattr(example, "columns"):
         return Table(columns, is_object_array=example.dtype == object).validated()
-    names = labels if all(isinstance(each, str) for each in labels) else None
-    return Table(columns, Container.FRAME, names, labels=labels, frame_kind=frame_kind(example))
+    return as_frame_table(columns, labels, example)
 
 
 def _values_of(python: PythonStep, label: Any, categories: list[Any]) -> _Values:

@@ -12,13 +12,13 @@ import numpy as np
 
 from ...errors import UnsupportedModelError, short_message
 from ...ir.column_ops import Cast, Opaque
-from ...ir.table import Column, Container, Table
+from ...ir.table import Column, Table
 from ...tracing.inputs import sample_of
 from ...tracing.real_data import columns_of
 from ...utils.arrays import BOOL, F32, F64, Array, DType, astype_quiet, next_after
-from ...utils.frames import as_pandas, frame_kind
+from ...utils.frames import as_pandas
 from ..context import Context
-from .python_step import PythonStep, input_of_step
+from .python_step import PythonStep, as_frame_table, input_of_step
 
 #: Where the claim that the step is monotone is tested, with both signs.
 _MAGNITUDES = np.geomspace(1e-6, 1e9, 600)
@@ -49,9 +49,7 @@ def transform_monotone(
     ]
     if not hasattr(output, "columns"):
         return Table(columns, is_object_array=any(each.is_text for each in columns), is_vector=np.ndim(output) == 1)
-    labels = list(output.columns)
-    names = labels if all(isinstance(each, str) for each in labels) else None
-    return Table(columns, Container.FRAME, names, labels=labels, frame_kind=frame_kind(example))
+    return as_frame_table(columns, list(output.columns), example)
 
 
 def _passes_through(column: Column) -> bool:

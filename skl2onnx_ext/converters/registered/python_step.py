@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,11 +13,11 @@ import pandas as pd
 
 from ...errors import UnsupportedModelError
 from ...ir.expressions.expr import evaluate, inputs_of
-from ...ir.table import Container, Table
+from ...ir.table import Column, Container, Table
 from ...request.own_code import disposable_copy
 from ...tracing.inputs import cell_of_column, proxy_of, sample_of
 from ...tracing.real_data import exprs_of, to_real
-from ...utils.frames import as_kind
+from ...utils.frames import as_kind, frame_kind
 
 
 def input_of_step(step: Any, table: Table) -> Table:
@@ -29,6 +29,12 @@ def input_of_step(step: Any, table: Table) -> Table:
     if table.is_object_array:
         table = table.map(lambda column: replace(column, categories=None, is_extension_dtype=True, pandas_dtype=None))
     return replace(table, container=Container.FRAME, labels=list(names), is_object_array=False, is_vector=False)
+
+
+def as_frame_table(columns: Sequence[Column], labels: list[Any], example: Any) -> Table:
+    """The result of a step whose `transform` returned the frame `example`, with these labels."""
+    names = labels if all(isinstance(each, str) for each in labels) else None
+    return Table(columns, Container.FRAME, names, labels=labels, frame_kind=frame_kind(example))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from ...ir.categories import is_missing, map_categories, with_missing_marker
 from ...ir.column_ops import NullIsNone, Replace
 from ...ir.table import Column, Container, Table, hstack
 from ...utils.arrays import BOOL, F64
-from ...utils.frames import FrameKind
 from ..context import Context
 from ..set_output import as_output_of
 
@@ -39,7 +38,7 @@ def indicate_missing(context: Context, model: Any, table: Table) -> Table:
 
 def _with_none_for_nulls(table: Table) -> Table:
     """scikit-learn reads a null among the texts of polars or Arrow as None, which an imputer of NaN lets through."""
-    if not table.is_frame or table.frame_kind not in (FrameKind.POLARS, FrameKind.ARROW):
+    if not table.is_polars_or_arrow:
         return table
     return table.map(lambda column: column.then(NullIsNone()) if column.is_text else column)
 

@@ -224,7 +224,7 @@ def tz_convert(X: Series, tz: Any) -> Any:
     if str(getattr(X.cell_.dtype, "tz", None)) != "UTC":
         refuse("the file can convert dates only from UTC", "Convert the dates before the pipeline.")
     changes, offsets = _offsets_of(tz or "UTC")
-    period = count_below(X.cell_.expr, changes, includes_equal=True) if changes else constant(0, I64)
+    period = count_below(X.cell_.expr, changes, includes_equal=True)
     local = X.cell_.expr + lookup(period, dict(enumerate(offsets)), offsets[0], F64)
     return X.with_cells_([Cell(local, X.example_().dt.tz_convert(tz).dtype)])
 
