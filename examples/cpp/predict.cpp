@@ -79,12 +79,14 @@ int main(int argc, char** argv) try {
   std::vector<Ort::Value> inputs;
   for (size_t input = 0, first = 0; input < input_names.size(); ++input) {
     const Ort::TypeInfo declared = session.GetInputTypeInfo(input);
-    const int64_t width = declared.GetTensorTypeAndShapeInfo().GetShape().at(1);
+    std::vector<int64_t> shape = declared.GetTensorTypeAndShapeInfo().GetShape();  // [n, columns] or [n]
+    shape.at(0) = static_cast<int64_t>(rows.size());
+    const int64_t width = shape.size() == 1 ? 1 : shape[1];
     Row cells;
     for (const Row& row : rows)
       for (int64_t column = 0; column < width; ++column) cells.push_back(row.at(first + column));
     const auto type = declared.GetTensorTypeAndShapeInfo().GetElementType();
-    inputs.push_back(tensor_of(cells, {static_cast<int64_t>(rows.size()), width}, type));
+    inputs.push_back(tensor_of(cells, shape, type));
     first += width;
   }
 

@@ -23,9 +23,10 @@ const rows = readFileSync(0, "utf8").replace(/\r?\n$/, "").split(/\r?\n/).map((l
 const feeds = {};
 let first = 0;
 for (const { name, type, shape } of session.inputMetadata) {
-  const cells = rows.flatMap((row) => row.slice(first, first + shape[1]));
-  feeds[name] = new ort.Tensor(type, arrayOf[type](cells), [rows.length, shape[1]]);
-  first += shape[1];
+  const width = shape[1] ?? 1; // the shape is [n, columns] or [n]
+  const cells = rows.flatMap((row) => row.slice(first, first + width));
+  feeds[name] = new ort.Tensor(type, arrayOf[type](cells), [rows.length, ...shape.slice(1)]);
+  first += width;
 }
 
 const outputs = await session.run(feeds);
