@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError, Message
 
 from ..errors import InputError
+from ..utils.atomic_write import atomic_write
 
 ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
 
@@ -54,21 +53,5 @@ def _has_valid_text(message: Message) -> bool:
 
 
 def write_onnx(model: onnx.ModelProto, path: Path) -> None:
-    """The file appears whole or not at all. An existing one keeps its mode, and a symbolic link stays one."""
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
-    try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"Cannot write {path}: it is not a regular file.")
-        with partial.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            file.write(model.SerializeToString())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
+    with atomic_write(path) as file:
+        file.write(model.SerializeToString())
