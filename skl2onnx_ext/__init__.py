@@ -6,9 +6,9 @@ from .combining import Average, MultiOutput
 from .doctor import diagnose, repair
 from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
 from .extending import register_elementwise, register_encoder, register_trees
-from .feeding import feeds
 from .plugin.hooks import install, uninstall
 from .readers.flat_trees import Tree, TreeEnsemble
+from .serving import Predictor, feeds, load
 from .utils.versions import VERSION as __version__
 from .verification import verify
 
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "MultiOutput",
     "OptionError",
+    "Predictor",
     "Tree",
     "TreeEnsemble",
     "UnfittedModelError",
@@ -27,6 +28,7 @@ __all__ = [
     "feeds",
     "insert_casts",
     "install",
+    "load",
     "register_elementwise",
     "register_encoder",
     "register_trees",

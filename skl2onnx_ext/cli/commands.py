@@ -19,7 +19,6 @@ from skl2onnx import to_onnx
 
 from ..doctor import diagnose, repair
 from ..errors import ExportError, InputError
-from ..feeding import input_specs
 from ..ir.precision import Precision
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx, write_onnx
@@ -27,6 +26,7 @@ from ..onnx_utils.protos import ML
 from ..readers import LIBRARIES
 from ..readers.reading import parse_once
 from ..request.options import TREES_VALUES
+from ..serving.signature import input_specs
 from ..utils.versions import VERSION, installed_versions
 from ..verification import verify
 from . import inspection

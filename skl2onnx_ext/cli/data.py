@@ -12,9 +12,9 @@ import pandas as pd
 
 from ..converters.builtin import REGISTRY
 from ..errors import ColumnTypeError, ExportError, InputError
-from ..feeding import InputSpec
 from ..readers import library_of
 from ..request.training_columns import column_count, column_names
+from ..serving.signature import InputSpec
 from ..utils.arrays import I64, OBJECT
 from ..verification.conversion import convert_for_analysis
 from ..verification.python_inputs import as_declared, in_training_order, with_model_dtypes

@@ -13,7 +13,8 @@ from rich.text import Text
 from ..doctor.types import shape_of, type_str
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
-from ..onnx_utils.protos import nodes_of, opsets_of
+from ..onnx_utils.protos import opsets_of
+from ..serving.outputs import classes_in_nodes
 
 _CLIENT_TYPES = {
     "tensor(float)": ("float", "Float32Array"),
@@ -37,7 +38,7 @@ def describe(model: onnx.ModelProto) -> dict[str, Any]:
     return {
         "inputs": [{**_describe_value(each), "columns": columns.get(each.name)} for each in inputs],
         "outputs": [_describe_value(each) for each in model.graph.output],
-        "classes": ours.get("classes") or _classes_in_nodes(model),
+        "classes": ours.get("classes") or classes_in_nodes(model),
         "plans": ours.get("plans", []),
         "accelerator": _describe_accelerator(model),
         "ir_version": model.ir_version,
@@ -125,9 +126,3 @@ def _describe_value(declared: onnx.ValueInfoProto) -> dict[str, Any]:
         "cpp": cpp,
         "javascript": javascript,
     }
-
-
-def _classes_in_nodes(model: onnx.ModelProto) -> list[Any] | None:
-    """For a file from another converter."""
-    listed = [a for node in nodes_of(model) for a in node.attribute if a.name.startswith("classlabels_")]
-    return ([*listed[-1].ints] or [label.decode(errors="replace") for label in listed[-1].strings]) if listed else None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, short_message
-from ..feeding import InputSpec
+from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
 from ..verification.python_model import PythonModel
 from .csv_cells import Cells

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
-from .protos import ML, names_read_by
+from .protos import ML, live_nodes
 
 MAX_FILE_BYTES = 2**31 - 1
 #: The `width` of a value in a function that is called with matrices of different widths.
@@ -329,12 +329,8 @@ class Graph:
 
     def live_nodes(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         """The nodes of the current scope, and the constants, that the named outputs depend on."""
-        wanted, kept = set(outputs), []
-        for node in reversed(self._scopes[-1].nodes):
-            if wanted.intersection(node.output):
-                kept.append(node)
-                wanted.update(names_read_by(node))
-        return kept[::-1], [tensor for tensor in self.initializers if tensor.name in wanted]
+        nodes, needed = live_nodes(self._scopes[-1].nodes, outputs)
+        return nodes, [tensor for tensor in self.initializers if tensor.name in needed]
 
     def _as_values(self, inputs: Sequence[Any], dtype: DType | None = None) -> list[Value]:
         like = dtype or next(each.dtype for each in inputs if isinstance(each, Value))

@@ -17,6 +17,8 @@ from ..errors import InputError
 
 KEY = "skl2onnx_ext"
 FORMAT = 1
+#: Among the `dtypes` of a matrix.
+TEXT = "text"
 _NOT_FINITE = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 
 
@@ -60,13 +62,27 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         all(isinstance(fields[name], expected) for name, expected in types.items())
         and all(isinstance(options, dict) for options in fields["options"].values())
         and all(map(_is_input, fields["inputs"]))
+        and _is_text_list(fields.get("contributions", []))
         and all(map(_is_plan, fields.get("plans", [])))
     )
 
 
 def _is_input(entry: Any) -> bool:
     columns = [] if entry["columns"] is None else entry["columns"]
-    return isinstance(columns, list) and all(isinstance(name, str) for name in (entry["name"], *columns))
+    is_valid = _is_text_list(columns) and isinstance(entry["name"], str) and isinstance(entry.get("dates", []), list)
+    return is_valid and ("dtypes" not in entry or _is_matrix(entry))
+
+
+def _is_matrix(entry: Any) -> bool:
+    pairs = list(zip(entry["dtypes"], entry["categories"], strict=True))
+    return 0 < len(pairs) == len(entry["columns"] or pairs) and all(
+        _is_text_list(categories) if dtype == TEXT else np.dtype(dtype).kind in "biuf" and categories is None
+        for dtype, categories in pairs
+    )
+
+
+def _is_text_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
 def _is_plan(entry: Any) -> bool:

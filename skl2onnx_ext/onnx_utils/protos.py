@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import onnx
 
@@ -35,6 +35,35 @@ def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 def names_read_by(node: onnx.NodeProto) -> set[str]:
     """Every name that the node or a graph within it reads."""
     return {name for inner in all_nodes([node]) for name in inner.input}
+
+
+def live_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> tuple[list[onnx.NodeProto], set[str]]:
+    """The nodes that the named outputs depend on, and all names that those need."""
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if wanted.intersection(node.output):
+            kept.append(node)
+            wanted.update(names_read_by(node))
+    return kept[::-1], wanted
+
+
+def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:
+    """The model itself if it has no other outputs. Otherwise a copy without those, and without their nodes."""
+    if all(output.name in names for output in model.graph.output):
+        return model
+    nodes, needed = live_nodes(model.graph.node, names)
+    needed.update(each.name for each in model.graph.input)
+    graph = onnx.helper.make_graph(
+        nodes,
+        model.graph.name,
+        model.graph.input,
+        [output for output in model.graph.output if output.name in names],
+        [tensor for tensor in model.graph.initializer if tensor.name in needed],
+    )
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    copy.graph.CopyFrom(graph)
+    return copy
 
 
 def free_names(graph: onnx.GraphProto) -> list[str]:

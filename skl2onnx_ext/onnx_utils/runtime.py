@@ -21,12 +21,13 @@ except Exception as error:
 """
 
 
-def create_session(model: onnx.ModelProto, custom_ops_library: str | None = None) -> Any:
+def create_session(model: onnx.ModelProto, custom_ops_library: str | None = None, threads: int | None = 1) -> Any:
+    """With `threads` None, onnxruntime takes one for each core."""
     import onnxruntime  # slow to import, and most exports never need it
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads or 0
     if custom_ops_library is not None:
         options.register_custom_ops_library(custom_ops_library)
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

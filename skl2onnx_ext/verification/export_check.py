@@ -16,9 +16,10 @@ from ..casts import RoundToFloat
 from ..converters.builtin import REGISTRY
 from ..errors import InputError, MismatchError, short_message
 from ..exporter.export import Export
-from ..feeding import InputSpec, input_specs, tensors_for
 from ..readers import is_tree_model
 from ..request.training_columns import column_names
+from ..serving.signature import InputSpec, input_specs
+from ..serving.tensors import tensors_for
 from ..utils.arrays import OBJECT
 from .batches import Batch, BatchMaker, Budget
 from .conversion import Conversion

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 
 from ..errors import short_message
-from ..feeding import InputSpec, input_specs
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import Library
 from ..onnx_utils.protos import nodes_of
 from ..onnx_utils.runtime import create_session
+from ..serving.signature import InputSpec, input_specs
 from ..utils.arrays import Array
 from .predictions import Predictions, concatenate, from_scores
 from .python_model import EXTRA_OUTPUTS

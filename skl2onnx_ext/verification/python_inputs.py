@@ -10,8 +10,9 @@ import pandas as pd
 
 from ..converters.builtin import REGISTRY
 from ..errors import InputError
-from ..feeding import InputSpec, positions_for, tensors_for
 from ..request.training_columns import column_names
+from ..serving.signature import InputSpec
+from ..serving.tensors import positions_for, tensors_for
 from ..utils.arrays import F64, I64, OBJECT, DType
 from .usage import ModelUsage
 

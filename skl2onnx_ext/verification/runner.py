@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..converters.builtin import REGISTRY
-from ..feeding import tensors_for
 from ..ir.ensemble import Ensemble
+from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from .batches import Batch
 from .comparison import Differences, compare, describe_row

@@ -17,13 +17,14 @@ from ..combining import require_single_model
 from ..converters.builtin import REGISTRY
 from ..converters.context import Context
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
-from ..feeding import InputSpec, input_specs, tensors_for
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
 from ..request.sample import inputs_of
+from ..serving.signature import InputSpec, input_specs
+from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from ..utils.frames import FrameKind, read_sample
 from .batches import Batch, BatchMaker, Budget

@@ -41,7 +41,7 @@ def test_a_file_with_one_input_also_knows_its_columns():
         (X.assign(staff="many"), r"'staff' holds 'many'"),
         (np.zeros((2, 3)), "5 columns"),
         (np.zeros(5), "one axis"),
-        ([[1]], "list"),
+        ("rows.csv", "not str"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -257,9 +257,9 @@ def test_a_conversion_keeps_nothing_whether_it_fails_or_not():
 
 def test_the_public_names():
     assert skl2onnx_ext.__all__ == [
-        *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Tree", "TreeEnsemble"),
+        *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Predictor", "Tree", "TreeEnsemble"),
         *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
-        *("register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
+        *("load", "register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
     ]
     assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees", "check")
     assert list(Precision) == ["auto", "float", "double"]

@@ -1,0 +1,106 @@
+"""The inputs of a file, and the columns of data that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ..errors import InputError
+from ..onnx_utils import metadata
+from ..onnx_utils.files import read_onnx
+from ..utils.arrays import OBJECT, DType
+
+_ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """One input of a file, or one column of its matrix."""
+
+    name: str
+    dtype: DType
+    shape: Sequence[int | None]
+    #: The original names of its columns, where the file records them. Empty to take the columns by position.
+    columns: Sequence[str] | None
+    #: It takes dates, as milliseconds.
+    is_date: bool = False
+    #: For text in a matrix: the category that each code stands for.
+    categories: Sequence[str] | None = None
+
+    @property
+    def width(self) -> int | None:
+        return 1 if len(self.shape) == 1 else self.shape[1] if len(self.shape) == 2 else None
+
+    @cached_property
+    def codes(self) -> dict[str, float]:
+        """With NaN for missing text."""
+        return {**{text: float(code) for code, text in enumerate(self.categories or ())}, "": np.nan}
+
+
+@dataclass(frozen=True)
+class Signature:
+    #: The inputs that take the data. A `matrix` is listed column by column, each with the dtype of its data.
+    specs: Sequence[InputSpec]
+    #: The one input of an `inputs="matrix"` file, unless all columns have its dtype and it is an ordinary input.
+    matrix: InputSpec | None = None
+    offset: InputSpec | None = None
+
+    @cached_property
+    def column_names(self) -> list[str] | None:
+        """None if the columns are taken by position."""
+        return names_of(self.specs)
+
+
+def names_of(specs: Sequence[InputSpec]) -> list[str] | None:
+    """In a file from another converter, several inputs are named after their columns."""
+    own = [[spec.name] * (len(specs) > 1) if spec.columns is None else spec.columns for spec in specs]
+    is_complete = all(
+        names and len(names) == (spec.width or len(names)) for names, spec in zip(own, specs, strict=True)
+    )
+    return [name for names in own for name in names] if is_complete else None
+
+
+def signature_of(onx: Any) -> Signature:
+    """`onx` is a proto, its bytes, a path or a session."""
+    if hasattr(onx, "get_modelmeta"):
+        text = onx.get_modelmeta().custom_metadata_map.get(metadata.KEY)
+        fields = {} if text is None else metadata.parse(text)
+        inputs = [(each.name, _ELEMENT_TYPES.get(each.type, 0), each.shape) for each in onx.get_inputs()]
+    else:
+        model = read_onnx(onx)
+        fields, constants = metadata.read(model), {each.name for each in model.graph.initializer}
+        tensors = [(each.name, each.type.tensor_type) for each in model.graph.input if each.name not in constants]
+        inputs = [(name, tensor.elem_type, [dim.dim_value for dim in tensor.shape.dim]) for name, tensor in tensors]
+    if not inputs or not all(0 < element <= onnx.TensorProto.UINT64 for _, element, _ in inputs):
+        raise InputError("The file's inputs are not all tensors of numbers or text, so a table cannot feed it.")
+    entries = {entry["name"]: entry for entry in fields.get("inputs", ())}
+    specs = [_spec(name, element, shape, entries.get(name, {})) for name, element, shape in inputs]
+    offset = specs.pop() if "offset" in fields and len(specs) > 1 else None
+    entry = fields["inputs"][0] if entries else {}
+    if "dtypes" in entry:
+        return Signature(_matrix_columns(entry), specs[0], offset)
+    return Signature(specs, None, offset)
+
+
+def input_specs(onx: Any) -> Sequence[InputSpec]:
+    return signature_of(onx).specs
+
+
+def _spec(name: str, element: int, shape: Sequence[Any], entry: Mapping[str, Any]) -> InputSpec:
+    dims = [dim if isinstance(dim, int) and dim > 0 else None for dim in shape]
+    return InputSpec(name, helper.tensor_dtype_to_np_dtype(element), dims, entry.get("columns"), "dates" in entry)
+
+
+def _matrix_columns(entry: Mapping[str, Any]) -> list[InputSpec]:
+    specs = []
+    for i, (dtype, categories) in enumerate(zip(entry["dtypes"], entry["categories"], strict=True)):
+        names = entry["columns"][i : i + 1] if entry["columns"] else []
+        spec = InputSpec(f"{entry['name']}[{i}]", OBJECT, [None, 1], names, i in entry.get("dates", ()), categories)
+        specs.append(spec if dtype == metadata.TEXT else replace(spec, dtype=np.dtype(dtype)))
+    return specs
