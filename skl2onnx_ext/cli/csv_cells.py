@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, dropwhile, islice, product
 from pathlib import Path
+from typing import TextIO
 
 from ..errors import InputError
 from ..ir.table import find_columns
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
+_BLOCK_CHARACTERS = 1 << 16
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 Row = tuple[int, list[str]]
@@ -24,6 +25,8 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Cells:
+    """Consecutive rows of a file, by column."""
+
     path: Path
     delimiter: str
     lines: Sequence[int]
@@ -35,72 +38,165 @@ class Cells:
         )
 
 
+@dataclass(frozen=True)
+class CsvFile:
+    """Where the rows and the wanted columns of a file are."""
+
+    path: Path
+    delimiter: str
+    #: The last line above the rows.
+    header_line: int
+    #: The number of cells in a row.
+    width: int
+    #: The names of the model's columns, in its order.
+    features: Sequence[str]
+    #: Those of the model's columns, and of any others that were asked for.
+    positions: Mapping[str, int]
+
+    def chunks(
+        self,
+        max_rows: int | None = None,
+        on_bytes_read: Callable[[int], None] = lambda count: None,
+        on_empty_row: Callable[[int], None] = lambda line: None,
+    ) -> Iterator[Cells]:
+        """`on_empty_row` gets each skipped line that could also be a row whose values are all missing."""
+
+        def on_blank(line: int, cells: Sequence[str]) -> None:
+            if line > self.header_line and max(len(cells), 1) >= self.width:
+                on_empty_row(line)
+
+        with _open(self.path) as file:
+            rows = _parse_rows(self.path, file, self.delimiter, strict=True, on_blank=on_blank)
+            rows = dropwhile(lambda row: row[0] <= self.header_line, rows)
+            while chunk := list(islice(rows, max_rows)):
+                on_bytes_read(file.buffer.tell())
+                yield self._by_column(chunk)
+
+    def _by_column(self, rows: Sequence[Row]) -> Cells:
+        for line, cells in rows:
+            if len(cells) != self.width and not len(_trim(cells)) <= self.width <= len(cells):
+                raise InputError(
+                    f"{self.path}, line {line}: {len(cells)} cells where {self.width} are expected. "
+                    f"Remove the line if it is not data, or quote cells that hold {self.delimiter!r}."
+                )
+        columns = {name: [cells[i] for _, cells in rows] for name, i in self.positions.items()}
+        return Cells(self.path, self.delimiter, [line for line, _ in rows], columns)
+
+
 def normalize_spelling(text: str) -> str:
     """Equal for spellings that people take for the same."""
     return unicodedata.normalize("NFKC", text).casefold().strip(" .")
 
 
-def read_cells(
+def read_cells(file: CsvFile) -> Cells:
+    """All rows at once."""
+    for cells in file.chunks():
+        return cells
+    raise InputError(f"{file.path} has a header, but no rows.")
+
+
+def locate_columns(
     path: Path,
     names: Sequence[str] | None,
     width: int | None,
-    has_underscores: bool,
     warn: Callable[[str], None],
+    *,
+    has_underscores: bool = False,
     takes_header: bool = False,
-) -> Cells:
-    """The model's columns: by `names` if it has them, or else all `width` of them in order.
+    others: Sequence[str] = (),
+) -> CsvFile:
+    """The model's columns: by `names` if it has them, or else all `width` of them in order. `others` go by name.
 
     `has_underscores` says that the model's library wrote underscores for the spaces in `names`. The columns then keep
     the header's spelling. With `takes_header`, a model without names gets those of the header.
     """
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as CSV UTF-8.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
-    starts = {delimiter: _parse_rows(path, text, delimiter, _MAX_LINES_ABOVE_HEADER) for delimiter in _DELIMITERS}
+    starts = {delimiter: _first_rows(path, delimiter) for delimiter in _DELIMITERS}
     if not starts[","]:
         raise InputError(f"{path} is empty.")
+    wanted = list(dict.fromkeys([*(names or ()), *others]))
     delimiter, first, positions = (
-        _locate_by_header(path, starts, names) if names else _locate_by_width(path, starts, width)
+        _locate_by_header(path, starts, names or others) if wanted else _locate_by_width(path, starts, width)
     )
-    rows = _parse_rows(path, text, delimiter)
-    expected = len(_trim(rows[first - 1][1])) if names else len(positions)
-    if first == len(rows):
-        raise InputError(f"{path} has a header, but no rows.")
-    for line, cells in rows[first:]:
-        if not len(_trim(cells)) <= expected <= len(cells):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells where {expected} are expected. "
-                f"Remove the line if it is not data, or quote cells that hold {delimiter!r}."
-            )
-    header = [rows[first - 1][1][i].strip() for i in positions] if first and len(rows[first - 1][1]) >= expected else []
-    labels = names or [str(i) for i in positions]
-    if takes_header and not names and len(set(header)) == len(labels):
+    header_line, above = starts[delimiter][first - 1] if first else (0, [])
+    expected = len(_trim(above)) if wanted else len(positions)
+    found = {name: _locate_by_header(path, {delimiter: [(header_line, above)]}, [name])[2][0] for name in others}
+    if others and not names:
+        positions = positions_in_order(path, expected, list(found.values()), width)
+    header = [above[i].strip() for i in positions] if len(above) >= expected else []
+    labels = list(names or map(str, positions))
+    if (takes_header or others) and not names and len(set(header)) == len(labels):
         labels = header
     if has_underscores and [cell.replace(" ", "_") for cell in header] == labels:
         labels = header
-    if not names and header and header != labels:
-        warn(f"The model has no column names, so the columns were read in the file's order: {', '.join(header)}.")
-    columns = {name: [cells[i] for _, cells in rows[first:]] for name, i in zip(labels, positions, strict=True)}
-    return Cells(path, delimiter, [line for line, _ in rows[first:]], columns)
+    if not names and header and (header != labels or others):
+        warn(order_note(header))
+    return CsvFile(path, delimiter, header_line, expected, labels, dict(zip(labels, positions, strict=True)) | found)
 
 
-def _parse_rows(path: Path, text: str, delimiter: str, max_rows: int | None = None) -> list[Row]:
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=max_rows is None
+def order_note(header: Sequence[str]) -> str:
+    return f"The model has no column names, so the columns were read in the file's order: {', '.join(header)}."
+
+
+def find_names(names: Sequence[str], header: Sequence[str]) -> list[int] | None:
+    """`find_columns`, by the exact spelling if possible."""
+    return find_columns(names, header) or find_columns(*([*map(normalize_spelling, each)] for each in (names, header)))
+
+
+def positions_in_order(path: Path, n_columns: int, others: Sequence[int], width: int | None) -> list[int]:
+    """For a model without names: the columns that remain beside `others`, or all if it takes that many."""
+    positions = [i for i in range(n_columns) if n_columns == width or i not in others]
+    if not positions or len(positions) != (width or len(positions)):
+        beside = " beside those of --keep and --offset" if others else ""
+        raise _width_error(path, f"{len(positions)} columns{beside}", width or 1)
+    return positions
+
+
+def _width_error(path: Path, found: str, width: int) -> InputError:
+    return InputError(
+        f"{path} has {found}, and the model takes {width}. It was fitted without column names, "
+        "so the file must hold its columns alone, in the order of training."
     )
-    rows: list[Row] = []
+
+
+def _open(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", newline="")
+
+
+def _first_rows(path: Path, delimiter: str) -> list[Row]:
+    with _open(path) as file:
+        return list(islice(_parse_rows(path, file, delimiter, strict=False), _MAX_LINES_ABOVE_HEADER))
+
+
+def _blocks_of_lines(path: Path, file: TextIO) -> Iterator[list[str]]:
+    try:
+        while lines := file.readlines(_BLOCK_CHARACTERS):
+            if "\0" in "".join(lines):
+                raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
+            yield lines
+    except UnicodeDecodeError as error:
+        position = file.buffer.tell() - len(error.object) + error.start
+        raise InputError(f"{path} is not UTF-8 (byte {position}). Save it as CSV UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _parse_rows(
+    path: Path,
+    file: TextIO,
+    delimiter: str,
+    strict: bool,
+    on_blank: Callable[[int, list[str]], None] = lambda line, cells: None,
+) -> Iterator[Row]:
+    lines = chain.from_iterable(_blocks_of_lines(path, file))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows.append((reader.line_num, cells))
-            if len(rows) == max_rows:
-                break
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                yield reader.line_num, cells
+            else:
+                on_blank(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
-    return rows
 
 
 def _trim(cells: Sequence[str]) -> list[str]:
@@ -137,19 +233,19 @@ def _locate_by_width(path: Path, starts: dict[str, list[Row]], width: int | None
     fitting = [d for d in reversed(_DELIMITERS) if (usual_width(d)[0] == width if width else usual_width(d)[0] > 1)]
     if width and not fitting:
         found = max(usual_width(delimiter)[0] for delimiter in _DELIMITERS)
-        raise InputError(
-            f"{path} has {found} columns, and the model takes {width}. It was fitted without column names, "
-            "so the file must hold its columns alone, in the order of training."
-        )
+        raise _width_error(path, f"{found} columns", width)
     delimiter = fitting[0] if fitting else ","
     rows, width = starts[delimiter], width or usual_width(delimiter)[0]
-    first = next(
-        i for i, (_, cells) in enumerate(rows) if len(cells) >= width and (width == 1 or len(_trim(cells)) > 1)
-    )
+    first = next(i for i, (_, cells) in enumerate(rows) if len(cells) >= width and (width == 1 or not _is_title(cells)))
     header = _trim(rows[first][1])
     if header and not header[0] and len(header) == width and _is_header(header[1:], rows[first + 1 :]):
         raise InputError(f"{path} starts with an unnamed column, such as pandas' index. Save it with index=False.")
     return delimiter, first + _is_header(header, rows[first + 1 :]), list(range(width))
+
+
+def _is_title(cells: Sequence[str]) -> bool:
+    """A lone number is a row whose other values are missing."""
+    return len(_trim(cells)) == 1 and not _NUMBER_LIKE.fullmatch(cells[0].strip())
 
 
 def _is_header(cells: Sequence[str], below: Sequence[Row]) -> bool:

@@ -20,7 +20,7 @@ from ..verification.conversion import convert_for_analysis
 from ..verification.python_inputs import as_declared, in_training_order, with_model_dtypes
 from ..verification.usage import ModelUsage, usage_of
 from . import csv_values
-from .csv_cells import Cells, read_cells
+from .csv_cells import Cells, locate_columns, read_cells
 from .own_code_data import as_model_takes, date_columns, require_accepted
 
 Categories = Mapping[Any, Sequence[Any]]
@@ -64,8 +64,10 @@ def read_data(
     names, width = column_names(estimators), column_count(estimators)
     if names is None and REGISTRY.holds_own_code(model) and specs and all(spec.columns for spec in specs):
         names = [name for spec in specs for name in spec.columns or ()]
-    cells = read_cells(path, names, width, has_underscores, warn, _may_take_frames(model))
-    X = _from_csv(cells, model, categories, decimal, warn, specs)
+    located = locate_columns(
+        path, names, width, warn, has_underscores=has_underscores, takes_header=_may_take_frames(model)
+    )
+    X = _from_csv(read_cells(located), model, categories, decimal, warn, specs)
     return as_declared(X, specs) if specs else X
 
 
@@ -106,7 +108,7 @@ def _from_csv(
     settled, is_named = set(declared), _may_take_frames(model)
 
     def build_frame(known: Mapping[str, Any]) -> Any:
-        mark = decimal or csv_values.decimal_mark(cells, [name for name in is_text if not is_text[name]])
+        mark = decimal or csv_values.decimal_mark([cells], [name for name in is_text if not is_text[name]])
         return pd.DataFrame(
             {
                 name: pd.Series(csv_values.parse_text(cells, name, known.get(name, ())), dtype=object)
@@ -135,7 +137,7 @@ def _from_csv(
     names = list(is_text)
     known = {names[i]: each.categories for i, each in enumerate(usage.columns)}
     for name, each in known.items():
-        if message := csv_values.misspelled_category(cells, name, each):
+        if message := csv_values.misspelled_category(cells, name, each, csv_values.spellings_of(each)):
             warn(message)
     X = as_taken(with_model_dtypes(build_frame(known), usage))
     if has_own_code:

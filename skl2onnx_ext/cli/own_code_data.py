@@ -14,16 +14,15 @@ from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
 from ..verification.python_model import PythonModel
 from .csv_cells import Cells
-from .csv_values import MISSING, looks_numeric
+from .csv_values import ISO_DATE, MISSING, looks_numeric
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?)?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _N_TRIED_ROWS = 20
 
 
 def date_columns(cells: Cells) -> list[str]:
     present = {name: {cell.strip() for cell in each} - MISSING for name, each in cells.columns.items()}
-    return [name for name, each in present.items() if each and all(map(_ISO_DATE.fullmatch, each))]
+    return [name for name, each in present.items() if each and all(map(ISO_DATE.fullmatch, each))]
 
 
 def as_model_takes(
@@ -60,7 +59,7 @@ def _is_text(X: Any, name: str) -> bool:
 def _describe_text(cells: Cells, name: str) -> str:
     """With its first cell that is neither a number nor a date."""
     values = cells.columns[name]
-    row = next((i for i, cell in enumerate(values) if not looks_numeric([cell]) and not _ISO_DATE.fullmatch(cell)), 0)
+    row = next((i for i, cell in enumerate(values) if not looks_numeric([cell]) and not ISO_DATE.fullmatch(cell)), 0)
     return f"{name!r} (line {cells.lines[row]} has {values[row]!r})"
 
 
