@@ -42,4 +42,9 @@ def _run_command() -> None:
 
 
 def _exit_cleanly_on_sigterm() -> None:
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    def stop(number: int, frame: object) -> None:
+        # A signal to the whole group reaches the child twice, and the second must not cut its clean-up short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, stop)
