@@ -8,11 +8,12 @@ import json
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
+import rich.progress
 from rich.console import Console, RenderableType
 from rich.text import Text
 from skl2onnx import to_onnx
@@ -32,6 +33,7 @@ from ..verification import verify
 from . import inspection
 from .data import read_categories, read_data
 from .models import gives_labels, load_model
+from .predicting import predict_table
 
 EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
 
@@ -46,7 +48,7 @@ _tolerance = click.option(
     "--tolerance", type=click.FloatRange(0), help="The error allowed, relative to the largest prediction."
 )
 
-Progress = Callable[[str], None]
+Progress = Callable[[RenderableType], None]
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
                 parse_once(),
             ):
                 warnings.simplefilter("ignore")
-                outcome = command(lambda doing: status.update(Text(doing)), **arguments)
+                outcome = command(
+                    lambda doing: status.update(Text(doing) if isinstance(doing, str) else doing), **arguments
+                )
         except KeyboardInterrupt:
             sys.exit(EXIT_INTERRUPTED)
         except Exception as error:
@@ -99,7 +103,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="skl2onnx-ext")
 def main() -> None:
-    """Export tree models to ONNX, check that a file matches its model, and find why one does not load.
+    """Export tree models to ONNX, check that a file matches its model, predict with it, and find why it fails.
 
     The exit status is 0 if all is well, 1 if a fault was found, 2 if the input cannot be used, and 130 after Ctrl-C.
     """
@@ -166,6 +170,32 @@ def verify_file(
     report = verify(fitted, onx, X, tolerance=tolerance)
     report = replace(report, notes=[*report.notes, *notes])
     return Outcome(report.ok, report.to_dict(), str(report))
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.argument("data", type=_FILE)
+@click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The .csv or .parquet file to write.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an id. May be repeated.")
+@click.option("--offset", multiple=True, metavar="COLUMN", help="The column of the offset. Once for each output.")
+@click.option("--contributions", is_flag=True, help="Add each feature's contribution, if the file has them.")
+@_decimal
+@_with_reporting
+def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: Any) -> Outcome:
+    """Run the ONNX FILE on the rows of DATA (CSV or Parquet), which may be larger than memory."""
+    _check_output(output, file, data)
+    progress(f"Reading {file} and {data}")
+    bar = rich.progress.Progress()
+    task = bar.add_task("", total=1)
+
+    def show(n_rows: int, share: float) -> None:
+        bar.update(task, description=f"{n_rows:,} rows", completed=share)
+        progress(bar)
+
+    summary = predict_table(file, data, output, **flags, on_progress=show)
+    ending = f"Wrote {output}. Rows: {summary.rows:,}. Columns: {len(summary.columns):,}."
+    lines = [*(f"note: {note}" for note in summary.notes), ending]
+    return Outcome(True, {**asdict(summary), "output": str(output)}, "\n".join(lines))
 
 
 @main.command()

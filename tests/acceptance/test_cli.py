@@ -236,6 +236,7 @@ def test_the_flags():
         "convert": "model --sample --output --precision --trees --opset --ml-opset --categories "
         "--decimal --tolerance --json",
         "verify": "model file data --decimal --tolerance --json",
+        "predict": "file data --output --keep --offset --contributions --decimal --json",
         "doctor": "file --fix --runtime --json",
         "inspect": "file --json",
     }

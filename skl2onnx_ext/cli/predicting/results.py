@@ -1,0 +1,114 @@
+"""From the outputs of a file to named columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+
+from ...errors import InputError
+from ...onnx_utils import metadata
+from ...onnx_utils.protos import with_outputs
+from ...serving import load
+from ...serving.outputs import EXTRA_OUTPUTS, standard_names
+from ...utils.arrays import Array
+
+Column = tuple[str, Array]
+
+#: Other outputs keep their own names.
+_COLUMN_NAMES = {
+    "label": "label",
+    "output_label": "label",
+    "probabilities": "probability",
+    "output_probability": "probability",
+    "scores": "score",
+}
+
+
+class ResultColumns:
+    """Runs a file once for each batch, without the outputs that get no column."""
+
+    def __init__(self, model: onnx.ModelProto, with_contributions: bool) -> None:
+        predictor, options = load(model), metadata.options_in(model)
+        self.signature = predictor.signature
+        self._classes: Any = predictor.classes_
+        self._targets = predictor.metadata.get("targets")
+        self._contribution_names = predictor.contribution_names or []
+        self._score_name = (
+            "probability" if predictor.has_probabilities else "score" if options.get("raw_scores") else None
+        )
+        names = dict(zip(standard_names(model, options), (output.name for output in model.graph.output), strict=True))
+        if with_contributions and not ("contributions" in names and self._contribution_names):
+            raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
+        self._main = [name for each, name in names.items() if each not in EXTRA_OUTPUTS] or list(names.values())
+        self._contributions = names["contributions"] if with_contributions else None
+        wanted = [*self._main, *filter(None, [self._contributions])]
+        self._predictor = predictor if len(wanted) == len(names) else load(with_outputs(model, wanted))
+
+    def compute(self, features: pd.DataFrame, offset: pd.DataFrame | None) -> list[Column]:
+        features = features.set_axis(self.signature.column_names or range(features.shape[1]), axis=1)
+        outputs, n_rows = self._predictor.run(features, offset=offset), len(features)
+        main = {name: outputs[name] for name in self._main}
+        columns = list(self._of_other(main, n_rows) if self._classes is None else self._of_classifier(main, n_rows))
+        if self._contributions is not None:
+            columns += self._of_contributions(outputs[self._contributions], n_rows)
+        return columns
+
+    def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[Column]:
+        for i, (output, values) in enumerate(outputs.items()):
+            name = _COLUMN_NAMES.get(output, output if i else "prediction")
+            if name == "probability":
+                yield from self._of_scores(name, values, n_rows)
+            else:
+                yield from _split(name, values, n_rows, self._targets)
+
+    def _of_classifier(self, outputs: dict[str, Any], n_rows: int) -> Iterator[Column]:
+        labels, *scores = outputs.values()
+        columns = list(_split("label", labels, n_rows, self._targets))
+        by_target = self._classes if isinstance(self._classes, list) else [self._classes] * len(columns)
+        for (name, values), classes in zip(columns, by_target, strict=True):
+            # A file gives boolean and float labels as integers.
+            is_coded = classes.dtype.kind in "bf" and values.dtype.kind == "i"
+            yield name, values.astype(classes.dtype) if is_coded else values
+        if scores and self._score_name:  # zipmap="columns" has an output for each class
+            yield from self._of_scores(self._score_name, np.column_stack(scores) if scores[1:] else scores[0], n_rows)
+
+    def _of_scores(self, name: str, scores: Any, n_rows: int) -> Iterator[Column]:
+        if not isinstance(scores, list) and scores.ndim < 3:
+            yield from _split(name, scores, n_rows, self._classes)
+            return
+        for i, target in enumerate(_names_or_positions(self._targets, len(scores))):
+            classes = self._classes[i] if isinstance(self._classes, list) else range(scores[i].shape[1])
+            # A forest pads all targets to the widest.
+            yield from ((f"{name}_{target}_{label}", scores[i][:, j]) for j, label in enumerate(classes))
+
+    def _of_contributions(self, values: Array, n_rows: int) -> Iterator[Column]:
+        """`values` is `[rows, names + 1]` or `[rows, outputs, names + 1]`, with the base value last."""
+        by_output = values.reshape(n_rows, -1, len(self._contribution_names) + 1)
+        n_outputs = by_output.shape[1]
+        known = self._targets or (None if isinstance(self._classes, list) else self._classes)
+        for i, output in enumerate(_names_or_positions(known, n_outputs)):
+            suffix = f"_{output}" if n_outputs > 1 else ""
+            for j, name in enumerate(self._contribution_names):
+                yield f"contribution{suffix}_{name}", by_output[:, i, j]
+            yield f"base_value{suffix}", by_output[:, i, -1]
+
+
+def _split(name: str, values: Any, n_rows: int, suffixes: Sequence[Any] | None) -> Iterator[Column]:
+    if not isinstance(values, np.ndarray) or values.shape[:1] == () or values.size % n_rows:
+        raise InputError(
+            f"The file's output for {name!r} is not a tensor with values for each row, so it fits no table."
+        )
+    matrix = values.reshape(n_rows, -1)
+    if matrix.shape[1] == 1 and (suffixes is None or len(suffixes) != 1):
+        yield name, matrix[:, 0]
+    else:
+        for suffix, column in zip(_names_or_positions(suffixes, matrix.shape[1]), matrix.T, strict=True):
+            yield f"{name}_{suffix}", column
+
+
+def _names_or_positions(names: Sequence[Any] | None, count: int) -> Sequence[Any]:
+    return names if names is not None and len(names) == count else range(count)
