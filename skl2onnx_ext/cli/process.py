@@ -17,7 +17,7 @@ _CLEAN_UP_SECONDS = 1
 def run() -> None:
     child = multiprocessing.Process(target=_run_command)
     child.start()
-    _exit_cleanly_on_sigterm()
+    _exit_cleanly_on_signals()
     try:
         child.join()
     except KeyboardInterrupt:
@@ -37,14 +37,20 @@ def run() -> None:
 
 
 def _run_command() -> None:
-    _exit_cleanly_on_sigterm()
+    _exit_cleanly_on_signals()
     main(prog_name="skl2onnx-ext")
 
 
-def _exit_cleanly_on_sigterm() -> None:
+def _exit_cleanly_on_signals() -> None:
+    """Those of `kill` and of a closed terminal. Windows has no SIGHUP, and under nohup it stays ignored."""
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    handled = [each for each in known if signal.getsignal(each) != signal.SIG_IGN]
+
     def stop(number: int, frame: object) -> None:
         # A signal to the whole group reaches the child twice, and the second must not cut its clean-up short.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for each in handled:
+            signal.signal(each, signal.SIG_IGN)
         sys.exit(128 + number)
 
-    signal.signal(signal.SIGTERM, stop)
+    for each in handled:
+        signal.signal(each, stop)
