@@ -6,9 +6,9 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice, product
+from itertools import dropwhile, islice, product
 from pathlib import Path
 from typing import TextIO
 
@@ -17,6 +17,9 @@ from ..ir.table import find_columns
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
+#: With the wrong delimiter, a stray quote would make one cell of all that follows.
+_MAX_LINES_TRIED = 1000
+_MAX_CELL_CHARACTERS = 1 << 24
 _BLOCK_CHARACTERS = 1 << 16
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
@@ -66,7 +69,7 @@ class CsvFile:
                 on_empty_row(line)
 
         with _open(self.path) as file:
-            rows = _parse_rows(self.path, file, self.delimiter, strict=True, on_blank=on_blank)
+            rows = _parse_rows(self.path, _lines(self.path, file), self.delimiter, strict=True, on_blank=on_blank)
             rows = dropwhile(lambda row: row[0] <= self.header_line, rows)
             while chunk := list(islice(rows, max_rows)):
                 on_bytes_read(file.buffer.tell())
@@ -113,16 +116,18 @@ def locate_columns(
     starts = {delimiter: _first_rows(path, delimiter) for delimiter in _DELIMITERS}
     if not starts[","]:
         raise InputError(f"{path} is empty.")
-    wanted = list(dict.fromkeys([*(names or ()), *others]))
-    delimiter, first, positions = (
-        _locate_by_header(path, starts, names or others) if wanted else _locate_by_width(path, starts, width)
-    )
-    header_line, above = starts[delimiter][first - 1] if first else (0, [])
-    expected = len(_trim(above)) if wanted else len(positions)
-    found = {name: _locate_by_header(path, {delimiter: [(header_line, above)]}, [name])[2][0] for name in others}
+    if names or others:
+        delimiter, first, positions = _locate_by_header(path, starts, names or others)
+        header_line, above = starts[delimiter][first - 1]
+        n_cells = len(_trim(above))
+    else:
+        delimiter, first, positions = _locate_by_width(path, starts, width)
+        header_line, above = starts[delimiter][first - 1] if first else (0, [])
+        n_cells = len(positions)
+    other_positions = {name: position_of(path, name, _trim(above)) for name in others}
     if others and not names:
-        positions = positions_in_order(path, expected, list(found.values()), width)
-    header = [above[i].strip() for i in positions] if len(above) >= expected else []
+        positions = positions_in_order(path, n_cells, other_positions.values(), width)
+    header = [above[i].strip() for i in positions] if len(above) >= n_cells else []
     labels = list(names or map(str, positions))
     if (takes_header or others) and not names and len(set(header)) == len(labels):
         labels = header
@@ -130,7 +135,8 @@ def locate_columns(
         labels = header
     if not names and header and (header != labels or others):
         warn(order_note(header))
-    return CsvFile(path, delimiter, header_line, expected, labels, dict(zip(labels, positions, strict=True)) | found)
+    by_name = dict(zip(labels, positions, strict=True)) | other_positions
+    return CsvFile(path, delimiter, header_line, n_cells, labels, by_name)
 
 
 def order_note(header: Sequence[str]) -> str:
@@ -142,10 +148,16 @@ def find_names(names: Sequence[str], header: Sequence[str]) -> list[int] | None:
     return find_columns(names, header) or find_columns(*([*map(normalize_spelling, each)] for each in (names, header)))
 
 
-def positions_in_order(path: Path, n_columns: int, others: Sequence[int], width: int | None) -> list[int]:
+def position_of(path: Path, name: str, header: Sequence[str]) -> int:
+    if (positions := find_names([name], header)) is None:
+        raise InputError(f"{path} must have one column named {name!r}, and has {header.count(name)}.")
+    return positions[0]
+
+
+def positions_in_order(path: Path, n_columns: int, others: Collection[int], width: int | None) -> list[int]:
     """For a model without names: the columns that remain beside `others`, or all if it takes that many."""
     positions = [i for i in range(n_columns) if n_columns == width or i not in others]
-    if not positions or len(positions) != (width or len(positions)):
+    if not positions or width not in (None, len(positions)):
         beside = " beside those of --keep and --offset" if others else ""
         raise _width_error(path, f"{len(positions)} columns{beside}", width or 1)
     return positions
@@ -164,15 +176,16 @@ def _open(path: Path) -> TextIO:
 
 def _first_rows(path: Path, delimiter: str) -> list[Row]:
     with _open(path) as file:
-        return list(islice(_parse_rows(path, file, delimiter, strict=False), _MAX_LINES_ABOVE_HEADER))
+        lines = islice(_lines(path, file), _MAX_LINES_TRIED)
+        return list(islice(_parse_rows(path, lines, delimiter, strict=False), _MAX_LINES_ABOVE_HEADER))
 
 
-def _blocks_of_lines(path: Path, file: TextIO) -> Iterator[list[str]]:
+def _lines(path: Path, file: TextIO) -> Iterator[str]:
     try:
         while lines := file.readlines(_BLOCK_CHARACTERS):
             if "\0" in "".join(lines):
                 raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
-            yield lines
+            yield from lines
     except UnicodeDecodeError as error:
         position = file.buffer.tell() - len(error.object) + error.start
         raise InputError(f"{path} is not UTF-8 (byte {position}). Save it as CSV UTF-8.") from error
@@ -182,12 +195,12 @@ def _blocks_of_lines(path: Path, file: TextIO) -> Iterator[list[str]]:
 
 def _parse_rows(
     path: Path,
-    file: TextIO,
+    lines: Iterable[str],
     delimiter: str,
     strict: bool,
     on_blank: Callable[[int, list[str]], None] = lambda line, cells: None,
 ) -> Iterator[Row]:
-    lines = chain.from_iterable(_blocks_of_lines(path, file))
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)  # the default is too small for a document, or for a wide row in one cell
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
@@ -223,24 +236,24 @@ def _locate_by_header(path: Path, starts: dict[str, list[Row]], names: Sequence[
 
 
 def _locate_by_width(path: Path, starts: dict[str, list[Row]], width: int | None) -> tuple[str, int, list[int]]:
-    def usual_width(delimiter: str) -> tuple[int, int]:
-        counts = Counter(len(_trim(cells)) for _, cells in starts[delimiter])
-        return max((size for size, n in counts.items() if 2 * n >= max(counts.values())), default=0), max(
-            counts.values(), default=0
-        )
-
+    widths = {delimiter: _usual_width(rows) for delimiter, rows in starts.items()}
     # Decimal commas split evenly too, so any other delimiter that fits wins over the comma.
-    fitting = [d for d in reversed(_DELIMITERS) if (usual_width(d)[0] == width if width else usual_width(d)[0] > 1)]
+    fitting = [each for each in reversed(_DELIMITERS) if (widths[each] == width if width else widths[each] > 1)]
     if width and not fitting:
-        found = max(usual_width(delimiter)[0] for delimiter in _DELIMITERS)
-        raise _width_error(path, f"{found} columns", width)
+        raise _width_error(path, f"{max(widths.values())} columns", width)
     delimiter = fitting[0] if fitting else ","
-    rows, width = starts[delimiter], width or usual_width(delimiter)[0]
+    rows, width = starts[delimiter], width or widths[delimiter]
     first = next(i for i, (_, cells) in enumerate(rows) if len(cells) >= width and (width == 1 or not _is_title(cells)))
     header = _trim(rows[first][1])
     if header and not header[0] and len(header) == width and _is_header(header[1:], rows[first + 1 :]):
         raise InputError(f"{path} starts with an unnamed column, such as pandas' index. Save it with index=False.")
     return delimiter, first + _is_header(header, rows[first + 1 :]), list(range(width))
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The largest that is at least half as frequent as the most frequent. Missing values at the end shorten a row."""
+    counts = Counter(len(_trim(cells)) for _, cells in rows)
+    return max((size for size, n in counts.items() if 2 * n >= max(counts.values())), default=0)
 
 
 def _is_title(cells: Sequence[str]) -> bool:

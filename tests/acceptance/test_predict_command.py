@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import decimal
 import json
@@ -6,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -120,6 +118,14 @@ def test_a_csv_as_people_save_it_gives_the_same_result(name):
     assert_predicts(result)
 
 
+def test_a_long_cell_and_one_that_ends_in_a_line_break():
+    notes = ["a\n", *["b" * 200_000] * 3]
+    write(X[:4].assign(note=notes).to_csv(index=False))
+    result = predicted("data.csv --keep note")
+    assert result.note.tolist() == notes
+    assert_predicts(result, X[:4])
+
+
 def test_the_last_row_can_settle_the_decimal_mark_of_the_first():
     frame = X.assign(**{"unit price": [1.234] * (len(X) - 1) + [0.5]})
     write(frame.to_csv(index=False, sep=";", decimal=","))
@@ -166,7 +172,7 @@ def test_a_bad_last_row_is_named_and_the_old_output_stays(last_line, words):
         ("data.csv -o out.csv --offset staff", "takes no offset"),
         ("data.csv -o out.csv --contributions", "no contributions"),
         ("cut.parquet -o out.csv", "as Parquet"),
-        ("text.parquet -o out.csv", "rows 1 to 1: Column 'staff'"),
+        ("text.parquet -o out.csv", "row 1: Column 'staff'"),
     ],
 )
 def test_what_cannot_work_names_the_cause(arguments, words):
@@ -360,7 +366,7 @@ def test_a_frame_for_a_file_from_skl2onnx_alone():
     write(frame[frame.columns[::-1]].to_csv(index=False))
     np.testing.assert_allclose(predicted().prediction, model.predict(frame), atol=1e-4)
     write("price tier,staff\nunseen,3\n")
-    assert "lines 2 to 2: the file fails on these rows" in error_of()
+    assert "line 2: the file fails on these rows" in error_of()
 
 
 def hour_of(frame):
@@ -396,26 +402,23 @@ def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
     assert peak(80) < 1.2 * peak(8)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
 def test_a_terminal_shows_progress_and_a_signal_leaves_nothing_behind(number, status):
     write(HEADER + CLEAN.removeprefix(HEADER) * 2000)
     screen, terminal = os.openpty()
-    os.set_blocking(screen, False)
     with subprocess.Popen(
         [sys.executable, "-m", "skl2onnx_ext", "predict", "model.onnx", "data.csv", "-o", "out.csv"],
         stderr=terminal,
         env={**os.environ, "TERM": "xterm"},
         start_new_session=True,
-        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # a job in the background ignores it
+        preexec_fn=partial(signal.signal, number, signal.SIG_DFL),  # a job in the background may ignore it
     ) as process:
+        os.close(terminal)  # so that reading fails if the command ends early
         shown = b""
-        while b"%" not in shown and process.poll() is None:
-            time.sleep(0.02)
-            with contextlib.suppress(BlockingIOError):
-                shown += os.read(screen, 4096)
+        while b"%" not in shown and (more := os.read(screen, 4096)):
+            shown += more
         os.killpg(process.pid, number)
     os.close(screen)
-    os.close(terminal)
     assert b" rows" in shown
     assert process.returncode == status
     assert sorted(os.listdir()) == ["data.csv", "model.onnx"]

@@ -21,7 +21,8 @@ def known_categories(model: onnx.ModelProto, signature: Signature) -> dict[int, 
     columns_in: dict[str, list[int]] = {}
     first = 0
     for spec in signature.specs:
-        positions = range(first, first := first + (spec.width or 1))
+        positions = range(first, first + (spec.width or 1))
+        first = positions.stop
         if spec.dtype == OBJECT:
             columns_in[spec.name] = list(positions)
             known.update({position: set(spec.categories or ()) for position in positions})

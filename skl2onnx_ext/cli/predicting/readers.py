@@ -16,10 +16,12 @@ from ...serving.signature import InputSpec, Signature
 from ...utils.arrays import OBJECT, Array
 from ...utils.frames import as_pandas
 from .. import csv_values
-from ..csv_cells import Cells, find_names, locate_columns, order_note, positions_in_order
+from ..csv_cells import Cells, find_names, locate_columns, order_note, position_of, positions_in_order
 from .arrow import import_arrow
 
 _PARQUET_BUFFER_BYTES = 1 << 16
+#: In the search for the decimal mark, which the first rows usually settle.
+_CELLS_PER_SCAN = 5_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Request:
         widths = [spec.width or 0 for spec in self.signature.specs]
         return sum(widths) if all(widths) else None
 
+    def specs_by_column(self, n_features: int) -> list[InputSpec]:
+        """An input of open width takes all `n_features`."""
+        return [spec for spec in self.signature.specs for _ in range(spec.width or n_features)]
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
@@ -55,13 +61,13 @@ class Batch:
 
 class CsvReader:
     def __init__(self, request: Request) -> None:
-        self._request, specs = request, request.signature.specs
+        self._request = request
         names, others = request.signature.column_names, [*request.keep, *request.offset]
         self._file = locate_columns(request.path, names, request.width, request.warn, others=others)
         self.n_features = len(self._file.features)
         #: The cells that a row takes in memory.
         self.row_width = self._file.width
-        self._specs = [spec for spec in specs for _ in range(spec.width or self.n_features)]
+        self._specs = request.specs_by_column(self.n_features)
         pairs = zip(self._file.features, self._specs, strict=False)
         self._numeric = [*(name for name, spec in pairs if spec.dtype != OBJECT and not spec.is_date), *request.offset]
         self._mark = request.decimal
@@ -87,23 +93,27 @@ class CsvReader:
             n_empty, first_empty = n_empty + 1, first_empty or line
 
         for cells in self._file.chunks(max_rows, on_bytes_read, on_empty_row):
-            # The whole file decides, so that it does not matter where a batch ends. Integers need no second pass.
-            if self._mark is None and csv_values.has_marks(cells, self._numeric):
-                self._mark = csv_values.decimal_mark(self._file.chunks(max_rows), self._numeric)
-            features = {i: self._parse(cells, i, self._specs[i]) for i in range(self.n_features)}
+            self._settle_decimal_mark(cells)
+            features = {i: self._parse(cells, i) for i in range(self.n_features)}
             offset = {name: csv_values.parse_floats(cells, name, self._mark or ".") for name in request.offset}
             yield Batch(
                 pd.DataFrame(features),
                 pd.DataFrame(offset) if offset else None,
                 {name: cells.columns[name] for name in request.keep},
-                f"lines {cells.lines[0]} to {cells.lines[-1]}",
+                _describe_range("line", cells.lines[0], cells.lines[-1]),
                 bytes_read / size,
             )
         if n_empty:
             request.warn(f"Rows with only empty cells were skipped: {n_empty:,}, the first on line {first_empty}.")
 
-    def _parse(self, cells: Cells, position: int, spec: InputSpec) -> Array | pd.Series:
-        name, mark = self._file.features[position], self._mark or "."
+    def _settle_decimal_mark(self, cells: Cells) -> None:
+        """The whole file decides, so that it does not matter where a batch ends. Integers need no second pass."""
+        if self._mark is None and csv_values.has_marks(cells, self._numeric):
+            chunks = self._file.chunks(max(1, _CELLS_PER_SCAN // self.row_width))
+            self._mark = csv_values.decimal_mark(chunks, self._numeric)
+
+    def _parse(self, cells: Cells, position: int) -> Array | pd.Series:
+        name, spec, mark = self._file.features[position], self._specs[position], self._mark or "."
         if spec.is_date:
             return csv_values.parse_dates(cells, name)
         if spec.dtype.kind == "f":
@@ -134,7 +144,7 @@ class ParquetReader:
         with self._open() as file:
             self._schema = file.schema_arrow
         stored, names = self._schema.names, request.signature.column_names
-        self._others = {name: self._find([name])[0] for name in [*request.keep, *request.offset]}
+        self._others = {name: stored[position_of(path, name, stored)] for name in [*request.keep, *request.offset]}
         if names:
             self._features = self._find(names)
         else:
@@ -158,7 +168,7 @@ class ParquetReader:
                     self._as_frame(batch, self._features),
                     self._as_frame(batch, [self._others[name] for name in request.offset]) if request.offset else None,
                     {name: batch[self._others[name]] for name in request.keep},
-                    f"rows {first} to {n_read}",
+                    _describe_range("row", first, n_read),
                     n_read / file.metadata.num_rows,
                 )
 
@@ -184,6 +194,10 @@ class ParquetReader:
     def _as_frame(self, batch: Any, names: Sequence[str]) -> pd.DataFrame:
         """Without pandas' metadata, which would turn some columns into the index."""
         return as_pandas(self._arrow.table([batch[name] for name in names], names=list(names)))
+
+
+def _describe_range(unit: str, first: int, last: int) -> str:
+    return f"{unit} {first}" if first == last else f"{unit}s {first} to {last}"
 
 
 def open_reader(request: Request) -> CsvReader | ParquetReader:

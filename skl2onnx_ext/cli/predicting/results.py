@@ -37,15 +37,15 @@ class ResultColumns:
         self._classes: Any = predictor.classes_
         self._targets = predictor.metadata.get("targets")
         self._contribution_names = predictor.contribution_names or []
-        self._score_name = (
-            "probability" if predictor.has_probabilities else "score" if options.get("raw_scores") else None
-        )
+        self._score_name = "probability" if predictor.has_probabilities else "score"
+        self._has_scores = predictor.has_probabilities or bool(options.get("raw_scores"))
+        # From the standard name of each output to its name in the file.
         names = dict(zip(standard_names(model, options), (output.name for output in model.graph.output), strict=True))
         if with_contributions and not ("contributions" in names and self._contribution_names):
             raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
-        self._main = [name for each, name in names.items() if each not in EXTRA_OUTPUTS] or list(names.values())
+        self._main = [names[each] for each in names if each not in EXTRA_OUTPUTS] or list(names.values())
         self._contributions = names["contributions"] if with_contributions else None
-        wanted = [*self._main, *filter(None, [self._contributions])]
+        wanted = [*self._main, self._contributions] if self._contributions else self._main
         self._predictor = predictor if len(wanted) == len(names) else load(with_outputs(model, wanted))
 
     def compute(self, features: pd.DataFrame, offset: pd.DataFrame | None) -> list[Column]:
@@ -73,7 +73,7 @@ class ResultColumns:
             # A file gives boolean and float labels as integers.
             is_coded = classes.dtype.kind in "bf" and values.dtype.kind == "i"
             yield name, values.astype(classes.dtype) if is_coded else values
-        if scores and self._score_name:  # zipmap="columns" has an output for each class
+        if scores and self._has_scores:  # zipmap="columns" has an output for each class
             yield from self._of_scores(self._score_name, np.column_stack(scores) if scores[1:] else scores[0], n_rows)
 
     def _of_scores(self, name: str, scores: Any, n_rows: int) -> Iterator[Column]:
@@ -98,7 +98,7 @@ class ResultColumns:
 
 
 def _split(name: str, values: Any, n_rows: int, suffixes: Sequence[Any] | None) -> Iterator[Column]:
-    if not isinstance(values, np.ndarray) or values.shape[:1] == () or values.size % n_rows:
+    if not isinstance(values, np.ndarray) or values.ndim == 0 or values.size % n_rows:
         raise InputError(
             f"The file's output for {name!r} is not a tensor with values for each row, so it fits no table."
         )

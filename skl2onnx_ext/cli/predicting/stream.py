@@ -20,7 +20,7 @@ from .readers import Batch, Request, open_reader
 from .results import Column, ResultColumns
 from .writers import Columns, writer_for
 
-#: Those read and those written together. They set the memory that the command needs.
+#: Counts the cells that are read and those that are written. It sets the memory that the command needs.
 CELLS_PER_BATCH = 200_000
 
 
@@ -43,11 +43,17 @@ def predict_table(
     on_progress: Callable[[int, float], None],
 ) -> Summary:
     """`on_progress` gets the rows that are done, and their share of `data`."""
+    notes: list[str] = []
+
+    def warn(note: str) -> None:
+        if note not in notes:
+            notes.append(note)
+
     write, model = writer_for(output), read_onnx(file)
-    results, notes = ResultColumns(model, contributions), dict[str, None]()
+    results = ResultColumns(model, contributions)
     _check_offset(results.signature, offset)
     categories = known_categories(model, results.signature)
-    request = Request(data, results.signature, categories, keep, offset, decimal, notes.setdefault)
+    request = Request(data, results.signature, categories, keep, offset, decimal, warn)
     reader = open_reader(request)
 
     # Files declare the shapes of their outputs loosely, so one row shows which columns there are.
@@ -64,12 +70,12 @@ def predict_table(
             n_rows += len(batch.features)
             on_progress(n_rows, batch.progress)
         if not n_rows:
-            notes.setdefault(f"{data} has no rows, so the result has only its column names.")
+            warn(f"{data} has no rows, so the result has only its column names.")
             yield {**reader.empty_kept_columns(), **{name: values[:0] for name, values in probed}}
 
     with atomic_write(output) as out:
-        write(out, batches(), notes.setdefault)
-    return Summary(n_rows, names, list(notes))
+        write(out, batches(), warn)
+    return Summary(n_rows, names, notes)
 
 
 def _compute(results: ResultColumns, batch: Batch, data: Path) -> list[Column]:
@@ -88,9 +94,9 @@ def _compute(results: ResultColumns, batch: Batch, data: Path) -> list[Column]:
 
 def _placeholder(request: Request, n_features: int) -> Batch:
     """One row that the file is likely to accept."""
-    specs = [spec for spec in request.signature.specs for _ in range(spec.width or n_features)]
     row = [
-        max(request.categories.get(i, ()), default="") if spec.dtype == OBJECT else 0 for i, spec in enumerate(specs)
+        max(request.categories.get(i, ()), default="") if spec.dtype == OBJECT else 0
+        for i, spec in enumerate(request.specs_by_column(n_features))
     ]
     offset = pd.DataFrame(np.zeros((1, len(request.offset)))) if request.offset else None
     return Batch(pd.DataFrame([row]), offset, {}, "which has no rows, was tried with a row of zeros", 1)
@@ -102,7 +108,7 @@ def _check_offset(signature: Signature, columns: Sequence[str]) -> None:
             raise InputError("The file takes no offset. Leave out --offset, or export it with `convert --offset`.")
     elif len(columns) != (width := signature.offset.width or 1):
         raise InputError(
-            f"The file takes an offset. Give --offset COLUMN once for each output: {width}, and not {len(columns)}."
+            f"The file takes an offset for each of its outputs, and has {width}. Give --offset COLUMN once for each."
         )
 
 

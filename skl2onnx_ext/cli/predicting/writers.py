@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 from ...errors import InputError, short_message
 from ...utils.arrays import F64
@@ -25,6 +26,7 @@ _ROW_GROUP_BYTES = 1 << 24
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 #: Beyond 15 digits, a spreadsheet would round.
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?)?")
+#: Such as -1,5. It starts like a formula, and is none.
 _NEGATIVE_NUMBER = re.compile(r"-[0-9.,]+([eE][-+]?[0-9]+)?")
 
 
@@ -54,9 +56,9 @@ def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Iterable[s
         return "" if text is None else _quote(text, f"column {name!r}", warn)
 
     def quote_unless_number(cell: str) -> str:
-        return (
-            cell if _PLAIN_NUMBER.fullmatch(cell) else f'"{cell}"' if _NEGATIVE_NUMBER.fullmatch(cell) else quote(cell)
-        )
+        if _PLAIN_NUMBER.fullmatch(cell):
+            return cell
+        return f'"{cell}"' if _NEGATIVE_NUMBER.fullmatch(cell) else quote(cell)
 
     if isinstance(values, list):
         return map(quote_unless_number, values)
@@ -65,13 +67,14 @@ def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Iterable[s
         return [text or "" for text in texts] if is_number else map(quote, texts)
     if values.dtype.kind in "OU":
         labels = values.tolist()
-        return map({label: quote(label) for label in dict.fromkeys(labels)}.__getitem__, labels)
+        quoted = {label: quote(label) for label in dict.fromkeys(labels)}
+        return [quoted[label] for label in labels]
     # numpy gives a float32 its own shortest digits, and Python would give it those of a double.
     is_short_float = values.dtype.kind == "f" and values.dtype != F64
     cells = values.astype(str).tolist() if is_short_float else list(map(repr, values.tolist()))
-    for row in np.flatnonzero(values != values):
+    for row in np.flatnonzero(pd.isna(values)):
         cells[row] = ""
-    return list(cells)
+    return cells
 
 
 def _quote(text: str, where: str, warn: Callable[[str], None]) -> str:
