@@ -15,6 +15,7 @@ from typing import TextIO
 from ..errors import InputError
 from ..ir.table import find_columns
 
+MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
 #: With the wrong delimiter, a stray quote would make one cell of all that follows.
@@ -129,11 +130,11 @@ def locate_columns(
         positions = positions_in_order(path, n_cells, other_positions.values(), width)
     header = [above[i].strip() for i in positions] if len(above) >= n_cells else []
     labels = list(names or map(str, positions))
-    if (takes_header or others) and not names and len(set(header)) == len(labels):
+    if takes_header and not names and len(set(header)) == len(labels):
         labels = header
     if has_underscores and [cell.replace(" ", "_") for cell in header] == labels:
         labels = header
-    if not names and header and (header != labels or others):
+    if not names and header and header != labels:
         warn(order_note(header))
     by_name = dict(zip(labels, positions, strict=True)) | other_positions
     return CsvFile(path, delimiter, header_line, n_cells, labels, by_name)
@@ -251,9 +252,10 @@ def _locate_by_width(path: Path, starts: dict[str, list[Row]], width: int | None
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
-    """The largest that is at least half as frequent as the most frequent. Missing values at the end shorten a row."""
-    counts = Counter(len(_trim(cells)) for _, cells in rows)
-    return max((size for size, n in counts.items() if 2 * n >= max(counts.values())), default=0)
+    """That of the rows of the usual length, without the empty columns that a spreadsheet leaves at the end."""
+    counts = Counter(len(cells) for _, cells in rows)
+    usual = max((length for length, n in counts.items() if 2 * n >= max(counts.values())), default=0)
+    return max((len(_trim(cells)) for _, cells in rows if len(cells) == usual), default=0)
 
 
 def _is_title(cells: Sequence[str]) -> bool:
@@ -265,5 +267,7 @@ def _is_header(cells: Sequence[str], below: Sequence[Row]) -> bool:
     """pandas numbers the columns of an array; any other header has no numbers, where the rows below do."""
     if len(cells) > 1 and list(cells) == [str(i) for i in range(len(cells))]:
         return True
+    if MISSING.issuperset(cells):
+        return False
     has_numbers_below = any(_NUMBER_LIKE.fullmatch(cell.strip()) for _, row in below for cell in row)
     return not any(_NUMBER_LIKE.fullmatch(cell) for cell in cells) and (has_numbers_below or not below)

@@ -13,8 +13,8 @@ from ..errors import InputError, short_message
 from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
 from ..verification.python_model import PythonModel
-from .csv_cells import Cells
-from .csv_values import ISO_DATE, MISSING, looks_numeric
+from .csv_cells import MISSING, Cells
+from .csv_values import ISO_DATE, looks_numeric
 
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _N_TRIED_ROWS = 20

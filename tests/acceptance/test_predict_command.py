@@ -353,10 +353,24 @@ def test_a_model_without_names_takes_the_columns_beside_the_kept_ones(data):
     assert "has 6 columns, and the model takes 5" in error_of(f"{data} -o out.csv")
 
 
-def test_a_first_row_with_one_number_is_not_taken_for_a_title():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,,,,\n1,2,3,4,5\n1,2,3,4,5\n",
+        "nan,nan,nan,nan,nan\n1,2,3,4,5\n1,2,3,4,5\n",
+        "a,b,c,d,e\n" + "1,2,3,4,\n" * 3,
+    ],
+)
+def test_missing_values_make_no_title_header_or_narrower_file(text):
     onnx.save(to_onnx(lgbm().fit(ROWS, A), ROWS), "model.onnx")
-    write("1.5,,,,\n1,2,3,4,5\n1,2,3,4,5\n")
+    write(text)
     assert len(predicted()) == 3
+
+
+def test_a_bad_cell_is_named_by_the_header_if_the_model_has_no_names():
+    onnx.save(to_onnx(lgbm().fit(ROWS, A), ROWS), "model.onnx")
+    write("a,b,c,d,e\n1,2,x,4,5\n")
+    assert "line 2, column 'c': 'x'" in error_of()
 
 
 def test_a_frame_for_a_file_from_skl2onnx_alone():

@@ -16,7 +16,7 @@ from ...serving.signature import InputSpec, Signature
 from ...utils.arrays import OBJECT, Array
 from ...utils.frames import as_pandas
 from .. import csv_values
-from ..csv_cells import Cells, find_names, locate_columns, order_note, position_of, positions_in_order
+from ..csv_cells import MISSING, Cells, find_names, locate_columns, order_note, position_of, positions_in_order
 from .arrow import import_arrow
 
 _PARQUET_BUFFER_BYTES = 1 << 16
@@ -63,7 +63,9 @@ class CsvReader:
     def __init__(self, request: Request) -> None:
         self._request = request
         names, others = request.signature.column_names, [*request.keep, *request.offset]
-        self._file = locate_columns(request.path, names, request.width, request.warn, others=others)
+        self._file = locate_columns(
+            request.path, names, request.width, lambda note: None, takes_header=True, others=others
+        )
         self.n_features = len(self._file.features)
         #: The cells that a row takes in memory.
         self.row_width = self._file.width
@@ -74,7 +76,9 @@ class CsvReader:
         # A column leaves these once it has its note.
         self._spellings = {i: csv_values.spellings_of(sorted(each)) for i, each in request.categories.items()}
         self._missing_matters = {i for i, each in request.categories.items() if "" in each}
-        if not self._numeric and not self._file.header_line:
+        if not names and self._file.header_line:
+            request.warn(order_note(self._file.features))
+        elif not self._numeric and not self._file.header_line:
             request.warn("The model has no column names, so the first line was read as a row, and not as a header.")
 
     def empty_kept_columns(self) -> dict[str, Any]:
@@ -131,7 +135,7 @@ class CsvReader:
         # A file lists no category that it treats like unseen text, so NA may have been one in training.
         if position in self._missing_matters:
             column = cells.columns[name]
-            if spelled := csv_values.MISSING.intersection(column).difference(known):
+            if spelled := MISSING.intersection(column).difference(known):
                 what = "was read as a missing value. If it is a category, give the data as Parquet."
                 self._request.warn(str(cells.error_at(name, min(map(column.index, spelled)), what)))
                 self._missing_matters.remove(position)
