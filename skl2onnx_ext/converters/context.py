@@ -13,6 +13,7 @@ from ..errors import UnsupportedModelError
 from ..ir.ensemble import Ensemble
 from ..ir.precision import Arithmetic, Precision
 from ..ir.table import Source, Table
+from ..lowering.folded_ensemble import FoldedEnsemble
 from ..lowering.options import LoweringOptions
 from ..lowering.plan import Plan
 from ..onnx_utils.builder import Graph, Value
@@ -41,12 +42,28 @@ class ConvertedStep:
     result: Table | Prediction | None
 
 
+@dataclass(frozen=True, eq=False)
+class EmittedTrees:
+    #: What the tree model receives.
+    input: Table
+    ensemble: Ensemble
+    arithmetic: Arithmetic
+    #: `[rows, outputs]`
+    margin: Value
+    #: None in a dry run.
+    folded: FoldedEnsemble | None
+    #: `[rows, outputs]`, with the option `offset`. It holds the default here, and becomes an input of the file.
+    offset: Value | None = None
+
+
 @dataclass
 class ConversionLog:
     """What the converters have met so far."""
 
     #: By the id of the tree model.
     ensembles: dict[int, Ensemble] = field(default_factory=dict)
+    #: By the id of the tree model: each use of it.
+    trees: dict[int, list[EmittedTrees]] = field(default_factory=dict)
     #: In the order in which they were finished, so an estimator comes after those inside it.
     steps: list[ConvertedStep] = field(default_factory=list)
     #: The terms that a text vectorizer counts in each source.
@@ -57,7 +74,9 @@ class ConversionLog:
     delegated: list[Any] = field(default_factory=list)
     #: Of the user's own code.
     traces: list[Trace] = field(default_factory=list)
-    #: The sources of dates from which that code computes something.
+    #: By the id of such a predictor: the number of axes that its `predict` gives.
+    traced_ndim: dict[int, int] = field(default_factory=dict)
+    #: The sources of dates from which such code computes something.
     dates_read: set[Source] = field(default_factory=set)
     #: For each source of text that it computes, the sources of text that go into it.
     text_inputs: dict[Source, list[Source]] = field(default_factory=dict)

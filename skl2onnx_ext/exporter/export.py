@@ -10,20 +10,27 @@ import pandas as pd
 from onnx import helper
 
 from ..converters.builtin import REGISTRY
-from ..converters.context import Context, ConversionLog
+from ..converters.context import Context, ConversionLog, EmittedTrees
+from ..converters.contributions.output import Contributions, emit_contributions
 from ..converters.model import emit_model, options_of
 from ..converters.outputs import emit_final_types
 from ..converters.predictions import ModelOutputs, Output
+from ..errors import OptionError
+from ..ir.precision import Precision
 from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Target
-from ..readers import boosters_among
+from ..readers import boosters_among, library_of
 from ..readers.reading import parse_once
 from ..request import skl2onnx_api
 from ..request.inputs import GraphInput, emit_input_table, initial_types_of, normalize_initial_types
 from ..request.opsets import MIN_OPSET, opset_too_low_error, target_of
+from ..request.options import LEAF_OPTIONS
 from ..request.sample import has_default_index
 from ..request.skl2onnx_api import Request, SingleOperatorTopology
+from ..request.training_columns import column_names
+from ..utils.arrays import F32, F64
 from .callback import make_context, scratch_context
+from .layouts import ModelInputs, types_for_matrix
 
 
 @dataclass(eq=False)
@@ -32,10 +39,13 @@ class Export:
     #: What skl2onnx's caller gets in place of a parsed model.
     topology: SingleOperatorTopology
     table: Table
+    inputs: ModelInputs
     outputs: Sequence[Output]
     classes: Any
     #: None if the caller gave only `initial_types`.
     sample: Any
+    contributions: Contributions | None
+    trees_with_offset: EmittedTrees | None
 
 
 def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
@@ -43,6 +53,8 @@ def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
     options = options_of(request)
     with options.root.named_in_errors(), parse_once():
         request = replace(request, initial_types=normalize_initial_types(request.initial_types))
+        if options.layout == "matrix":
+            request = replace(request, initial_types=types_for_matrix(request.initial_types, options))
         topology = skl2onnx_api.declare_topology(request)
         inputs = [
             GraphInput(original_name, helper.make_value_info(name, declared.to_onnx_type()), declared)
@@ -51,10 +63,15 @@ def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
         context = make_context(request, options, Graph(target_of(request, options), topology.unique_name), inputs)
         context.graph.target = _usable_target(context, sample, names_are_arbitrary)
         table, result = emit_inputs_and_model(context, sample, names_are_arbitrary)
-        outputs = emit_final_types(result.outputs, request.final_types)
+        _require_leaves(context, result.outputs)
+        described, outputs, contributions = _describe_inputs(context, table), list(result.outputs), None
+        if options.is_set("contributions"):
+            contributions = emit_contributions(context, table, described.column_names)
+            outputs.append(contributions.output)
+        outputs, with_offset = emit_final_types(outputs, request.final_types), _trees_with_offset(context)
     for output in outputs:
         topology.add_output(output.name, output.type)
-    return Export(context, topology, table, outputs, result.classes, sample)
+    return Export(context, topology, table, described, outputs, result.classes, sample, contributions, with_offset)
 
 
 def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bool) -> tuple[Table, ModelOutputs]:
@@ -77,6 +94,40 @@ def unread_dates(request: Request, sample: Any) -> list[str]:
         table = emit_inputs_and_model(replace(context, is_dry_run=True), sample, names_are_arbitrary=False)[0]
     read = [each.name for each in table.columns if each.source in context.log.dates_read]
     return [] if read and not isinstance(sample, pd.DataFrame) else [name for name in dates if name not in read]
+
+
+def _describe_inputs(context: Context, table: Table) -> ModelInputs:
+    names: list[Sequence[str] | None]
+    if len(context.inputs) > 1 or table.is_frame:
+        names = [[each.original_name] if table.names else None for each in context.inputs]
+    else:
+        known = table.names or column_names(context.registry.descendants(context.request.model))
+        names = [known if known and len(known) == len(table) else None]
+    dates = {i for i, column in enumerate(table.columns) if column.source in context.log.dates_read}
+    dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
+    return ModelInputs(context.graph, [each.declared for each in context.inputs], names, len(table), dates, dtype)
+
+
+def _trees_with_offset(context: Context) -> EmittedTrees | None:
+    found = next((each for uses in context.log.trees.values() for each in uses if each.offset is not None), None)
+    if found is None and context.options.is_set("offset"):
+        raise OptionError(
+            "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
+        )
+    return found
+
+
+def _require_leaves(context: Context, outputs: Sequence[Output]) -> None:
+    """Inside a meta-estimator, skl2onnx ignores the option for the models that have a `decision_path`, and so do we."""
+    if any(output.name == "decision_leaf" for output in outputs):
+        return
+    for node in context.options.nodes:
+        library = library_of(node.model) if node.options.get("decision_leaf") else None
+        if library and {*library.extra_options(node.model)} & {*LEAF_OPTIONS} == {"decision_leaf"}:
+            raise OptionError(
+                f"the option 'decision_leaf' needs {node.label} as the whole model or as its last step. "
+                "Export it by itself."
+            )
 
 
 def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> Target:

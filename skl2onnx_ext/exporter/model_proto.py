@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import onnx
 import skl2onnx
 from onnx import helper
 
-from ..converters.builtin import REGISTRY
 from ..converters.predictions import Output
-from ..lowering.plan import to_json
+from ..errors import OptionError
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import DOMAIN
-from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, rename_in_graph, sink_initializers
-from ..readers import boosters_among
-from ..registrations import registered_base
+from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
 from ..request import skl2onnx_api
 from ..request.opsets import opsets_needed
-from ..request.training_columns import column_names
-from ..utils.class_names import isinstance_by_name, package_of
-from ..utils.versions import VERSION, version_of
 from .export import Export
+from .file_metadata import fields_of
 from .final_check import require_allowed_operators, require_loadable
+from .layouts import LAYOUTS, with_offset
 
 
 def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
@@ -41,86 +37,67 @@ def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProt
         functions=context.graph.functions,
     )
     model.graph.name = name
-    _fill_graph(export, model.graph)
-    opsets = opsets_needed(context.graph, model.graph.node)
-    model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
-    ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
-    model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
-    metadata.write(model, **_metadata(export, [each.name for each in model.graph.input]))
     with context.options.root.named_in_errors():
+        entries = _fill_graph(export, model.graph)
+        opsets = opsets_needed(context.graph, model.graph.node)
+        model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
+        ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
+        model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
+        metadata.write(model, **fields_of(export, entries))
         require_allowed_operators(model, context.request)
         require_loadable(model, context.graph.target.opset)
     return model
 
 
-def _fill_graph(export: Export, proto: onnx.GraphProto) -> None:
-    """Copies the live nodes, and gives the outputs their public names."""
-    graph, inputs = export.context.graph, [each.declared for each in export.context.inputs]
-    not_computed = {tensor.name for tensor in graph.initializers} | {each.name for each in inputs}
-    new_names: dict[str, str] = {}
+def _fill_graph(export: Export, proto: onnx.GraphProto) -> list[dict[str, Any]]:
+    """Copies the live nodes, and gives inputs and outputs their public names. Returns the inputs' metadata."""
+    graph, inputs = export.context.graph, export.inputs
+    not_computed = {tensor.name for tensor in graph.initializers} | {each.name for each in inputs.declared}
+    names: dict[str, str] = {}
     for output in export.outputs:
         value = output.value
-        if value.name in not_computed or value.name in new_names:  # each output needs a node of its own
+        if value.name in not_computed or value.name in names:  # each output needs a node of its own
             value = graph.emit_node("Identity", [value], value.dtype, value.width)
-        new_names[value.name] = output.name
-        proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs[0])))
-    nodes, tensors = graph.live_nodes(list(new_names))
+        names[value.name] = output.name
+        proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
+    layout = LAYOUTS[export.context.options.layout](inputs, graph.live_nodes(list(names))[0])
+    entries = layout.entries
+    if (trees := export.trees_with_offset) is not None and trees.offset is not None:
+        layout = with_offset(layout, trees.offset, inputs.n_rows, export.context.options.layout == "flat")
+    names.update({each.name: e["name"] for each, e in zip(layout.inputs, layout.entries, strict=True) if "name" in e})
+    nodes, needed = live_nodes(layout.nodes, [each.name for each in proto.output])
+    proto.input.extend(layout.inputs)
     proto.node.extend(nodes)
-    proto.initializer.extend(tensors)
-    proto.input.extend(inputs)
-    output_names = set(new_names.values())
+    proto.initializer.extend(tensor for tensor in graph.initializers if tensor.name in needed)
+    _rename(export, proto, names)
+    sink_initializers(proto)
+    return [{"name": each.name, **entry} for each, entry in zip(proto.input, entries, strict=False)]
+
+
+def _rename(export: Export, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> None:
+    """Any other value that has one of the public names gets a new one. In skl2onnx, too, that may be an input."""
+    names, taken = dict(public_names), Counter(public_names.values())
+    for name in (name for name, count in taken.items() if count > 1 or not name):
+        raise OptionError(
+            f"the file cannot have an input named {name!r}: that name is empty, or another input or output has it. "
+            "Rename the column, rename the outputs with `final_types`, or use inputs='columns'."
+        )
 
     def new_name(name: str) -> str:
-        if name in output_names and name not in new_names:  # as in skl2onnx, the input is renamed and not the output
-            new_names[name] = export.topology.unique_name(name)
-        return new_names.get(name, name)
+        if name in taken and name not in names:
+            names[name] = name
+            while names[name] in taken:
+                names[name] = export.topology.unique_name(name)
+        return names.get(name, name)
 
     rename_in_graph(proto, new_name)
-    sink_initializers(proto)
 
 
-def _with_batch_size(output: Output, first_input: onnx.ValueInfoProto) -> onnx.TypeProto:
+def _with_batch_size(output: Output, n_rows: int | None) -> onnx.TypeProto:
     """The output's type, with a fixed number of rows if the input has one."""
-    input_dims, onnx_type = first_input.type.tensor_type.shape.dim, onnx.TypeProto()
+    onnx_type = onnx.TypeProto()
     onnx_type.CopyFrom(output.type)
     unknown = [dim for dim in onnx_type.tensor_type.shape.dim if not dim.dim_value]
-    if input_dims and input_dims[0].dim_value and output.has_rows and len(unknown) == 1:
-        unknown[0].dim_value = input_dims[0].dim_value
+    if n_rows and output.has_rows and len(unknown) == 1:
+        unknown[0].dim_value = n_rows
     return onnx_type
-
-
-def _metadata(export: Export, input_names: Sequence[str]) -> dict[str, Any]:
-    """See `onnx_utils.metadata` for the format."""
-    nodes = export.context.options.nodes
-    packages = ["skl2onnx", "onnx", "sklearn", *(each.package for each in boosters_among(node.model for node in nodes))]
-    registered = (base for node in nodes if (base := registered_base(type(node.model))))
-    packages += [name for name in map(package_of, registered) if version_of(name) != "unknown"]
-    options = {
-        node.path: {name: value for name, value in node.explicit.items() if name not in ("zipmap", "check")}
-        for node in nodes
-    }
-    plans = Counter(export.context.log.plans.values())
-    return {
-        "versions": {"skl2onnx_ext": VERSION, **{package: version_of(package) for package in packages}},
-        "options": {path: each for path, each in options.items() if each},
-        "inputs": [
-            {"name": name, "columns": each} for name, each in zip(input_names, _input_columns(export), strict=True)
-        ],
-        "classes": export.classes,
-        **_target_names(REGISTRY.final_estimator(export.context.request.model), export.outputs[0].value.width),
-        "plans": [{"step": path, "models": count, **to_json(plan)} for (path, plan), count in plans.items()],
-    }
-
-
-def _target_names(model: Any, width: int) -> dict[str, list[Any]]:
-    """The keys of a `MultiOutput` over a dict, if each names one column."""
-    is_named = isinstance_by_name(model, "skl2onnx_ext.MultiOutput") and isinstance(model.models, Mapping)
-    return {"targets": list(model.models)} if is_named and len(model.models) == width else {}
-
-
-def _input_columns(export: Export) -> list[Sequence[str] | None]:
-    context, table = export.context, export.table
-    if len(context.inputs) > 1 or table.is_frame:
-        return [[each.original_name] if table.names else None for each in context.inputs]
-    names = table.names or column_names(context.registry.descendants(context.request.model))
-    return [names if names and len(names) == len(table) else None]

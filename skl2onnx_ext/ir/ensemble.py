@@ -99,6 +99,13 @@ class Ensemble(ReadOnlyArrays):
     categories_by_column: Mapping[str, Sequence[Any] | None] = field(default_factory=dict)
     #: Numpy code that takes the place of `link`, for a registered model.
     link_function: Callable[[Any], Any] | None = None
+    #: `[outputs]`: the part of the margin that an offset replaces. None if the library has no offsets.
+    default_offset: Array | None = None
+    #: For each of `columns`: the columns of the library's input that it is made of, by position. SHAP values treat
+    #: those with the same positions as one feature. Empty if each column is a feature of its own.
+    library_columns: Sequence[Mapping[int, Column]] = ()
+    #: The library's own SHAP values add up to the margin divided by this.
+    shap_divisor: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

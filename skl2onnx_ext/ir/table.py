@@ -53,6 +53,8 @@ class Source:
     unsupported_dtype: str | None = None
     #: Returns its values in that many first rows of the sample (None for all), if they are known.
     sample: Callable[[int | None], Array | None] = lambda n_rows: None
+    #: The sources that it is computed from. None for an input, or if only the step that made it is known.
+    derived_from: Sequence[Source] | None = None
 
     @cached_property
     def has_empty_text(self) -> bool:
@@ -140,6 +142,15 @@ class Table:
         sources = (Source(tensor, i, tensor.dtype, f"{name}[{i}]") for i in range(tensor.width))
         columns = [Column(source, source.dtype) for source in sources]
         return cls(columns).sparse() if container is Container.SPARSE else cls(columns, container)
+
+    @classmethod
+    def derived(cls, tensor: Tensor, name: str, origins: Iterable[Iterable[Column]]) -> Table:
+        """As `from_tensor`, where `origins` gives the columns that go into each column of the tensor."""
+        sources = (
+            Source(tensor, i, tensor.dtype, f"{name}[{i}]", derived_from=[column.source for column in columns])
+            for i, columns in enumerate(origins)
+        )
+        return cls([Column(source, source.dtype) for source in sources])
 
     def __len__(self) -> int:
         return len(self.columns)

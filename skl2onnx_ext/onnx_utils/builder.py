@@ -35,6 +35,8 @@ class Target:
     allows: Callable[[str], bool]
     #: False for nodes that skl2onnx will sort topologically: it does not see the names that a subgraph reads.
     subgraphs: bool = True
+    #: The file will take text as codes, so a table will replace each LabelEncoder on an input.
+    has_coded_text: bool = False
 
     @property
     def has_functions(self) -> bool:
@@ -280,7 +282,7 @@ class Graph:
         return self.emit_string_lookup(text, list(categories) or [""], codes or [0], default=0)
 
     def emit_string_lookup(self, text: Value, keys: list[str], codes: list[int], default: int) -> Value:
-        if self.target.allows_ml("LabelEncoder", since=2):
+        if self.target.has_coded_text or self.target.allows_ml("LabelEncoder", since=2):
             return self.emit_ml(
                 "LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=default
             )
@@ -313,11 +315,11 @@ class Graph:
             self._scopes.pop()
 
     @contextmanager
-    def isolated_scope(self) -> Iterator[None]:
-        """Nodes emitted in this block reuse no earlier node, and are dropped after it."""
+    def isolated_scope(self) -> Iterator[list[onnx.NodeProto]]:
+        """Nodes emitted in this block reuse no earlier node, and go only to the list that it yields."""
         outer, self._scopes = self._scopes, [_Scope()]
         try:
-            yield
+            yield self._scopes[0].nodes
         finally:
             self._scopes = outer
 

@@ -19,6 +19,8 @@ KEY = "skl2onnx_ext"
 FORMAT = 1
 #: Among the `dtypes` of a matrix.
 TEXT = "text"
+#: The name of the input that the option `offset` adds.
+OFFSET = "offset"
 _NOT_FINITE = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 
 
@@ -63,6 +65,7 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         and all(isinstance(options, dict) for options in fields["options"].values())
         and all(map(_is_input, fields["inputs"]))
         and _is_text_list(fields.get("contributions", []))
+        and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
         and all(map(_is_plan, fields.get("plans", [])))
     )
 

@@ -84,6 +84,10 @@ class Library(ABC):
         """The skl2onnx options that the model takes besides those of any regressor or classifier."""
         return ()
 
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        """The output `decision_leaf`. Needed only if `extra_options` offers it."""
+        raise NotImplementedError
+
     def decision_paths(self, model: Any) -> list[str]:
         """The output `decision_path` for each leaf. Needed only if `extra_options` offers it."""
         raise NotImplementedError
@@ -106,6 +110,10 @@ class Library(ABC):
     def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
         """A model that predicts by default as this one does with that argument, or None."""
         return None
+
+    def predicts_a_matrix(self, model: Any) -> bool:
+        """Whether `predict` gives a single value for each row as `[rows, 1]`."""
+        return False
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         """The raw scores of a classifier, or of a Pipeline that ends in one, that has no `decision_function`."""

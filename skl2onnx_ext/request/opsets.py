@@ -39,7 +39,7 @@ def opset_limits(target_opset: Any) -> tuple[int, int]:
 def target_of(request: Request, options: ResolvedOptions) -> Target:
     opset, ml_opset = opset_limits(request.target_opset)
     is_tensor = options.root.options.get("trees") == "tensor"
-    return Target(opset, 0 if is_tensor else ml_opset, request.allows)
+    return Target(opset, 0 if is_tensor else ml_opset, request.allows, has_coded_text=options.layout == "matrix")
 
 
 def default_target() -> Target:

@@ -12,7 +12,8 @@ from ..ir.precision import Precision
 from ..readers import is_tree_model
 from .estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
 
-PLUGIN_OPTIONS = ("precision", "categories", "trees", "check")
+PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")
+LAYOUTS = ("columns", "matrix", "flat")
 TREES_VALUES = ("auto", "operator", "tensor", "accelerated")
 
 #: skl2onnx's options for the models that we convert in its place, with their allowed values.
@@ -23,8 +24,9 @@ CLASSIFIER_OPTIONS: dict[str, Sequence[Any]] = {
 LEAF_OPTIONS = ("decision_path", "decision_leaf")
 _ALLOWED_VALUES = {
     **CLASSIFIER_OPTIONS,
-    **dict.fromkeys((*LEAF_OPTIONS, "score_samples", "check"), (True, False)),
+    **dict.fromkeys((*LEAF_OPTIONS, "score_samples", "check", "offset", "contributions"), (True, False)),
     "trees": TREES_VALUES,
+    "inputs": LAYOUTS,
 }
 
 #: The names of the skl2onnx options that an estimator takes, or None for any.
@@ -56,6 +58,14 @@ class ResolvedOptions:
     @property
     def has_plugin_options(self) -> bool:
         return any(name in node.explicit for node in self.nodes for name in PLUGIN_OPTIONS)
+
+    @property
+    def layout(self) -> str:
+        return self.root.options.get("inputs") or "columns"
+
+    def is_set(self, name: str) -> bool:
+        """Whether the option is true for any tree model."""
+        return any(node.options.get(name) for node in self.nodes if is_tree_model(node.model))
 
     @property
     def categories(self) -> dict[Any, Sequence[Any]]:
@@ -159,9 +169,10 @@ def _set_precision(node: EstimatorNode, precision: Precision) -> None:
 def _validated(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> Any:
     if name == "precision":
         return Precision.parse(value)
-    if name == "check" and node.parent is not None:
-        raise OptionError("option 'check' applies to the whole model. Give it as options={'check': False}.")
-    if name in ("categories", "trees") and not node.holds_trees:
+    if name in ("check", "inputs") and node.parent is not None:
+        raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
+    needs_trees = name in ("categories", "trees") or (name in ("offset", "contributions") and value)
+    if needs_trees and not node.holds_trees:
         raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
     if name == "categories":
         return _validated_categories(value)

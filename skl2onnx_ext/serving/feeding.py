@@ -79,4 +79,4 @@ def _offset_tensor(offset: Any, spec: InputSpec, n_rows: int) -> Array:
         values = np.full(shape, values)
     if values.shape != shape and not (1 in shape and values.shape == (shape[0] * shape[1],)):
         raise InputError(f"`offset` has the shape {values.shape}, and must have {shape}: rows and outputs.")
-    return to_tensor(values.reshape(shape), spec, "`offset`")
+    return to_tensor(values.reshape(shape[: len(spec.shape)]), spec, "`offset`")

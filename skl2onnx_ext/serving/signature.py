@@ -56,6 +56,13 @@ class Signature:
         """None if the columns are taken by position."""
         return names_of(self.specs)
 
+    @property
+    def max_integer(self) -> int | None:
+        """The largest that the matrix holds exactly. None if no integers are stored as floats."""
+        if self.matrix is None or not any(spec.dtype.kind in "iu" for spec in self.specs):
+            return None
+        return int(2 ** (np.finfo(self.matrix.dtype).nmant + 1))
+
 
 def names_of(specs: Sequence[InputSpec]) -> list[str] | None:
     """In a file from another converter, several inputs are named after their columns."""

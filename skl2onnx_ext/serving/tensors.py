@@ -69,8 +69,8 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Array]) -> dict[str, A
         matrix[:, i] = values
         if spec.dtype.kind in "iu" and (lost := astype_quiet(matrix[:, i], spec.dtype) != values).any():
             raise InputError(
-                f"Column {spec.columns[0] if spec.columns else i!r} holds {values[lost][0]}, which a matrix of {matrix.dtype} would "
-                "round. Export the model with inputs='columns'."
+                f"Column {spec.columns[0] if spec.columns else i!r} holds {values[lost][0]}, which a matrix of "
+                f"{matrix.dtype} would round. Export the model with inputs='columns'."
             )
     return {signature.matrix.name: matrix}
 
@@ -126,7 +126,7 @@ def _to_numbers(array: Array, spec: InputSpec, label: str) -> Array:
     if numbers is None:
         held = next((repr(value) for value in array[~missing] if not isinstance(value, int | float)), array.dtype)
         raise InputError(f"{label} holds {held}, but input {spec.name!r} takes numbers.")
-    return numbers if spec.dtype.kind == "f" or missing.any() else np.array(array.tolist())
+    return numbers if spec.dtype.kind == "f" or missing.any() else np.array(array.tolist()).reshape(array.shape)
 
 
 def _to_time(value: Any, label: str) -> float:

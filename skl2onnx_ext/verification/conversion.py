@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onnx.helper import tensor_dtype_to_np_dtype
+
 from ..converters.context import Context
 from ..converters.model import options_of
 from ..exporter.callback import scratch_context
@@ -13,6 +15,7 @@ from ..exporter.export import emit_inputs_and_model
 from ..ir.table import Table
 from ..request.inputs import initial_types_of
 from ..request.skl2onnx_api import Request
+from ..serving.signature import InputSpec
 from ..utils.frames import FrameKind
 
 
@@ -22,6 +25,15 @@ class Conversion:
     context: Context
     #: The input of the whole model.
     table: Table
+
+
+def model_specs(context: Context) -> list[InputSpec]:
+    """The inputs of the graph in `context`, by position. A file with another layout has others."""
+    tensors = [(each.declared.name, each.declared.type.tensor_type) for each in context.inputs]
+    return [
+        InputSpec(name, tensor_dtype_to_np_dtype(each.elem_type), [dim.dim_value or None for dim in each.shape.dim], [])
+        for name, each in tensors
+    ]
 
 
 def convert_for_analysis(

@@ -18,11 +18,11 @@ from ..errors import InputError, MismatchError, short_message
 from ..exporter.export import Export
 from ..readers import is_tree_model
 from ..request.training_columns import column_names
-from ..serving.signature import InputSpec, input_specs
-from ..serving.tensors import tensors_for
+from ..serving.signature import InputSpec, Signature, signature_of
 from ..utils.arrays import OBJECT
 from .batches import Batch, BatchMaker, Budget
-from .conversion import Conversion
+from .contributions import require_additive
+from .conversion import Conversion, model_specs
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .predictions import Predictions
 from .probes import take_rows, width_of
@@ -72,22 +72,24 @@ def _check(export: Export, proto: onnx.ModelProto) -> None:
     )
     has_custom_converter = any(context.has_custom_converter(each) for each in context.log.delegated)
     try:
-        specs = _by_position(input_specs(proto))
+        signature = _by_position(signature_of(proto))
     except InputError as error:
         raise _UncheckedError(str(error)) from error
     try:
-        file = replace(OnnxModel.load(proto, model, options), specs=specs)
+        file = replace(OnnxModel.load(proto, model, options), signature=signature)
     except IncomparableError as error:
         # A user's operators may need their own library, and ai.onnx.ml 5 a newer onnxruntime than is installed.
         if has_custom_converter or context.graph.target.ml_opset >= 5:
             raise _UncheckedError(f"In this process {error}") from error
         raise MismatchError(f"{error} {_HINT}") from error
-    X = _given_rows(export, specs)
+    X, usage = _given_rows(export, model_specs(context)), replace(usage, max_integer=signature.max_integer)
     prepare = partial(_for_python, export=export, usage=usage)
     python = PythonModel(model, options, file.extras, prepare, context.request.frame_kind)
     maker = BatchMaker(python, usage, _BUDGET, X)
     try:
         _compare(export, file, maker)
+        if export.contributions is not None:
+            require_additive(proto, file, context, export.contributions.margin, maker.X)
     except IncomparableError as error:
         if isinstance(error, LayoutError) and _has_delegated_outputs(export):  # its parser chooses their layout
             raise _UncheckedError(f"Its outputs are not those of `predict`: {error}") from error
@@ -96,9 +98,9 @@ def _check(export: Export, proto: onnx.ModelProto) -> None:
         raise _UncheckedError(f"{maker.problem} Give a sample with rows that `predict` takes.")
 
 
-def _by_position(specs: Sequence[InputSpec]) -> list[InputSpec]:
+def _by_position(signature: Signature) -> Signature:
     """The rows here are in the order of the inputs, whatever their columns are called."""
-    return [replace(each, columns=[]) for each in specs]
+    return replace(signature, specs=[replace(each, columns=[]) for each in signature.specs])
 
 
 def _compare(export: Export, file: OnnxModel, maker: BatchMaker) -> None:
@@ -116,7 +118,7 @@ def _compare(export: Export, file: OnnxModel, maker: BatchMaker) -> None:
     for run in runs:
         result = judge(run, tolerance, thresholds)
         if result.differences.any.any():
-            _raise_unless_rounding(export, file, maker.python, result)
+            _raise_unless_rounding(export, maker.python, result)
 
 
 def _ordinary_batches(maker: BatchMaker) -> list[Batch]:
@@ -144,17 +146,19 @@ def _has_delegated_outputs(export: Export) -> bool:
     return any(each is final for each in export.context.log.delegated)
 
 
-def _raise_unless_rounding(export: Export, file: OnnxModel, python: PythonModel, result: Result) -> None:
+def _raise_unless_rounding(export: Export, python: PythonModel, result: Result) -> None:
     rows = np.flatnonzero(result.differences.any)
     X = take_rows(result.run.batch.X, rows)
-    explanation = explain(export.context, python, X, tensors_for(file.specs, X))
+    explanation = explain(export.context, python, X)
     for first in np.flatnonzero(~explanation.is_rounding)[:1]:
         row = result.describe(int(rows[first]))
         lines, place = row.lines(), "a synthetic row" if row.row is None else "a row of the sample"
+        spelling = result.missing_text_cause(int(rows[first]), python)
+        way_out = "Refit the step with other settings, replace it, or register a correct converter for it"
         error = MismatchError(
             f"the file would not match the Python model, and this is the first step that differs. On {place}, "
             f"Python gives {lines['Python']} and the file {lines['ONNX']}. The row is {{{lines['inputs']}}}. "
-            f"Refit the step with other settings, replace it, or register a correct converter for it. {_HINT}"
+            f"{f'Its {spelling}' if spelling else way_out}. {_HINT}"
         )
         error.step = explanation.step[first]
         raise error

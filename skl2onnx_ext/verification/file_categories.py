@@ -11,6 +11,7 @@ from onnx import numpy_helper
 
 from ..onnx_utils.protos import nodes_of, subgraphs
 from ..request.sample import input_dtype
+from ..serving.signature import input_specs
 from ..utils.arrays import F64, OBJECT
 from .probes import columns_of
 
@@ -23,6 +24,7 @@ def categories_in(proto: onnx.ModelProto, X: Any) -> dict[str, list[Any]]:
     texts = [
         text.decode() for each in attributes if each.name in ("keys_strings", "cats_strings") for text in each.strings
     ]
+    texts += [text for spec in input_specs(proto) for text in spec.categories or ()]
     graphs = [proto.graph, *(graph for node in nodes_of(proto) for graph in subgraphs(node))]
     tensors = [*(each for graph in graphs for each in graph.initializer), *(a.t for a in attributes if a.HasField("t"))]
     arrays = [

@@ -12,9 +12,11 @@ import onnx
 from ..errors import short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import Library
-from ..onnx_utils.protos import nodes_of
+from ..onnx_utils.protos import nodes_of, with_outputs
 from ..onnx_utils.runtime import create_session
-from ..serving.signature import InputSpec, input_specs
+from ..serving.outputs import standard_names
+from ..serving.signature import InputSpec, Signature, signature_of
+from ..serving.tensors import as_inputs
 from ..utils.arrays import Array
 from .predictions import Predictions, concatenate, from_scores
 from .python_model import EXTRA_OUTPUTS
@@ -34,7 +36,9 @@ class LayoutError(IncomparableError):
 @dataclass(frozen=True, eq=False)
 class OnnxModel:
     session: Any
-    specs: Sequence[InputSpec]
+    signature: Signature
+    #: What its input for an offset gets, so that it predicts as the model does without one.
+    default_offset: Sequence[float]
     #: The names of the outputs, as they were before `final_types` changed any.
     output_names: Sequence[str]
     #: The batch sizes above which the file takes another branch.
@@ -46,6 +50,10 @@ class OnnxModel:
 
     @classmethod
     def load(cls, proto: onnx.ModelProto, model: Any, options: Mapping[str, Any]) -> OnnxModel:
+        """Without the contributions, which cost far more than the rest. `contributions.py` checks those."""
+        names = standard_names(proto, options)
+        if metadata.read(proto).get("contributions") is not None:
+            proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
         try:
             session = create_session(proto)
         except Exception as error:  # onnxruntime's errors share no base class
@@ -54,17 +62,27 @@ class OnnxModel:
         thresholds = [int(plan["large_batch"].get("above_rows", 1)) for plan in plans if "large_batch" in plan]
         if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
-        names = [output.name for output in proto.graph.output]
-        asked = [name for name in EXTRA_OUTPUTS if options.get(name.replace("class_labels", "output_class_labels"))]
-        if not set(asked) & set(names) and 0 < len(asked) < len(names):
-            names[-len(asked) :] = asked
-        return cls(session, input_specs(proto), names, thresholds, getattr(model, "classes_", ()))
+        offset = metadata.read(proto).get("offset", {}).get("default", ())
+        return cls(session, signature_of(proto), offset, names, thresholds, getattr(model, "classes_", ()))
 
     def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
         try:
+            proto = with_outputs(proto, [each.name for each in self.session.get_outputs()])
             return replace(self, accelerated_session=create_session(proto, library.path))
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error
+
+    @property
+    def specs(self) -> Sequence[InputSpec]:
+        return self.signature.specs
+
+    def inputs_for(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
+        """From a tensor for each of `specs`."""
+        inputs = as_inputs(self.signature, tensors)
+        if (spec := self.signature.offset) is not None:
+            shape = len(next(iter(tensors.values()))), *spec.shape[1:]
+            inputs[spec.name] = np.full(shape, self.default_offset, spec.dtype)  # type: ignore[type-var]
+        return inputs
 
     @property
     def extras(self) -> list[str]:
@@ -100,11 +118,11 @@ class OnnxModel:
     def _run_in_batches(
         self, tensors: Mapping[str, Array], rows: Array, size: int, like: Predictions, pad: bool
     ) -> Predictions:
-        parts = []
+        parts, inputs = [], self.inputs_for(tensors)
         for start in range(0, len(rows), size):
             batch = np.resize(rows[start : start + size], size) if pad else rows[start : start + size]
             try:
-                outputs = self.session.run(None, {name: x[batch] for name, x in tensors.items()})
+                outputs = self.session.run(None, {name: x[batch] for name, x in inputs.items()})
             except Exception as error:  # onnxruntime's errors share no base class
                 raise IncomparableError(f"the file fails when it runs: {short_message(error)}") from error
             parts.append(self._read(outputs, like, len(batch)))

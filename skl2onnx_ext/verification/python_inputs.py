@@ -38,7 +38,7 @@ def as_declared(X: Any, specs: Sequence[InputSpec], may_widen: bool = False) -> 
 
     tensors_for(specs, X)  # refuses a value that its input cannot hold
     if not isinstance(X, pd.DataFrame):
-        return converted(X, specs[0].dtype) if len(specs) == 1 else X
+        return converted(X, specs[0].dtype) if len({spec.dtype for spec in specs}) == 1 else X
     dtypes = {i: spec.dtype for spec, positions in zip(specs, positions_for(specs, X), strict=True) for i in positions}
     columns = [converted(each, dtypes[i]) if i in dtypes else each for i, (_, each) in enumerate(X.items())]
     return pd.concat(columns, axis=1).set_axis(X.columns, axis=1)

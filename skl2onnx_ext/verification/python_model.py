@@ -16,7 +16,7 @@ import pandas as pd
 from ..converters.builtin import REGISTRY
 from ..readers import library_of, predict
 from ..request.own_code import disposable_copy, is_own_estimator
-from ..utils.arrays import OBJECT, Array
+from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
 from .predictions import Predictions, as_matrix, from_scores
@@ -135,7 +135,9 @@ def _raw_scores(model: Any, X: Any) -> Any:
 
 def _decision_leaf(model: Any, X: Any) -> Array:
     final, X = _at_final_estimator(model, X)
-    return as_matrix(final.apply(X), X.shape[0])
+    library = library_of(final)
+    leaves = final.apply(X) if library is None else library.predict_leaves(library.local_model(final), X)
+    return as_matrix(leaves, X.shape[0]).astype(I64)
 
 
 def _decision_path(model: Any, X: Any) -> Array:
@@ -152,7 +154,7 @@ def _class_labels(model: Any, X: Any) -> Array:
     return np.tile(np.concatenate(classes) if np.ndim(classes[0]) else classes, (X.shape[0], 1))
 
 
-#: In the order in which a file lists them, after its main outputs.
+#: The extra outputs that Python can give.
 EXTRA_OUTPUTS: dict[str, Callable[[Any, Any], Array]] = {
     "class_labels": _class_labels,
     "score_samples": lambda model, X: as_matrix(model.score_samples(X), X.shape[0]),

@@ -13,9 +13,11 @@ from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from .batches import Batch
 from .comparison import Differences, compare, describe_row
+from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .predictions import Predictions
-from .probes import ProbeKind
+from .probes import ProbeKind, take_rows
+from .python_model import PythonModel
 from .report import WrongRow
 from .ties import decision_thresholds
 from .tolerance import Tolerance
@@ -40,12 +42,20 @@ class Result:
     differences: Differences
     #: `[rows]`: the last such branch.
     branch: Array
+    tolerance: Tolerance
 
     def describe(self, i: int, cause: str | None = None) -> WrongRow:
-        batch, (rows, onnx) = self.run.batch, self.run.branches[self.branch[i]]
+        batch = self.run.batch
         if self.branch[i] < self.run.n_accelerated:
             cause = cause or ACCELERATOR_CAUSE
-        return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), onnx.take(rows == i), cause)
+        return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), self._onnx(i), cause)
+
+    def missing_text_cause(self, i: int, python: PythonModel) -> str | None:
+        return missing_text_cause(python, take_rows(self.run.batch.X, np.array([i])), self._onnx(i), self.tolerance)
+
+    def _onnx(self, i: int) -> Predictions:
+        rows, onnx = self.run.branches[self.branch[i]]
+        return onnx.take(rows == i)
 
 
 def run_batches(file: OnnxModel, batches: Sequence[Batch], small_calls: int) -> Iterator[Run]:
@@ -74,7 +84,7 @@ def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result
         branch[rows[found.any]] = number
         for name, each in vars(found).items():
             getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)
-    return Result(run, total, branch)
+    return Result(run, total, branch, tolerance)
 
 
 def label_thresholds(model: object, ensembles: Sequence[Ensemble]) -> list[float]:

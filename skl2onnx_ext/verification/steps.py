@@ -24,9 +24,11 @@ from ..converters.predictions import Classification, MultiTargetClassification
 from ..exporter.evaluation import evaluate, values_in
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
+from ..serving.tensors import tensors_for
 from ..utils.arrays import F32, F64, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from .comparison import compare
+from .conversion import model_specs
 from .predictions import Predictions, from_scores
 from .python_model import PythonModel
 from .ties import decision_thresholds, tied_rows
@@ -45,10 +47,10 @@ class Explanation:
     is_rounding: Array
 
 
-def explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str, Array]) -> Explanation:
-    """For rows on which the outputs differ. `tensors` are those rows as the inputs of the graph in `context`."""
+def explain(context: Context, python: PythonModel, X: Any) -> Explanation:
+    """For rows on which the outputs differ."""
     try:
-        return _explain(context, python, X, tensors)
+        return _explain(context, python, X, tensors_for(model_specs(context), X))
     except Exception:  # a step that cannot be copied or run alone must not hide the difference
         return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
 

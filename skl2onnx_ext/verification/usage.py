@@ -47,6 +47,8 @@ class ModelUsage:
     exclusions: Sequence[Expr] = ()
     #: The names of the columns that reach the trees only as that code has changed them.
     recoded: Collection[str] = ()
+    #: The largest integer that the file's matrix holds exactly, if it has one.
+    max_integer: int | None = None
 
     @property
     def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
@@ -57,6 +59,9 @@ class ModelUsage:
     def is_excluded(self, X: Any) -> Array:
         """`[rows]`"""
         leaves, found = inputs_of(self.exclusions), [np.zeros(X.shape[0], bool)]
+        if self.max_integer is not None:
+            integers = [np.asarray(each) for each in columns_of(X) if each.dtype.kind in "iu"]
+            found += [(each > self.max_integer) | (each < -self.max_integer) for each in integers]
         if leaves:
             columns = columns_of(X)
             given = {

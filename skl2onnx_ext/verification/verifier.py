@@ -16,18 +16,19 @@ from ..casts import RoundToFloat
 from ..combining import require_single_model
 from ..converters.builtin import REGISTRY
 from ..converters.context import Context
+from ..converters.contributions.terms import emit_total, margin_of
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
-from ..request.sample import inputs_of
-from ..serving.signature import InputSpec, input_specs
+from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from ..utils.frames import FrameKind, read_sample
 from .batches import Batch, BatchMaker, Budget
+from .contributions import require_additive
 from .conversion import Conversion, convert_for_analysis
 from .file_categories import categories_in
 from .onnx_model import IncomparableError, OnnxModel
@@ -110,6 +111,7 @@ class _Verification:
             self.notes.append(f"The outputs {names} were not compared, because the model has no counterpart for them.")
 
         usage = usage_of(conversion) if conversion else ModelUsage([ColumnUsage() for _ in range(width_of(self.X))])
+        usage = replace(usage, max_integer=file.signature.max_integer)
         maker = BatchMaker(python, usage, _budget(usage, all_splits), self._narrowed)
         ordinary = [given, *maker.random()]
         batches = chain(ordinary[:1], maker.special(), maker.at_splits(), ordinary[1:]) if made_up_rows else [given]
@@ -122,9 +124,21 @@ class _Verification:
         thresholds = label_thresholds(self.model, usage.ensembles)
         report = self._summary((judge(run, tolerance, thresholds) for run in chain([first], runs)), python)
         report = replace(report, tolerance=tolerance.relative, notes=self.notes)
+        if report.ok and "contributions" in metadata.read(self.proto):
+            report = self._with_contributions_checked(report, file)
         if is_accelerated:
             report = replace(report, accelerator=library.instruction_set if library else NOT_INSTALLED)
         return _with_coverage(report, maker) if made_up_rows else report
+
+    def _with_contributions_checked(self, report: Report, file: OnnxModel) -> Report:
+        if (own := self._own_graph) is None:
+            return replace(report, notes=[*report.notes, "The contributions were not checked."])
+        try:
+            margin = emit_total(margin_of(own.context, self.model))
+            require_additive(self.proto, file, own.context, margin, self._narrowed)
+        except (IncomparableError, ExportError) as error:
+            return replace(report, problem=str(error))
+        return report
 
     def _python_model(self, file: OnnxModel, context: Context | None) -> PythonModel:
         options = metadata.options_in(self.proto)
@@ -183,14 +197,13 @@ class _Verification:
         rows, found = np.flatnonzero(result.differences.any), np.zeros(len(result.run.batch), bool)
         if len(rows) and len(list(REGISTRY.descendants(self.model))) > 1 and (own := self._own_graph):
             X = take_rows(result.run.batch.X, rows)
-            specs = [InputSpec(each.name, each.dtype, each.shape, None) for each in inputs_of(self._narrowed)]
-            found[rows] = explain(own.context, python, X, tensors_for(specs, X)).is_rounding
+            found[rows] = explain(own.context, python, X).is_rounding
         return found
 
     def _summary(self, results: Iterator[Result], python: PythonModel) -> Report:
         """A given row counts as different whatever the cause. A synthetic one does not if the cause is rounding."""
         scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
-        largest = 0.0
+        largest, certain = 0.0, {ACCELERATOR_CAUSE}
         for result in results:
             found, is_given = result.differences, result.run.batch.probe is None
             is_rounding = self._is_rounding(result, python)
@@ -199,7 +212,10 @@ class _Verification:
                 collected.append(each & counts)
             largest = max(largest, float(found.errors[counts].max(initial=0)))
             for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), _MAX_EXAMPLES if is_given else 1)]:
-                examples.append(result.describe(int(i), f"the row is {_ROUNDING}" if is_rounding[i] else None))
+                if spelling := result.missing_text_cause(int(i), python):
+                    certain.add(spelling)
+                rounding = f"the row is {_ROUNDING}" if is_rounding[i] else None
+                examples.append(result.describe(int(i), spelling or rounding))
         cause = None
         if np.concatenate(scores).mean() > 0.9:
             cause = (
@@ -213,9 +229,7 @@ class _Verification:
             rows_differing=np.flatnonzero(np.concatenate(wrong)).tolist(),
             labels_differing=np.flatnonzero(np.concatenate(labels)).tolist(),
             largest_error=largest,
-            examples=[
-                replace(each, cause=cause) if cause and each.cause != ACCELERATOR_CAUSE else each for each in examples
-            ],
+            examples=[replace(each, cause=cause) if cause and each.cause not in certain else each for each in examples],
         )
 
 

@@ -325,9 +325,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_columns_of_each_kind_of_model(kind, request):
-    if kind == "no probabilities":
-        request.applymarker(pytest.mark.xfail(reason="the export does not record `has_probabilities`"))
+def test_the_columns_of_each_kind_of_model(kind):
     fit, options, names, expected = KINDS[kind]
     model = fit()
     onnx.save(to_onnx(model, ROWS, options=options or None), "model.onnx")
@@ -387,7 +385,6 @@ def hour_of(frame):
     return pd.DataFrame({"hour": frame["opened"].dt.hour})
 
 
-@pytest.mark.xfail(reason="the export does not record which inputs are `dates`")
 def test_iso_dates_are_read_on_their_own_clock():
     frame = pd.DataFrame({"opened": pd.date_range("2024-03-30", periods=96, freq="h", tz="+05:30")})
     frame.loc[5, "opened"] = pd.NaT

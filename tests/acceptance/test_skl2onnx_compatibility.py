@@ -261,6 +261,14 @@ def test_the_public_names():
         *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
         *("load", "register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
     ]
-    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == ("precision", "categories", "trees", "check")
+    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == (
+        "precision",
+        "categories",
+        "trees",
+        "check",
+        "inputs",
+        "offset",
+        "contributions",
+    )
     assert list(Precision) == ["auto", "float", "double"]
     assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor", "accelerated")

@@ -74,6 +74,7 @@ def stored_objects():
         "cast": RoundToFloat(),
         "average": skl2onnx_ext.Average([lgbm(**SMALL).fit(X, y).booster_ for y in Y.T], weights=[1, 2]),
         "multi_output": skl2onnx_ext.MultiOutput({"first": lgbm(**SMALL).fit(X, Y[:, 0]).booster_}),
+        "predictor": skl2onnx_ext.load(export("booster")),
         "error": skl2onnx_ext.OptionError("an option"),
     }
 

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from record_release import FRAME, JOBS, X, export, interface, outputs_of
 from support import run
 
-from skl2onnx_ext import OptionError, diagnose, verify
+from skl2onnx_ext import OptionError, diagnose, load, verify
 from skl2onnx_ext.cli import main
 
 each_job = pytest.mark.parametrize("name", JOBS)
@@ -52,6 +52,13 @@ def test_a_stored_file_is_fed_diagnosed_and_inspected(release, name):
     assert CliRunner().invoke(main, ["inspect", str(path)]).exit_code == 0
     inspected = json.loads(CliRunner().invoke(main, ["inspect", str(path), "--json"]).stdout)
     assert inspected["metadata"]["skl2onnx_ext"] == json.loads(onnx.load(path).metadata_props[0].value)
+
+
+@each_job
+def test_a_stored_file_is_loaded_as_a_predictor(release, name):
+    want = np.squeeze(expected(release)["outputs"][name][0])
+    got = load(release / f"{name}.onnx").predict(JOBS[name][1][: len(want)])
+    assert got == pytest.approx(want, rel=1e-5) if want.dtype.kind == "f" else got.tolist() == want.tolist()
 
 
 def test_a_stored_file_is_verified_against_its_model(release):

@@ -54,6 +54,7 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
         return emit_columns(step.run(model, method).numbers().columns, context.dtype)
 
     predicted = step.run(model, "predict")
+    context.log.traced_ndim[id(model)] = 1 if predicted.is_vector else 2
     has_probabilities = hasattr(model, "predict_proba")
     has_classes = hasattr(model, "classes_") and not isinstance_by_name(model, "sklearn.RegressorMixin")
     if not (has_probabilities or has_classes or predicted.columns[0].is_text):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...errors import UnsupportedModelError
+from ...errors import OptionError, UnsupportedModelError
 from ...ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
+from ...ir.forest import SymmetricForest
 from ...ir.precision import Arithmetic
 from ...ir.table import Table
 from ...lowering.features.gather import tensor_of
@@ -16,12 +17,13 @@ from ...lowering.folded_ensemble import FoldedEnsemble, fold_ensemble
 from ...lowering.links import LINKS, emit_binary_probabilities, emit_softmax
 from ...lowering.margin import emit_margin
 from ...lowering.planner import choose_plan
+from ...lowering.split_outcomes import emit_symmetric_leaves
 from ...onnx_utils.builder import Value
 from ...readers.library import Library
 from ...readers.reading import read
 from ...request.options import LEAF_OPTIONS
-from ...utils.arrays import I64, OBJECT, offsets
-from ..context import Context
+from ...utils.arrays import I64, OBJECT, Array, offsets
+from ..context import Context, EmittedTrees
 from ..outputs import emit_outputs, tensor_output
 from ..own_code.roles import emit_own_link
 from ..predictions import (
@@ -35,16 +37,6 @@ from ..predictions import (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class EmittedTrees:
-    ensemble: Ensemble
-    arithmetic: Arithmetic
-    #: `[rows, outputs]`
-    margin: Value
-    #: None in a dry run.
-    folded: FoldedEnsemble | None
-
-
 def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
     """Reads a tree model, folds the steps that made `table` into its splits, plans its evaluation, and emits it."""
     library, options = _library_of(context, model), context.lowering_options
@@ -53,11 +45,15 @@ def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
     ensemble = read(library, model, table)
     context.log.ensembles[id(model)] = ensemble
     if context.is_dry_run:
-        return EmittedTrees(ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
+        return EmittedTrees(table, ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
     folded = fold_ensemble(ensemble, arithmetic, options)
     plan = choose_plan(folded, options)
     context.log.plans[id(model), "margin"] = context.node.path, plan
-    return EmittedTrees(ensemble, arithmetic, emit_margin(context.graph, folded, plan), folded)
+    trees = EmittedTrees(table, ensemble, arithmetic, emit_margin(context.graph, folded, plan), folded)
+    if context.node.options.get("offset") and model is context.registry.final_estimator(context.request.model):
+        trees = _emit_offset(trees)
+    context.log.trees.setdefault(id(model), []).append(trees)
+    return trees
 
 
 def emit_tree_prediction(context: Context, model: Any, table: Table) -> Prediction:
@@ -85,6 +81,17 @@ def _library_of(context: Context, model: Any) -> Library:
 def _emit_zero_margin(ensemble: Ensemble, arithmetic: Arithmetic, table: Table) -> Value:
     x = tensor_of(table.columns[0].source)
     return x.broadcast_rows(x.graph.constant(np.zeros(len(ensemble.base_score)), arithmetic.output_dtype))
+
+
+def _emit_offset(trees: EmittedTrees) -> EmittedTrees:
+    margin, default = trees.margin, trees.ensemble.default_offset
+    if default is None:
+        raise OptionError("only gradient boosting with an offset in training can take one. Remove the option 'offset'.")
+    graph = margin.graph
+    offset = graph.emit_node(
+        "Identity", [margin.broadcast_rows(graph.constant(default, margin.dtype))], margin.dtype, len(default)
+    )
+    return replace(trees, margin=margin + (offset - default if default.any() else offset), offset=offset)
 
 
 def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
@@ -179,12 +186,27 @@ def _emit_leaf_outputs(context: Context, model: Any, folded: FoldedEnsemble | No
     wanted = [name for name in LEAF_OPTIONS if context.node.options.get(name) and name in library.extra_options(model)]
     if not wanted or folded is None:
         return []
-    plan = choose_plan(folded.leaf_finder, context.lowering_options)
-    context.log.plans[id(model), "leaves"] = context.node.path, plan
-    leaf = emit_margin(context.graph, folded.leaf_finder, plan).cast(I64)
+    if not folded.trees.n_trees:
+        raise OptionError("it has no trees, and so no leaves. Remove the option 'decision_leaf'.")
+    leaf = _emit_leaf_numbers(context, model, folded)
     tables = {"decision_leaf": np.asarray(folded.trees.leaf_id)}
     if "decision_path" in wanted:
         leaf_counts = folded.leaf_finder.forest.leaf_counts
         context.graph.reserve(int((leaf_counts * (2 * leaf_counts - 1)).sum()))  # a byte for each leaf and node
         tables["decision_path"] = np.array(library.decision_paths(model), OBJECT)
-    return [tensor_output(name, leaf.gather_from(tables[name])) for name in wanted]
+    return [tensor_output(name, _emit_leaf_lookup(leaf, tables[name])) for name in wanted]
+
+
+def _emit_leaf_numbers(context: Context, model: Any, folded: FoldedEnsemble) -> Value:
+    """`[rows, trees]`: indices into `folded.trees.values`."""
+    if isinstance(folded.trees, SymmetricForest):
+        return emit_symmetric_leaves(folded)
+    plan = choose_plan(folded.leaf_finder, context.lowering_options)
+    context.log.plans[id(model), "leaves"] = context.node.path, plan
+    return emit_margin(context.graph, folded.leaf_finder, plan).cast(I64)
+
+
+def _emit_leaf_lookup(leaf: Value, table: Array) -> Value:
+    if table.dtype == OBJECT:
+        return leaf.gather_from(table)
+    return leaf.graph.emit("Gather", leaf.graph.indices(table), leaf, width=leaf.width).cast(I64)

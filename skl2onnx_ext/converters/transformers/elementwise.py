@@ -72,7 +72,7 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     columns = [_with_function(column, op, table.is_sparse) for column in table.columns]
     if model.func is np.reciprocal:
         dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
-        computed = Table.from_tensor(emit_columns(columns, dtype), "reciprocal").columns
+        computed = Table.derived(emit_columns(columns, dtype), "reciprocal", ([each] for each in columns)).columns
         columns = [each.cast(column.dtype) for each, column in zip(computed, columns, strict=True)]
     return as_output_of(model, replace(table, columns=columns, is_object_array=False))
 

@@ -51,7 +51,7 @@ def emit_iterative_imputer(context: Context, model: Any, table: Table) -> Table:
         filled = emit_if(mask.emit("NonZero", dtype=I64).emit("Size", dtype=I64) > 0, emit_imputed, lambda: given)
     else:
         filled = emit_imputed()
-    result = Table.from_tensor(filled, "IterativeImputer")
+    result = Table.derived(filled, "IterativeImputer", ([each] for each in table.take(kept).columns))
     if model.add_indicator:
         result = hstack([result, missing_indicators(model.indicator_, table, model.missing_values)], Container.ARRAY)
     return as_output_of(model, result)

@@ -46,7 +46,8 @@ def emit_knn_imputer(context: Context, model: Any, table: Table) -> Table:
     # Besides saving time, the If keeps onnxruntime 1.18 from crashing on an empty list of cells.
     filled = emit_if(cells.emit("Size", dtype=I64) > 0, emit_filled, lambda: x)
 
-    result = Table.from_tensor(filled.cast(F32 if python_dtype == F32 else filled.dtype), "KNNImputer")
+    filled = filled.cast(F32 if python_dtype == F32 else filled.dtype)
+    result = Table.derived(filled, "KNNImputer", ([column] for column in table.columns))
     if not getattr(model, "keep_empty_features", False):
         result = result.take(np.flatnonzero(model._valid_mask))
     if model.add_indicator:

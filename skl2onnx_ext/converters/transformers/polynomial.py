@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,5 +25,5 @@ def emit_polynomial_features(context: Context, model: Any, table: Table) -> Tabl
     for row, powers in zip(factors, model.powers_, strict=True):
         row[: powers.sum()] = np.repeat(np.arange(x.width), powers)[::-1]  # in the order that scikit-learn multiplies
     terms = reduce(Value.__mul__, [with_ones.take(columns) for columns in factors.T])
-    result = Table.from_tensor(terms, "products")
+    result = Table.derived(terms, "products", (compress(table.columns, powers) for powers in model.powers_))
     return result.sparse() if table.is_sparse else as_output_of(model, result)

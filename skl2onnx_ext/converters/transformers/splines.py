@@ -84,7 +84,7 @@ def _below(knots: Array, dtype: DType) -> Array:
 
 
 def _as_table(model: Any, result: Value, n_splines: int, given: Table) -> Table:
-    splines = Table.from_tensor(result, "splines")
+    splines = Table.derived(result, "splines", ([column] for column in given.columns for _ in range(n_splines)))
     if getattr(model, "sparse_output", False):
         columns = enumerate(splines.sparse().columns)
         marked = [each.then(MayStoreZeros(given.columns[i // n_splines].name)) for i, each in columns]

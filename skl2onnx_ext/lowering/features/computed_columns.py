@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from ...errors import ExportError
-from ...ir.expressions.expr import Expr, node
+from ...ir.expressions.expr import Expr, inputs_of, node
 from ...ir.expressions.formula import Formula
 from ...ir.table import Column, Source
 from ...onnx_utils.builder import Value
@@ -65,7 +65,8 @@ class ColumnMaker:
         """`name` serves messages about a new source."""
         if expr.is_constant:
             zeros = self._rows.broadcast_rows(self.graph.constant([[0]], F32))
-            column = Column(Source(zeros, 0, F32, name, sample=lambda n_rows: np.zeros(1, F32)), F32)
+            source = Source(zeros, 0, F32, name, sample=lambda n_rows: np.zeros(1, F32), derived_from=())
+            column = Column(source, F32)
             return column.then(Formula(expr, node("variable", (), F32), (), True), expr.dtype)
         variable, formula = self._finder.split(expr) if may_fold else (expr, None)
         if variable.op == "input" and may_fold:
@@ -85,6 +86,5 @@ class ColumnMaker:
         tensor: ComputedText | Value = ComputedText(expr, self) if expr.is_text else self._emitter.emit(expr)
         if isinstance(tensor, Value) and expr.dtype.kind != "f":
             tensor = tensor.cast(expr.dtype)
-        return Column(
-            Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample), tensor.dtype
-        )
+        source = Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample)
+        return Column(replace(source, derived_from=[each.parameter.source for each in inputs_of([expr])]), tensor.dtype)

@@ -6,7 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...utils.arrays import F32, DType
+from ...utils.class_names import isinstance_by_name
 from ..library import Library, ParsedModel
 from . import cbm, reader
 
@@ -30,8 +33,18 @@ class CatBoost(Library):
     def is_fitted(self, model: Any) -> bool:
         return bool(model.is_fitted())
 
+    def extra_options(self, model: Any) -> tuple[str, ...]:
+        return ("decision_leaf",)
+
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        return model.calc_leaf_indexes(X)
+
     def input_dtype(self, model: Any, given: DType) -> DType:
         return given if model.get_cat_feature_indices() else F32  # categories must stay integers
+
+    def predicts_a_matrix(self, model: Any) -> bool:
+        """A classifier does if it has a margin for each class."""
+        return isinstance_by_name(model, *self.classifier_classes) and np.size(model.get_scale_and_bias()[1]) > 1
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, prediction_type="RawFormulaVal")

@@ -57,7 +57,7 @@ def parse(model: Any) -> ParsedModel:
 
     def bind(table: Table) -> Ensemble:
         table = _aligned(table, model.feature_names_)
-        columns, splits = _splits(dump, table)
+        columns, positions, splits = _splits(dump, table)
         if ((used_splits < 0) | (used_splits >= len(splits))).any():
             raise unreadable_model_error("a tree uses a split that does not exist")
         categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
@@ -67,6 +67,8 @@ def parse(model: Any) -> ParsedModel:
             trees,
             base_score,
             categories_by_column={column.name: None for column in categorical if not column.ops},
+            default_offset=np.zeros(trees.n_outputs),
+            library_columns=[{i: table.columns[i] for i in each} for each in positions],
         )
         if isinstance_by_name(model, "catboost.CatBoostClassifier"):
             return _as_classifier(ensemble, model, dump["model_info"])
@@ -187,15 +189,21 @@ def _split_indices(splits: Sequence[Json]) -> Array:
     return np.array([split["split_index"] for split in splits], I64)
 
 
-def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
-    """Every possible split, in the order of `split_index`: numeric thresholds, one-hot values, then CTR thresholds."""
+def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], list[list[int]], Splits]:
+    """The features, the positions in `table` that get the SHAP values of each, and every possible split.
+
+    CatBoost credits a CTR to its categorical columns, and not to the binary conditions in its combination. The splits
+    are in the order of `split_index`: numeric thresholds, one-hot values, then CTR thresholds.
+    """
     info = dump["features_info"]
     columns: list[Column | Ctr] = []
+    positions: list[list[int]] = []
     borders: list[Array] = []
     missing_left: list[bool] = []
 
-    def add(column: Column | Ctr, thresholds: Any, nan_goes_left: bool = False) -> None:
+    def add(column: Column | Ctr, inputs: Sequence[Json], thresholds: Any, nan_goes_left: bool = False) -> None:
         columns.append(column)
+        positions.append([each["flat_feature_index"] for each in inputs])
         borders.append(astype_quiet(thresholds, F32))
         missing_left.append(nan_goes_left)
 
@@ -207,17 +215,21 @@ def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], Splits]:
                 treatment, {"AsIs": False, "AsFalse": False, "AsTrue": True}, "NaN rule", "catboost"
             )
             numeric[feature["feature_index"]] = table.columns[feature["flat_feature_index"]].cast(F32), nan_is_above
-            add(numeric[feature["feature_index"]][0], feature["borders"], not nan_is_above)
+            add(numeric[feature["feature_index"]][0], [feature], feature["borders"], not nan_is_above)
     vocabulary_of = vocabularies(dump, table)
     for feature in info.get("categorical_features") or []:
         for value in feature.get("values") or []:
-            add(vocabulary_of[feature["feature_index"]].indicator_column(value), [0.5])
+            add(vocabulary_of[feature["feature_index"]].indicator_column(value), [feature], [0.5])
     if info.get("ctrs"):
         tables = read_ctrs(dump, vocabulary_of, numeric)
+        categorical = {each["feature_index"]: each for each in info["categorical_features"]}
         for index, ctr in enumerate(info["ctrs"]):
-            add(Ctr(tables, index), np.arange(len(ctr["borders"])) + 0.5)
+            hashed = [each for each in ctr["elements"] if each["combination_element"] == "cat_feature_value"]
+            inputs = [categorical[each["cat_feature_index"]] for each in hashed]
+            add(Ctr(tables, index), inputs, np.arange(len(ctr["borders"])) + 0.5)
     column = np.repeat(np.arange(len(columns)), [len(each) for each in borders])
-    return columns, Splits(column, np.concatenate([np.zeros(0), *borders]), np.array(missing_left, bool)[column])
+    splits = Splits(column, np.concatenate([np.zeros(0), *borders]), np.array(missing_left, bool)[column])
+    return columns, positions, splits
 
 
 def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
@@ -242,5 +254,5 @@ def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
             if isinstance(trees, Forest)
             else replace(trees, values=values)
         )
-        ensemble = replace(ensemble, trees=trees, base_score=base)
+        ensemble = replace(ensemble, trees=trees, base_score=base, default_offset=np.zeros(len(classes)))
     return replace(ensemble, link=link, class_specs=[ClassSpec(classes)])

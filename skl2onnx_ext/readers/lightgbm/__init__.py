@@ -33,7 +33,10 @@ class LightGBM(Library):
         return list(value.boosters) if isinstance_by_name(value, "lightgbm.CVBooster") else None
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
-        return ("split",)  # onnxmltools' option, accepted and ignored so that its callers keep working
+        return ("decision_leaf", "split")  # onnxmltools' `split` is accepted and ignored, so its callers keep working
+
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        return model.predict(X, pred_leaf=True)
 
     def input_dtype(self, model: Any, given: DType) -> DType:
         return given if given in (F32, F64) else F32

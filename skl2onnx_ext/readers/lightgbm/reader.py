@@ -95,6 +95,8 @@ def parse(model: Any) -> ParsedModel:
             class_specs=[ClassSpec(np.asarray(model.classes_))] if has_classes else (),
             linear_leaves=linear_leaves and replace(linear_leaves, columns=[columns[i] for i in linear_inputs]),
             categories_by_column=categories_by_column,
+            default_offset=None if is_averaged else np.zeros(n_outputs),
+            library_columns=[{i: columns[i]} for i in (used_views // len(_VIEWS)).tolist()],
         )
 
     return ParsedModel(forest, bind)
@@ -156,8 +158,9 @@ def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
         n_outputs=n_outputs,
         leaf_id=np.arange(len(values)) - np.repeat(offsets(n_leaves), n_leaves),
     )
-    counts = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(trees, "leaf_count", I64)])
-    if len(counts) != forest.n_nodes:  # older releases write no count for a tree of one leaf
+    leaf_counts = [{"leaf_count": tree.get("leaf_count") or "1"} for tree in trees]  # a single leaf may have none
+    counts = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(leaf_counts, "leaf_count", I64)])
+    if len(counts) != forest.n_nodes:
         return forest
     return replace(forest, cover=counts, left_is_hot=counts[forest.left] > counts[forest.right])
 

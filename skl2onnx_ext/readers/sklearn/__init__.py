@@ -35,8 +35,14 @@ class ScikitLearn(Library):
         return [("init", init)] if hasattr(init, "fit") else []
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
-        has_paths = isinstance_by_name(model, "sklearn.BaseDecisionTree", "sklearn.BaseForest")
-        return ("decision_path", "decision_leaf") if has_paths else ()
+        if isinstance_by_name(model, "sklearn.BaseDecisionTree", "sklearn.BaseForest"):
+            return ("decision_path", "decision_leaf")
+        return () if isinstance_by_name(model, "sklearn.IsolationForest") else ("decision_leaf",)
+
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        if isinstance_by_name(model, "sklearn.BaseHistGradientBoosting"):
+            return histogram.predict_leaves(model, X)
+        return model.apply(X)
 
     def decision_paths(self, model: Any) -> list[str]:
         return [path for tree in reader.trees_of(model) for path in reader.decision_paths(tree)]

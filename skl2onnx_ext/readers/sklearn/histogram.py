@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from ...ir.column_ops import Function
 from ...ir.ensemble import ClassSpec, Ensemble
 from ...ir.forest import Forest, Splits
 from ...ir.table import Column, Table
-from ...utils.arrays import F64, I64, bitset_members
+from ...utils.arrays import F64, I64, Array, bitset_members
 from ..library import ParsedModel
 from ..unknown import require_known
 from .losses import link_of
@@ -54,6 +55,16 @@ def parse(model: Any) -> ParsedModel:
         return Ensemble(_columns(model, table), splits, forest, base_score, link, scale, class_specs=class_specs)
 
     return ParsedModel(forest, bind)
+
+
+def predict_leaves(model: Any, X: Any) -> Array:
+    """It has no `apply`. So a copy gets an output for each tree, and leaves that hold their own node numbers."""
+    numbered, predictors = copy.copy(model), copy.deepcopy([each for trees in model._predictors for each in trees])
+    for predictor in predictors:
+        predictor.nodes["value"] = np.arange(len(predictor.nodes))
+    numbered._predictors, numbered.n_trees_per_iteration_ = [predictors], len(predictors)
+    numbered._baseline_prediction = np.zeros((1, len(predictors)))
+    return np.asarray(numbered._raw_predict(X))
 
 
 def _columns(model: Any, table: Table) -> Sequence[Column]:

@@ -48,8 +48,8 @@ def parse_forest(model: Any) -> ParsedModel:
         )
     link = Link.PROBABILITIES if targets else Link.IDENTITY
     class_specs = [ClassSpec(np.asarray(classes)) for classes in targets]
-    base_score = np.zeros(forest.n_outputs)
-    return _parsed(model, Ensemble([], splits, forest, base_score, link, divisor=len(trees), class_specs=class_specs))
+    ensemble = Ensemble([], splits, forest, np.zeros(forest.n_outputs), link, class_specs=class_specs)
+    return _parsed(model, replace(ensemble, divisor=len(trees), shap_divisor=len(trees)))
 
 
 def parse_embedding(model: Any) -> ParsedModel:
@@ -89,12 +89,8 @@ def parse_isolation_forest(model: Any) -> ParsedModel:
         splits = replace(splits, feature=feature)
     divisor = len(trees) * float(_expected_depth(np.array(model.max_samples_)))
     base_score = np.array([float(divisor == 0)])  # for a single training row, scikit-learn takes 0 / 0 as 1
-    return _parsed(
-        model,
-        Ensemble(
-            [], splits, forest, base_score, Link.EXP, -math.log(2), divisor or 1, outlier_threshold=-model.offset_
-        ),
-    )
+    ensemble = Ensemble([], splits, forest, base_score, Link.EXP, -math.log(2), divisor or 1)
+    return _parsed(model, replace(ensemble, outlier_threshold=-model.offset_, shap_divisor=len(trees)))
 
 
 def decision_paths(tree: Any) -> list[str]:

@@ -34,6 +34,14 @@ class XGBoost(Library):
     def parse(self, model: Any) -> ParsedModel:
         return reader.parse(model)
 
+    def extra_options(self, model: Any) -> tuple[str, ...]:
+        return ("decision_leaf",)
+
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        if self.is_bare(model):
+            return model.predict(_as_dmatrix(X), pred_leaf=True)
+        return model.apply(X)
+
     def accepts_unseen_categories(self, model: Any) -> bool:
         """XGBoost raises on one, or reads past the end of its stored names if those are not ASCII."""
         return not (self.is_bare(model) or model.enable_categorical)
@@ -47,7 +55,7 @@ class XGBoost(Library):
         return local
 
     def predict(self, model: Any, X: Any) -> Any:
-        return model.predict(import_module("xgboost").DMatrix(X, enable_categorical=True) if self.is_bare(model) else X)
+        return model.predict(_as_dmatrix(X) if self.is_bare(model) else X)
 
     def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
         return model[value[0] : value[1] or None] if name == "iteration_range" and self.is_bare(model) else None
@@ -76,6 +84,10 @@ class XGBoost(Library):
         model = xgboost.XGBClassifier() if saved_by == "classifier" else xgboost.XGBRegressor()
         model.load_model(data)
         return model.set_params(enable_categorical=True) if "c" in (booster.feature_types or ()) else model
+
+
+def _as_dmatrix(X: Any) -> Any:
+    return import_module("xgboost").DMatrix(X, enable_categorical=True)
 
 
 LIBRARY = XGBoost()

@@ -111,11 +111,12 @@ def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
         weights = np.asarray(model["weights"], F64).reshape(int(settings["num_feature"]) + 1, n_outputs)
         start = base_score[0] if int(settings["num_class"]) > 1 else base_score  # all classes use the first one's
         forest, splits = _trees([], [], n_outputs, [])
-        return Ensemble([], splits, forest, start + weights[-1], link, linear_coef=weights[:-1])
+        start = np.broadcast_to(start, n_outputs)
+        return Ensemble([], splits, forest, start + weights[-1], link, linear_coef=weights[:-1], default_offset=start)
 
     tree_weights = booster.get("weight_drop", model.get("weight_drop", []))  # XGBoost 3.4 moved them
     forest, splits = _trees(model["trees"], model["tree_info"], n_outputs, tree_weights)
-    return Ensemble([], splits, *_absorb_base_score(forest, base_score), link)
+    return Ensemble([], splits, *_absorb_base_score(forest, base_score), link, default_offset=base_score)
 
 
 def _as_classifier(ensemble: Ensemble) -> Ensemble:

@@ -1,0 +1,1 @@
+"""The output `contributions`: SHAP values of the margin, by input column."""

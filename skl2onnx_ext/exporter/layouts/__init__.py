@@ -1,0 +1,15 @@
+"""The option `inputs`.
+
+A model is always converted with the inputs of the layout "columns". Another layout then computes those from its own
+inputs, in nodes that go ahead of the model's.
+"""
+
+from __future__ import annotations
+
+from .flat import flat_inputs
+from .layout import Layout, ModelInputs, column_inputs, with_offset
+from .matrix import matrix_input, types_for_matrix
+
+LAYOUTS = {"columns": column_inputs, "flat": flat_inputs, "matrix": matrix_input}
+
+__all__ = ["LAYOUTS", "Layout", "ModelInputs", "types_for_matrix", "with_offset"]

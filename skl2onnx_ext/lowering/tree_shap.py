@@ -1,0 +1,196 @@
+"""Exact path-dependent TreeSHAP in tensor operators, without recursion.
+
+For each feature `j` on the path to a leaf of value `v`, let `z_j` be the share of the training weight that meets the
+path's conditions on `j`. Let `o_j` be 1 if the row meets them, and 0 if it fails one. The leaf gives feature `i`
+
+    v (o_i - z_i) ∫ ∏_{j≠i} f_j(t) dt    over 0 ≤ t ≤ 1, with f_j(t) = z_j + (o_j - z_j) t.
+
+The integrand is a polynomial, so Gauss-Legendre quadrature with half as many points as features is exact. With `P(t)`
+the product over all `j`, and `m_j(t)` the value of `f_j` for a row that meets the conditions, the amount is
+
+    v (o_i ∫ P / (m_i (1 - t)) dt - ∫ P / (1 - t) dt).
+
+Only `P` and `o` depend on the row, and `log P` is linear in `o`. The tables of its coefficients are large, so the file
+stores only `z`, and the runtime's constant folding computes them once, at load.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import UnsupportedModelError
+from ..ir.forest import Forest, SymmetricForest
+from ..onnx_utils.builder import Value
+from ..passes.leaf_paths import Edges, edges_of, path_features
+from ..utils.arrays import I64, Array, group_positions, offsets
+from . import cost_model
+from .features.gather import emit_sources
+from .folded_ensemble import FoldedEnsemble
+from .segment_sum import emit_segment_sum, emit_zero_column, segments_of
+from .split_outcomes import emit_from_outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """The leaves of some trees, which are computed together."""
+
+    #: Those on their paths, by their `repeats`.
+    edges: Sequence[Array]
+    #: For each number of quadrature points: the leaves that need it, and their path features, `[2 * points, leaves]`.
+    #: Those are padded with -1.
+    leaves: Sequence[Array]
+    paths: Sequence[Array]
+
+    @property
+    def table_sizes(self) -> list[int]:
+        return [len(paths) // 2 * paths.size for paths in self.paths]
+
+
+def emit_tree_shap(
+    folded: FoldedEnsemble, feature_of_column: Array, target: Array, n_targets: int
+) -> tuple[Value, Array]:
+    """The SHAP values of the margin as `[rows * outputs, n_targets]`, and its base value, `[outputs]`.
+
+    `feature_of_column` numbers the features by the ensemble's own columns. Feature `i` is added to column `target[i]`.
+    """
+    forest, original = _as_forest(folded.trees), _as_forest(folded.ensemble.trees)
+    edges = edges_of(forest, feature_of_column[folded.ensemble.splits.feature[original.split_id]])
+    values, base = _centered_values(forest, edges)
+    blocks, dtype = _blocks_of(forest, edges, values), folded.arithmetic.sum_dtype
+    _require_table_size(2 * dtype.itemsize * sum(size for block in blocks for size in block.table_sizes))
+    output = forest.output_index[forest.tree_of_leaf] * (values.shape[1] == 1)
+    n_ids = n_targets * forest.n_outputs // values.shape[1]
+
+    def compute(goes_left: Value, column: Array) -> Value:
+        # The row fails a left edge where it goes right. The last column is for padding, and never fails.
+        fails = emit_zero_column(goes_left.graph.concat([goes_left, ~goes_left]).cast(dtype))
+        failure_column = column[forest.split_id[edges.parent]] + goes_left.width * edges.is_left
+        parts, ids = [], []
+        for block in blocks:
+            leaf = np.concatenate(
+                [np.tile(each, len(paths)) for each, paths in zip(block.leaves, block.paths, strict=True)]
+            )
+            edge = np.concatenate([paths.ravel() for paths in block.paths])
+            entries = np.flatnonzero(edge >= 0)
+            segments, segment_ids = segments_of(
+                output[leaf[entries]] * n_targets + target[edges.feature[edge[entries]]]
+            )
+            factors = _emit_factors(fails, failure_column, edges, block)
+            parts.append(_emit_weighted_sums(factors, np.append(entries, len(edge))[segments], block, values))
+            ids.append(segment_ids)
+        total = emit_segment_sum(fails.graph.concat(parts), np.concatenate(ids), n_ids)
+        return total.reshape(-1, forest.n_outputs * n_targets)
+
+    if blocks:
+        largest = max(max(*each.table_sizes, values.shape[1] * sum(p.size for p in each.paths)) for each in blocks)
+        chunk_rows = max(1, cost_model.SHAP_ELEMENTS_PER_CHUNK // max(largest, n_ids))
+        result = emit_from_outcomes(folded, chunk_rows, compute)
+    else:
+        x = emit_sources(folded.sources)[0].value
+        result = x.broadcast_rows(x.graph.constant(np.zeros(forest.n_outputs * n_targets), dtype))
+    return result.reshape(-1, n_targets), base + folded.ensemble.base_score
+
+
+def _as_forest(trees: Forest | SymmetricForest) -> Forest:
+    """Not pruned: a split that no row can take one way still has training weight on both sides."""
+    return trees.to_forest() if isinstance(trees, SymmetricForest) else trees
+
+
+def _centered_values(forest: Forest, edges: Edges) -> tuple[Array, Array]:
+    """The leaves, with one value or one for each output, and the expected sum of the trees, `[outputs]`.
+
+    Adding a constant to a tree changes no SHAP value. So a tree without a zero leaf is centered on its expected value,
+    which keeps rounding errors small. Zero leaves are worth more, because they cost nothing.
+    """
+    leaves = np.flatnonzero(forest.tree_of_leaf >= 0)
+    tree, values = forest.tree_of_leaf[leaves], forest.values[leaves]
+    expected = np.zeros((forest.n_trees, values.shape[1]))
+    np.add.at(expected, tree, values * edges.probability[forest.n_inner + leaves, None])
+    outputs = forest.output_index[:, None] + np.arange(values.shape[1])
+    has_zero = np.bincount(tree, ~values.any(axis=1), forest.n_trees) > 0
+    centered = np.zeros((len(forest.values), 1 if values.shape[1] == 1 else forest.n_outputs))
+    centered[leaves[:, None], outputs[tree] % centered.shape[1]] = values - (expected * ~has_zero[:, None])[tree]
+    return centered, np.bincount(outputs.ravel(), expected.ravel(), forest.n_outputs)
+
+
+def _blocks_of(forest: Forest, edges: Edges, values: Array) -> list[_Block]:
+    leaves = np.flatnonzero(values.any(axis=1) & (edges.parent[forest.n_inner :] >= 0))
+    counts, path_edges = path_features(edges, forest.n_inner + leaves)
+    points, starts, tree = (counts + 1) // 2, offsets(counts), forest.tree_of_leaf[leaves]
+    block_of_tree = offsets(np.bincount(tree, 2 * points, forest.n_trees)) // cost_model.SHAP_PATH_FEATURES_PER_BLOCK
+
+    def paths_of(group: Array) -> Array:
+        place = np.arange(2 * points[group[0]])[:, None]
+        return np.where(place < counts[group], path_edges[starts[group] + np.minimum(place, counts[group] - 1)], -1)
+
+    blocks = []
+    for members in group_positions(block_of_tree[tree], np.arange(len(leaves))):
+        groups = group_positions(points, members)
+        paths = [paths_of(group) for group in groups]
+        needed = waiting = np.unique(np.concatenate([each[each >= 0] for each in paths]))
+        while len(waiting := np.setdiff1d(edges.previous[waiting], np.append(needed, -1))):
+            needed = np.union1d(needed, waiting)
+        blocks.append(_Block(group_positions(edges.repeats, needed), [leaves[group] for group in groups], paths))
+    return blocks
+
+
+def _require_table_size(n_bytes: int) -> None:
+    if n_bytes > cost_model.SHAP_MAX_TABLE_BYTES:
+        raise UnsupportedModelError(
+            f"its contributions would need {n_bytes / 2**30:.1f} GB of tables in each process that loads the file. "
+            "Refit with fewer or shallower trees, or remove the option 'contributions'."
+        )
+
+
+def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Block) -> Value:
+    """`[rows, entries of block.paths]`: what each path feature gets for a leaf value of 1."""
+    graph, order = fails.graph, np.concatenate(block.edges)
+    position = np.full(len(edges.parent) + 1, len(order))  # edge -1 gets the padding column
+    position[order] = np.arange(len(order))
+    levels = [fails.take(failure_column[block.edges[0]])]
+    for level, start in zip(block.edges[1:], offsets([len(each) for each in block.edges]), strict=False):
+        earlier = levels[-1].take(position[edges.previous[level]] - start)
+        levels.append(graph.emit("Max", fails.take(failure_column[level]), earlier))
+    failed, shares = (
+        emit_zero_column(graph.concat(levels)),
+        graph.constant(np.append(edges.share[order], 1), fails.dtype),
+    )
+    factors = []
+    for paths in block.paths:
+        index = graph.indices(position[paths.ravel()])
+        z = graph.emit("Gather", shares, index).reshape(1, *paths.shape)
+        misses = failed.gather_elements(failed.broadcast_rows(index), axis=1).reshape(-1, 1, *paths.shape)
+        factors.append(_emit_integrals(misses, z, len(paths) // 2).reshape(-1, paths.size))
+    return graph.concat(factors)
+
+
+def _emit_integrals(misses: Value, z: Value, n_points: int) -> Value:
+    """The module's second formula without `v`. The axes are `[rows, points, path features, leaves]`.
+
+    `misses` is `1 - o`. It and the result have length 1 on the axis of the points.
+    """
+    graph = misses.graph
+    nodes, weights = (each[:, None, None] for each in np.polynomial.legendre.leggauss(n_points))
+    t = (nodes + 1) / 2
+    if_missed = z * (1 - t)
+    if_met = if_missed + t
+    log_all_met = if_met.emit("Log").sum(1)
+    product = ((misses * (if_missed / if_met).emit("Log")).sum(2) + log_all_met).emit("Exp")
+    product = product * (weights / 2 / (1 - t))
+    return (1 - misses) * (product * graph.emit("Div", 1, if_met)).sum(1) - product.sum(1)
+
+
+def _emit_weighted_sums(factors: Value, segments: Array, block: _Block, values: Array) -> Value:
+    """`[rows * values per leaf, segments]`: the sum of each segment's factors, each times the value of its leaf."""
+    graph, tables = factors.graph, []
+    for leaves, paths in zip(block.leaves, block.paths, strict=True):
+        table = graph.constant(values[leaves].T, factors.dtype)
+        tables.append(graph.emit("Tile", table, graph.constant([1, len(paths)], I64), width=paths.size))
+    index = graph.indices(segments.ravel())
+    leaf_values = graph.emit("Gather", emit_zero_column(graph.concat(tables)), index, axis=1)
+    clipped = graph.emit("Min", index, factors.width - 1)  # padding has the value zero, so any factor serves
+    gathered = factors.gather_elements(factors.broadcast_rows(clipped), axis=1).reshape(-1, 1, *segments.shape)
+    return (gathered * leaf_values.reshape(-1, *segments.shape)).sum(3, keep=False).reshape(-1, len(segments))
