@@ -26,7 +26,7 @@ from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.protos import ML
 from ..readers import LIBRARIES
 from ..readers.reading import parse_once
-from ..request.options import TREES_VALUES
+from ..request.options import LAYOUTS, TREES_VALUES
 from ..serving.signature import input_specs
 from ..utils.versions import VERSION, installed_versions
 from ..verification import verify
@@ -117,6 +117,9 @@ def main() -> None:
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
 @click.option("--precision", type=click.Choice([each.value for each in Precision]), default="auto", show_default=True)
 @click.option("--trees", type=click.Choice(TREES_VALUES), help="How the trees are evaluated.  [default: auto]")
+@click.option("--inputs", type=click.Choice(LAYOUTS), help="The layout of the file's inputs.  [default: columns]")
+@click.option("--contributions", is_flag=True, help="Add an output with the SHAP values of each column.")
+@click.option("--offset", is_flag=True, help="Add an input for the offset with which the booster was trained.")
 @click.option("--opset", type=int, help="The highest main opset.")
 @click.option("--ml-opset", type=int, help="The highest ai.onnx.ml opset.")
 @click.option(
@@ -132,8 +135,8 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags
     fitted, categories = load_model(model), read_categories(flags["categories"])
     notes: list[str] = []
     X = read_data(sample, fitted, categories, flags["decimal"], notes.append)
-    options = {"precision": flags["precision"], "trees": flags["trees"], "categories": categories}
-    options = {name: value for name, value in options.items() if value}
+    options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset")}
+    options = {name: value for name, value in {**options, "categories": categories}.items() if value}
     opsets = {
         domain: version for domain, version in (("", flags["opset"]), (ML, flags["ml_opset"])) if version is not None
     }

@@ -32,11 +32,11 @@ _NOT_A_TENSOR = ("Ort::Value, not a tensor", "cannot be read")
 
 def describe(model: onnx.ModelProto) -> dict[str, Any]:
     ours = metadata.read(model)
-    columns = {entry["name"]: entry["columns"] for entry in ours.get("inputs", ())}
+    entries = {entry["name"]: entry for entry in ours.get("inputs", ())}
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in constants]
     return {
-        "inputs": [{**_describe_value(each), "columns": columns.get(each.name)} for each in inputs],
+        "inputs": [{**_describe_value(each), "columns": None, **entries.get(each.name, {})} for each in inputs],
         "outputs": [_describe_value(each) for each in model.graph.output],
         "classes": ours.get("classes") or classes_in_nodes(model),
         "plans": ours.get("plans", []),
@@ -49,10 +49,12 @@ def describe(model: onnx.ModelProto) -> dict[str, Any]:
 
 def render(fields: dict[str, Any]) -> Group:
     ours = fields["metadata"].get(metadata.KEY, {})
-    named_inputs = [each for each in fields["inputs"] if each["columns"] not in (None, [each["name"]])]
+    named_inputs = [each for each in fields["inputs"] if each["columns"] not in (None, [], [each["name"]])]
     lines = {
         **{f"Columns of {each['name']!r}": each["columns"] for each in named_inputs},
+        **{name: value for each in fields["inputs"] for name, value in _column_lines(each).items()},
         "Classes, in order": fields["classes"],
+        "Contributions, in order, before the base value": ours.get("contributions"),
         "IR version": fields["ir_version"],
         "Opsets": fields["opsets"],
         "Versions": ours.get("versions"),
@@ -66,6 +68,23 @@ def render(fields: dict[str, Any]) -> Group:
         *(Text(_printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
         *([Text(_accelerator_line(fields["accelerator"]))] if fields["accelerator"] else []),
     )
+
+
+def _column_lines(entry: dict[str, Any]) -> dict[str, Any]:
+    """What the type of an input does not tell about its columns."""
+    dtypes, categories = entry.get("dtypes", ()), entry.get("categories", ())
+    names = entry["columns"] or range(len(dtypes) or 1)
+    return {
+        f"Dates in {entry['name']!r}, as milliseconds since 1970": [names[i] for i in entry.get("dates", ())],
+        "Whole numbers, never missing": [
+            names[i] for i, each in enumerate(dtypes) if each != metadata.TEXT and "float" not in each
+        ],
+        **{
+            f"Codes of {names[i]!r}, with NaN for missing and -1 for any other text": dict(enumerate(each))
+            for i, each in enumerate(categories)
+            if each is not None
+        },
+    }
 
 
 def _render_values(title: str, values: list[dict[str, Any]]) -> Table:

@@ -60,7 +60,7 @@ def _fill_graph(export: Export, proto: onnx.GraphProto) -> list[dict[str, Any]]:
             value = graph.emit_node("Identity", [value], value.dtype, value.width)
         names[value.name] = output.name
         proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
-    layout = LAYOUTS[export.context.options.layout](inputs, graph.live_nodes(list(names))[0])
+    layout = LAYOUTS[export.context.options.layout](inputs, list(names))
     entries = layout.entries
     if (trees := export.trees_with_offset) is not None and trees.offset is not None:
         layout = with_offset(layout, trees.offset, inputs.n_rows, export.context.options.layout == "flat")

@@ -9,6 +9,7 @@ import tracemalloc
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import onnx
 import pandas as pd
@@ -433,3 +434,24 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing_behind(number, st
     assert b" rows" in shown
     assert process.returncode == status
     assert sorted(os.listdir()) == ["data.csv", "model.onnx"]
+
+
+@pytest.mark.parametrize("layout", ["matrix", "flat"])
+def test_the_commands_follow_a_file_with_another_layout_an_offset_and_contributions(layout):
+    exposure = np.log(X.staff / 10)
+    model = lgbm(objective="poisson").fit(X, np.exp(Y / 3), init_score=exposure)
+    joblib.dump(model, "model.joblib")
+    write(DATA.assign(exposure=exposure).to_csv(index=False))
+
+    command(f"convert model.joblib --sample data.csv -o model.onnx --inputs {layout} --offset --contributions")
+    assert command("verify model.joblib model.onnx data.csv")["ok"]
+    result, shown = (
+        predicted("data.csv --offset exposure --contributions"),
+        CliRunner().invoke(main, "inspect model.onnx"),
+    )
+
+    want = model.predict(X, pred_contrib=True) + np.outer(exposure, np.eye(6)[-1])
+    assert list(result) == ["prediction", *(f"contribution_{name}" for name in X), "base_value"]
+    np.testing.assert_allclose(result, np.column_stack([np.exp(want.sum(axis=1)), want]), rtol=1e-5, atol=1e-6)
+    assert "Contributions, in order" in shown.output
+    assert ("Codes of 'town'" in shown.output) == (layout == "matrix")

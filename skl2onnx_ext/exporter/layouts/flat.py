@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import onnx
-
 from ...onnx_utils.builder import Value, value_info
 from .layout import Layout, ModelInputs, entry_of, identity
 
 
-def flat_inputs(model: ModelInputs, nodes: Sequence[onnx.NodeProto]) -> Layout:
+def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
     graph, inputs = model.graph, list[Value]()
     with graph.isolated_scope() as ahead:
         for value in model.values():
@@ -22,4 +20,6 @@ def flat_inputs(model: ModelInputs, nodes: Sequence[onnx.NodeProto]) -> Layout:
         {"name": name, **entry_of([name] if model.given_names else [], [0] * (i in model.dates))}
         for i, name in enumerate(model.column_names)
     ]
-    return Layout([value_info(each, [model.n_rows]) for each in inputs], entries, [*ahead, *nodes])
+    return Layout(
+        [value_info(each, [model.n_rows]) for each in inputs], entries, [*ahead, *graph.live_nodes(outputs)[0]]
+    )

@@ -74,12 +74,12 @@ class Layout:
     nodes: Sequence[onnx.NodeProto]
 
 
-def column_inputs(model: ModelInputs, nodes: Sequence[onnx.NodeProto]) -> Layout:
+def column_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
     entries, first = [], 0
     for names, width in zip(model.names, model.widths, strict=True):
         entries.append(entry_of(names, [i - first for i in sorted(model.dates) if first <= i < first + width]))
         first += width
-    return Layout(model.declared, entries, nodes)
+    return Layout(model.declared, entries, model.graph.live_nodes(outputs)[0])
 
 
 def with_offset(layout: Layout, offset: Value, n_rows: int | None, is_flat: bool) -> Layout:
