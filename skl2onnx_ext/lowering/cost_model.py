@@ -88,7 +88,7 @@ TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK = 64, 512
 TRAVERSAL_ELEMENTS_PER_CHUNK = 2**16
 #: SHAP values: the elements of a chunk's largest tensor, and the path features of a block of trees. Indices into such a
 #: block fit 16 bits.
-SHAP_ELEMENTS_PER_CHUNK, SHAP_PATH_FEATURES_PER_BLOCK = 2**17, 60_000
+SHAP_ELEMENTS_PER_CHUNK, SHAP_PATH_FEATURES_PER_BLOCK = 2**18, 60_000
 #: The most that the runtime may have to compute from the file's constants, at load.
 SHAP_MAX_TABLE_BYTES = 2**32
 #: The most columns that one ReduceSum adds in a sum by segments.

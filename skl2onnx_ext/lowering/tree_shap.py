@@ -24,6 +24,7 @@ import numpy as np
 from ..errors import UnsupportedModelError
 from ..ir.forest import Forest, SymmetricForest
 from ..onnx_utils.builder import Value
+from ..onnx_utils.control_flow import emit_row_count
 from ..passes.leaf_paths import Edges, edges_of, path_features
 from ..utils.arrays import I64, Array, group_positions, offsets
 from . import cost_model
@@ -66,7 +67,7 @@ def emit_tree_shap(
 
     def compute(goes_left: Value, column: Array) -> Value:
         # The row fails a left edge where it goes right. The last column is for padding, and never fails.
-        fails = emit_zero_column(goes_left.graph.concat([goes_left, ~goes_left]).cast(dtype))
+        fails = _emit_padded(goes_left.graph.concat([goes_left, ~goes_left]).cast(dtype))
         failure_column = column[forest.split_id[edges.parent]] + goes_left.width * edges.is_left
         parts, ids = [], []
         for block in blocks:
@@ -145,6 +146,14 @@ def _require_table_size(n_bytes: int) -> None:
         )
 
 
+def _emit_padded(x: Value) -> Value:
+    """With a column of zeros, and a row of them if it has none: onnxruntime 1.18's MatMul fails on an empty batch."""
+    graph = x.graph
+    extra_rows = 1 - graph.emit("Min", emit_row_count(x), 1)
+    pads = graph.concat([graph.constant([0, 0], I64), extra_rows, graph.constant([1], I64)], axis=0)
+    return graph.emit("Pad", x, pads, width=x.width + 1)
+
+
 def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Block) -> Value:
     """`[rows, entries of block.paths]`: what each path feature gets for a leaf value of 1."""
     graph, order = fails.graph, np.concatenate(block.edges)
@@ -178,9 +187,17 @@ def _emit_integrals(misses: Value, z: Value, n_points: int) -> Value:
     if_missed = z * (1 - t)
     if_met = if_missed + t
     log_all_met = if_met.emit("Log").sum(1)
-    product = ((misses * (if_missed / if_met).emit("Log")).sum(2) + log_all_met).emit("Exp")
-    product = product * (weights / 2 / (1 - t))
-    return (1 - misses) * (product * graph.emit("Div", 1, if_met)).sum(1) - product.sum(1)
+    # onnxruntime's ReduceSum takes a slow path if there are few rows, and its MatMul does not.
+    log_changes = graph.emit("MatMul", np.ones((1, 2 * n_points)), misses * (if_missed / if_met).emit("Log"))
+    product = (log_changes + log_all_met).emit("Exp")
+
+    def integral(integrand: Value, n_features: int) -> Value:
+        by_point = integrand.reshape(-1, n_points, n_features * z.width)
+        return graph.emit("MatMul", (weights / 2 / (1 - t)).reshape(1, -1), by_point).reshape(
+            -1, 1, n_features, z.width
+        )
+
+    return (1 - misses) * integral(product * graph.emit("Div", 1, if_met), 2 * n_points) - integral(product, 1)
 
 
 def _emit_weighted_sums(factors: Value, segments: Array, block: _Block, values: Array) -> Value:
