@@ -30,7 +30,7 @@ from ..request.skl2onnx_api import Request, SingleOperatorTopology
 from ..request.training_columns import column_names
 from ..utils.arrays import F32, F64
 from .callback import make_context, scratch_context
-from .layouts import ModelInputs, types_for_matrix
+from .layouts import ModelInputs, require_exact_integers, types_for_matrix
 
 
 @dataclass(eq=False)
@@ -54,6 +54,7 @@ def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
     with options.root.named_in_errors(), parse_once():
         request = replace(request, initial_types=normalize_initial_types(request.initial_types))
         if options.layout == "matrix":
+            require_exact_integers(sample, options.root.precision)
             request = replace(request, initial_types=types_for_matrix(request.initial_types, options))
         topology = skl2onnx_api.declare_topology(request)
         inputs = [

@@ -1,4 +1,4 @@
-"""What a file records about its model. docs/serving.md lists the fields."""
+"""What a file records about its model. docs/inputs.md lists the fields."""
 
 from __future__ import annotations
 

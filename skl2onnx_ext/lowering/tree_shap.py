@@ -49,6 +49,11 @@ class _Block:
     def table_sizes(self) -> list[int]:
         return [len(paths) // 2 * paths.size for paths in self.paths]
 
+    def entries(self) -> tuple[Array, Array]:
+        """The leaf and the edge of each entry of `paths`, flattened."""
+        leaves = [np.tile(each, len(paths)) for each, paths in zip(self.leaves, self.paths, strict=True)]
+        return np.concatenate(leaves), np.concatenate([paths.ravel() for paths in self.paths])
+
 
 def emit_tree_shap(
     folded: FoldedEnsemble, feature_of_column: Array, target: Array, n_targets: int
@@ -71,16 +76,11 @@ def emit_tree_shap(
         failure_column = column[forest.split_id[edges.parent]] + goes_left.width * edges.is_left
         parts, ids = [], []
         for block in blocks:
-            leaf = np.concatenate(
-                [np.tile(each, len(paths)) for each, paths in zip(block.leaves, block.paths, strict=True)]
-            )
-            edge = np.concatenate([paths.ravel() for paths in block.paths])
-            entries = np.flatnonzero(edge >= 0)
-            segments, segment_ids = segments_of(
-                output[leaf[entries]] * n_targets + target[edges.feature[edge[entries]]]
-            )
+            leaf, edge = block.entries()
+            used = np.flatnonzero(edge >= 0)
+            segments, segment_ids = segments_of(output[leaf[used]] * n_targets + target[edges.feature[edge[used]]])
             factors = _emit_factors(fails, failure_column, edges, block)
-            parts.append(_emit_weighted_sums(factors, np.append(entries, len(edge))[segments], block, values))
+            parts.append(_emit_weighted_sums(factors, np.append(used, len(edge))[segments], block, values))
             ids.append(segment_ids)
         total = emit_segment_sum(fails.graph.concat(parts), np.concatenate(ids), n_ids)
         return total.reshape(-1, forest.n_outputs * n_targets)
@@ -155,7 +155,7 @@ def _emit_padded(x: Value) -> Value:
 
 
 def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Block) -> Value:
-    """`[rows, entries of block.paths]`: what each path feature gets for a leaf value of 1."""
+    """`[rows, entries]`: what each path feature gets for a leaf value of 1."""
     graph, order = fails.graph, np.concatenate(block.edges)
     position = np.full(len(edges.parent) + 1, len(order))  # edge -1 gets the padding column
     position[order] = np.arange(len(order))

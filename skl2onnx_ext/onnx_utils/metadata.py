@@ -1,6 +1,6 @@
 """The metadata of an exported file: JSON under one key of its `metadata_props`.
 
-docs/serving.md lists the fields of format 1. A field may be added without a new format, so readers must not require
+docs/inputs.md lists the fields of format 1. A field may be added without a new format, so readers must not require
 those that release 0.1.0 lacks, such as `plans`.
 """
 

@@ -32,7 +32,7 @@ class Tree:
     left_sets: Mapping[int, Sequence[int]] = field(default_factory=dict)
     #: The first output that the tree adds to.
     output: int = 0
-    #: The training rows that reached each node. It lets the file put the likelier branch first.
+    #: The training rows that reached each node. SHAP values need it, and it puts the likelier branch first.
     cover: ArrayLike | None = None
 
 

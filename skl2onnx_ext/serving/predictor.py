@@ -40,7 +40,7 @@ class Predictor:
     def __init__(self, content: bytes, threads: int | None = None) -> None:
         self._content, self._threads = content, threads
         model = onnx.load_model_from_string(content)
-        #: The fields that docs/serving.md lists. Empty for a file from another converter.
+        #: The fields that docs/inputs.md lists. Empty for a file from another converter.
         self.metadata = metadata.read(model)
         self.signature = signature_of(model)
         self._feeder = Feeder(self.signature)

@@ -114,9 +114,9 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
         numbers[positions] = astype_quiet(values, dtype)
         return pd.Series(numbers)
     objects = column.to_numpy(OBJECT, copy=True)
-    if dtype.kind in "iub" and values.dtype == F64:  # the file takes a nullable integer as a double
+    if dtype.kind in "iub" and values.dtype.kind == "f":  # the file takes a nullable integer as a float
         limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.numpy_dtype).min, np.iinfo(dtype.numpy_dtype).max)
-        values = np.clip(np.floor(values), max(limits[0], -(2**53)), min(limits[1], 2**53))
+        values = np.clip(np.floor(values.astype(F64)), max(limits[0], -(2**53)), min(limits[1], 2**53))
     objects[positions] = values
     if isinstance(dtype, pd.CategoricalDtype):
         return pd.Series(_as_categorical(objects, dtype))

@@ -273,6 +273,13 @@ def test_members_stand_side_by_side_or_are_averaged():
     assert_close(contributions(logs, X), own_values(logs.regressor_, X))
 
 
+def test_bagged_classification_trees_add_up_to_the_probabilities():
+    X, y = numbers()
+    model = ensemble.BaggingClassifier(n_estimators=3, max_features=4, random_state=0).fit(X, classes(y, 3))
+
+    assert_close(contributions(model, X).sum(axis=2), model.predict_proba(X))
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
@@ -280,11 +287,12 @@ def test_members_stand_side_by_side_or_are_averaged():
         (ensemble.VotingRegressor([("a", lgbm()), ("b", Ridge())]), "step 'b'.*not a sum of trees"),
         (ensemble.VotingRegressor([("a", lgbm(objective="poisson")), ("b", lgbm())]), "after its link"),
         (CalibratedClassifierCV(CLASSIFIERS["lgbm"](), cv=2), "not a sum of trees"),
+        (ensemble.VotingClassifier([("a", CLASSIFIERS["forest"]())]), "not a sum of trees"),
         (RegressorChain(lgbm()), "not a sum of trees"),
         (lgbm(linear_tree=True), "linear terms"),
         (gb(init=Ridge()), "`init`"),
     ],
-    ids=["stack", "linear member", "link", "calibrated", "chain", "linear leaves", "init"],
+    ids=["stack", "linear member", "link", "calibrated", "hard voting", "chain", "linear leaves", "init"],
 )
 def test_a_sum_that_would_mean_nothing_is_refused(model, cause):
     X, y = numbers(targets=2)

@@ -85,6 +85,7 @@ def test_a_matrix_has_nan_for_missing_and_minus_one_for_unseen():
         ({"unit price": "float32", "staff": "int16"}, "auto", "float"),
         ({"unit price": "float32"}, "auto", "double"),
         ({}, "float", "float"),
+        ({"staff": "Int16"}, "float", "float"),
         ({"unit price": "float32", "staff": "int16"}, "double", "double"),
     ],
 )
@@ -161,6 +162,8 @@ def test_what_a_layout_cannot_hold_is_refused():
         to_onnx(words, X, options=MATRIX)
     with pytest.raises(OptionError, match=r"input named 'label'.*final_types"):
         to_onnx(classifier, named, options={**FLAT, "zipmap": False})
+    with pytest.raises(OptionError, match="'staff' holds integers beyond 16777216"):
+        to_onnx(words, X.assign(staff=10**8), options={**MATRIX, "precision": "float"})
     with pytest.raises(OptionError, match="applies to the whole model"):
         to_onnx(words, X, options={"lgbmregressor__inputs": "flat"})
     with pytest.raises(OptionError, match="'columns', 'matrix', 'flat'"):

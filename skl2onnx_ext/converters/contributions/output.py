@@ -51,7 +51,8 @@ def _emit_term(term: Term, origins: Origins, position: Mapping[Source, int], dty
     trees, width = term.trees, len(position) + 1
     assert trees.folded is not None
     feature_of_column, features = _features_of(trees.ensemble)
-    columns = [tuple(position.get(origins.of(each.source), width - 1) for each in feature) for feature in features]
+    base_column = width - 1  # also takes the zeros of a constant feature
+    columns = [tuple(position.get(origins.of(each.source), base_column) for each in feature) for feature in features]
     if all(len(each) == 1 for each in columns):
         values, base = emit_tree_shap(trees.folded, feature_of_column, np.array(columns, I64).ravel(), width)
     else:  # a feature that joins several columns is shared equally among them
@@ -59,13 +60,11 @@ def _emit_term(term: Term, origins: Origins, position: Mapping[Source, int], dty
         target = np.array([distinct[each] for each in columns])
         values, base = emit_tree_shap(trees.folded, feature_of_column, target, len(distinct))
         values = values @ np.array([np.bincount(each, minlength=width) / len(each) for each in distinct])
-    last = np.arange(len(base) * width) % width == width - 1
+    last = np.arange(len(base) * width) % width == base_column
     result = values.cast(dtype).reshape(-1, len(last))
     if trees.offset is not None:
-        base = base - trees.ensemble.default_offset
-        result = result + result.graph.where(
-            result.graph.constant(last), trees.offset.take(np.arange(len(last)) // width).cast(dtype), 0
-        )
+        base, repeated = base - trees.ensemble.default_offset, trees.offset.take(np.arange(len(last)) // width)
+        result = result + result.graph.where(result.graph.constant(last), repeated.cast(dtype), 0)
     return (result + np.where(last, np.repeat(base, width), 0)) * float(term.weight)
 
 

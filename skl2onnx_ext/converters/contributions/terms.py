@@ -31,7 +31,15 @@ _SIDE_BY_SIDE = (
     multioutput.emit_multi_output_regressor,
     multioutput.emit_one_vs_rest,
 )
-_AVERAGES = (combinations.emit_average_of_models, ensembles.emit_bagging_regressor, ensembles.emit_voting_regressor)
+_AVERAGES = (
+    combinations.emit_average_of_models,
+    ensembles.emit_bagging_classifier,
+    ensembles.emit_bagging_regressor,
+    ensembles.emit_voting_classifier,
+    ensembles.emit_voting_regressor,
+)
+#: Their result is not linear in their members' predictions.
+_NONLINEAR = (multioutput.emit_one_vs_rest, target_transforms.emit_transformed_target)
 _WAY_OUT = "Export its tree models one by one, or remove the option 'contributions'."
 
 
@@ -55,11 +63,13 @@ def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin
             if not node.options.get("contributions"):
                 raise OptionError("it lacks the option 'contributions'. Give that option to the whole model.")
             return [[_term_of(context.log.trees[id(model)], is_averaged)]]
-        if converter in _WRAPPERS and not (is_averaged and converter is target_transforms.emit_transformed_target):
+        if is_averaged and converter in _NONLINEAR:
+            raise _averaged_after_link_error()
+        if converter in _WRAPPERS:
             return margin_of(context, members[-1], is_averaged)
         if converter in _SIDE_BY_SIDE:
             return [terms for member in members for terms in margin_of(context, member, is_averaged)]
-        if converter in _AVERAGES:
+        if converter in _AVERAGES and getattr(model, "voting", None) != "hard":
             return _average(context, members, _weights_of(model, len(members)))
         raise UnsupportedModelError(f"its result is not a sum of trees, so it has no exact SHAP values. {_WAY_OUT}")
 
@@ -82,10 +92,14 @@ def _term_of(uses: Sequence[EmittedTrees], is_averaged: bool) -> Term:
         return Term(uses[0], 1 / ensemble.shap_divisor)
     is_linear = ensemble.link is Link.IDENTITY and ensemble.link_function is None and not ensemble.class_specs
     if not (is_linear or ensemble.link is Link.PROBABILITIES):
-        raise UnsupportedModelError(
-            f"it is averaged after its link function, so the SHAP values of the margins do not add up. {_WAY_OUT}"
-        )
+        raise _averaged_after_link_error()
     return Term(uses[0], ensemble.scale / ensemble.divisor)
+
+
+def _averaged_after_link_error() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"it is averaged after its link function, so the SHAP values of the margins do not add up. {_WAY_OUT}"
+    )
 
 
 def _require_plain_trees(ensemble: Ensemble) -> None:

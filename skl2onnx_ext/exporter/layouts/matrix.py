@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from onnx import helper
 
 from ...converters.builtin import REGISTRY
+from ...errors import OptionError
 from ...ir.precision import Precision
 from ...onnx_utils import metadata
 from ...onnx_utils.builder import Value, value_info
@@ -39,6 +41,19 @@ def types_for_matrix(types: Sequence[tuple[str, Any]], options: ResolvedOptions)
         return given
 
     return [(name, declared(given)) for name, given in types]
+
+
+def require_exact_integers(sample: Any, precision: Precision) -> None:
+    """A large integer is mostly an id, which rounding would turn into another."""
+    dtype, other = (F32, "precision='auto'") if precision is Precision.FLOAT else (F64, "inputs='columns'")
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    for name, values in sample.items() if isinstance(sample, pd.DataFrame) else ():
+        values = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna()
+        if values.dtype.kind in "iu" and len(values) and max(int(values.max()), -int(values.min())) > limit:
+            raise OptionError(
+                f"column {name!r} holds integers beyond {limit}, which a matrix of {dtype} would round. "
+                f"Use {other}, or leave the column out of the sample if the model drops it."
+            )
 
 
 def matrix_input(model: ModelInputs, outputs: Sequence[str]) -> Layout:

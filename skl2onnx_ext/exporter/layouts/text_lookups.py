@@ -45,7 +45,7 @@ def split_off_text(
         else:
             raise OptionError(
                 f"inputs='matrix' gives text as codes, but the model needs the text of column "
-                f"{model.column_names[columns[0]]!r} itself, for a {node.op_type}. Use inputs='columns' or 'flat'."
+                f"{model.column_names[columns[0]]!r} itself. Use inputs='columns' or 'flat'."
             )
     if not model.graph.target.allows_ml("LabelEncoder", since=2) and any(n.op_type == "LabelEncoder" for n in others):
         raise OptionError("text that the model computes needs the LabelEncoder operator of ai.onnx.ml. Allow it.")
