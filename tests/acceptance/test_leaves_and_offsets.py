@@ -24,12 +24,16 @@ def leaves(model, X, **options):
     return session(onx).run(["decision_leaf"], feeds(onx, X))[0]
 
 
+def xgboost_leaves(model, X):
+    return model.get_booster().predict(xgboost.DMatrix(X, enable_categorical=True), pred_leaf=True)
+
+
 @pytest.mark.parametrize("n_classes", [0, 3])
 @pytest.mark.parametrize(
     ("name", "params", "own"),
     [
         ("lgbm", {}, lambda model, X: model.predict(X, pred_leaf=True)),
-        ("xgb", {"enable_categorical": True}, lambda model, X: model.apply(X)),
+        ("xgb", {"enable_categorical": True}, xgboost_leaves),
         ("cat", {"cat_features": ["tier"]}, lambda model, X: model.calc_leaf_indexes(X)),
         ("cat", {"cat_features": ["tier"], "grow_policy": "Lossguide"}, lambda model, X: model.calc_leaf_indexes(X)),
     ],
@@ -57,12 +61,13 @@ def test_histogram_leaves_are_node_numbers():
 
 def test_leaves_behind_a_step_and_of_bare_boosters():
     X, y = numbers()
-    model = make_pipeline(StandardScaler(), xgb()).fit(X, y)
+    stopped = xgb(early_stopping_rounds=1, learning_rate=1)
+    model = make_pipeline(StandardScaler(), stopped).fit(X, y, xgbregressor__eval_set=[(X, -y)])
     booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, y), 3)
 
     np.testing.assert_array_equal(leaves(model, X), model[-1].apply(model[0].transform(X)))
     np.testing.assert_array_equal(leaves(booster, X), booster.predict(X, pred_leaf=True))
-    assert leaves(model[-1].get_booster(), X).shape == (len(X), 12)
+    assert leaves(model[-1].get_booster(), X).shape[1] > stopped.best_iteration + 1
 
 
 def claims(outputs=1):

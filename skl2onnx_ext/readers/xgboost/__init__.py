@@ -40,7 +40,9 @@ class XGBoost(Library):
     def predict_leaves(self, model: Any, X: Any) -> Any:
         if self.is_bare(model):
             return model.predict(_as_dmatrix(X), pred_leaf=True)
-        return model.apply(X)
+        booster = model.get_booster()  # `apply` rejects categories in older releases
+        data = _as_dmatrix(X, missing=model.missing, feature_types=model.feature_types)
+        return booster.predict(data, pred_leaf=True, iteration_range=(0, int(booster.attr("best_iteration") or -1) + 1))
 
     def accepts_unseen_categories(self, model: Any) -> bool:
         """XGBoost raises on one, or reads past the end of its stored names if those are not ASCII."""
@@ -86,8 +88,8 @@ class XGBoost(Library):
         return model.set_params(enable_categorical=True) if "c" in (booster.feature_types or ()) else model
 
 
-def _as_dmatrix(X: Any) -> Any:
-    return import_module("xgboost").DMatrix(X, enable_categorical=True)
+def _as_dmatrix(X: Any, **settings: Any) -> Any:
+    return import_module("xgboost").DMatrix(X, enable_categorical=True, **settings)
 
 
 LIBRARY = XGBoost()
