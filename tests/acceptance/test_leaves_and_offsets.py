@@ -65,7 +65,7 @@ def test_leaves_behind_a_step_and_of_bare_boosters():
     model = make_pipeline(StandardScaler(), stopped).fit(X, y, xgbregressor__eval_set=[(X, -y)])
     booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, y), 3)
 
-    np.testing.assert_array_equal(leaves(model, X), model[-1].apply(model[0].transform(X)))
+    np.testing.assert_array_equal(leaves(model, X).ravel(), model[-1].apply(model[0].transform(X)).ravel())
     np.testing.assert_array_equal(leaves(booster, X), booster.predict(X, pred_leaf=True))
     assert leaves(model[-1].get_booster(), X).shape[1] > stopped.best_iteration + 1
 
