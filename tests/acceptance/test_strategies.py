@@ -137,7 +137,9 @@ def test_tensor_only_export_loops_down_deep_trees():
 
 
 def test_white_op_leaves_the_plain_operator():
-    onx = exported(large("sorted lightgbm"), X, white_op={"TreeEnsembleRegressor"})
+    model = large("sorted lightgbm")
+    onx = to_onnx(model, X[:1], white_op={"TreeEnsembleRegressor"})
+    assert_same(model, onx, BATCH[:1001])
     assert operators(onx) == ["TreeEnsembleRegressor"]
 
 

@@ -1,6 +1,7 @@
 """`trees="accelerated"` gives a standard file. Where the library is installed, each file is also checked with it."""
 
 import json
+from functools import cache
 
 import joblib
 import numpy as np
@@ -77,6 +78,12 @@ MODELS = {
 }
 
 
+@cache
+def fitted(name):
+    make, rows, target, _ = MODELS[name]
+    return make().fit(rows, target)
+
+
 def called(onx):
     return {function.name for function in onx.functions if function.domain == "skl2onnx_ext"}
 
@@ -85,8 +92,8 @@ def called(onx):
 @pytest.mark.parametrize("precision", ["auto", "double"])
 @pytest.mark.parametrize("name", MODELS)
 def test_every_kind_of_forest(name, precision):
-    make, rows, target, function = MODELS[name]
-    model, options = make().fit(rows, target), {**ACCELERATED, "precision": precision}
+    _, rows, _, function = MODELS[name]
+    model, options = fitted(name), {**ACCELERATED, "precision": precision}
     is_exact = precision == "double" and "xgboost" not in name and "sparse" not in name  # XGBoost sums in float32
     options |= {"zipmap": False} if hasattr(model, "predict_proba") else {}
     onx = exported(model, rows, 1e-12 if is_exact else 1e-5, sample=rows, options=options)
@@ -100,8 +107,8 @@ def test_every_kind_of_forest(name, precision):
 @pytest.mark.parametrize("opset", [12, 13, 15, 18, {"": 21, "ai.onnx.ml": 5}])
 @pytest.mark.parametrize("name", ["lightgbm from double", "symmetric", "lightgbm categories"])
 def test_every_opset(name, opset):
-    make, rows, target, function = MODELS[name]
-    model = make().fit(rows, target)
+    _, rows, _, function = MODELS[name]
+    model = fitted(name)
     onx = to_onnx(model, rows[:1], options={**ACCELERATED, "precision": "double"}, target_opset=opset)
     onnx.checker.check_model(onx, full_check=True)
     assert_same(model, onx, rows, 1e-12)
