@@ -137,9 +137,7 @@ def test_tensor_only_export_loops_down_deep_trees():
 
 
 def test_white_op_leaves_the_plain_operator():
-    model = large("sorted lightgbm")
-    onx = to_onnx(model, X[:1], white_op={"TreeEnsembleRegressor"})
-    assert_same(model, onx, BATCH[:1001])
+    onx = exported(large("sorted lightgbm"), X, white_op={"TreeEnsembleRegressor"})
     assert operators(onx) == ["TreeEnsembleRegressor"]
 
 

@@ -117,8 +117,8 @@ def test_every_opset(name, opset):
 
 @pytest.mark.parametrize("name", ["lightgbm", "symmetric", "CTRs", "lightgbm categories"])
 def test_the_trees_are_stored_once(name):
-    make, rows, target, _ = MODELS[name]
-    model = make().fit(rows, target)
+    _, rows, _, _ = MODELS[name]
+    model = fitted(name)
     accelerated, default = (to_onnx(model, rows, options=options).ByteSize() for options in (ACCELERATED, None))
     assert accelerated < 1.1 * default + 4000
 
@@ -195,8 +195,8 @@ def test_a_renamed_function_still_runs():
 
 @pytest.mark.parametrize("name", ["lightgbm", "CTRs"])
 def test_a_prefix_that_spares_the_functions_keeps_the_file_accelerated(name):
-    make, rows, target, function = MODELS[name]
-    onx = to_onnx(make().fit(rows, target), rows, options=ACCELERATED)
+    _, rows, _, function = MODELS[name]
+    onx = to_onnx(fitted(name), rows, options=ACCELERATED)
     prefixed = onnx.compose.add_prefix(onx, "first/", rename_functions=False)
     assert called(prefixed) == {function}
     fed = {f"first/{name}": values for name, values in feeds(onx, rows).items()}

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn.tree import DecisionTreeRegressor
 from support import INSTRUCTION_SETS, accelerator, needs_accelerator, numbers, operators, session
-from test_accelerated_files import ACCELERATED, MODELS
+from test_accelerated_files import ACCELERATED, MODELS, fitted
 
 from skl2onnx_ext import feeds, verify
 
@@ -24,8 +24,8 @@ pytestmark = needs_accelerator
 
 @cache
 def export(name, precision="auto"):
-    make, rows, target, _ = MODELS[name]
-    model = make().fit(rows, target)
+    _, rows, _, _ = MODELS[name]
+    model = fitted(name)
     options = {**ACCELERATED, "precision": precision, **({"zipmap": False} if hasattr(model, "predict_proba") else {})}
     return model, to_onnx(model, rows, options=options), rows
 
