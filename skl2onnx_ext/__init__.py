@@ -1,5 +1,7 @@
 """Exact ONNX exports of tree models. Import this package, then call skl2onnx's own `to_onnx`."""
 
+import typing
+
 from . import ecosystem  # noqa: F401
 from .casts import insert_casts
 from .combining import Average, MultiOutput
@@ -10,7 +12,21 @@ from .plugin.hooks import install, uninstall
 from .readers.flat_trees import Tree, TreeEnsemble
 from .serving import Predictor, feeds, load
 from .utils.versions import VERSION as __version__
-from .verification import verify
+
+if typing.TYPE_CHECKING:
+    from .verification import verify
+else:
+    # `verification` is slow to import, and a process that only predicts never needs it.
+    def __getattr__(name: str) -> object:
+        if name != "verify":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .verification import verify
+
+        return verify
+
+    def __dir__() -> list[str]:
+        return [*globals(), "verify"]
+
 
 __all__ = [
     "Average",

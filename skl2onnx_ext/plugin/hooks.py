@@ -39,7 +39,6 @@ from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
 from ..utils.frames import FrameKind, read_sample
-from ..verification.export_check import check_export
 from . import registration
 
 _lock = threading.Lock()
@@ -134,6 +133,8 @@ def _convert_topology(
     if isinstance(state, Export):
         model = to_model_proto(state, model_name, doc_string)
         if state.context.options.root.options.get("check", True):
+            from ..verification.export_check import check_export  # slow to import
+
             check_export(state, model)
         return model
     if state is not None and "options" in keywords:

@@ -72,6 +72,7 @@ import skl2onnx_ext
 importlib.reload(skl2onnx_ext)
 optional = {"lightgbm", "category_encoders", "feature_engine", "skrub", "polars", "flaml", "ngboost", "interpret"}
 assert not optional & set(sys.modules) - before
+assert "skl2onnx_ext.verification" not in sys.modules and "verify" in dir(skl2onnx_ext)
 import lightgbm
 X = np.random.default_rng(0).random((50, 2))
 assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props
