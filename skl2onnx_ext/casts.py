@@ -17,6 +17,7 @@ from .converters.builtin import REGISTRY
 from .errors import ExportError, UnsupportedModelError
 from .ir.precision import Precision
 from .readers import is_tree_model, library_of
+from .readers.pyspark.pipeline import is_spark_model
 from .request.sample import input_dtype, require_sample
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
@@ -54,6 +55,8 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
     precision = Precision.parse(precision)
+    if is_spark_model(model):
+        raise UnsupportedModelError("A Spark model cannot be a step of a Pipeline. Cast its columns in Spark.")
     given, X = X, read_sample(X)[0]
     require_sample(X)
     if (library := library_of(model)) and library.is_bare(model):

@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from .converters.builtin import REGISTRY
 from .errors import InputError, OptionError
 from .readers import fold_models, is_classifier_class, predict
+from .readers.pyspark.pipeline import is_spark_model
 from .utils.arrays import F64, Array
 
 
@@ -55,6 +56,8 @@ class _Combination(BaseEstimator):
             raise InputError(f"`models` must be a list or a dict of fitted models, not {self.models!r:.80}.")
         named = dict(models) if isinstance(models, Mapping) else dict(enumerate(models))
         for name, model in named.items():
+            if is_spark_model(model):
+                raise InputError(f"models[{name!r}] is a Spark model. Export it by itself.")
             if not hasattr(model, "predict"):
                 raise InputError(f"models[{name!r}] is a {type(model).__name__}, which has no `predict`.")
         return named

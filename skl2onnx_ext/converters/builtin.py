@@ -9,6 +9,7 @@ from ..errors import UnsupportedModelError
 from ..lowering.features.scalers import SCALERS
 from ..readers import LIBRARIES, library_named, registered
 from ..readers.library import Library
+from ..readers.pyspark.pipeline import TUNING_RESULTS, named_stages
 from ..registrations import EncoderStep, FormulaStep, MonotoneStep, RefusedStep, Registration
 from .context import Context
 from .fallback import delegate
@@ -29,6 +30,7 @@ from .registered.encoder import tabulate_encoder
 from .registered.formula import emit_formula
 from .registered.monotone import transform_monotone
 from .registry import Entry, Registry
+from .spark import pipeline as spark
 from .sub_estimators import (
     in_attributes,
     in_calibrated_folds,
@@ -101,6 +103,15 @@ _ENTRIES: dict[str, Entry[Context]] = {
     ),
     "sklearn.BaseSearchCV": Entry(
         unwrap=compose.unwrap_search, sub_estimators=in_attributes(estimator="best_estimator_")
+    ),
+    "pyspark.PipelineModel": Entry(unwrap=spark.emit_stages, sub_estimators=named_stages, needs_fit=False),
+    **dict.fromkeys(
+        TUNING_RESULTS,
+        Entry(
+            unwrap=spark.unwrap_best_model,
+            sub_estimators=lambda model: [("bestModel", model.bestModel)],
+            needs_fit=False,
+        ),
     ),
     "sklearn.FrozenEstimator": Entry(unwrap=compose.unwrap_frozen, sub_estimators=_WRAPPED, needs_fit=False),
     "sklearn.ColumnTransformer": Entry(transform=compose.emit_column_transformer, sub_estimators=in_named_steps),

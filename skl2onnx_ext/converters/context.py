@@ -12,7 +12,7 @@ import onnx
 from ..errors import UnsupportedModelError
 from ..ir.ensemble import Ensemble
 from ..ir.precision import Arithmetic, Precision
-from ..ir.table import Source, Table
+from ..ir.table import Column, Source, Table
 from ..lowering.folded_ensemble import FoldedEnsemble
 from ..lowering.options import LoweringOptions
 from ..lowering.plan import Plan
@@ -23,7 +23,7 @@ from ..request.inputs import GraphInput
 from ..request.options import ResolvedOptions
 from ..request.skl2onnx_api import Request
 from ..tracing.trace import Trace
-from ..utils.arrays import DType
+from ..utils.arrays import Array, DType
 from .predictions import Classification, Prediction
 from .registry import Entry, Registry
 from .set_output import with_output_labels
@@ -82,6 +82,13 @@ class ConversionLog:
     text_inputs: dict[Source, list[Source]] = field(default_factory=dict)
     #: The names of the columns whose values or dtype it decides.
     recoded: set[str] = field(default_factory=set)
+    #: Python raises on a row, or drops it, where such a column's value passes its test.
+    rejections: list[tuple[Column, Callable[[Array], Array]]] = field(default_factory=list)
+    #: For a source that the graph computes from another, and that equals it for all but a few values: that other one.
+    near_copies: dict[Source, Source] = field(default_factory=dict)
+
+    def reject(self, column: Column, is_rejected: Callable[[Array], Array]) -> None:
+        self.rejections.append((column, is_rejected))
 
 
 @dataclass(eq=False)

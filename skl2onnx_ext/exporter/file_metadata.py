@@ -13,6 +13,7 @@ from ..converters.context import Context
 from ..lowering.plan import to_json
 from ..onnx_utils import metadata
 from ..readers import boosters_among, library_of
+from ..readers.pyspark.pipeline import is_spark_model
 from ..registrations import registered_base
 from ..utils.class_names import isinstance_by_name, package_of
 from ..utils.versions import VERSION, version_of
@@ -38,7 +39,7 @@ def fields_of(export: Export, inputs: Sequence[Mapping[str, Any]]) -> dict[str, 
     is_named = isinstance_by_name(final, "skl2onnx_ext.MultiOutput") and isinstance(final.models, Mapping)
     if is_named and len(final.models) == width:
         fields["targets"] = list(final.models)
-    if export.classes is not None and not hasattr(model, "predict_proba"):
+    if export.classes is not None and not (hasattr(model, "predict_proba") or is_spark_model(model)):
         fields["has_probabilities"] = False
     if width == 1 and _predicts_a_matrix(context, model):
         fields["predict_ndim"] = 2
@@ -46,7 +47,7 @@ def fields_of(export: Export, inputs: Sequence[Mapping[str, Any]]) -> dict[str, 
         fields["offset"] = {"name": metadata.OFFSET, "default": trees.ensemble.default_offset}
     if export.contributions is not None:
         fields["contributions"] = export.contributions.names
-    plans = Counter(context.log.plans.values())
+    plans = Counter(plan for _, plan in dict.fromkeys((key, plan) for (key, _), plan in context.log.plans.items()))
     return {**fields, "plans": [{"step": path, "models": n, **to_json(plan)} for (path, plan), n in plans.items()]}
 
 

@@ -68,6 +68,22 @@ class Scale(Op):
 
 
 @dataclass(frozen=True)
+class Affine(Op):
+    """`(x - center) * factor + offset`, rounded after each operation."""
+
+    center: float
+    factor: float
+    offset: float
+
+    @property
+    def breakpoints(self) -> Iterable[Any]:
+        return () if self.factor else [self.center]  # both infinities then give NaN
+
+    def __call__(self, x: Array) -> Array:
+        return (x - self.center) * self.factor + self.offset
+
+
+@dataclass(frozen=True)
 class FunctionTraits:
     breakpoints: tuple[float, ...] = ()
     #: A correctly rounded function is exactly as monotone as its mathematical definition.
@@ -239,6 +255,40 @@ class Binarize(Op):
 
     def __call__(self, x: Array) -> Array:
         return np.where(np.isnan(x), self.missing, x > self.threshold).astype(F64)
+
+
+@dataclass(frozen=True)
+class Bucketize(Op):
+    """The number of the sorted `edges` that are at most `x`, and `missing` for NaN."""
+
+    edges: tuple[float, ...]
+    missing: float
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+    def __call__(self, x: Array) -> Array:
+        return np.where(np.isnan(x), self.missing, np.searchsorted(self.edges, x, "right")).astype(F64)
+
+
+@dataclass(frozen=True)
+class CategoryName(Op):
+    """The entry of `names` at the whole part of `x`, and missing text if there is none."""
+
+    names: tuple[str, ...]
+
+    @property
+    def breakpoints(self) -> Iterable[Any]:
+        return range(-1, len(self.names) + 1)
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+    def __call__(self, x: Array) -> Array:
+        index = np.where((x > -1) & (x < len(self.names)), x, -1).astype(int)
+        return np.array([*self.names, ""], OBJECT)[index]
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,6 +57,8 @@ class ClassSpec(ReadOnlyArrays):
     #: With a single score or multilabel, the second class wins above this margin.
     decision_threshold: float = 0.0
     second_wins_ties: bool = False
+    #: `[classes]`. If given, the class with the largest ratio of probability to threshold wins.
+    class_thresholds: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

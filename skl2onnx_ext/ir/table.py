@@ -55,6 +55,8 @@ class Source:
     sample: Callable[[int | None], Array | None] = lambda n_rows: None
     #: The sources that it is computed from. None for an input, or if only the step that made it is known.
     derived_from: Sequence[Source] | None = None
+    #: The dtype of its column in the sample, if there is one.
+    sample_dtype: Any = None
 
     @cached_property
     def has_empty_text(self) -> bool:

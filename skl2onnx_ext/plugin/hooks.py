@@ -10,8 +10,8 @@ travels on their arguments. These are the only such tricks, with the context var
 4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
 5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
-A model with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its bytes, unless its
-types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
+A model with no trees and none of our options goes to skl2onnx's own functions, unless it is Spark's. Its file keeps its
+bytes, unless its types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
 """
 
 from __future__ import annotations
@@ -31,14 +31,17 @@ from ..converters.builtin import REGISTRY
 from ..exporter.export import Export, export, unread_dates
 from ..exporter.final_check import repair_if_unloadable
 from ..exporter.model_proto import to_model_proto
+from ..ir.table import N_INSPECTED_ROWS
 from ..readers.reading import parse_once
+from ..readers.pyspark.columns import needed_columns
+from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
 from ..request import skl2onnx_api
 from ..request.inputs import initial_types_of
 from ..request.opsets import opset_too_low_error
 from ..request.options import has_plugin_options
 from ..request.sample import is_sample
 from ..request.skl2onnx_api import Request, internals
-from ..utils.frames import FrameKind, read_sample
+from ..utils.frames import FrameKind, is_spark_frame, read_sample
 from . import registration
 
 _lock = threading.Lock()
@@ -79,7 +82,7 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
-    X, kind = read_sample(X)
+    X, kind = read_sample(X.limit(N_INSPECTED_ROWS) if is_spark_frame(X) else X)
     if not is_sample(X):
         return internals().guess_initial_types(X, initial_types)
     try:
@@ -94,7 +97,11 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
 
 def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     given = inspect.signature(internals().parse_sklearn_model).bind(*arguments, **keywords).arguments
-    if REGISTRY.holds_trees(given["model"]) or has_plugin_options(given.get("options")):
+    if (
+        is_spark_model(given["model"])
+        or REGISTRY.holds_trees(given["model"])
+        or has_plugin_options(given.get("options"))
+    ):
         return _our_topology(given)
     try:
         topology = internals().parse_sklearn_model(*arguments, **keywords)
@@ -112,6 +119,9 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
     request = Request(**{name: value for name, value in given.items() if name in known})
     types = types if isinstance(types, _TypesWithSample) else _TypesWithSample()
     request, sample, are_guessed = replace(request, frame_kind=types.frame_kind), types.sample, types.are_guessed
+    if is_spark_model(request.model):
+        pipeline = read_pipeline(request.model)
+        sample = needed_columns(pipeline, sample) if are_guessed else sample
     registration.register_boosters_in(request.model)
     with parse_once():
         if are_guessed:

@@ -14,7 +14,7 @@ from ..utils.class_names import find_base, isinstance_by_name, package_of
 from . import registered
 from .library import Library
 
-_FOLDERS = ("lightgbm", "xgboost", "catboost", "sklearn")
+_FOLDERS = ("lightgbm", "xgboost", "catboost", "sklearn", "pyspark")
 
 LIBRARIES: tuple[Library, ...] = tuple(import_module(f".{folder}", __name__).LIBRARY for folder in _FOLDERS)
 
@@ -53,4 +53,4 @@ def library_named(package: str) -> Library:
 def boosters_among(models: Iterable[Any]) -> list[Library]:
     """The libraries unknown to skl2onnx that one of the models comes from."""
     packages = {package_of(cls) for model in models for cls in type(model).__mro__}
-    return [library for library in LIBRARIES if library.registered_classes and library.package in packages]
+    return [library for library in LIBRARIES if library.package in packages - {"sklearn"}]

@@ -148,7 +148,8 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         )
     is_declared_as_number = tensor.dtype != OBJECT and values.dtype.kind not in "mM"
     held = None if is_declared_as_number else unsupported_dtype(values)
-    source = replace(source, unsupported_dtype=held, sample=cache(partial(_first_values, values, source.dtype)))
+    first_values = cache(partial(_first_values, values, source.dtype))
+    source = replace(source, unsupported_dtype=held, sample=first_values, sample_dtype=values.dtype)
     dtype_categories = list(values.dtype.categories) if isinstance(values.dtype, pd.CategoricalDtype) else None
     is_numpy = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "OmM"
     return Column(

@@ -121,19 +121,20 @@ class BatchMaker:
     def _all_predicted(self, probes: Sequence[Probe]) -> Iterator[tuple[list[Batch], Array]]:
         """`_predicted` for each. One call is tried first, because most of a small call's time is overhead."""
         parts = [rows_of(self.X, probe) for probe in probes]
+        masks = [~self.usage.is_excluded(X) for X in parts]
+        kept = [X if mask.all() else take_rows(X, np.flatnonzero(mask)) for X, mask in zip(parts, masks, strict=True)]
         try:
-            together = None if self.usage.exclusions else self.python.predict(stack_rows(parts))
+            together = None if self.usage.exclusions else self.python.predict(stack_rows(kept))
         except Exception:  # each library has its own exception classes
             together = None
         if together is None:
             yield from map(self._predicted, probes, parts)
             return
-        for probe, X, start in zip(probes, parts, offsets([len(probe.base) for probe in probes]), strict=True):
-            self.n_tried += len(probe.base) * (probe.kind in _ORDINARY)
-            yield (
-                [Batch(X, together.take(slice(start, start + len(probe.base))), probe)],
-                np.ones(len(probe.base), bool),
-            )
+        counts = [X.shape[0] for X in kept]
+        for probe, X, mask, start, count in zip(probes, kept, masks, offsets(counts), counts, strict=True):
+            self.n_tried += count * (probe.kind in _ORDINARY)
+            batch = Batch(X, together.take(slice(start, start + count)), replace(probe, column=probe.column[mask]))
+            yield [batch] if count else [], mask
 
     def _predicted(self, probe: Probe, X: Any = None) -> tuple[list[Batch], Array]:
         """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""

@@ -63,7 +63,8 @@ def compare(python: Predictions, onnx: Predictions, tolerance: Tolerance, thresh
             extras |= ~np.isclose(onnx.extras[name], expected, tolerance.relative, tolerance.relative).all(axis=1)
         else:
             extras |= _unequal(expected, onnx.extras[name])
-    return Differences(scores, labels & ~ties, extras, ties, errors)
+    kept = np.ones(rows, bool) if python.is_dropped is None else ~python.is_dropped
+    return Differences(scores & kept, labels & ~ties & kept, extras & kept, ties & kept, np.where(kept, errors, 0))
 
 
 def _unequal(expected: Array, actual: Array) -> Array:
@@ -80,6 +81,9 @@ def _is_tie(python: Predictions, thresholds: Sequence[float], margin: float) -> 
     assert python.labels is not None
     if scores is None:
         return np.zeros(len(python.labels), bool)
+    if python.class_thresholds is not None:
+        scores = scores / python.class_thresholds
+        scores = scores / scores.sum(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
         size = 1 if python.are_probabilities else np.maximum(np.abs(scores).max(axis=1), 1)
         if python.labels.shape[1] > 1:  # which scores belong to which target is not known here

@@ -19,7 +19,7 @@ from ..serving.signature import InputSpec, Signature, signature_of
 from ..serving.tensors import as_inputs
 from ..utils.arrays import Array
 from .predictions import Predictions, concatenate, from_scores
-from .python_model import EXTRA_OUTPUTS
+from .python_model import EXTRA_OUTPUTS, classes_of
 
 #: A larger batch is sure to reach the library's algorithm for batches.
 _ACCELERATOR_BLOCK_ROWS = 511
@@ -63,7 +63,7 @@ class OnnxModel:
         if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
         offset = metadata.read(proto).get("offset", {}).get("default", ())
-        return cls(session, signature_of(proto), offset, names, thresholds, getattr(model, "classes_", ()))
+        return cls(session, signature_of(proto), offset, names, thresholds, classes_of(model))
 
     def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
         try:

@@ -24,10 +24,17 @@ class Predictions:
     dtype: DType = F64
     #: Further outputs, such as `decision_leaf`, by name.
     extras: Mapping[str, Array] = field(default_factory=dict)
+    #: `[rows]`: those for which the model gives no result, so that there is nothing to compare.
+    is_dropped: Array | None = None
+    #: See `ClassSpec.class_thresholds`.
+    class_thresholds: Array | None = None
 
     def take(self, rows: Array | slice) -> Predictions:
-        scores, labels = (None if each is None else each[rows] for each in (self.scores, self.labels))
-        return replace(self, scores=scores, labels=labels, extras={k: v[rows] for k, v in self.extras.items()})
+        scores, labels, is_dropped = (
+            None if each is None else each[rows] for each in (self.scores, self.labels, self.is_dropped)
+        )
+        extras = {name: each[rows] for name, each in self.extras.items()}
+        return replace(self, scores=scores, labels=labels, extras=extras, is_dropped=is_dropped)
 
 
 def concatenate(parts: list[Predictions]) -> Predictions:

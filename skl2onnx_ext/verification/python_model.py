@@ -15,11 +15,13 @@ import pandas as pd
 
 from ..converters.builtin import REGISTRY
 from ..readers import library_of, predict
+from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
 from ..request.own_code import disposable_copy, is_own_estimator
 from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
 from .predictions import Predictions, as_matrix, from_scores
+from .spark_model import predict_with_spark
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ class PythonModel:
 
     def predict(self, X: Any) -> Predictions:
         X = self.prepare(X)
+        if is_spark_model(self.model):
+            return predict_with_spark(self.model, X, self.options, self.extras)
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # about unseen categories, column names and the like
             extras = {name: EXTRA_OUTPUTS[name](self.model, self.input_for(X)) for name in self.extras}
@@ -104,6 +108,12 @@ class PythonModel:
             return labels
         by_target = [classes] if labels.shape[1] == 1 and np.ndim(classes[0]) == 0 else classes
         return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
+
+
+def classes_of(model: Any) -> Any:
+    """Empty for a model that has none."""
+    classes = read_pipeline(model).classes if is_spark_model(model) else getattr(model, "classes_", None)
+    return () if classes is None else classes
 
 
 def starts_with(model: Any, class_name: str) -> bool:

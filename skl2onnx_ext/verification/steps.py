@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from ..converters.predictions import Classification, MultiTargetClassification
 from ..exporter.evaluation import evaluate, values_in
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
+from ..readers.pyspark.pipeline import is_spark_model
 from ..serving.tensors import tensors_for
 from ..utils.arrays import F32, F64, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
@@ -49,10 +51,10 @@ class Explanation:
 
 def explain(context: Context, python: PythonModel, X: Any) -> Explanation:
     """For rows on which the outputs differ."""
-    try:
-        return _explain(context, python, X, tensors_for(model_specs(context), X))
-    except Exception:  # a step that cannot be copied or run alone must not hide the difference
-        return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
+    if not is_spark_model(python.model):  # its stages live in the JVM, and the graph rounds nothing between them
+        with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
+            return _explain(context, python, X, tensors_for(model_specs(context), X))
+    return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
 
 
 def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str, Array]) -> Explanation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -49,6 +49,8 @@ class ModelUsage:
     recoded: Collection[str] = ()
     #: The largest integer that the file's matrix holds exactly, if it has one.
     max_integer: int | None = None
+    #: See `ConversionLog.rejections`.
+    rejections: Sequence[tuple[Column, Callable[[Array], Array]]] = ()
 
     @property
     def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
@@ -62,15 +64,14 @@ class ModelUsage:
         if self.max_integer is not None:
             integers = [np.asarray(each) for each in columns_of(X) if each.dtype.kind in "iu"]
             found += [(each > self.max_integer) | (each < -self.max_integer) for each in integers]
+        columns = columns_of(X) if leaves or self.rejections else []
+
+        def values_of(column: Column) -> Array:
+            return column(as_source_values(columns[self.position[column.source]], column.source.dtype))
+
         if leaves:
-            columns = columns_of(X)
-            given = {
-                leaf: leaf.parameter(
-                    as_source_values(columns[self.position[leaf.parameter.source]], leaf.parameter.source.dtype)
-                )
-                for leaf in leaves
-            }
-            found += evaluate(self.exclusions, given)
+            found += evaluate(self.exclusions, {leaf: values_of(leaf.parameter) for leaf in leaves})
+        found += [is_rejected(values_of(column)) for column, is_rejected in self.rejections]
         return np.asarray(np.any(found, axis=0))
 
 
@@ -96,7 +97,10 @@ def usage_of(conversion: Conversion) -> ModelUsage:
         for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
             values.pop(special, None)
     exclusions = [each for trace in log.traces for each in trace.exclusions if _reads_only(each, position)]
-    return ModelUsage(list(usage.values()), position, list(log.ensembles.values()), exclusions, log.recoded)
+    position |= {copy: position[source] for copy, source in log.near_copies.items() if source in position}
+    rejections = [(column, test) for column, test in log.rejections if column.source in position]
+    ensembles = list(log.ensembles.values())
+    return ModelUsage(list(usage.values()), position, ensembles, exclusions, log.recoded, rejections=rejections)
 
 
 def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, categorical: Container[Source]) -> None:

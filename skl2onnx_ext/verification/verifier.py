@@ -22,6 +22,8 @@ from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..readers.reading import parse_once
+from ..readers.pyspark.columns import needed_columns
+from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
 from ..request.options import PLUGIN_OPTIONS
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
@@ -77,7 +79,7 @@ def verify(
     proto = read_onnx(onx)
     require_single_model(model)
     X, kind = read_sample(X)
-    X = in_training_order(model, X)
+    X = needed_columns(read_pipeline(model), X) if is_spark_model(model) else in_training_order(model, X)
     tensors_for(input_specs(proto), X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
@@ -107,6 +109,10 @@ class _Verification:
         context = conversion.context if conversion else None
         python = self._python_model(file, context)
         given = self._given_batch(python)
+        if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
+            self.notes.append(
+                f"{n_dropped} of the given rows were not compared, because handleInvalid='skip' drops them."
+            )
         if names := file.uncompared_outputs(given.python):
             self.notes.append(f"The outputs {names} were not compared, because the model has no counterpart for them.")
 

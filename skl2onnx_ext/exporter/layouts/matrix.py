@@ -23,8 +23,8 @@ from .layout import Layout, ModelInputs, entry_of
 from .matrix_reader import MatrixReader
 from .text_lookups import split_off_text
 
-#: Their estimators treat an integer and the same number as a float alike.
-_PACKAGES_WITHOUT_INTEGERS = {"imblearn", "skl2onnx_ext", *(library.package for library in LIBRARIES)}
+#: Their estimators treat an integer and the same number as a float alike. Spark's stages do not.
+_PACKAGES_WITHOUT_INTEGERS = {"imblearn", "skl2onnx_ext", *(library.package for library in LIBRARIES)} - {"pyspark"}
 
 
 def types_for_matrix(types: Sequence[tuple[str, Any]], options: ResolvedOptions) -> list[tuple[str, Any]]:

@@ -12,7 +12,7 @@ SPELLINGS = {"lightgbm": ("lightgbm", "lgbm"), "xgboost": ("xgb",), "catboost": 
 
 def test_each_folder_of_readers_is_one_library():
     folders = {path.parent.name for path in PACKAGE.glob("readers/*/__init__.py")}
-    assert folders == {library.package for library in LIBRARIES} == {*SPELLINGS, "sklearn"}
+    assert folders == {library.package for library in LIBRARIES} == {*SPELLINGS, "sklearn", "pyspark"}
 
 
 @pytest.mark.parametrize("package", SPELLINGS)
@@ -27,6 +27,6 @@ def test_only_one_line_outside_its_folder_names_a_booster(package):
     assert mentions == ["readers/__init__.py"]
 
 
-@pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.package)
+@pytest.mark.parametrize("library", [each for each in LIBRARIES if each.registered_classes], ids=lambda each: each.name)
 def test_the_classes_to_register_exist(library):
     assert set(library.registered_classes) <= set(dir(import_module(library.package)))

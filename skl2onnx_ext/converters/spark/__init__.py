@@ -1,0 +1,1 @@
+"""Spark ML pipelines. Each stage becomes operations on columns, which the trees fold into their splits."""
