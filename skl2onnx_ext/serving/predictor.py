@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,14 @@ from .feeding import Feeder
 from .outputs import EXTRA_OUTPUTS, classes_in_nodes, remove_zipmaps, standard_names
 from .signature import signature_of
 
+_MAX_SHARED = 8
+_unpickling = threading.Lock()
+
 
 def load(onx: ModelSource, *, threads: int | None = None) -> Predictor:
     """A predictor for an ONNX file, given as a path, bytes or a proto.
 
-    `threads` is the number that one call may use. By default onnxruntime takes one for each core.
+    `threads` is the number that one call may use. The default is `OMP_NUM_THREADS`, or else one for each core.
     """
     if threads is not None and not (isinstance(threads, int) and threads > 0):
         raise OptionError(f"threads must be a whole number from 1 up, or None, not {threads!r}.")
@@ -66,7 +71,7 @@ class Predictor:
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Predictor, (self._content, self._threads)
+        return _unpickled, (self._content, self._threads)
 
     def __repr__(self) -> str:
         return f"Predictor(columns={self.signature.column_names}, outputs={self._names})"
@@ -106,9 +111,29 @@ class Predictor:
         remove_zipmaps(model.graph)
         library = installed_library() if has_accelerated_nodes(model) else None
         try:
-            return create_session(model, library.path if library else None, self._threads)
+            return create_session(model, library.path if library else None, self._threads or _thread_limit())
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
+
+
+def _unpickled(content: bytes, threads: int | None) -> Predictor:
+    """A cluster unpickles a predictor for every task, so the tasks of one process share it, and its session.
+
+    Users' pickles name this function, so it cannot move.
+    """
+    with _unpickling:
+        return _shared(content, threads, os.getpid())  # a forked process lacks the threads of its parent's session
+
+
+@lru_cache(maxsize=_MAX_SHARED)
+def _shared(content: bytes, threads: int | None, process: int) -> Predictor:
+    return Predictor(content, threads)
+
+
+def _thread_limit() -> int | None:
+    """Spark, Dask and joblib set this variable in their workers, to the cores that one task may use."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) if given.isdecimal() else None
 
 
 def _as_labels(classes: Sequence[Any]) -> Any:

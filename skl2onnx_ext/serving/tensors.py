@@ -103,6 +103,9 @@ def to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
 def _to_text(values: Any) -> Array:
     if isinstance(values.dtype, pd.CategoricalDtype):  # the code of a missing value is -1
         return np.array([*map(str, values.cat.categories), ""], OBJECT)[values.cat.codes.to_numpy()]
+    if isinstance(values.dtype, pd.StringDtype):  # one Python string for each distinct value, and not for each row
+        codes, distinct = values.array.factorize()
+        return np.append(distinct.to_numpy(OBJECT), "")[codes]
     array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
     missing = np.asarray(pd.isna(array))
     if array.dtype == OBJECT and pd.api.types.infer_dtype(array.ravel()) == "string":

@@ -131,6 +131,18 @@ def test_a_path_bytes_a_pickle_and_threads(fitted, tmp_path):
     assert all(each.classes_.tolist() == model.classes_.tolist() for each in predictors)
 
 
+def test_unpickled_predictors_share_a_session_unless_they_differ(fitted):
+    onx = to_onnx(*fitted)
+    first, same, other = (pickle.loads(pickle.dumps(load(onx, threads=threads))) for threads in (1, 1, 2))
+    assert first is same is not other
+
+
+@pytest.mark.parametrize(("limit", "threads", "used"), [("3", None, 3), ("3", 2, 2), ("", None, 0)])
+def test_the_default_number_of_threads_follows_the_environment(fitted, monkeypatch, limit, threads, used):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert load(to_onnx(*fitted), threads=threads)._session.get_session_options().intra_op_num_threads == used
+
+
 @needs_accelerator
 def test_the_accelerator_is_used_when_it_is_installed(fitted, monkeypatch):
     model, frame = fitted
