@@ -70,7 +70,7 @@ def _old_operator_bugs(node: NodeProto, attributes: Attributes, x: TypeProto | N
     is_logistic = "post_transform" in attributes and attributes["post_transform"].s == b"LOGISTIC"
     if is_logistic and node.op_type == "TreeEnsembleRegressor" and attributes["n_targets"].i == 1:
         yield "onnxruntime ignores post_transform=LOGISTIC for one target, and gives the raw sum.", _ALL_RELEASES
-    if elem_type(x) == TensorProto.DOUBLE and "nodes_values" in attributes:
+    if elem_type(x) == TensorProto.DOUBLE and "nodes_values" in attributes and attributes["nodes_values"].floats:
         yield "It compares doubles with thresholds rounded to float, so a row near one can take the wrong branch.", None
 
 

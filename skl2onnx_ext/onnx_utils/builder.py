@@ -292,7 +292,7 @@ class Graph:
             )
         raise OptionError(
             "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
-            "rule out the tree operators alone), or refit on columns that hold numbers."
+            "rule out the tree operators alone), or pass inputs='matrix', which takes text as codes."
         )
 
     @contextmanager

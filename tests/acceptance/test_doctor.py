@@ -235,3 +235,8 @@ def test_a_loop_may_carry_a_sequence_as_an_optional():
     diagnosis = diagnose(loop)
     assert diagnosis.loads
     assert not diagnosis.findings
+
+
+def test_an_accelerated_file_with_double_inputs_has_no_findings():
+    X, y = numbers(np.float64)
+    assert not diagnose(to_onnx(lgbm().fit(X, y), X[:1], options={"trees": "accelerated"})).findings

@@ -11,7 +11,7 @@ from skl2onnx import to_onnx
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import CLASSIFIERS, REGRESSORS, cat, classes, hgb, lgbm, numbers, session, shops, xgb
+from support import CLASSIFIERS, REGRESSORS, cat, classes, hgb, lgbm, numbers, plans, session, shops, xgb
 
 from skl2onnx_ext import InputError, OptionError, feeds, load, verify
 
@@ -21,6 +21,7 @@ LEAVES, OFFSET = {"decision_leaf": True}, {"offset": True}
 def leaves(model, X, **options):
     onx = to_onnx(model, X, options={**LEAVES, **options})
     assert verify(model, onx, X).ok
+    assert {plan["models"] for plan in plans(onx)} == {1}
     return session(onx).run(["decision_leaf"], feeds(onx, X))[0]
 
 
