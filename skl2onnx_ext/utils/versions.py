@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 _CORE_DISTRIBUTIONS = (
     *("skl2onnx", "onnx", "onnxruntime", "onnxruntime-gpu", "onnxmltools", "protobuf", "scikit-learn"),
