@@ -36,7 +36,9 @@ SETTINGS = {
 @cache
 def spark():
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-    session = SparkSession.builder.master("local[1]").config(map=SETTINGS).getOrCreate()
+    with pytest.MonkeyPatch.context() as environment:
+        environment.delenv("OMP_NUM_THREADS", raising=False)  # Spark is to set it for its workers
+        session = SparkSession.builder.master("local[1]").config(map=SETTINGS).getOrCreate()
     session.sparkContext.setLogLevel("OFF")
     return session
 

@@ -32,9 +32,9 @@ from ..exporter.export import Export, export, unread_dates
 from ..exporter.final_check import repair_if_unloadable
 from ..exporter.model_proto import to_model_proto
 from ..ir.table import N_INSPECTED_ROWS
-from ..readers.reading import parse_once
 from ..readers.pyspark.columns import needed_columns
 from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
+from ..readers.reading import parse_once
 from ..request import skl2onnx_api
 from ..request.inputs import initial_types_of
 from ..request.opsets import opset_too_low_error

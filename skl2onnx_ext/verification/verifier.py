@@ -21,9 +21,9 @@ from ..errors import ColumnTypeError, ExportError, InputError, OptionError, shor
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
-from ..readers.reading import parse_once
 from ..readers.pyspark.columns import needed_columns
 from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
+from ..readers.reading import parse_once
 from ..request.options import PLUGIN_OPTIONS
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for

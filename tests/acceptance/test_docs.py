@@ -18,6 +18,7 @@ from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.readers import LIBRARIES
 from skl2onnx_ext.readers.catboost import reader as catboost_reader
 from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
+from skl2onnx_ext.readers.pyspark.pipeline import FEATURE_STAGES
 from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
 from skl2onnx_ext.tracing.registry import RULES
 from skl2onnx_ext.utils.class_names import find_base
@@ -74,13 +75,23 @@ def test_the_listed_objectives_are_those_that_have_a_link():
 def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
     listed = quoted(section("Preprocessing steps") + section("Meta-estimators"))
     converted = {
-        name.split(".")[1] for name, entry in builtin.REGISTRY.entries.items() if not (entry.library and entry.outputs)
+        name.split(".")[1]
+        for name, entry in builtin.REGISTRY.entries.items()
+        if not (entry.library and entry.outputs) and not name.startswith("pyspark.")
     }
     assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} == converted - {
         "BaseEstimator",  # FLAML's wrapper of a learner
         "RoundToFloat",
         "_ConstantPredictor",
     }
+
+
+def test_the_listed_classes_of_spark_are_those_that_are_exported():
+    rows = re.findall(
+        r"^\|.*", (ROOT / "docs" / "spark.md").read_text(encoding="utf-8").split("\n## ")[1], re.MULTILINE
+    )
+    exported = {*FEATURE_STAGES, *(name for name in builtin.REGISTRY.entries if name.startswith("pyspark."))}
+    assert {f"pyspark.{name}" for name in quoted("".join(rows)) - {"thresholds"}} == exported
 
 
 def test_the_listed_distributions_of_ngboost_are_those_with_a_mean():

@@ -22,7 +22,7 @@ from ...onnx_utils.builder import Value
 from ...readers.library import Library
 from ...readers.reading import read
 from ...request.options import LEAF_OPTIONS
-from ...utils.arrays import F32, I64, OBJECT, Array, offsets
+from ...utils.arrays import I64, OBJECT, Array, offsets
 from ..context import Context, EmittedTrees
 from ..outputs import emit_outputs, tensor_output
 from ..own_code.roles import emit_own_link
@@ -35,9 +35,6 @@ from ..predictions import (
     emit_most_likely,
     emit_with_complement,
 )
-
-#: Relative: a few roundings of float32.
-_TIE_WIDTH = 2**-21
 
 
 def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
@@ -89,7 +86,9 @@ def _emit_zero_margin(ensemble: Ensemble, arithmetic: Arithmetic, table: Table) 
 def _emit_offset(trees: EmittedTrees) -> EmittedTrees:
     margin, default = trees.margin, trees.ensemble.default_offset
     if default is None:
-        raise OptionError("it takes no offset in Python; docs/inputs.md lists the models that do. Remove that option.")
+        raise OptionError(
+            "its library has no offsets; docs/inputs.md lists those that have. Remove the option 'offset'."
+        )
     graph = margin.graph
     offset = graph.emit_node(
         "Identity", [margin.broadcast_rows(graph.constant(default, margin.dtype))], margin.dtype, len(default)
@@ -111,16 +110,8 @@ def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
     else:
         prediction = _emit_classification(context, ensemble, margin, mean)
     if (thresholds := ensemble.class_specs[0].class_thresholds) is not None and isinstance(prediction, Classification):
-        return replace(prediction, index=_emit_largest_ratio(prediction.emit_response("predict_proba"), thresholds))
+        return replace(prediction, index=(prediction.emit_response("predict_proba") / thresholds).argmax())
     return prediction
-
-
-def _emit_largest_ratio(probabilities: Value, thresholds: Array) -> Value:
-    """The first class wins a tie. A forest's votes often tie with round thresholds, and float32 must not break that."""
-    ratios = probabilities / thresholds
-    if ratios.dtype == F32:
-        ratios = ratios.graph.emit("Min", ratios, ratios.max() * (1 - _TIE_WIDTH), width=ratios.width)
-    return ratios.argmax()
 
 
 def _emit_init_margin(context: Context, ensemble: Ensemble, init: InitEstimator) -> Value:

@@ -21,6 +21,8 @@ from .pipeline import CLASSIFIERS
 
 Node = dict[str, Any]
 _NODE_FIELDS = {"id", "prediction", "impurity", "impurityStats", "rawCount", "gain", "leftChild", "rightChild", "split"}
+#: Each long reply from the JVM has a delay of some 40 ms, so one holds several trees.
+_CHARACTERS_PER_REPLY = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +95,13 @@ def _nodes_by_tree(model: Any) -> list[list[Node]]:
     records = scala_object("org.apache.spark.ml.tree.DecisionTreeModelReadWrite$NodeData")
     write, formats = jvm.org.json4s.jackson.Serialization.write, scala_object("org.json4s.DefaultFormats")
     trees = model._java_obj.trees() if hasattr(type(model), "trees") else [model._java_obj]
-    return [json.loads(write(records.build(tree.rootNode(), 0)._1(), formats)) for tree in trees]
+    text, found = jvm.java.io.StringWriter(), list[list[Node]]()
+    for count, tree in enumerate(trees, 1):
+        write(records.build(tree.rootNode(), 0)._1(), text, formats).write("\n")
+        if count == len(trees) or text.getBuffer().length() > _CHARACTERS_PER_REPLY:
+            found += map(json.loads, text.toString().splitlines())
+            text = jvm.java.io.StringWriter()
+    return found
 
 
 def _read_splits(splits: Sequence[Node]) -> tuple[Splits, Array]:

@@ -118,12 +118,12 @@ def test_thresholds_on_three_classes(forest, train, want, thresholds):
     assert_matches(to_onnx(model, X, options={"zipmap": False}), X, changed)
 
 
-def test_the_first_class_wins_a_tie_with_the_thresholds():
-    rows = pd.DataFrame({"x": np.repeat([0.0, 1], 4), "label": [0, 0, 0, 1, 1, 1, 1, 0]})
+def test_the_first_class_wins_where_the_probabilities_equal_the_thresholds():
+    rows = pd.DataFrame({"x": np.repeat([0.0, 1], 10), "label": np.repeat([0, 1, 0, 1], [7, 3, 2, 8])})
     assembler = feature.VectorAssembler(inputCols=["x"], outputCol="features")
-    tree = classification.DecisionTreeClassifier().setThresholds([0.3, 0.1])
-    assert 0.75 / 0.3 == 0.25 / 0.1 and np.float32(0.75) / np.float32(0.3) < np.float32(0.25) / np.float32(0.1)
-    exported(Pipeline(stages=[assembler, tree]).fit(spark_frame(rows)), rows, rows)
+    tree = classification.DecisionTreeClassifier().setThresholds([0.7, 0.3])
+    onx = exported(Pipeline(stages=[assembler, tree]).fit(spark_frame(rows)), rows, rows)
+    assert run(onx, rows)[0].tolist() == rows.x.tolist()
 
 
 def test_initial_types_without_a_sample(forest, want):
