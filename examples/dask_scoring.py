@@ -11,7 +11,7 @@ import skl2onnx_ext
 
 
 def score(partition, predictor):
-    return pd.Series(predictor.predict(partition), partition.index, name="estimate")
+    return pd.Series(predictor.predict(partition), partition.index, float, "estimate")
 
 
 def main():
@@ -26,7 +26,7 @@ def main():
     # A local cluster. The workers of your own need skl2onnx_ext, but not the model's library.
     with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
         partitions = dask.dataframe.from_pandas(flats, npartitions=4)
-        scores = partitions.map_partitions(score, predictor, meta=("estimate", "float32")).compute()
+        scores = partitions.map_partitions(score, predictor, meta=("estimate", float)).compute()
 
     error = np.abs(scores / model.predict(flats) - 1).max()
     print(f"Scored {len(scores)} rows. The largest relative difference from `predict` is {error:.1e}.")

@@ -35,10 +35,10 @@ predictor = skl2onnx_ext.load(to_onnx(model, flats))  # or the path of any expor
 def score(batches):
     """Each Python worker opens one session, with as many threads as `spark.task.cpus`."""
     for batch in batches:
-        yield pyarrow.record_batch({"id": batch["id"], "estimate": predictor.predict(batch)})
+        yield pyarrow.record_batch({"id": batch["id"], "estimate": predictor.predict(batch).astype(float)})
 
 
-scores = flats.select("id", *predictor.signature.column_names).mapInArrow(score, "id long, estimate float")
+scores = flats.select("id", *predictor.signature.column_names).mapInArrow(score, "id long, estimate double")
 
 both = scores.join(model.transform(flats), "id")
 error = both.agg(functions.max(functions.abs(both.estimate / both.prediction - 1))).first()[0]

@@ -22,7 +22,7 @@ from ...onnx_utils.builder import Value
 from ...readers.library import Library
 from ...readers.reading import read
 from ...request.options import LEAF_OPTIONS
-from ...utils.arrays import I64, OBJECT, Array, offsets
+from ...utils.arrays import F32, F64, I64, OBJECT, Array, offsets
 from ..context import Context, EmittedTrees
 from ..outputs import emit_outputs, tensor_output
 from ..own_code.roles import emit_own_link
@@ -110,7 +110,9 @@ def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
     else:
         prediction = _emit_classification(context, ensemble, margin, mean)
     if (thresholds := ensemble.class_specs[0].class_thresholds) is not None and isinstance(prediction, Classification):
-        return replace(prediction, index=(prediction.emit_response("predict_proba") / thresholds).argmax())
+        # In the type of the sum, so that a probability that equals its threshold is rounded as that is.
+        dtype = F64 if trees.arithmetic.sums_in_float64 else F32
+        return replace(prediction, index=(prediction.emit_response("predict_proba").cast(dtype) / thresholds).argmax())
     return prediction
 
 
