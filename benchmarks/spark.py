@@ -77,6 +77,8 @@ def main(scratch):
     print(f"{n_rows:,} rows. With no model, mapInArrow passes {n_rows / seconds:,.0f} a second.\n")
     print("| model | `transform` |", " | ".join(FILES), "| export |\n|" + " --- |" * (len(FILES) + 3))
     for name, (kind, params) in MODELS.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         model, start = fit(kind, params, train), time.perf_counter()
         files = {each: to_onnx(model, train, options=options) for each, options in FILES.items()}
         export_seconds = (time.perf_counter() - start) / len(files)

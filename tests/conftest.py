@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 import skl2onnx_ext  # noqa: F401
@@ -11,3 +12,11 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=600)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(scope="session")
+def spark_session():
+    """Spark's classes cannot be constructed without one."""
+    from spark_support import spark  # skips where there is no pyspark or no Java
+
+    return spark()

@@ -9,6 +9,8 @@ from pyspark.ml import Pipeline, classification, feature, regression
 
 from skl2onnx_ext import verify
 
+pytestmark = pytest.mark.usefixtures("spark_session")
+
 MODELS = {
     "gbt": (regression.GBTRegressor, classification.GBTClassifier, {"maxIter": 6, "maxDepth": 4}),
     "forest": (regression.RandomForestRegressor, classification.RandomForestClassifier, {"numTrees": 6}),

@@ -13,6 +13,8 @@ from skl2onnx import to_onnx
 
 from skl2onnx_ext import InputError, load
 
+pytestmark = pytest.mark.usefixtures("spark_session")
+
 
 def test_the_spark_example(capsys):
     found = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "spark_scoring.py"), run_name="__main__")

@@ -25,6 +25,8 @@ from skl2onnx_ext import (
     verify,
 )
 
+pytestmark = pytest.mark.usefixtures("spark_session")
+
 FRAME, Y = shops(text=object)
 X = FRAME[["unit price", "town", "staff"]]
 NAMES = np.array(["low", "middle", "high"], object)

@@ -13,6 +13,8 @@ from skl2onnx import to_onnx
 
 from skl2onnx_ext import verify
 
+pytestmark = pytest.mark.usefixtures("spark_session")
+
 ROWS = 300
 slow = pytest.mark.slow
 
