@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import sys
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -6,6 +8,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import skl2onnx_ext  # noqa: F401
+
+if importlib.util.find_spec("flaml"):
+    # Where FLAML finds pyspark, each `fit` starts a Spark session on every interface, or fails for lack of Java.
+    with pytest.MonkeyPatch.context() as hidden:
+        hidden.setitem(sys.modules, "pyspark", None)
+        importlib.import_module("flaml")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck), max_examples=60

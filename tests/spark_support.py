@@ -39,6 +39,7 @@ def spark():
     with pytest.MonkeyPatch.context() as environment:
         environment.delenv("OMP_NUM_THREADS", raising=False)  # Spark is to set it for its workers
         session = SparkSession.builder.master("local[1]").config(map=SETTINGS).getOrCreate()
+    assert session.sparkContext.master == "local[1]", "a library has started a session of its own"
     session.sparkContext.setLogLevel("OFF")
     return session
 

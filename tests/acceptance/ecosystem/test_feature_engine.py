@@ -106,7 +106,8 @@ def assert_step_matches(name, text="str", **settings):
     X, y = table(name, settings.get("regression", True), missing=missing, text=text)
     steps = with_encoder(STEPS[name](**settings), X, y)
     rows = accepted_rows(steps.transform, table(name, seed=1, missing=0.1, unseen=0.1, text=text)[0], X)
-    assert_transforms_alike(steps, rows)
+    # The first row is the sample. In a column of objects, only a missing value shows whether that is NaN or None.
+    assert_transforms_alike(steps, rows.iloc[np.argsort(rows.filter(["town"]).notna().all(axis=1), kind="stable")])
 
 
 def test_the_manual_lists_every_transformer():
