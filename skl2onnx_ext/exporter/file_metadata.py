@@ -47,7 +47,9 @@ def fields_of(export: Export, inputs: Sequence[Mapping[str, Any]]) -> dict[str, 
         fields["offset"] = {"name": metadata.OFFSET, "default": trees.ensemble.default_offset}
     if export.contributions is not None:
         fields["contributions"] = export.contributions.names
-    plans = Counter(plan for _, plan in dict.fromkeys((key, plan) for (key, _), plan in context.log.plans.items()))
+    # A model counts once even if its margin and its leaves have the same plan.
+    uses = dict.fromkeys((model_id, plan) for (model_id, _), plan in context.log.plans.items())
+    plans = Counter(plan for _, plan in uses)
     return {**fields, "plans": [{"step": path, "models": n, **to_json(plan)} for (path, plan), n in plans.items()]}
 
 

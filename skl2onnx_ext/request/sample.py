@@ -29,9 +29,9 @@ def is_sample(X: Any) -> bool:
 
 
 def require_sample(X: Any) -> None:
-    if not is_sample(X) and package_of(type(X)) in ("pyspark", "dask"):
-        raise InputError("X is a distributed frame. Score it batch by batch, as docs/serving.md shows.")
     if not is_sample(X):
+        if package_of(type(X)) in ("pyspark", "dask"):
+            raise InputError("X is a distributed frame. Score it batch by batch, as docs/serving.md shows.")
         raise InputError(
             f"X must be an array, a sparse matrix, or a table of pandas, polars or Arrow, not {type(X).__name__}."
         )

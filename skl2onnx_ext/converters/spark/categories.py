@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,9 +21,7 @@ from ...lowering.features.materialize import emit_columns
 from ...readers.pyspark.pipeline import UNKNOWN_LABEL
 from ...utils.arrays import F32, F64, OBJECT
 from ..context import Context
-from .column import SparkColumn
-
-Columns = Sequence[SparkColumn]
+from .column import Columns, SparkColumn
 
 #: How Spark spells a number as text, by the kind of its dtype.
 _SPELLINGS = {"i": r"0|-?[1-9]\d*", "f": r"-?(\d+\.\d+(E-?\d+)?|Infinity)|NaN"}
@@ -111,7 +110,7 @@ def emit_vector_indices(context: Context, stage: Any, inputs: Columns) -> Column
                 values[position] = in_sparse_rows
     if depend_on_storage:
         values = _emit_by_storage(values, depend_on_storage, vector.sparsity_from or ())
-    return [vector.with_values(values)]
+    return [replace(vector, values=values)]
 
 
 def _emit_by_storage(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...errors import InputError
 from ...ir.table import Column
@@ -42,5 +42,5 @@ class SparkColumn:
             raise InputError("it takes single values, but gets a vector. Give a sample like the training data.")
         return self.values[0]
 
-    def with_values(self, values: Sequence[Column]) -> SparkColumn:
-        return replace(self, values=values)
+
+Columns = Sequence[SparkColumn]

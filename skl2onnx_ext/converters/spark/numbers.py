@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,7 @@ from ...ir.table import Column, Source, column_count_error
 from ...lowering.features.materialize import emit_columns
 from ...utils.arrays import F32, F64, Array, astype_quiet
 from ..context import Context
-from .column import SparkColumn
-
-Columns = Sequence[SparkColumn]
+from .column import Columns, SparkColumn
 
 
 def impute(context: Context, stage: Any, inputs: Columns) -> Columns:
@@ -23,7 +20,7 @@ def impute(context: Context, stage: Any, inputs: Columns) -> Columns:
     marker, results = stage.getMissingValue(), []
     for each, surrogate in zip(inputs, stage.surrogateDF.first(), strict=True):
         column, value = each.scalar, astype_quiet(surrogate, each.dtype).item()
-        column = column.cast(column.dtype)
+        column = column.cast(column.dtype)  # refuses text and dates
         if column.dtype.kind == "f":
             column = column.then(Replace(np.nan, value))
         if (stored := astype_quiet(marker, column.dtype).item()) == marker:
@@ -110,6 +107,5 @@ def _affine(vector: SparkColumn, center: Array | int, factor: Array, offset: Arr
     parameters = np.column_stack(np.broadcast_arrays(center, factor, offset)).tolist()
     if len(parameters) != len(vector.values):
         raise column_count_error(len(parameters), len(vector.values))
-    return vector.with_values(
-        [column.cast(F64).then(Affine(*each)) for column, each in zip(vector.values, parameters, strict=True)]
-    )
+    values = [column.cast(F64).then(Affine(*each)) for column, each in zip(vector.values, parameters, strict=True)]
+    return replace(vector, values=values)

@@ -6,14 +6,14 @@ from typing import Any
 
 from ..library import Library, ParsedModel
 from . import reader
-from .pipeline import CLASSIFIERS, REGRESSORS
+from .pipeline import CLASSIFIERS, TREE_MODELS
 
 
 class Spark(Library):
     name = "Spark ML"
     package = "pyspark"
     distributions = ("pyspark",)
-    model_classes = bare_classes = (*REGRESSORS, *CLASSIFIERS)
+    model_classes = bare_classes = TREE_MODELS
     classifier_classes = CLASSIFIERS
 
     def parse(self, model: Any) -> ParsedModel:

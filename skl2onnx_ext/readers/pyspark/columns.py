@@ -14,7 +14,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType
-from ...utils.class_names import isinstance_by_name
+from ...utils.class_names import find_base
 from .pipeline import SparkPipeline
 
 #: For each column that the pipeline needs: its position, or a list of positions for a vector.
@@ -78,7 +78,8 @@ def _as_matrix(name: str, values: pd.Series) -> Array | None:
     """None unless the cells are Spark's vectors, arrays or lists."""
     if values.dtype != OBJECT or not len(values):
         return None
-    cells = [each.toArray() if isinstance_by_name(each, "pyspark.Vector") else each for each in values]
+    vector_types = {kind for kind in set(map(type, values)) if find_base(kind, ("pyspark.Vector",))}
+    cells = [each.toArray() if type(each) in vector_types else each for each in values]
     shapes = {np.shape(each) if isinstance(each, np.ndarray | list) else () for each in cells}
     if len(shapes) > 1:
         raise InputError(f"Column {name!r} holds nulls, or vectors of different sizes. Leave those rows out.")

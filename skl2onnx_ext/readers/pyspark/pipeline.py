@@ -16,6 +16,7 @@ from ...utils.class_names import find_base, isinstance_by_name, require_inherite
 
 REGRESSORS = tuple(f"pyspark.{kind}RegressionModel" for kind in ("GBT", "RandomForest", "DecisionTree"))
 CLASSIFIERS = tuple(f"pyspark.{kind}ClassificationModel" for kind in ("GBT", "RandomForest", "DecisionTree"))
+TREE_MODELS = (*REGRESSORS, *CLASSIFIERS)
 TUNING_RESULTS = ("pyspark.CrossValidatorModel", "pyspark.TrainValidationSplitModel")
 #: The stages that read a vector, and all that can be exported.
 VECTOR_STAGES = tuple(
@@ -71,7 +72,7 @@ class SparkPipeline:
         return any(isinstance_by_name(stage, *class_names) for stage in self.readers[column])
 
     def is_read_as_vector(self, column: str) -> bool:
-        return self.is_read_by(column, *VECTOR_STAGES, *REGRESSORS, *CLASSIFIERS)
+        return self.is_read_by(column, *VECTOR_STAGES, *TREE_MODELS)
 
     def imputes_null_but_not_nan(self, column: str) -> bool:
         imputers = [stage for stage in self.readers[column] if isinstance_by_name(stage, "pyspark.ImputerModel")]
@@ -132,7 +133,7 @@ def _flattened(model: Any) -> list[Any]:
 
 
 def _is_tree_model(stage: Any) -> bool:
-    return isinstance_by_name(stage, *REGRESSORS, *CLASSIFIERS)
+    return isinstance_by_name(stage, *TREE_MODELS)
 
 
 def _names_the_classes(stage: Any, trees: Any) -> bool:
@@ -147,7 +148,7 @@ def _names_the_classes(stage: Any, trees: Any) -> bool:
 def _require_supported(stage: Any, model: Any) -> None:
     if isinstance_by_name(stage, "pyspark.Estimator"):
         raise _naming(stage, model, UnfittedModelError("it is not fitted. Export the model that its `fit` returns."))
-    base = find_base(type(stage), (*FEATURE_STAGES, *REGRESSORS, *CLASSIFIERS))
+    base = find_base(type(stage), (*FEATURE_STAGES, *TREE_MODELS))
     if base is None:
         cause = (
             "it is not among the Spark stages and models that docs/spark.md lists. "
