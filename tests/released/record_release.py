@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 from skl2onnx import to_onnx
 from sklearn.ensemble import IsolationForest
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import CLASSIFIERS, cat, classes, forest, lgbm, numbers, run, shops, xgb
 
 import skl2onnx_ext
@@ -27,8 +28,22 @@ X, Y = numbers(np.float64, targets=2)
 FRAME, TARGET = shops(missing=0.1)
 TEXT_FRAME = shops(text=object)[0]
 CATEGORIES = {name: sorted(set(TEXT_FRAME[name])) for name in ("town", "tier")}
+DATED_FRAME = TEXT_FRAME.assign(day=pd.date_range("2024-01-01", periods=len(TEXT_FRAME)))
 SMALL = {"n_estimators": 2, "max_depth": 3}
 N_ROWS = 8
+
+
+def with_weekday(frame):
+    return frame[["unit price"]].assign(day=frame["day"].dt.day_of_week, tier=frame["tier"].str.len())
+
+
+def on_frame(options):
+    return lambda: lgbm(**SMALL).fit(FRAME, TARGET), FRAME, options
+
+
+def average():
+    return skl2onnx_ext.Average([lgbm(**SMALL).fit(X, y).booster_ for y in Y.T], weights=[1, 2])
+
 
 #: A function that fits the model, its data, and the options of its export.
 JOBS = {
@@ -48,6 +63,21 @@ JOBS = {
     "leaves": (lambda: forest(**SMALL).fit(X, Y[:, 0]), X, {"decision_leaf": True, "trees": "operator"}),
     "booster": (lambda: lgbm(**SMALL).fit(X, Y[:, 0]).booster_, X, {}),
     "outliers": (lambda: IsolationForest(n_estimators=2, max_samples=8).fit(X), X, {"score_samples": True}),
+    "accelerated": on_frame({"trees": "accelerated"}),
+    "accelerated_symmetric": (
+        lambda: cat(iterations=300, depth=3).fit(X, Y[:, 0]),
+        X,
+        {"trees": "accelerated", "precision": "double"},
+    ),
+    "contributions": on_frame({"contributions": True}),
+    "matrix": on_frame({"inputs": "matrix"}),
+    "flat": on_frame({"inputs": "flat"}),
+    "dates": (
+        lambda: make_pipeline(FunctionTransformer(with_weekday), xgb(**SMALL)).fit(DATED_FRAME, TARGET),
+        DATED_FRAME,
+        {},
+    ),
+    "average": (average, X, {}),
 }
 
 
@@ -63,20 +93,21 @@ def outputs_of(onx, name):
 
 
 def stored_objects():
-    """One of each class of ours that a user may have pickled."""
+    """One of each class of ours that the manual says can be pickled."""
+    return {
+        "cast": RoundToFloat(),
+        "average": average(),
+        "multi_output": skl2onnx_ext.MultiOutput({"first": lgbm(**SMALL).fit(X, Y[:, 0]).booster_}),
+        "predictor": skl2onnx_ext.load(export("booster")),
+        "accelerated_predictor": skl2onnx_ext.load(export("accelerated_symmetric"), threads=1),
+    }
+
+
+def results_of_checks():
     onx = export("booster")
     report = skl2onnx_ext.verify(lgbm(**SMALL).fit(X, Y[:, 1]), onx, X[:N_ROWS], made_up_rows=False)
     onx.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
-    return {
-        "report": report,
-        "diagnosis": skl2onnx_ext.diagnose(onx),
-        "repair": skl2onnx_ext.repair(onx),
-        "cast": RoundToFloat(),
-        "average": skl2onnx_ext.Average([lgbm(**SMALL).fit(X, y).booster_ for y in Y.T], weights=[1, 2]),
-        "multi_output": skl2onnx_ext.MultiOutput({"first": lgbm(**SMALL).fit(X, Y[:, 0]).booster_}),
-        "predictor": skl2onnx_ext.load(export("booster")),
-        "error": skl2onnx_ext.OptionError("an option"),
-    }
+    return {"report": report, "diagnosis": skl2onnx_ext.diagnose(onx), "repair": skl2onnx_ext.repair(onx)}
 
 
 def _field_paths(value, path):
@@ -100,13 +131,14 @@ def interface():
             lines |= {f"{name} extends {base.__name__}" for base in value.__mro__[1:]}
     for name, command in main.commands.items():
         lines |= {f"skl2onnx-ext {name} {flag}" for parameter in command.params for flag in parameter.opts}
-    objects = stored_objects()
-    results = {name: objects[name] for name in ("report", "diagnosis", "repair")}
-    for name, value in {**results, "finding": objects["diagnosis"].findings[0]}.items():
+    results = results_of_checks()
+    for name, value in {**results, "finding": results["diagnosis"].findings[0]}.items():
         lines |= {f"{name}.{attribute}" for attribute in dir(value) if not attribute.startswith("_")}
     for name in ("report", "diagnosis"):
-        lines |= _field_paths(objects[name].to_dict(), f"JSON of {name}")
-    return lines | _field_paths(json.loads(export("categories").metadata_props[0].value), "metadata")
+        lines |= _field_paths(results[name].to_dict(), f"JSON of {name}")
+    for name in ("categories", "contributions", "matrix", "dates"):
+        lines |= _field_paths(json.loads(export(name).metadata_props[0].value), "metadata")
+    return lines
 
 
 if __name__ == "__main__":
@@ -119,7 +151,7 @@ if __name__ == "__main__":
     (folder / "objects.pickle").write_bytes(pickle.dumps(objects))
     expected = {
         "outputs": {name: outputs_of(onx, name) for name, onx in files.items()},
-        "objects": {name: objects[name].to_dict() for name in ("report", "diagnosis")},
+        "objects": {name: each.predict(X[:N_ROWS]).tolist() for name, each in objects.items() if name != "cast"},
     }
     (folder / "expected.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
     (folder / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(interface())), encoding="utf-8")

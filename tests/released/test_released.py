@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what users stored with it still opens.
 
-Each folder here was written by `record_release.py` under the release that it names. 0.1.0 is commit e5b4738.
+Each folder here was written by `record_release.py` under the release that it names. 0.1.0 is commit e5b4738, and
+0.2.0 is commit 375fc18.
 """
 
 import json
@@ -12,24 +13,28 @@ import numpy as np
 import onnx
 import pytest
 from click.testing import CliRunner
-from record_release import FRAME, JOBS, X, export, interface, outputs_of
-from support import run
+from record_release import FRAME, JOBS, N_ROWS, X, export, interface, outputs_of
 
-from skl2onnx_ext import OptionError, diagnose, load, verify
+from skl2onnx_ext import diagnose, load, verify
 from skl2onnx_ext.cli import main
 
-each_job = pytest.mark.parametrize("name", JOBS)
-
-
-@pytest.fixture(params=["0.1.0"])
-def release(request):
-    return Path(__file__).parent / request.param
+RELEASES = [Path(__file__).parent / name for name in ("0.1.0", "0.2.0")]
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+each_job = pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        pytest.param(each, file.stem, id=f"{each.name}-{file.stem}")
+        for each in RELEASES
+        for file in sorted(each.glob("*.onnx"))
+    ],
+)
 
 
 def expected(release):
     return json.loads((release / "expected.json").read_text(encoding="utf-8"))
 
 
+@each_release
 def test_nothing_has_left_the_interface(release):
     assert set((release / "interface.txt").read_text(encoding="utf-8").splitlines()) - interface() == set()
 
@@ -61,20 +66,17 @@ def test_a_stored_file_is_loaded_as_a_predictor(release, name):
     assert got == pytest.approx(want, rel=1e-5) if want.dtype.kind == "f" else got.tolist() == want.tolist()
 
 
+@each_release
 def test_a_stored_file_is_verified_against_its_model(release):
     report = verify(lightgbm.Booster(model_file=release / "booster.txt"), release / "booster.onnx", X)
     assert report.ok
     assert report.rows_made_up
 
 
+@each_release
 def test_pickles_open_whole(release):
     objects = pickle.loads((release / "objects.pickle").read_bytes())
-    for name, fields in expected(release)["objects"].items():
-        opened = json.loads(objects[name].to_json())
-        assert {key: opened[key] for key in fields} == fields
-    assert "FAILED" in str(objects["report"])
-    assert objects["diagnosis"].findings[0].cure in str(objects["diagnosis"])
-    assert objects["repair"].ok
-    assert run(objects["repair"].model, X)[0].shape == (len(X), 1)
-    assert objects["cast"].transform(FRAME)["unit price"].dtype == np.float32
-    assert isinstance(objects["error"], OptionError)
+    assert objects.pop("cast").transform(FRAME)["unit price"].dtype == np.float32
+    assert objects.keys() == expected(release)["objects"].keys()
+    for name, want in expected(release)["objects"].items():
+        np.testing.assert_allclose(objects[name].predict(X[:N_ROWS]), want, rtol=1e-5)
