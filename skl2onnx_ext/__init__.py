@@ -2,25 +2,25 @@
 
 import typing
 
-from . import ecosystem  # noqa: F401
 from .casts import insert_casts
 from .combining import Average, MultiOutput
 from .doctor import diagnose, repair
 from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
 from .extending import register_elementwise, register_encoder, register_trees
+from .frontend.registered.flat_trees import Tree, TreeEnsemble
 from .plugin.hooks import install, uninstall
-from .readers.flat_trees import Tree, TreeEnsemble
 from .serving import Predictor, feeds, load
+from .toolkits import ecosystem  # noqa: F401
 from .utils.versions import VERSION as __version__
 
 if typing.TYPE_CHECKING:
-    from .verification import verify
+    from .checking import verify
 else:
     # `verification` is slow to import, and a process that only predicts never needs it.
     def __getattr__(name: str) -> object:
         if name != "verify":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .verification import verify
+        from .checking import verify
 
         return verify
 

@@ -13,12 +13,12 @@ import pandas as pd
 from skl2onnx.sklapi import CastTransformer
 from sklearn.pipeline import Pipeline
 
-from .converters.builtin import REGISTRY
 from .errors import ExportError, UnsupportedModelError
+from .frontend.sample import input_dtype, require_sample
 from .ir.precision import Precision
-from .readers import is_tree_model, library_of
-from .readers.pyspark.pipeline import is_spark_model
-from .request.sample import input_dtype, require_sample
+from .registry.lookup import is_tree_model, library_of
+from .toolkits.sklearn.entries import REGISTRY
+from .toolkits.spark.pipeline import is_spark_model
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
 from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind, read_sample

@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
-from .converters.builtin import REGISTRY
 from .errors import InputError, OptionError
-from .readers import fold_models, is_classifier_class, predict
-from .readers.pyspark.pipeline import is_spark_model
+from .registry.lookup import fold_models, is_classifier_class, predict
+from .toolkits.sklearn.entries import REGISTRY
+from .toolkits.spark.pipeline import is_spark_model
 from .utils.arrays import F64, Array
 
 

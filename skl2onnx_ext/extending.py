@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .errors import OptionError
-from .readers.flat_trees import TreeEnsemble
+from .frontend.registered.flat_trees import TreeEnsemble
 from .registrations import REGISTRATIONS, EncoderStep, FormulaStep, MonotoneStep, RefusedStep, Registration, TreeModel
 
 

@@ -18,18 +18,18 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 from skl2onnx import to_onnx
 
+from ..checking import verify
 from ..doctor import diagnose, repair
 from ..errors import ExportError, InputError
+from ..frontend.options import LAYOUTS, TREES_VALUES
+from ..frontend.reading import parse_once
 from ..ir.precision import Precision
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.protos import ML
-from ..readers import LIBRARIES
-from ..readers.reading import parse_once
-from ..request.options import LAYOUTS, TREES_VALUES
+from ..registry.lookup import LIBRARIES
 from ..serving.signature import input_specs
 from ..utils.versions import VERSION, installed_versions
-from ..verification import verify
 from . import inspection
 from .data import read_categories, read_data
 from .models import gives_labels, load_model

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..converters.builtin import REGISTRY
+from ..checking.conversion import convert_for_analysis
+from ..checking.python_inputs import as_declared, in_training_order, with_model_dtypes
+from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
-from ..readers import library_of
-from ..request.training_columns import column_count, column_names
+from ..registry.lookup import library_of
+from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
+from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.arrays import I64, OBJECT
-from ..verification.conversion import convert_for_analysis
-from ..verification.python_inputs import as_declared, in_training_order, with_model_dtypes
-from ..verification.usage import ModelUsage, usage_of
 from . import csv_values
 from .csv_cells import Cells, locate_columns, read_cells
 from .own_code_data import as_model_takes, date_columns, require_accepted

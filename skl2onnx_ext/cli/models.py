@@ -9,10 +9,10 @@ from typing import Any
 import joblib
 
 from ..combining import require_single_model
-from ..converters.builtin import REGISTRY
 from ..errors import InputError
-from ..readers import LIBRARIES, is_classifier_class
-from ..readers.library import Library
+from ..registry.lookup import LIBRARIES, is_classifier_class
+from ..registry.toolkit import Library
+from ..toolkits.sklearn.entries import REGISTRY
 
 _HEAD_BYTES = 4096
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, short_message
+from ..program.reference import PythonModel
 from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
-from ..verification.python_model import PythonModel
 from .csv_cells import MISSING, Cells
 from .csv_values import ISO_DATE, looks_numeric
 

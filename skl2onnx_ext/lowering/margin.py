@@ -10,6 +10,7 @@ import numpy as np
 
 from ..ir.ensemble import LinearLeaves
 from ..ir.forest import Forest, Splits, SymmetricForest
+from ..ir.plan import LargeBatch, Plan, Strategy
 from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
@@ -27,7 +28,6 @@ from .features.gather import KeyedTensor, emit_sources
 from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
-from .plan import LargeBatch, Plan, Strategy
 from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
 

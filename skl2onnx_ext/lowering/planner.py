@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..ir.forest import SymmetricForest
+from ..ir.plan import LargeBatch, Plan, Strategy
 from ..ir.table import Source
 from ..passes.dense_tables import table_groups
 from ..passes.folding.features import Feature, RangeAsMissing, RawFeature, SetMembership, sources_of
@@ -15,7 +16,6 @@ from .features.feature_matrix import working_bytes
 from .features.gather import source_width
 from .folded_ensemble import FoldedEnsemble
 from .options import LoweringOptions
-from .plan import LargeBatch, Plan, Strategy
 from .strategies import hot_path, quickscorer, symmetric
 
 

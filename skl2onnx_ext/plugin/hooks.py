@@ -27,22 +27,22 @@ import onnx
 from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 
 from ..combining import require_single_model
-from ..converters.builtin import REGISTRY
-from ..exporter.export import Export, export, unread_dates
-from ..exporter.final_check import repair_if_unloadable
-from ..exporter.model_proto import to_model_proto
+from ..frontend.describe import Export, export, unread_dates
+from ..frontend.inputs import initial_types_of
+from ..frontend.options import has_plugin_options
+from ..frontend.reading import parse_once
+from ..frontend.sample import is_sample
 from ..ir.table import N_INSPECTED_ROWS
-from ..readers.pyspark.columns import needed_columns
-from ..readers.pyspark.pipeline import is_spark_model, read_pipeline
-from ..readers.reading import parse_once
-from ..request import skl2onnx_api
-from ..request.inputs import initial_types_of
-from ..request.opsets import opset_too_low_error
-from ..request.options import has_plugin_options
-from ..request.sample import is_sample
-from ..request.skl2onnx_api import Request, internals
+from ..lowering.lower import to_model_proto
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.opsets import opset_too_low_error
+from ..onnx_utils.skl2onnx_api import Request, internals
+from ..toolkits.sklearn.entries import REGISTRY
+from ..toolkits.spark.columns import needed_columns
+from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
 from ..utils.frames import FrameKind, is_spark_frame, read_sample
 from . import registration
+from .final_check import repair_if_unloadable
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
@@ -143,7 +143,7 @@ def _convert_topology(
     if isinstance(state, Export):
         model = to_model_proto(state, model_name, doc_string)
         if state.context.options.root.options.get("check", True):
-            from ..verification.export_check import check_export  # slow to import
+            from ..checking.export_check import check_export  # slow to import
 
             check_export(state, model)
         return model

@@ -8,11 +8,11 @@ from typing import Any
 
 from skl2onnx import update_registered_converter
 
-from ..converters.builtin import REGISTRY
-from ..exporter import callback
-from ..readers import LIBRARIES, is_classifier_class, is_tree_model
-from ..request.options import CLASSIFIER_OPTIONS
-from ..request.skl2onnx_api import internals
+from ..frontend.fallback import callback
+from ..frontend.options import CLASSIFIER_OPTIONS
+from ..onnx_utils.skl2onnx_api import internals
+from ..registry.lookup import LIBRARIES, is_classifier_class, is_tree_model
+from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.class_names import package_of
 
 #: onnxmltools' option, accepted and ignored so that its callers keep working.

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
+from ..frontend.sample import require_sample
 from ..ir.table import find_columns
-from ..request.sample import require_sample
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet, offsets
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
 from .signature import InputSpec, Signature, names_of

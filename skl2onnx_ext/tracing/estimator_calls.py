@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluate, node
-from ..readers import library_of, predict
+from ..registry.lookup import library_of, predict
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas

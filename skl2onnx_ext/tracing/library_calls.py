@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..readers import LIBRARIES
-from ..request.own_code import is_own_class, is_own_module
+from ..registry.lookup import LIBRARIES
+from ..registry.own_code import is_own_class, is_own_module
 from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..readers import is_tree_model
 from ..registrations import registered_base
-from ..request.own_code import is_own_class, is_own_function
+from ..registry.lookup import is_tree_model
+from ..registry.own_code import is_own_class, is_own_function
 from ..utils.class_names import without_set_output
 from . import fitted_state
 from .estimator_calls import METHODS, call_estimator, with_prediction_settings

@@ -14,7 +14,7 @@ import pandas as pd
 from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..request.own_code import disposable_copy, is_formula_module, is_own_class
+from ..registry.own_code import disposable_copy, is_formula_module, is_own_class
 from ..utils.class_names import without_set_output
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from . import rules  # noqa: F401

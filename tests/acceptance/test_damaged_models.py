@@ -9,8 +9,8 @@ from skl2onnx import to_onnx
 from support import cat, lgbm, numbers, shops, xgb
 
 from skl2onnx_ext import InputError, UnsupportedModelError, diagnose
-from skl2onnx_ext.readers.catboost import json_dump
-from skl2onnx_ext.readers.xgboost import ubjson
+from skl2onnx_ext.toolkits.catboost import json_dump
+from skl2onnx_ext.toolkits.xgboost import ubjson
 
 X, Y = numbers()
 

@@ -12,14 +12,14 @@ import xgboost
 from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
-from skl2onnx_ext.converters import builtin
-from skl2onnx_ext.ecosystem import ngboost
-from skl2onnx_ext.lowering.plan import LargeBatch, Plan, Strategy
-from skl2onnx_ext.readers import LIBRARIES
-from skl2onnx_ext.readers.catboost import reader as catboost_reader
-from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
-from skl2onnx_ext.readers.pyspark.pipeline import FEATURE_STAGES
-from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
+from skl2onnx_ext.ir.plan import LargeBatch, Plan, Strategy
+from skl2onnx_ext.registry.lookup import LIBRARIES
+from skl2onnx_ext.toolkits import ngboost
+from skl2onnx_ext.toolkits.catboost import reader as catboost_reader
+from skl2onnx_ext.toolkits.lightgbm import reader as lightgbm_reader
+from skl2onnx_ext.toolkits.sklearn import entries as builtin
+from skl2onnx_ext.toolkits.spark.pipeline import FEATURE_STAGES
+from skl2onnx_ext.toolkits.xgboost import reader as xgboost_reader
 from skl2onnx_ext.tracing.registry import RULES
 from skl2onnx_ext.utils.class_names import find_base
 

@@ -30,8 +30,8 @@ from support import (
 )
 
 from skl2onnx_ext import verify
-from skl2onnx_ext.readers.lightgbm import reader as lightgbm_reader
-from skl2onnx_ext.readers.xgboost import reader as xgboost_reader
+from skl2onnx_ext.toolkits.lightgbm import reader as lightgbm_reader
+from skl2onnx_ext.toolkits.xgboost import reader as xgboost_reader
 
 X, Y = numbers(missing=0.1)
 WHOLE = numbers()[0]

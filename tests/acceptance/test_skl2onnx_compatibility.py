@@ -42,7 +42,7 @@ from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, nu
 
 import skl2onnx_ext
 from skl2onnx_ext.ir.precision import Precision
-from skl2onnx_ext.request.skl2onnx_api import internals
+from skl2onnx_ext.onnx_utils.skl2onnx_api import internals
 
 X, Y = numbers()
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from support import TENSORS, classes, exported, numbers, plans, run
 
 from skl2onnx_ext import UnfittedModelError, UnsupportedModelError, verify
-from skl2onnx_ext.ecosystem.ngboost import _MEANS
+from skl2onnx_ext.toolkits.ngboost import _MEANS
 
 flaml = pytest.importorskip("flaml")
 ngboost = pytest.importorskip("ngboost")

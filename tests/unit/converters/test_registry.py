@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import forest, lgbm, numbers
 
-from skl2onnx_ext.converters.builtin import REGISTRY
+from skl2onnx_ext.toolkits.sklearn.entries import REGISTRY
 
 X, Y = numbers(targets=2)
 

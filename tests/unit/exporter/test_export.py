@@ -14,7 +14,7 @@ from support import CLASSIFIERS, ML5, TENSORS, classes, forest, lgbm, numbers
 
 from skl2onnx_ext.cli import main
 from skl2onnx_ext.passes.folding.fold import fold
-from skl2onnx_ext.readers import LIBRARIES
+from skl2onnx_ext.registry.lookup import LIBRARIES
 
 X, Y = numbers()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import skl2onnx_ext
-from skl2onnx_ext.readers import LIBRARIES
+from skl2onnx_ext.registry.lookup import LIBRARIES
 
 PACKAGE = Path(skl2onnx_ext.__file__).parent
 SPELLINGS = {"lightgbm": ("lightgbm", "lgbm"), "xgboost": ("xgb",), "catboost": ("catboost",)}

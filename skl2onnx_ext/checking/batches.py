@@ -1,0 +1,178 @@
+"""The rows that a comparison uses, batch by batch, with Python's predictions for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import short_message
+from ..probing.predictions import Predictions
+from ..probing.probes import Probe, ProbeKind, rows_of, stack_rows, take_rows, width_of
+from ..program.reference import PythonModel
+from ..registry.lookup import library_of
+from ..toolkits.sklearn.entries import REGISTRY
+from ..utils.arrays import Array, offsets
+from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
+from .split_rows import RowBuilder, count_splits, sample_nodes
+from .split_values import Accepted
+from .usage import ModelUsage
+
+#: Every model should take these. It may reject the other kinds, which then leaves nothing to compare.
+_ORDINARY = (ProbeKind.RANDOM, ProbeKind.CATEGORY, ProbeKind.TEXT, ProbeKind.THRESHOLD, ProbeKind.SPLIT)
+_MIN_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Upper limits. They are all that tells `verify` from the check of an export."""
+
+    random_rows: int
+    #: For each kind of special value.
+    special_rows: int
+    #: For categories, for terms, and for values beside thresholds in otherwise given rows.
+    listed_rows: int
+    splits: int
+    #: To find a row for which the two sides of a split differ.
+    attempts: int
+    #: Calls of the Python model, for each batch of which it rejects some rows.
+    retries: int
+    #: Calls of the file with a few rows, for each batch.
+    small_calls: int
+    #: Rows times columns.
+    values_per_batch: int
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    X: Any
+    python: Predictions
+    #: None for the given rows. Its `column` has an entry for each row of `X`.
+    probe: Probe | None = None
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+
+@dataclass(eq=False)
+class BatchMaker:
+    python: PythonModel
+    usage: ModelUsage
+    budget: Budget
+    #: The rows that the synthetic ones start from.
+    X: Any
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    #: What is known so far. `rejected` holds the Python model's last error for each kind.
+    n_splits_reached: int = 0
+    rejected: dict[ProbeKind, str] = field(default_factory=dict)
+    accepted: dict[ProbeKind, set[int]] = field(default_factory=dict)
+    n_tried: int = 0
+    n_rejected: int = 0
+
+    @property
+    def n_splits(self) -> int:
+        return sum(count_splits(each.trees) for each in self.usage.ensembles)
+
+    @property
+    def max_rows(self) -> int:
+        return max(self.budget.values_per_batch // width_of(self.X), _MIN_ROWS)
+
+    def random(self, with_examples: bool = False) -> list[Batch]:
+        count = min(self.budget.random_rows, self.max_rows)
+        return self._predicted(random_rows(self.X, self.usage, count, self.rng, with_examples))[0]
+
+    def special(self) -> Iterator[Batch]:
+        estimators = REGISTRY.descendants(self.python.model)
+        with_unseen = all(library.accepts_unseen_categories(e) for e in estimators if (library := library_of(e)))
+        listed, special = (min(each, self.max_rows) for each in (self.budget.listed_rows, self.budget.special_rows))
+        probes = [
+            *category_rows(self.X, self.usage, listed, self.rng),
+            *special_rows(self.X, self.usage, special, with_unseen, self.rng),
+        ]
+        for probe, (batches, is_accepted) in zip(probes, self._all_predicted(probes), strict=True):
+            self.accepted[probe.kind] = {i for i, (rows, _) in probe.changes.items() if is_accepted[rows].all()}
+            yield from batches
+
+    def at_splits(self) -> Iterator[Batch]:
+        """Call it after `special`, which finds out where missing and unseen values may be used.
+
+        The tree models share the budget in proportion to their splits.
+        """
+        accepted = Accepted(*(self.accepted.get(kind, ()) for kind in (ProbeKind.MISSING, ProbeKind.UNSEEN)))
+        sizes = np.array([count_splits(each.trees) for each in self.usage.ensembles])
+        shares = np.ceil(sizes * min(self.budget.splits / max(sizes.sum(), 1), 1)).astype(int)
+        chosen = np.sort(self.rng.permutation(np.flatnonzero(shares))[: max(self.budget.splits // _MIN_ROWS, 1)])
+        for ensemble, share in ((self.usage.ensembles[i], shares[i]) for i in chosen):
+            forest, nodes = sample_nodes(ensemble, share, self.rng)
+            builder = RowBuilder.of(ensemble, forest, self.usage, accepted, self.rng)
+            near = {each.position: each.near_thresholds for each in builder.values.candidates}
+            if any(map(len, near.values())) and self.budget.attempts > 1:
+                limit = min(max(self.budget.listed_rows // len(chosen), _MIN_ROWS), self.max_rows)
+                yield from self._predicted(
+                    one_value_per_row(ProbeKind.THRESHOLD, self.X.shape[0], near, limit, self.rng)
+                )[0]
+            for found in builder.rows_for(nodes, self.X.shape[0], self.budget.attempts, self.max_rows):
+                batches, is_accepted = self._predicted(found.probe)
+                self.n_splits_reached += len(np.unique(found.node[found.is_reached & is_accepted]))
+                yield from batches
+
+    def _all_predicted(self, probes: Sequence[Probe]) -> Iterator[tuple[list[Batch], Array]]:
+        """`_predicted` for each. One call is tried first, because most of a small call's time is overhead."""
+        parts = [rows_of(self.X, probe) for probe in probes]
+        masks = [~self.usage.is_excluded(X) for X in parts]
+        kept = [X if mask.all() else take_rows(X, np.flatnonzero(mask)) for X, mask in zip(parts, masks, strict=True)]
+        try:
+            together = None if self.usage.exclusions else self.python.predict(stack_rows(kept))
+        except Exception:  # each library has its own exception classes
+            together = None
+        if together is None:
+            yield from map(self._predicted, probes, parts)
+            return
+        counts = [X.shape[0] for X in kept]
+        for probe, X, mask, start, count in zip(probes, kept, masks, offsets(counts), counts, strict=True):
+            self.n_tried += count * (probe.kind in _ORDINARY)
+            batch = Batch(X, together.take(slice(start, start + count)), replace(probe, column=probe.column[mask]))
+            yield [batch] if count else [], mask
+
+    def _predicted(self, probe: Probe, X: Any = None) -> tuple[list[Batch], Array]:
+        """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""
+        X, is_accepted, batches = rows_of(self.X, probe) if X is None else X, np.zeros(len(probe.base), bool), []
+        tried = np.flatnonzero(~self.usage.is_excluded(X))
+        waiting = [tried] if len(tried) else []
+        for rows in waiting:
+            part = X if len(rows) == len(is_accepted) else take_rows(X, rows)
+            try:
+                batches.append(Batch(part, self.python.predict(part), replace(probe, column=probe.column[rows])))
+            except Exception as error:  # each library has its own exception classes
+                self.rejected[probe.kind] = f"{type(error).__name__}: {short_message(error)}"
+                if len(waiting) < self.budget.retries:
+                    waiting += self._halves(rows, probe)
+            else:
+                is_accepted[rows] = True
+        if probe.kind in _ORDINARY:
+            self.n_tried, self.n_rejected = self.n_tried + len(tried), self.n_rejected + (~is_accepted[tried]).sum()
+        return batches, is_accepted
+
+    def _halves(self, rows: Array, probe: Probe) -> list[Array]:
+        """By the steps that read each row's column. A special value that those reject, they mostly reject anywhere."""
+        steps = [tuple(self.usage.columns[i].steps) if i >= 0 else () for i in probe.column[rows].tolist()]
+        number = {each: i for i, each in enumerate(dict.fromkeys(steps))}
+        key = np.array([number[each] for each in steps])
+        if len(number) == 1:
+            key = (
+                np.arange(len(rows))
+                if probe.kind in _ORDINARY
+                else np.unique(probe.column[rows], return_inverse=True)[1]
+            )
+        is_first = key <= key.max() // 2
+        return [] if is_first.all() else [rows[is_first], rows[~is_first]]
+
+    @property
+    def problem(self) -> str | None:
+        """Why the comparison says little, if the model has rejected most of the rows that it should take."""
+        if 2 * self.n_rejected <= self.n_tried:
+            return None
+        error = next(self.rejected[kind] for kind in _ORDINARY if kind in self.rejected)
+        return f"The Python model rejected {self.n_rejected} of {self.n_tried} synthetic rows ({error})."

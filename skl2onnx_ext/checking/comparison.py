@@ -1,0 +1,124 @@
+"""Where two sets of predictions differ, and how to describe such a row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..probing.predictions import Predictions
+from ..probing.probes import Probe, ProbeKind, columns_of, take_rows
+from ..utils.arrays import F64, Array, astype_quiet
+from .report import WrongRow
+from .tolerance import Tolerance, absolute_error
+
+_ROUNDED_THRESHOLDS = "the file's thresholds, or the steps ahead of them, are rounded differently from Python's"
+_LIKELY_CAUSES = {
+    ProbeKind.THRESHOLD: _ROUNDED_THRESHOLDS,
+    ProbeKind.CATEGORY: "the file gives this category a different code, or tests a different set",
+    ProbeKind.TEXT: "the file counts this term differently",
+    ProbeKind.MISSING: "the file sends missing values the other way",
+    ProbeKind.UNSEEN: "the file treats unseen categories differently",
+    ProbeKind.SPLIT: "a threshold, a set, a direction for missing values or a leaf on this row's path differs",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """`[rows]`"""
+
+    scores: Array
+    labels: Array
+    #: In an output other than those two.
+    extras: Array
+    #: The labels differ, but the scores that decide them tie within rounding.
+    ties: Array
+    errors: Array
+
+    @property
+    def any(self) -> Array:
+        return self.scores | self.labels | self.extras
+
+
+def compare(python: Predictions, onnx: Predictions, tolerance: Tolerance, thresholds: Sequence[float]) -> Differences:
+    """`thresholds` are the scores, besides the usual one, at which a binary label may change."""
+    rows = len(python.labels if python.scores is None else python.scores)  # type: ignore[arg-type]
+    scores: Any
+    scores, labels, extras, ties = (np.zeros(rows, bool) for _ in range(4))
+    errors = np.zeros(rows)
+    if python.scores is not None and onnx.scores is not None:
+        overflows = np.isinf(onnx.scores) & (astype_quiet(python.scores, onnx.dtype) == onnx.scores)
+        is_undefined = np.isnan(python.scores) & python.are_probabilities  # as when all of a row's scores are zero
+        expected = np.where(overflows | is_undefined, onnx.scores, python.scores)
+        scores = tolerance.exceeded(expected, onnx.scores).any(axis=1)
+        errors = absolute_error(expected, onnx.scores).max(axis=1)
+    if python.labels is not None and onnx.labels is not None:
+        labels = _unequal(python.labels, onnx.labels)
+        ties = labels & _is_tie(python, thresholds, 2 * tolerance.relative)
+    for name, expected in python.extras.items():
+        if expected.dtype.kind == "f" and name != "class_labels":
+            extras |= ~np.isclose(onnx.extras[name], expected, tolerance.relative, tolerance.relative).all(axis=1)
+        else:
+            extras |= _unequal(expected, onnx.extras[name])
+    kept = np.ones(rows, bool) if python.is_dropped is None else ~python.is_dropped
+    return Differences(scores & kept, labels & ~ties & kept, extras & kept, ties & kept, np.where(kept, errors, 0))
+
+
+def _unequal(expected: Array, actual: Array) -> Array:
+    """A file has labels only as integers or as text."""
+    if actual.dtype.kind in "OU":
+        return np.asarray((expected.astype(str) != actual.astype(str)).any(axis=1))
+    if expected.dtype.kind in "OU":  # a library may spell boolean labels as text
+        expected = np.where(expected == "True", 1, np.where(expected == "False", 0, expected)).astype(F64)
+    return np.asarray((expected != actual).any(axis=1))
+
+
+def _is_tie(python: Predictions, thresholds: Sequence[float], margin: float) -> Array:
+    scores = python.scores
+    assert python.labels is not None
+    if scores is None:
+        return np.zeros(len(python.labels), bool)
+    if python.class_thresholds is not None:
+        scores = scores / python.class_thresholds
+        scores = scores / scores.sum(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        size = 1 if python.are_probabilities else np.maximum(np.abs(scores).max(axis=1), 1)
+        if python.labels.shape[1] > 1:  # which scores belong to which target is not known here
+            competing = np.where((scores > margin) & python.are_probabilities, scores, np.nan)
+            gap = np.fmin.reduce(np.diff(np.sort(competing, axis=1)), axis=1, initial=np.inf)
+        else:
+            gap = np.diff(np.sort(scores, axis=1)[:, -2:]).min(axis=1, initial=np.inf)
+        is_binary = scores.shape[1] == 1 or python.labels.shape[1] > 1
+        for threshold in [*thresholds, *([0.5 if python.are_probabilities else 0] if is_binary else [])]:
+            gap = np.minimum(gap, np.abs(np.abs(scores) - abs(threshold)).min(axis=1))
+        return np.asarray(gap <= margin * size)
+
+
+def describe_row(
+    X: Any, i: int, probe: Probe | None, python: Predictions, onnx: Predictions, cause: str | None
+) -> WrongRow:
+    """`python` and `onnx` hold that row alone."""
+    columns = columns_of(take_rows(X, np.array([i])))
+    names = [str(name) for name in (X.columns if isinstance(X, pd.DataFrame) else range(len(columns)))]
+    values = [next(iter(column)) for column in columns]
+    values = [None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value for value in values]
+
+    def as_dict(predictions: Predictions) -> dict[str, Any]:
+        extras = {k: v for k, v in predictions.extras.items() if (python.extras[k] != onnx.extras[k]).any()}
+        parts = {"label": predictions.labels, "scores": predictions.scores, **extras}
+        return {
+            name: each[0].tolist() if each.shape[1] > 1 else each[0].tolist()[0]
+            for name, each in parts.items()
+            if each is not None
+        }
+
+    if cause is None and probe is not None and probe.column[i] >= 0:
+        likely = _LIKELY_CAUSES.get(probe.kind, "the file computes such values differently")
+        cause = f"column {names[probe.column[i]]!r} {probe.kind.value}: {likely}"
+    elif cause is None and None in values:
+        cause = f"column {names[values.index(None)]!r} is missing: {_LIKELY_CAUSES[ProbeKind.MISSING]}"
+    inputs = dict(zip(names, values, strict=True))
+    return WrongRow(None if probe else i, inputs, as_dict(python), as_dict(onnx), cause)

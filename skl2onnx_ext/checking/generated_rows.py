@@ -1,0 +1,161 @@
+"""Synthetic rows that need no knowledge of the trees: random values, special values, categories and text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..frontend.sample import input_dtype
+from ..probing.probes import Probe, ProbeKind, can_be_missing, columns_of, dense_dtype
+from ..utils.arrays import F64, OBJECT, Array, group_by
+from ..utils.dates import to_milliseconds
+from .usage import ColumnUsage, ModelUsage
+
+_MAGNITUDES = (1e-3, 0.1, 10, 1e3)
+#: What texts contain besides the vocabulary: stop words, unknown words, and letters outside ASCII.
+_OTHER_WORDS = ("the", "and", "a", "unknownword", "año", "Größe", "x_1", "7", "日本")
+_SEPARATORS = (" ", " ", " ", ", ", ".  ", "-", "\n")
+
+#: From a column's position and its present values in some rows to its new values there.
+NewValues = Callable[[int, Array], Array]
+
+
+def unseen_category(usage: ColumnUsage) -> Any:
+    known = list(usage.categories)
+    if not known or any(isinstance(category, str) for category in known):
+        return "an unseen category"
+    return next(number for number in range(len(known) + 1) if number not in usage.categories)
+
+
+def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator, with_examples: bool) -> Probe:
+    """Every column changes: to one of its categories or examples, to new text, or by up to half of its value."""
+    base, changes = rng.integers(X.shape[0], size=count), {}
+    for i, (column, each) in enumerate(zip(columns_of(X), usage.columns, strict=True)):
+        if each.vocabulary:
+            values = _texts(each.vocabulary, count, rng)
+        elif each.categories:
+            values = rng.choice(np.array(list(each.categories), OBJECT), count)
+        elif with_examples and each.ordinary_examples:
+            values = rng.choice(np.array(each.ordinary_examples, OBJECT), count)
+        elif _is_numeric(column):
+            values = _representable(_nonzero_numbers(column)[base] * rng.uniform(0.5, 1.5, count), column.dtype)
+        else:
+            continue
+        changes[i] = np.arange(count), values
+    return Probe(ProbeKind.RANDOM, base, changes, np.full(count, -1))
+
+
+def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: np.random.Generator) -> Iterator[Probe]:
+    """A probe of about `count` rows for each kind of special value. Each row changes one column, if they suffice."""
+    columns, of = columns_of(X), usage.columns
+    used = [i for i, each in enumerate(of) if each.steps or not usage.position]
+    numeric = {i: _nonzero_numbers(columns[i]) for i in used if _is_numeric(columns[i]) and not of[i].categories}
+    categorical = [i for i in used if of[i].categories]
+    texts = [i for i in used if input_dtype(columns[i]) == OBJECT and columns[i].dtype.kind in "OU"]
+
+    def scaled(factors: Sequence[float]) -> NewValues:
+        return lambda i, base: _representable(numeric[i][base] * rng.choice(factors, len(base)), columns[i].dtype)
+
+    def repeated(value_of: Callable[[ColumnUsage], Any]) -> NewValues:
+        return lambda i, base: np.array([value_of(of[i])] * len(base), OBJECT)  # `np.full` would copy np.nan
+
+    takes_unseen = [i for i in sorted({*categorical, *texts}) if with_unseen and _has_room(columns[i], of[i])]
+    kinds = {
+        ProbeKind.ZERO: (list(numeric), scaled([0])),
+        ProbeKind.NEGATED: (list(numeric), scaled([-1, -1, -10, -1e3])),
+        ProbeKind.MAGNITUDE: (list(numeric), scaled(_MAGNITUDES)),
+        ProbeKind.MISSING: ([i for i in used if can_be_missing(columns[i].dtype)], repeated(lambda each: each.missing)),
+        ProbeKind.UNSEEN: (takes_unseen, repeated(unseen_category)),
+    }
+    for kind, (chosen, new_values) in kinds.items():
+        if chosen:
+            yield _spread_over_columns(kind, X.shape[0], usage, chosen, count, new_values, rng)
+
+
+def category_rows(X: Any, usage: ModelUsage, limit: int, rng: np.random.Generator) -> Iterator[Probe]:
+    """A row for each category, each term of a vocabulary and each example of each column, up to `limit` of a kind."""
+    categories = {i: np.array(list(each.categories), OBJECT) for i, each in enumerate(usage.columns)}
+    terms = {i: np.array(each.vocabulary, OBJECT) for i, each in enumerate(usage.columns)}
+    examples = {i: np.array(list(each.examples), OBJECT) for i, each in enumerate(usage.columns)}
+    for kind, values in ((ProbeKind.CATEGORY, categories), (ProbeKind.TEXT, terms), (ProbeKind.EXAMPLE, examples)):
+        if any(map(len, values.values())):
+            yield one_value_per_row(kind, X.shape[0], values, limit, rng)
+
+
+def one_value_per_row(
+    kind: ProbeKind, n_given: int, values: Mapping[int, Array], limit: int, rng: np.random.Generator
+) -> Probe:
+    """Each row gives one column one of its `values`. If there are over `limit`, the columns share it equally."""
+    values = {i: each for i, each in values.items() if len(each)}
+    share = limit if sum(map(len, values.values())) <= limit else max(limit // len(values), 1)
+    chosen = {i: rng.permutation(values[i])[:share] for i in sorted(rng.permutation(list(values))[:limit].tolist())}
+    column = np.repeat(list(chosen), [len(each) for each in chosen.values()])
+    changes = {i: (np.searchsorted(column, i) + np.arange(len(each)), each) for i, each in chosen.items()}
+    return Probe(kind, rng.integers(n_given, size=len(column)), changes, column)
+
+
+def _spread_over_columns(
+    kind: ProbeKind,
+    n_given: int,
+    usage: ModelUsage,
+    columns: Sequence[int],
+    count: int,
+    new_values: NewValues,
+    rng: np.random.Generator,
+) -> Probe:
+    """Every column changes in some row. Where there are more columns than rows, those of the same steps share a row."""
+    groups = list(group_by(columns, lambda i: tuple(usage.columns[i].steps)).values())
+    per_group = max(count // len(groups), 1)
+    base, changes = rng.integers(n_given, size=per_group * len(groups)), {}
+    column = np.empty(len(base), int)
+    for number, group in enumerate(groups):
+        for place, i in reversed(list(enumerate(group))):
+            rows = number * per_group + np.arange(place % per_group, per_group, len(group))
+            changes[i], column[rows] = (rows, new_values(i, base[rows])), i
+    return Probe(kind, base, changes, column)
+
+
+def _is_numeric(column: Any) -> bool:
+    return input_dtype(column) != OBJECT and not isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _has_room(column: Any, usage: ColumnUsage) -> bool:
+    """Whether the column's dtype can hold a value that is not yet a category."""
+    dtype = (
+        column.dtype.categories.dtype if isinstance(column.dtype, pd.CategoricalDtype) else dense_dtype(column.dtype)
+    )
+    return dtype.kind != "b" and not (dtype.kind in "iu" and unseen_category(usage) >= 2 ** (8 * dtype.itemsize - 1))
+
+
+def _nonzero_numbers(column: Any) -> Array:
+    """With 1 for the values that a factor would not change."""
+    is_date = column.dtype.kind in "mM"
+    values = to_milliseconds(column) if is_date else pd.Series(column).to_numpy(F64, na_value=np.nan)
+    return np.where((values == 0) | ~np.isfinite(values), 1, values)
+
+
+def _representable(values: Array, dtype: Any) -> Array:
+    """The nearest values that `dtype` holds."""
+    dtype = dense_dtype(dtype)
+    if dtype.kind == "b":
+        return values > 0.9
+    if dtype.kind in "iu":
+        limits = np.iinfo(f"{dtype.kind}{dtype.itemsize}")
+        return np.clip(np.rint(values), max(limits.min, -(2**53)), min(limits.max, 2**53))
+    largest = float(np.finfo(dtype if isinstance(dtype, np.dtype) and dtype.kind == "f" else F64).max)
+    return np.clip(values, -largest, largest)
+
+
+def _texts(vocabulary: Sequence[str], count: int, rng: np.random.Generator) -> Array:
+    """Terms and other words in random order and case. The first text is empty."""
+
+    def text(length: int) -> str:
+        sources = [vocabulary if rng.random() < 0.75 else _OTHER_WORDS for _ in range(length)]
+        words = [source[int(rng.integers(len(source)))] for source in sources]
+        words = [word.upper() if word.isascii() and rng.random() < 0.1 else word for word in words]
+        return "".join(word + _SEPARATORS[rng.integers(len(_SEPARATORS))] for word in words).rstrip(" ")
+
+    return np.array([text(i and int(rng.integers(1, 20))) for i in range(count)], OBJECT)

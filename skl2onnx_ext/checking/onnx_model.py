@@ -1,0 +1,183 @@
+"""The file's side of a comparison: runs it, and reads the outputs of any converter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ..errors import short_message
+from ..onnx_utils import metadata
+from ..onnx_utils.accelerator import Library
+from ..onnx_utils.protos import nodes_of, with_outputs
+from ..onnx_utils.runtime import create_session
+from ..probing.predictions import Predictions, concatenate, from_scores
+from ..program.reference import EXTRA_OUTPUTS, classes_of
+from ..serving.outputs import standard_names
+from ..serving.signature import InputSpec, Signature, signature_of
+from ..serving.tensors import as_inputs
+from ..utils.arrays import Array
+
+#: A larger batch is sure to reach the library's algorithm for batches.
+_ACCELERATOR_BLOCK_ROWS = 511
+
+
+class IncomparableError(Exception):
+    """The file gives nothing that could be compared."""
+
+
+class LayoutError(IncomparableError):
+    """The file runs, but its outputs do not have the shape of the model's."""
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxModel:
+    session: Any
+    signature: Signature
+    #: What its input for an offset gets, so that it predicts as the model does without one.
+    default_offset: Sequence[float]
+    #: The names of the outputs, as they were before `final_types` changed any.
+    output_names: Sequence[str]
+    #: The batch sizes above which the file takes another branch.
+    batch_thresholds: Sequence[int]
+    #: The model's, for the order of a ZipMap and the widths of several targets.
+    classes: Any
+    #: The same file with the accelerator library.
+    accelerated_session: Any = None
+
+    @classmethod
+    def load(cls, proto: onnx.ModelProto, model: Any, options: Mapping[str, Any]) -> OnnxModel:
+        """Without the contributions, which cost far more than the rest. `contributions.py` checks those."""
+        names = standard_names(proto, options)
+        if metadata.read(proto).get("contributions") is not None:
+            proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
+        try:
+            session = create_session(proto)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise IncomparableError(f"the file does not load; `diagnose` tells why. {short_message(error)}") from error
+        plans = metadata.read(proto).get("plans", ())
+        thresholds = [int(plan["large_batch"].get("above_rows", 1)) for plan in plans if "large_batch" in plan]
+        if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
+            thresholds = [1]
+        offset = metadata.read(proto).get("offset", {}).get("default", ())
+        return cls(session, signature_of(proto), offset, names, thresholds, classes_of(model))
+
+    def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
+        try:
+            proto = with_outputs(proto, [each.name for each in self.session.get_outputs()])
+            return replace(self, accelerated_session=create_session(proto, library.path))
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error
+
+    @property
+    def specs(self) -> Sequence[InputSpec]:
+        return self.signature.specs
+
+    def inputs_for(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
+        """From a tensor for each of `specs`."""
+        inputs = as_inputs(self.signature, tensors)
+        if (spec := self.signature.offset) is not None:
+            shape = len(next(iter(tensors.values()))), *spec.shape[1:]
+            inputs[spec.name] = np.full(shape, self.default_offset, spec.dtype)  # type: ignore[type-var]
+        return inputs
+
+    @property
+    def extras(self) -> list[str]:
+        return [name for name in self.output_names[1:] if name in EXTRA_OUTPUTS]
+
+    def predict(
+        self, tensors: Mapping[str, Array], like: Predictions, max_calls: int
+    ) -> list[tuple[Array, Predictions]]:
+        """The positions of the rows and their predictions, for each branch of the file.
+
+        All rows run as one batch that is large enough for the last branch. Then up to `max_calls` batches that are
+        small enough for the first run again. `like` tells which outputs to expect.
+        """
+        rows, fixed = len(next(iter(tensors.values()))), next(iter(self.specs[0].shape), None)
+        size = fixed or max(rows, *(each + 1 for each in self.batch_thresholds), 1)
+        runs = [(np.arange(rows), self._run_in_batches(tensors, np.arange(rows), size, like, pad=True))]
+        if self.batch_thresholds and not fixed:
+            size = max(min(self.batch_thresholds), 1)
+            chosen = np.random.default_rng(0).permutation(rows)[: max_calls * min(size, 64)]
+            runs.append((chosen, self._run_in_batches(tensors, chosen, size, like, pad=False)))
+        return runs
+
+    def predict_with_accelerator(
+        self, tensors: Mapping[str, Array], like: Predictions, max_calls: int
+    ) -> list[tuple[Array, Predictions]]:
+        """As `predict`, and empty without the library. It has an algorithm of its own for single rows."""
+        if self.accelerated_session is None:
+            return []
+        thresholds = [1, _ACCELERATOR_BLOCK_ROWS, *self.batch_thresholds]
+        accelerated = replace(self, session=self.accelerated_session, batch_thresholds=thresholds)
+        return accelerated.predict(tensors, like, max_calls)
+
+    def _run_in_batches(
+        self, tensors: Mapping[str, Array], rows: Array, size: int, like: Predictions, pad: bool
+    ) -> Predictions:
+        parts, inputs = [], self.inputs_for(tensors)
+        for start in range(0, len(rows), size):
+            batch = np.resize(rows[start : start + size], size) if pad else rows[start : start + size]
+            try:
+                outputs = self.session.run(None, {name: x[batch] for name, x in inputs.items()})
+            except Exception as error:  # onnxruntime's errors share no base class
+                raise IncomparableError(f"the file fails when it runs: {short_message(error)}") from error
+            parts.append(self._read(outputs, like, len(batch)))
+        return concatenate(parts).take(slice(len(rows)))
+
+    def _read(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
+        named = dict(zip(self.output_names, outputs, strict=True))
+        try:
+            extras = {name: _as_extra(name, named[name], rows) for name in like.extras}
+            found = self._read_main([each for name, each in named.items() if name not in self.extras], like, rows)
+        except (ValueError, TypeError, LookupError) as error:
+            raise LayoutError(f"the file's outputs are not one row for each row: {short_message(error)}.") from error
+        pairs = {"scores": (like.scores, found.scores), "labels": (like.labels, found.labels)}
+        for name, (expected, actual) in {**pairs, **{k: (like.extras[k], v) for k, v in extras.items()}}.items():
+            if expected is not None and actual is not None and expected.shape[1] != actual.shape[1]:
+                raise LayoutError(f"the file gives {actual.shape[1]} {name} a row, and the model {expected.shape[1]}.")
+        return Predictions(found.scores, found.labels, like.are_probabilities, found.dtype, extras)
+
+    def _read_main(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
+        if like.scores is None:
+            return Predictions(None, np.reshape(outputs[0], (rows, -1)))
+        first = np.asarray(outputs[0])
+        has_label = len(outputs) > 1 and (first.dtype.kind != "f" or like.labels is not None)
+        if not has_label or (like.labels is None and like.dtype.kind != "f"):  # such as the number of a cluster
+            return from_scores(self._as_scores(outputs[:1], like), rows)
+        labels = None if like.labels is None else first.reshape(rows, -1)
+        return from_scores(self._as_scores(outputs[1:], like), rows, labels=labels)
+
+    def _as_scores(self, outputs: Sequence[Any], like: Predictions) -> Any:
+        scores = outputs[0]
+        assert like.scores is not None
+        if isinstance(scores, list) and isinstance(scores[0], dict):
+            keys = {str(key): key for key in scores[0]}
+            named = [keys.get(str(label), label) for label in np.ravel(self.classes).tolist()]
+            order = named if len(named) == len(keys) and all(key in scores[0] for key in named) else sorted(scores[0])
+            scores = np.array([[row[key] for key in order] for row in scores], np.float32)
+        elif not isinstance(scores, list) and scores.ndim == 3:  # a forest with several targets, padded to the widest
+            scores = [target[:, : len(each)] for target, each in zip(scores, self.classes, strict=True)]
+        elif len(outputs) > 1 and np.ndim(scores) == 1:  # zipmap="columns"
+            scores = np.column_stack([each for each in outputs if np.ndim(each) == 1])
+        parts = scores if isinstance(scores, list) else [scores]
+        if sum(each[0].size for each in parts) == like.scores.shape[1]:
+            return parts if isinstance(scores, list) else scores
+        return [each[:, 1:] if each.shape[1:] == (2,) else each.reshape(len(each), -1) for each in parts]  # margins
+
+    def uncompared_outputs(self, like: Predictions) -> list[str]:
+        """Those for which the Python model has no counterpart that is known here."""
+        main = [each for each in self.session.get_outputs() if each.name not in self.extras]
+        main = main[: len(self.output_names) - len(self.extras)]
+        if len(main) > 2 and all(len(each.shape) == 1 for each in main):  # zipmap="columns"
+            return []
+        return [each.name for each in main[1 if like.labels is None else 2 :]]
+
+
+def _as_extra(name: str, value: Any, rows: int) -> Array:
+    if name != "class_labels":
+        return np.reshape(value, (rows, -1))
+    return np.tile(np.concatenate(value) if isinstance(value, list) else value, (rows, 1))

@@ -1,0 +1,206 @@
+"""Finds the first step at which the graph leaves the Python model, and tells rounding from a fault.
+
+The graph is run with the input and the result of every step as outputs. A copy of the model records what each step
+receives in Python. The steps are then compared in the order in which they finish, so inner ones come first.
+
+A difference is due to rounding if the step's two inputs agree within rounding, and Python's own step gives a different
+result when it gets the graph's input. That is a row near a threshold after a step that sums over columns.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..frontend.context import Context, ConvertedStep
+from ..frontend.predictions import Classification, MultiTargetClassification
+from ..ir.table import Table
+from ..onnx_utils.builder import Value
+from ..probing.predictions import Predictions, from_scores
+from ..program.reference import PythonModel
+from ..serving.tensors import tensors_for
+from ..toolkits.sklearn.ties import decision_thresholds, tied_rows
+from ..toolkits.spark.pipeline import is_spark_model
+from ..utils.arrays import F32, F64, Array
+from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
+from .comparison import compare
+from .conversion import model_specs
+from .evaluation import evaluate, values_in
+from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
+
+_METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
+#: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.
+_FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 1e-3, 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    #: For each row, the label of the first step that differs.
+    step: list[str]
+    #: `[rows]`
+    is_rounding: Array
+
+
+def explain(context: Context, python: PythonModel, X: Any) -> Explanation:
+    """For rows on which the outputs differ."""
+    if not is_spark_model(python.model):  # its stages live in the JVM, and the graph rounds nothing between them
+        with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
+            return _explain(context, python, X, tensors_for(model_specs(context), X))
+    return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
+
+
+def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str, Array]) -> Explanation:
+    steps = [step for step in context.log.steps if step.graph is context.graph]
+    rows = X.shape[0]
+    labels, is_rounding, is_open = [context.node.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
+    values = evaluate(context, [value for step in steps for value in _values_of(step)], tensors)
+    inputs = _record_inputs(python, [step.node.model for step in steps], X)
+    has_delegated_predictor = any(hasattr(each, "predict") for each in context.log.delegated)  # often in float32
+    has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
+    is_inexact = has_float32 or any(loses_digits(step.node.model) for step in steps)
+    rounding = _FLOAT32_ROUNDING if is_inexact else _FLOAT64_ROUNDING
+    for step in steps:
+        given = inputs.get(id(step.node.model))
+        if given is None or np.shape(as_pandas(given))[:1] != (rows,):
+            continue
+        differs, is_tie = _differences(step, given, values, rounding)
+        first = is_open & (differs | is_tie | (step is steps[-1]))
+        if first.any():
+            excused = (is_tie & ~differs) | tied_rows(step.node.model, given)
+            is_rounding |= first & (excused | _is_unstable(step, given, values, rounding))
+            labels = [step.node.label if is_first else label for is_first, label in zip(first, labels, strict=True)]
+            is_open &= ~first
+    return Explanation(labels, is_rounding)
+
+
+def _values_of(step: ConvertedStep) -> Iterator[Value]:
+    yield from values_in(step.input)
+    result = step.result
+    if isinstance(result, Table):
+        yield from values_in(result)
+    elif isinstance(result, Classification):
+        yield from (each for each in (result.index, result.probabilities) if each is not None)
+    elif isinstance(result, Value):
+        yield result
+
+
+def _record_inputs(python: PythonModel, models: Sequence[Any], X: Any) -> dict[int, Any]:
+    """By the id of each model, what it first receives. The recorders go on a copy, never on the user's model."""
+    copies, inputs = dict[int, Any](), dict[int, Any]()
+    clone = copy.deepcopy(python.model, copies)
+
+    def recorder(key: int, method: Callable[..., Any]) -> Callable[..., Any]:
+        def record(X: Any, *arguments: Any, **keywords: Any) -> Any:
+            inputs.setdefault(key, copy.deepcopy(X))
+            return method(X, *arguments, **keywords)
+
+        return record
+
+    for model in models:
+        if id(model) in copies and model is not python.model:
+            twin = copies[id(model)]
+            vars(twin).update({n: recorder(id(model), getattr(twin, n)) for n in _METHODS if hasattr(twin, n)})
+    with joblib.parallel_config(backend="sequential"):
+        replace(python, model=clone, extras=()).predict(X)
+    return {**inputs, id(python.model): python.input_for(python.prepare(X))}
+
+
+def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], rounding: float) -> tuple[Array, Array]:
+    """`[rows]`: whether the step's result differs by more than rounding, and whether only its label does, at a tie."""
+    model, result, nowhere = step.node.model, step.result, np.zeros(np.shape(as_pandas(given))[0], bool)
+    if result is None or isinstance(result, MultiTargetClassification):
+        return nowhere, nowhere
+    if isinstance(result, Table):
+        expected, actual = _as_numbers(model.transform(copy.deepcopy(given))), _table_values(result, values)
+        return (nowhere if expected.shape != actual.shape else ~_is_close(expected, actual, rounding)), nowhere
+    python = _predict(model, given)
+    if isinstance(result, Value):
+        onnx = from_scores(values[result.name], len(nowhere))
+    else:
+        index = values[result.index.name].reshape(len(nowhere), -1)
+        has_scores = result.probabilities is not None and python.are_probabilities
+        scores = values[result.probabilities.name].astype(F64) if result.probabilities and has_scores else None
+        onnx = Predictions(scores, index if result.multilabel else result.classes[index])
+    if python.scores is not None and onnx.scores is not None and python.scores.shape != onnx.scores.shape:
+        return nowhere, nowhere
+    found = compare(python, onnx, _step_tolerance(python), decision_thresholds([model]))
+    return found.any, found.ties
+
+
+def _predict(model: Any, X: Any) -> Predictions:
+    return PythonModel(model, frame_kind=frame_kind(X)).predict(as_pandas(X))
+
+
+def _step_tolerance(python: Predictions) -> Tolerance:
+    size = 1 if python.scores is None or python.are_probabilities else np.abs(np.nan_to_num(python.scores)).max(axis=0)
+    return Tolerance(FLOAT32_TOLERANCE, size)
+
+
+def _is_unstable(step: ConvertedStep, given: Any, values: Mapping[str, Array], rounding: float) -> Array:
+    """`[rows]`: whether Python's step changes its result when its input is rounded as in the graph."""
+    model, expected, actual = step.node.model, _as_numbers(given), _table_values(step.input, values)
+    if expected.shape != actual.shape:
+        return np.zeros(len(expected), bool)
+    is_close = _is_close(expected, actual, rounding)
+    changed = _with_numbers(given, np.where(is_close[:, None], actual, expected))
+    if isinstance(step.result, Table):
+        before, after = (_as_numbers(model.transform(copy.deepcopy(each))) for each in (given, changed))
+        return is_close & ~_is_close(before, after, rounding)
+    old, new = (_predict(model, each) for each in (given, changed))
+    found = compare(old, new, Tolerance(_FLOAT64_ROUNDING, 0.0), ())
+    return is_close & (found.any | found.ties)
+
+
+def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
+    """`[rows]`"""
+    size = np.nan_to_num(np.abs(expected), posinf=0)
+    scale = np.maximum(size.max(axis=0, initial=0), np.median(size, axis=1, keepdims=True))
+    return np.asarray((absolute_error(expected, actual) <= rounding * scale).all(axis=1))
+
+
+def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
+    """With NaN for text, as in `_as_numbers`."""
+    rows, sources = len(next(iter(values.values()))), (values[tensor.name] for tensor in values_in(table))
+    return np.column_stack(
+        [
+            np.full(rows, np.nan) if column.is_text else column(next(sources).reshape(rows, -1)[:, column.source.index])
+            for column in table.columns
+        ]
+    ).astype(F64)
+
+
+def _as_numbers(X: Any) -> Array:
+    """As a float64 matrix, with NaN in the columns of text."""
+    X = X.toarray() if sparse.issparse(X) else as_pandas(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        return X.astype(F64).reshape(len(X), -1)
+    columns = [column.astype(object).infer_objects() for _, column in pd.DataFrame(X).items()]
+    return (
+        np.column_stack([each if each.dtype.kind in "biuf" else np.full(len(each), np.nan) for each in columns]) * 1.0
+    )
+
+
+def _with_numbers(X: Any, numbers: Array) -> Any:
+    """A copy of `X` whose floats come from `numbers`. A sparse matrix keeps its stored entries."""
+    if (kind := frame_kind(X)) is not FrameKind.PANDAS:
+        return as_kind(_with_numbers(as_pandas(X), numbers), kind)
+    if sparse.issparse(X):
+        result = sparse.csr_matrix(X, copy=True)
+        result.data[:] = numbers[np.repeat(np.arange(X.shape[0]), np.diff(result.indptr)), result.indices]
+        return result
+    if isinstance(X, pd.DataFrame):
+        result = X.copy()
+        for i in np.flatnonzero([dtype.kind == "f" for dtype in X.dtypes]):
+            result.isetitem(i, pd.Series(numbers[:, i], X.index).astype(X.dtypes.iloc[i]))
+        return result
+    array = np.asarray(X)
+    is_float = np.array([isinstance(each, float | np.floating) for each in array.reshape(len(array), -1)[0]])
+    return np.where(is_float, numbers, array.reshape(numbers.shape)).astype(array.dtype).reshape(array.shape)

@@ -1,0 +1,176 @@
+"""What a model makes of each of its input columns: its categories, its vocabulary, and the steps that read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..frontend.context import ConversionLog
+from ..frontend.sample import as_source_values
+from ..ir.categories import is_missing
+from ..ir.column_ops import EMPTY_TEXT, Cast, Function, Lookup, MissingTextIs, Op, Replace
+from ..ir.ctr import Ctr
+from ..ir.ensemble import Ensemble
+from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
+from ..ir.table import Column, Source, Table
+from ..probing.probes import columns_of
+from ..utils.arrays import OBJECT, Array
+from .conversion import Conversion
+
+
+@dataclass
+class ColumnUsage:
+    #: The keys serve as an ordered set.
+    categories: dict[Any, None] = field(default_factory=dict)
+    #: The terms of the text vectorizers that read it.
+    vocabulary: Sequence[str] = ()
+    #: Other values that the user's own code may treat specially.
+    examples: dict[Any, None] = field(default_factory=dict)
+    ordinary_examples: Sequence[Any] = ()
+    #: How Python spells a missing value of this column.
+    missing: Any = np.nan
+    #: The paths of the steps that read it. Columns with the same steps mostly accept the same values.
+    steps: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelUsage:
+    #: One for each input column.
+    columns: Sequence[ColumnUsage]
+    position: Mapping[Source, int] = field(default_factory=dict)
+    ensembles: Sequence[Ensemble] = ()
+    #: Conditions on the input columns under which the user's own code is known to reject a row.
+    exclusions: Sequence[Expr] = ()
+    #: The names of the columns that reach the trees only as that code has changed them.
+    recoded: Collection[str] = ()
+    #: The largest integer that the file's matrix holds exactly, if it has one.
+    max_integer: int | None = None
+    #: See `ConversionLog.rejections`.
+    rejections: Sequence[tuple[Column, Callable[[Array], Array]]] = ()
+
+    @property
+    def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
+        """See `Ensemble.categories_by_column`."""
+        found = (pair for ensemble in self.ensembles for pair in ensemble.categories_by_column.items())
+        return {name: each for name, each in found if name not in self.recoded}
+
+    def is_excluded(self, X: Any) -> Array:
+        """`[rows]`"""
+        leaves, found = inputs_of(self.exclusions), [np.zeros(X.shape[0], bool)]
+        if self.max_integer is not None:
+            integers = [np.asarray(each) for each in columns_of(X) if each.dtype.kind in "iu"]
+            found += [(each > self.max_integer) | (each < -self.max_integer) for each in integers]
+        columns = columns_of(X) if leaves or self.rejections else []
+
+        def values_of(column: Column) -> Array:
+            return column(as_source_values(columns[self.position[column.source]], column.source.dtype))
+
+        if leaves:
+            found += evaluate(self.exclusions, {leaf: values_of(leaf.parameter) for leaf in leaves})
+        found += [is_rejected(values_of(column)) for column, is_rejected in self.rejections]
+        return np.asarray(np.any(found, axis=0))
+
+
+def usage_of(conversion: Conversion) -> ModelUsage:
+    log, table = conversion.context.log, conversion.table
+    position = {column.source: i for i, column in enumerate(table.columns)}
+    usage = {source: ColumnUsage(vocabulary=log.vocabularies.get(source, ())) for source in position}
+    for column in table.columns:
+        usage[column.source].categories.update(dict.fromkeys(_as_file_categories(column)))
+    for step in log.steps:
+        for source in {column.source for column in step.input.columns} & usage.keys():
+            usage[source].steps[step.node.path] = None
+    for column in _all_columns(log):
+        if (each := usage.get(column.source)) is not None:
+            each.categories.update(dict.fromkeys(categories_of(column)))
+            each.missing = next((op.marker for op in column.ops if isinstance(op, MissingTextIs)), each.missing)
+    for ensemble in log.ensembles.values():
+        for column, codes in _codes_in_sets(ensemble):
+            if column.source in usage and not any(op.is_discrete for op in column.ops):
+                usage[column.source].categories.update(dict.fromkeys(codes))
+    _add_traced_values(usage, log, {column.source for column in table.columns if column.categories is not None})
+    for each in usage.values():
+        for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
+            values.pop(special, None)
+    exclusions = [each for trace in log.traces for each in trace.exclusions if _reads_only(each, position)]
+    position |= {copy: position[source] for copy, source in log.near_copies.items() if source in position}
+    rejections = [(column, test) for column, test in log.rejections if column.source in position]
+    ensembles = list(log.ensembles.values())
+    return ModelUsage(list(usage.values()), position, ensembles, exclusions, log.recoded, rejections=rejections)
+
+
+def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, categorical: Container[Source]) -> None:
+    """The categories of text that the code has computed are also tried as the text that it starts from.
+
+    In the `categorical` sources they are only examples, because code that adds a category raises if it is there.
+    """
+    for leaf, examples in (pair for trace in log.traces for pair in trace.examples.items()):
+        column: Column = leaf.parameter
+        if (
+            (each := usage.get(column.source)) is None
+            or column.unsupported_dtype
+            or (column.ops and column.source.dtype != OBJECT)
+        ):
+            continue
+        if not column.ops and examples.categories:
+            each.categories.update(dict.fromkeys([*examples.categories, *column.source.observed_categories()]))
+        if column.is_text:
+            each.ordinary_examples = [text for text in examples.ordinary if EMPTY_TEXT not in text]
+            dirty = [text for text in examples.dirty if EMPTY_TEXT not in text]
+            each.examples.update(dict.fromkeys([*each.ordinary_examples, *dirty]))
+            each.missing = None if column.source.missing_text is None else each.missing
+    dates = {leaf.parameter.source for trace in log.traces for leaf, each in trace.examples.items() if each.is_date}
+    for column in _all_columns(log):
+        keys = [key for op in column.ops if isinstance(op, Lookup) for key in op.values if isinstance(key, str)]
+        for source in log.text_inputs.get(column.source, ()):
+            if source is column.source and source in usage and source not in categorical:
+                usage[source].categories.update(dict.fromkeys(keys))
+            elif source in usage and source not in dates:
+                usage[source].examples.update(dict.fromkeys([*keys, *map(str.upper, keys[:2])]))
+
+
+def _reads_only(expr: Expr, sources: Container[Source]) -> bool:
+    return all(
+        each.parameter.source in sources if each.op == "input" else each.op not in ("call", "refused")
+        for each in in_order([expr])
+    )
+
+
+def categories_of(column: Column) -> list[Any]:
+    """The source values that the column looks up, if it does so before any arithmetic."""
+    first = next((op for op in column.ops if not _keeps_whole_numbers(op)), None)
+    return list(first.values) if isinstance(first, Lookup) else []
+
+
+def _keeps_whole_numbers(op: Op) -> bool:
+    return isinstance(op, Cast | Replace | MissingTextIs) or (isinstance(op, Function) and op.function is np.floor)
+
+
+def _as_file_categories(column: Column) -> list[Any]:
+    """Those of an input column's `category` dtype or of the option, as the file takes them."""
+    present = [each for each in column.categories or () if not is_missing(each)]
+    return (
+        [str(each) for each in present] if column.is_text else [each for each in present if not isinstance(each, str)]
+    )
+
+
+def _all_columns(log: ConversionLog) -> Iterator[Column]:
+    for step in log.steps:
+        yield from step.result.columns if isinstance(step.result, Table) else ()
+    for ensemble in log.ensembles.values():
+        yield from (column for column in ensemble.columns if isinstance(column, Column))
+        for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
+            yield from tables.elements
+
+
+def _codes_in_sets(ensemble: Ensemble) -> Iterator[tuple[Column, list[int]]]:
+    codes: dict[int, set[int]] = {}
+    for split, members in ensemble.splits.sets.items():
+        codes.setdefault(int(ensemble.splits.feature[split]), set()).update(members.tolist())
+    for feature, members_of_feature in codes.items():
+        if isinstance(column := ensemble.columns[feature], Column):
+            yield column, sorted(members_of_feature)

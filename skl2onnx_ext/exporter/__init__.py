@@ -1,1 +1,0 @@
-"""Drives one export: from a request to a `ModelProto` that loads."""

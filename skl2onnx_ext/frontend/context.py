@@ -1,0 +1,231 @@
+"""What a converter is given, and how it converts the estimators inside its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import onnx
+
+from ..errors import UnsupportedModelError
+from ..ir.ensemble import Ensemble
+from ..ir.plan import Plan
+from ..ir.precision import Arithmetic, Precision
+from ..ir.table import Column, Source, Table
+from ..lowering.folded_ensemble import FoldedEnsemble
+from ..lowering.options import LoweringOptions
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.builder import Graph, Value
+from ..onnx_utils.skl2onnx_api import Request
+from ..program.estimator_tree import EstimatorNode
+from ..registry.entry import Entry, Registry
+from ..tracing.trace import Trace
+from ..utils.arrays import Array, DType
+from .inputs import GraphInput
+from .options import ResolvedOptions
+from .predictions import Classification, Prediction
+from .set_output import with_output_labels
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class ConvertedStep:
+    """One estimator, with what the graph gives it and gets from it."""
+
+    node: EstimatorNode
+    graph: Graph
+    input: Table
+    #: None for the last step of the model, whose result is the file's outputs.
+    result: Table | Prediction | None
+
+
+@dataclass(frozen=True, eq=False)
+class EmittedTrees:
+    #: What the tree model receives.
+    input: Table
+    ensemble: Ensemble
+    arithmetic: Arithmetic
+    #: `[rows, outputs]`
+    margin: Value
+    #: None in a dry run.
+    folded: FoldedEnsemble | None
+    #: `[rows, outputs]`, with the option `offset`. It holds the default here, and becomes an input of the file.
+    offset: Value | None = None
+
+
+@dataclass
+class ConversionLog:
+    """What the converters have met so far."""
+
+    #: By the id of the tree model.
+    ensembles: dict[int, Ensemble] = field(default_factory=dict)
+    #: By the id of the tree model: each use of it.
+    trees: dict[int, list[EmittedTrees]] = field(default_factory=dict)
+    #: In the order in which they were finished, so an estimator comes after those inside it.
+    steps: list[ConvertedStep] = field(default_factory=list)
+    #: The terms that a text vectorizer counts in each source.
+    vocabularies: dict[Source, list[str]] = field(default_factory=dict)
+    #: The step's path and the plan, by the id of the tree model and the output. A retried step replaces its entry.
+    plans: dict[tuple[int, str], tuple[str, Plan]] = field(default_factory=dict)
+    #: The estimators that went to skl2onnx or to a user's converter.
+    delegated: list[Any] = field(default_factory=list)
+    #: Of the user's own code.
+    traces: list[Trace] = field(default_factory=list)
+    #: By the id of such a predictor: the number of axes that its `predict` gives.
+    traced_ndim: dict[int, int] = field(default_factory=dict)
+    #: The sources of dates from which such code computes something.
+    dates_read: set[Source] = field(default_factory=set)
+    #: For each source of text that it computes, the sources of text that go into it.
+    text_inputs: dict[Source, list[Source]] = field(default_factory=dict)
+    #: The names of the columns whose values or dtype it decides.
+    recoded: set[str] = field(default_factory=set)
+    #: Python raises on a row, or drops it, where such a column's value passes its test.
+    rejections: list[tuple[Column, Callable[[Array], Array]]] = field(default_factory=list)
+    #: For a source that the graph computes from another, and that equals it for all but a few values: that other one.
+    near_copies: dict[Source, Source] = field(default_factory=dict)
+
+    def reject(self, column: Column, is_rejected: Callable[[Array], Array]) -> None:
+        self.rejections.append((column, is_rejected))
+
+
+@dataclass(eq=False)
+class Context:
+    """Each estimator gets its own copy. The copies share `graph` and `log`, which converters add to."""
+
+    registry: Registry[Context]
+    #: Has skl2onnx convert a request, and call back into this context for the tree models inside it.
+    run_skl2onnx: Callable[[Context, Request], onnx.ModelProto]
+    request: Request
+    options: ResolvedOptions
+    graph: Graph
+    inputs: Sequence[GraphInput]
+    #: The estimator being converted.
+    node: EstimatorNode
+    log: ConversionLog = field(default_factory=ConversionLog)
+    #: Later trees split on this estimator's result, so it must be computed as Python computes it.
+    feeds_splits: bool = False
+    #: Its input has already been rounded to float32.
+    is_rounded: bool = False
+    use_custom_converters: bool = True
+    #: Tree models are only read, and predict zeros. The graph then has the right types, and is thrown away.
+    is_dry_run: bool = False
+    #: The sample's index is 0, 1, 2 and so on, or it has none.
+    has_default_index: bool = True
+
+    @property
+    def precision(self) -> Precision:
+        return self.node.precision
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of this estimator's prediction."""
+        return self.precision.output_dtype(self._has_float64_input, self.feeds_splits)
+
+    def tree_arithmetic(self, library_sums_in_float32: bool) -> Arithmetic:
+        return self.precision.tree_arithmetic(self._has_float64_input, self.feeds_splits, library_sums_in_float32)
+
+    @property
+    def _has_float64_input(self) -> bool:
+        return any(each.declared.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for each in self.inputs)
+
+    @property
+    def lowering_options(self) -> LoweringOptions:
+        return LoweringOptions(self.graph.target, self.node.options.get("trees") or "auto", self.options.n_tree_models)
+
+    def upstream_of_trees(self, is_upstream: bool) -> Context:
+        """The context for a sub-estimator, where `is_upstream` says that trees will split on its result."""
+        return replace(self, feeds_splits=self.feeds_splits or is_upstream)
+
+    def has_custom_converter(self, model: Any) -> bool:
+        return skl2onnx_api.has_custom_converter(model, self.request)
+
+    def entry_of(self, model: Any) -> Entry[Context]:
+        """Empty for an unknown class, and for a model whose converter the user has registered."""
+        if model is None or (self.use_custom_converters and self.has_custom_converter(model)):
+            return Entry()
+        return self.registry.entry_of(model)
+
+    def emit_transform(self, model: Any, table: Table) -> Table:
+        """`model` may be None or "passthrough"."""
+        if model is None or isinstance(model, str):
+            return table
+        with self.at_final_step(model, table, to_transform=True) as (context, final, table):
+            if final is None:
+                return table
+            return with_output_labels(final, context.convert(final, table, lambda entry: entry.transform))
+
+    def emit_inverse_transform(self, model: Any, y: Value) -> Value:
+        """`model` may be None or "passthrough"."""
+        if model is None or isinstance(model, str):
+            return y
+        if (inverse := self.registry.entry_of(model).inverse) is None:
+            raise UnsupportedModelError(
+                f"the inverse of {type(model).__name__} is unknown. Use a scaler or a function for the target, "
+                "or export `regressor_` and undo the transform when serving."
+            )
+        self.registry.require_convertible(model)
+        return inverse(self, model, y)
+
+    def emit_prediction(self, model: Any, table: Table) -> Prediction:
+        with self.at_final_step(model, table) as (context, final, table):
+            return context.convert(final, table, lambda entry: entry.predict)
+
+    def emit_regression(self, model: Any, table: Table) -> Value:
+        """What `predict` gives, as numbers."""
+        prediction = self.emit_prediction(model, table)
+        if isinstance(prediction, Classification):
+            return prediction.emit_response("predict").cast(self.dtype)
+        if not isinstance(prediction, Value):
+            raise UnsupportedModelError(
+                "a member has several targets where one is needed. Export the members separately."
+            )
+        return prediction
+
+    def emit_classification(self, model: Any, table: Table) -> Classification:
+        prediction = self.emit_prediction(model, table)
+        if not isinstance(prediction, Classification):
+            raise UnsupportedModelError(
+                f"its member {type(model).__name__} does not give the probabilities of one target. "
+                "Refit it with a built-in classification objective, or export the members separately."
+            )
+        return prediction
+
+    def convert(
+        self, model: Any, table: Table, role: Callable[[Entry[Context]], Callable[[Context, Any, Table], Result] | None]
+    ) -> Result:
+        """Runs the model's converter for one role, such as `lambda entry: entry.predict`, or else the fallback's."""
+        converter = role(self.entry_of(model))
+        if converter is not None:
+            self.registry.require_convertible(model)
+        converter = converter or role(self.registry.fallback)
+        assert converter is not None
+        result = converter(self, model, table)
+        logged = result if isinstance(result, Table | Prediction) else None
+        self.log.steps.append(ConvertedStep(self.node, self.graph, table, logged))
+        return result
+
+    @contextmanager
+    def at_final_step(
+        self, model: Any, table: Table, to_transform: bool = False
+    ) -> Iterator[tuple[Context, Any, Table]]:
+        """Enters `model`, and goes through its pipelines and wrappers to the estimator that gives their result.
+
+        Yields that estimator's context, the estimator (None for "passthrough") and its input.
+        """
+        node = self.options.node_of(model, self.node)
+        context = replace(self, node=node, is_rounded=node.precision.float32_only)
+        with node.named_in_errors():
+            if context.is_rounded and not self.is_rounded:
+                table = table.rounded_to_float()
+            inner, entry = model, self.entry_of(model)
+            if entry.unwrap and not (to_transform and entry.transform):
+                self.registry.require_convertible(model)
+                inner, table = entry.unwrap(context, model, table)
+            if inner is model or inner is None:
+                yield context, inner, table
+            else:
+                with context.at_final_step(inner, table, to_transform) as final:
+                    yield final

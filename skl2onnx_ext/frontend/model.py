@@ -1,0 +1,54 @@
+"""The model as a whole: its options and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from ..ir.table import Table
+from ..lowering.features.materialize import emit_columns
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.skl2onnx_api import Request
+from ..registrations import registration_of
+from ..registry.lookup import is_classifier_class
+from ..registry.own_code import is_own_estimator
+from ..toolkits.sklearn.entries import REGISTRY
+from .context import Context
+from .options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
+from .outputs import emit_outputs
+from .predictions import ModelOutputs
+
+
+def options_of(request: Request) -> ResolvedOptions:
+    accepted = partial(_accepted_options, request=request)
+    return resolve_options(request.model, request.options, REGISTRY.sub_estimators_in_use(), accepted)
+
+
+def emit_model(context: Context, table: Table) -> ModelOutputs:
+    """Converts every step of the request's model, whose input is `table`."""
+    with context.at_final_step(context.request.model, table) as (context, final, table):
+        entry = context.entry_of(final)
+        if entry.predict and not entry.outputs:
+            return emit_outputs(context, context.convert(final, table, lambda entry: entry.predict))
+        if final is None or (entry.transform and not entry.outputs):
+            columns = context.emit_transform(final, table).numbers().columns
+            return emit_outputs(context, emit_columns(columns, context.dtype))
+        return context.convert(final, table, lambda entry: entry.outputs)
+
+
+def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
+    """The skl2onnx options that this estimator takes, or None for any."""
+    registered, entry = skl2onnx_api.converter_options(model), REGISTRY.entry_of(model)
+    if registered is None or type(model) in (request.custom_conversion_functions or {}):
+        return None
+    is_registered = registration_of(model) is not None
+    if entry.predict and (is_registered or is_own_estimator(model)):  # only its conversion shows if it is a classifier
+        return {*registered, *CLASSIFIER_OPTIONS}
+    if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
+        return registered
+    return {
+        *registered,
+        *(CLASSIFIER_OPTIONS if is_classifier_class(type(model)) else ()),
+        *(entry.library.extra_options(model) if entry.library else ()),
+    }

@@ -1,0 +1,201 @@
+"""The options: which exist, and which estimators each of them applies to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..errors import OptionError
+from ..ir.precision import Precision
+from ..program.estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
+from ..registry.lookup import is_tree_model
+
+PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")
+LAYOUTS = ("columns", "matrix", "flat")
+TREES_VALUES = ("auto", "operator", "tensor", "accelerated")
+
+#: skl2onnx's options for the models that we convert in its place, with their allowed values.
+CLASSIFIER_OPTIONS: dict[str, Sequence[Any]] = {
+    "zipmap": (True, False, "columns"),
+    **dict.fromkeys(("nocl", "output_class_labels", "raw_scores"), (True, False)),
+}
+LEAF_OPTIONS = ("decision_path", "decision_leaf")
+_ALLOWED_VALUES = {
+    **CLASSIFIER_OPTIONS,
+    **dict.fromkeys((*LEAF_OPTIONS, "score_samples", "check", "offset", "contributions"), (True, False)),
+    "trees": TREES_VALUES,
+    "inputs": LAYOUTS,
+}
+
+#: The names of the skl2onnx options that an estimator takes, or None for any.
+AcceptedOptions = Callable[[Any], Collection[str] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class ResolvedOptions:
+    """The estimator tree after `resolve_options` has filled in the options of its nodes."""
+
+    root: EstimatorNode
+
+    @cached_property
+    def nodes(self) -> Sequence[EstimatorNode]:
+        return self.root.subtree()
+
+    @cached_property
+    def _by_id(self) -> Mapping[int, EstimatorNode]:
+        return {id(node.model): node for node in self.nodes}
+
+    def node_of(self, model: Any, parent: EstimatorNode) -> EstimatorNode:
+        """An estimator outside the tree, such as one that a converter made, takes its parent's path and options."""
+        return self._by_id.get(id(model)) or EstimatorNode(model, parent.path, parent, options=parent.options)
+
+    @cached_property
+    def n_tree_models(self) -> int:
+        return sum(is_tree_model(node.model) for node in self.nodes)
+
+    @property
+    def has_plugin_options(self) -> bool:
+        return any(name in node.explicit for node in self.nodes for name in PLUGIN_OPTIONS)
+
+    @property
+    def layout(self) -> str:
+        return self.root.options.get("inputs") or "columns"
+
+    def is_set(self, name: str) -> bool:
+        """Whether the option is true for any tree model."""
+        return any(node.options.get(name) for node in self.nodes if is_tree_model(node.model))
+
+    @property
+    def categories(self) -> dict[Any, Sequence[Any]]:
+        """The `categories` option of all steps together."""
+        return {column: each for node in self.nodes for column, each in node.explicit.get("categories", {}).items()}
+
+
+def resolve_options(
+    model: Any,
+    options: Mapping[Any, Any] | None,
+    sub_estimators: Callable[[Any], SubEstimators],
+    accepted: AcceptedOptions,
+) -> ResolvedOptions:
+    """Assigns options, given in any of skl2onnx's forms, to the estimators of `model`.
+
+    A key is an option's name, `step__name`, a step's path, a class or an id. A subclass overrides its base class, and
+    the other forms override any class. Among equals the later entry wins.
+    """
+    resolved = ResolvedOptions(build_estimator_tree(model, sub_estimators))
+    templates = _template_paths(model) if any(isinstance(key, int) for key in options or ()) else {}
+    for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
+        nodes, settings = _targets_of(key, value, resolved.nodes, templates)
+        if not nodes and any(name in PLUGIN_OPTIONS for name in settings):
+            raise OptionError(
+                f"the options for {getattr(key, '__name__', key)!r} match no estimator in this model. "
+                "Give them globally, by class, by the id of a step, or as 'step__name'."
+            )
+        for node in nodes:
+            with node.named_in_errors():
+                node.explicit.update({name: _validated(name, each, node, accepted) for name, each in settings.items()})
+    for node in resolved.nodes:
+        node.options = {**(node.parent.options if node.parent else {}), **node.explicit}
+    _propagate_precision_up(resolved.nodes)
+    return resolved
+
+
+def has_plugin_options(options: Mapping[Any, Any] | None) -> bool:
+    """Whether unresolved options name one of `PLUGIN_OPTIONS`."""
+    names = [key.rpartition("__")[2] for key in options or {} if isinstance(key, str)]
+    names += [name for value in (options or {}).values() if isinstance(value, Mapping) for name in value]
+    return any(name in PLUGIN_OPTIONS for name in names)
+
+
+def without_plugin_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in PLUGIN_OPTIONS}
+
+
+def _specificity(key: Any) -> tuple[int, int]:
+    return (0, len(key.__mro__)) if isinstance(key, type) else (1, 0)
+
+
+def _template_paths(model: Any) -> dict[int, str]:
+    """By id. A meta-estimator fits clones, so the estimator that the user passed to it is matched by its path."""
+    if is_tree_model(model) or not hasattr(model, "get_params"):
+        return {}
+    return {id(value): path for path, value in model.get_params(deep=True).items() if hasattr(value, "fit")}
+
+
+def _targets_of(
+    key: Any, value: Any, nodes: Sequence[EstimatorNode], templates: Mapping[int, str]
+) -> tuple[list[EstimatorNode], Mapping[str, Any]]:
+    """The nodes that one entry of the options applies to, and its settings."""
+
+    def at(path: str | None) -> list[EstimatorNode]:
+        return [node for node in nodes if node.path == path]
+
+    if isinstance(key, str):
+        if at(key) and isinstance(value, Mapping) and key not in PLUGIN_OPTIONS:
+            return at(key), value
+        path, _, name = key.rpartition("__")
+        if not at(path):
+            paths = ", ".join(dict.fromkeys(repr(node.path) for node in nodes[1:])) or "none"
+            raise OptionError(f"option {key!r} names the step {path!r}, which does not exist. The steps are: {paths}.")
+        return at(path), {name: value}
+    if not isinstance(value, Mapping):
+        raise OptionError(f"the options for {key!r} must be a dict such as {{'precision': 'double'}}, not {value!r}.")
+    if isinstance(key, type):
+        return [node for node in nodes if isinstance(node.model, key)], value
+    return [node for node in nodes if id(node.model) == key] or at(templates.get(key)), value
+
+
+def _propagate_precision_up(nodes: Sequence[EstimatorNode]) -> None:
+    """If all tree models inside an estimator have one precision, the estimator and its other steps get it too.
+
+    So a precision given for the model at the end of a Pipeline also holds for the steps ahead of it, and the outputs.
+    """
+    for node in reversed(nodes):
+        deciding = [child for child in node.children if child.holds_trees] or node.children[-1:]
+        precisions = {child.precision for child in deciding}
+        if len(precisions) == 1 and precisions != {node.precision} and not is_tree_model(node.model):
+            _set_precision(node, precisions.pop())
+
+
+def _set_precision(node: EstimatorNode, precision: Precision) -> None:
+    node.options["precision"] = precision
+    for child in node.children:
+        if "precision" not in child.explicit and not child.holds_trees:
+            _set_precision(child, precision)
+
+
+def _validated(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> Any:
+    if name == "precision":
+        return Precision.parse(value)
+    if name in ("check", "inputs") and node.parent is not None:
+        raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
+    needs_trees = name in ("categories", "trees") or (name in ("offset", "contributions") and value)
+    if needs_trees and not node.holds_trees:
+        raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
+    if name == "categories":
+        return _validated_categories(value)
+    if name not in PLUGIN_OPTIONS:
+        known = [accepted(each.model) for each in node.subtree()]
+        if not any(names is None or name in names for names in known):
+            choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
+            raise OptionError(f"it does not support the option {name!r}. Its options are {choices}.")
+    allowed = _ALLOWED_VALUES.get(name)
+    if allowed is not None and value is not None and value not in allowed:
+        raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, allowed))}.")
+    return value
+
+
+def _validated_categories(value: Any) -> dict[Any, list[Any]]:
+    def is_list(categories: Any) -> bool:
+        return isinstance(categories, Iterable) and not isinstance(categories, str | bytes)
+
+    if not isinstance(value, Mapping) or not all(map(is_list, value.values())):
+        raise OptionError(
+            "option 'categories' must give a list of categories for each column, as in {'city': ['Oslo']}."
+        )
+    return {
+        column: sorted(each, key=str) if isinstance(each, set | frozenset) else list(dict.fromkeys(each))
+        for column, each in value.items()
+    }

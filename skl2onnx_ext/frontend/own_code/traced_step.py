@@ -1,0 +1,169 @@
+"""Traces a step of the user's own code, and turns the result into a table of ordinary columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...errors import OptionError, UnsupportedModelError
+from ...ir.column_ops import EMPTY_TEXT, TracedText
+from ...ir.expressions.expr import FALSE, Expr, evaluate, in_order, inputs_of, substitute, where
+from ...ir.expressions.operations import OPERATIONS
+from ...ir.table import Column, Container, Table
+from ...lowering.features.computed_columns import ColumnMaker
+from ...program.estimator_tree import EstimatorNode
+from ...tracing.cells import Cell
+from ...tracing.inputs import cell_of_column, sample_of
+from ...tracing.proxies import Array as ArrayProxy
+from ...tracing.proxies import Frame, Proxy, Series, SparseMatrix
+from ...tracing.trace import Trace, trace
+from ...utils.arrays import F64, OBJECT, Array
+from ...utils.class_names import isinstance_by_name
+from ..context import Context
+from ..predictions import Prediction
+from .inner_estimators import emit_call
+
+
+@dataclass(eq=False)
+class TracedStep:
+    context: Context
+    table: Table
+    #: By the estimator and its input.
+    predictions: dict[Any, Prediction] = field(default_factory=dict)
+    #: For each result of an estimator: an input expression for the column that the estimator's converter gave.
+    _results: dict[Expr, Expr] = field(default_factory=dict)
+    #: The reverse.
+    _traced: dict[Expr, Expr] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        widest = self.context.precision.working_dtype(F64)
+        self._maker = ColumnMaker(self.table.columns[0], widest, self.context.node.label, self._sample_of)
+        self._inputs = {cell_of_column(column).expr: column for column in self.table.columns}
+
+    def run(
+        self,
+        owner: Any,
+        method: str | None,
+        keywords: Mapping[str, Any] | None = None,
+        reference: Callable[[Any], Any] | None = None,
+    ) -> Table:
+        """See `trace` for the arguments."""
+        context = self.context
+        traced = trace(owner, method, self.table, keywords, context.has_default_index, reference)
+        if traced.changes_input and reference is None:
+            _require_private_input(context.node)
+        exprs = in_order(expr for cell in traced.result.cells_ for expr in (cell.expr, cell.missing))
+        # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
+        has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
+        for call in (each.parameter for each in exprs if each.op == "call"):
+            argument = replace(self._table_of(call.argument, traced), frame_kind=call.frame_kind)
+            leaves = emit_call(context.upstream_of_trees(has_jumps), call, argument, self.predictions)
+            self._results.update(zip(call.results, leaves, strict=True))
+            self._traced.update(zip(leaves, call.results, strict=True))
+        result = self._table_of(traced.result, traced)
+        context.log.traces.append(traced)
+        return replace(result, frame_kind=traced.frame_kind)
+
+    def _table_of(self, proxy: Proxy, traced: Trace) -> Table:
+        labels = proxy.labels_ if isinstance(proxy, Frame) else [proxy.name] if isinstance(proxy, Series) else None
+        names = [str(each) for each in labels or range(len(proxy.cells_))]
+        columns = [self._column_of(cell, name, traced) for cell, name in zip(proxy.cells_, names, strict=True)]
+        if isinstance(proxy, ArrayProxy):
+            is_objects = any(cell.dtype == OBJECT or cell.is_text for cell in proxy.cells_)
+            table = Table(columns, is_object_array=is_objects, is_vector=proxy.slots_.ndim == 1)
+            return table.sparse() if isinstance(proxy, SparseMatrix) else table
+        has_names = (
+            isinstance(proxy, Frame)
+            and len(set(names)) == len(names)
+            and all(isinstance(each, str) for each in labels or ())
+        )
+        return Table(
+            columns, Container.FRAME, names if has_names else None, labels=labels, is_vector=isinstance(proxy, Series)
+        )
+
+    def _column_of(self, cell: Cell, name: str, traced: Trace) -> Column:
+        original = self._inputs.get(cell.expr)
+        if original is not None and cell.missing is cell_of_column(original).missing:
+            if cell.dtype is cell_of_column(original).dtype:
+                return original
+            column = original
+        else:
+            column = self._computed_column(cell, name, traced)
+        self.context.log.recoded.add(column.name)
+        return _with_dtype(column, cell)
+
+    def _computed_column(self, cell: Cell, name: str, traced: Trace) -> Column:
+        may_be_empty = cell.is_text and _may_be_empty(cell)
+        expr = where(cell.expr.equals("") & ~cell.missing, EMPTY_TEXT, cell.expr) if may_be_empty else cell.expr
+        (emitted,) = substitute([expr], self._results)
+        inputs = [each.parameter for each in inputs_of([emitted])]
+        dates = [each for each in inputs if each.unsupported_dtype]
+        if dates and self.context.precision.float32_only:
+            raise OptionError(f"a float cannot hold the dates of column {dates[0].name!r}. Use precision='auto'.")
+        self.context.log.dates_read.update(each.source for each in dates)
+        column = self._maker.column(emitted, name, may_fold=not cell.is_temporal)
+        if cell.is_temporal:
+            held = "dates" if cell.dtype.kind == "M" else "durations"
+            return replace(column, source=replace(column.source, unsupported_dtype=held))
+        if not cell.is_text:
+            return column
+        self.context.log.text_inputs.setdefault(column.source, [each.source for each in inputs if each.is_text])
+        earlier = [op for each in inputs for op in each.ops if isinstance(op, TracedText)]
+        signs = [traced.warning_signs[each] for each in in_order([expr]) if each in traced.warning_signs]
+        signs += [sign for op in earlier for sign in op.warning_signs]
+        intervals = [each for op in earlier for each in op.intervals]
+        if cell.is_categorical and isinstance(cell.dtype.categories, pd.IntervalIndex):
+            intervals += list(cell.dtype.categories)
+        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals)))
+
+    def _sample_of(self, emitted: Expr, n_rows: int | None) -> Array:
+        """Where it depends on an estimator's result, that estimator itself gives the values."""
+        (expr,) = substitute([emitted], self._traced)
+        given = {each: sample_of(each.parameter, n_rows) for each in inputs_of([expr])}
+        count = max(map(len, given.values()))
+        return evaluate([expr], {each: np.resize(values, count) for each, values in given.items()})[0]
+
+
+def _with_dtype(column: Column, cell: Cell) -> Column:
+    """A categorical whose categories depend on the batch keeps those of the input, if it had any."""
+    if cell.dtype.kind not in "mM" and isinstance(cell.dtype, np.dtype):
+        return replace(column, categories=None, is_extension_dtype=cell.dtype.kind in "OU", pandas_dtype=None)
+    categories = None
+    if cell.is_categorical:
+        categories = list(column.categories or () if cell.dtype.categories is None else cell.dtype.categories)
+    return replace(column, categories=categories, is_extension_dtype=True, pandas_dtype=cell.dtype)
+
+
+def _may_be_empty(cell: Cell) -> bool:
+    """Whether the text can be empty without being missing. The answer errs towards True."""
+    choices = {cell.expr: None}
+    for each in in_order([cell.expr])[::-1]:
+        if each in choices and each.op == "where":
+            choices.update(dict.fromkeys(each.operands[1:]))
+
+    def is_safe(text: Expr) -> bool:
+        if text.op == "input":
+            return not text.parameter.source.has_empty_text
+        if text.op == "lookup":
+            _, values, default = text.parameter
+            return all(values) and (bool(default) or cell.missing is not FALSE)
+        return text.op in ("where", "result", "to_text") or (text.is_constant and bool(text.parameter))
+
+    return not all(map(is_safe, choices))
+
+
+def _require_private_input(node: EstimatorNode) -> None:
+    """The members of a FeatureUnion all get the same object."""
+    if (parent := node.parent) is None:
+        return
+    if isinstance_by_name(parent.model, "sklearn.Pipeline") and node is parent.children[0]:
+        _require_private_input(parent)
+    elif isinstance_by_name(parent.model, "sklearn.FeatureUnion") and node is not parent.children[-1]:
+        raise UnsupportedModelError(
+            "it writes into its input, and so changes what the later members of its FeatureUnion get. "
+            "Start it with `X = X.copy()`, and refit."
+        )

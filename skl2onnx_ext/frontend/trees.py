@@ -1,0 +1,220 @@
+"""Tree models of every library. `emit_trees` is the heart of an export."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import OptionError, UnsupportedModelError
+from ..ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
+from ..ir.forest import SymmetricForest
+from ..ir.precision import Arithmetic
+from ..ir.table import Table
+from ..lowering.features.gather import tensor_of
+from ..lowering.folded_ensemble import FoldedEnsemble, fold_ensemble
+from ..lowering.links import LINKS, emit_binary_probabilities, emit_softmax
+from ..lowering.margin import emit_margin
+from ..lowering.planner import choose_plan
+from ..lowering.split_outcomes import emit_symmetric_leaves
+from ..onnx_utils.builder import Value
+from ..registry.toolkit import Library
+from ..utils.arrays import F32, F64, I64, OBJECT, Array, offsets
+from .context import Context, EmittedTrees
+from .options import LEAF_OPTIONS
+from .outputs import emit_outputs, tensor_output
+from .own_code.roles import emit_own_link
+from .predictions import (
+    Classification,
+    ModelOutputs,
+    MultiTargetClassification,
+    Output,
+    Prediction,
+    emit_most_likely,
+    emit_with_complement,
+)
+from .reading import read
+
+
+def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
+    """Reads a tree model, folds the steps that made `table` into its splits, plans its evaluation, and emits it."""
+    library, options = _library_of(context, model), context.lowering_options
+    arithmetic = context.tree_arithmetic(library.sums_in_float32)
+
+    ensemble = read(library, model, table)
+    context.log.ensembles[id(model)] = ensemble
+    if context.is_dry_run:
+        return EmittedTrees(table, ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
+    folded = fold_ensemble(ensemble, arithmetic, options)
+    plan = choose_plan(folded, options)
+    context.log.plans[id(model), "margin"] = context.node.path, plan
+    trees = EmittedTrees(table, ensemble, arithmetic, emit_margin(context.graph, folded, plan), folded)
+    if context.node.options.get("offset") and model is context.registry.final_estimator(context.request.model):
+        trees = _emit_offset(trees)
+    context.log.trees.setdefault(id(model), []).append(trees)
+    return trees
+
+
+def emit_tree_prediction(context: Context, model: Any, table: Table) -> Prediction:
+    trees = emit_trees(context, model, table)
+    if trees.ensemble.outlier_threshold is not None:
+        raise UnsupportedModelError("it can be the last step of a model, but not a member. Export it separately.")
+    return _emit_link(context, trees)
+
+
+def emit_tree_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    trees = emit_trees(context, model, table)
+    prediction, threshold = _emit_link(context, trees), trees.ensemble.outlier_threshold
+    if threshold is not None and isinstance(prediction, Value):
+        return ModelOutputs(_emit_outlier_outputs(context, -prediction, -threshold))
+    main = emit_outputs(context, prediction)
+    return ModelOutputs([*main.outputs, *_emit_leaf_outputs(context, model, trees.folded)], main.classes)
+
+
+def _library_of(context: Context, model: Any) -> Library:
+    library = context.registry.entry_of(model).library
+    assert library is not None
+    return library
+
+
+def _emit_zero_margin(ensemble: Ensemble, arithmetic: Arithmetic, table: Table) -> Value:
+    x = tensor_of(table.columns[0].source)
+    return x.broadcast_rows(x.graph.constant(np.zeros(len(ensemble.base_score)), arithmetic.output_dtype))
+
+
+def _emit_offset(trees: EmittedTrees) -> EmittedTrees:
+    margin, default = trees.margin, trees.ensemble.default_offset
+    if default is None:
+        raise OptionError(
+            "its library has no offsets; docs/inputs.md lists those that have. Remove the option 'offset'."
+        )
+    graph = margin.graph
+    offset = graph.emit_node(
+        "Identity", [margin.broadcast_rows(graph.constant(default, margin.dtype))], margin.dtype, len(default)
+    )
+    return replace(trees, margin=margin + (offset - default if default.any() else offset), offset=offset)
+
+
+def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
+    ensemble, margin = trees.ensemble, trees.margin
+    if ensemble.init is not None:
+        margin = margin + _emit_init_margin(context, ensemble, ensemble.init).cast(margin.dtype)
+    mean = margin / ensemble.divisor
+    if ensemble.link_function is not None:
+        return emit_own_link(context, ensemble.link_function, mean)
+    if not ensemble.class_specs:
+        return LINKS[ensemble.link](mean * ensemble.scale).cast(context.dtype)
+    if ensemble.link is Link.PROBABILITIES:
+        prediction = _emit_mean_probabilities(trees, mean)
+    else:
+        prediction = _emit_classification(context, ensemble, margin, mean)
+    if (thresholds := ensemble.class_specs[0].class_thresholds) is not None and isinstance(prediction, Classification):
+        # In the type of the sum, so that a probability that equals its threshold is rounded as that is.
+        dtype = F64 if trees.arithmetic.sums_in_float64 else F32
+        return replace(prediction, index=(prediction.emit_response("predict_proba").cast(dtype) / thresholds).argmax())
+    return prediction
+
+
+def _emit_init_margin(context: Context, ensemble: Ensemble, init: InitEstimator) -> Value:
+    if not ensemble.class_specs:
+        return context.emit_regression(init.model, init.table)
+    probabilities = context.emit_classification(init.model, init.table).emit_response("predict_proba")
+    log = probabilities.clip(init.epsilon, 1 - init.epsilon).emit("Log")
+    if ensemble.link is Link.SIGMOID:
+        return (log.take([1]) - log.take([0])) / ensemble.scale
+    return log - log.sum() / log.width if init.is_centered else log
+
+
+def _emit_mean_probabilities(trees: EmittedTrees, mean: Value) -> Prediction:
+    """For a forest whose leaves hold probabilities.
+
+    Rounding is monotone, so a plain mean of values in [0, 1] stays in [0, 1]. A sum by limbs may not, and is clipped.
+    """
+    values, class_specs = trees.ensemble.trees.values, trees.ensemble.class_specs
+    stays_in_range = not trees.arithmetic.sums_in_float64 and values.min() >= 0 and values.max() <= 1
+    probabilities = mean if stays_in_range else LINKS[Link.PROBABILITIES](mean)
+    targets = [
+        emit_most_likely(spec.classes, probabilities.take(first + np.arange(len(spec.classes))))
+        for spec, first in zip(class_specs, offsets([len(spec.classes) for spec in class_specs]), strict=True)
+    ]
+    return targets[0] if len(targets) == 1 else MultiTargetClassification(targets, as_sequence=False)
+
+
+def _emit_classification(context: Context, ensemble: Ensemble, margin: Value, mean: Value) -> Classification:
+    spec = ensemble.class_specs[0]
+    if margin.width == 1 and ensemble.link is Link.SIGMOID:
+        index, probabilities = _emit_binary_classification(ensemble, mean, context.feeds_splits)
+    else:
+        probabilities = LINKS[ensemble.link](mean * ensemble.scale)
+        if margin.width > 1 and not spec.multilabel:
+            index = (margin if ensemble.link is Link.SOFTMAX else probabilities).argmax()
+        elif ensemble.link is Link.SIGMOID:
+            index = _emit_above_threshold(spec, mean)
+        else:
+            index = (probabilities > 0.5).cast(I64)
+        probabilities = emit_with_complement(probabilities) if margin.width == 1 else probabilities
+    classes, dtype = np.asarray(spec.classes), context.dtype
+    if len(classes) == 1:  # training saw one class, but the library still gives two columns
+        classes = np.repeat(classes, probabilities.width)
+    return Classification(classes, index, probabilities.cast(dtype), lambda: margin.cast(dtype), spec.multilabel)
+
+
+def _emit_binary_classification(ensemble: Ensemble, mean: Value, feeds_splits: bool) -> tuple[Value, Value]:
+    """The class index and both probabilities.
+
+    A Softmax takes the fewest nodes. But it fails on an infinite margin, which linear terms can give, and its last bit
+    differs more often from Python's.
+    """
+    spec, is_bounded = ensemble.class_specs[0], ensemble.linear_coef is None and ensemble.linear_leaves is None
+    if feeds_splits or not is_bounded or spec.decision_threshold or ensemble.scale <= 0:
+        return _emit_above_threshold(spec, mean), emit_binary_probabilities(mean, ensemble.scale)
+    logits = mean * (np.array([-0.5, 0.5]) * ensemble.scale)
+    return logits.argmax(last=spec.second_wins_ties), emit_softmax(logits)
+
+
+def _emit_above_threshold(spec: ClassSpec, mean: Value) -> Value:
+    return (mean >= spec.decision_threshold if spec.second_wins_ties else mean > spec.decision_threshold).cast(I64)
+
+
+def _emit_outlier_outputs(context: Context, score_samples: Value, offset: float) -> list[Output]:
+    decision = score_samples - offset
+    outputs = [
+        tensor_output("label", context.graph.where(decision >= 0, 1, -1, I64)),
+        tensor_output("scores", decision),
+    ]
+    if context.node.options.get("score_samples"):
+        outputs.append(tensor_output("score_samples", score_samples))
+    return outputs
+
+
+def _emit_leaf_outputs(context: Context, model: Any, folded: FoldedEnsemble | None) -> list[Output]:
+    """`decision_path` and `decision_leaf`, looked up by the leaf that a second pass over the folded trees finds."""
+    library = _library_of(context, model)
+    wanted = [name for name in LEAF_OPTIONS if context.node.options.get(name) and name in library.extra_options(model)]
+    if not wanted or folded is None:
+        return []
+    if not folded.trees.n_trees:
+        raise OptionError("it has no trees, and so no leaves. Remove the option 'decision_leaf'.")
+    leaf = _emit_leaf_numbers(context, model, folded)
+    tables = {"decision_leaf": np.asarray(folded.trees.leaf_id)}
+    if "decision_path" in wanted:
+        leaf_counts = folded.leaf_finder.forest.leaf_counts
+        context.graph.reserve(int((leaf_counts * (2 * leaf_counts - 1)).sum()))  # a byte for each leaf and node
+        tables["decision_path"] = np.array(library.decision_paths(model), OBJECT)
+    return [tensor_output(name, _emit_leaf_lookup(leaf, tables[name])) for name in wanted]
+
+
+def _emit_leaf_numbers(context: Context, model: Any, folded: FoldedEnsemble) -> Value:
+    """`[rows, trees]`: indices into `folded.trees.values`."""
+    if isinstance(folded.trees, SymmetricForest):
+        return emit_symmetric_leaves(folded)
+    plan = choose_plan(folded.leaf_finder, context.lowering_options)
+    context.log.plans[id(model), "leaves"] = context.node.path, plan
+    return emit_margin(context.graph, folded.leaf_finder, plan).cast(I64)
+
+
+def _emit_leaf_lookup(leaf: Value, table: Array) -> Value:
+    if table.dtype == OBJECT:
+        return leaf.gather_from(table)
+    return leaf.graph.emit("Gather", leaf.graph.indices(table), leaf, width=leaf.width).cast(I64)

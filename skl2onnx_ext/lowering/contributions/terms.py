@@ -1,0 +1,141 @@
+"""The margin of a model as a weighted sum of the margins of its tree models. Only such a sum has exact SHAP values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import OptionError, UnsupportedModelError
+from ...frontend import trees
+from ...frontend.context import Context, EmittedTrees
+from ...frontend.predictions import emit_concat, emit_weighted_sum
+from ...ir.ensemble import Ensemble, Link
+from ...ir.forest import Forest
+from ...onnx_utils.builder import Value
+from ...toolkits.flaml import automl
+from ...toolkits.sklearn.predictors import calibration, combinations, ensembles, multioutput, target_transforms
+from ...utils.arrays import F64
+
+#: By their converters: estimators that only apply a function to the result of their last sub-estimator, those that
+#: put their members' results side by side, and those that average them.
+_WRAPPERS = (
+    automl.emit_automl,
+    calibration.emit_thresholded,
+    target_transforms.emit_cast_regressor,
+    target_transforms.emit_transformed_target,
+)
+_SIDE_BY_SIDE = (
+    combinations.emit_multi_output,
+    multioutput.emit_multi_output_classifier,
+    multioutput.emit_multi_output_regressor,
+    multioutput.emit_one_vs_rest,
+)
+_AVERAGES = (
+    combinations.emit_average_of_models,
+    ensembles.emit_bagging_classifier,
+    ensembles.emit_bagging_regressor,
+    ensembles.emit_voting_classifier,
+    ensembles.emit_voting_regressor,
+)
+#: Their result is not linear in their members' predictions.
+_NONLINEAR = (multioutput.emit_one_vs_rest, target_transforms.emit_transformed_target)
+_WAY_OUT = "Export its tree models one by one, or remove the option 'contributions'."
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    trees: EmittedTrees
+    weight: float
+
+
+#: Each entry is a sum of terms of one width, and the entries stand side by side.
+Margin = Sequence[Sequence[Term]]
+
+
+def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin:
+    """For a model that has been converted. An average takes its members' predictions, which must be linear then."""
+    model = context.registry.final_estimator(model)
+    node, converter = context.options.node_of(model, context.node), context.entry_of(model).predict
+    members = [member for _, member in context.registry.sub_estimators(model)]
+    with node.named_in_errors():
+        if converter is trees.emit_tree_prediction:
+            if not node.options.get("contributions"):
+                raise OptionError("it lacks the option 'contributions'. Give that option to the whole model.")
+            return [[_term_of(context.log.trees[id(model)], is_averaged)]]
+        if is_averaged and converter in _NONLINEAR:
+            raise _averaged_after_link_error()
+        if converter in _WRAPPERS:
+            return margin_of(context, members[-1], is_averaged)
+        if converter in _SIDE_BY_SIDE:
+            return [terms for member in members for terms in margin_of(context, member, is_averaged)]
+        if converter in _AVERAGES and getattr(model, "voting", None) != "hard":
+            return _average(context, members, _weights_of(model, len(members)))
+        raise UnsupportedModelError(f"its result is not a sum of trees, so it has no exact SHAP values. {_WAY_OUT}")
+
+
+def emit_total(margin: Margin) -> Value:
+    """`[rows, outputs]`: what the contributions add up to."""
+    sums = [
+        emit_weighted_sum([term.trees.margin for term in terms], np.array([term.weight for term in terms]))
+        for terms in margin
+    ]
+    return emit_concat(sums)
+
+
+def _term_of(uses: Sequence[EmittedTrees], is_averaged: bool) -> Term:
+    ensemble = uses[0].ensemble
+    if len({tuple(each.input.columns) for each in uses}) > 1:
+        raise UnsupportedModelError("it is used in two places, on different columns. Give each place its own copy.")
+    _require_plain_trees(ensemble)
+    if not is_averaged:
+        return Term(uses[0], 1 / ensemble.shap_divisor)
+    is_linear = ensemble.link is Link.IDENTITY and ensemble.link_function is None and not ensemble.class_specs
+    if not (is_linear or ensemble.link is Link.PROBABILITIES):
+        raise _averaged_after_link_error()
+    return Term(uses[0], ensemble.scale / ensemble.divisor)
+
+
+def _averaged_after_link_error() -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"it is averaged after its link function, so the SHAP values of the margins do not add up. {_WAY_OUT}"
+    )
+
+
+def _require_plain_trees(ensemble: Ensemble) -> None:
+    forest = ensemble.trees
+    cover = forest.cover if isinstance(forest, Forest) else forest.leaf_cover
+    if ensemble.linear_coef is not None or ensemble.linear_leaves is not None:
+        cause = "it has linear terms, and TreeSHAP covers only constant leaves. Refit it without them"
+    elif ensemble.init is not None:
+        cause = "the SHAP values of its `init` estimator are unknown. Refit it without `init`"
+    elif cover is None or (len(forest.split_id) and not cover.any()):
+        cause = "it does not record the training weight of its nodes, which TreeSHAP needs. Export a model that does"
+    elif not (cover >= 0).all():
+        cause = "some of its nodes have a negative training weight. Refit it without negative sample weights"
+    else:
+        return
+    raise UnsupportedModelError(f"{cause}, or remove the option 'contributions'.")
+
+
+def _weights_of(model: Any, n_members: int) -> Sequence[float]:
+    given = getattr(model, "normalized_weights_", getattr(model, "_weights_not_none", None))
+    weights = np.ones(n_members) if given is None else np.asarray(given, F64)
+    return list(weights / weights.sum())
+
+
+def _average(context: Context, members: Sequence[Any], weights: Sequence[float]) -> Margin:
+    margins = [
+        [[replace(term, weight=term.weight * weight) for term in terms] for terms in margin_of(context, member, True)]
+        for member, weight in zip(members, weights, strict=True)
+        if weight
+    ]
+
+    def outputs_of(term: Term) -> Any:
+        return term.trees.margin.width, *(tuple(spec.classes) for spec in term.trees.ensemble.class_specs)
+
+    if len({tuple(outputs_of(terms[0]) for terms in margin) for margin in margins}) > 1:
+        raise UnsupportedModelError(f"its members do not have the same outputs. {_WAY_OUT}")
+    return [[term for terms in same_outputs for term in terms] for same_outputs in zip(*margins, strict=True)]

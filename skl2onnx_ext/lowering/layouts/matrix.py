@@ -1,0 +1,85 @@
+"""`inputs="matrix"`: one tensor of floats, in which text is a code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from onnx import helper
+
+from ...errors import OptionError
+from ...frontend.inputs import skl2onnx_type
+from ...frontend.options import ResolvedOptions
+from ...ir.precision import Precision
+from ...onnx_utils import metadata
+from ...onnx_utils.builder import Value, value_info
+from ...registry.lookup import LIBRARIES
+from ...toolkits.sklearn.entries import REGISTRY
+from ...utils.arrays import F32, F64, OBJECT, offsets
+from ...utils.class_names import package_of
+from .layout import Layout, ModelInputs, entry_of
+from .matrix_reader import MatrixReader
+from .text_lookups import split_off_text
+
+#: Their estimators treat an integer and the same number as a float alike. Spark's stages do not.
+_PACKAGES_WITHOUT_INTEGERS = {"imblearn", "skl2onnx_ext", *(library.package for library in LIBRARIES)} - {"pyspark"}
+
+
+def types_for_matrix(types: Sequence[tuple[str, Any]], options: ResolvedOptions) -> list[tuple[str, Any]]:
+    """Declares columns as floats where that changes no result. They then need no cast, and can be missing."""
+    model, is_float32 = options.root.model, options.root.precision is Precision.FLOAT
+    packages = {package_of(type(node.model)) for node in options.nodes}
+    widens = len(types) > 1 and packages <= _PACKAGES_WITHOUT_INTEGERS and not REGISTRY.holds_own_code(model)
+
+    def declared(given: Any) -> Any:
+        tensor = given.to_onnx_type().tensor_type
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else OBJECT
+        if dtype == F64 or (widens and dtype.kind in "iu" and dtype.itemsize >= 4):
+            return skl2onnx_type(F32 if is_float32 else F64, [dim.dim_value or None for dim in tensor.shape.dim])
+        return given
+
+    return [(name, declared(given)) for name, given in types]
+
+
+def require_exact_integers(sample: Any, precision: Precision) -> None:
+    """A large integer is mostly an id, which rounding would turn into another."""
+    dtype, other = (F32, "precision='auto'") if precision is Precision.FLOAT else (F64, "inputs='columns'")
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    for name, values in sample.items() if isinstance(sample, pd.DataFrame) else ():
+        values = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna()
+        if values.dtype.kind in "iu" and len(values) and max(int(values.max()), -int(values.min())) > limit:
+            raise OptionError(
+                f"column {name!r} holds integers beyond {limit}, which a matrix of {dtype} would round. "
+                f"Use {other}, or leave the column out of the sample if the model drops it."
+            )
+
+
+def matrix_input(model: ModelInputs, outputs: Sequence[str]) -> Layout:
+    graph, values = model.graph, model.values()
+    dtypes = [value.dtype for value in values for _ in range(value.width)]
+    fits_float32 = all(each == OBJECT or np.can_cast(each, F32) for each in dtypes)
+    dtype = F64 if model.dates else model.precision_dtype or (F32 if fits_float32 else F64)
+    matrix = Value(graph, graph.name(), dtype, model.width)
+    columns = {
+        value: range(first, first + value.width)
+        for value, first in zip(values, offsets(model.widths).tolist(), strict=True)
+    }
+    lookups, nodes = split_off_text(
+        model, graph.live_nodes(outputs)[0], {v.name: each for v, each in columns.items() if v.dtype == OBJECT}
+    )
+    categories = {
+        i: sorted({text for lookup in lookups if lookup.column == i for text in lookup.values} - {""})
+        for i, each in enumerate(dtypes)
+        if each == OBJECT
+    }
+    reader = MatrixReader(matrix, lookups, categories)
+    for value in values:
+        if value.dtype != OBJECT:
+            reader.add_input(value, columns[value], model.is_vector(value))
+    entry = {"name": "X", **entry_of(model.given_names, sorted(model.dates))}
+    if set(dtypes) != {dtype}:
+        entry["dtypes"] = [metadata.TEXT if each == OBJECT else each.name for each in dtypes]
+        entry["categories"] = [categories.get(i) for i in range(model.width)]
+    return Layout([value_info(matrix, [model.n_rows, model.width])], [entry], reader.rewrite(nodes, outputs))

@@ -1,0 +1,102 @@
+"""The second half of an export: the `ModelProto`, with its metadata, checked before it is returned."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+import skl2onnx
+from onnx import helper
+
+from ..errors import OptionError
+from ..frontend.describe import Export
+from ..frontend.predictions import Output
+from ..onnx_utils import metadata, skl2onnx_api
+from ..onnx_utils.accelerator import DOMAIN
+from ..onnx_utils.opsets import opsets_needed
+from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
+from ..plugin.final_check import require_allowed_operators, require_loadable
+from .file_metadata import fields_of
+from .layouts import LAYOUTS, with_offset
+
+
+def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
+    context = export.context
+    if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
+        name = f"ONNX({type(context.request.model).__name__})"
+    model = onnx.ModelProto(
+        producer_name=skl2onnx.__producer__,
+        producer_version=skl2onnx.__producer_version__,
+        domain=skl2onnx.__domain__,
+        model_version=skl2onnx.__model_version__,
+        doc_string=doc_string,
+        functions=context.graph.functions,
+    )
+    model.graph.name = name
+    with context.options.root.named_in_errors():
+        entries = _fill_graph(export, model.graph)
+        opsets = opsets_needed(context.graph, model.graph.node)
+        model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
+        ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
+        model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
+        metadata.write(model, **fields_of(export, entries))
+        require_allowed_operators(model, context.request)
+        require_loadable(model, context.graph.target.opset)
+    return model
+
+
+def _fill_graph(export: Export, proto: onnx.GraphProto) -> list[dict[str, Any]]:
+    """Copies the live nodes, and gives inputs and outputs their public names. Returns the inputs' metadata."""
+    graph, inputs = export.context.graph, export.inputs
+    not_computed = {tensor.name for tensor in graph.initializers} | {each.name for each in inputs.declared}
+    names: dict[str, str] = {}
+    for output in export.outputs:
+        value = output.value
+        if value.name in not_computed or value.name in names:  # each output needs a node of its own
+            value = graph.emit_node("Identity", [value], value.dtype, value.width)
+        names[value.name] = output.name
+        proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
+    layout = LAYOUTS[export.context.options.layout](inputs, list(names))
+    entries = layout.entries
+    if (trees := export.trees_with_offset) is not None and trees.offset is not None:
+        layout = with_offset(layout, trees.offset, inputs.n_rows, export.context.options.layout == "flat")
+    names.update({each.name: e["name"] for each, e in zip(layout.inputs, layout.entries, strict=True) if "name" in e})
+    nodes, needed = live_nodes(layout.nodes, [each.name for each in proto.output])
+    proto.input.extend(layout.inputs)
+    proto.node.extend(nodes)
+    proto.initializer.extend(tensor for tensor in graph.initializers if tensor.name in needed)
+    _rename(export, proto, names)
+    sink_initializers(proto)
+    return [{"name": each.name, **entry} for each, entry in zip(proto.input, entries, strict=False)]
+
+
+def _rename(export: Export, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> None:
+    """Any other value that has one of the public names gets a new one. In skl2onnx, too, that may be an input."""
+    names, taken = dict(public_names), Counter(public_names.values())
+    for name in (name for name, count in taken.items() if count > 1 or not name):
+        raise OptionError(
+            f"the file cannot have an input named {name!r}: that name is empty, or another input or output has it. "
+            "Rename the column, rename the outputs with `final_types`, or use inputs='columns'."
+        )
+
+    def new_name(name: str) -> str:
+        if name in taken and name not in names:
+            names[name] = name
+            while names[name] in taken:
+                names[name] = export.topology.unique_name(name)
+        return names.get(name, name)
+
+    rename_in_graph(proto, new_name)
+
+
+def _with_batch_size(output: Output, n_rows: int | None) -> onnx.TypeProto:
+    """The output's type, with a fixed number of rows if the input has one."""
+    onnx_type = onnx.TypeProto()
+    onnx_type.CopyFrom(output.type)
+    unknown = [dim for dim in onnx_type.tensor_type.shape.dim if not dim.dim_value]
+    if n_rows and output.has_rows and len(unknown) == 1:
+        unknown[0].dim_value = n_rows
+    return onnx_type

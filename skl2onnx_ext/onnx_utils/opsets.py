@@ -1,0 +1,62 @@
+"""Which opsets a file may use, and which it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import onnx
+
+from ..errors import OptionError
+from ..frontend.options import ResolvedOptions
+from .builder import Graph, Target
+from .protos import ML, OLD_TREE_OPERATORS, all_nodes
+from .skl2onnx_api import Request
+
+MIN_OPSET = 12
+#: The highest that onnxruntime 1.18 loads. No operator that we emit has changed since.
+_MAX_OPSET = 21
+
+
+def opset_limits(target_opset: Any) -> tuple[int, int]:
+    """The highest main and ai.onnx.ml opsets to use.
+
+    ai.onnx.ml 5 must be asked for, as few deployed runtimes load it.
+    """
+    named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
+    opset = next(each for each in (named.get(""), named.get("ai.onnx"), _MAX_OPSET) if each is not None)
+    if opset < 1:
+        raise opset_too_low_error(opset)
+    if opset > onnx.defs.onnx_opset_version():
+        raise OptionError(
+            f"target_opset {opset} is higher than the number of the installed onnx package, "
+            f"{onnx.defs.onnx_opset_version()}. Use a lower one."
+        )
+    ml_opset = named.get(ML, 3 if opset >= 16 else 2 if opset >= 11 else 1)
+    return min(opset, _MAX_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
+
+
+def target_of(request: Request, options: ResolvedOptions) -> Target:
+    opset, ml_opset = opset_limits(request.target_opset)
+    is_tensor = options.root.options.get("trees") == "tensor"
+    return Target(opset, 0 if is_tensor else ml_opset, request.allows, has_coded_text=options.layout == "matrix")
+
+
+def default_target() -> Target:
+    return Target(*opset_limits(None), allows=lambda op_type: True)
+
+
+def opset_too_low_error(opset: int) -> OptionError:
+    return OptionError(f"target_opset {opset} is too low. Use opset {MIN_OPSET} or later.")
+
+
+def opsets_needed(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> dict[str, int]:
+    """The opset of each domain that these nodes, their subgraphs or the graph's functions use."""
+    opsets = {"": graph.target.opset}
+    inner = [*all_nodes(nodes), *(node for function in graph.functions for node in all_nodes(function.node))]
+    for domain in sorted({node.domain for node in inner} - {"", ML}):
+        opsets[domain] = graph.other_domains[domain]
+    if used := {node.op_type for node in inner if node.domain == ML}:
+        is_version_5 = "TreeEnsemble" in used and not used.intersection(OLD_TREE_OPERATORS)
+        opsets[ML] = 5 if is_version_5 else max(min(graph.target.ml_opset, 3), 1)
+    return opsets

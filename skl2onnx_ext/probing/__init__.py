@@ -1,0 +1,1 @@
+"""Rows with which to try a model: values worth trying, real frames of them, and which of them Python accepts."""

@@ -1,0 +1,1 @@
+"""The description of a model: what `describe` gives, and what `lower` and `compare` read."""

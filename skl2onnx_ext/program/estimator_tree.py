@@ -1,0 +1,74 @@
+"""The model as a tree of estimators, in which each node holds the options that apply to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..errors import ExportError
+from ..ir.precision import Precision
+from ..registry.lookup import LIBRARIES, is_tree_model
+from ..utils.class_names import package_of, qualified_name
+
+#: The estimators directly inside one, under the names that `get_params` gives them or their unfitted templates.
+SubEstimators = list[tuple[str, Any]]
+
+
+@dataclass(eq=False)
+class EstimatorNode:
+    model: Any
+    #: As in `step__name`. The whole model has "", and the fitted clones of one template share a path.
+    path: str
+    parent: EstimatorNode | None
+    children: list[EstimatorNode] = field(default_factory=list)
+    #: The options given for this very estimator.
+    explicit: dict[str, Any] = field(default_factory=dict)
+    #: The inherited options, overridden by the explicit ones.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """A class from another package is named with it, because scikit-learn may have one of the same name."""
+        cls = type(self.model)
+        is_familiar = package_of(cls) in ("__main__", *(library.package for library in LIBRARIES))
+        class_name = cls.__name__ if is_familiar else qualified_name(cls)
+        return f"step {self.path!r} ({class_name})" if self.path else class_name
+
+    @property
+    def precision(self) -> Precision:
+        return self.options.get("precision", Precision.AUTO)
+
+    @cached_property
+    def holds_trees(self) -> bool:
+        return is_tree_model(self.model) or any(child.holds_trees for child in self.children)
+
+    def subtree(self) -> list[EstimatorNode]:
+        """This node and all below it, breadth first."""
+        nodes = [self]
+        for node in nodes:
+            nodes += node.children
+        return nodes
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """An `ExportError` from this block names this estimator, unless it already names an inner one."""
+        try:
+            yield
+        except ExportError as error:
+            error.step = error.step or self.label
+            raise
+
+
+def build_estimator_tree(model: Any, sub_estimators: Callable[[Any], SubEstimators]) -> EstimatorNode:
+    """An estimator that occurs twice gets one node, in its first place."""
+    nodes, seen = [EstimatorNode(model, "", None)], {id(model)}
+    for node in nodes:
+        for name, child in sub_estimators(node.model):
+            if id(child) not in seen:
+                seen.add(id(child))
+                node.children.append(EstimatorNode(child, f"{node.path}__{name}" if node.path else name, node))
+        nodes += node.children
+    return nodes[0]

@@ -1,0 +1,173 @@
+"""The Python side of a comparison: what the model gives for each output that its file should have."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..probing.predictions import Predictions, as_matrix, from_scores
+from ..registry.lookup import library_of, predict
+from ..registry.own_code import disposable_copy, is_own_estimator
+from ..toolkits.sklearn.entries import REGISTRY
+from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
+from ..toolkits.spark.reference import predict_with_spark
+from ..utils.arrays import I64, OBJECT, Array
+from ..utils.class_names import isinstance_by_name
+from ..utils.frames import FrameKind, as_kind, as_pandas
+
+
+@dataclass(frozen=True, eq=False)
+class PythonModel:
+    model: Any
+    #: skl2onnx's options that change what the outputs mean.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: The names, among `EXTRA_OUTPUTS`, that the file has.
+    extras: Collection[str] = ()
+    #: From rows as the file takes them to the data that `predict` takes.
+    prepare: Callable[[Any], Any] = lambda X: X
+    #: The kind of frame that the user gives the model.
+    frame_kind: FrameKind = FrameKind.PANDAS
+    #: The rows are the user's own, and not synthetic.
+    are_rows_given: bool = False
+
+    def input_for(self, X: Any) -> Any:
+        """Prepared rows as the model gets them. Each call gets a copy, because a step may change its input."""
+        if self._mishandles_null_categories and isinstance(X, pd.DataFrame) and not self.are_rows_given:
+            has_null = X.select_dtypes("category").isna().any()
+            X = X.astype(dict.fromkeys(has_null.index[has_null], object))
+        return as_kind(X.copy(), self._input_kind)
+
+    @cached_property
+    def _input_kind(self) -> FrameKind:
+        return FrameKind.RECORDS if starts_with(self.model, "sklearn.DictVectorizer") else self.frame_kind
+
+    @cached_property
+    def _mishandles_null_categories(self) -> bool:
+        """Synthetic rows then give such a column as text. Arrow hands numpy its first category in place of a null."""
+        if self.frame_kind is not FrameKind.POLARS:
+            return self.frame_kind is FrameKind.ARROW
+        libraries = filter(None, map(library_of, REGISTRY.descendants(self.model)))
+        return any(library.crashes_on_null_categories for library in libraries)
+
+    @cached_property
+    def _disposable_model(self) -> Any:
+        """The user's own code may change its step, so it runs on a copy."""
+        estimators = list(REGISTRY.descendants(self.model))
+        if not any(map(is_own_estimator, estimators)):
+            return self.model
+        shared = {
+            id(each): disposable_copy(each)
+            for each in estimators
+            if is_own_estimator(each) or not REGISTRY.holds_own_code(each)
+        }
+        return copy.deepcopy(self.model, shared)
+
+    def predict(self, X: Any) -> Predictions:
+        X = self.prepare(X)
+        if is_spark_model(self.model):
+            return predict_with_spark(self.model, X, self.options, self.extras)
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # about unseen categories, column names and the like
+            extras = {name: EXTRA_OUTPUTS[name](self.model, self.input_for(X)) for name in self.extras}
+            return replace(self._main_outputs(X), extras=extras)
+
+    def _main_outputs(self, X: Any) -> Predictions:
+        model, rows, raw_scores = self._disposable_model, X.shape[0], self.options.get("raw_scores")
+        if not hasattr(model, "predict"):
+            return from_scores(as_pandas(model.transform(self.input_for(X))), rows)
+        if library := library_of(model):
+            model = library.local_model(model)
+        predicted = as_matrix(predict(model, self.input_for(X)), rows)
+        method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
+        is_regressor = isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin")
+        if is_regressor or (method == "predict_proba" and not REGISTRY.is_classifier(model)):
+            return from_scores(predicted, rows)
+        if method is None:
+            has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
+            has_classes = has_classes or predicted.dtype.kind in "OU"
+            if not has_classes:
+                return from_scores(predicted, rows)
+            return Predictions(None, self._as_file_labels(predicted))
+        scores = _raw_scores(model, self.input_for(X)) if raw_scores else getattr(model, method)(self.input_for(X))
+        if predicted.dtype.kind == "f" and np.array_equal(predicted, as_matrix(scores, rows)):
+            return from_scores(scores, rows)  # a classifier with a custom objective may give margins for both
+        are_probabilities = method == "predict_proba" and not raw_scores
+        return from_scores(scores, rows, labels=self._as_file_labels(predicted), are_probabilities=are_probabilities)
+
+    def _as_file_labels(self, labels: Array) -> Array:
+        classes = getattr(self.model, "classes_", None)
+        if not self.options.get("nocl") or classes is None or (labels.shape[1] > 1 and np.ndim(classes[0]) == 0):
+            return labels
+        by_target = [classes] if labels.shape[1] == 1 and np.ndim(classes[0]) == 0 else classes
+        return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
+
+
+def classes_of(model: Any) -> Any:
+    """Empty for a model that has none."""
+    classes = read_pipeline(model).classes if is_spark_model(model) else getattr(model, "classes_", None)
+    return () if classes is None else classes
+
+
+def starts_with(model: Any, class_name: str) -> bool:
+    """Whether the model's input goes straight to an estimator of this class."""
+    passes_on = isinstance_by_name(model, "sklearn.FeatureUnion", "skl2onnx_ext.Average", "skl2onnx_ext.MultiOutput")
+    if (passes_on or REGISTRY.entry_of(model).unwrap) and (inner := REGISTRY.sub_estimators(model)):
+        return starts_with(inner[0][1], class_name)
+    return isinstance_by_name(model, class_name)
+
+
+def _at_final_estimator(model: Any, X: Any) -> tuple[Any, Any]:
+    """The final estimator, with its input."""
+    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
+        selector = [model] if REGISTRY.entry_of(model).transform else []
+        *steps, model = *selector, *(each for _, each in inner)
+        for step in steps:
+            X = X if hasattr(step, "fit_resample") else step.transform(X)
+    return model, X
+
+
+def _raw_scores(model: Any, X: Any) -> Any:
+    final, X = _at_final_estimator(model, X)
+    if hasattr(final, "decision_function"):
+        return final.decision_function(X)
+    if (library := library_of(final)) is not None:
+        return library.predict_margin(library.local_model(final), X)
+    return [_raw_scores(member, X).reshape(X.shape[0], -1) for member in final.estimators_]
+
+
+def _decision_leaf(model: Any, X: Any) -> Array:
+    final, X = _at_final_estimator(model, X)
+    library = library_of(final)
+    leaves = final.apply(X) if library is None else library.predict_leaves(library.local_model(final), X)
+    return as_matrix(leaves, X.shape[0]).astype(I64)
+
+
+def _decision_path(model: Any, X: Any) -> Array:
+    """For each tree, a string with a digit for each node."""
+    final, X = _at_final_estimator(model, X)
+    found = final.decision_path(X)
+    visited, bounds = found if isinstance(found, tuple) else (found, [0, found.shape[1]])
+    digits = visited.astype(np.uint8).toarray() + ord("0")
+    return np.array([[row[a:b].tobytes().decode() for a, b in pairwise(bounds)] for row in digits], OBJECT)
+
+
+def _class_labels(model: Any, X: Any) -> Array:
+    classes = model.classes_
+    return np.tile(np.concatenate(classes) if np.ndim(classes[0]) else classes, (X.shape[0], 1))
+
+
+#: The extra outputs that Python can give.
+EXTRA_OUTPUTS: dict[str, Callable[[Any, Any], Array]] = {
+    "class_labels": _class_labels,
+    "score_samples": lambda model, X: as_matrix(model.score_samples(X), X.shape[0]),
+    "decision_path": _decision_path,
+    "decision_leaf": _decision_leaf,
+}

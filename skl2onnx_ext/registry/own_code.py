@@ -1,0 +1,80 @@
+"""Tells the user's own code from that of Python and of the libraries."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..registrations import FormulaStep, registered_base, registration_of
+from ..utils.class_names import without_set_output
+from .lookup import LIBRARIES
+
+#: Their classes need a converter: their code is too general to trace.
+_LIBRARIES = frozenset(
+    {
+        *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba"),
+        *("tqdm", "loguru", "structlog", "rich"),
+        *("sklearn", "imblearn", "skl2onnx", "skl2onnx_ext", *(library.package for library in LIBRARIES)),
+        *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
+    }
+)
+PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
+
+
+def is_formula_module(name: str | None) -> bool:
+    """The package's formulas for other libraries' steps are traced like a user's code."""
+    return (name or "").startswith("skl2onnx_ext.toolkits.")
+
+
+def is_own_module(name: str | None) -> bool:
+    if is_formula_module(name):
+        return True
+    package = (name or "__main__").partition(".")[0]
+    return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")
+
+
+def is_own_class(cls: type) -> bool:
+    """A class that was defined by `exec` names "builtins" as its module."""
+    if cls.__module__ == "builtins":
+        return any(map(is_own_function, vars(cls).values())) or any(map(is_own_class, cls.__bases__))
+    return is_own_module(cls.__module__)
+
+
+def is_own_function(function: Any) -> bool:
+    """By its globals, because `functools.wraps` copies `__module__`."""
+    return isinstance(function, FunctionType) and is_own_module(function.__globals__.get("__name__"))
+
+
+def has_own_method(model: Any, *names: str) -> bool:
+    """Whether the user's code defines one of these methods of the model's class. A registered class's do not count."""
+    if not is_own_class(type(model)):
+        return False
+    classes = type(model).__mro__
+    if (base := registered_base(type(model))) is not None:
+        classes = classes[: classes.index(base)]
+    found = (next((vars(each)[name] for each in classes if name in vars(each)), None) for name in names)
+    return any(is_own_function(without_set_output(getattr(each, "fn", each))) for each in found)
+
+
+def is_own_estimator(model: Any) -> bool:
+    return has_own_method(model, "transform", *PREDICTING_METHODS)
+
+
+def runs_own_code(model: Any) -> bool:
+    """Also for a FunctionTransformer, whatever wraps its function, and for a step with a registered formula."""
+    function = getattr(model, "func", None) if type(model).__name__ == "FunctionTransformer" else None
+    is_plain = function is None or isinstance(function, np.ufunc) or function in (np.clip, np.float32, np.float64)
+    return not is_plain or is_own_estimator(model) or isinstance(registration_of(model), FormulaStep)
+
+
+def disposable_copy(step: Any) -> Any:
+    """A copy on which the step's own code may set attributes or fill its containers. Other objects are shared."""
+    if not is_own_class(type(step)) or not hasattr(step, "__dict__"):
+        return step
+    twin = copy.copy(step)
+    vars(twin).update({name: each.copy() for name, each in vars(step).items() if isinstance(each, list | dict | set)})
+    return twin

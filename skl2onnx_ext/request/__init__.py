@@ -1,1 +1,0 @@
-"""What the caller asked for: the estimators, the options, the inputs and the opsets."""

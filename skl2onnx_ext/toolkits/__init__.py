@@ -1,0 +1,1 @@
+"""One folder for each library that trains models, with all that the package knows about it."""

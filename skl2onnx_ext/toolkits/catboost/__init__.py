@@ -1,0 +1,70 @@
+"""CatBoost."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...registry.toolkit import Library, ParsedModel
+from ...utils.arrays import F32, DType
+from ...utils.class_names import isinstance_by_name
+from . import cbm, reader
+
+
+class CatBoost(Library):
+    name = "CatBoost"
+    package = "catboost"
+    model_classes = ("catboost.CatBoost",)
+
+    distributions = ("catboost",)
+    registered_classes = ("CatBoostRegressor", "CatBoostClassifier", "CatBoostRanker", "CatBoost")
+    classifier_classes = ("catboost.CatBoostClassifier",)
+    data_classes = ("catboost.Pool",)
+    column_name_attributes = ("feature_names_",)
+    column_count_attributes = ("feature_names_",)
+    crashes_on_null_categories = True
+
+    def parse(self, model: Any) -> ParsedModel:
+        return reader.parse(model)
+
+    def is_fitted(self, model: Any) -> bool:
+        return bool(model.is_fitted())
+
+    def extra_options(self, model: Any) -> tuple[str, ...]:
+        return ("decision_leaf",)
+
+    def predict_leaves(self, model: Any, X: Any) -> Any:
+        return model.calc_leaf_indexes(X)
+
+    def input_dtype(self, model: Any, given: DType) -> DType:
+        return given if model.get_cat_feature_indices() else F32  # categories must stay integers
+
+    def predicts_a_matrix(self, model: Any) -> bool:
+        """A classifier does if it has a margin for each class."""
+        return isinstance_by_name(model, *self.classifier_classes) and np.size(model.get_scale_and_bias()[1]) > 1
+
+    def predict_margin(self, model: Any, X: Any) -> Any:
+        return model.predict(X, prediction_type="RawFormulaVal")
+
+    def recognizes_file(self, head: bytes) -> bool:
+        """Its JSON has no fixed first key, so this takes any JSON that an earlier library has not."""
+        return head.startswith(cbm.MAGIC) or head.lstrip().startswith(b"{")
+
+    def load_file(self, path: Path) -> Any:
+        """The file does not say which class saved it, so its loss function decides."""
+        catboost = import_module("catboost")
+        with path.open("rb") as file:
+            file_format = "cbm" if file.read(len(cbm.MAGIC)) == cbm.MAGIC else "json"
+        model = catboost.CatBoost().load_model(str(path), format=file_format)
+        loss = reader.loss_of(model) or ""
+        if catboost.CatBoost._is_classification_objective(loss):
+            return catboost.CatBoostClassifier().load_model(str(path), format=file_format)
+        if catboost.CatBoost._is_regression_objective(loss):
+            return catboost.CatBoostRegressor().load_model(str(path), format=file_format)
+        return model
+
+
+LIBRARY = CatBoost()

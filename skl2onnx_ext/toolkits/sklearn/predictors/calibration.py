@@ -1,0 +1,102 @@
+"""Calibrated probabilities and decision thresholds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....errors import UnsupportedModelError
+from ....frontend.context import Context
+from ....frontend.predictions import (
+    Classification,
+    emit_average,
+    emit_most_likely,
+    emit_normalized,
+    emit_with_complement,
+)
+from ....ir.ensemble import Link
+from ....ir.table import Table
+from ....lowering.features.interpolation import emit_interpolation
+from ....lowering.links import emit_sigmoid, emit_softmax
+from ....onnx_utils.builder import Value
+from ....registry.lookup import library_of
+from ....utils.arrays import F32, I64
+from ....utils.class_names import isinstance_by_name
+
+
+def emit_calibrated(context: Context, model: Any, table: Table) -> Classification:
+    if model.method not in ("sigmoid", "isotonic", "temperature"):
+        raise UnsupportedModelError(f"its method {model.method!r} is unknown. Refit with 'sigmoid' or 'isotonic'.")
+    # An isotonic curve is as steep as a split in places, and would magnify a float32 rounding error. So would the
+    # logarithm of a small `1 - p`.
+    rounds_complement = model.method == "temperature" and _predicts_float32(context, model) and len(model.classes_) == 2
+    inner = context.upstream_of_trees(model.method == "isotonic" or rounds_complement)
+    folds = [_emit_calibrated_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
+    probabilities = emit_average(folds).clip(0, 1)
+    prediction = emit_most_likely(model.classes_, probabilities)
+    return replace(prediction, probabilities=probabilities.cast(context.dtype))
+
+
+def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
+    prediction, n_classes = context.emit_classification(fold.estimator, table), len(fold.classes)
+    method = "decision_function" if hasattr(fold.estimator, "decision_function") else "predict_proba"
+    if fold.method == "temperature":
+        logits = _emit_logits(context, fold.estimator, prediction.emit_response(method), method)
+        return emit_softmax(logits * float(fold.calibrators[0].beta_))
+    scores = prediction.emit_positive_response(method) if n_classes == 2 else prediction.emit_response(method)
+    if fold.method == "sigmoid":
+        slope, offset = np.array([(each.a_, each.b_) for each in fold.calibrators]).T
+        mapped = emit_sigmoid(scores * -slope - offset)
+    else:
+        curves = [(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
+        mapped = context.graph.concat([emit_interpolation(scores.take([i]), *curve) for i, curve in enumerate(curves)])
+    if n_classes == 2:
+        return emit_with_complement(mapped)
+    if len(prediction.classes) < n_classes:
+        mapped = mapped @ (prediction.classes[:, None] == np.asarray(fold.classes))
+    return emit_normalized(mapped, 1 / n_classes)
+
+
+def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -> Value:
+    """As scikit-learn's temperature scaling finds them. It takes logarithms only if every row sums to 1."""
+    if method == "decision_function":
+        return context.graph.concat([-scores, scores]) if scores.width == 1 else scores
+    final = context.registry.final_estimator(estimator)
+    ensembles = [context.log.ensembles.get(id(each)) for each in context.registry.descendants(final)]
+    can_be_zero = any(each and each.link is Link.PROBABILITIES for each in ensembles)
+    if scores.width == 2 and _predicts_float32(context, final):
+        scores = emit_with_complement(scores.take([1]).cast(F32)).cast(scores.dtype)
+    elif scores.width > 2 and ensembles[0] and ensembles[0].link is Link.SIGMOID:
+        return scores
+    elif scores.width > 2 and isinstance_by_name(final, "sklearn.OneVsRestClassifier") and can_be_zero:
+        raise UnsupportedModelError(
+            "its one-vs-rest trees can give a row all zeros, and temperature scaling then treats the whole batch "
+            "differently. Refit with method='sigmoid', or calibrate one multiclass model."
+        )
+    return (scores + 1e-12).emit("Log")
+
+
+def _predicts_float32(context: Context, model: Any) -> bool:
+    libraries = [library for each in context.registry.descendants(model) if (library := library_of(each))]
+    return bool(libraries) and all(library.sums_in_float32 for library in libraries)
+
+
+def emit_thresholded(context: Context, model: Any, table: Table) -> Classification:
+    """Changes only the label: the positive class wins if its score reaches the threshold."""
+    inner = getattr(model, "estimator_", model.estimator)
+    is_tuned = hasattr(model, "best_threshold_")
+    methods = ("predict_proba", "decision_function") if model.response_method == "auto" else (model.response_method,)
+    method = next(name for name in methods if hasattr(inner, name))
+    threshold = model.best_threshold_ if is_tuned else model.threshold
+    if threshold == "auto":
+        threshold = 0.5 if method == "predict_proba" else 0.0
+    positive = model._curve_scorer._get_pos_label() if is_tuned else model.pos_label
+    prediction = context.emit_classification(inner, table)
+    if positive is None or positive == prediction.classes[1]:
+        return replace(prediction, index=(prediction.emit_positive_response(method) >= threshold).cast(I64))
+    score = (
+        prediction.emit_response(method).take([0]) if method == "predict_proba" else -prediction.emit_response(method)
+    )
+    return replace(prediction, index=(~(score >= threshold)).cast(I64))

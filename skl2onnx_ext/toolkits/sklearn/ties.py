@@ -1,0 +1,69 @@
+"""Rows on which a step's own result depends on the last bits of its arithmetic, so that no file can promise it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+from ...checking.tolerance import ISOTONIC_TOLERANCE
+from ...utils.arrays import F32, F64, Array
+from ...utils.class_names import isinstance_by_name
+
+#: Of a float32 score, relative and absolute.
+_SCORE_ROUNDING = 1e-6
+
+
+def tied_rows(model: Any, X: Any) -> Array:
+    """`[rows]`, for the input `X` of the step `model`."""
+    if isinstance_by_name(model, "sklearn.KNNImputer"):
+        return _equidistant_donors(model, X)
+    if isinstance_by_name(model, "sklearn.KNeighborsMixin") and model.n_samples_fit_ > model.n_neighbors:
+        last, next_one = model.kneighbors(X, model.n_neighbors + 1)[0][:, -2:].T
+        return np.isclose(last, next_one)
+    if isinstance_by_name(model, "sklearn.CalibratedClassifierCV") and model.method == "isotonic":
+        return np.any([_on_a_steep_part(fold, X) for fold in model.calibrated_classifiers_], axis=0)
+    return np.zeros(X.shape[0], bool)
+
+
+def decision_thresholds(estimators: list[Any]) -> list[float]:
+    """Those of FixedThresholdClassifier and TunedThresholdClassifierCV."""
+    found = [
+        getattr(each, "best_threshold_", None) or getattr(each, "threshold", None)
+        for each in estimators
+        if isinstance_by_name(each, "sklearn.BaseThresholdClassifier")
+    ]
+    return [float(each) for each in found if each is not None and not isinstance(each, str)]
+
+
+def _equidistant_donors(model: Any, X: Any) -> Array:
+    """Whether the last neighbour that fills a value is as far as the next, within the rounding of Python's distances.
+
+    Python expands the squares, so its error grows with the squared values and not with the distance.
+    """
+    x, fitted = np.array(X, F64), np.where(model._mask_fit_X, np.nan, model._fit_X).astype(F64)
+    x[x == model.missing_values] = np.nan
+    squared = nan_euclidean_distances(x, fitted, squared=True)
+    squares = np.nansum(x**2, axis=1) + np.quantile(np.nansum(fitted**2, axis=1), 0.9)
+    is_float32 = F32 in (model._fit_X.dtype, np.asarray(X).dtype)
+    rounding = 16 * x.shape[1] * np.finfo(F32 if is_float32 else F64).eps * squares
+    is_tied, k = np.zeros(len(x), bool), model.n_neighbors
+    for column, is_donor in enumerate(~np.isnan(fitted).T):
+        nearest = np.sort(squared[:, is_donor], axis=1)[:, : k + 1]
+        if nearest.shape[1] > k:
+            is_tied |= np.isnan(x[:, column]) & (nearest[:, k] - nearest[:, k - 1] <= rounding + 1e-6 * nearest[:, k])
+        if model.weights == "distance" and nearest.shape[1]:  # a distance of zero takes all the weight
+            is_tied |= np.isnan(x[:, column]) & (nearest[:, 0] <= 1e3 * rounding)
+    return is_tied
+
+
+def _on_a_steep_part(fold: Any, X: Any) -> Array:
+    method = getattr(fold.estimator, "decision_function", None) or fold.estimator.predict_proba
+    scores = np.asarray(method(X), F64).reshape(X.shape[0], -1)[:, -len(fold.calibrators) :]
+    rounding = _SCORE_ROUNDING * np.maximum(np.abs(scores), 1)
+    rises = [
+        calibrator.predict(score + error) - calibrator.predict(score - error)
+        for calibrator, score, error in zip(fold.calibrators, scores.T, rounding.T, strict=True)
+    ]
+    return np.max(rises, axis=0) > ISOTONIC_TOLERANCE / 10

@@ -1,0 +1,159 @@
+"""The models that are built from `sklearn.tree`. All of them round their input to float32."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....errors import UnsupportedModelError
+from ....ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
+from ....ir.forest import Forest, Splits
+from ....ir.table import Table
+from ....registry.toolkit import ParsedModel
+from ....utils.arrays import F32, F64, I64, Array
+from ....utils.class_names import isinstance_by_name
+from ...unknown import require_known
+from .losses import link_of
+
+_NODE_FIELDS = {
+    *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
+    *("impurity", "n_node_samples", "weighted_n_node_samples"),
+}
+_ROUNDING = 1e-9
+
+
+def trees_of(model: Any) -> list[Any]:
+    return [estimator.tree_ for estimator in np.ravel(getattr(model, "estimators_", [model]))]
+
+
+def parse_forest(model: Any) -> ParsedModel:
+    """A single tree, or a forest that averages its trees."""
+    trees, targets = trees_of(model), list[Any]()
+    if hasattr(model, "classes_"):
+        targets = [model.classes_] if model.n_outputs_ == 1 else model.classes_
+
+    def probabilities(tree: Any) -> Array:
+        parts = [tree.value[:, target, : len(classes)] for target, classes in enumerate(targets)]
+        totals = [part.sum(axis=1, keepdims=True) for part in parts]  # older releases store counts
+        return np.hstack([part / np.where(total == 0, 1, total) for part, total in zip(parts, totals, strict=True)])
+
+    forest, splits = _concatenate(trees, probabilities if targets else lambda tree: tree.value[:, :, 0])
+    if targets and (forest.values < -_ROUNDING).any():
+        raise UnsupportedModelError(
+            "negative sample weights have given it probabilities outside [0, 1]. Refit it without those."
+        )
+    link = Link.PROBABILITIES if targets else Link.IDENTITY
+    class_specs = [ClassSpec(np.asarray(classes)) for classes in targets]
+    ensemble = Ensemble([], splits, forest, np.zeros(forest.n_outputs), link, class_specs=class_specs)
+    return _parsed(model, replace(ensemble, divisor=len(trees), shap_divisor=len(trees)))
+
+
+def parse_embedding(model: Any) -> ParsedModel:
+    """Predicts the node number of the leaf in each tree."""
+    forest, splits = _concatenate(trees_of(model), lambda tree: np.arange(tree.node_count, dtype=F64)[:, None])
+    forest = forest.with_leaf_outputs(forest.values)
+    return _parsed(model, Ensemble([], splits, forest, np.zeros(forest.n_trees), predicts_leaf_ids=True))
+
+
+def parse_gradient_boosting(model: Any) -> ParsedModel:
+    n_outputs = model.estimators_.shape[1]
+    forest, splits = _concatenate(trees_of(model), lambda tree: model.learning_rate * tree.value[:, :, 0])
+    forest = replace(forest, output_index=np.arange(forest.n_trees) % n_outputs, n_outputs=n_outputs)
+    splits = replace(splits, missing_left=np.zeros(len(splits), bool))  # its `predict` sends NaN right, or raises
+    link, scale = link_of(model._loss)
+    class_specs = [ClassSpec(model.classes_, second_wins_ties=True)] if hasattr(model, "classes_") else []
+
+    def bind(table: Table) -> Ensemble:
+        table = table.aligned_with(model).cast(F32)
+        ensemble = Ensemble(table.columns, splits, forest, np.zeros(n_outputs), link, scale, class_specs=class_specs)
+        if _has_constant_init(model):
+            return replace(ensemble, base_score=model._raw_predict_init(np.zeros((1, len(table)), F32))[0])
+        is_since_1_4 = hasattr(model._loss, "link")
+        epsilon = float(np.finfo(F64 if is_since_1_4 else F32).eps)
+        return replace(ensemble, init=InitEstimator(model.init_, table, epsilon, is_centered=is_since_1_4))
+
+    return ParsedModel(forest, bind)
+
+
+def parse_isolation_forest(model: Any) -> ParsedModel:
+    """Predicts the anomaly score `2 ** -(mean depth / expected depth)`, which is the negative of `score_samples`."""
+    trees = trees_of(model)
+    forest, splits = _concatenate(trees, lambda tree: (_depths(tree) + _expected_depth(tree.n_node_samples))[:, None])
+    if model._max_features != model.n_features_in_:  # each tree was fitted on its own subset of the columns
+        subsets = zip(trees, model.estimators_features_, strict=True)
+        feature = np.concatenate([subset[tree.feature[tree.children_left >= 0]] for tree, subset in subsets])
+        splits = replace(splits, feature=feature)
+    divisor = len(trees) * float(_expected_depth(np.array(model.max_samples_)))
+    base_score = np.array([float(divisor == 0)])  # for a single training row, scikit-learn takes 0 / 0 as 1
+    ensemble = Ensemble([], splits, forest, base_score, Link.EXP, -math.log(2), divisor or 1)
+    return _parsed(model, replace(ensemble, outlier_threshold=-model.offset_, shap_divisor=len(trees)))
+
+
+def decision_paths(tree: Any) -> list[str]:
+    """For each leaf, a string with a digit for each node: 1 for the nodes on the path to that leaf."""
+    node, parent = np.flatnonzero(tree.children_left < 0), _parents(tree)
+    digits = np.full((len(node), tree.node_count), b"0")
+    for _ in range(tree.max_depth + 1):
+        digits[np.arange(len(node)), node] = b"1"
+        node = parent[node]
+    return [row.tobytes().decode() for row in digits]
+
+
+def _parsed(model: Any, unbound: Ensemble) -> ParsedModel:
+    return ParsedModel(
+        unbound.trees, lambda table: replace(unbound, columns=table.aligned_with(model).cast(F32).columns)
+    )
+
+
+def _has_constant_init(model: Any) -> bool:
+    init: Any = getattr(model, "init_", "zero")
+    is_dummy = isinstance_by_name(init, "sklearn.DummyRegressor", "sklearn.DummyClassifier")
+    return isinstance(init, str) or (is_dummy and init.strategy != "stratified")
+
+
+def _concatenate(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> tuple[Forest, Splits]:
+    """`node_values` gives a tree's `[nodes, outputs]`, of which the leaves are kept."""
+    fields = trees[0].__getstate__()["nodes"].dtype.names
+    require_known(set(fields), _NODE_FIELDS, "node field", "sklearn")
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(tree, name) for tree in trees])
+
+    left = joined("children_left")
+    values = np.concatenate([node_values(tree)[tree.children_left < 0] for tree in trees])
+    forest = Forest.from_nodes(
+        np.array([tree.node_count for tree in trees]),
+        left,
+        joined("children_right"),
+        values,
+        output_index=np.zeros(len(trees), I64),
+        n_outputs=values.shape[1],
+        cover=joined("weighted_n_node_samples"),
+        row_counts=joined("n_node_samples"),
+    )
+    missing_left = joined("missing_go_to_left") != 0 if "missing_go_to_left" in fields else np.zeros(len(left), bool)
+    return forest, Splits(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
+
+
+def _parents(tree: Any) -> Array:
+    """The root is its own parent."""
+    parent, inner = np.zeros(tree.node_count, I64), np.flatnonzero(tree.children_left >= 0)
+    parent[tree.children_left[inner]] = parent[tree.children_right[inner]] = inner
+    return parent
+
+
+def _depths(tree: Any) -> Array:
+    parent, node, depth = _parents(tree), np.arange(tree.node_count), np.zeros(tree.node_count)
+    for _ in range(tree.max_depth):
+        depth, node = depth + (node > 0), parent[node]
+    return depth
+
+
+def _expected_depth(samples: Array) -> Array:
+    """The mean depth of an unsuccessful search in a binary search tree, as the Isolation Forest paper defines it."""
+    n = np.maximum(samples, 2).astype(F64)
+    return np.where(samples <= 2, np.maximum(samples - 1, 0), 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n)

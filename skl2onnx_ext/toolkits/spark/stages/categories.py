@@ -1,0 +1,126 @@
+"""The stages that work on categories: StringIndexer, IndexToString, OneHotEncoder and VectorIndexer.
+
+An invalid value gets the result of handleInvalid="keep", because a graph can neither raise nor drop a row.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....errors import ColumnTypeError, UnsupportedModelError
+from ....frontend.context import Context
+from ....ir.categories import category_keys, map_categories, with_missing_marker
+from ....ir.column_ops import CategoryName, Function, Lookup
+from ....ir.table import Column, Source, column_count_error
+from ....lowering.features.materialize import emit_columns
+from ....utils.arrays import F32, F64, OBJECT
+from ..pipeline import UNKNOWN_LABEL
+from .column import Columns, SparkColumn
+
+#: How Spark spells a number as text, by the kind of its dtype.
+_SPELLINGS = {"i": r"0|-?[1-9]\d*", "f": r"-?(\d+\.\d+(E-?\d+)?|Infinity)|NaN"}
+
+
+def index_strings(context: Context, stage: Any, inputs: Sequence[SparkColumn | None]) -> list[SparkColumn | None]:
+    """None stands for a column that the data lacks."""
+    keeps = stage.getHandleInvalid() == "keep"
+    return [
+        None if each is None else _string_index(context, each, labels, keeps)
+        for each, labels in zip(inputs, stage.labelsArray, strict=True)
+    ]
+
+
+def _string_index(context: Context, given: SparkColumn, labels: Sequence[str], keeps: bool) -> SparkColumn:
+    column, unknown = with_missing_marker(given.scalar, labels), len(labels)
+    keys = category_keys(column, labels if column.is_text else [_as_number(given, label) for label in labels])
+    codes = [unknown if key != key and given.missing_is_null else code for code, key in enumerate(keys)]
+    index = map_categories(column, keys, codes, unknown)
+    if not keeps:
+        context.log.reject(index, partial(np.equal, unknown))
+    return SparkColumn([index], labels=[*labels, *[UNKNOWN_LABEL] * keeps])
+
+
+def _as_number(given: SparkColumn, label: str) -> int | float:
+    """Spark casts a number to text, so to it 1 and 1.0 are different categories."""
+    kind, name = given.dtype.kind, given.scalar.name
+    if kind not in _SPELLINGS or not re.fullmatch(_SPELLINGS[kind], label):
+        raise ColumnTypeError(
+            f"column {name!r} was fitted with categories such as {label!r}, but is given as {given.dtype}. "
+            "Give the sample the types of the training data. In pandas, integers with nulls have the dtype Int64.",
+            name,
+        )
+    if label == "-0.0":
+        raise UnsupportedModelError(
+            f"column {name!r} has the category -0.0, which a graph takes for 0.0. Add 0.0 to the column, and refit."
+        )
+    return given.dtype.type(label).item()
+
+
+def name_indices(context: Context, stage: Any, inputs: Columns) -> Columns:
+    labels = stage.getLabels() if stage.isDefined("labels") else inputs[0].labels
+    if labels is None:
+        raise UnsupportedModelError("its labels are not part of the pipeline. Set its `labels`.")
+    index = inputs[0].scalar.cast(F64)
+    context.log.reject(index, lambda x: (x <= -1) | (x >= len(labels)))
+    return [SparkColumn([index.then(CategoryName(tuple(labels)), OBJECT)], dtype=OBJECT)]
+
+
+def encode_one_hot(context: Context, stage: Any, inputs: Columns) -> Columns:
+    keeps, drops_last = stage.getHandleInvalid() == "keep", stage.getDropLast()
+    return [
+        _one_hot(context, each, size, keeps, drops_last) for each, size in zip(inputs, stage.categorySizes, strict=True)
+    ]
+
+
+def _one_hot(context: Context, given: SparkColumn, size: int, keeps: bool, drops_last: bool) -> SparkColumn:
+    """With `keeps`, the invalid values are one more category. A null gives a null vector."""
+    column = given.scalar.cast(F64)
+    if not any(op.is_discrete for op in column.ops):
+        column = column.then(Function(np.floor)) if given.dtype.kind == "f" else column
+        column = column.then(Lookup({i: i for i in range(size)}, size, np.nan if given.missing_is_null else size))
+    if not keeps:
+        context.log.reject(column, lambda index: index >= size)
+    lookups = [Lookup({i: 1}, 0, np.nan) for i in range(size)] + [Lookup(dict.fromkeys(range(size), 0), 1, np.nan)]
+    values = [column.then(each) for each in lookups[: size + keeps - drops_last]]
+    return SparkColumn(values, is_vector=True, missing_is_null=given.missing_is_null)
+
+
+def emit_vector_indices(context: Context, stage: Any, inputs: Columns) -> Columns:
+    """Spark indexes only the entries that a vector stores. So in a sparse vector 0 stays 0, even where it is unseen."""
+    vector, keeps = inputs[0], stage.getHandleInvalid() == "keep"
+    if stage.numFeatures != len(vector.values):
+        raise column_count_error(stage.numFeatures, len(vector.values))
+    values, depend_on_storage = [column.cast(F64) for column in vector.values], {}
+    for position, codes in sorted(stage.categoryMaps.items()):
+        column, known = values[position], {key: code for key, code in codes.items() if key == key}
+        values[position] = column.then(Lookup(known, len(codes), len(codes)))
+        if not keeps:
+            context.log.reject(values[position], partial(np.equal, len(codes)))
+        if 0 not in known and len(known) > 1 and vector.sparsity_from is not None:  # no tree splits on a constant
+            in_sparse_rows = column.then(Lookup({**known, 0.0: 0}, len(codes), len(codes)))
+            if keeps:
+                depend_on_storage[position] = in_sparse_rows
+            else:
+                values[position] = in_sparse_rows
+    if depend_on_storage:
+        values = _emit_by_storage(values, depend_on_storage, vector.sparsity_from or ())
+    return [replace(vector, values=values)]
+
+
+def _emit_by_storage(
+    dense: Sequence[Column], sparse: Mapping[int, Column], sparsity_from: Sequence[Column]
+) -> list[Column]:
+    """`dense`, but `sparse` in the rows whose vector Spark stores as a sparse one, which is when that is smaller."""
+    n_nonzero = emit_columns([column.then(Lookup({0.0: 0}, 1, 1)) for column in sparsity_from], F32).sum()
+    is_dense = (n_nonzero + 1) * 1.5 >= len(sparsity_from)
+    if_dense, if_sparse = (emit_columns([columns[i] for i in sparse], F32) for columns in (dense, sparse))
+    chosen, result = is_dense.graph.where(is_dense, if_dense, if_sparse), list(dense)
+    for index, i in enumerate(sparse):
+        result[i] = Column(Source(chosen, index, F32, dense[i].name, derived_from=[dense[i].source]), F32).cast(F64)
+    return result
