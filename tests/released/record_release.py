@@ -65,7 +65,7 @@ JOBS = {
     "outliers": (lambda: IsolationForest(n_estimators=2, max_samples=8).fit(X), X, {"score_samples": True}),
     "accelerated": on_frame({"trees": "accelerated"}),
     "accelerated_symmetric": (
-        lambda: cat(iterations=300, depth=3).fit(X, Y[:, 0]),
+        lambda: cat(iterations=540, depth=3).fit(X, Y[:, 0]),
         X,
         {"trees": "accelerated", "precision": "double"},
     ),
