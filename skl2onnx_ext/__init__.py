@@ -1,31 +1,46 @@
 """Exact ONNX exports of tree models. Import this package, then call skl2onnx's own `to_onnx`."""
 
+import importlib
 import typing
 
-from .casts import insert_casts
-from .combining import Average, MultiOutput
-from .doctor import diagnose, repair
-from .errors import ExportError, InputError, OptionError, UnfittedModelError, UnsupportedModelError
-from .extending import register_elementwise, register_encoder, register_trees
-from .frontend.registered.flat_trees import Tree, TreeEnsemble
-from .plugin.hooks import install, uninstall
-from .serving import Predictor, feeds, load
-from .toolkits import ecosystem  # noqa: F401
+import wrapt
+
+from .errors import ExportError, InputError, OptionError, UnsupportedModelError
 from .utils.versions import VERSION as __version__
 
-if typing.TYPE_CHECKING:
-    from .checking import verify
-else:
-    # `verification` is slow to import, and a process that only predicts never needs it.
-    def __getattr__(name: str) -> object:
-        if name != "verify":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .checking import verify
+#: The module of each other public name. It is imported on first use, so that a server never imports the compiler.
+_MODULES = {
+    **dict.fromkeys(("Predictor", "feeds", "load"), "serving"),
+    **dict.fromkeys(("diagnose", "repair"), "doctor"),
+    **dict.fromkeys(("install", "uninstall"), "plugin.hooks"),
+    **dict.fromkeys(("Average", "MultiOutput"), "combining"),
+    **dict.fromkeys(
+        ("Tree", "TreeEnsemble", "register_elementwise", "register_encoder", "register_trees"), "extending"
+    ),
+    "UnfittedModelError": "registry.fitted",
+    "insert_casts": "casts",
+    "verify": "checking",
+}
 
-        return verify
+if typing.TYPE_CHECKING:
+    from .casts import insert_casts
+    from .checking import verify
+    from .combining import Average, MultiOutput
+    from .doctor import diagnose, repair
+    from .extending import register_elementwise, register_encoder, register_trees
+    from .plugin.hooks import install, uninstall
+    from .registry.fitted import UnfittedModelError
+    from .serving import Predictor, feeds, load
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), "verify"]
+        return sorted({*globals(), *_MODULES})
 
 
 __all__ = [
@@ -53,4 +68,6 @@ __all__ = [
     "verify",
 ]
 
-install()
+# Runs at once if skl2onnx is already imported. The hook imports the compiler, so that must import skl2onnx only inside
+# functions, or the hook would meet half-imported modules.
+wrapt.register_post_import_hook(f"{__name__}.plugin.hooks:attach", "skl2onnx")

@@ -17,11 +17,12 @@ from .errors import ExportError, UnsupportedModelError
 from .frontend.sample import input_dtype, require_sample
 from .ir.precision import Precision
 from .registry.lookup import is_tree_model, library_of
+from .registry.samples import read_sample
 from .toolkits.sklearn.entries import REGISTRY
 from .toolkits.spark.pipeline import is_spark_model
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
-from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind, read_sample
+from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 
 
 class RoundToFloat(CastTransformer):

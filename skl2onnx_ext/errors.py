@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from sklearn.exceptions import NotFittedError
-
 
 class ExportError(RuntimeError):
     """The model cannot be exported correctly. `step` names the estimator at fault."""
@@ -21,10 +19,6 @@ class UnsupportedModelError(ExportError):
 
 class MismatchError(UnsupportedModelError):
     """The exported file predicts something other than the Python model."""
-
-
-class UnfittedModelError(ExportError, NotFittedError):
-    """The model has not been fitted."""
 
 
 class InputError(ExportError, ValueError):

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .errors import OptionError
-from .frontend.registered.flat_trees import TreeEnsemble
+from .frontend.registered.flat_trees import Tree, TreeEnsemble
 from .registrations import REGISTRATIONS, EncoderStep, FormulaStep, MonotoneStep, RefusedStep, Registration, TreeModel
+
+__all__ = ["Tree", "TreeEnsemble", "register_elementwise", "register_encoder", "register_trees"]
 
 
 def register_elementwise(

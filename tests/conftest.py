@@ -5,6 +5,7 @@ import sys
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
+import skl2onnx  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import skl2onnx_ext  # noqa: F401

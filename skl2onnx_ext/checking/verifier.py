@@ -24,13 +24,14 @@ from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..probing.probes import take_rows, width_of
 from ..program.reference import PythonModel
+from ..registry.samples import read_sample
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..toolkits.sklearn.entries import REGISTRY
 from ..toolkits.spark.columns import needed_columns
 from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
 from ..utils.arrays import Array
-from ..utils.frames import FrameKind, read_sample
+from ..utils.frames import FrameKind
 from .batches import Batch, BatchMaker, Budget
 from .contributions import require_additive
 from .conversion import Conversion, convert_for_analysis

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ..errors import InputError
-from ..ir.table import find_columns
+from ..utils.column_names import find_columns
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
 _DELIMITERS = ",;\t|"

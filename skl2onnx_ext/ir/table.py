@@ -6,8 +6,7 @@ exists for those operations yet, so the trees can absorb them into their thresho
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -17,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ColumnTypeError, InputError
-from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType, group_by
+from ..utils.arrays import BOOL, F32, F64, OBJECT, Array, DType
+from ..utils.column_names import as_identifier, find_columns
 from ..utils.frames import FrameKind
 from .column_ops import Cast, Op, RoundInput, Sparsify
 from .expressions.formula import Formula
@@ -57,6 +57,8 @@ class Source:
     derived_from: Sequence[Source] | None = None
     #: The dtype of its column in the sample, if there is one.
     sample_dtype: Any = None
+    #: The source from which the graph computes it, if the two are equal for all but a few values.
+    near_copy_of: Source | None = None
 
     @cached_property
     def has_empty_text(self) -> bool:
@@ -253,8 +255,8 @@ class Table:
         own = list(self.names or ())
         if (positions := find_columns(names, own)) is not None:
             return positions
-        identifiers = {_as_identifier(name) for name in own}
-        absent = [name for name in names if _as_identifier(name) not in identifiers] or list(names)
+        identifiers = {as_identifier(name) for name in own}
+        absent = [name for name in names if as_identifier(name) not in identifiers] or list(names)
         numbered = own == [str(i) for i in range(len(own))]
         if numbered or (self.names_are_arbitrary and len(absent) == len(names)):
             return None
@@ -269,27 +271,6 @@ def column_count_error(fitted: int, given: int) -> InputError:
         f"it was fitted on {fitted} columns, but gets {given}. "
         "Give a sample or `initial_types` with the columns that `predict` takes."
     )
-
-
-def find_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int] | None:
-    """The position of each name, allowing for the ways libraries rewrite names. None if one is absent or ambiguous."""
-    for found in _matches(wanted, among):
-        if all(len(each) == 1 for each in found) and len({each[0] for each in found}) == len(wanted):
-            return [each[0] for each in found]
-    return None
-
-
-def find_each_column(wanted: Sequence[str], among: Sequence[str]) -> list[int | None]:
-    """As `find_columns`, but for each name by itself."""
-    by_name = zip(*_matches(wanted, among), strict=True)
-    return [next((each[0] for each in found if len(each) == 1), None) for found in by_name]
-
-
-def _matches(wanted: Sequence[str], among: Sequence[str]) -> Iterator[list[list[int]]]:
-    """For each way to rewrite names, the positions that match each wanted one."""
-    for rewrite in (str, _with_underscores, _as_identifier):
-        places = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
-        yield [places.get(rewrite(name), []) for name in wanted]
 
 
 def hstack(tables: Sequence[Table], container: Container) -> Table:
@@ -309,16 +290,6 @@ def _as_array(table: Table) -> Table:
     if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote booleans to numbers
         return Table(table.columns, is_object_array=True)
     return (Table(table.columns) if table.is_frame else table).validated()
-
-
-def _with_underscores(name: str) -> str:
-    """Model formats that separate names by spaces store them this way."""
-    return name.replace(" ", "_")
-
-
-def _as_identifier(name: str) -> str:
-    """skl2onnx names inputs this way."""
-    return re.sub(r"^(?=\d)|[^\w+]", "_", name)
 
 
 def _format_names(names: Sequence[str]) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import onnx
-import skl2onnx
 from onnx import helper
 
 from ..errors import OptionError
@@ -27,6 +26,7 @@ def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProt
     context = export.context
     if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
         name = f"ONNX({type(context.request.model).__name__})"
+    skl2onnx = skl2onnx_api.package()
     model = onnx.ModelProto(
         producer_name=skl2onnx.__producer__,
         producer_version=skl2onnx.__producer_version__,

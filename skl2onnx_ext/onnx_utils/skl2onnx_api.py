@@ -1,4 +1,4 @@
-"""Every use of skl2onnx's private names. They are looked up once, so that a release that moves one fails here."""
+"""Every use of skl2onnx. Its private names are looked up once, so that a release that moves one fails here."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import onnx
-import skl2onnx
-from skl2onnx.common import data_types
 
 from ..errors import ExportError
 from ..utils.class_names import package_of
@@ -32,16 +30,28 @@ _INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "converters": ("common._registration", "_converter_pool", ()),
     "shape_calculators": ("common._registration", "_shape_calculator_pool", ()),
     "ir_versions": ("common._topology", "OPSET_TO_IR_VERSION", ()),
+    "register_converter": ("_supported_operators", "update_registered_converter", ()),
+    "MissingConverter": ("common.exceptions", "MissingConverter", ()),
+    "MissingShapeCalculator": ("common.exceptions", "MissingShapeCalculator", ()),
 }
 
 
-@cache
+def package() -> ModuleType:
+    """Imported on first use, because that import attaches the plugin, which imports this module."""
+    return importlib.import_module("skl2onnx")
+
+
 def internals() -> SimpleNamespace:
     """The original objects, from before any hook is installed."""
+    return _internals_of(package())
+
+
+@cache
+def _internals_of(skl2onnx: ModuleType) -> SimpleNamespace:
     found = {}
     for key, (module, name, parameters) in _INTERNALS.items():
         try:
-            found[key] = getattr(importlib.import_module(f"skl2onnx.{module}"), name)
+            found[key] = getattr(importlib.import_module(f".{module}", skl2onnx.__name__), name)
             is_unchanged = not parameters or set(parameters) <= set(inspect.signature(found[key]).parameters)
         except (ImportError, AttributeError):
             is_unchanged = False
@@ -52,7 +62,7 @@ def internals() -> SimpleNamespace:
 
 def incompatible_version_error(name: str) -> ExportError:
     return ExportError(
-        f"skl2onnx_ext {VERSION} cannot work with skl2onnx {skl2onnx.__version__}, which has changed `{name}`. "
+        f"skl2onnx_ext {VERSION} cannot work with skl2onnx {package().__version__}, which has changed `{name}`. "
         "Upgrade skl2onnx_ext, or install skl2onnx<=1.20. skl2onnx itself is left as it was."
     )
 
@@ -134,7 +144,8 @@ class SingleOperatorTopology:
 
     def add_output(self, name: str, onnx_type: onnx.TypeProto) -> None:
         """For the helpers that read the topology, such as `collect_intermediate_steps`."""
-        variable = self.scope.declare_local_variable("result", tensor_type(onnx_type) or data_types.FloatTensorType())
+        declared = tensor_type(onnx_type) or _tensor_types()[onnx.TensorProto.FLOAT]()
+        variable = self.scope.declare_local_variable("result", declared)
         variable.set_onnx_name(name)
         self.operator.outputs.append(variable)
 
@@ -171,16 +182,18 @@ def splice(
     container.node_domain_version_pair_sets.update(opsets.items())
 
 
-_TENSOR_TYPES = {
-    cls().to_onnx_type().tensor_type.elem_type: cls
-    for name, cls in vars(data_types).items()
-    if name.endswith("TensorType") and not name.startswith(("Tensor", "Complex"))
-}
+@cache
+def _tensor_types() -> dict[int, Any]:
+    return {
+        cls().to_onnx_type().tensor_type.elem_type: cls
+        for name, cls in vars(importlib.import_module("skl2onnx.common.data_types")).items()
+        if name.endswith("TensorType") and not name.startswith(("Tensor", "Complex"))
+    }
 
 
 def tensor_type(onnx_type: onnx.TypeProto) -> Any:
     """As an instance of one of skl2onnx's classes, or None if it has none for this type."""
     tensor = onnx_type.tensor_type
-    if tensor.elem_type not in _TENSOR_TYPES:
+    if tensor.elem_type not in _tensor_types():
         return None
-    return _TENSOR_TYPES[tensor.elem_type]([dim.dim_value or None for dim in tensor.shape.dim])
+    return _tensor_types()[tensor.elem_type]([dim.dim_value or None for dim in tensor.shape.dim])

@@ -21,10 +21,10 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import wraps
+from types import ModuleType
 from typing import Any, TypeVar
 
 import onnx
-from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 
 from ..combining import require_single_model
 from ..frontend.describe import Export, export, unread_dates
@@ -37,10 +37,13 @@ from ..lowering.lower import to_model_proto
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
+from ..registry.samples import read_sample
+from ..toolkits import ecosystem  # noqa: F401
 from ..toolkits.sklearn.entries import REGISTRY
 from ..toolkits.spark.columns import needed_columns
+from ..toolkits.spark.frames import is_spark_frame
 from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
-from ..utils.frames import FrameKind, is_spark_frame, read_sample
+from ..utils.frames import FrameKind
 from . import registration
 from .final_check import repair_if_unloadable
 
@@ -57,10 +60,15 @@ class _TypesWithSample(list[tuple[str, Any]]):
     are_guessed = False
 
 
+def attach(skl2onnx: ModuleType) -> None:
+    """Called once both packages are imported."""
+    install()
+
+
 def install() -> None:
     """Attaches the plugin to skl2onnx. Importing the package has already done so."""
+    originals = internals()
     with _lock:
-        originals = internals()
         for name, hook in _HOOKS.items():
             skl2onnx_api.patch(name, wraps(getattr(originals, name))(hook))
         registration.register_imported_boosters()
@@ -68,9 +76,10 @@ def install() -> None:
 
 def uninstall() -> None:
     """Restores skl2onnx. Converters that the user registered stay."""
+    originals = internals()
     with _lock:
         for name in _HOOKS:
-            skl2onnx_api.patch(name, getattr(internals(), name))
+            skl2onnx_api.patch(name, getattr(originals, name))
         registration.unregister_all()
 
 
@@ -164,7 +173,7 @@ def _second_attempt(first_error: Exception, attempt: Callable[[], Result]) -> Re
     try:
         return attempt()
     except Exception as error:
-        if isinstance(first_error, MissingConverter | MissingShapeCalculator):
+        if isinstance(first_error, internals().MissingConverter | internals().MissingShapeCalculator):
             first_error.args = (f"{first_error}\n\nskl2onnx_ext has tried too. {error}",)
         raise first_error from error
 

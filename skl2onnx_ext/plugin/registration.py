@@ -6,8 +6,6 @@ import sys
 import threading
 from typing import Any
 
-from skl2onnx import update_registered_converter
-
 from ..frontend.fallback import callback
 from ..frontend.options import CLASSIFIER_OPTIONS
 from ..onnx_utils.skl2onnx_api import internals
@@ -56,6 +54,6 @@ def _register(cls: type) -> None:
             return
         alias = _aliases[cls] = f"Ext{package_of(cls).title()}{cls.__name__}{len(_aliases)}"
         options = CLASSIFIER_OPTIONS if is_classifier_class(cls) else _REGRESSOR_OPTIONS
-        update_registered_converter(cls, alias, callback.calculate_shapes, callback.convert, options=options)
+        internals().register_converter(cls, alias, callback.calculate_shapes, callback.convert, options=options)
         if is_classifier_class(cls):  # one without ClassifierMixin would otherwise get a single output
             internals().classifiers.append(cls)

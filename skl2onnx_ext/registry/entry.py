@@ -9,13 +9,13 @@ from typing import Any, Generic, TypeVar
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from ..errors import UnfittedModelError
 from ..frontend.predictions import ModelOutputs, Prediction
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..program.estimator_tree import SubEstimators
 from ..registrations import Registration, registered_base, registration_of
 from ..utils.class_names import find_base, isinstance_by_name, qualified_name, require_inherited_behaviour
+from .fitted import UnfittedModelError
 from .lookup import is_tree_model
 from .own_code import is_own_class, is_own_estimator, runs_own_code
 from .sub_estimators import FindSubEstimators, by_reflection

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..ir.table import find_each_column
 from ..utils.arrays import OBJECT, Array, group_by, offsets
+from ..utils.column_names import find_each_column
 from ..utils.dates import scalar_to_milliseconds
 from .signature import InputSpec, Signature
 from .tensors import UNSEEN_CODE

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from ..errors import InputError
 from ..frontend.sample import require_sample
-from ..ir.table import find_columns
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet, offsets
+from ..utils.column_names import find_columns
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
 from .signature import InputSpec, Signature, names_of
 

@@ -1,4 +1,4 @@
-"""Tables of polars, Arrow and Spark, and lists of records. The package converts them to pandas frames at its edges."""
+"""Tables of polars and Arrow, and lists of records. The package converts them to pandas frames at its edges."""
 
 from __future__ import annotations
 
@@ -11,12 +11,6 @@ import pandas as pd
 
 from ..errors import InputError
 from .class_names import isinstance_by_name
-
-_SPARK_DTYPES = {
-    **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), "Int64"),
-    **dict.fromkeys(("date", "timestamp", "timestamp_ntz"), "datetime64[us]"),
-    "boolean": "boolean",
-}
 
 
 class FrameKind(Enum):
@@ -59,33 +53,6 @@ def as_pandas(X: Any) -> Any:
         nullable[arrow.type_for_alias(name.lower())] = pd.api.types.pandas_dtype(name)
     fields = [each.with_type(arrow.float64()) if arrow.types.is_decimal(each.type) else each for each in table.schema]
     return table.cast(arrow.schema(fields)).to_pandas(types_mapper=nullable.get, date_as_object=False)
-
-
-def read_sample(X: Any) -> tuple[Any, FrameKind]:
-    """What a user gives as data, with its kind. Records are left alone: a frame would hide which keys they lack."""
-    if is_spark_frame(X):
-        return _collected(X), FrameKind.PANDAS
-    kind = frame_kind(X)
-    return (X, FrameKind.PANDAS) if kind is FrameKind.RECORDS else (as_pandas(X), kind)
-
-
-def is_spark_frame(X: Any) -> bool:
-    """The frames of pandas on Spark have the same class name, and do not count."""
-    return isinstance_by_name(X, "pyspark.DataFrame") and not isinstance_by_name(X, "pyspark.Frame")
-
-
-def _collected(frame: Any) -> pd.DataFrame:
-    """`toPandas` would make floats of integers that have nulls, and would not tell null from NaN."""
-    rows = frame.collect()
-    columns = [_spark_series([row[i] for row in rows], kind) for i, (_, kind) in enumerate(frame.dtypes)]
-    return pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
-
-
-def _spark_series(cells: list[Any], sql_type: str) -> pd.Series:
-    if sql_type not in ("float", "double"):
-        return pd.Series(cells, dtype=_SPARK_DTYPES.get(sql_type, object))
-    values, is_null = np.array(cells, "f4" if sql_type == "float" else "f8"), np.array([c is None for c in cells], bool)
-    return pd.Series(pd.arrays.FloatingArray(values, is_null) if is_null.any() else values)
 
 
 def as_kind(X: Any, kind: FrameKind) -> Any:

@@ -41,6 +41,7 @@ from sklearn.pipeline import make_pipeline
 from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
 
 import skl2onnx_ext
+from skl2onnx_ext.frontend.options import PLUGIN_OPTIONS, TREES_VALUES
 from skl2onnx_ext.ir.precision import Precision
 from skl2onnx_ext.onnx_utils.skl2onnx_api import internals
 
@@ -69,10 +70,11 @@ from skl2onnx import to_onnx
 sys.modules["xgboost"] = sys.modules["catboost"] = None
 before = set(sys.modules)
 import skl2onnx_ext
+from skl2onnx_ext.frontend.options import PLUGIN_OPTIONS, TREES_VALUES
 importlib.reload(skl2onnx_ext)
 optional = {"lightgbm", "category_encoders", "feature_engine", "skrub", "polars", "flaml", "ngboost", "interpret"}
 assert not optional & set(sys.modules) - before
-assert "skl2onnx_ext.verification" not in sys.modules and "verify" in dir(skl2onnx_ext)
+assert "skl2onnx_ext.checking" not in sys.modules and "verify" in dir(skl2onnx_ext)
 import lightgbm
 X = np.random.default_rng(0).random((50, 2))
 assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props
@@ -262,7 +264,7 @@ def test_the_public_names():
         *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
         *("load", "register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
     ]
-    assert skl2onnx_ext.request.options.PLUGIN_OPTIONS == (
+    assert PLUGIN_OPTIONS == (
         "precision",
         "categories",
         "trees",
@@ -272,4 +274,4 @@ def test_the_public_names():
         "contributions",
     )
     assert list(Precision) == ["auto", "float", "double"]
-    assert skl2onnx_ext.request.options.TREES_VALUES == ("auto", "operator", "tensor", "accelerated")
+    assert TREES_VALUES == ("auto", "operator", "tensor", "accelerated")

@@ -13,11 +13,12 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from ...doctor import apply_fixes
-from ...errors import ExportError, UnfittedModelError, UnsupportedModelError, short_message
+from ...errors import ExportError, UnsupportedModelError, short_message
 from ...onnx_utils.builder import Graph, Value
 from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
 from ...onnx_utils.runtime import create_session, load_error
 from ...onnx_utils.skl2onnx_api import Request
+from ...registry.fitted import UnfittedModelError
 from ...utils.arrays import F32, F64, OBJECT, Array, equal_nan
 from ..context import Context
 from ..inputs import skl2onnx_type

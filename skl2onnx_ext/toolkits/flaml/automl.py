@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import UnfittedModelError, UnsupportedModelError
+from ...errors import UnsupportedModelError
 from ...frontend.context import Context
 from ...frontend.predictions import Classification, Prediction
 from ...ir.categories import category_keys, map_categories
 from ...ir.table import Column, Table
 from ...program.estimator_tree import SubEstimators
+from ...registry.fitted import UnfittedModelError
 from ...registry.training_columns import is_automl_on_frames
 from ...utils.class_names import isinstance_by_name
 

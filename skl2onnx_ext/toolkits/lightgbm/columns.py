@@ -8,8 +8,9 @@ from typing import Any
 
 from ...errors import InputError
 from ...ir.categories import encode_categories
-from ...ir.table import Column, Table, find_columns, find_each_column
+from ...ir.table import Column, Table
 from ...utils.arrays import F32, F64
+from ...utils.column_names import find_columns, find_each_column
 
 DEFAULT_NAME_PREFIX = "Column_"
 

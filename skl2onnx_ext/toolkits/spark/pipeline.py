@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ExportError, InputError, UnfittedModelError, UnsupportedModelError
+from ...errors import ExportError, InputError, UnsupportedModelError
+from ...registry.fitted import UnfittedModelError
 from ...utils.arrays import F64, OBJECT, Array
 from ...utils.class_names import find_base, isinstance_by_name, require_inherited_behaviour
 
