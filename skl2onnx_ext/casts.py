@@ -16,10 +16,10 @@ from sklearn.pipeline import Pipeline
 from .errors import ExportError, UnsupportedModelError
 from .frontend.sample import input_dtype, require_sample
 from .ir.precision import Precision
-from .registry.lookup import is_tree_model, library_of
+from .registry.fitted import require_fitted
+from .registry.lookup import is_tree_model, standalone_toolkit_of, tree_toolkit_of
 from .registry.samples import read_sample
-from .toolkits.sklearn.entries import REGISTRY
-from .toolkits.spark.pipeline import is_spark_model
+from .registry.structure import descendants
 from .utils.arrays import F32, F64
 from .utils.class_names import isinstance_by_name
 from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind
@@ -56,15 +56,16 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
     precision = Precision.parse(precision)
-    if is_spark_model(model):
-        raise UnsupportedModelError("A Spark model cannot be a step of a Pipeline. Cast its columns in Spark.")
+    if standalone := standalone_toolkit_of(model):
+        name = standalone.name
+        raise UnsupportedModelError(f"A {name} model cannot be a step of a Pipeline. Cast its columns in {name}.")
     given, X = X, read_sample(X)[0]
     require_sample(X)
-    if (library := library_of(model)) and library.is_bare(model):
+    if (toolkit := tree_toolkit_of(model)) and toolkit.is_bare(model):
         raise UnsupportedModelError("A bare Booster cannot be a step of a Pipeline. Cast its input with `astype`.")
-    for estimator in filter(is_tree_model, REGISTRY.descendants(model)):
+    for estimator in filter(is_tree_model, descendants(model)):
         try:
-            REGISTRY.require_fitted(estimator)
+            require_fitted(estimator)
         except ExportError as error:
             error.step = type(estimator).__name__
             raise
@@ -93,13 +94,13 @@ def _with_library_casts(model: Any, X: Any) -> Any:
         if not (step is None or isinstance(step, str) or hasattr(step, "fit_resample")):
             X = step.transform(X)
     name, last = steps[-1]
-    if (library := library_of(last)) is None:
+    if (toolkit := tree_toolkit_of(last)) is None:
         if isinstance(model, Pipeline):
             steps[-1] = (name, _with_library_casts(last, X))
         return model
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
         return model
-    read_as = library.input_dtype(last, X.dtype)
+    read_as = toolkit.input_dtype(last, X.dtype)
     return model if read_as == X.dtype else _with_step(model, len(steps) - 1, CastTransformer(dtype=read_as.type))
 
 

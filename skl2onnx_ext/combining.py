@@ -13,9 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
 from .errors import InputError, OptionError
-from .registry.lookup import fold_models, is_classifier_class, predict
-from .toolkits.sklearn.entries import REGISTRY
-from .toolkits.spark.pipeline import is_spark_model
+from .registry.lookup import fold_models, is_classifier_class, predict, standalone_toolkit_of
+from .registry.structure import final_estimator, gives_probabilities
 from .utils.arrays import F64, Array
 
 
@@ -56,8 +55,8 @@ class _Combination(BaseEstimator):
             raise InputError(f"`models` must be a list or a dict of fitted models, not {self.models!r:.80}.")
         named = dict(models) if isinstance(models, Mapping) else dict(enumerate(models))
         for name, model in named.items():
-            if is_spark_model(model):
-                raise InputError(f"models[{name!r}] is a Spark model. Export it by itself.")
+            if toolkit := standalone_toolkit_of(model):
+                raise InputError(f"models[{name!r}] is a {toolkit.name} model. Export it by itself.")
             if not hasattr(model, "predict"):
                 raise InputError(f"models[{name!r}] is a {type(model).__name__}, which has no `predict`.")
         return named
@@ -80,9 +79,9 @@ class Average(_Combination):
 
     @property
     def _estimator_type(self) -> str:
-        kinds = {name: REGISTRY.is_classifier(model) for name, model in self.named_models_.items()}
+        kinds = {name: gives_probabilities(model) for name, model in self.named_models_.items()}
         for name, model in self.named_models_.items():
-            if not kinds[name] and is_classifier_class(type(REGISTRY.final_estimator(model))):
+            if not kinds[name] and is_classifier_class(type(final_estimator(model))):
                 raise InputError(f"models[{name!r}] has no `predict_proba` to average. Calibrate it, or leave it out.")
         if len(set(kinds.values())) > 1:
             other = next(name for name, is_classifier in kinds.items() if not is_classifier)

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .errors import OptionError
+from .frontend.registered.entries import encoder_entry, formula_entry, monotone_entry, trees_entry
 from .frontend.registered.flat_trees import Tree, TreeEnsemble
-from .registrations import REGISTRATIONS, EncoderStep, FormulaStep, MonotoneStep, RefusedStep, Registration, TreeModel
+from .registry.entry import Entry
+from .registry.table import entries
 
 __all__ = ["Tree", "TreeEnsemble", "register_elementwise", "register_encoder", "register_trees"]
 
@@ -31,7 +33,8 @@ def register_elementwise(
     """
     if formula is not None and breakpoints is not None:
         raise OptionError("Give either `formula` or `breakpoints`: the tracer finds the breakpoints of a formula.")
-    _register(cls, MonotoneStep(breakpoints) if formula is None else FormulaStep(formula))
+    entry = monotone_entry(breakpoints) if formula is None else formula_entry(formula)
+    _register(cls, entry, formula=formula, breakpoints=breakpoints)
 
 
 def register_encoder(cls: type | str, categories: Callable[[Any], Mapping[Any, Iterable[Any]]]) -> None:
@@ -40,23 +43,18 @@ def register_encoder(cls: type | str, categories: Callable[[Any], Mapping[Any, I
     `categories(step)` returns the known categories of each encoded column, by its name, or by its position in an
     array. The export calls `transform` on those, on unseen values and on a missing one. Other columns pass through.
     """
-    _register(cls, EncoderStep(categories))
+    _register(cls, encoder_entry(categories), categories=categories)
 
 
 def register_trees(cls: type | str, read: Callable[[Any], TreeEnsemble]) -> None:
     """Registers a model that predicts from a sum of trees. `read(model)` returns those of a fitted model."""
-    _register(cls, TreeModel(read))
+    _register(cls, trees_entry(read), read=read)
 
 
-def register_refusal(cls: type | str, message: str) -> None:
-    """Not public. For a library's class that has no exact ONNX form."""
-    _register(cls, RefusedStep(message))
-
-
-def _register(cls: type | str, registration: Registration) -> None:
+def _register(cls: type | str, entry: Entry, **functions: Any) -> None:
     if not isinstance(cls, type) and not (isinstance(cls, str) and cls.count(".") == 1):
         raise OptionError(f"Give a class, or its name as 'package.Class' without the modules between, not {cls!r}.")
-    for name, function in vars(registration).items():
-        if name != "message" and function is not None and not callable(function):
+    for name, function in functions.items():
+        if function is not None and not callable(function):
             raise OptionError(f"`{name}` must be a function that takes the fitted estimator, not {function!r}.")
-    REGISTRATIONS[cls] = registration
+    entries()[cls] = entry

@@ -11,9 +11,9 @@ import numpy as np
 from ..errors import short_message
 from ..probing.predictions import Predictions
 from ..probing.probes import Probe, ProbeKind, rows_of, stack_rows, take_rows, width_of
-from ..program.reference import PythonModel
-from ..registry.lookup import library_of
-from ..toolkits.sklearn.entries import REGISTRY
+from ..program.reference import Reference
+from ..registry.lookup import tree_toolkit_of
+from ..registry.structure import descendants
 from ..utils.arrays import Array, offsets
 from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
 from .split_rows import RowBuilder, count_splits, sample_nodes
@@ -58,7 +58,7 @@ class Batch:
 
 @dataclass(eq=False)
 class BatchMaker:
-    python: PythonModel
+    python: Reference
     usage: ModelUsage
     budget: Budget
     #: The rows that the synthetic ones start from.
@@ -84,8 +84,8 @@ class BatchMaker:
         return self._predicted(random_rows(self.X, self.usage, count, self.rng, with_examples))[0]
 
     def special(self) -> Iterator[Batch]:
-        estimators = REGISTRY.descendants(self.python.model)
-        with_unseen = all(library.accepts_unseen_categories(e) for e in estimators if (library := library_of(e)))
+        estimators = descendants(self.python.model)
+        with_unseen = all(toolkit.accepts_unseen_categories(e) for e in estimators if (toolkit := tree_toolkit_of(e)))
         listed, special = (min(each, self.max_rows) for each in (self.budget.listed_rows, self.budget.special_rows))
         probes = [
             *category_rows(self.X, self.usage, listed, self.rng),
@@ -124,7 +124,7 @@ class BatchMaker:
         masks = [~self.usage.is_excluded(X) for X in parts]
         kept = [X if mask.all() else take_rows(X, np.flatnonzero(mask)) for X, mask in zip(parts, masks, strict=True)]
         try:
-            together = None if self.usage.exclusions else self.python.predict(stack_rows(kept))
+            together = None if self.usage.changes_batch else self.python.predict(stack_rows(kept))
         except Exception:  # each library has its own exception classes
             together = None
         if together is None:

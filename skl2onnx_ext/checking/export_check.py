@@ -17,11 +17,11 @@ from ..errors import InputError, MismatchError, short_message
 from ..frontend.describe import Export
 from ..probing.predictions import Predictions
 from ..probing.probes import take_rows, width_of
-from ..program.reference import PythonModel, starts_with
-from ..registry.lookup import is_tree_model
+from ..program.reference import Reference, reference_of
+from ..registry.lookup import entry_of, is_tree_model
+from ..registry.structure import descendants, final_estimator, first_estimator
 from ..registry.training_columns import column_names
 from ..serving.signature import InputSpec, Signature, signature_of
-from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.arrays import OBJECT
 from .batches import Batch, BatchMaker, Budget
 from .contributions import require_additive
@@ -84,7 +84,9 @@ def _check(export: Export, proto: onnx.ModelProto) -> None:
         raise MismatchError(f"{error} {_HINT}") from error
     X, usage = _given_rows(export, model_specs(context)), replace(usage, max_integer=signature.max_integer)
     prepare = partial(_for_python, export=export, usage=usage)
-    python = PythonModel(model, options, file.extras, prepare, context.request.frame_kind)
+    python = reference_of(
+        model, options=options, extras=file.extras, prepare=prepare, frame_kind=context.request.frame_kind
+    )
     maker = BatchMaker(python, usage, _BUDGET, X)
     try:
         _compare(export, file, maker)
@@ -142,11 +144,11 @@ def _tolerance(export: Export, samples: Sequence[Predictions], n_ordinary: int, 
 
 
 def _has_delegated_outputs(export: Export) -> bool:
-    final = REGISTRY.final_estimator(export.context.request.model)
+    final = final_estimator(export.context.request.model)
     return any(each is final for each in export.context.log.delegated)
 
 
-def _raise_unless_rounding(export: Export, python: PythonModel, result: Result) -> None:
+def _raise_unless_rounding(export: Export, python: Reference, result: Result) -> None:
     rows = np.flatnonzero(result.differences.any)
     X = take_rows(result.run.batch.X, rows)
     explanation = explain(export.context, python, X)
@@ -187,9 +189,9 @@ def _given_rows(export: Export, specs: Sequence[InputSpec]) -> Any:
 def _for_python(X: Any, export: Export, usage: ModelUsage) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     context, model, table = export.context, export.context.request.model, export.table
-    if starts_with(model, "sklearn.CountVectorizer"):  # it would iterate over the column names of a frame
+    if entry_of(first_estimator(model)).takes == "texts":  # it would iterate over the column names of a frame
         return np.asarray(X, OBJECT).ravel()
-    names = column_names(context.registry.descendants(model))
+    names = column_names(descendants(model))
     if isinstance(X, np.ndarray) and X.ndim == 1:
         X = X[:, None]
     if isinstance(X, np.ndarray) and names is not None and len(names) == width_of(X) and not is_tree_model(model):

@@ -10,7 +10,7 @@ import pandas as pd
 from ..frontend.sample import input_dtype
 from ..probing.predictions import Predictions
 from ..probing.probes import columns_of
-from ..program.reference import PythonModel
+from ..program.reference import Reference
 from ..utils.arrays import OBJECT
 from .comparison import compare
 from .tolerance import Tolerance
@@ -18,7 +18,7 @@ from .tolerance import Tolerance
 _SPELLINGS = (np.nan, None, "")
 
 
-def missing_text_cause(python: PythonModel, row: Any, onnx: Predictions, tolerance: Tolerance) -> str | None:
+def missing_text_cause(python: Reference, row: Any, onnx: Predictions, tolerance: Tolerance) -> str | None:
     """Why one row differs, if Python agrees with the file once the missing text is spelled another way."""
     values = {i: next(iter(column)) for i, column in enumerate(columns_of(row)) if input_dtype(column) == OBJECT}
     missing = [i for i, value in values.items() if pd.isna(value) or value == ""]

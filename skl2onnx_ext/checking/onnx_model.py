@@ -15,8 +15,8 @@ from ..onnx_utils.accelerator import Library
 from ..onnx_utils.protos import nodes_of, with_outputs
 from ..onnx_utils.runtime import create_session
 from ..probing.predictions import Predictions, concatenate, from_scores
-from ..program.reference import EXTRA_OUTPUTS, classes_of
-from ..serving.outputs import standard_names
+from ..program.reference import reference_of
+from ..serving.outputs import EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of
 from ..serving.tensors import as_inputs
 from ..utils.arrays import Array
@@ -63,7 +63,7 @@ class OnnxModel:
         if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
         offset = metadata.read(proto).get("offset", {}).get("default", ())
-        return cls(session, signature_of(proto), offset, names, thresholds, classes_of(model))
+        return cls(session, signature_of(proto), offset, names, thresholds, reference_of(model).classes)
 
     def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
         try:
@@ -156,7 +156,9 @@ class OnnxModel:
         assert like.scores is not None
         if isinstance(scores, list) and isinstance(scores[0], dict):
             keys = {str(key): key for key in scores[0]}
-            named = [keys.get(str(label), label) for label in np.ravel(self.classes).tolist()]
+            named = [
+                keys.get(str(label), label) for label in np.ravel(() if self.classes is None else self.classes).tolist()
+            ]
             order = named if len(named) == len(keys) and all(key in scores[0] for key in named) else sorted(scores[0])
             scores = np.array([[row[key] for key in order] for row in scores], np.float32)
         elif not isinstance(scores, list) and scores.ndim == 3:  # a forest with several targets, padded to the widest

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..registry.structure import descendants
 from ..registry.training_columns import column_names
 from ..serving.signature import InputSpec
 from ..serving.tensors import positions_for, tensors_for
-from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.arrays import F64, I64, OBJECT, DType
 from .usage import ModelUsage
 
 
 def in_training_order(model: Any, X: Any) -> Any:
     """Some libraries would read a reordered frame by position, and scikit-learn would refuse it."""
-    names = column_names(REGISTRY.descendants(model))
+    names = column_names(descendants(model))
     if not isinstance(X, pd.DataFrame) or names is None:
         return X
     try:

@@ -10,10 +10,10 @@ import numpy as np
 from ..ir.ensemble import Ensemble
 from ..probing.predictions import Predictions
 from ..probing.probes import ProbeKind, take_rows
-from ..program.reference import PythonModel
+from ..program.reference import Reference
+from ..registry.lookup import entry_of
+from ..registry.structure import descendants
 from ..serving.tensors import tensors_for
-from ..toolkits.sklearn.entries import REGISTRY
-from ..toolkits.sklearn.ties import decision_thresholds
 from ..utils.arrays import Array
 from .batches import Batch
 from .comparison import Differences, compare, describe_row
@@ -50,7 +50,7 @@ class Result:
             cause = cause or ACCELERATOR_CAUSE
         return describe_row(batch.X, i, batch.probe, batch.python.take(slice(i, i + 1)), self._onnx(i), cause)
 
-    def missing_text_cause(self, i: int, python: PythonModel) -> str | None:
+    def missing_text_cause(self, i: int, python: Reference) -> str | None:
         return missing_text_cause(python, take_rows(self.run.batch.X, np.array([i])), self._onnx(i), self.tolerance)
 
     def _onnx(self, i: int) -> Predictions:
@@ -90,4 +90,5 @@ def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result
 def label_thresholds(model: object, ensembles: Sequence[Ensemble]) -> list[float]:
     """The scores, other than the usual ones, at which a label of the model changes."""
     margins = {spec.decision_threshold for each in ensembles for spec in each.class_specs} - {0.0}
-    return [*decision_thresholds(list(REGISTRY.descendants(model))), *margins, *(1 / (1 + np.exp(-m)) for m in margins)]
+    chosen = [threshold for each in descendants(model) for threshold in entry_of(each).rounding.label_thresholds(each)]
+    return [*chosen, *margins, *(1 / (1 + np.exp(-m)) for m in margins)]

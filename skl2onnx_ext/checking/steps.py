@@ -25,10 +25,9 @@ from ..frontend.predictions import Classification, MultiTargetClassification
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..probing.predictions import Predictions, from_scores
-from ..program.reference import PythonModel
+from ..program.reference import Reference
+from ..registry.lookup import entry_of
 from ..serving.tensors import tensors_for
-from ..toolkits.sklearn.ties import decision_thresholds, tied_rows
-from ..toolkits.spark.pipeline import is_spark_model
 from ..utils.arrays import F32, F64, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from .comparison import compare
@@ -49,15 +48,15 @@ class Explanation:
     is_rounding: Array
 
 
-def explain(context: Context, python: PythonModel, X: Any) -> Explanation:
+def explain(context: Context, python: Reference, X: Any) -> Explanation:
     """For rows on which the outputs differ."""
-    if not is_spark_model(python.model):  # its stages live in the JVM, and the graph rounds nothing between them
+    if python.can_run_steps:
         with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
             return _explain(context, python, X, tensors_for(model_specs(context), X))
     return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
 
 
-def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str, Array]) -> Explanation:
+def _explain(context: Context, python: Reference, X: Any, tensors: Mapping[str, Array]) -> Explanation:
     steps = [step for step in context.log.steps if step.graph is context.graph]
     rows = X.shape[0]
     labels, is_rounding, is_open = [context.node.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
@@ -74,7 +73,7 @@ def _explain(context: Context, python: PythonModel, X: Any, tensors: Mapping[str
         differs, is_tie = _differences(step, given, values, rounding)
         first = is_open & (differs | is_tie | (step is steps[-1]))
         if first.any():
-            excused = (is_tie & ~differs) | tied_rows(step.node.model, given)
+            excused = (is_tie & ~differs) | entry_of(step.node.model).rounding.tied_rows(step.node.model, given)
             is_rounding |= first & (excused | _is_unstable(step, given, values, rounding))
             labels = [step.node.label if is_first else label for is_first, label in zip(first, labels, strict=True)]
             is_open &= ~first
@@ -92,7 +91,7 @@ def _values_of(step: ConvertedStep) -> Iterator[Value]:
         yield result
 
 
-def _record_inputs(python: PythonModel, models: Sequence[Any], X: Any) -> dict[int, Any]:
+def _record_inputs(python: Reference, models: Sequence[Any], X: Any) -> dict[int, Any]:
     """By the id of each model, what it first receives. The recorders go on a copy, never on the user's model."""
     copies, inputs = dict[int, Any](), dict[int, Any]()
     clone = copy.deepcopy(python.model, copies)
@@ -131,12 +130,12 @@ def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], r
         onnx = Predictions(scores, index if result.multilabel else result.classes[index])
     if python.scores is not None and onnx.scores is not None and python.scores.shape != onnx.scores.shape:
         return nowhere, nowhere
-    found = compare(python, onnx, _step_tolerance(python), decision_thresholds([model]))
+    found = compare(python, onnx, _step_tolerance(python), entry_of(model).rounding.label_thresholds(model))
     return found.any, found.ties
 
 
 def _predict(model: Any, X: Any) -> Predictions:
-    return PythonModel(model, frame_kind=frame_kind(X)).predict(as_pandas(X))
+    return Reference(model, frame_kind=frame_kind(X)).predict(as_pandas(X))
 
 
 def _step_tolerance(python: Predictions) -> Tolerance:

@@ -23,14 +23,13 @@ from ..ir.ensemble import Ensemble, Link
 from ..ir.precision import Precision
 from ..passes.center_leaves import leaf_ranges
 from ..probing.predictions import Predictions
-from ..registry.lookup import is_tree_model, library_of
-from ..toolkits.sklearn.entries import REGISTRY
+from ..registry.entry import STEEP_TOLERANCE, Combines
+from ..registry.lookup import entry_of, is_tree_model, tree_toolkit_of
+from ..registry.structure import descendants, final_estimator, sub_estimators
+from ..registry.table import declared_entry
 from ..utils.arrays import F32, F64, Array
-from ..utils.class_names import isinstance_by_name
 
 FLOAT64_TOLERANCE, FLOAT32_TOLERANCE = 1e-10, 1e-5
-#: The steep parts of an isotonic curve magnify rounding errors.
-ISOTONIC_TOLERANCE = 1e-3
 #: Synthetic values reach a thousand times the given ones, and the rounding error of a linear model grows with them.
 EXTREME_FACTOR = 100.0
 _ULPS = 4
@@ -38,12 +37,6 @@ _ULPS = 4
 _UNDERFLOW = 1e-36
 #: The size to which the margins of a classifier commonly grow.
 _TYPICAL_MARGIN = 10
-_LOGARITHMS = (np.log, np.log2, np.log10, np.log1p)
-#: Meta-estimators whose result is their members' side by side, or a mean of them.
-_COMBINERS = (
-    *(f"sklearn.{kind}{task}" for kind in ("MultiOutput", "Voting", "Bagging") for task in ("Regressor", "Classifier")),
-    *("skl2onnx_ext.Average", "skl2onnx_ext.MultiOutput"),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +88,9 @@ def uniform_tolerance(relative: float, samples: Sequence[Predictions]) -> Tolera
 
 def relative_tolerance(model: Any, context: Context | None) -> float:
     """The tight one applies only if both the file and Python compute everything in float64."""
-    estimators = list(REGISTRY.descendants(model))
-    if any(getattr(each, "method", None) == "isotonic" or hasattr(each, "X_thresholds_") for each in estimators):
-        return ISOTONIC_TOLERANCE
+    estimators = list(descendants(model))
+    if any(entry_of(each).rounding.is_steep(each) for each in estimators):
+        return STEEP_TOLERANCE
     has_float32_weights = any(getattr(vars(each).get("coef_"), "dtype", F64) != F64 for each in estimators)
     is_double = context is not None and all(node.precision is Precision.DOUBLE for node in context.options.nodes)
     is_float64 = is_double and not _sums_in_float32(estimators) and not has_float32_weights
@@ -106,8 +99,7 @@ def relative_tolerance(model: Any, context: Context | None) -> float:
 
 
 def loses_digits(model: Any) -> bool:
-    """Whether Python's own float64 result is far less accurate than float64, because large squares cancel in it."""
-    return isinstance_by_name(model, "sklearn.KNNImputer") and model.weights == "distance"
+    return entry_of(model).rounding.loses_digits(model)
 
 
 def default_tolerance(
@@ -115,10 +107,10 @@ def default_tolerance(
 ) -> Tolerance:
     """`context` is that of a conversion of the model, if there is one. `samples` are Python's, for ordinary rows."""
     relative = relative_tolerance(model, context)
-    final, python = REGISTRY.final_estimator(model), samples[0]
+    final, python = final_estimator(model), samples[0]
     if _has_other_predictors(final):
         return replace(uniform_tolerance(relative, samples), extreme_factor=EXTREME_FACTOR)
-    if context is None or python.scores is None or relative == ISOTONIC_TOLERANCE:
+    if context is None or python.scores is None or relative == STEEP_TOLERANCE:
         return uniform_tolerance(relative, samples)
     if file_dtype.kind != "f":  # by `final_types`
         return replace(uniform_tolerance(relative, samples), floor=1.0)
@@ -130,9 +122,9 @@ def default_tolerance(
     )
     if any(each.outlier_threshold is not None for each in ensembles):  # a difference of two scores in [0, 1]
         return Tolerance(relative, 1.0)
-    is_ours = is_our_file and not any(map(context.has_custom_converter, REGISTRY.descendants(final)))
+    is_ours = is_our_file and not any(map(context.has_custom_converter, descendants(final)))
     n_terms = max((each.trees.n_trees for each in context.log.ensembles.values()), default=0)
-    rounds_each_term = not is_ours or _sums_in_float32(list(REGISTRY.descendants(final)))
+    rounds_each_term = not is_ours or _sums_in_float32(list(descendants(final)))
     epsilon = float(max(np.finfo(F64 if relative == FLOAT64_TOLERANCE else F32).eps, np.finfo(file_dtype).eps))
     ulps = _ULPS + np.sqrt(len(context.log.ensembles) + rounds_each_term * n_terms)
     tolerance = Tolerance(relative, 0.0, ulps=float(ulps), epsilon=epsilon)
@@ -174,10 +166,10 @@ def _for_sums(tolerance: Tolerance, ensembles: Sequence[Ensemble], scores: Array
 
 def _for_other_models(tolerance: Tolerance, model: Any, scores: Array) -> Tolerance:
     """The size of the terms is not known, so the widest spread counts."""
-    if isinstance_by_name(model, "sklearn.TransformedTargetRegressor") and any(model.func is f for f in _LOGARITHMS):
-        center, distances = _center_and_distances(model.func, scores)
-        spread = np.maximum(distances.max(axis=0), model.func is not np.log1p)
-        return replace(tolerance, transform=model.func, center=center, spread=spread, floor=_UNDERFLOW)
+    if logarithm := entry_of(model).rounding.log_scale(model):
+        center, distances = _center_and_distances(logarithm, scores)
+        spread = np.maximum(distances.max(axis=0), logarithm is not np.log1p)
+        return replace(tolerance, transform=logarithm, center=center, spread=spread, floor=_UNDERFLOW)
     center, distances = _center_and_distances(np.positive, scores)
     return replace(tolerance, center=center, spread=distances.max(axis=0))
 
@@ -209,24 +201,25 @@ def _center_and_distances(transform: Callable[[Array], Array], scores: Array) ->
 
 
 def _sums_in_float32(estimators: Sequence[Any]) -> bool:
-    return any(library.sums_in_float32 for each in estimators if (library := library_of(each)))
+    return any(toolkit.sums_in_float32 for each in estimators if (toolkit := tree_toolkit_of(each)))
 
 
 def _tree_members(model: Any) -> list[Any] | None:
     """The tree models whose predictions the model only averages or puts side by side. None if it does more."""
-    model = REGISTRY.final_estimator(model)
+    model = final_estimator(model)
     if is_tree_model(model):
         return [model]
-    if not isinstance_by_name(model, *_COMBINERS):
+    combination = declared_entry(model).combination(model)
+    if combination is None or combination.kind is Combines.LAST or not combination.is_linear:
         return None
-    members = [_tree_members(each) for _, each in REGISTRY.sub_estimators(model)]
+    members = [_tree_members(each) for _, each in sub_estimators(model)]
     return None if any(each is None for each in members) else [tree for each in members for tree in each or ()]
 
 
 def _has_other_predictors(model: Any) -> bool:
     """Whether an estimator other than trees, such as a linear model, adds terms whose size is not known here."""
-    model = REGISTRY.final_estimator(model)
-    inner = [each for name, each in REGISTRY.sub_estimators(model) if name != "transformer"]
-    if not REGISTRY.entry_of(model).predict:
+    model = final_estimator(model)
+    inner = [each for name, each in sub_estimators(model) if name != "transformer"]
+    if not entry_of(model).predict:
         return True
     return not is_tree_model(model) and (not inner or any(map(_has_other_predictors, inner)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -43,14 +43,14 @@ class ModelUsage:
     columns: Sequence[ColumnUsage]
     position: Mapping[Source, int] = field(default_factory=dict)
     ensembles: Sequence[Ensemble] = ()
-    #: Conditions on the input columns under which the user's own code is known to reject a row.
-    exclusions: Sequence[Expr] = ()
+    #: Conditions on the input columns under which Python rejects a row.
+    rejections: Sequence[Expr] = ()
+    #: Those under which a row changes the dtype of its batch, and so the results of the other rows.
+    changes_batch: Sequence[Expr] = ()
     #: The names of the columns that reach the trees only as that code has changed them.
     recoded: Collection[str] = ()
     #: The largest integer that the file's matrix holds exactly, if it has one.
     max_integer: int | None = None
-    #: See `ConversionLog.rejections`.
-    rejections: Sequence[tuple[Column, Callable[[Array], Array]]] = ()
 
     @property
     def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
@@ -60,18 +60,18 @@ class ModelUsage:
 
     def is_excluded(self, X: Any) -> Array:
         """`[rows]`"""
-        leaves, found = inputs_of(self.exclusions), [np.zeros(X.shape[0], bool)]
+        conditions = [*self.rejections, *self.changes_batch]
+        leaves, found = inputs_of(conditions), [np.zeros(X.shape[0], bool)]
         if self.max_integer is not None:
             integers = [np.asarray(each) for each in columns_of(X) if each.dtype.kind in "iu"]
             found += [(each > self.max_integer) | (each < -self.max_integer) for each in integers]
-        columns = columns_of(X) if leaves or self.rejections else []
+        columns = columns_of(X) if leaves else []
 
         def values_of(column: Column) -> Array:
             return column(as_source_values(columns[self.position[column.source]], column.source.dtype))
 
         if leaves:
-            found += evaluate(self.exclusions, {leaf: values_of(leaf.parameter) for leaf in leaves})
-        found += [is_rejected(values_of(column)) for column, is_rejected in self.rejections]
+            found += evaluate(conditions, {leaf: values_of(leaf.parameter) for leaf in leaves})
         return np.asarray(np.any(found, axis=0))
 
 
@@ -96,11 +96,13 @@ def usage_of(conversion: Conversion) -> ModelUsage:
     for each in usage.values():
         for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
             values.pop(special, None)
-    exclusions = [each for trace in log.traces for each in trace.exclusions if _reads_only(each, position)]
-    position |= {copy: position[source] for copy, source in log.near_copies.items() if source in position}
-    rejections = [(column, test) for column, test in log.rejections if column.source in position]
-    ensembles = list(log.ensembles.values())
-    return ModelUsage(list(usage.values()), position, ensembles, exclusions, log.recoded, rejections=rejections)
+    sources = {column.source for column in _all_columns(log)}
+    position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
+    rejections = [each.condition for each in log.rejections if _reads_only(each.condition, position)]
+    changes_batch = [each for trace in log.traces for each in trace.changes_batch if _reads_only(each, position)]
+    return ModelUsage(
+        list(usage.values()), position, list(log.ensembles.values()), rejections, changes_batch, log.recoded
+    )
 
 
 def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, categorical: Container[Source]) -> None:

@@ -23,13 +23,12 @@ from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..probing.probes import take_rows, width_of
-from ..program.reference import PythonModel
+from ..program.reference import Reference, reference_of
+from ..registry.lookup import standalone_toolkit_of
 from ..registry.samples import read_sample
+from ..registry.structure import descendants
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
-from ..toolkits.sklearn.entries import REGISTRY
-from ..toolkits.spark.columns import needed_columns
-from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
 from ..utils.arrays import Array
 from ..utils.frames import FrameKind
 from .batches import Batch, BatchMaker, Budget
@@ -80,7 +79,7 @@ def verify(
     proto = read_onnx(onx)
     require_single_model(model)
     X, kind = read_sample(X)
-    X = needed_columns(read_pipeline(model), X) if is_spark_model(model) else in_training_order(model, X)
+    X = toolkit.select_columns(model, X) if (toolkit := standalone_toolkit_of(model)) else in_training_order(model, X)
     tensors_for(input_specs(proto), X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
@@ -147,13 +146,13 @@ class _Verification:
             return replace(report, problem=str(error))
         return report
 
-    def _python_model(self, file: OnnxModel, context: Context | None) -> PythonModel:
+    def _python_model(self, file: OnnxModel, context: Context | None) -> Reference:
         options = metadata.options_in(self.proto)
-        python = PythonModel(self.model, options, file.extras, frame_kind=self.frame_kind)
+        python = reference_of(self.model, options=options, extras=file.extras, frame_kind=self.frame_kind)
         rounds_input = options.get("precision") == "float" and (not context or context.precision.float32_only)
         return replace(python, prepare=RoundToFloat().transform) if rounds_input else python
 
-    def _given_batch(self, python: PythonModel) -> Batch:
+    def _given_batch(self, python: Reference) -> Batch:
         try:
             return Batch(self.X, replace(python, are_rows_given=True).predict(self.X))
         except Exception as error:  # each library has its own exception classes
@@ -199,15 +198,15 @@ class _Verification:
         except ExportError:
             return None
 
-    def _is_rounding(self, result: Result, python: PythonModel) -> Array:
+    def _is_rounding(self, result: Result, python: Reference) -> Array:
         """`[rows]`"""
         rows, found = np.flatnonzero(result.differences.any), np.zeros(len(result.run.batch), bool)
-        if len(rows) and len(list(REGISTRY.descendants(self.model))) > 1 and (own := self._own_graph):
+        if len(rows) and len(list(descendants(self.model))) > 1 and (own := self._own_graph):
             X = take_rows(result.run.batch.X, rows)
             found[rows] = explain(own.context, python, X).is_rounding
         return found
 
-    def _summary(self, results: Iterator[Result], python: PythonModel) -> Report:
+    def _summary(self, results: Iterator[Result], python: Reference) -> Report:
         """A given row counts as different whatever the cause. A synthetic one does not if the cause is rounding."""
         scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
         largest, certain = 0.0, {ACCELERATOR_CAUSE}

@@ -27,7 +27,7 @@ from ..ir.precision import Precision
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.protos import ML
-from ..registry.lookup import LIBRARIES
+from ..registry.table import toolkits
 from ..serving.signature import input_specs
 from ..utils.versions import VERSION, installed_versions
 from . import inspection
@@ -211,7 +211,10 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
     if fix is not None:
         _check_output(fix, file)
     progress(f"Examining {file}")
-    onx, versions = read_onnx(file), installed_versions(name for library in LIBRARIES for name in library.distributions)
+    onx, versions = (
+        read_onnx(file),
+        installed_versions(name for library in toolkits() for name in library.distributions),
+    )
     diagnosis = diagnose(onx, runtime)
     fields, blocks, ok = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
     if fix is not None:

@@ -14,10 +14,10 @@ from ..checking.conversion import convert_for_analysis
 from ..checking.python_inputs import as_declared, in_training_order, with_model_dtypes
 from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
-from ..registry.lookup import library_of
+from ..registry.lookup import tree_toolkit_of
+from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
-from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.arrays import I64, OBJECT
 from . import csv_values
 from .csv_cells import Cells, locate_columns, read_cells
@@ -58,11 +58,11 @@ def read_data(
         raise InputError(f"Reading {path} needs pyarrow. Install it.") from error
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    estimators = list(REGISTRY.descendants(model))
-    library = library_of(next((each for each in estimators if not REGISTRY.sub_estimators(each)), model))
-    has_underscores = library is not None and library.replaces_spaces_in_names
+    estimators = list(descendants(model))
+    toolkit = tree_toolkit_of(next((each for each in estimators if not sub_estimators(each)), model))
+    has_underscores = toolkit is not None and toolkit.replaces_spaces_in_names
     names, width = column_names(estimators), column_count(estimators)
-    if names is None and REGISTRY.holds_own_code(model) and specs and all(spec.columns for spec in specs):
+    if names is None and holds_own_code(model) and specs and all(spec.columns for spec in specs):
         names = [name for spec in specs for name in spec.columns or ()]
     located = locate_columns(
         path, names, width, warn, has_underscores=has_underscores, takes_header=_may_take_frames(model)
@@ -73,8 +73,8 @@ def read_data(
 
 def _may_take_frames(model: Any) -> bool:
     """A first step of the user's own need not record that it was fitted on a frame."""
-    estimators = list(REGISTRY.descendants(model))
-    return column_names(estimators) is not None or (column_count(estimators) is None and REGISTRY.holds_own_code(model))
+    estimators = list(descendants(model))
+    return column_names(estimators) is not None or (column_count(estimators) is None and holds_own_code(model))
 
 
 def _require_rows(path: Path, X: Any) -> Any:
@@ -101,7 +101,7 @@ def _from_csv(
 ) -> Any:
     """A CSV has no types. Each column is taken for what it looks like, and retyped once if the model objects."""
     declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
-    has_own_code = REGISTRY.holds_own_code(model)
+    has_own_code = holds_own_code(model)
     dates = date_columns(cells) if has_own_code else []
     declared.update(dict.fromkeys(dates, True))
     is_text = {name: declared.get(name, not csv_values.looks_numeric(each)) for name, each in cells.columns.items()}

@@ -10,9 +10,10 @@ import joblib
 
 from ..combining import require_single_model
 from ..errors import InputError
-from ..registry.lookup import LIBRARIES, is_classifier_class
-from ..registry.toolkit import Library
-from ..toolkits.sklearn.entries import REGISTRY
+from ..registry.lookup import is_classifier_class
+from ..registry.structure import final_estimator
+from ..registry.table import toolkits
+from ..registry.toolkit import Toolkit
 
 _HEAD_BYTES = 4096
 
@@ -21,8 +22,8 @@ def load_model(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
-        library = next((library for library in LIBRARIES if library.recognizes_file(head)), None)
-        model = joblib.load(path) if library is None else library.load_file(path)
+        toolkit = next((toolkit for toolkit in toolkits() if toolkit.recognizes_file(head)), None)
+        model = joblib.load(path) if toolkit is None else toolkit.load_file(path)
     except InputError:
         raise
     except OSError as error:
@@ -33,16 +34,16 @@ def load_model(path: Path) -> Any:
             raise InputError(
                 f"{path} needs the package {error.name!r}. Install it, or add its folder to PYTHONPATH."
             ) from error
-        raise _unreadable_error(path, library, error) from error
+        raise _unreadable_error(path, toolkit, error) from error
     require_single_model(model)
     if not hasattr(model, "predict") and not hasattr(model, "transform"):
         raise InputError(f"{path} holds a {type(model).__name__}, not a model. Save the fitted estimator by itself.")
     return model
 
 
-def _unreadable_error(path: Path, library: Library | None, error: Exception) -> InputError:
-    *formats, last = "joblib", "pickle", *(each.name for each in LIBRARIES if each.registered_classes)
-    tried, first_line = library.name if library else f"{', '.join(formats)} or {last}", str(error).partition("\n")[0]
+def _unreadable_error(path: Path, toolkit: Toolkit | None, error: Exception) -> InputError:
+    *formats, last = "joblib", "pickle", *(each.name for each in toolkits() if each.registered_classes)
+    tried, first_line = toolkit.name if toolkit else f"{', '.join(formats)} or {last}", str(error).partition("\n")[0]
     return InputError(
         f"{path} cannot be read as a {tried} model ({type(error).__name__}: {first_line[:200]}). "
         "It may be another kind of file, an incomplete one, or one from other releases of its libraries. Save the "
@@ -51,4 +52,4 @@ def _unreadable_error(path: Path, library: Library | None, error: Exception) -> 
 
 
 def gives_labels(model: Any) -> bool:
-    return is_classifier_class(type(REGISTRY.final_estimator(model)))
+    return is_classifier_class(type(final_estimator(model)))

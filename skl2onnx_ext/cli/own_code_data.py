@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, short_message
-from ..program.reference import PythonModel
+from ..program.reference import Reference
 from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
 from .csv_cells import MISSING, Cells
@@ -32,7 +32,7 @@ def as_model_takes(
     readings = list(_readings(frame, cells, dates, specs))
     for X in readings:
         try:
-            PythonModel(model).predict(X[:_N_TRIED_ROWS])
+            Reference(model).predict(X[:_N_TRIED_ROWS])
         except Exception:  # the user's code can raise anything
             continue
         return X
@@ -42,7 +42,7 @@ def as_model_takes(
 def require_accepted(X: Any, cells: Cells, model: Any) -> None:
     """One stray cell makes a column text, and the code's own error would not say so."""
     try:
-        PythonModel(model).predict(X)
+        Reference(model).predict(X)
     except Exception as error:  # the user's code can raise anything
         texts = ", ".join(_describe_text(cells, name) for name in cells.columns if _is_text(X, name))
         raise InputError(

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 import onnx
 
 from ..errors import UnsupportedModelError
+from ..ir.conditions import holds_no_value, is_unseen
 from ..ir.ensemble import Ensemble
+from ..ir.expressions.expr import FALSE, Expr
 from ..ir.plan import Plan
 from ..ir.precision import Arithmetic, Precision
 from ..ir.table import Column, Source, Table
@@ -20,15 +23,19 @@ from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
-from ..registry.entry import Entry, Registry
+from ..program.rejection import Rejection
+from ..registry.entry import Converter, Entry
+from ..registry.fitted import require_convertible
+from ..registry.lookup import entry_of
+from ..registry.structure import final_estimator
+from ..registry.table import FALLBACK, entries
 from ..tracing.trace import Trace
-from ..utils.arrays import Array, DType
+from ..utils.arrays import DType
+from ..utils.class_names import isinstance_by_name
 from .inputs import GraphInput
 from .options import ResolvedOptions
 from .predictions import Classification, Prediction
 from .set_output import with_output_labels
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +89,13 @@ class ConversionLog:
     text_inputs: dict[Source, list[Source]] = field(default_factory=dict)
     #: The names of the columns whose values or dtype it decides.
     recoded: set[str] = field(default_factory=set)
-    #: Python raises on a row, or drops it, where such a column's value passes its test.
-    rejections: list[tuple[Column, Callable[[Array], Array]]] = field(default_factory=list)
-    #: For a source that the graph computes from another, and that equals it for all but a few values: that other one.
-    near_copies: dict[Source, Source] = field(default_factory=dict)
-
-    def reject(self, column: Column, is_rejected: Callable[[Array], Array]) -> None:
-        self.rejections.append((column, is_rejected))
+    rejections: list[Rejection] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Context:
     """Each estimator gets its own copy. The copies share `graph` and `log`, which converters add to."""
 
-    registry: Registry[Context]
     #: Has skl2onnx convert a request, and call back into this context for the tree models inside it.
     run_skl2onnx: Callable[[Context, Request], onnx.ModelProto]
     request: Request
@@ -142,11 +142,32 @@ class Context:
     def has_custom_converter(self, model: Any) -> bool:
         return skl2onnx_api.has_custom_converter(model, self.request)
 
-    def entry_of(self, model: Any) -> Entry[Context]:
+    def entry_of(self, model: Any) -> Entry:
         """Empty for an unknown class, and for a model whose converter the user has registered."""
         if model is None or (self.use_custom_converters and self.has_custom_converter(model)):
             return Entry()
-        return self.registry.entry_of(model)
+        return entry_of(model)
+
+    def predicts_a_matrix(self, model: Any) -> bool:
+        """Whether Python gives a single value for each row as `[rows, 1]`, and not as `[rows]`."""
+        model = final_estimator(model)
+        if not hasattr(model, "predict"):
+            return True
+        if tell := entry_of(model).predicts_a_matrix:
+            return tell(self, model)
+        return isinstance_by_name(model, "sklearn.RegressorMixin") and np.ndim(getattr(model, "coef_", 0)) == 2
+
+    def reject(self, condition: Expr, message: str, drops_row: bool = False) -> None:
+        """Records that this estimator raises on the rows that meet `condition`, or drops them."""
+        if condition is not FALSE:
+            self.log.rejections.append(Rejection(condition, self.node.label, message, drops_row))
+
+    def reject_categories(self, column: Column, keys: Sequence[Any], unseen: bool, missing: bool) -> None:
+        """`reject` for an encoder that knows `keys`, and raises on an `unseen` or on a `missing` value."""
+        if unseen:
+            self.reject(is_unseen(column, keys), f"column {column.name!r} holds a category that it has not seen")
+        if missing:
+            self.reject(holds_no_value(column), f"column {column.name!r} is missing")
 
     def emit_transform(self, model: Any, table: Table) -> Table:
         """`model` may be None or "passthrough"."""
@@ -161,12 +182,12 @@ class Context:
         """`model` may be None or "passthrough"."""
         if model is None or isinstance(model, str):
             return y
-        if (inverse := self.registry.entry_of(model).inverse) is None:
+        if (inverse := entry_of(model).inverse) is None:
             raise UnsupportedModelError(
                 f"the inverse of {type(model).__name__} is unknown. Use a scaler or a function for the target, "
                 "or export `regressor_` and undo the transform when serving."
             )
-        self.registry.require_convertible(model)
+        require_convertible(model)
         return inverse(self, model, y)
 
     def emit_prediction(self, model: Any, table: Table) -> Prediction:
@@ -193,14 +214,12 @@ class Context:
             )
         return prediction
 
-    def convert(
-        self, model: Any, table: Table, role: Callable[[Entry[Context]], Callable[[Context, Any, Table], Result] | None]
-    ) -> Result:
+    def convert(self, model: Any, table: Table, role: Callable[[Entry], Converter | None]) -> Any:
         """Runs the model's converter for one role, such as `lambda entry: entry.predict`, or else the fallback's."""
         converter = role(self.entry_of(model))
         if converter is not None:
-            self.registry.require_convertible(model)
-        converter = converter or role(self.registry.fallback)
+            require_convertible(model)
+        converter = converter or role(entries()[FALLBACK])
         assert converter is not None
         result = converter(self, model, table)
         logged = result if isinstance(result, Table | Prediction) else None
@@ -222,7 +241,7 @@ class Context:
                 table = table.rounded_to_float()
             inner, entry = model, self.entry_of(model)
             if entry.unwrap and not (to_transform and entry.transform):
-                self.registry.require_convertible(model)
+                require_convertible(model)
                 inner, table = entry.unwrap(context, model, table)
             if inner is model or inner is None:
                 yield context, inner, table

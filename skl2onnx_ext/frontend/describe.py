@@ -18,9 +18,10 @@ from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Target
 from ..onnx_utils.opsets import MIN_OPSET, opset_too_low_error, target_of
 from ..onnx_utils.skl2onnx_api import Request, SingleOperatorTopology
-from ..registry.lookup import boosters_among, library_of
+from ..registry.lookup import toolkits_among, tree_toolkit_of
+from ..registry.structure import descendants, holds_own_code, holds_trees
+from ..registry.toolkit import TreeToolkit
 from ..registry.training_columns import column_names
-from ..toolkits.sklearn.entries import REGISTRY
 from ..utils.arrays import F32, F64
 from .context import Context, ConversionLog, EmittedTrees
 from .fallback.callback import make_context, scratch_context
@@ -77,7 +78,7 @@ def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
 
 def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bool) -> tuple[Table, ModelOutputs]:
     """The table that the model receives, and its outputs."""
-    estimators = list(context.registry.descendants(context.request.model))
+    estimators = list(descendants(context.request.model))
     table = emit_input_table(context.graph, context.inputs, estimators, sample, context.options.categories)
     table = replace(table, names_are_arbitrary=names_are_arbitrary, frame_kind=context.request.frame_kind)
     return table, emit_model(replace(context, has_default_index=has_default_index(sample)), table)
@@ -87,7 +88,7 @@ def unread_dates(request: Request, sample: Any) -> list[str]:
     """The inputs of dates or durations from which the model computes nothing. A dry run shows that."""
     values = dict(sample.items()) if isinstance(sample, pd.DataFrame) else {"X": sample}
     dates = [str(name) for name, each in values.items() if each.dtype.kind in "mM"]
-    if not dates or not REGISTRY.holds_own_code(request.model):
+    if not dates or not holds_own_code(request.model):
         return dates
     options = options_of(request)
     with options.root.named_in_errors():
@@ -102,7 +103,7 @@ def _describe_inputs(context: Context, table: Table) -> ModelInputs:
     if len(context.inputs) > 1 or table.is_frame:
         names = [[each.original_name] if table.names else None for each in context.inputs]
     else:
-        known = table.names or column_names(context.registry.descendants(context.request.model))
+        known = table.names or column_names(descendants(context.request.model))
         names = [known if known and len(known) == len(table) else None]
     dates = {i for i, column in enumerate(table.columns) if column.source in context.log.dates_read}
     dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
@@ -123,8 +124,8 @@ def _require_leaves(context: Context, outputs: Sequence[Output]) -> None:
     if any(output.name == "decision_leaf" for output in outputs):
         return
     for node in context.options.nodes:
-        library = library_of(node.model) if node.options.get("decision_leaf") else None
-        if library and {*library.extra_options(node.model)} & {*LEAF_OPTIONS} == {"decision_leaf"}:
+        toolkit = tree_toolkit_of(node.model) if node.options.get("decision_leaf") else None
+        if toolkit and {*toolkit.extra_options(node.model)} & {*LEAF_OPTIONS} == {"decision_leaf"}:
             raise OptionError(
                 f"the option 'decision_leaf' needs {node.label} as the whole model or as its last step. "
                 "Export it by itself."
@@ -134,9 +135,9 @@ def _require_leaves(context: Context, outputs: Sequence[Output]) -> None:
 def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> Target:
     target, options = context.graph.target, context.options
     # Plain skl2onnx writes older opsets for scikit-learn's own trees, so those are tried, and checked at the end.
-    if target.opset < MIN_OPSET and (
-        options.has_plugin_options or boosters_among(node.model for node in options.nodes)
-    ):
+    used = toolkits_among(node.model for node in options.nodes)
+    has_booster = any(isinstance(each, TreeToolkit) and not each.is_known_to_skl2onnx for each in used)
+    if target.opset < MIN_OPSET and (options.has_plugin_options or has_booster):
         raise opset_too_low_error(target.opset)
     if target.ml_opset < 5:
         return target
@@ -147,5 +148,5 @@ def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> 
     dry_run = replace(context, graph=Graph.scratch(target), log=log, is_dry_run=True)
     emit_inputs_and_model(dry_run, sample, names_are_arbitrary)
     has_multi_value_leaves = any(ensemble.trees.values.shape[1] > 1 for ensemble in log.ensembles.values())
-    has_delegated_trees = any(map(context.registry.holds_trees, log.delegated))
+    has_delegated_trees = any(map(holds_trees, log.delegated))
     return replace(target, ml_opset=3) if has_multi_value_leaves or has_delegated_trees else target

@@ -10,10 +10,10 @@ from ..ir.table import Table
 from ..lowering.features.materialize import emit_columns
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.skl2onnx_api import Request
-from ..registrations import registration_of
-from ..registry.lookup import is_classifier_class
+from ..registry.lookup import entry_of, is_classifier_class, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
-from ..toolkits.sklearn.entries import REGISTRY
+from ..registry.structure import sub_estimators_in_use
+from ..registry.table import registered_base
 from .context import Context
 from .options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
 from .outputs import emit_outputs
@@ -22,7 +22,7 @@ from .predictions import ModelOutputs
 
 def options_of(request: Request) -> ResolvedOptions:
     accepted = partial(_accepted_options, request=request)
-    return resolve_options(request.model, request.options, REGISTRY.sub_estimators_in_use(), accepted)
+    return resolve_options(request.model, request.options, sub_estimators_in_use(), accepted)
 
 
 def emit_model(context: Context, table: Table) -> ModelOutputs:
@@ -39,10 +39,10 @@ def emit_model(context: Context, table: Table) -> ModelOutputs:
 
 def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
     """The skl2onnx options that this estimator takes, or None for any."""
-    registered, entry = skl2onnx_api.converter_options(model), REGISTRY.entry_of(model)
+    registered, entry = skl2onnx_api.converter_options(model), entry_of(model)
     if registered is None or type(model) in (request.custom_conversion_functions or {}):
         return None
-    is_registered = registration_of(model) is not None
+    is_registered = registered_base(type(model)) is not None
     if entry.predict and (is_registered or is_own_estimator(model)):  # only its conversion shows if it is a classifier
         return {*registered, *CLASSIFIER_OPTIONS}
     if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
@@ -50,5 +50,5 @@ def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
     return {
         *registered,
         *(CLASSIFIER_OPTIONS if is_classifier_class(type(model)) else ()),
-        *(entry.library.extra_options(model) if entry.library else ()),
+        *(toolkit.extra_options(model) if (toolkit := tree_toolkit_of(model)) else ()),
     }

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..errors import OptionError
 from ..ir.precision import Precision
-from ..program.estimator_tree import EstimatorNode, SubEstimators, build_estimator_tree
+from ..program.estimator_tree import EstimatorNode, build_estimator_tree
+from ..registry.entry import SubEstimators
 from ..registry.lookup import is_tree_model
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")

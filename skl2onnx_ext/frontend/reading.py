@@ -11,7 +11,7 @@ from ..errors import ExportError, short_message
 from ..ir.ensemble import Ensemble
 from ..ir.forest import unreadable_model_error
 from ..ir.table import Table
-from ..registry.toolkit import Library, ParsedModel
+from ..registry.toolkit import ParsedModel, TreeToolkit
 
 #: By the model's id. An entry keeps its model alive, so that the id is not reused.
 _parsed: ContextVar[dict[int, tuple[Any, ParsedModel]] | None] = ContextVar("parsed", default=None)
@@ -32,21 +32,21 @@ def parse_once() -> Iterator[None]:
         _parsed.reset(token)
 
 
-def parse(library: Library, model: Any) -> ParsedModel:
+def parse(toolkit: TreeToolkit, model: Any) -> ParsedModel:
     cache = _parsed.get()
     if cache is not None and id(model) in cache:
         return cache[id(model)][1]
     with _as_export_errors():
-        parsed = library.parse(model)
+        parsed = toolkit.parse(model)
     if cache is not None:
         cache[id(model)] = model, parsed
     return parsed
 
 
-def read(library: Library, model: Any, table: Table) -> Ensemble:
+def read(toolkit: TreeToolkit, model: Any, table: Table) -> Ensemble:
     """The model's trees, reading the columns of `table`."""
     with _as_export_errors():
-        return parse(library, model).bind(table)
+        return parse(toolkit, model).bind(table)
 
 
 @contextmanager

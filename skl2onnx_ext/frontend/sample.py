@@ -11,7 +11,6 @@ from scipy import sparse
 
 from ..errors import InputError
 from ..utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
-from ..utils.class_names import package_of
 from ..utils.dates import to_milliseconds
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
@@ -30,10 +29,9 @@ def is_sample(X: Any) -> bool:
 
 def require_sample(X: Any) -> None:
     if not is_sample(X):
-        if package_of(type(X)) in ("pyspark", "dask"):
-            raise InputError("X is a distributed frame. Score it batch by batch, as docs/serving.md shows.")
         raise InputError(
-            f"X must be an array, a sparse matrix, or a table of pandas, polars or Arrow, not {type(X).__name__}."
+            f"X must be an array, a sparse matrix, or a table of pandas, polars or Arrow, not {type(X).__name__}. "
+            "Score a distributed frame batch by batch, as docs/serving.md shows."
         )
 
 

@@ -19,7 +19,10 @@ from ..lowering.margin import emit_margin
 from ..lowering.planner import choose_plan
 from ..lowering.split_outcomes import emit_symmetric_leaves
 from ..onnx_utils.builder import Value
-from ..registry.toolkit import Library
+from ..registry.entry import Entry
+from ..registry.structure import final_estimator
+from ..registry.table import declared_entry
+from ..registry.toolkit import TreeToolkit
 from ..utils.arrays import F32, F64, I64, OBJECT, Array, offsets
 from .context import Context, EmittedTrees
 from .options import LEAF_OPTIONS
@@ -37,12 +40,22 @@ from .predictions import (
 from .reading import read
 
 
+def tree_model_entry(toolkit: TreeToolkit) -> Entry:
+    return Entry(
+        predict=emit_tree_prediction,
+        outputs=emit_tree_outputs,
+        predicts_a_matrix=lambda context, model: toolkit.predicts_a_matrix(model),
+        sub_estimators=toolkit.sub_estimators,
+        trees=toolkit,
+    )
+
+
 def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
     """Reads a tree model, folds the steps that made `table` into its splits, plans its evaluation, and emits it."""
-    library, options = _library_of(context, model), context.lowering_options
-    arithmetic = context.tree_arithmetic(library.sums_in_float32)
+    toolkit, options = _toolkit_of(context, model), context.lowering_options
+    arithmetic = context.tree_arithmetic(toolkit.sums_in_float32)
 
-    ensemble = read(library, model, table)
+    ensemble = read(toolkit, model, table)
     context.log.ensembles[id(model)] = ensemble
     if context.is_dry_run:
         return EmittedTrees(table, ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
@@ -50,7 +63,7 @@ def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
     plan = choose_plan(folded, options)
     context.log.plans[id(model), "margin"] = context.node.path, plan
     trees = EmittedTrees(table, ensemble, arithmetic, emit_margin(context.graph, folded, plan), folded)
-    if context.node.options.get("offset") and model is context.registry.final_estimator(context.request.model):
+    if context.node.options.get("offset") and model is final_estimator(context.request.model):
         trees = _emit_offset(trees)
     context.log.trees.setdefault(id(model), []).append(trees)
     return trees
@@ -72,10 +85,10 @@ def emit_tree_outputs(context: Context, model: Any, table: Table) -> ModelOutput
     return ModelOutputs([*main.outputs, *_emit_leaf_outputs(context, model, trees.folded)], main.classes)
 
 
-def _library_of(context: Context, model: Any) -> Library:
-    library = context.registry.entry_of(model).library
-    assert library is not None
-    return library
+def _toolkit_of(context: Context, model: Any) -> TreeToolkit:
+    toolkit = declared_entry(model).trees
+    assert toolkit is not None
+    return toolkit
 
 
 def _emit_zero_margin(ensemble: Ensemble, arithmetic: Arithmetic, table: Table) -> Value:
@@ -190,8 +203,8 @@ def _emit_outlier_outputs(context: Context, score_samples: Value, offset: float)
 
 def _emit_leaf_outputs(context: Context, model: Any, folded: FoldedEnsemble | None) -> list[Output]:
     """`decision_path` and `decision_leaf`, looked up by the leaf that a second pass over the folded trees finds."""
-    library = _library_of(context, model)
-    wanted = [name for name in LEAF_OPTIONS if context.node.options.get(name) and name in library.extra_options(model)]
+    toolkit = _toolkit_of(context, model)
+    wanted = [name for name in LEAF_OPTIONS if context.node.options.get(name) and name in toolkit.extra_options(model)]
     if not wanted or folded is None:
         return []
     if not folded.trees.n_trees:
@@ -201,7 +214,7 @@ def _emit_leaf_outputs(context: Context, model: Any, folded: FoldedEnsemble | No
     if "decision_path" in wanted:
         leaf_counts = folded.leaf_finder.forest.leaf_counts
         context.graph.reserve(int((leaf_counts * (2 * leaf_counts - 1)).sum()))  # a byte for each leaf and node
-        tables["decision_path"] = np.array(library.decision_paths(model), OBJECT)
+        tables["decision_path"] = np.array(toolkit.decision_paths(model), OBJECT)
     return [tensor_output(name, _emit_leaf_lookup(leaf, tables[name])) for name in wanted]
 
 

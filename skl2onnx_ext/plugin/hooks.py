@@ -10,7 +10,7 @@ travels on their arguments. These are the only such tricks, with the context var
 4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
 5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
-A model with no trees and none of our options goes to skl2onnx's own functions, unless it is Spark's. Its file keeps its
+An estimator with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its
 bytes, unless its types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
 """
 
@@ -37,12 +37,9 @@ from ..lowering.lower import to_model_proto
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
+from ..registry.lookup import standalone_toolkit_of
 from ..registry.samples import read_sample
-from ..toolkits import ecosystem  # noqa: F401
-from ..toolkits.sklearn.entries import REGISTRY
-from ..toolkits.spark.columns import needed_columns
-from ..toolkits.spark.frames import is_spark_frame
-from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
+from ..registry.structure import holds_trees
 from ..utils.frames import FrameKind
 from . import registration
 from .final_check import repair_if_unloadable
@@ -85,13 +82,13 @@ def uninstall() -> None:
 
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     require_single_model(model)
-    if keywords.get("target_opset") == 0 and REGISTRY.holds_trees(model):
+    if keywords.get("target_opset") == 0 and holds_trees(model):
         raise opset_too_low_error(0)
     return internals().convert_sklearn(model, *arguments, **keywords)
 
 
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
-    X, kind = read_sample(X.limit(N_INSPECTED_ROWS) if is_spark_frame(X) else X)
+    X, kind = read_sample(X, N_INSPECTED_ROWS)
     if not is_sample(X):
         return internals().guess_initial_types(X, initial_types)
     try:
@@ -106,11 +103,7 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
 
 def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     given = inspect.signature(internals().parse_sklearn_model).bind(*arguments, **keywords).arguments
-    if (
-        is_spark_model(given["model"])
-        or REGISTRY.holds_trees(given["model"])
-        or has_plugin_options(given.get("options"))
-    ):
+    if standalone_toolkit_of(given["model"]) or holds_trees(given["model"]) or has_plugin_options(given.get("options")):
         return _our_topology(given)
     try:
         topology = internals().parse_sklearn_model(*arguments, **keywords)
@@ -128,9 +121,9 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
     request = Request(**{name: value for name, value in given.items() if name in known})
     types = types if isinstance(types, _TypesWithSample) else _TypesWithSample()
     request, sample, are_guessed = replace(request, frame_kind=types.frame_kind), types.sample, types.are_guessed
-    if is_spark_model(request.model):
-        pipeline = read_pipeline(request.model)
-        sample = needed_columns(pipeline, sample) if are_guessed else sample
+    if toolkit := standalone_toolkit_of(request.model):
+        needed = toolkit.select_columns(request.model, sample)  # also refuses a model that it cannot read
+        sample = needed if are_guessed else sample
     registration.register_boosters_in(request.model)
     with parse_once():
         if are_guessed:

@@ -9,8 +9,9 @@ from typing import Any
 from ..frontend.fallback import callback
 from ..frontend.options import CLASSIFIER_OPTIONS
 from ..onnx_utils.skl2onnx_api import internals
-from ..registry.lookup import LIBRARIES, is_classifier_class, is_tree_model
-from ..toolkits.sklearn.entries import REGISTRY
+from ..registry.lookup import is_classifier_class, is_tree_model
+from ..registry.structure import descendants
+from ..registry.table import toolkits
 from ..utils.class_names import package_of
 
 #: onnxmltools' option, accepted and ignored so that its callers keep working.
@@ -21,16 +22,16 @@ _aliases: dict[type, str] = {}
 
 
 def register_imported_boosters() -> None:
-    for library in LIBRARIES:
-        for name in library.registered_classes:
-            cls = getattr(sys.modules.get(library.package), name, None)
+    for toolkit in toolkits():
+        for name in toolkit.registered_classes:
+            cls = getattr(sys.modules.get(toolkit.package), name, None)
             if isinstance(cls, type):
                 _register(cls)
 
 
 def register_boosters_in(model: Any) -> None:
     """skl2onnx finds converters by exact type, so subclasses and late imports are registered when they are met."""
-    for estimator in filter(is_tree_model, REGISTRY.descendants(model)):
+    for estimator in filter(is_tree_model, descendants(model)):
         _register(type(estimator))
 
 

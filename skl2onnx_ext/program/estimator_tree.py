@@ -10,11 +10,11 @@ from typing import Any
 
 from ..errors import ExportError
 from ..ir.precision import Precision
-from ..registry.lookup import LIBRARIES, is_tree_model
+from ..registry.entry import SubEstimators
+from ..registry.lookup import is_tree_model
+from ..registry.table import toolkits
+from ..registry.toolkit import TreeToolkit
 from ..utils.class_names import package_of, qualified_name
-
-#: The estimators directly inside one, under the names that `get_params` gives them or their unfitted templates.
-SubEstimators = list[tuple[str, Any]]
 
 
 @dataclass(eq=False)
@@ -33,7 +33,10 @@ class EstimatorNode:
     def label(self) -> str:
         """A class from another package is named with it, because scikit-learn may have one of the same name."""
         cls = type(self.model)
-        is_familiar = package_of(cls) in ("__main__", *(library.package for library in LIBRARIES))
+        is_familiar = package_of(cls) in (
+            "__main__",
+            *(each.package for each in toolkits() if isinstance(each, TreeToolkit)),
+        )
         class_name = cls.__name__ if is_familiar else qualified_name(cls)
         return f"step {self.path!r} ({class_name})" if self.path else class_name
 

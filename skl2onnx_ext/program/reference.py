@@ -1,4 +1,4 @@
-"""The Python side of a comparison: what the model gives for each output that its file should have."""
+"""`Reference`: what the Python model gives for each output that its file should have."""
 
 from __future__ import annotations
 
@@ -8,28 +8,38 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from ..probing.predictions import Predictions, as_matrix, from_scores
-from ..registry.lookup import library_of, predict
+from ..registry.lookup import entry_of, predict, standalone_toolkit_of, tree_toolkit_of
 from ..registry.own_code import disposable_copy, is_own_estimator
-from ..toolkits.sklearn.entries import REGISTRY
-from ..toolkits.spark.pipeline import is_spark_model, read_pipeline
-from ..toolkits.spark.reference import predict_with_spark
+from ..registry.structure import (
+    descendants,
+    final_estimator,
+    first_estimator,
+    gives_probabilities,
+    holds_own_code,
+    sub_estimators,
+)
 from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
 
 
 @dataclass(frozen=True, eq=False)
-class PythonModel:
+class Reference:
+    """For a model with scikit-learn's API. A toolkit with another API has a subclass."""
+
+    #: Whether the model can be copied, and its steps run one by one.
+    can_run_steps: ClassVar[bool] = True
+
     model: Any
     #: skl2onnx's options that change what the outputs mean.
     options: Mapping[str, Any] = field(default_factory=dict)
-    #: The names, among `EXTRA_OUTPUTS`, that the file has.
+    #: The names, among the extra outputs, that the file has.
     extras: Collection[str] = ()
     #: From rows as the file takes them to the data that `predict` takes.
     prepare: Callable[[Any], Any] = lambda X: X
@@ -37,6 +47,14 @@ class PythonModel:
     frame_kind: FrameKind = FrameKind.PANDAS
     #: The rows are the user's own, and not synthetic.
     are_rows_given: bool = False
+
+    @property
+    def classes(self) -> Any:
+        return getattr(self.model, "classes_", None)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.model, "predict_proba")
 
     def input_for(self, X: Any) -> Any:
         """Prepared rows as the model gets them. Each call gets a copy, because a step may change its input."""
@@ -47,48 +65,46 @@ class PythonModel:
 
     @cached_property
     def _input_kind(self) -> FrameKind:
-        return FrameKind.RECORDS if starts_with(self.model, "sklearn.DictVectorizer") else self.frame_kind
+        return FrameKind.RECORDS if entry_of(first_estimator(self.model)).takes == "records" else self.frame_kind
 
     @cached_property
     def _mishandles_null_categories(self) -> bool:
         """Synthetic rows then give such a column as text. Arrow hands numpy its first category in place of a null."""
         if self.frame_kind is not FrameKind.POLARS:
             return self.frame_kind is FrameKind.ARROW
-        libraries = filter(None, map(library_of, REGISTRY.descendants(self.model)))
-        return any(library.crashes_on_null_categories for library in libraries)
+        used = filter(None, map(tree_toolkit_of, descendants(self.model)))
+        return any(toolkit.crashes_on_null_categories for toolkit in used)
 
     @cached_property
     def _disposable_model(self) -> Any:
         """The user's own code may change its step, so it runs on a copy."""
-        estimators = list(REGISTRY.descendants(self.model))
+        estimators = list(descendants(self.model))
         if not any(map(is_own_estimator, estimators)):
             return self.model
         shared = {
-            id(each): disposable_copy(each)
-            for each in estimators
-            if is_own_estimator(each) or not REGISTRY.holds_own_code(each)
+            id(each): disposable_copy(each) for each in estimators if is_own_estimator(each) or not holds_own_code(each)
         }
         return copy.deepcopy(self.model, shared)
 
     def predict(self, X: Any) -> Predictions:
-        X = self.prepare(X)
-        if is_spark_model(self.model):
-            return predict_with_spark(self.model, X, self.options, self.extras)
+        return self.predict_prepared(self.prepare(X))
+
+    def predict_prepared(self, X: Any) -> Predictions:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # about unseen categories, column names and the like
-            extras = {name: EXTRA_OUTPUTS[name](self.model, self.input_for(X)) for name in self.extras}
+            extras = {name: _EXTRAS[name](self.model, self.input_for(X)) for name in self.extras}
             return replace(self._main_outputs(X), extras=extras)
 
     def _main_outputs(self, X: Any) -> Predictions:
         model, rows, raw_scores = self._disposable_model, X.shape[0], self.options.get("raw_scores")
         if not hasattr(model, "predict"):
             return from_scores(as_pandas(model.transform(self.input_for(X))), rows)
-        if library := library_of(model):
-            model = library.local_model(model)
+        if toolkit := tree_toolkit_of(model):
+            model = toolkit.local_model(model)
         predicted = as_matrix(predict(model, self.input_for(X)), rows)
         method = next((name for name in ("predict_proba", "decision_function") if hasattr(model, name)), None)
-        is_regressor = isinstance_by_name(REGISTRY.final_estimator(model), "sklearn.RegressorMixin")
-        if is_regressor or (method == "predict_proba" and not REGISTRY.is_classifier(model)):
+        is_regressor = isinstance_by_name(final_estimator(model), "sklearn.RegressorMixin")
+        if is_regressor or (method == "predict_proba" and not gives_probabilities(model)):
             return from_scores(predicted, rows)
         if method is None:
             has_classes = (classes := getattr(model, "classes_", None)) is not None and len(classes) > 0
@@ -110,24 +126,15 @@ class PythonModel:
         return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
 
 
-def classes_of(model: Any) -> Any:
-    """Empty for a model that has none."""
-    classes = read_pipeline(model).classes if is_spark_model(model) else getattr(model, "classes_", None)
-    return () if classes is None else classes
-
-
-def starts_with(model: Any, class_name: str) -> bool:
-    """Whether the model's input goes straight to an estimator of this class."""
-    passes_on = isinstance_by_name(model, "sklearn.FeatureUnion", "skl2onnx_ext.Average", "skl2onnx_ext.MultiOutput")
-    if (passes_on or REGISTRY.entry_of(model).unwrap) and (inner := REGISTRY.sub_estimators(model)):
-        return starts_with(inner[0][1], class_name)
-    return isinstance_by_name(model, class_name)
+def reference_of(model: Any, **fields: Any) -> Reference:
+    toolkit = standalone_toolkit_of(model)
+    return ((toolkit and toolkit.reference) or Reference)(model, **fields)
 
 
 def _at_final_estimator(model: Any, X: Any) -> tuple[Any, Any]:
     """The final estimator, with its input."""
-    while REGISTRY.entry_of(model).unwrap and (inner := REGISTRY.sub_estimators(model)):
-        selector = [model] if REGISTRY.entry_of(model).transform else []
+    while entry_of(model).unwrap and (inner := sub_estimators(model)):
+        selector = [model] if entry_of(model).transform else []
         *steps, model = *selector, *(each for _, each in inner)
         for step in steps:
             X = X if hasattr(step, "fit_resample") else step.transform(X)
@@ -138,15 +145,15 @@ def _raw_scores(model: Any, X: Any) -> Any:
     final, X = _at_final_estimator(model, X)
     if hasattr(final, "decision_function"):
         return final.decision_function(X)
-    if (library := library_of(final)) is not None:
-        return library.predict_margin(library.local_model(final), X)
+    if (toolkit := tree_toolkit_of(final)) is not None:
+        return toolkit.predict_margin(toolkit.local_model(final), X)
     return [_raw_scores(member, X).reshape(X.shape[0], -1) for member in final.estimators_]
 
 
 def _decision_leaf(model: Any, X: Any) -> Array:
     final, X = _at_final_estimator(model, X)
-    library = library_of(final)
-    leaves = final.apply(X) if library is None else library.predict_leaves(library.local_model(final), X)
+    toolkit = tree_toolkit_of(final)
+    leaves = final.apply(X) if toolkit is None else toolkit.predict_leaves(toolkit.local_model(final), X)
     return as_matrix(leaves, X.shape[0]).astype(I64)
 
 
@@ -165,7 +172,7 @@ def _class_labels(model: Any, X: Any) -> Array:
 
 
 #: The extra outputs that Python can give.
-EXTRA_OUTPUTS: dict[str, Callable[[Any, Any], Array]] = {
+_EXTRAS: dict[str, Callable[[Any, Any], Array]] = {
     "class_labels": _class_labels,
     "score_samples": lambda model, X: as_matrix(model.score_samples(X), X.shape[0]),
     "decision_path": _decision_path,

@@ -1,56 +1,67 @@
-"""Fitted model to `Ensemble`. Each folder holds all that the package knows about one library.
-
-To add a library, write a folder whose `LIBRARY` is a `Library`, and add its name to `_FOLDERS`.
-"""
+"""The entry and the toolkit of one estimator."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from importlib import import_module
+from dataclasses import replace
 from typing import Any
 
-from ..frontend.registered import trees as registered
-from ..registrations import TreeModel, registration_of
 from ..utils.class_names import find_base, isinstance_by_name, package_of
-from .toolkit import Library
+from .entry import Entry
+from .own_code import is_own_estimator
+from .table import OWN_CODE, declared_entry, entries, known_bases, toolkits
+from .toolkit import Toolkit, TreeToolkit
 
-_FOLDERS = ("lightgbm", "xgboost", "catboost", "sklearn.trees", "spark")
 
-LIBRARIES: tuple[Library, ...] = tuple(import_module(f"skl2onnx_ext.toolkits.{folder}").LIBRARY for folder in _FOLDERS)
+def entry_of(model: Any) -> Entry:
+    """Where the user's class predicts with code of its own, that code is traced in place of its base's converters."""
+    entry = declared_entry(model)
+    if not is_own_estimator(model):
+        return entry
+    own_code = entries()[OWN_CODE]
+    return replace(
+        own_code,
+        transform=own_code.transform if hasattr(model, "transform") else None,
+        predict=own_code.predict if hasattr(model, "predict") else None,
+        sub_estimators=entry.sub_estimators,
+        rounding=entry.rounding,
+        needs_fit=entry.needs_fit and any(known_bases(type(model))),
+        takes=entry.takes,
+    )
 
 
-def library_of(model: Any) -> Library | None:
-    """The library of a tree model, or None for any other estimator."""
-    if isinstance(registration_of(model), TreeModel):
-        return registered.LIBRARY
-    return next((library for library in LIBRARIES if isinstance_by_name(model, *library.model_classes)), None)
+def tree_toolkit_of(model: Any) -> TreeToolkit | None:
+    """The toolkit of a tree model, or None for any other estimator."""
+    entry = declared_entry(model)
+    return entry.trees if entry.predict else None
 
 
 def is_tree_model(model: Any) -> bool:
-    return library_of(model) is not None
+    return tree_toolkit_of(model) is not None
+
+
+def standalone_toolkit_of(model: Any) -> Toolkit | None:
+    """See `Toolkit.standalone_classes`."""
+    return next((each for each in toolkits() if isinstance_by_name(model, *each.standalone_classes)), None)
+
+
+def toolkits_among(models: Iterable[Any]) -> list[Toolkit]:
+    """Those from whose package the class of some model comes, or inherits."""
+    packages = {package_of(base) for cls in set(map(type, models)) for base in cls.__mro__}
+    return [toolkit for toolkit in toolkits() if toolkit.package in packages]
 
 
 def fold_models(value: Any) -> list[Any] | None:
-    """See `Library.fold_models`."""
-    return next((found for library in LIBRARIES if (found := library.fold_models(value)) is not None), None)
+    """See `Toolkit.fold_models`."""
+    return next((found for toolkit in toolkits() if (found := toolkit.fold_models(value)) is not None), None)
 
 
 def predict(model: Any, X: Any) -> Any:
     """`model.predict(X)`, also for a bare booster that takes only its library's own class of data."""
-    return model.predict(X) if (library := library_of(model)) is None else library.predict(model, X)
+    return model.predict(X) if (toolkit := tree_toolkit_of(model)) is None else toolkit.predict(model, X)
 
 
 def is_classifier_class(cls: type) -> bool:
     """Whether the class itself is a classifier, whatever its instances may wrap."""
-    names = ["sklearn.ClassifierMixin", *(name for library in LIBRARIES for name in library.classifier_classes)]
+    names = ["sklearn.ClassifierMixin", *(name for toolkit in toolkits() for name in toolkit.classifier_classes)]
     return find_base(cls, names) is not None
-
-
-def library_named(package: str) -> Library:
-    return next(library for library in LIBRARIES if library.package == package)
-
-
-def boosters_among(models: Iterable[Any]) -> list[Library]:
-    """The libraries unknown to skl2onnx that one of the models comes from."""
-    packages = {package_of(cls) for model in models for cls in type(model).__mro__}
-    return [library for library in LIBRARIES if library.package in packages - {"sklearn"}]

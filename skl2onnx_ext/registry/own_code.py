@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import copy
 import sys
-from types import FunctionType
+from collections.abc import Iterator
+from functools import cache
+from types import CodeType, FunctionType
 from typing import Any
 
-import numpy as np
-
-from ..registrations import FormulaStep, registered_base, registration_of
 from ..utils.class_names import without_set_output
-from .lookup import LIBRARIES
+from .table import declared_entry, registered_base, toolkits
 
-#: Their classes need a converter: their code is too general to trace.
+#: Their classes need a converter, like those of the toolkits: their code is too general to trace.
 _LIBRARIES = frozenset(
     {
         *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba"),
         *("tqdm", "loguru", "structlog", "rich"),
-        *("sklearn", "imblearn", "skl2onnx", "skl2onnx_ext", *(library.package for library in LIBRARIES)),
-        *("category_encoders", "feature_engine", "skrub", "flaml", "ngboost", "interpret"),
     }
 )
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")
@@ -34,7 +31,13 @@ def is_own_module(name: str | None) -> bool:
     if is_formula_module(name):
         return True
     package = (name or "__main__").partition(".")[0]
-    return package not in _LIBRARIES and package not in sys.stdlib_module_names and not package.startswith("_cython")
+    return package not in _foreign_packages() and not package.startswith("_cython")
+
+
+@cache
+def _foreign_packages() -> frozenset[str]:
+    of_toolkits = {package for each in toolkits() for package in (each.package, *each.other_packages)}
+    return _LIBRARIES | of_toolkits | sys.stdlib_module_names
 
 
 def is_own_class(cls: type) -> bool:
@@ -65,10 +68,8 @@ def is_own_estimator(model: Any) -> bool:
 
 
 def runs_own_code(model: Any) -> bool:
-    """Also for a FunctionTransformer, whatever wraps its function, and for a step with a registered formula."""
-    function = getattr(model, "func", None) if type(model).__name__ == "FunctionTransformer" else None
-    is_plain = function is None or isinstance(function, np.ufunc) or function in (np.clip, np.float32, np.float64)
-    return not is_plain or is_own_estimator(model) or isinstance(registration_of(model), FormulaStep)
+    """Also for a step that calls the user's function, and for one with a registered formula."""
+    return is_own_estimator(model) or declared_entry(model).is_traced(model)
 
 
 def disposable_copy(step: Any) -> Any:
@@ -78,3 +79,10 @@ def disposable_copy(step: Any) -> Any:
     twin = copy.copy(step)
     vars(twin).update({name: each.copy() for name, each in vars(step).items() if isinstance(each, list | dict | set)})
     return twin
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from code_objects(each)

@@ -6,15 +6,12 @@ fitted.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..program.estimator_tree import SubEstimators
+from .entry import FindSubEstimators, SubEstimators
 from .lookup import is_tree_model
-
-FindSubEstimators = Callable[[Any], SubEstimators | None]
 
 _NAMED_STEPS = ("steps", "transformers_", "transformer_list")
 _PARAMETER_OF = {"estimators_": "estimator", "best_estimator_": "estimator"}
@@ -39,7 +36,7 @@ def in_named_steps(model: Any) -> SubEstimators | None:
     steps = next((fields[name] for name in _NAMED_STEPS if isinstance(fields.get(name), list | tuple)), None)
     if steps is None or not all(isinstance(step, list | tuple) and len(step) > 1 for step in steps):
         return None
-    return [(step[0], step[1]) for step in steps if _is_estimator(step[1])]
+    return [(step[0], step[1]) for step in steps if is_estimator(step[1])]
 
 
 def in_named_estimators(model: Any) -> SubEstimators | None:
@@ -48,17 +45,7 @@ def in_named_estimators(model: Any) -> SubEstimators | None:
     if "named_estimators_" not in fields:
         return None
     named = [*fields["named_estimators_"].items(), ("final_estimator", fields.get("final_estimator_"))]
-    return [(name, each) for name, each in named if _is_estimator(each)]
-
-
-def in_named_models(model: Any) -> SubEstimators:
-    """For `Average` and `MultiOutput`."""
-    return [(str(name), each) for name, each in model.named_models_.items()]
-
-
-def in_calibrated_folds(model: Any) -> SubEstimators | None:
-    folds = vars(model).get("calibrated_classifiers_")
-    return None if folds is None else [("estimator", fold.estimator) for fold in folds]
+    return [(name, each) for name, each in named if is_estimator(each)]
 
 
 def in_fitted_attributes(model: Any) -> SubEstimators:
@@ -89,10 +76,10 @@ def _estimators_in(value: Any) -> list[Any]:
         isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
     )
     items = value if is_list else list(value.values()) if isinstance(value, dict) else [value]
-    if len(items) and isinstance(items[0], tuple) and len(items[0]) == 2 and _is_estimator(items[0][1]):  # named
+    if len(items) and isinstance(items[0], tuple) and len(items[0]) == 2 and is_estimator(items[0][1]):  # named
         items = [each[1] if isinstance(each, tuple) else each for each in items]
-    return [each for each in items if _is_estimator(each)] if len(items) and _is_estimator(items[0]) else []
+    return [each for each in items if is_estimator(each)] if len(items) and is_estimator(items[0]) else []
 
 
-def _is_estimator(value: Any) -> bool:
+def is_estimator(value: Any) -> bool:
     return not isinstance(value, type) and (hasattr(type(value), "fit") or is_tree_model(value))

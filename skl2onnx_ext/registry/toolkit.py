@@ -1,18 +1,76 @@
-"""The record that describes one tree library to the rest of the package."""
+"""`Toolkit`: the record that describes one library to the rest of the package."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from ..ir.ensemble import Ensemble
 from ..ir.forest import Forest, SymmetricForest
 from ..ir.table import Table
 from ..utils.arrays import F32, DType
 from ..utils.class_names import isinstance_by_name
+
+
+class Toolkit:
+    """A subclass sets the first two attributes. The other defaults suit a library with scikit-learn's API.
+
+    Classes are named as "package.Class" and matched anywhere in a model's MRO, so the library is never imported.
+    """
+
+    #: As messages spell it.
+    name: str
+    #: As `import` spells it. Its code is never traced.
+    package: str
+    #: The `Entry` of each of its classes. Those of its tree models are added to these.
+    entries: Mapping[str, Any] = {}
+
+    #: Further packages whose classes `entries` covers.
+    other_packages: tuple[str, ...] = ()
+    #: The base classes of its models that lack scikit-learn's API, and so cannot be part of another model.
+    standalone_classes: tuple[str, ...] = ()
+    #: The subclass of `Reference` that predicts with those.
+    reference: type | None = None
+    #: Whether its estimators treat an integer and the same number as a float alike.
+    reads_integers_as_floats = False
+    #: The names under which pip installs it.
+    distributions: tuple[str, ...] = ()
+    #: Classes at the top of the package to register with skl2onnx. Empty if skl2onnx already knows the library.
+    registered_classes: tuple[str, ...] = ()
+    #: Classifiers that do not inherit from `ClassifierMixin`.
+    classifier_classes: tuple[str, ...] = ()
+    #: The classes that wrap a table for `predict`.
+    data_classes: tuple[str, ...] = ()
+    #: Attributes or methods that give the training columns' names, and their number or a list of that length.
+    column_name_attributes: tuple[str, ...] = ()
+    column_count_attributes: tuple[str, ...] = ()
+    #: The library names unnamed columns with this prefix and their position.
+    default_column_prefix = ""
+
+    def read_frame(self, X: Any, max_rows: int | None) -> pd.DataFrame | None:
+        """The first rows of one of the library's own frames, or None if `X` is something else."""
+        return None
+
+    def select_columns(self, model: Any, X: Any) -> Any:
+        """The part of the data that a standalone model reads."""
+        return X
+
+    def fold_models(self, value: Any) -> list[Any] | None:
+        """The models in the result of the library's own cross-validation, or None if `value` is something else."""
+        return None
+
+    def recognizes_file(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is in one of the library's own formats."""
+        return False
+
+    def load_file(self, path: Path) -> Any:
+        """Loads a file that `recognizes_file` accepted."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,34 +82,16 @@ class ParsedModel:
     bind: Callable[[Table], Ensemble]
 
 
-class Library(ABC):
-    """A subclass sets the first three attributes and `parse`. The other defaults suit a scikit-learn style API.
+class TreeToolkit(Toolkit, ABC):
+    """One that has tree models. A subclass also sets `model_classes` and `parse`."""
 
-    Classes are named as "package.Class" and matched anywhere in a model's MRO, so the library is never imported.
-    """
-
-    #: As messages spell it.
-    name: str
-    #: As `import` spells it.
-    package: str
+    reads_integers_as_floats = True
+    #: Whether plain skl2onnx converts its tree models.
+    is_known_to_skl2onnx = False
     #: The base classes of the models that `parse` reads.
     model_classes: tuple[str, ...]
-
-    #: The names under which pip installs it.
-    distributions: tuple[str, ...] = ()
-    #: Classes at the top of the package to register with skl2onnx. Empty if skl2onnx already knows the library.
-    registered_classes: tuple[str, ...] = ()
     #: Models without the scikit-learn API. They are always fitted, and cannot be a step of a Pipeline.
     bare_classes: tuple[str, ...] = ()
-    #: Classifiers that do not inherit from `ClassifierMixin`.
-    classifier_classes: tuple[str, ...] = ()
-    #: The classes that wrap a table for `predict`.
-    data_classes: tuple[str, ...] = ()
-    #: Attributes or methods that give the training columns' names, and their number or a list of that length.
-    column_name_attributes: tuple[str, ...] = ()
-    column_count_attributes: tuple[str, ...] = ()
-    #: The library names unnamed columns with this prefix and their position.
-    default_column_prefix = ""
     #: Whether it stores column names with underscores for spaces.
     replaces_spaces_in_names = False
     #: Whether its own `predict` adds the trees in float32.
@@ -75,10 +115,6 @@ class Library(ABC):
     def sub_estimators(self, model: Any) -> list[tuple[str, Any]]:
         """Other estimators that take part in the model's prediction, with their parameter names."""
         return []
-
-    def fold_models(self, value: Any) -> list[Any] | None:
-        """The models in the result of the library's own cross-validation, or None if `value` is something else."""
-        return None
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
         """The skl2onnx options that the model takes besides those of any regressor or classifier."""
@@ -117,12 +153,4 @@ class Library(ABC):
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         """The raw scores of a classifier, or of a Pipeline that ends in one, that has no `decision_function`."""
-        raise NotImplementedError
-
-    def recognizes_file(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes is in one of the library's own formats."""
-        return False
-
-    def load_file(self, path: Path) -> Any:
-        """Loads a file that `recognizes_file` accepted."""
         raise NotImplementedError

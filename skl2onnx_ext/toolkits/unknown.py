@@ -8,10 +8,10 @@ from typing import TypeVar
 from ..errors import UnsupportedModelError
 from ..utils.versions import VERSION, version_of
 
-Entry = TypeVar("Entry")
+Found = TypeVar("Found")
 
 
-def lookup_or_raise(name: object, table: Mapping[str, Entry], what: str, package: str) -> Entry:
+def lookup_or_raise(name: object, table: Mapping[str, Found], what: str, package: str) -> Found:
     if name not in table:
         raise unknown_error(f"the {what} {name!r}", package, f"Refit with one of {', '.join(sorted(table))}")
     return table[str(name)]

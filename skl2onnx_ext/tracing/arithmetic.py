@@ -55,7 +55,7 @@ def _power(x: Expr, exponent: Expr) -> Expr:
     if exponent.is_constant and exponent.parameter == 2:
         return x.apply("square")
     if x.dtype.kind != "f" and not exponent.is_constant:
-        python_raises_if(exponent < 0)
+        python_raises_if(exponent < 0, "an integer is raised to a negative power")
         return (x.cast(F64).apply("power", exponent.cast(F64))).apply("rint").cast(x.dtype)
     return x.apply("power", exponent)
 
@@ -145,7 +145,7 @@ def _on_booleans(name: str, cells: Sequence[Cell]) -> Cell:
     result = _LOGIC[name](*true)
     if not any(each.is_nullable for each in cells):
         if name == "not":
-            python_raises_if(cells[0].is_missing)
+            python_raises_if(cells[0].is_missing, "a missing value is negated")
         return number(result)
     if_missing_is_true = _LOGIC[name](*(each | cell.is_missing for each, cell in zip(true, cells, strict=True)))
     is_open = cells[0].is_missing | cells[-1].is_missing if name == "xor" else ~result.equals(if_missing_is_true)

@@ -50,16 +50,23 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
         return Cell(truth(cell), BOOL)
     value = to_number(cell).expr
     if cell.is_text or cell.alternative:
-        python_raises_if(~is_number_text(as_text(cell)) & ~as_text(cell).missing)
+        python_raises_if(~is_number_text(as_text(cell)) & ~as_text(cell).missing, "text is not a number")
         if plain.kind in "iu" and not cell.alternative:
-            python_raises_if(cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1)
+            python_raises_if(
+                cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1, "text is not a whole number"
+            )
     if plain.kind == "f" or value.dtype.kind != "f":
         return Cell(value.cast(plain), dtype)
     if plain is not dtype:  # a nullable integer
-        python_raises_if(~value.apply("trunc").equals(value) & ~value.is_nan())
+        python_raises_if(
+            ~value.apply("trunc").equals(value) & ~value.is_nan(), "a fraction cannot become a nullable integer"
+        )
         return Cell(value.cast(F64), dtype)
     if is_pandas or cell.dtype == OBJECT or cell.is_text:
-        python_raises_if(value.is_nan() | value.apply("absolute").equals(np.inf))
+        python_raises_if(
+            value.is_nan() | value.apply("absolute").equals(np.inf),
+            "a missing or infinite value cannot become an integer",
+        )
         return Cell(value.cast(plain), dtype)
     with np.errstate(invalid="ignore"):
         from_nan = np.full(4, np.nan).astype(plain)[0]

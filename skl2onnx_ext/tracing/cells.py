@@ -233,7 +233,7 @@ def as_mask(cell: Cell) -> Expr:
     if cell.is_text or cell.number_dtype != BOOL:
         refuse("rows are chosen by something other than a boolean mask, so they could move", "Use a boolean mask.")
     if cell.is_widened and not cell.is_nullable:
-        python_raises_if(cell.is_missing)
+        python_raises_if(cell.is_missing, "a mask is missing")
     return cell.expr.equals(1) if cell.is_widened else cell.expr
 
 

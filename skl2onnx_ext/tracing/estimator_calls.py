@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluate, node
-from ..registry.lookup import library_of, predict
+from ..registry.lookup import entry_of, predict, tree_toolkit_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -83,7 +83,7 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         refuse(f"`{method}` gets the rows as columns", "Transpose its argument.")
     key = identity, method, argument.kind_, *operands
     if key not in session.calls:
-        takes_records = isinstance_by_name(estimator, "sklearn.DictVectorizer")
+        takes_records = entry_of(estimator).takes == "records"
         frame_kind = FrameKind.RECORDS if takes_records else session.frame_kind
         call = EstimatorCall(estimator, identity, method, argument, session.missing_text, frame_kind)
         try:
@@ -103,11 +103,11 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
 
 def with_prediction_settings(estimator: Any, keywords: Mapping[str, Any]) -> Any:
     """An estimator that predicts by default as this one does with these arguments."""
-    library = library_of(estimator)
+    toolkit = tree_toolkit_of(estimator)
     for name, value in keywords.items():
         if (
             value is not None
-            and (estimator := library and library.with_prediction_setting(estimator, name, value)) is None
+            and (estimator := toolkit and toolkit.with_prediction_setting(estimator, name, value)) is None
         ):
             refuse(f"the argument `{name}` of an estimator's method cannot be traced", "Refit it with that setting.")
     return estimator
@@ -117,7 +117,7 @@ def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:
     """A LabelEncoder is only a lookup, and no step of a pipeline."""
     (cell,), codes = as_array(X).cells_, list(range(len(classes)))
     keys, values = (codes, classes.tolist()) if is_inverse else (classes.tolist(), codes)
-    python_raises_if(~contains(keys, [cell]))
+    python_raises_if(~contains(keys, [cell]), "a LabelEncoder has not seen the value")
     found = look_up(keys, values, [cell], default=values[0] if is_inverse else -1)
     return ArrayProxy.of([found.with_dtype(classes.dtype) if found.is_text else found], (1,), rows=as_array(X).rows_)
 

@@ -113,7 +113,7 @@ class NDArray(np.ndarray[Any, Any]):
 
         def item(position: Cell) -> Cell:
             positions = range(-len(items), len(items))
-            python_raises_if(~contains(positions, [position]))
+            python_raises_if(~contains(positions, [position]), "an index is out of range")
             found = look_up(positions, np.tile(items, 2).tolist(), [position], default=items.tolist()[0])
             return (
                 found.with_dtype(items.dtype)
@@ -150,7 +150,7 @@ class FittedSeries(pd.Series):
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, Series | Array):
-            python_raises_if(~contains(self.index, key.cells_))
+            python_raises_if(~contains(self.index, key.cells_), "a key is not in the Series")
             return self.reindex(key)
         if (cells := _key_cells(key)) is None:
             return super().__getitem__(key)

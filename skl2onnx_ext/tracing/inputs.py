@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir.column_ops import EMPTY_TEXT, TracedText
-from ..ir.expressions.expr import Expr, node, where
+from ..ir.conditions import input_of
+from ..ir.expressions.expr import where
 from ..ir.table import N_INSPECTED_ROWS, Column, Table
 from ..utils.arrays import OBJECT, Array
 from .broadcasting import with_common_dtype
@@ -15,10 +16,6 @@ from .cells import Cell
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
 from .session import refused_value
-
-
-def input_of(column: Column) -> Expr:
-    return node("input", (), column.dtype, column)
 
 
 def cell_of_column(column: Column) -> Cell:

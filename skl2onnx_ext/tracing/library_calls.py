@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.lookup import LIBRARIES
 from ..registry.own_code import is_own_class, is_own_module
+from ..registry.table import toolkits
+from ..registry.toolkit import TreeToolkit
 from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
@@ -29,7 +30,6 @@ _TRANSPARENT = {
 _PURE = {
     *("builtins", "math", "statistics", "decimal", "fractions", "numbers", "datetime", "calendar", "dateutil"),
     *("re", "string", "json", "unicodedata", "dataclasses", "gc", "numpy", "pandas", "scipy", "sklearn"),
-    *(library.package for library in LIBRARIES),
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
@@ -52,7 +52,7 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return function(*arguments, **keywords)
     if not involves_row:
         return function(*real(tuple(arguments)), **real(dict(keywords)))
-    if any(f"{package}.{own_name}" in library.data_classes for library in LIBRARIES):
+    if any(f"{package}.{own_name}" in toolkit.data_classes for toolkit in toolkits()):
         return call("booster.data", *arguments, **keywords)
     if isinstance(function, np.vectorize):
         return call("numpy.vectorize", function, *arguments, **keywords)
@@ -70,7 +70,14 @@ def is_harmless_object(value: Any) -> bool:
     if callable(value) and not isinstance(value, np.dtype) and type(value).__module__ != "pandas._libs.tslibs.offsets":
         return False
     is_special = isinstance(value, ModuleType | re.Pattern) or value is np.c_ or "random" in type(value).__module__
-    return not is_special and (_package_of(value) in _PURE | _TRANSPARENT or isinstance(value, logging.Logger))
+    return not is_special and (
+        _package_of(value) in _pure_packages() | _TRANSPARENT or isinstance(value, logging.Logger)
+    )
+
+
+@cache
+def _pure_packages() -> set[str]:
+    return _PURE | {each.package for each in toolkits() if isinstance(each, TreeToolkit)}
 
 
 def _impurity(function: Any, name: str, package: str, arguments: Sequence[Any]) -> tuple[str, str] | None:
@@ -85,7 +92,7 @@ def _impurity(function: Any, name: str, package: str, arguments: Sequence[Any]) 
         return RANDOM
     if name in ("fit", "fit_transform", "fit_predict", "partial_fit") and has_proxy(arguments):
         return FITS
-    is_known = package in _PURE or is_own_module(package) or hasattr(owner, "fit")
+    is_known = package in _pure_packages() or is_own_module(package) or hasattr(owner, "fit")
     return OUTSIDE if _READS_FILES.fullmatch(name) or not is_known else None
 
 

@@ -77,7 +77,7 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
     except Exception as error:  # the user's code can raise anything
         if not path.facts or not (path.has_missing_value or isinstance(error, _DATA_ERRORS)):
             raise
-        python_raises_if(TRUE)
+        python_raises_if(TRUE, f"the code raises {type(error).__name__}")
         return path, error
     finally:
         paths.pop()

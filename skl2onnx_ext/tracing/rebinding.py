@@ -14,15 +14,15 @@ import functools
 import re
 import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..registrations import registered_base
 from ..registry.lookup import is_tree_model
-from ..registry.own_code import is_own_class, is_own_function
+from ..registry.own_code import code_objects, is_own_class, is_own_function
+from ..registry.table import registered_base
 from ..utils.class_names import without_set_output
 from . import fitted_state
 from .estimator_calls import METHODS, call_estimator, with_prediction_settings
@@ -130,13 +130,6 @@ def for_apply(function: Any) -> Any:
     twin = FunctionType(function.__code__, function.__globals__, function.__name__, function.__defaults__, cells)
     twin.__kwdefaults__ = function.__kwdefaults__
     return twin
-
-
-def code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from code_objects(each)
 
 
 def _builtins() -> dict[str, Any]:

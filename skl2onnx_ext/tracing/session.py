@@ -55,8 +55,9 @@ class Session:
     is_missing_text_known: bool = False
     #: The kind of frame that the real code has, and gives to the estimators that it calls.
     frame_kind: FrameKind = FrameKind.PANDAS
-    #: Conditions under which Python raises, and those under which one row changes the dtype of the whole batch.
-    raises: dict[Expr, None] = field(default_factory=dict)
+    #: The conditions under which Python raises, each with its cause.
+    raises: dict[Expr, str] = field(default_factory=dict)
+    #: Those under which one row changes the dtype of the whole batch.
     changes_batch: dict[Expr, None] = field(default_factory=dict)
     #: The only texts to try for an input that the code parses as a date.
     date_texts: dict[Expr, list[str]] = field(default_factory=dict)
@@ -104,10 +105,9 @@ def running(session: Session) -> Iterator[None]:
             raise session.refusal from None
 
 
-def python_raises_if(condition: Expr) -> None:
-    """The file may then give any result for such a row."""
+def python_raises_if(condition: Expr, cause: str) -> None:
     if (on_path := _on_current_path(condition)) is not FALSE:
-        current().raises[on_path] = None
+        current().raises.setdefault(on_path, cause)
 
 
 def batch_changes_if(condition: Expr) -> None:

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import ExportError, UnsupportedModelError, short_message
+from ..ir.conditions import input_of
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..registry.own_code import disposable_copy, is_formula_module, is_own_class
+from ..registry.own_code import code_objects, disposable_copy, is_formula_module, is_own_class
 from ..utils.class_names import without_set_output
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from . import rules  # noqa: F401
@@ -23,11 +24,11 @@ from .cells import Cell
 from .check import Check
 from .cross_row import DROPS_ROWS
 from .examples import Examples, find_examples
-from .inputs import cell_of_column, input_of, proxy_of, sample_of
+from .inputs import cell_of_column, proxy_of, sample_of
 from .paths import explore
 from .proxies import Array, Frame, Proxy, Series
 from .real_data import columns_of, exprs_of
-from .rebinding import code_objects, stand_in
+from .rebinding import stand_in
 from .registry import StandIn, real
 from .session import (
     GENERAL_FIX,
@@ -51,8 +52,9 @@ class Trace:
     result: Proxy
     #: By input expression.
     examples: Mapping[Expr, Examples]
-    #: The conditions under which a row cannot be compared with Python.
-    exclusions: Sequence[Expr]
+    #: See `Session`.
+    raises: Mapping[Expr, str]
+    changes_batch: Sequence[Expr]
     warning_signs: Mapping[Expr, tuple[str, str]]
     #: The code has changed or removed a column of the data that it was given.
     changes_input: bool
@@ -126,9 +128,9 @@ def _trace(
         refuse("a value is formatted into a string that is not the result", "Build the text with `+` and `str`.", place)
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
-    exclusions = [*session.raises, *session.changes_batch]
+    conditions = [*session.raises, *session.changes_batch]
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
-    examples = find_examples(leaves, [*exprs_of(result.cells_), *exclusions], session.date_texts)
+    examples = find_examples(leaves, [*exprs_of(result.cells_), *conditions], session.date_texts)
     twin = disposable_copy(owner)
     function = reference or partial(twin if method is None else _without_set_output(getattr(twin, method)), **keywords)
     kinds = []
@@ -143,7 +145,9 @@ def _trace(
     session.warning_signs.update(check.signs_of_none())
     changes_input = any(_is_changed(original, each) for each in arguments)
     result = _with_real_dtypes(result, output)
-    return Trace(result, examples, exclusions, session.warning_signs, changes_input, kinds[0])
+    return Trace(
+        result, examples, session.raises, list(session.changes_batch), session.warning_signs, changes_input, kinds[0]
+    )
 
 
 def _as_result(value: Any, place: str) -> Proxy:

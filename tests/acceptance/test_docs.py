@@ -13,11 +13,11 @@ from sklearn.utils import all_estimators
 from test_refusals import REFUSED
 
 from skl2onnx_ext.ir.plan import LargeBatch, Plan, Strategy
-from skl2onnx_ext.registry.lookup import LIBRARIES
-from skl2onnx_ext.toolkits import ngboost
+from skl2onnx_ext.registry.table import toolkits
+from skl2onnx_ext.registry.toolkit import TreeToolkit
+from skl2onnx_ext.toolkits import ngboost, spark
 from skl2onnx_ext.toolkits.catboost import reader as catboost_reader
 from skl2onnx_ext.toolkits.lightgbm import reader as lightgbm_reader
-from skl2onnx_ext.toolkits.sklearn import entries as builtin
 from skl2onnx_ext.toolkits.spark.pipeline import FEATURE_STAGES
 from skl2onnx_ext.toolkits.xgboost import reader as xgboost_reader
 from skl2onnx_ext.tracing.registry import RULES
@@ -61,7 +61,7 @@ def test_the_main_job(tmp_path, monkeypatch, capsys):
 def test_the_listed_tree_models_are_those_that_are_read():
     boosters = {name: kind for module in (lightgbm, xgboost, catboost) for name, kind in vars(module).items()}
     every = {**{name: kind for name, kind in boosters.items() if isinstance(kind, type)}, **dict(all_estimators())}
-    bases = [name for library in LIBRARIES for name in library.model_classes]
+    bases = [name for each in toolkits() if isinstance(each, TreeToolkit) for name in each.model_classes]
     read = {name for name, kind in every.items() if find_base(kind, bases) and not name.startswith("Dask")}
     assert quoted(section("Tree models")) & set(every) == read - {"LGBMModel", "XGBModel"}
 
@@ -76,8 +76,10 @@ def test_the_listed_steps_and_meta_estimators_are_those_with_a_converter():
     listed = quoted(section("Preprocessing steps") + section("Meta-estimators"))
     converted = {
         name.split(".")[1]
-        for name, entry in builtin.REGISTRY.entries.items()
-        if not (entry.library and entry.outputs) and not name.startswith("pyspark.")
+        for name, entry in {name: entry for each in toolkits() for name, entry in each.entries.items()}.items()
+        if (entry.transform or entry.predict or entry.unwrap)
+        and not entry.is_registered
+        and not name.startswith("pyspark.")
     }
     assert {name for name in listed if re.fullmatch("[A-Z][A-Za-z]+", name)} == converted - {
         "BaseEstimator",  # FLAML's wrapper of a learner
@@ -90,7 +92,7 @@ def test_the_listed_classes_of_spark_are_those_that_are_exported():
     rows = re.findall(
         r"^\|.*", (ROOT / "docs" / "spark.md").read_text(encoding="utf-8").split("\n## ")[1], re.MULTILINE
     )
-    exported = {*FEATURE_STAGES, *(name for name in builtin.REGISTRY.entries if name.startswith("pyspark."))}
+    exported = {*FEATURE_STAGES, *spark.TOOLKIT.entries, *spark.TOOLKIT.model_classes}
     assert {f"pyspark.{name}" for name in quoted("".join(rows)) - {"thresholds"}} == exported
 
 

@@ -17,7 +17,7 @@ from ...onnx_utils.opsets import default_target, opset_limits, opsets_needed
 from ...onnx_utils.protos import FUNCTIONS_IR_VERSION
 from ...onnx_utils.skl2onnx_api import Request
 from ...registry.lookup import is_tree_model
-from ...toolkits.sklearn.entries import REGISTRY
+from ...registry.structure import descendants
 from ..context import Context
 from ..inputs import GraphInput, emit_input_table, skl2onnx_type
 from ..model import options_of
@@ -30,7 +30,7 @@ _outer: ContextVar[Context | None] = ContextVar("outer", default=None)
 
 def make_context(request: Request, options: ResolvedOptions, graph: Graph, inputs: Sequence[GraphInput]) -> Context:
     """The context of the whole model."""
-    return Context(REGISTRY, _run_skl2onnx, request, options, graph, inputs, options.root)
+    return Context(_run_skl2onnx, request, options, graph, inputs, options.root)
 
 
 def scratch_context(request: Request, options: ResolvedOptions) -> Context:
@@ -71,7 +71,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
 
 def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
     """Our converter also replaces skl2onnx's own for scikit-learn's trees, but never a user's."""
-    tree_models = filter(is_tree_model, REGISTRY.descendants(request.model))
+    tree_models = filter(is_tree_model, descendants(request.model))
     converters = {type(model): convert for model in tree_models if not context.has_custom_converter(model)}
     request = replace(
         request, custom_conversion_functions={**converters, **(request.custom_conversion_functions or {})}
@@ -100,7 +100,7 @@ def _context_of(operator: Any, graph: Graph) -> Context:
 
 def _emit_outputs(context: Context, operator: Any, options: Mapping[str, Any]) -> list[Value]:
     model = operator.raw_operator
-    table = emit_input_table(context.graph, context.inputs, list(REGISTRY.descendants(model)), None, {})
+    table = emit_input_table(context.graph, context.inputs, list(descendants(model)), None, {})
     table = replace(table, names_are_arbitrary=True)
     if len(operator.outputs) == 1:
         return [context.emit_regression(model, table)]

@@ -16,6 +16,7 @@ from ...ir.column_ops import plain_copy
 from ...ir.table import Container, Table
 from ...onnx_utils import skl2onnx_api
 from ...onnx_utils.builder import Value, element_type
+from ...registry.entry import Entry
 from ...registry.lookup import is_tree_model
 from ...utils.arrays import F32, F64, I64, OBJECT, DType
 from ..context import Context
@@ -140,3 +141,6 @@ def _probed_width(inlined: InlinedModel, output: int) -> int | None:
     """Shape calculators are often wrong about it."""
     result = inlined.run_on_probe(output)
     return None if result is None else result.size // PROBE_ROWS
+
+
+FALLBACK_ENTRY = Entry(transform=emit_transform, predict=emit_prediction, outputs=emit_outputs)

@@ -14,6 +14,7 @@ from ...lowering.features.materialize import emit_columns, emit_text_column
 from ...onnx_utils.builder import Value
 from ...program.estimator_tree import EstimatorNode
 from ...registry.lookup import is_tree_model
+from ...registry.structure import holds_trees
 from ...utils.arrays import F32, F64, OBJECT, Array, DType
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
@@ -39,7 +40,7 @@ def emit_input_layouts(context: Context, model: Any, table: Table, dtype: DType)
         return [*merged, *separate] if is_merged and len(values) > 1 else [*separate, *merged]
     columns = table.aligned_with(model).numbers().columns
     probe, x = probe_rows(model, len(columns), dtype), emit_columns(columns, dtype)
-    if context.registry.holds_trees(model) and not context.precision.float32_only:  # they must see Python's values
+    if holds_trees(model) and not context.precision.float32_only:  # they must see Python's values
         x = emit_columns(columns, F64 if any(map(_needs_float64, columns)) else dtype)
         x = x.cast(dtype) if is_tree_model(model) else x  # the user's converter rounds its thresholds anyway
     dtypes = [x.dtype] if _must_stay_double(context, model, table, x) else dict.fromkeys([x.dtype, F32])
@@ -59,7 +60,7 @@ def _must_stay_double(context: Context, model: Any, table: Table, x: Value) -> b
     """Rounding the input would change the leaves of later trees, or lose the accuracy that the user asked for."""
     if x.dtype != F64 or is_tree_model(model):
         return False
-    has_later_splits = context.feeds_splits or context.registry.holds_trees(model)
+    has_later_splits = context.feeds_splits or holds_trees(model)
     return context.precision.requires_float64 or (has_later_splits and table.dtype != F32)
 
 

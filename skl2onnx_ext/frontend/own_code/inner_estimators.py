@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import UnsupportedModelError
+from ...ir.conditions import input_of
 from ...ir.expressions.expr import Expr, lookup
 from ...ir.table import Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
+from ...registry.structure import final_estimator
 from ...tracing.estimator_calls import EstimatorCall
-from ...tracing.inputs import input_of
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
 from ..predictions import Classification, Prediction
@@ -28,7 +29,7 @@ def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: 
     elif call.method == "inverse_transform":
         y = emit_columns(table.numbers().columns, context.dtype)
         leaves = _leaves_of(context.emit_inverse_transform(model, y), model)
-    elif isinstance_by_name(context.registry.final_estimator(model), "sklearn.IsolationForest"):
+    elif isinstance_by_name(final_estimator(model), "sklearn.IsolationForest"):
         leaves = _emit_outlier_response(context, call, table)
     else:
         if key not in predictions:

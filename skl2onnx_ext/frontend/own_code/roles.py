@@ -12,6 +12,7 @@ from ...ir.categories import map_categories
 from ...ir.table import Column, Container, Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
+from ...registry.entry import Entry
 from ...tracing.inputs import sample_of
 from ...utils.arrays import I64, Array
 from ...utils.class_names import isinstance_by_name, require_no_instance_methods
@@ -88,3 +89,11 @@ def _classes_of(model: Any, step: TracedStep, label: Column, probabilities: Valu
         "its classes are not known, or `predict_proba` does not give a column for each. "
         "Give it an attribute `classes_` with the labels that `predict` returns, in the order of those columns."
     )
+
+
+OWN_CODE_ENTRY = Entry(
+    transform=emit_own_transform,
+    predict=emit_own_prediction,
+    inverse=emit_own_inverse,
+    predicts_a_matrix=lambda context, model: context.log.traced_ndim.get(id(model)) == 2,
+)

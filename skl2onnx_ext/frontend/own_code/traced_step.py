@@ -66,6 +66,11 @@ class TracedStep:
             self._traced.update(zip(leaves, call.results, strict=True))
         result = self._table_of(traced.result, traced)
         context.log.traces.append(traced)
+        for condition, cause in zip(
+            substitute(list(traced.raises), self._results), traced.raises.values(), strict=True
+        ):
+            names = ", ".join(dict.fromkeys(repr(each.parameter.name) for each in inputs_of([condition])))
+            context.reject(condition, f"{cause}, for the values of {names}")
         return replace(result, frame_kind=traced.frame_kind)
 
     def _table_of(self, proxy: Proxy, traced: Trace) -> Table:

@@ -49,7 +49,10 @@ def tabulate_encoder(
     python = PythonStep(model, input_of_step(model, table))
     inputs = [_values_of(python, label, list(each)) for label, each in categories(model).items()]
     example = _required(python, inputs, [each.known for each in inputs])
-    inputs = _without_rejected(python, _without_rejected(python, inputs, "unseen"), "missing")
+    tried, inputs = inputs, _without_rejected(python, _without_rejected(python, inputs, "unseen"), "missing")
+    for before, each in zip(tried, inputs, strict=True):
+        unseen, missing = len(each.unseen) < len(before.unseen), len(each.missing) < len(before.missing)
+        context.reject_categories(each.column, each.keys, unseen, missing)
 
     output = _as_frame(example)
     labels = _output_labels(python, example, output.shape[1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,7 @@ from ...ir.categories import category_keys, is_missing, map_categories
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits
 from ...ir.table import Column, Table
-from ...registrations import TreeModel, registration_of
-from ...registry.toolkit import Library, ParsedModel
+from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, F64, I64, Array, offsets
 from .flat_trees import Tree, TreeEnsemble
 
@@ -24,16 +23,17 @@ _CLASSIFIER_LINKS = {"identity": Link.PROBABILITIES, "sigmoid": Link.SIGMOID, "s
 _BOOLEANS = {"False": 0, "True": 1}
 
 
-class RegisteredTrees(Library):
+class RegisteredTrees(TreeToolkit):
     name = "a registered class"
     package = "skl2onnx_ext"
     model_classes = ()
 
+    def __init__(self, read: Callable[[Any], TreeEnsemble]) -> None:
+        self._read = read
+
     def parse(self, model: Any) -> ParsedModel:
-        registration = registration_of(model)
-        assert isinstance(registration, TreeModel)
         try:
-            return _parse(model, registration.read(model))
+            return _parse(model, self._read(model))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UnsupportedModelError(
                 f"the function that is registered to read its trees fails with {type(error).__name__}: {error}. "
@@ -126,6 +126,3 @@ def _as_number(category: Any) -> Any:
         return int(category) if category.lstrip("-").isdecimal() else float(category)
     except ValueError:
         return category
-
-
-LIBRARY = RegisteredTrees()

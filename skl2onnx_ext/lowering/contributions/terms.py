@@ -9,39 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...errors import OptionError, UnsupportedModelError
-from ...frontend import trees
 from ...frontend.context import Context, EmittedTrees
 from ...frontend.predictions import emit_concat, emit_weighted_sum
 from ...ir.ensemble import Ensemble, Link
 from ...ir.forest import Forest
 from ...onnx_utils.builder import Value
-from ...toolkits.flaml import automl
-from ...toolkits.sklearn.predictors import calibration, combinations, ensembles, multioutput, target_transforms
+from ...registry.entry import Combines
+from ...registry.structure import final_estimator, sub_estimators
 from ...utils.arrays import F64
 
-#: By their converters: estimators that only apply a function to the result of their last sub-estimator, those that
-#: put their members' results side by side, and those that average them.
-_WRAPPERS = (
-    automl.emit_automl,
-    calibration.emit_thresholded,
-    target_transforms.emit_cast_regressor,
-    target_transforms.emit_transformed_target,
-)
-_SIDE_BY_SIDE = (
-    combinations.emit_multi_output,
-    multioutput.emit_multi_output_classifier,
-    multioutput.emit_multi_output_regressor,
-    multioutput.emit_one_vs_rest,
-)
-_AVERAGES = (
-    combinations.emit_average_of_models,
-    ensembles.emit_bagging_classifier,
-    ensembles.emit_bagging_regressor,
-    ensembles.emit_voting_classifier,
-    ensembles.emit_voting_regressor,
-)
-#: Their result is not linear in their members' predictions.
-_NONLINEAR = (multioutput.emit_one_vs_rest, target_transforms.emit_transformed_target)
 _WAY_OUT = "Export its tree models one by one, or remove the option 'contributions'."
 
 
@@ -57,23 +33,23 @@ Margin = Sequence[Sequence[Term]]
 
 def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin:
     """For a model that has been converted. An average takes its members' predictions, which must be linear then."""
-    model = context.registry.final_estimator(model)
-    node, converter = context.options.node_of(model, context.node), context.entry_of(model).predict
-    members = [member for _, member in context.registry.sub_estimators(model)]
+    model = final_estimator(model)
+    node, entry = context.options.node_of(model, context.node), context.entry_of(model)
+    members, combination = [member for _, member in sub_estimators(model)], entry.combination(model)
     with node.named_in_errors():
-        if converter is trees.emit_tree_prediction:
+        if entry.trees and entry.predict:
             if not node.options.get("contributions"):
                 raise OptionError("it lacks the option 'contributions'. Give that option to the whole model.")
             return [[_term_of(context.log.trees[id(model)], is_averaged)]]
-        if is_averaged and converter in _NONLINEAR:
+        if combination is None:
+            raise UnsupportedModelError(f"its result is not a sum of trees, so it has no exact SHAP values. {_WAY_OUT}")
+        if is_averaged and not combination.is_linear:
             raise _averaged_after_link_error()
-        if converter in _WRAPPERS:
-            return margin_of(context, members[-1], is_averaged)
-        if converter in _SIDE_BY_SIDE:
-            return [terms for member in members for terms in margin_of(context, member, is_averaged)]
-        if converter in _AVERAGES and getattr(model, "voting", None) != "hard":
-            return _average(context, members, _weights_of(model, len(members)))
-        raise UnsupportedModelError(f"its result is not a sum of trees, so it has no exact SHAP values. {_WAY_OUT}")
+        if combination.kind is Combines.MEAN:
+            weights = np.ones(len(members)) if combination.weights is None else np.asarray(combination.weights, F64)
+            return _average(context, members, list(weights / weights.sum()))
+        members = members[-1:] if combination.kind is Combines.LAST else members
+        return [terms for member in members for terms in margin_of(context, member, is_averaged)]
 
 
 def emit_total(margin: Margin) -> Value:
@@ -118,12 +94,6 @@ def _require_plain_trees(ensemble: Ensemble) -> None:
     else:
         return
     raise UnsupportedModelError(f"{cause}, or remove the option 'contributions'.")
-
-
-def _weights_of(model: Any, n_members: int) -> Sequence[float]:
-    given = getattr(model, "normalized_weights_", getattr(model, "_weights_not_none", None))
-    weights = np.ones(n_members) if given is None else np.asarray(given, F64)
-    return list(weights / weights.sum())
 
 
 def _average(context: Context, members: Sequence[Any], weights: Sequence[float]) -> Margin:

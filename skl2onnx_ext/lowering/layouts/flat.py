@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...onnx_utils.builder import Value, value_info
-from .layout import Layout, ModelInputs, entry_of, identity
+from .layout import Layout, ModelInputs, identity, input_metadata
 
 
 def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
@@ -17,7 +17,7 @@ def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
             graph.extend([identity(columns[0] if model.is_vector(value) else matrix, value.name)])
             inputs += columns
     entries = [
-        {"name": name, **entry_of([name] if model.given_names else [], [0] * (i in model.dates))}
+        {"name": name, **input_metadata([name] if model.given_names else [], [0] * (i in model.dates))}
         for i, name in enumerate(model.column_names)
     ]
     return Layout(

@@ -77,7 +77,7 @@ class Layout:
 def column_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
     entries, first = [], 0
     for names, width in zip(model.names, model.widths, strict=True):
-        entries.append(entry_of(names, [i - first for i in sorted(model.dates) if first <= i < first + width]))
+        entries.append(input_metadata(names, [i - first for i in sorted(model.dates) if first <= i < first + width]))
         first += width
     return Layout(model.declared, entries, model.graph.live_nodes(outputs)[0])
 
@@ -92,7 +92,7 @@ def with_offset(layout: Layout, offset: Value, n_rows: int | None, is_flat: bool
     return Layout([*layout.inputs, value_info(given, shape)], [*layout.entries, {"name": metadata.OFFSET}], nodes)
 
 
-def entry_of(names: Sequence[str] | None, dates: Sequence[int]) -> dict[str, Any]:
+def input_metadata(names: Sequence[str] | None, dates: Sequence[int]) -> dict[str, Any]:
     return {"columns": names, **({"dates": dates} if dates else {})}
 
 

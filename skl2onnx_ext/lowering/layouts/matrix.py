@@ -15,23 +15,23 @@ from ...frontend.options import ResolvedOptions
 from ...ir.precision import Precision
 from ...onnx_utils import metadata
 from ...onnx_utils.builder import Value, value_info
-from ...registry.lookup import LIBRARIES
-from ...toolkits.sklearn.entries import REGISTRY
+from ...registry.structure import holds_own_code
+from ...registry.table import toolkits
 from ...utils.arrays import F32, F64, OBJECT, offsets
 from ...utils.class_names import package_of
-from .layout import Layout, ModelInputs, entry_of
+from .layout import Layout, ModelInputs, input_metadata
 from .matrix_reader import MatrixReader
 from .text_lookups import split_off_text
-
-#: Their estimators treat an integer and the same number as a float alike. Spark's stages do not.
-_PACKAGES_WITHOUT_INTEGERS = {"imblearn", "skl2onnx_ext", *(library.package for library in LIBRARIES)} - {"pyspark"}
 
 
 def types_for_matrix(types: Sequence[tuple[str, Any]], options: ResolvedOptions) -> list[tuple[str, Any]]:
     """Declares columns as floats where that changes no result. They then need no cast, and can be missing."""
     model, is_float32 = options.root.model, options.root.precision is Precision.FLOAT
     packages = {package_of(type(node.model)) for node in options.nodes}
-    widens = len(types) > 1 and packages <= _PACKAGES_WITHOUT_INTEGERS and not REGISTRY.holds_own_code(model)
+    lenient = {
+        name for each in toolkits() if each.reads_integers_as_floats for name in (each.package, *each.other_packages)
+    }
+    widens = len(types) > 1 and packages <= lenient and not holds_own_code(model)
 
     def declared(given: Any) -> Any:
         tensor = given.to_onnx_type().tensor_type
@@ -78,7 +78,7 @@ def matrix_input(model: ModelInputs, outputs: Sequence[str]) -> Layout:
     for value in values:
         if value.dtype != OBJECT:
             reader.add_input(value, columns[value], model.is_vector(value))
-    entry = {"name": "X", **entry_of(model.given_names, sorted(model.dates))}
+    entry = {"name": "X", **input_metadata(model.given_names, sorted(model.dates))}
     if set(dtypes) != {dtype}:
         entry["dtypes"] = [metadata.TEXT if each == OBJECT else each.name for each in dtypes]
         entry["categories"] = [categories.get(i) for i in range(model.width)]

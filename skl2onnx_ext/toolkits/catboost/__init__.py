@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...registry.toolkit import Library, ParsedModel
+from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, DType
 from ...utils.class_names import isinstance_by_name
 from . import cbm, reader
 
+#: Its JSON may start with any of its keys.
+_JSON = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias|trees)"')
 
-class CatBoost(Library):
+
+class CatBoost(TreeToolkit):
     name = "CatBoost"
     package = "catboost"
     model_classes = ("catboost.CatBoost",)
@@ -50,8 +54,7 @@ class CatBoost(Library):
         return model.predict(X, prediction_type="RawFormulaVal")
 
     def recognizes_file(self, head: bytes) -> bool:
-        """Its JSON has no fixed first key, so this takes any JSON that an earlier library has not."""
-        return head.startswith(cbm.MAGIC) or head.lstrip().startswith(b"{")
+        return head.startswith(cbm.MAGIC) or bool(_JSON.match(head))
 
     def load_file(self, path: Path) -> Any:
         """The file does not say which class saved it, so its loss function decides."""
@@ -67,4 +70,4 @@ class CatBoost(Library):
         return model
 
 
-LIBRARY = CatBoost()
+TOOLKIT = CatBoost()

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...errors import UnsupportedModelError
-from ...extending import register_elementwise, register_encoder, register_refusal
+from ...frontend.registered.entries import encoder_entry, formula_entry, refusal_entry
+from ...registry.entry import Entry
+from ...registry.toolkit import Toolkit
 
 #: The code that its ordinal encoder lists for NaN when training had no missing value.
 _UNSEEN_NAN_CODE = -2
@@ -77,16 +80,22 @@ def _item_indicators(encoder: Any, fitted: dict[str, Any], cells: pd.Series) -> 
     return columns
 
 
-register_encoder("category_encoders.BaseEncoder", categories_of)
-register_encoder("category_encoders.SummaryEncoder", lambda encoder: categories_of(encoder.encoder_list[0]))
-register_elementwise("category_encoders.MultiHotEncoder", formula=multi_hot)
-register_elementwise(
-    "category_encoders.NestedCVWrapper", formula=lambda wrapper, X: wrapper.feature_encoder.transform(X)
-)
-register_encoder(
-    "category_encoders.PolynomialWrapper", lambda wrapper: categories_of(next(iter(wrapper.feature_encoders.values())))
-)
-register_refusal(
-    "category_encoders.HashingEncoder",
-    "ONNX has no operator for its hash functions. Use BinaryEncoder, TargetEncoder or scikit-learn's FeatureHasher.",
-)
+class CategoryEncoders(Toolkit):
+    name = "category_encoders"
+    package = "category_encoders"
+    entries: Mapping[str, Entry] = {
+        "category_encoders.BaseEncoder": encoder_entry(categories_of),
+        "category_encoders.SummaryEncoder": encoder_entry(lambda encoder: categories_of(encoder.encoder_list[0])),
+        "category_encoders.MultiHotEncoder": formula_entry(multi_hot),
+        "category_encoders.NestedCVWrapper": formula_entry(lambda wrapper, X: wrapper.feature_encoder.transform(X)),
+        "category_encoders.PolynomialWrapper": encoder_entry(
+            lambda wrapper: categories_of(next(iter(wrapper.feature_encoders.values())))
+        ),
+        "category_encoders.HashingEncoder": refusal_entry(
+            "ONNX has no operator for its hash functions. "
+            "Use BinaryEncoder, TargetEncoder or scikit-learn's FeatureHasher."
+        ),
+    }
+
+
+TOOLKIT = CategoryEncoders()

@@ -10,7 +10,10 @@ import pandas as pd
 from scipy import stats
 
 from ...errors import UnsupportedModelError
-from ...extending import register_elementwise, register_encoder, register_refusal
+from ...frontend.registered.entries import encoder_entry, formula_entry, refusal_entry
+from ...registry.entry import Entry
+from ...registry.toolkit import Toolkit
+from ..formulas import day_numbers
 
 Formula = Callable[[Any, pd.DataFrame], pd.DataFrame]
 
@@ -243,11 +246,6 @@ def date_ordinals(step: Any, X: pd.DataFrame) -> pd.DataFrame:
     return _with_features(step, X, ordinals, step.variables_)
 
 
-def day_numbers(dates: pd.Series) -> pd.Series:
-    """As `toordinal`, and NaN for a missing date."""
-    return dates.map(lambda date: date.toordinal() if pd.notna(date) else np.nan)
-
-
 def date_differences(step: Any, X: pd.DataFrame) -> pd.DataFrame:
     unit = pd.Timedelta(np.timedelta64(1, step.output_unit).astype("timedelta64[ns]"))
     spans = [(_dates(step, X[a]) - _dates(step, X[b])) / unit for b in step.reference_ for a in step.variables_]
@@ -283,8 +281,15 @@ _REFUSALS = {
     "Compute its columns before the pipeline.",
 }
 
-register_encoder("feature_engine.CategoricalMethodsMixin", lambda step: step.encoder_dict_)
-for _name, _formula in _FORMULAS.items():
-    register_elementwise(f"feature_engine.{_name}", formula=_formula)
-for _name, _message in _REFUSALS.items():
-    register_refusal(f"feature_engine.{_name}", _message)
+
+class FeatureEngine(Toolkit):
+    name = "feature-engine"
+    package = "feature_engine"
+    entries: Mapping[str, Entry] = {
+        "feature_engine.CategoricalMethodsMixin": encoder_entry(lambda step: step.encoder_dict_),
+        **{f"feature_engine.{name}": formula_entry(formula) for name, formula in _FORMULAS.items()},
+        **{f"feature_engine.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
+    }
+
+
+TOOLKIT = FeatureEngine()

@@ -1,4 +1,4 @@
-"""FLAML's `AutoML`, and its wrappers of the learners. The formula of its preprocessing is in `ecosystem/flaml.py`."""
+"""FLAML's `AutoML`, and its wrappers of the learners."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ...frontend.context import Context
 from ...frontend.predictions import Classification, Prediction
 from ...ir.categories import category_keys, map_categories
 from ...ir.table import Column, Table
-from ...program.estimator_tree import SubEstimators
+from ...registry.entry import SubEstimators
 from ...registry.fitted import UnfittedModelError
-from ...registry.training_columns import is_automl_on_frames
+from ...registry.structure import holds_trees
 from ...utils.class_names import isinstance_by_name
 
 _TASKS = ("classification", "binary", "multiclass", "regression", "rank")
@@ -34,8 +34,8 @@ def emit_automl(context: Context, model: Any, table: Table) -> Prediction:
         raise UnfittedModelError("it holds no trained model. Call `fit`, with a budget that is enough for one.")
     if (task := model._state.task.name) not in _TASKS:
         raise UnsupportedModelError(f"its task {task!r} is not supported. The tasks {', '.join(_TASKS)} are.")
-    if is_automl_on_frames(model):
-        upstream = context.upstream_of_trees(context.registry.holds_trees(parts["model"]))
+    if is_on_frames(model):
+        upstream = context.upstream_of_trees(holds_trees(parts["model"]))
         table = upstream.emit_transform(parts["transformer"], table)
     prediction = context.emit_prediction(parts["model"], table)
     if not model._label_transformer:
@@ -66,3 +66,8 @@ def _as_codes(column: Column) -> Column:
         return column
     codes = map_categories(column, category_keys(column, column.categories), range(len(column.categories)), -1)
     return codes.cast(np.min_scalar_type(-len(column.categories) - 1))
+
+
+def is_on_frames(model: Any) -> bool:
+    """It preprocesses a frame but not an array, and records the columns only after that."""
+    return hasattr(vars(model).get("_transformer"), "_num_columns")

@@ -1,4 +1,4 @@
-"""The preprocessing of FLAML's `AutoML`. The model round it is converted in `converters/predictors/automl.py`."""
+"""The preprocessing of FLAML's `AutoML`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ...errors import UnsupportedModelError
-from ...extending import register_elementwise
-from ..feature_engine import day_numbers
+from ..formulas import day_numbers
 
 _MISSING = "__NAN__"
 _DATE_FIELDS = ("year", "month", "day", "hour", "minute", "second", "dayofweek", "dayofyear", "quarter")
@@ -43,6 +42,3 @@ def _categories(step: Any) -> list[list[Any]]:
         "this release of FLAML does not store the categories, so their codes depend on the batch. "
         "Upgrade FLAML and refit, or encode the text columns ahead of AutoML."
     )
-
-
-register_elementwise("flaml.DataTransformer", formula=preprocess)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...extending import register_trees
+from ...frontend.registered.entries import trees_entry
 from ...frontend.registered.flat_trees import Tree, TreeEnsemble
+from ...registry.entry import Entry
+from ...registry.toolkit import Toolkit
 from ...utils.arrays import Array, next_after, offsets
 
 _LINKS = {"identity": "identity", "log": "exp", "logit": "sigmoid", "mlogit": "softmax"}
@@ -75,4 +77,10 @@ def _tree(axes: Sequence[_Axis], scores: Array) -> Tree:
     return Tree(left, left + 1, np.array([each.feature for each in axes])[axis], threshold, values)
 
 
-register_trees("interpret.EBMModel", read)
+class Interpret(Toolkit):
+    name = "interpret"
+    package = "interpret"
+    entries: Mapping[str, Entry] = {"interpret.EBMModel": trees_entry(read)}
+
+
+TOOLKIT = Interpret()

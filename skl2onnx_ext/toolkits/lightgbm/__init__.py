@@ -7,13 +7,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...registry.toolkit import Library, ParsedModel
+from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import isinstance_by_name
 from . import columns, reader
 
 
-class LightGBM(Library):
+class LightGBM(TreeToolkit):
     name = "LightGBM"
     package = "lightgbm"
     model_classes = ("lightgbm.LGBMModel", "lightgbm.Booster")
@@ -61,4 +61,4 @@ class LightGBM(Library):
         return import_module("lightgbm").Booster(model_str=re.sub("\ntree_sizes=.*", "", text))
 
 
-LIBRARY = LightGBM()
+TOOLKIT = LightGBM()

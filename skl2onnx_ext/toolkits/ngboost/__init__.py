@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...extending import register_trees
+from ...frontend.registered.entries import trees_entry
 from ...frontend.registered.flat_trees import Tree, TreeEnsemble
+from ...registry.entry import Entry
+from ...registry.toolkit import Toolkit
 from ...utils.arrays import Array
 from ...utils.class_names import isinstance_by_name
 
@@ -91,4 +93,10 @@ def _tree(learner: Any, columns: Any, factor: float, output: int) -> Tree:
     )
 
 
-register_trees("ngboost.NGBoost", read)
+class NGBoost(Toolkit):
+    name = "NGBoost"
+    package = "ngboost"
+    entries: Mapping[str, Entry] = {"ngboost.NGBoost": trees_entry(read)}
+
+
+TOOLKIT = NGBoost()

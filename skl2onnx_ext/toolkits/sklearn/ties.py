@@ -7,37 +7,33 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from ...checking.tolerance import ISOTONIC_TOLERANCE
+from ...registry.entry import STEEP_TOLERANCE
 from ...utils.arrays import F32, F64, Array
-from ...utils.class_names import isinstance_by_name
 
 #: Of a float32 score, relative and absolute.
 _SCORE_ROUNDING = 1e-6
 
 
-def tied_rows(model: Any, X: Any) -> Array:
-    """`[rows]`, for the input `X` of the step `model`."""
-    if isinstance_by_name(model, "sklearn.KNNImputer"):
-        return _equidistant_donors(model, X)
-    if isinstance_by_name(model, "sklearn.KNeighborsMixin") and model.n_samples_fit_ > model.n_neighbors:
-        last, next_one = model.kneighbors(X, model.n_neighbors + 1)[0][:, -2:].T
-        return np.isclose(last, next_one)
-    if isinstance_by_name(model, "sklearn.CalibratedClassifierCV") and model.method == "isotonic":
-        return np.any([_on_a_steep_part(fold, X) for fold in model.calibrated_classifiers_], axis=0)
-    return np.zeros(X.shape[0], bool)
+def chosen_threshold(model: Any) -> list[float]:
+    """That of a FixedThresholdClassifier or a TunedThresholdClassifierCV."""
+    found = getattr(model, "best_threshold_", None) or getattr(model, "threshold", None)
+    return [] if found is None or isinstance(found, str) else [float(found)]
 
 
-def decision_thresholds(estimators: list[Any]) -> list[float]:
-    """Those of FixedThresholdClassifier and TunedThresholdClassifierCV."""
-    found = [
-        getattr(each, "best_threshold_", None) or getattr(each, "threshold", None)
-        for each in estimators
-        if isinstance_by_name(each, "sklearn.BaseThresholdClassifier")
-    ]
-    return [float(each) for each in found if each is not None and not isinstance(each, str)]
+def equidistant_neighbours(model: Any, X: Any) -> Array:
+    if model.n_samples_fit_ <= model.n_neighbors:
+        return np.zeros(X.shape[0], bool)
+    last, next_one = model.kneighbors(X, model.n_neighbors + 1)[0][:, -2:].T
+    return np.isclose(last, next_one)
 
 
-def _equidistant_donors(model: Any, X: Any) -> Array:
+def on_steep_parts(model: Any, X: Any) -> Array:
+    """Of a CalibratedClassifierCV."""
+    folds = model.calibrated_classifiers_ if model.method == "isotonic" else []
+    return np.any([np.zeros(X.shape[0], bool), *(_on_a_steep_part(fold, X) for fold in folds)], axis=0)
+
+
+def equidistant_donors(model: Any, X: Any) -> Array:
     """Whether the last neighbour that fills a value is as far as the next, within the rounding of Python's distances.
 
     Python expands the squares, so its error grows with the squared values and not with the distance.
@@ -66,4 +62,4 @@ def _on_a_steep_part(fold: Any, X: Any) -> Array:
         calibrator.predict(score + error) - calibrator.predict(score - error)
         for calibrator, score, error in zip(fold.calibrators, scores.T, rounding.T, strict=True)
     ]
-    return np.max(rises, axis=0) > ISOTONIC_TOLERANCE / 10
+    return np.max(rises, axis=0) > STEEP_TOLERANCE / 10

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...errors import UnsupportedModelError
-from ...extending import register_elementwise, register_refusal
+from ...frontend.registered.entries import formula_entry, refusal_entry
+from ...registry.entry import Entry
+from ...registry.toolkit import Toolkit
 
 _NO_EXACT_FORM = "ONNX has no exact form for its embedding of text"
 _JOINS = "its join is not supported. Join before the pipeline, or `merge` with a fitted table in a step of your own."
@@ -197,7 +199,13 @@ def transform(step: Any, X: Any) -> Any:
     return _frame(step.all_outputs_, result, X) if isinstance(result, list) else result
 
 
-for _name in _FORMULAS:
-    register_elementwise(f"skrub.{_name}", formula=transform)
-for _name, _message in _REFUSALS.items():
-    register_refusal(f"skrub.{_name}", _message)
+class Skrub(Toolkit):
+    name = "skrub"
+    package = "skrub"
+    entries: Mapping[str, Entry] = {
+        **{f"skrub.{name}": formula_entry(transform) for name in _FORMULAS},
+        **{f"skrub.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
+    }
+
+
+TOOLKIT = Skrub()

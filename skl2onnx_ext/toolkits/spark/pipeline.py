@@ -80,11 +80,6 @@ class SparkPipeline:
         return any(not np.isnan(stage.getMissingValue()) for stage in imputers)
 
 
-def is_spark_model(model: Any) -> bool:
-    """Also for one that is not fitted, or that cannot be exported."""
-    return isinstance_by_name(model, "pyspark.Transformer", "pyspark.Estimator")
-
-
 def read_pipeline(model: Any) -> SparkPipeline:
     """For a PipelineModel, a tuning result or a bare model. Refuses every stage that cannot be exported."""
     stages = _flattened(model)

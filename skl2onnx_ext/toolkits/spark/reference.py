@@ -13,6 +13,7 @@ import pandas as pd
 from ...errors import InputError
 from ...probing.predictions import Predictions
 from ...probing.probes import columns_of
+from ...program.reference import Reference
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, Array
 from ...utils.class_names import isinstance_by_name
 from .columns import find_positions, has_nulls, spark_dtype
@@ -24,7 +25,24 @@ _SQL_TYPES = {F32: "float", F64: "double", I64: "bigint", BOOL: "boolean", OBJEC
 _ROWS_PER_PARTITION = 10_000
 
 
-def predict_with_spark(model: Any, X: Any, options: Mapping[str, Any], extras: Collection[str]) -> Predictions:
+class SparkReference(Reference):
+    """Its stages live in the JVM, and the graph rounds nothing between them."""
+
+    can_run_steps = False
+
+    @property
+    def classes(self) -> Any:
+        return read_pipeline(self.model).classes
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.classes is not None
+
+    def predict_prepared(self, X: Any) -> Predictions:
+        return _predict(self.model, X, self.options, self.extras)
+
+
+def _predict(model: Any, X: Any, options: Mapping[str, Any], extras: Collection[str]) -> Predictions:
     """One Spark job. The rows that `transform` drops are marked, and repeat the results of another row."""
     pipeline, rows = read_pipeline(model), X.shape[0]
     trees, classes, raw_scores = pipeline.trees, pipeline.classes, bool(options.get("raw_scores"))

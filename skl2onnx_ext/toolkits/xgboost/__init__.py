@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...registry.toolkit import Library, ParsedModel
+from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.class_names import isinstance_by_name
 from . import reader
 
@@ -17,7 +17,7 @@ from . import reader
 _OLD_BINARY = re.compile(rb"(binf)?.{136}.\0{7}[\w:]+.\0{7}(gbtree|dart|gblinear)", re.DOTALL)
 
 
-class XGBoost(Library):
+class XGBoost(TreeToolkit):
     name = "XGBoost"
     package = "xgboost"
     model_classes = ("xgboost.XGBModel", "xgboost.Booster")
@@ -92,4 +92,4 @@ def _as_dmatrix(X: Any, **settings: Any) -> Any:
     return import_module("xgboost").DMatrix(X, enable_categorical=True, **settings)
 
 
-LIBRARY = XGBoost()
+TOOLKIT = XGBoost()

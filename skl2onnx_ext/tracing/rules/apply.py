@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...registry.own_code import code_objects
 from ...utils.arrays import I64
 from ..broadcasting import as_array, cell_of, elementwise, join_results
 from ..casts import astype
@@ -19,7 +20,7 @@ from ..cells import TEXT_DTYPE, Cell, choose, example_of, literal
 from ..lookups import look_up
 from ..paths import decide, explore
 from ..proxies import Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
-from ..rebinding import code_objects, for_apply
+from ..rebinding import for_apply
 from ..registry import attribute, call, rule
 from ..row_values import each_row, require_all_rows, row_of, value_of
 from ..session import current, refuse, refused_value

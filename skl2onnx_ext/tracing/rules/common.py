@@ -76,7 +76,7 @@ def leading_parts(frame: Frame, count: int) -> Frame:
     )
     if extra is None or None in parts:
         raise ValueError("the number of columns depends on the batch")
-    python_raises_if(~extra.missing)
+    python_raises_if(~extra.missing, f"text splits into more than {count} parts")
     return Frame(range(count), [each for each in parts if each is not None], frame.rows_)
 
 

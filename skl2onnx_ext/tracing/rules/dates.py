@@ -74,7 +74,7 @@ def to_datetime(
         else:
             refuse(f"numbers cannot be read in the date format {format!r}")
         if errors != "coerce":
-            python_raises_if(expr.is_nan() & ~cell.is_missing)
+            python_raises_if(expr.is_nan() & ~cell.is_missing, "a value is not a date")
         dtype = _DATE_DTYPE if unit is None else pd.to_datetime(pd.Series([1]), unit=unit).dtype
         return Cell(expr, pd.DatetimeTZDtype(np.datetime_data(dtype)[0], "UTC") if is_utc else dtype)
 
@@ -84,7 +84,7 @@ def to_datetime(
         def assembled(*cells: Cell) -> Cell:
             expr = from_fields({name: each.expr.cast(F64) for name, each in zip(columns, cells, strict=True)}, TRUE)
             if errors != "coerce":
-                python_raises_if(expr.is_nan())
+                python_raises_if(expr.is_nan(), "the fields do not make a date")
             return Cell(expr, _DATE_DTYPE)
 
         return elementwise(assembled, *columns.values())

@@ -140,7 +140,7 @@ rule("numpy.polyval")(lambda p, x: reduce(lambda y, each: y * x + each, np.asarr
 def boxcox(x: Any, lmbda: float | None = None) -> Any:
     if lmbda is None:
         refuse(f"the exponent of `boxcox` {statistic('exponent')[0]}", statistic("exponent")[1])
-    python_raises_if(reduce(Expr.__or__, [each.expr <= 0 for each in x.cells_]))
+    python_raises_if(reduce(Expr.__or__, [each.expr <= 0 for each in x.cells_]), "`boxcox` needs a positive value")
     return ufunc("boxcox", as_array(x), lmbda)
 
 

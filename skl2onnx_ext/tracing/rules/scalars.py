@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.expressions.expr import Expr
+from ...registry.own_code import code_objects
 from ...utils.arrays import F64, I64
 from ..arithmetic import apply_ufunc, compare, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
@@ -23,7 +24,7 @@ from ..cells import Cell, choose, is_number_text, number, placeholder_for, to_nu
 from ..fitted_state import hash_of
 from ..paths import decide
 from ..proxies import Proxy, Row, RowCount, Scalar
-from ..rebinding import Instance, code_objects
+from ..rebinding import Instance
 from ..registry import call, rule
 from ..row_values import value_of
 from ..session import refuse, traced_frames

@@ -25,7 +25,7 @@ def check_array(X: Any, accept_sparse: Any = False, *, dtype: Any = "numeric", *
     array = array.astype(dtype) if dtype is not None else array.copy() if checks.get("copy") else array
     if checks.get("ensure_all_finite", checks.get("force_all_finite", True)) is True:
         for cell in array.cells_:
-            python_raises_if(cell.is_missing)
+            python_raises_if(cell.is_missing, "a value is missing")
     return array
 
 

@@ -233,7 +233,7 @@ def to_numeric(arg: Any, errors: str = "raise", downcast: str | None = None) -> 
     def function(cell: Cell) -> Cell:
         result = to_number(cell)
         if errors == "raise" and (cell.is_text or cell.alternative):
-            python_raises_if(result.is_missing & ~as_text(cell).expr.equals(""))
+            python_raises_if(result.is_missing & ~as_text(cell).expr.equals(""), "text is not a number")
         return number(result.expr) if result.dtype == OBJECT or result.is_categorical else result
 
     return elementwise(function, arg)

@@ -18,7 +18,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from support import cat, exported, forest, hgb, lgbm, operators, run, xgb
 
 from skl2onnx_ext import UnsupportedModelError, verify
-from skl2onnx_ext.registrations import FormulaStep, RefusedStep, registration_of
+from skl2onnx_ext.registry.table import declared_entry
 
 skrub = pytest.importorskip("skrub")
 
@@ -36,9 +36,11 @@ def messy(seed=0, **arguments):
 
 def test_the_manual_lists_the_public_transformers():
     public = {name: getattr(skrub, name) for name in skrub.__all__ if hasattr(getattr(skrub, name), "transform")}
-    kinds = {name: type(registration_of(object.__new__(kind))) for name, kind in public.items() if "Search" not in name}
+    found = {name: declared_entry(object.__new__(kind)) for name, kind in public.items() if "Search" not in name}
+    assert all(entry.is_registered for entry in found.values())
+    is_traced = {name: entry.is_traced(None) for name, entry in found.items()}
     exported_names, refused = listed_in_manual("skrub")
-    assert kinds == {**dict.fromkeys(exported_names, FormulaStep), **dict.fromkeys(refused, RefusedStep)}
+    assert is_traced == {**dict.fromkeys(exported_names, True), **dict.fromkeys(refused, False)}
 
 
 def test_every_column_of_a_table_vectorizer():

@@ -21,7 +21,9 @@ from ....ir.table import Table
 from ....lowering.features.interpolation import emit_interpolation
 from ....lowering.links import emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
-from ....registry.lookup import library_of
+from ....registry.entry import SubEstimators
+from ....registry.lookup import tree_toolkit_of
+from ....registry.structure import descendants, final_estimator
 from ....utils.arrays import F32, I64
 from ....utils.class_names import isinstance_by_name
 
@@ -63,8 +65,8 @@ def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -
     """As scikit-learn's temperature scaling finds them. It takes logarithms only if every row sums to 1."""
     if method == "decision_function":
         return context.graph.concat([-scores, scores]) if scores.width == 1 else scores
-    final = context.registry.final_estimator(estimator)
-    ensembles = [context.log.ensembles.get(id(each)) for each in context.registry.descendants(final)]
+    final = final_estimator(estimator)
+    ensembles = [context.log.ensembles.get(id(each)) for each in descendants(final)]
     can_be_zero = any(each and each.link is Link.PROBABILITIES for each in ensembles)
     if scores.width == 2 and _predicts_float32(context, final):
         scores = emit_with_complement(scores.take([1]).cast(F32)).cast(scores.dtype)
@@ -79,8 +81,8 @@ def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -
 
 
 def _predicts_float32(context: Context, model: Any) -> bool:
-    libraries = [library for each in context.registry.descendants(model) if (library := library_of(each))]
-    return bool(libraries) and all(library.sums_in_float32 for library in libraries)
+    used = [toolkit for each in descendants(model) if (toolkit := tree_toolkit_of(each))]
+    return bool(used) and all(toolkit.sums_in_float32 for toolkit in used)
 
 
 def emit_thresholded(context: Context, model: Any, table: Table) -> Classification:
@@ -100,3 +102,8 @@ def emit_thresholded(context: Context, model: Any, table: Table) -> Classificati
         prediction.emit_response(method).take([0]) if method == "predict_proba" else -prediction.emit_response(method)
     )
     return replace(prediction, index=(~(score >= threshold)).cast(I64))
+
+
+def in_calibrated_folds(model: Any) -> SubEstimators | None:
+    folds = vars(model).get("calibrated_classifiers_")
+    return None if folds is None else [("estimator", fold.estimator) for fold in folds]

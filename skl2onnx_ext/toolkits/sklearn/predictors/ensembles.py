@@ -20,6 +20,8 @@ from ....frontend.predictions import (
 )
 from ....ir.table import Container, Table, hstack
 from ....onnx_utils.builder import Value
+from ....registry.entry import Combination, Combines
+from ....registry.structure import holds_trees
 from ....utils.arrays import F64
 
 
@@ -75,7 +77,7 @@ def emit_stacking_features(context: Context, model: Any, table: Table) -> Table:
 
 
 def emit_stacking(context: Context, model: Any, table: Table) -> Prediction:
-    upstream = context.upstream_of_trees(context.registry.holds_trees(model.final_estimator_))
+    upstream = context.upstream_of_trees(holds_trees(model.final_estimator_))
     prediction = context.emit_prediction(model.final_estimator_, emit_stacking_features(upstream, model, table))
     if isinstance(prediction, Classification) and not prediction.multilabel:
         return replace(prediction, classes=np.asarray(model.classes_)[prediction.classes.astype(int)])
@@ -116,3 +118,8 @@ def _members_with_tables(model: Any, table: Table) -> list[tuple[Any, Table]]:
         (member, array.take(columns))
         for member, columns in zip(model.estimators_, model.estimators_features_, strict=True)
     ]
+
+
+def combination_of_votes(model: Any) -> Combination | None:
+    is_hard = getattr(model, "voting", None) == "hard"
+    return None if is_hard else Combination(Combines.MEAN, weights=model._weights_not_none)

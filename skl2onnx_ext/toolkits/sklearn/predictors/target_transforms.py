@@ -17,3 +17,7 @@ def emit_transformed_target(context: Context, model: Any, table: Table) -> Value
 
 def emit_cast_regressor(context: Context, model: Any, table: Table) -> Value:
     return context.emit_regression(model.estimator, table).cast(np.dtype(model.dtype))
+
+
+def logarithm_of_target(model: Any) -> np.ufunc | None:
+    return next((each for each in (np.log, np.log2, np.log10, np.log1p) if model.func is each), None)

@@ -13,6 +13,7 @@ from ....frontend.set_output import as_in_training, as_output_of, outputs_frames
 from ....ir.column_ops import Lookup, OnStoredEntries, Scale
 from ....ir.table import Column, Container, Table, column_count_error, hstack
 from ....onnx_utils.builder import Value
+from ....registry.structure import holds_own_code, holds_trees
 from ....utils.arrays import F64
 from ....utils.class_names import isinstance_by_name
 
@@ -22,7 +23,7 @@ def emit_pipeline_steps(context: Context, model: Any, table: Table) -> tuple[Any
     *steps, last = [None if isinstance(step, str) else step for _, step in model.steps]
     for i, step in enumerate(steps):
         if not hasattr(step, "fit_resample"):  # imbalanced-learn's samplers act only in training
-            feeds_splits = any(map(context.registry.holds_trees, [*steps[i + 1 :], last]))
+            feeds_splits = any(map(holds_trees, [*steps[i + 1 :], last]))
             table = context.upstream_of_trees(feeds_splits).emit_transform(step, table)
     return last, table
 
@@ -61,7 +62,7 @@ def emit_column_transformer(context: Context, model: Any, table: Table) -> Table
         part = replace(table.take(position[i] for i in indices), is_vector=is_vector)
         return (
             as_in_training(part, model.feature_names_in_[indices])
-            if hasattr(model, "feature_names_in_") and context.registry.holds_own_code(step)
+            if hasattr(model, "feature_names_in_") and holds_own_code(step)
             else part
         )
 

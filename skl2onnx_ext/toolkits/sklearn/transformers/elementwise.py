@@ -18,6 +18,8 @@ from ....ir.table import Column, Container, Table
 from ....lowering.features.materialize import emit_columns, emit_function
 from ....lowering.features.scalers import SCALERS
 from ....onnx_utils.builder import Value
+from ....registry.entry import SubEstimators
+from ....registry.reached import reached_by
 from ....utils.arrays import F32, F64, DType
 from .numpy_functions import function_op
 
@@ -134,3 +136,15 @@ def _with_sklearn_step(model: Any, class_name: str, table: Table) -> Table:
     dtype = _with_op(table.columns[0], ops[0]).dtype
     columns = [column.then(op, dtype) for op, column in zip(ops, table.columns, strict=True)]
     return Table(columns, Container.SPARSE if table.is_sparse else Container.ARRAY)
+
+
+def is_traced(model: Any) -> bool:
+    """Whatever wraps its function."""
+    function = model.func
+    return not (function is None or isinstance(function, np.ufunc) or function in (np.clip, np.float32, np.float64))
+
+
+def in_functions(model: Any) -> SubEstimators:
+    return reached_by(
+        func=model.func, kw_args=model.kw_args, inverse_func=model.inverse_func, inv_kw_args=model.inv_kw_args
+    )

@@ -35,7 +35,7 @@ def encode_one_hot(context: Context, model: Any, table: Table) -> Table:
         model.handle_unknown, model.handle_unknown
     )
     clone.drop = None  # only silences a warning: the fitted indices still drop the categories
-    inputs, encoded = _tabulate(model, clone, table)
+    inputs, encoded = _tabulate(context, model, clone, table)
     encoded = sparse.csc_matrix(encoded)
     columns, bounds = [], np.cumsum([0, *model._n_features_outs])
     for each, (first, end) in zip(inputs, pairwise(bounds), strict=True):
@@ -56,11 +56,11 @@ def encode_ordinal(context: Context, model: Any, table: Table) -> Table:
     clone.dtype = np.float64
     if model.handle_unknown == "error":
         clone.handle_unknown, clone.unknown_value = "use_encoded_value", np.nan
-    return as_output_of(model, _dense_table(*_tabulate(model, clone, table)).cast(np.dtype(model.dtype)))
+    return as_output_of(model, _dense_table(*_tabulate(context, model, clone, table)).cast(np.dtype(model.dtype)))
 
 
 def encode_target(context: Context, model: Any, table: Table) -> Table:
-    return as_output_of(model, _dense_table(*_tabulate(model, plain_copy(model), table)))
+    return as_output_of(model, _dense_table(*_tabulate(context, model, plain_copy(model), table)))
 
 
 def _dense_table(inputs: Sequence[_EncodedColumn], encoded: Array) -> Table:
@@ -74,7 +74,7 @@ def _dense_table(inputs: Sequence[_EncodedColumn], encoded: Array) -> Table:
     )
 
 
-def _tabulate(model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn], Any]:
+def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn], Any]:
     """Transforms a probe in which each column lists its categories, followed by unseen values.
 
     If Python would raise on an unseen category, that counts as missing, provided that missing is a category.
@@ -88,11 +88,9 @@ def _tabulate(model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn
         column = with_missing_marker(_without_imputation_of_none(column, categories), categories)
         missing = [row for row, category in enumerate(categories) if is_missing(category)]
         raises = getattr(model, "handle_unknown", None) == "error"
-        inputs.append(
-            _EncodedColumn(
-                column, category_keys(column, categories), missing[0] if raises and missing else len(categories)
-            )
-        )
+        keys = category_keys(column, categories)
+        context.reject_categories(column, keys, unseen=raises, missing=raises and not missing and "" not in keys)
+        inputs.append(_EncodedColumn(column, keys, missing[0] if raises and missing else len(categories)))
     with config_context(transform_output="default"):
         return inputs, clone.transform(probe)
 

@@ -24,15 +24,15 @@ from ....ir.column_ops import MayStoreZeros, Replace, Sparsify
 from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
-from ....registry.lookup import library_of
+from ....registry.lookup import tree_toolkit_of
 from ....utils.arrays import F32, F64, DType
 
 
 def emit_feature_hasher(context: Context, model: Any, table: Table) -> Table:
     """Two texts with opposite signs can cancel in one column. A second count, without signs, shows where they did."""
     signed = delegate.emit_transform(context, model, table)
-    libraries = filter(None, (library_of(node.model) for node in context.options.nodes))
-    if not model.alternate_sign or not any(library.absent_is_missing for library in libraries):
+    used = filter(None, (tree_toolkit_of(node.model) for node in context.options.nodes))
+    if not model.alternate_sign or not any(toolkit.absent_is_missing for toolkit in used):
         return signed
     unsigned = delegate.emit_transform(context, copy.copy(model).set_params(alternate_sign=False), table)
     values, counts = (tensor_of(each.columns[0].source).cast(F32) for each in (signed, unsigned))

@@ -14,7 +14,7 @@ from ....ir.table import Container, Table, hstack
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....onnx_utils.control_flow import emit_if
-from ....program.estimator_tree import SubEstimators
+from ....registry.entry import SubEstimators
 from ....utils.arrays import I64
 from ....utils.class_names import isinstance_by_name, package_of
 from .imputers import missing_indicators

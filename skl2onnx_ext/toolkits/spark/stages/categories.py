@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.categories import category_keys, map_categories, with_missing_marker
 from ....ir.column_ops import CategoryName, Function, Lookup
+from ....ir.conditions import input_of
 from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
 from ....utils.arrays import F32, F64, OBJECT
@@ -29,20 +29,20 @@ _SPELLINGS = {"i": r"0|-?[1-9]\d*", "f": r"-?(\d+\.\d+(E-?\d+)?|Infinity)|NaN"}
 
 def index_strings(context: Context, stage: Any, inputs: Sequence[SparkColumn | None]) -> list[SparkColumn | None]:
     """None stands for a column that the data lacks."""
-    keeps = stage.getHandleInvalid() == "keep"
     return [
-        None if each is None else _string_index(context, each, labels, keeps)
+        None if each is None else _string_index(context, each, labels, stage.getHandleInvalid())
         for each, labels in zip(inputs, stage.labelsArray, strict=True)
     ]
 
 
-def _string_index(context: Context, given: SparkColumn, labels: Sequence[str], keeps: bool) -> SparkColumn:
+def _string_index(context: Context, given: SparkColumn, labels: Sequence[str], handle_invalid: str) -> SparkColumn:
     column, unknown = with_missing_marker(given.scalar, labels), len(labels)
     keys = category_keys(column, labels if column.is_text else [_as_number(given, label) for label in labels])
     codes = [unknown if key != key and given.missing_is_null else code for code, key in enumerate(keys)]
     index = map_categories(column, keys, codes, unknown)
-    if not keeps:
-        context.log.reject(index, partial(np.equal, unknown))
+    if not (keeps := handle_invalid == "keep"):
+        message = f"column {column.name!r} is null, or holds a category that it has not seen"
+        context.reject(input_of(index).equals(unknown), message, drops_row=handle_invalid == "skip")
     return SparkColumn([index], labels=[*labels, *[UNKNOWN_LABEL] * keeps])
 
 
@@ -67,7 +67,8 @@ def name_indices(context: Context, stage: Any, inputs: Columns) -> Columns:
     if labels is None:
         raise UnsupportedModelError("its labels are not part of the pipeline. Set its `labels`.")
     index = inputs[0].scalar.cast(F64)
-    context.log.reject(index, lambda x: (x <= -1) | (x >= len(labels)))
+    is_outside = (input_of(index) <= -1) | (input_of(index) >= len(labels))
+    context.reject(is_outside, f"column {index.name!r} holds an index that has no label")
     return [SparkColumn([index.then(CategoryName(tuple(labels)), OBJECT)], dtype=OBJECT)]
 
 
@@ -85,7 +86,7 @@ def _one_hot(context: Context, given: SparkColumn, size: int, keeps: bool, drops
         column = column.then(Function(np.floor)) if given.dtype.kind == "f" else column
         column = column.then(Lookup({i: i for i in range(size)}, size, np.nan if given.missing_is_null else size))
     if not keeps:
-        context.log.reject(column, lambda index: index >= size)
+        context.reject(input_of(column) >= size, f"column {column.name!r} holds an index that it has not seen")
     lookups = [Lookup({i: 1}, 0, np.nan) for i in range(size)] + [Lookup(dict.fromkeys(range(size), 0), 1, np.nan)]
     values = [column.then(each) for each in lookups[: size + keeps - drops_last]]
     return SparkColumn(values, is_vector=True, missing_is_null=given.missing_is_null)
@@ -101,7 +102,8 @@ def emit_vector_indices(context: Context, stage: Any, inputs: Columns) -> Column
         column, known = values[position], {key: code for key, code in codes.items() if key == key}
         values[position] = column.then(Lookup(known, len(codes), len(codes)))
         if not keeps:
-            context.log.reject(values[position], partial(np.equal, len(codes)))
+            message = f"column {column.name!r} holds a category that it has not seen"
+            context.reject(input_of(values[position]).equals(len(codes)), message, stage.getHandleInvalid() == "skip")
         if 0 not in known and len(known) > 1 and vector.sparsity_from is not None:  # no tree splits on a constant
             in_sparse_rows = column.then(Lookup({**known, 0.0: 0}, len(codes), len(codes)))
             if keeps:

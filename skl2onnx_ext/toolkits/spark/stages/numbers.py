@@ -9,6 +9,7 @@ import numpy as np
 
 from ....frontend.context import Context
 from ....ir.column_ops import Affine, Bucketize, Replace
+from ....ir.conditions import holds_no_value, input_of
 from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
 from ....utils.arrays import F32, F64, Array, astype_quiet
@@ -40,23 +41,23 @@ def emit_buckets(context: Context, stage: Any, inputs: Columns) -> Columns:
 def _emit_bucket(context: Context, given: SparkColumn, splits: Array, handle_invalid: str) -> SparkColumn:
     """A null stays null, and NaN gets an extra bucket. Spark's binary search puts -0.0 below 0.0."""
     column, inner = given.scalar, splits[1:-1]
-    context.log.reject(column.cast(F64), lambda x: (x < splits[0]) | (x > splits[-1]))
+    x = input_of(column.cast(F64))
+    context.reject((x < splits[0]) | (x > splits[-1]), f"column {column.name!r} lies outside its splits")
     if handle_invalid == "skip" or (handle_invalid == "error" and not given.missing_is_null):
-        context.log.reject(column.cast(F64), np.isnan)
+        context.reject(x.is_nan(), f"column {column.name!r} is missing", drops_row=handle_invalid == "skip")
     is_index = any(op.is_discrete for op in column.ops)
     if given.dtype.kind == "f" and not is_index and ((inner == 0) & ~np.signbit(inner)).any():
-        column = _emit_negative_zero_below_zero(context, column)
+        column = _emit_negative_zero_below_zero(column)
     bucket = Bucketize(tuple(inner), np.nan if given.missing_is_null else len(splits) - 1)
     return SparkColumn([column.cast(F64).then(bucket)], missing_is_null=given.missing_is_null)
 
 
-def _emit_negative_zero_below_zero(context: Context, column: Column) -> Column:
+def _emit_negative_zero_below_zero(column: Column) -> Column:
     """The column with a tiny negative number for -0.0. No comparison can tell -0.0 from 0.0, but a division can."""
     x = emit_columns([column], column.dtype)
     is_negative_zero = (x.graph.constant([1], x.dtype) / x).equal(-np.inf)
     result = x.graph.where(is_negative_zero, -float(np.finfo(F32).tiny), x)
-    source = Source(result, 0, x.dtype, column.name, derived_from=[column.source])
-    context.log.near_copies[source] = column.source
+    source = Source(result, 0, x.dtype, column.name, derived_from=[column.source], near_copy_of=column.source)
     return Column(source, source.dtype)
 
 
@@ -65,7 +66,9 @@ def assemble(context: Context, stage: Any, inputs: Columns) -> Columns:
     parts = [[column.cast(F64) for column in each.values] for each in inputs]
     for each, part in zip(inputs, parts, strict=True):
         if stage.getHandleInvalid() != "keep" and part and (each.missing_is_null or not each.is_vector):
-            context.log.reject(part[0], np.isnan)
+            context.reject(
+                holds_no_value(part[0]), f"column {part[0].name!r} is missing", stage.getHandleInvalid() == "skip"
+            )
     values = [column for part in parts for column in part]
     return [SparkColumn(values, is_vector=True, sparsity_from=values)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ....frontend.context import Context, ConvertedStep
@@ -39,7 +40,7 @@ def emit_stages(context: Context, model: Any, table: Table) -> tuple[Any, Table]
         assert base is not None
         inputs = [frame.get(name) for name in input_columns(stage)]
         with node.named_in_errors():
-            outputs = _STAGES[qualified_name(base)](context, stage, inputs)
+            outputs = _STAGES[qualified_name(base)](replace(context, node=node), stage, inputs)
         frame.update({name: each for name, each in zip(output_columns(stage), outputs, strict=True) if each})
         context.log.steps.append(ConvertedStep(node, context.graph, _as_table(inputs), _as_table(outputs)))
     (features,) = input_columns(pipeline.trees)

@@ -10,7 +10,7 @@ from support import CLASSIFIERS, cat, classes, forest, gb, hgb, lgbm, numbers, x
 from skl2onnx_ext.frontend.reading import parse, parse_once, read
 from skl2onnx_ext.ir.forest import SymmetricForest
 from skl2onnx_ext.ir.interpreter import find_leaves, sum_leaves
-from skl2onnx_ext.registry.lookup import library_of
+from skl2onnx_ext.registry.lookup import tree_toolkit_of
 
 X, Y = numbers(rows=120)
 
@@ -58,7 +58,7 @@ REGRESSORS = {
 
 
 def read_model(model):
-    ensemble = read(library_of(model), model, table_of(X))
+    ensemble = read(tree_toolkit_of(model), model, table_of(X))
     trees = ensemble.trees.to_forest() if isinstance(ensemble.trees, SymmetricForest) else ensemble.trees
     return ensemble, trees, column_matrix(ensemble.columns, X)
 
@@ -92,7 +92,7 @@ def test_the_trees_of_several_classes_keep_the_librarys_order(library, library_l
 def test_a_parsed_model_is_kept_only_within_the_block():
     model = lgbm().fit(X, Y)
     with parse_once():
-        first = parse(library_of(model), model)
+        first = parse(tree_toolkit_of(model), model)
         with parse_once():
-            assert parse(library_of(model), model) is first
-    assert parse(library_of(model), model) is not first
+            assert parse(tree_toolkit_of(model), model) is first
+    assert parse(tree_toolkit_of(model), model) is not first

@@ -14,7 +14,8 @@ from support import CLASSIFIERS, ML5, TENSORS, classes, forest, lgbm, numbers
 
 from skl2onnx_ext.cli import main
 from skl2onnx_ext.passes.folding.fold import fold
-from skl2onnx_ext.registry.lookup import LIBRARIES
+from skl2onnx_ext.registry.table import toolkits
+from skl2onnx_ext.registry.toolkit import TreeToolkit
 
 X, Y = numbers()
 
@@ -23,7 +24,8 @@ def parses_and_folds(work):
     with cProfile.Profile() as profile:
         work()
     calls = {entry.code: entry.callcount for entry in profile.getstats()}
-    return sum(calls.get(type(library).parse.__code__, 0) for library in LIBRARIES), calls.get(fold.__code__, 0)
+    parsers = {type(each).parse.__code__ for each in toolkits() if isinstance(each, TreeToolkit)}
+    return sum(calls.get(each, 0) for each in parsers), calls.get(fold.__code__, 0)
 
 
 @pytest.mark.parametrize(
