@@ -6,6 +6,7 @@ import typing
 import wrapt
 
 from .errors import ExportError, InputError, OptionError, UnsupportedModelError
+from .errors import needing_full_install as _needing_full_install
 from .utils.versions import VERSION as __version__
 
 #: The module of each other public name. It is imported on first use, so that a server never imports the compiler.
@@ -36,7 +37,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+        with _needing_full_install(f"{__name__}.{name}"):
+            globals()[name] = getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
@@ -68,6 +70,12 @@ __all__ = [
     "verify",
 ]
 
+
+def _attach(skl2onnx: typing.Any) -> None:
+    with _needing_full_install("The plugin for skl2onnx"):
+        importlib.import_module(".plugin.hooks", __name__).attach(skl2onnx)
+
+
 # Runs at once if skl2onnx is already imported. The hook imports the compiler, so that must import skl2onnx only inside
 # functions, or the hook would meet half-imported modules.
-wrapt.register_post_import_hook(f"{__name__}.plugin.hooks:attach", "skl2onnx")
+wrapt.register_post_import_hook(_attach, "skl2onnx")

@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+#: What the full install has, and the slim one lacks.
+_FULL_INSTALL = ("click", "joblib", "pandas", "pyarrow", "rich", "scipy", "skl2onnx", "sklearn")
+
 
 class ExportError(RuntimeError):
     """The model cannot be exported correctly. `step` names the estimator at fault."""
@@ -35,6 +41,23 @@ class ColumnTypeError(InputError):
 
 class OptionError(ExportError, ValueError):
     """An option, an opset or a list of operators is unknown or cannot be honoured."""
+
+
+class SlimInstallError(ImportError):
+    """Something was used that the slim install cannot do."""
+
+
+@contextmanager
+def needing_full_install(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _FULL_INSTALL:
+            raise
+        raise SlimInstallError(
+            f"{what} needs the package {error.name!r}, which skl2onnx-ext-slim leaves out. Install skl2onnx-ext in its "
+            "place: `pip uninstall skl2onnx-ext-slim`, then `pip install .` in the repository."
+        ) from error
 
 
 def short_message(error: BaseException) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from importlib import import_module, util
+from typing import TYPE_CHECKING
 
-import onnx
-
-from .protos import nodes_of
+if TYPE_CHECKING:
+    import onnx
 
 #: Of the model-local functions that `trees="accelerated"` calls, and of the library's operators.
 DOMAIN = "skl2onnx_ext"
@@ -37,4 +37,11 @@ def is_accelerated(node: onnx.NodeProto) -> bool:
 
 
 def has_accelerated_nodes(model: onnx.ModelProto) -> bool:
+    from .protos import nodes_of
+
     return any(map(is_accelerated, nodes_of(model)))
+
+
+def may_be_accelerated(content: bytes) -> bool:
+    """Without parsing the file: whether it holds the bytes with which protobuf writes that `domain` of a node."""
+    return b"\x3a%c%s" % (len(DOMAIN), DOMAIN.encode()) in content

@@ -3,18 +3,41 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
-
-import onnx
-from google.protobuf.message import DecodeError, Message
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..errors import InputError
 from ..utils.atomic_write import atomic_write
 
-ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
+if TYPE_CHECKING:
+    import onnx
+    from google.protobuf.message import Message
+
+ModelSource: TypeAlias = "onnx.ModelProto | bytes | str | os.PathLike[str]"
+
+#: How protobuf writes the entry "location" of a tensor's `external_data`.
+_EXTERNAL_DATA = re.compile(rb"\x6a..?\x0a\x08location\x12", re.DOTALL)
+
+
+def read_bytes(source: ModelSource) -> bytes:
+    """The whole model, unchecked. It is parsed only to take in external data."""
+    if isinstance(source, bytes | bytearray):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        try:
+            content = Path(source).read_bytes()
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+        if not _EXTERNAL_DATA.search(content):
+            return content
+    return read_onnx(source).SerializeToString()
 
 
 def read_onnx(source: ModelSource) -> onnx.ModelProto:
+    import onnx
+    from google.protobuf.message import DecodeError
+
     if isinstance(source, onnx.ModelProto):
         return source
     if not isinstance(source, bytes | bytearray | str | os.PathLike):
@@ -46,8 +69,10 @@ def _has_valid_text(message: Message) -> bool:
     """protobuf hands out text that is not UTF-8 as bytes."""
     for field, value in message.ListFields():
         if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING) and field.name != "doc_string":
-            items = [value] if isinstance(value, Message | str | bytes) else value
-            if not all(_has_valid_text(each) if isinstance(each, Message) else isinstance(each, str) for each in items):
+            items = [value] if isinstance(value, str | bytes) or hasattr(value, "ListFields") else value
+            if not all(
+                isinstance(each, str) if field.type == field.TYPE_STRING else _has_valid_text(each) for each in items
+            ):
                 return False
     return True
 

@@ -7,13 +7,16 @@ those that release 0.1.0 lacks, such as `plans`.
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
-import pandas as pd
 
 from ..errors import InputError
+from ..utils.loaded import isna
+from .runtime import is_session
+
+if TYPE_CHECKING:
+    import onnx
 
 KEY = "skl2onnx_ext"
 FORMAT = 1
@@ -31,15 +34,18 @@ def write(model: onnx.ModelProto, **fields: Any) -> None:
     model.metadata_props.add(key=KEY, value=text)
 
 
-def read(model: onnx.ModelProto) -> dict[str, Any]:
-    """Empty for a file from another converter."""
-    text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
+def read(onx: Any) -> dict[str, Any]:
+    """From a proto or a session. Empty for a file from another converter."""
+    if is_session(onx):
+        text = onx.get_modelmeta().custom_metadata_map.get(KEY)
+    else:
+        text = next((entry.value for entry in onx.metadata_props if entry.key == KEY), None)
     return {} if text is None else parse(text)
 
 
-def options_in(model: onnx.ModelProto) -> dict[str, Any]:
+def options_in(onx: Any) -> dict[str, Any]:
     """The options of all steps merged. The innermost setting wins."""
-    return {name: value for options in read(model).get("options", {}).values() for name, value in options.items()}
+    return {name: value for options in read(onx).get("options", {}).values() for name, value in options.items()}
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -64,6 +70,7 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         all(isinstance(fields[name], expected) for name, expected in types.items())
         and all(isinstance(options, dict) for options in fields["options"].values())
         and all(map(_is_input, fields["inputs"]))
+        and _is_output_list(fields.get("outputs", []))
         and _is_text_list(fields.get("contributions", []))
         and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
         and all(map(_is_plan, fields.get("plans", [])))
@@ -84,6 +91,10 @@ def _is_matrix(entry: Any) -> bool:
     )
 
 
+def _is_output_list(value: Any) -> bool:
+    return isinstance(value, list) and all(_is_text_list([entry["name"], entry["role"]]) for entry in value)
+
+
 def _is_text_list(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
@@ -94,6 +105,6 @@ def _is_plan(entry: Any) -> bool:
 
 
 def _to_json_value(value: Any) -> Any:
-    if value is pd.NA or value is pd.NaT:
-        return None
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return None if isna(value).shape == () and isna(value) else str(value)

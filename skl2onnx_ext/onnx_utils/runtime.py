@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import subprocess
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import onnx
+if TYPE_CHECKING:
+    import onnx
 
 _LOAD_TIMEOUT_SECONDS = 30
 _LOADED_BYTES_PER_SECOND = 1_000_000
@@ -21,7 +22,13 @@ except Exception as error:
 """
 
 
-def create_session(model: onnx.ModelProto, custom_ops_library: str | None = None, threads: int | None = 1) -> Any:
+def is_session(onx: Any) -> bool:
+    return hasattr(onx, "get_modelmeta")
+
+
+def create_session(
+    model: onnx.ModelProto | bytes, custom_ops_library: str | None = None, threads: int | None = 1
+) -> Any:
     """With `threads` None, onnxruntime takes one for each core."""
     import onnxruntime  # slow to import, and most exports never need it
 
@@ -30,7 +37,8 @@ def create_session(model: onnx.ModelProto, custom_ops_library: str | None = None
     options.intra_op_num_threads = threads or 0
     if custom_ops_library is not None:
         options.register_custom_ops_library(custom_ops_library)
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    content = model if isinstance(model, bytes) else model.SerializeToString()
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
 def load_error(model: onnx.ModelProto) -> str | None:

@@ -7,13 +7,14 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from ..errors import InputError
+from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
-from ..utils.frames import as_pandas
+from ..utils.loaded import is_instance
 from .records import RecordReader, as_object_array
 from .signature import InputSpec, Signature, signature_of
+from .tables import NamedColumns, as_array, as_table
 from .tensors import as_inputs, tensors_for, to_tensor
 
 
@@ -41,13 +42,13 @@ class Feeder:
         return as_inputs(signature, tensors_for(signature.specs, data))
 
     def _as_table(self, X: Any) -> Any:
-        """As an array, a sparse matrix or a pandas object."""
+        """Records and lists become an array. Anything else stays as it is."""
         names, width = self.signature.column_names, sum(spec.width or 0 for spec in self.signature.specs)
-        if isinstance(X, pd.Series) and width > 1 and X.index.inferred_type == "string":  # a row of a frame
+        if is_instance(X, "pandas", "Series") and width > 1 and X.index.inferred_type == "string":  # a row of a frame
             X = X.to_dict()
         rows = [X] if isinstance(X, Mapping) else X
         if not isinstance(rows, list | tuple):
-            return as_pandas(X)
+            return X
         if not rows:
             return np.empty((0, width), OBJECT)
         if all(isinstance(row, Mapping) for row in rows):
@@ -65,7 +66,7 @@ def feeds(onx: Any, X: Any, *, offset: Any = None) -> dict[str, Array]:
     polars or Arrow, a list of records or one record. Columns that have names are found by them, in any order. `offset`
     is for a file that was exported with that option.
     """
-    if not hasattr(onx, "get_modelmeta"):
+    if not is_session(onx):
         return Feeder(signature_of(onx)).feeds(X, offset)
     feeder = _feeders.get(onx) or _feeders.setdefault(onx, Feeder(signature_of(onx)))
     return feeder.feeds(X, offset)
@@ -74,7 +75,9 @@ def feeds(onx: Any, X: Any, *, offset: Any = None) -> dict[str, Array]:
 def _offset_tensor(offset: Any, spec: InputSpec, n_rows: int) -> Array:
     if offset is None:
         raise InputError("The file has an input for the offset. Give `offset`, with a value for each row and output.")
-    values, shape = np.asarray(as_pandas(offset)), (n_rows, spec.width or 1)
+    if hasattr(offset, "columns") and isinstance(table := as_table(offset), NamedColumns):
+        offset = np.column_stack([as_array(column) for column in table.columns])
+    values, shape = np.asarray(offset), (n_rows, spec.width or 1)
     if values.ndim == 0:
         values = np.full(shape, values)
     if values.shape != shape and not (1 in shape and values.shape == (shape[0] * shape[1],)):

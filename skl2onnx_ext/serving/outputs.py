@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
 
-import onnx
-from onnx import helper
+from ..onnx_utils import metadata
+from ..onnx_utils.runtime import is_session
 
-from ..onnx_utils.protos import nodes_of
+if TYPE_CHECKING:
+    import onnx
 
 #: The option that adds each, in the order in which a file lists them after its main outputs.
 EXTRA_OUTPUTS = {
@@ -20,9 +21,20 @@ EXTRA_OUTPUTS = {
 }
 
 
-def standard_names(model: onnx.ModelProto, options: Mapping[str, Any]) -> list[str]:
-    """The names of the outputs, with the extra ones as they were before `final_types` changed any."""
-    names = [output.name for output in model.graph.output]
+def output_names(onx: Any) -> list[str]:
+    """`onx` is a proto or a session."""
+    return [output.name for output in (onx.get_outputs() if is_session(onx) else onx.graph.output)]
+
+
+def standard_names(onx: Any, options: Mapping[str, Any]) -> list[str]:
+    """The names of the outputs as they were before `final_types` changed any.
+
+    Where the metadata does not record them, only the extra outputs can be told, by the `options` that asked for them.
+    """
+    names = output_names(onx)
+    roles = {each["name"]: each["role"] for each in metadata.read(onx).get("outputs", ())}
+    if roles.keys() >= set(names):
+        return [roles[name] for name in names]
     asked = [name for name, option in EXTRA_OUTPUTS.items() if options.get(option)]
     if not set(asked) & set(names) and 0 < len(asked) < len(names):
         names[-len(asked) :] = asked
@@ -31,14 +43,27 @@ def standard_names(model: onnx.ModelProto, options: Mapping[str, Any]) -> list[s
 
 def classes_in_nodes(model: onnx.ModelProto) -> list[Any] | None:
     """For a file from another converter."""
+    from ..onnx_utils.protos import nodes_of
+
     listed = [a for node in nodes_of(model) for a in node.attribute if a.name.startswith("classlabels_")]
     return ([*listed[-1].ints] or [label.decode(errors="replace") for label in listed[-1].strings]) if listed else None
 
 
-def remove_zipmaps(graph: onnx.GraphProto) -> None:
-    """Such an output then gives the matrix of probabilities, and not a dict for each row."""
-    outputs = {output.name: output for output in graph.output}
-    for node in graph.node:
+def may_need_editing(content: bytes) -> bool:
+    """False if the file has no ZipMap and no extra output, which is so if it holds none of their names."""
+    return any(word.encode() in content for word in ("ZipMap", *EXTRA_OUTPUTS))
+
+
+def with_tensor_outputs(content: bytes, names: Collection[str]) -> onnx.ModelProto:
+    """The file with only these outputs. A ZipMap then gives the matrix of probabilities, not a dict for each row."""
+    import onnx
+
+    from ..onnx_utils.protos import with_outputs
+
+    model = with_outputs(onnx.load_model_from_string(content), names)
+    outputs = {output.name: output for output in model.graph.output}
+    for node in model.graph.node:
         if node.op_type == "ZipMap" and node.output[0] in outputs:
-            node.CopyFrom(helper.make_node("Identity", node.input, node.output))
-            outputs[node.output[0]].type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
+            node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output))
+            outputs[node.output[0]].type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
+    return model

@@ -5,21 +5,26 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import onnx
 
 from ..errors import InputError, OptionError, short_message
 from ..onnx_utils import metadata
-from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
-from ..onnx_utils.files import ModelSource, read_onnx
-from ..onnx_utils.protos import with_outputs
-from ..onnx_utils.runtime import create_session
+from ..onnx_utils.accelerator import installed_library, may_be_accelerated
+from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
+from ..onnx_utils.runtime import create_session, is_session
 from ..utils.arrays import OBJECT, Array
 from .feeding import Feeder
-from .outputs import EXTRA_OUTPUTS, classes_in_nodes, remove_zipmaps, standard_names
+from .outputs import (
+    EXTRA_OUTPUTS,
+    classes_in_nodes,
+    may_need_editing,
+    output_names,
+    standard_names,
+    with_tensor_outputs,
+)
 from .signature import signature_of
 
 _MAX_SHARED = 8
@@ -33,7 +38,12 @@ def load(onx: ModelSource, *, threads: int | None = None) -> Predictor:
     """
     if threads is not None and not (isinstance(threads, int) and threads > 0):
         raise OptionError(f"threads must be a whole number from 1 up, or None, not {threads!r}.")
-    return Predictor(read_onnx(onx).SerializeToString(), threads)
+    content = read_bytes(onx)
+    try:
+        return Predictor(content, threads)
+    except (InputError, UnicodeDecodeError):
+        read_onnx(onx)  # names the file and its damage, which onnxruntime does not
+        raise
 
 
 class Predictor:
@@ -44,19 +54,24 @@ class Predictor:
 
     def __init__(self, content: bytes, threads: int | None = None) -> None:
         self._content, self._threads = content, threads
-        model = onnx.load_model_from_string(content)
+        # Importing onnx takes longer than all the rest, so a file that can run as it is gets read from its session.
+        file = read_onnx(content) if may_need_editing(content) else self._open(content)
         #: The fields that docs/inputs.md lists. Empty for a file from another converter.
-        self.metadata = metadata.read(model)
-        self.signature = signature_of(model)
+        self.metadata = metadata.read(file)
+        self.signature = signature_of(file)
         self._feeder = Feeder(self.signature)
-        options = metadata.options_in(model)
-        self._names = [output.name for output in model.graph.output]
-        standard = standard_names(model, options)
-        main = [name for name, each in zip(self._names, standard, strict=True) if each not in EXTRA_OUTPUTS]
-        self._main_names = main or self._names
-        self._session = self._open(self._main_names)
+        options, self._names = metadata.options_in(file), output_names(file)
+        #: The standard name of each output, by its name in the file.
+        self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
+        self._main_names = [
+            name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS
+        ] or self._names
+        self._sessions = {tuple(self._names): file} if is_session(file) else {}
+        self._session = self._session_for(self._main_names)
 
-        classes = self.metadata["classes"] if self.metadata else classes_in_nodes(model)
+        classes = self.metadata.get("classes")
+        if not self.metadata and b"classlabels_" in content:
+            classes = classes_in_nodes(read_onnx(content) if is_session(file) else file)
         #: The labels, a list of arrays for several targets, or None if the model has no classes.
         self.classes_ = None if classes is None else _as_labels(classes)
         self._label_dtype = _label_dtype(self.classes_)
@@ -97,21 +112,23 @@ class Predictor:
             return [target[:, : len(labels)] for target, labels in zip(scores[0], self.classes_, strict=True)]
         return np.column_stack(scores) if scores[0].ndim == 1 else scores[0]  # zipmap="columns" has an output a class
 
-    def run(self, X: Any, *, offset: Any = None) -> dict[str, Any]:
-        """Every output by its name, as the file gives it. Only a ZipMap comes as a matrix."""
-        return dict(zip(self._names, self._full_session.run(None, self._feeder.feeds(X, offset)), strict=True))
+    def run(self, X: Any, *, offset: Any = None, outputs: Sequence[str] | None = None) -> dict[str, Any]:
+        """Every output by its name, or only `outputs`, as the file gives it. Only a ZipMap comes as a matrix."""
+        names = self._names if outputs is None else list(outputs)
+        return dict(zip(names, self._session_for(names).run(names, self._feeder.feeds(X, offset)), strict=True))
 
-    @cached_property
-    def _full_session(self) -> Any:
-        """onnxruntime runs every node whatever outputs are asked for, so `predict` has a session without the extras."""
-        return self._session if self._main_names == self._names else self._open(self._names)
+    def _session_for(self, names: Sequence[str]) -> Any:
+        """onnxruntime runs every node whatever outputs are asked for, so each choice has a session without the rest."""
+        if (key := tuple(names)) not in self._sessions:
+            if not names or not set(names) <= set(self._names):
+                raise InputError(f"`outputs` must list some of {self._names}, and is {names}.")
+            self._sessions[key] = self._open(with_tensor_outputs(self._content, names).SerializeToString())
+        return self._sessions[key]
 
-    def _open(self, outputs: Sequence[str]) -> Any:
-        model = with_outputs(onnx.load_model_from_string(self._content), outputs)
-        remove_zipmaps(model.graph)
-        library = installed_library() if has_accelerated_nodes(model) else None
+    def _open(self, content: bytes) -> Any:
+        library = installed_library() if may_be_accelerated(content) else None
         try:
-            return create_session(model, library.path if library else None, self._threads or _thread_limit())
+            return create_session(content, library.path if library else None, self._threads or _thread_limit())
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
 

@@ -1,4 +1,4 @@
-"""Records: mappings from a column's name to its value. A single one gets a path without pandas, for its latency."""
+"""Records: mappings from a column's name to its value. A single one gets a path of its own, for its latency."""
 
 from __future__ import annotations
 

@@ -8,15 +8,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from ..errors import InputError
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx
+from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, DType
 
-_ELEMENT_TYPES = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items()}
+#: The types that a table can feed, in the order of ONNX's numbers for them, from 1.
+_ELEMENT_TYPES = "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64"
+_DTYPES = {
+    f"tensor({name})": np.dtype({"float": "float32", "string": "object"}.get(name, name))
+    for name in _ELEMENT_TYPES.split()
+}
 
 
 @dataclass(frozen=True)
@@ -75,19 +79,20 @@ def names_of(specs: Sequence[InputSpec]) -> list[str] | None:
 
 def signature_of(onx: Any) -> Signature:
     """`onx` is a proto, its bytes, a path or a session."""
-    if hasattr(onx, "get_modelmeta"):
-        text = onx.get_modelmeta().custom_metadata_map.get(metadata.KEY)
-        fields = {} if text is None else metadata.parse(text)
-        inputs = [(each.name, _ELEMENT_TYPES.get(each.type, 0), each.shape) for each in onx.get_inputs()]
+    if is_session(onx):
+        inputs = [(each.name, _DTYPES.get(each.type), each.shape) for each in onx.get_inputs()]
     else:
-        model = read_onnx(onx)
-        fields, constants = metadata.read(model), {each.name for each in model.graph.initializer}
-        tensors = [(each.name, each.type.tensor_type) for each in model.graph.input if each.name not in constants]
-        inputs = [(name, tensor.elem_type, [dim.dim_value for dim in tensor.shape.dim]) for name, tensor in tensors]
-    if not inputs or not all(0 < element <= onnx.TensorProto.UINT64 for _, element, _ in inputs):
+        onx, dtypes = read_onnx(onx), dict(enumerate(_DTYPES.values(), 1))
+        constants = {each.name for each in onx.graph.initializer}
+        tensors = [(each.name, each.type.tensor_type) for each in onx.graph.input if each.name not in constants]
+        inputs = [
+            (name, dtypes.get(each.elem_type), [dim.dim_value for dim in each.shape.dim]) for name, each in tensors
+        ]
+    fields = metadata.read(onx)
+    if not inputs or any(dtype is None for _, dtype, _ in inputs):
         raise InputError("The file's inputs are not all tensors of numbers or text, so a table cannot feed it.")
     entries = {entry["name"]: entry for entry in fields.get("inputs", ())}
-    specs = [_spec(name, element, shape, entries.get(name, {})) for name, element, shape in inputs]
+    specs = [_spec(name, dtype, shape, entries.get(name, {})) for name, dtype, shape in inputs]
     offset = specs.pop() if "offset" in fields and len(specs) > 1 else None
     entry = fields["inputs"][0] if entries else {}
     if "dtypes" in entry:
@@ -99,9 +104,9 @@ def input_specs(onx: Any) -> Sequence[InputSpec]:
     return signature_of(onx).specs
 
 
-def _spec(name: str, element: int, shape: Sequence[Any], entry: Mapping[str, Any]) -> InputSpec:
+def _spec(name: str, dtype: Any, shape: Sequence[Any], entry: Mapping[str, Any]) -> InputSpec:
     dims = [dim if isinstance(dim, int) and dim > 0 else None for dim in shape]
-    return InputSpec(name, helper.tensor_dtype_to_np_dtype(element), dims, entry.get("columns"), "dates" in entry)
+    return InputSpec(name, dtype, dims, entry.get("columns"), "dates" in entry)
 
 
 def _matrix_columns(entry: Mapping[str, Any]) -> list[InputSpec]:

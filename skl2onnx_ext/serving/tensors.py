@@ -8,30 +8,29 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from ..errors import InputError
-from ..frontend.sample import require_sample
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet, offsets
 from ..utils.column_names import find_columns
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
+from ..utils.loaded import is_sparse, isna
 from .signature import InputSpec, Signature, names_of
+from .tables import NamedColumns, as_array, as_table, as_text
 
 UNSEEN_CODE = -1.0
 _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
-    require_sample(X)
-    data = X.toarray() if sparse.issparse(X) else X if isinstance(X, pd.DataFrame) else np.asarray(X)
-    if data.ndim == 1 and (len(specs) > 1 or specs[0].width != 1):
-        raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")
-    data = data.reshape(-1, 1) if data.ndim == 1 else data
-    tensors, columns = {}, list(data.items()) if isinstance(data, pd.DataFrame) else []
+    data = as_table(X)
+    if isinstance(data, np.ndarray) and data.ndim == 1:
+        if len(specs) > 1 or specs[0].width != 1:
+            raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")
+        data = data.reshape(-1, 1)
+    tensors = {}
     for spec, positions in zip(specs, positions_for(specs, data), strict=True):
-        if isinstance(data, pd.DataFrame):
-            parts = [to_tensor(columns[i][1], spec, f"Column {columns[i][0]!r}") for i in positions]
+        if isinstance(data, NamedColumns):
+            parts = [to_tensor(data.columns[i], spec, f"Column {data.names[i]!r}") for i in positions]
             tensor = parts[0][:, None] if len(parts) == 1 else np.column_stack(parts)
         else:
             label = f"Column {spec.columns[0]!r}" if spec.columns and spec.width == 1 else "X"
@@ -40,11 +39,12 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     return tensors
 
 
-def positions_for(specs: Sequence[InputSpec], data: Any) -> list[list[int]]:
-    """The columns of `data` that each input takes: by name where both have names, else in order."""
+def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:
+    """The columns of `X` that each input takes: by name where both have names, else in order."""
+    data = X if is_sparse(X) else as_table(X)
     widths, positions = [spec.width or data.shape[1] for spec in specs], None
-    if isinstance(data, pd.DataFrame) and (names := names_of(specs)) and len(names) == sum(widths):
-        available = [str(name) for name in data.columns]
+    if isinstance(data, NamedColumns) and (names := names_of(specs)) and len(names) == sum(widths):
+        available = [str(name) for name in data.names]
         positions = find_columns(names, available)
         if positions is None and available != [str(i) for i in range(len(available))]:
             absent = [name for name in names if find_columns([name], available) is None] or names
@@ -80,13 +80,11 @@ def to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
 
     Refuses a value that an integer input cannot hold.
     """
-    if values.dtype.kind in "mM" and spec.dtype == F64:
-        return to_milliseconds(values)
     if spec.dtype == OBJECT:
-        return _to_text(values)
-    if not isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf" and spec.dtype.kind == "f":
-        values = values.to_numpy(F64, na_value=np.nan)
-    array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
+        return as_text(values)
+    array = as_array(values)
+    if array.dtype.kind in "mM" and spec.dtype == F64:
+        return to_milliseconds(array)
     if array.dtype == spec.dtype:
         return np.ascontiguousarray(array)
     if array.dtype.kind not in "biuf":
@@ -100,23 +98,9 @@ def to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
     return tensor
 
 
-def _to_text(values: Any) -> Array:
-    if isinstance(values.dtype, pd.CategoricalDtype):  # the code of a missing value is -1
-        return np.array([*map(str, values.cat.categories), ""], OBJECT)[values.cat.codes.to_numpy()]
-    if isinstance(values.dtype, pd.StringDtype):  # one Python string for each distinct value, and not for each row
-        codes, distinct = values.array.factorize()
-        return np.append(distinct.to_numpy(OBJECT), "")[codes]
-    array = np.asarray(values if isinstance(values.dtype, np.dtype) else values.astype(object))
-    missing = np.asarray(pd.isna(array))
-    if array.dtype == OBJECT and pd.api.types.infer_dtype(array.ravel()) == "string":
-        return np.where(missing, "", array)
-    text = ["" if absent else str(value) for value, absent in zip(array.flat, missing.flat, strict=True)]
-    return np.array(text, OBJECT).reshape(array.shape)
-
-
 def _to_numbers(array: Array, spec: InputSpec, label: str) -> Array:
     """From Python objects. Integers stay exact for an input that is not float."""
-    missing = np.asarray(pd.isna(array))
+    missing = isna(array)
     kinds = set(map(type, array[~missing]))
     has_text = any(issubclass(kind, str | bytes) for kind in kinds)
     is_time = (spec.is_date and has_text) or (spec.dtype == F64 and any(issubclass(kind, _TIMES) for kind in kinds))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,13 +15,13 @@ from ..errors import InputError
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` if the block succeeds. An existing one keeps its mode, and a link stays one."""
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write {path}: it is not a regular file.")
         with partial.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, partial)
+                partial.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())

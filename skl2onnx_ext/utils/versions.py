@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import platform
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib import metadata
 
 VERSION = "0.2.0"
 
@@ -23,6 +21,9 @@ def version_of(package: str) -> str:
 
 def installed_versions(optional: Iterable[str]) -> dict[str, str]:
     """The versions that a bug report needs, with those of the `optional` distributions. Imports none of them."""
+    import platform
+    from importlib import metadata  # slow to import, and `import skl2onnx_ext` needs only VERSION
+
     versions = {"python": platform.python_version(), "platform": platform.platform(terse=True), "skl2onnx_ext": VERSION}
     for name in (*_CORE_DISTRIBUTIONS, *optional):
         with suppress(metadata.PackageNotFoundError):

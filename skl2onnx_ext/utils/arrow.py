@@ -1,0 +1,87 @@
+"""Between the arrays of Arrow and of numpy, by their buffers: `pyarrow.array` and `to_numpy` import pandas."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import BOOL, I64, OBJECT, Array, DType
+
+_FIXED_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
+
+
+def to_numpy(column: Any) -> Array:
+    """Numbers with nulls become doubles with NaN, and times are on their own clock. Other types give objects."""
+    array, kind = _contiguous(column), column.type
+    if pa.types.is_dictionary(kind):
+        return to_numpy(array.dictionary_decode())
+    if pa.types.is_decimal(kind):
+        return to_numpy(array.cast(pa.float64()))
+    if pa.types.is_date(kind):
+        return to_numpy(array.cast(pa.timestamp("ms")))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        times = _view(array, np.dtype(f"m8[{kind.unit}]")) if pa.types.is_duration(kind) else _local_times(array)
+        return np.where(_is_null(array), np.array("NaT", times.dtype), times)
+    if pa.types.is_boolean(kind):
+        numbers = _view(array.cast(pa.uint8()), BOOL)
+    elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+        numbers = _view(array, np.dtype(f"{letter}{kind.bit_width // 8}"))
+    else:
+        return np.fromiter(array.to_pylist(), OBJECT, len(array))
+    return np.where(_is_null(array), np.nan, numbers) if array.null_count else numbers
+
+
+def factorize(column: Any) -> tuple[Array, list[Any]]:
+    """The position of each row among the distinct values, with -1 for a null, and those values."""
+    if pa.types.is_nested(column.type):
+        return np.arange(len(column)), column.to_pylist()
+    array = _contiguous(column.dictionary_encode())
+    codes, distinct = _view(array.indices.cast(pa.int64()), I64), array.dictionary
+    values = list(to_numpy(distinct)) if pa.types.is_floating(distinct.type) else distinct.to_pylist()
+    return np.where(_is_null(array), -1, codes) if array.null_count else codes, values
+
+
+def from_numpy(values: Array) -> Any:
+    """From numbers, booleans or text, with one axis."""
+    if values.dtype.kind in "OU":
+        return from_texts(values.tolist())
+    data = np.packbits(values, bitorder="little") if values.dtype == BOOL else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def from_texts(texts: Collection[str]) -> Any:
+    encoded = list(map(str.encode, texts))
+    bounds = np.cumsum([0, *map(len, encoded)], dtype=I64)
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
+
+
+def _contiguous(column: Any) -> Any:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
+
+
+def _view(array: Any, dtype: DType) -> Array:
+    """The values of an array of fixed width. Those of its nulls are arbitrary."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _is_null(array: Any) -> Array:
+    return _view(array.is_null().cast(pa.uint8()), BOOL)
+
+
+def _local_times(array: Any) -> Array:
+    dtype = np.dtype(f"M8[{array.type.unit}]")
+    if fixed := _FIXED_OFFSET.fullmatch(array.type.tz or ""):  # pyarrow 17 knows only the zones that have a name
+        sign, hours, minutes = fixed.groups()
+        return _view(array, dtype) + np.timedelta64(60 * int(sign + hours) + int(sign + minutes), "m")
+    return _view(pc.local_timestamp(array) if array.type.tz else array, dtype)

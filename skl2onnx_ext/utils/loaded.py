@@ -1,0 +1,29 @@
+"""Recognises the objects of pandas, scipy, polars and pyarrow without importing those libraries.
+
+Whoever passes such an object has imported its library, so a look at `sys.modules` is enough.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .arrays import OBJECT, Array
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(X))
+
+
+def isna(values: Any) -> Array:
+    """`pandas.isna`. Without pandas there is no `pd.NA`, and None is the only missing value that equals itself."""
+    if pandas_isna := getattr(sys.modules.get("pandas"), "isna", None):
+        return np.asarray(pandas_isna(values))
+    array = np.asarray(values)
+    return np.asarray((array != array) | (array.dtype == OBJECT and array == np.array(None)))
