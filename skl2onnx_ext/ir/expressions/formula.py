@@ -11,6 +11,7 @@ from ...utils.arrays import Array
 from ..column_ops import Op
 from .expr import Expr, evaluator, in_order
 from .operations import OPERATIONS
+from .stacking import shapes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Formula(Op):
     @cached_property
     def monotone_up_to_rounding(self) -> bool:
         return not all(OPERATIONS[each.op].is_correctly_rounded for each in in_order([self.expr]) if each.operands)
+
+    @cached_property
+    def shape(self) -> Expr | None:
+        """Equal for formulas that can share their nodes. None if it involves text, which works on one column only."""
+        return None if any(each.is_text for each in in_order([self.expr])) else shapes_of([self.expr])[0]
 
     @cached_property
     def _evaluate(self) -> Callable[[Sequence[Array]], list[Array]]:

@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 
 from ...errors import ExportError
-from ...ir.expressions.expr import Expr, inputs_of, node
+from ...ir.expressions.expr import Expr, in_order, inputs_of, node
 from ...ir.expressions.formula import Formula
+from ...ir.expressions.stacking import shapes_of
 from ...ir.table import Column, Source
 from ...onnx_utils.builder import Value
 from ...passes.folding.formulas import FormulaFinder
-from ...utils.arrays import F32, OBJECT, Array, DType
-from .gather import DeferredText, tensor_of
+from ...utils.arrays import F32, OBJECT, Array, DType, group_by
+from .gather import DeferredText, KeyedTensor, Stackable, tensor_of
 from .materialize import emitter_for
+
+#: One node each, without the constants that onnxruntime is slow to broadcast over a single column.
+_CHEAP = ("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "exp", "log")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,33 @@ class ComputedText(DeferredText):
         except ExportError as error:
             error.step = error.step or self.maker.step
             raise
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComputedNumbers(Stackable):
+    expr: Expr
+    #: See `ColumnMaker.widest`.
+    widest: DType
+
+    @staticmethod
+    def emit_stacks(sources: Sequence[Source]) -> list[KeyedTensor]:
+        tensors = {source: cast(ComputedNumbers, source.tensor) for source in sources}
+        shapes = dict(zip(sources, shapes_of([each.expr for each in tensors.values()]), strict=True))
+        stacks = []
+        for group in group_by(sources, lambda source: (shapes[source], tensors[source].widest)).values():
+            first, exprs = tensors[group[0]], tuple(tensors[source].expr for source in group)
+            if len(set(exprs)) > 1 and not _is_faster_alone(first.expr):
+                matrix = emitter_for(first.graph, first.widest).emit_stack(exprs)
+                stacks.append(KeyedTensor.of(matrix.cast(first.dtype), group))
+        return stacks
+
+
+def _is_faster_alone(expr: Expr) -> bool:
+    """As for `a / b` on a frame: copying separate tensors into matrices costs more than such operations on them."""
+    return all(
+        not each.parameter.ops and each.parameter.source.tensor.width == 1 if each.op == "input" else each.op in _CHEAP
+        for each in in_order([expr])
+    )
 
 
 @dataclass(eq=False)
@@ -77,14 +109,17 @@ class ColumnMaker:
             return column
         return replace(column, dtype=variable.dtype).then(formula, expr.dtype)
 
+    def _numbers(self, expr: Expr) -> ComputedNumbers:
+        value = self._emitter.emit(expr)
+        value = value if expr.dtype.kind == "f" else value.cast(expr.dtype)
+        return ComputedNumbers(value.graph, value.name, value.dtype, expr=expr, widest=self.widest)
+
     def _computed(self, expr: Expr, name: str) -> Column:
         sample = cache(partial(self.sample_of, expr))
 
         def observed() -> list[object]:
             return [each for each in dict.fromkeys(sample(None).tolist()) if each == each]
 
-        tensor: ComputedText | Value = ComputedText(expr, self) if expr.is_text else self._emitter.emit(expr)
-        if isinstance(tensor, Value) and expr.dtype.kind != "f":
-            tensor = tensor.cast(expr.dtype)
+        tensor = ComputedText(expr, self) if expr.is_text else self._numbers(expr)
         source = Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample)
         return Column(replace(source, derived_from=[each.parameter.source for each in inputs_of([expr])]), tensor.dtype)

@@ -51,6 +51,15 @@ class DeferredText(ABC):
         """1 for the first key and so on, and 0 for any other text."""
 
 
+class Stackable(Value, ABC):
+    """A computed column of numbers. Where several are needed together, shared nodes may compute them instead."""
+
+    @staticmethod
+    @abstractmethod
+    def emit_stacks(sources: Sequence[Source]) -> list[KeyedTensor]:
+        """Matrices that hold some of the sources."""
+
+
 def tensor_of(source: Source) -> Value:
     """The IR knows a source's tensor only by a protocol, so that it need not import ONNX."""
     return source.tensor.emit_text() if isinstance(source.tensor, DeferredText) else cast(Value, source.tensor)
@@ -59,8 +68,12 @@ def tensor_of(source: Source) -> Value:
 def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor]:
     """One matrix for each dtype among the numeric sources, and one column of codes for each text source."""
     distinct = dict.fromkeys(sources)
-    by_tensor = group_by((source for source in distinct if isinstance(source, Source)), tensor_of)
-    parts = [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
+    numeric = [source for source in distinct if isinstance(source, Source)]
+    computed = {source: source.tensor for source in numeric if isinstance(source.tensor, Stackable)}
+    parts = next(iter(computed.values())).emit_stacks(list(computed)) if computed else []
+    stacked = {source for part in parts for source in part.position}
+    by_tensor = group_by((source for source in numeric if source not in stacked), tensor_of)
+    parts += [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
     codes = [
         KeyedTensor(emit_source_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)
     ]

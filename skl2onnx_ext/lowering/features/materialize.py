@@ -66,8 +66,16 @@ def emit_function(function: ops.Function, x: Value) -> Value:
 def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
     """For expressions whose leaves are columns, or else the one `variable`."""
 
-    def emit_leaf(leaf: Expr) -> Value:
-        return _emit_exactly(leaf.parameter, widest) if variable is None else variable
+    def emit_leaves(leaves: Sequence[Expr], dtype: DType) -> Value:
+        if variable is not None:
+            return variable.cast(dtype)
+        columns = [each.parameter for each in leaves]
+        if len(columns) == 1:
+            return _emit_exactly(columns[0], widest).cast(dtype)
+        if columns[0].ops:
+            return emit_columns(columns, widest).cast(dtype)
+        sources = [column.source for column in columns]
+        return emit_source_columns(emit_sources(sources), sources, dtype)
 
     def emit_leaf_codes(leaf: Expr, keys: Sequence[str]) -> Value:
         if variable is not None:
@@ -76,7 +84,7 @@ def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> E
             return emit_source_codes(EncodedStrings(leaf.parameter.source, keys))
         return emit_columns([map_categories(leaf.parameter, keys, range(1, len(keys) + 1), 0)], I64)
 
-    return Emitter(graph, widest, emit_leaf, emit_leaf_codes)
+    return Emitter(graph, widest, emit_leaves, emit_leaf_codes)
 
 
 def _emit_exactly(column: Column, widest: DType) -> Value:
@@ -95,7 +103,7 @@ def _emit_text(column: Column, widest: DType) -> Value:
     op, before = column.ops[-1], replace(column, ops=column.ops[:-1])
     if isinstance(op, Formula):
         x = _emit_exactly(replace(before, dtype=op.variable.dtype), widest)
-        return _emit_formula(op, x, widest)
+        return _emit_formulas([op], x, widest)
     text = _emit_text(before, widest)
     return _emit_replaced(text, op.marker, op.value) if isinstance(op, ops.Replace) else text
 
@@ -104,9 +112,10 @@ def _emit_replaced(text: Value, old: str, new: str) -> Value:
     return text.graph.where(text.graph.emit_string_codes(text, [old], first=1) > 0, np.array(new, OBJECT), text)
 
 
-def _emit_formula(formula: Formula, x: Value, widest: DType) -> Value:
-    result = emitter_for(x.graph, widest, x).emit(formula.expr)
-    return x.broadcast_rows(result) if formula.expr.is_constant else result
+def _emit_formulas(formulas: Sequence[Formula], x: Value, widest: DType) -> Value:
+    """One for each column of `x`, all of one shape."""
+    result = emitter_for(x.graph, widest, x).emit_stack(tuple(each.expr for each in formulas))
+    return x.broadcast_rows(result) if formulas[0].expr.is_constant else result
 
 
 def _working_dtype(python_dtype: DType, widest: DType) -> DType:
@@ -119,6 +128,8 @@ def _op_signature(column: Column) -> Hashable:
     def shared(op: ops.Op) -> Hashable:
         if isinstance(op, ops.Replace):
             return "replace", op.marker if op.marker == op.marker else None
+        if isinstance(op, Formula):
+            return column if op.shape is None else op.shape
         return id(op.step) if isinstance(op, ops.SklearnStep) else op
 
     return column.source.dtype, tuple(map(shared, column.ops))
@@ -142,7 +153,7 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
     if isinstance(op, ops.Function):
         return emit_function(op, x)
     if isinstance(op, Formula):
-        y = _emit_formula(op, x, widest)
+        y = _emit_formulas(per_column, x, widest)
         return y.cast(_working_dtype(op.expr.dtype, widest))
     if isinstance(op, ops.Scale):
         return x * op.factor

@@ -1,4 +1,4 @@
-"""Emits the nodes of expressions. Every value has the shape `[rows, 1]`, or is a scalar.
+"""Emits the nodes of expressions. A value has a column for each expression that it stands for, or is a constant.
 
 Integers of every width are computed in int64, and float16 in float32. Each result is then cast to its own dtype and
 back, which wraps or rounds it as numpy does.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ....errors import UnsupportedModelError
 from ....ir.column_ops import Lookup
 from ....ir.expressions.expr import Expr, evaluate, in_order
+from ....ir.expressions.stacking import Group, stack
 from ....ir.table import Table
 from ....onnx_utils.builder import Graph, Value
 from ....passes.folding.piecewise import PiecewiseConstant, tabulate, to_piecewise
@@ -48,8 +49,8 @@ class Emitter:
     graph: Graph
     #: The dtype in which float64 is computed.
     widest: DType
-    #: Gives the value of an "input" or a "variable".
-    emit_leaf: Callable[[Expr], Value]
+    #: Gives the values of some "input" expressions of one shape, or of a "variable", in a dtype.
+    emit_leaves: Callable[[Sequence[Expr], DType], Value]
     #: `emit_codes` for a leaf.
     emit_leaf_codes: Callable[[Expr, Sequence[str]], Value]
     _values: dict[Expr, Value] = field(default_factory=dict)
@@ -64,6 +65,30 @@ class Emitter:
                 self._values[each] = self._emit_node(each)
         return self._values[expr]
 
+    def emit_stack(self, exprs: Group) -> Value:
+        """Expressions of one shape, side by side.
+
+        A part that is also needed alone, as `z[i]` is for the sum in `z / z.sum()`, is taken from its matrix.
+        """
+        joint = stack(exprs)
+        needed_alone = set(in_order([joint[exprs]]))
+        for group, expr in joint.items():
+            if expr is group[0]:
+                continue
+            matrix = self._values[expr] = self._emit_stacked(group) if expr.op == "stack" else self.emit(expr)
+            for i, each in enumerate(group):
+                if expr.op != "stack" and each in needed_alone:
+                    self._values.setdefault(each, matrix.take([i]))
+        return self.emit(joint[exprs])
+
+    def _emit_stacked(self, parts: Group) -> Value:
+        dtype = self.working_dtype(parts[0].dtype)
+        if parts[0].is_constant:
+            return self.graph.constant([each.parameter for each in parts], dtype)
+        if parts[0].operands:
+            return self.graph.concat([self.emit(each) for each in parts])
+        return self.emit_leaves(parts, dtype)
+
     def emit_codes(self, text: Expr, keys: Sequence[str]) -> Value:
         return emit_codes(self, text, keys)
 
@@ -75,7 +100,7 @@ class Emitter:
         else:
             column = Table.from_tensor(self.emit(x), "key").columns[0]
             positions = Lookup({key: code for code, key in enumerate(keys, 1)}, 0, 0)
-            codes = _emit_piecewise(to_piecewise([tabulate(column.then(positions, F64))])[0])
+            codes = _emit_piecewise(self.emit(x), to_piecewise([tabulate(column.then(positions, F64))])[0])
         if dtype == BOOL:
             return codes.equal(0) if default else codes > 0
         return codes.gather_from(np.array([default, *values], dtype), self.working_dtype(dtype))
@@ -85,7 +110,7 @@ class Emitter:
         if expr.is_constant:
             return self.graph.constant(expr.parameter, dtype)
         if not expr.operands:
-            return self.emit_leaf(expr).cast(dtype)
+            return self.emit_leaves([expr], dtype)
         if expr.op == "lookup":
             keys, values, default = expr.parameter
             return self.emit_lookup(expr.operands[0], keys, values, default, expr.dtype)
@@ -103,7 +128,7 @@ class Emitter:
             return graph.where(x, others[0], others[1])
         if expr.op == "count_below":
             source, counts = Table.from_tensor(x, "value").columns[0].source, np.arange(len(expr.parameter) + 1.0)
-            return _emit_piecewise(PiecewiseConstant(source, astype_quiet(expr.parameter, x.dtype), counts, 0))
+            return _emit_piecewise(x, PiecewiseConstant(source, astype_quiet(expr.parameter, x.dtype), counts, 0))
         if expr.op == "cast":
             return x.cast(self.working_dtype(expr.dtype))
         if x.dtype == BOOL and expr.op in ("less", "less_equal"):
@@ -115,7 +140,7 @@ class Emitter:
             divisor = self._with_signed_zero(last, others[0])
             return divisor.emit("Reciprocal") if is_reciprocal else x / divisor
         if expr.op in ("floor_divide", "remainder"):
-            is_safe = last.is_constant and 0 < last.parameter < math.inf
+            is_safe = all(each.is_constant and 0 < each.parameter < math.inf for each in _parts_of(last))
             return emit_divmod(x, others[0], is_safe)[expr.op == "remainder"]
         if expr.op == "fmod":
             return graph.emit("Mod", x, *others, fmod=1)
@@ -128,7 +153,7 @@ class Emitter:
 
     def _with_signed_zero(self, expr: Expr, value: Value) -> Value:
         """Where turns -0.0 from its first branch into 0.0, and a division would show that. It keeps -infinity."""
-        if expr.op != "where" or (expr.operands[1].is_constant and expr.operands[2].op != "where"):
+        if expr.op != "where" or (_parts_of(expr.operands[1])[0].is_constant and expr.operands[2].op != "where"):
             return value
         condition, *branches = expr.operands
         yes, no = (self._with_signed_zero(each, self.emit(each)).emit("Reciprocal") for each in branches)
@@ -156,8 +181,14 @@ class Emitter:
         return strings.emit_full_match(self.emit(text), search_in_re2(expr.parameter, case))
 
 
-def _emit_piecewise(function: PiecewiseConstant) -> Value:
-    return emit_lookups(emit_sources([function.source]), [function], I64).take([function])
+def _parts_of(expr: Expr) -> Group:
+    return expr.operands if expr.op == "stack" else (expr,)
+
+
+def _emit_piecewise(x: Value, function: PiecewiseConstant) -> Value:
+    """The function of each column of `x`."""
+    functions = [replace(function, source=column.source) for column in Table.from_tensor(x, "key").columns]
+    return emit_lookups(emit_sources(each.source for each in functions), functions, I64).take(functions)
 
 
 def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
