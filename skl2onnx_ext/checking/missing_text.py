@@ -12,7 +12,7 @@ from ..probing.predictions import Predictions
 from ..probing.probes import columns_of
 from ..program.reference import Reference
 from ..utils.arrays import OBJECT
-from .comparison import compare
+from .differences import compare
 from .tolerance import Tolerance
 
 _SPELLINGS = (np.nan, None, "")

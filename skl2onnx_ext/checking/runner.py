@@ -16,7 +16,7 @@ from ..registry.structure import descendants
 from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from .batches import Batch
-from .comparison import Differences, compare, describe_row
+from .differences import Differences, compare, describe_row
 from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .report import WrongRow

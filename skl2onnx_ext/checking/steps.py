@@ -21,17 +21,17 @@ import pandas as pd
 from scipy import sparse
 
 from ..frontend.context import Context, ConvertedStep
-from ..frontend.predictions import Classification, MultiTargetClassification
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..probing.predictions import Predictions, from_scores
+from ..program.predictions import Classification, MultiTargetClassification
 from ..program.reference import Reference
 from ..registry.lookup import entry_of
 from ..serving.tensors import tensors_for
 from ..utils.arrays import F32, F64, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
-from .comparison import compare
 from .conversion import model_specs
+from .differences import compare
 from .evaluation import evaluate, values_in
 from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
 

@@ -16,9 +16,9 @@ from ..casts import RoundToFloat
 from ..combining import require_single_model
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError, short_message
 from ..frontend.context import Context
+from ..frontend.contributions.terms import emit_total, margin_of
 from ..frontend.options import PLUGIN_OPTIONS
 from ..frontend.reading import parse_once
-from ..lowering.contributions.terms import emit_total, margin_of
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx

@@ -23,6 +23,7 @@ from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
+from ..program.predictions import Classification, Prediction
 from ..program.rejection import Rejection
 from ..registry.entry import Converter, Entry
 from ..registry.fitted import require_convertible
@@ -34,7 +35,6 @@ from ..utils.arrays import DType
 from ..utils.class_names import isinstance_by_name
 from .inputs import GraphInput
 from .options import ResolvedOptions
-from .predictions import Classification, Prediction
 from .set_output import with_output_labels
 
 

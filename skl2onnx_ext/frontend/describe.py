@@ -12,12 +12,13 @@ from onnx import helper
 from ..errors import OptionError
 from ..ir.precision import Precision
 from ..ir.table import Table
-from ..lowering.contributions.output import Contributions, emit_contributions
+from ..lowering.contributions import Contributions, emit_contributions
 from ..lowering.layouts import ModelInputs, require_exact_integers, types_for_matrix
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Target
 from ..onnx_utils.opsets import MIN_OPSET, opset_too_low_error, target_of
 from ..onnx_utils.skl2onnx_api import Request, SingleOperatorTopology
+from ..program.predictions import ModelOutputs, Output
 from ..registry.lookup import toolkits_among, tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, holds_trees
 from ..registry.toolkit import TreeToolkit
@@ -29,7 +30,6 @@ from .inputs import GraphInput, emit_input_table, initial_types_of, normalize_in
 from .model import emit_model, options_of
 from .options import LEAF_OPTIONS
 from .outputs import emit_final_types
-from .predictions import ModelOutputs, Output
 from .reading import parse_once
 from .sample import has_default_index
 

@@ -10,6 +10,7 @@ from ..ir.table import Table
 from ..lowering.features.materialize import emit_columns
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.skl2onnx_api import Request
+from ..program.predictions import ModelOutputs
 from ..registry.lookup import entry_of, is_classifier_class, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
 from ..registry.structure import sub_estimators_in_use
@@ -17,7 +18,6 @@ from ..registry.table import registered_base
 from .context import Context
 from .options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
 from .outputs import emit_outputs
-from .predictions import ModelOutputs
 
 
 def options_of(request: Request) -> ResolvedOptions:

@@ -11,9 +11,16 @@ from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..onnx_utils.builder import Value, element_type
+from ..program.predictions import (
+    Classification,
+    ModelOutputs,
+    MultiTargetClassification,
+    Output,
+    Prediction,
+    emit_common_type,
+)
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context
-from .predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction, emit_common_type
 
 
 def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = None) -> Output:

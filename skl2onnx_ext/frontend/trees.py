@@ -19,6 +19,15 @@ from ..lowering.margin import emit_margin
 from ..lowering.planner import choose_plan
 from ..lowering.split_outcomes import emit_symmetric_leaves
 from ..onnx_utils.builder import Value
+from ..program.predictions import (
+    Classification,
+    ModelOutputs,
+    MultiTargetClassification,
+    Output,
+    Prediction,
+    emit_most_likely,
+    emit_with_complement,
+)
 from ..registry.entry import Entry
 from ..registry.structure import final_estimator
 from ..registry.table import declared_entry
@@ -28,15 +37,6 @@ from .context import Context, EmittedTrees
 from .options import LEAF_OPTIONS
 from .outputs import emit_outputs, tensor_output
 from .own_code.roles import emit_own_link
-from .predictions import (
-    Classification,
-    ModelOutputs,
-    MultiTargetClassification,
-    Output,
-    Prediction,
-    emit_most_likely,
-    emit_with_complement,
-)
 from .reading import read
 
 

@@ -12,12 +12,12 @@ from onnx import helper
 
 from ..errors import OptionError
 from ..frontend.describe import Export
-from ..frontend.predictions import Output
 from ..onnx_utils import metadata, skl2onnx_api
 from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
 from ..plugin.final_check import require_allowed_operators, require_loadable
+from ..program.predictions import Output
 from .file_metadata import fields_of
 from .layouts import LAYOUTS, with_offset
 

@@ -16,13 +16,13 @@ from ...ir.column_ops import plain_copy
 from ...ir.table import Container, Table
 from ...onnx_utils import skl2onnx_api
 from ...onnx_utils.builder import Value, element_type
+from ...program.predictions import Classification, ModelOutputs, Output, Prediction
 from ...registry.entry import Entry
 from ...registry.lookup import is_tree_model
 from ...utils.arrays import F32, F64, I64, OBJECT, DType
 from ..context import Context
 from ..options import CLASSIFIER_OPTIONS, without_plugin_options
 from ..outputs import require_zipmap_support
-from ..predictions import Classification, ModelOutputs, Output, Prediction
 from ..set_output import as_output_of
 from .inlining import InlinedModel, call_on_probe, emit_inlined
 from .input_layouts import PROBE_ROWS, emit_input_layouts, probe_rows

@@ -10,11 +10,11 @@ from ...ir.expressions.expr import Expr, lookup
 from ...ir.table import Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
+from ...program.predictions import Classification, Prediction
 from ...registry.structure import final_estimator
 from ...tracing.estimator_calls import EstimatorCall
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
-from ..predictions import Classification, Prediction
 
 
 def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: dict[Any, Prediction]) -> list[Expr]:

@@ -12,12 +12,12 @@ from ...ir.categories import map_categories
 from ...ir.table import Column, Container, Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
+from ...program.predictions import Classification, Prediction
 from ...registry.entry import Entry
 from ...tracing.inputs import sample_of
 from ...utils.arrays import I64, Array
 from ...utils.class_names import isinstance_by_name, require_no_instance_methods
 from ..context import Context
-from ..predictions import Classification, Prediction
 from ..set_output import output_kind, outputs_frames
 from .traced_step import TracedStep
 

@@ -16,6 +16,7 @@ from ...ir.expressions.operations import OPERATIONS
 from ...ir.table import Column, Container, Table
 from ...lowering.features.computed_columns import ColumnMaker
 from ...program.estimator_tree import EstimatorNode
+from ...program.predictions import Prediction
 from ...tracing.cells import Cell
 from ...tracing.inputs import cell_of_column, sample_of
 from ...tracing.proxies import Array as ArrayProxy
@@ -24,7 +25,6 @@ from ...tracing.trace import Trace, trace
 from ...utils.arrays import F64, OBJECT, Array
 from ...utils.class_names import isinstance_by_name
 from ..context import Context
-from ..predictions import Prediction
 from .inner_estimators import emit_call
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from ...errors import UnsupportedModelError
 from ...frontend.context import Context
-from ...frontend.predictions import Classification, Prediction
 from ...ir.categories import category_keys, map_categories
 from ...ir.table import Column, Table
+from ...program.predictions import Classification, Prediction
 from ...registry.entry import SubEstimators
 from ...registry.fitted import UnfittedModelError
 from ...registry.structure import holds_trees

@@ -9,18 +9,18 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.predictions import (
+from ....ir.ensemble import Link
+from ....ir.table import Table
+from ....lowering.features.interpolation import emit_interpolation
+from ....lowering.links import emit_sigmoid, emit_softmax
+from ....onnx_utils.builder import Value
+from ....program.predictions import (
     Classification,
     emit_average,
     emit_most_likely,
     emit_normalized,
     emit_with_complement,
 )
-from ....ir.ensemble import Link
-from ....ir.table import Table
-from ....lowering.features.interpolation import emit_interpolation
-from ....lowering.links import emit_sigmoid, emit_softmax
-from ....onnx_utils.builder import Value
 from ....registry.entry import SubEstimators
 from ....registry.lookup import tree_toolkit_of
 from ....registry.structure import descendants, final_estimator

@@ -10,7 +10,9 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.predictions import (
+from ....ir.table import Container, Table, hstack
+from ....onnx_utils.builder import Value
+from ....program.predictions import (
     Classification,
     MultiTargetClassification,
     Prediction,
@@ -18,8 +20,6 @@ from ....frontend.predictions import (
     emit_most_likely,
     emit_weighted_sum,
 )
-from ....ir.table import Container, Table, hstack
-from ....onnx_utils.builder import Value
 from ....registry.entry import Combination, Combines
 from ....registry.structure import holds_trees
 from ....utils.arrays import F64

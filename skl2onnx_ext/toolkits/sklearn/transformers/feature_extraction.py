@@ -17,13 +17,13 @@ from ....errors import InputError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
 from ....frontend.outputs import emit_outputs
-from ....frontend.predictions import ModelOutputs
 from ....frontend.set_output import as_output_of
 from ....ir.categories import category_keys, map_categories
 from ....ir.column_ops import MayStoreZeros, Replace, Sparsify
 from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
+from ....program.predictions import ModelOutputs
 from ....registry.lookup import tree_toolkit_of
 from ....utils.arrays import F32, F64, DType
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import OptionError, UnsupportedModelError
-from ...frontend.context import Context, EmittedTrees
-from ...frontend.predictions import emit_concat, emit_weighted_sum
 from ...ir.ensemble import Ensemble, Link
 from ...ir.forest import Forest
 from ...onnx_utils.builder import Value
+from ...program.predictions import emit_concat, emit_weighted_sum
 from ...registry.entry import Combines
 from ...registry.structure import final_estimator, sub_estimators
 from ...utils.arrays import F64
+from ..context import Context, EmittedTrees
 
 _WAY_OUT = "Export its tree models one by one, or remove the option 'contributions'."
 

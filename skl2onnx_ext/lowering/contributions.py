@@ -8,16 +8,16 @@ from functools import reduce
 
 import numpy as np
 
-from ...frontend.context import Context
-from ...frontend.outputs import tensor_output
-from ...frontend.predictions import Output
-from ...ir.ensemble import Ensemble
-from ...ir.table import Column, Source, Table
-from ...onnx_utils.builder import Value
-from ...utils.arrays import I64, Array, DType
-from ..tree_shap import emit_tree_shap
-from .origins import Origins
-from .terms import Term, emit_total, margin_of
+from ..frontend.context import Context
+from ..frontend.contributions.origins import Origins
+from ..frontend.contributions.terms import Term, emit_total, margin_of
+from ..frontend.outputs import tensor_output
+from ..ir.ensemble import Ensemble
+from ..ir.table import Column, Source, Table
+from ..onnx_utils.builder import Value
+from ..program.predictions import Output
+from ..utils.arrays import I64, Array, DType
+from .tree_shap import emit_tree_shap
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ...frontend.context import ConvertedStep
 from ...ir.table import Source, Table
 from ...registry.own_code import runs_own_code
+from ..context import ConvertedStep
 
 
 class Origins:
