@@ -14,15 +14,14 @@ from skl2onnx.sklapi import CastTransformer
 from sklearn.pipeline import Pipeline
 
 from .errors import ExportError, UnsupportedModelError
-from .frontend.sample import input_dtype, require_sample
+from .frontend.sample import input_dtype, require_sample, rounded_to_float
 from .ir.precision import Precision
 from .registry.fitted import require_fitted
 from .registry.lookup import is_tree_model, standalone_toolkit_of, tree_toolkit_of
 from .registry.samples import read_sample
 from .registry.structure import descendants
-from .utils.arrays import F32, F64
+from .utils.arrays import F64
 from .utils.class_names import isinstance_by_name
-from .utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 
 
 class RoundToFloat(CastTransformer):
@@ -35,19 +34,7 @@ class RoundToFloat(CastTransformer):
         return self
 
     def transform(self, X: Any, y: Any = None) -> Any:
-        if (kind := frame_kind(X)) is not FrameKind.PANDAS:
-            return as_kind(self.transform(as_pandas(X)), kind)
-        if not isinstance(X, pd.DataFrame):
-            return X.astype(F32) if input_dtype(X) == F64 and X.dtype.kind not in "mM" else X
-
-        return X.astype({name: F32 for name, dtype in X.dtypes.items() if _needs_rounding(X[name], dtype)})
-
-
-def _needs_rounding(values: Any, dtype: Any) -> bool:
-    """Integers and categories are fed as float64 only to have a NaN. A model may need their dtype, so they keep it."""
-    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM" or input_dtype(values) != F64:
-        return False
-    return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
+        return rounded_to_float(X)
 
 
 def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:

@@ -27,7 +27,7 @@ _MIN_ROWS = 12
 
 @dataclass(frozen=True)
 class Budget:
-    """Upper limits. They are all that tells `verify` from the check of an export."""
+    """Upper limits, which are small for the check of an export, and large for `verify`."""
 
     random_rows: int
     #: For each kind of special value.
@@ -43,6 +43,8 @@ class Budget:
     small_calls: int
     #: Rows times columns.
     values_per_batch: int
+    #: Whether all batches together are small enough for one call of the file.
+    is_one_call: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import onnx
 
 from ..errors import short_message
-from ..frontend.context import Context
 from ..onnx_utils.builder import Value
 from ..onnx_utils.protos import with_outputs
 from ..onnx_utils.runtime import create_session
 from ..probing.probes import take_rows
+from ..program.program import Program
 from ..serving.tensors import tensors_for
-from .conversion import model_specs
-from .evaluation import evaluate
+from .evaluation import evaluate_values
 from .onnx_model import IncomparableError, OnnxModel
 
 _MAX_ROWS = 32
@@ -23,17 +21,16 @@ _MAX_ROWS = 32
 _TOLERANCE = 1e-4
 
 
-def require_additive(proto: onnx.ModelProto, file: OnnxModel, context: Context, margin: Value, X: Any) -> None:
-    """On some rows of `X`. `margin` is in the graph of `context`."""
+def require_additive(program: Program, margin: Value, file: OnnxModel, X: Any) -> None:
+    """On some rows of `X`. `margin` is in the graph of `program`."""
     X = take_rows(X, np.linspace(0, X.shape[0] - 1, file.specs[0].shape[0] or min(X.shape[0], _MAX_ROWS)).astype(int))
-    expected = evaluate(context, [margin], tensors_for(model_specs(context), X))[margin.name]
+    expected = evaluate_values(program, [margin], X)[margin.name]
     try:
-        session = create_session(with_outputs(proto, [proto.graph.output[-1].name]))
+        session = create_session(with_outputs(file.proto, [file.proto.graph.output[-1].name]))
         terms = session.run(None, file.inputs_for(tensors_for(file.specs, X)))[0].reshape(*expected.shape, -1)
     except Exception as error:  # onnxruntime's errors share no base class
         raise IncomparableError(f"the file fails to give its contributions: {short_message(error)}") from error
-    trees = [each.ensemble for uses in context.log.trees.values() for each in uses]
-    leaves = (np.abs(each.trees.values).max(initial=0) for each in trees)
+    leaves = (np.abs(each.trees.values).max(initial=0) for each in program.ensembles.values())
     size = max(np.abs(terms[np.isfinite(terms)]).max(initial=0), *leaves)
     if not (is_close := np.isclose(terms.sum(axis=2), expected, rtol=0, atol=_TOLERANCE * size)).all():
         raise IncomparableError(

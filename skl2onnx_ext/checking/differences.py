@@ -43,7 +43,9 @@ class Differences:
         return self.scores | self.labels | self.extras
 
 
-def compare(python: Predictions, onnx: Predictions, tolerance: Tolerance, thresholds: Sequence[float]) -> Differences:
+def differences_of(
+    python: Predictions, onnx: Predictions, tolerance: Tolerance, thresholds: Sequence[float]
+) -> Differences:
     """`thresholds` are the scores, besides the usual one, at which a binary label may change."""
     rows = len(python.labels if python.scores is None else python.scores)  # type: ignore[arg-type]
     scores: Any

@@ -1,17 +1,21 @@
-"""Computes values inside a graph under construction, by running that part of it."""
+"""Computes values inside the graph of a `Program`, by running that part of it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from onnx import helper
 
-from ..frontend.context import Context
 from ..ir.table import Table
 from ..lowering.features.gather import tensor_of
+from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.runtime import create_session
+from ..program.program import Program
+from ..serving.signature import InputSpec
+from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 
 
@@ -20,13 +24,24 @@ def values_in(table: Table) -> list[Value]:
     return [tensor_of(column.source) for column in table.columns if not column.is_text]
 
 
-def evaluate(context: Context, values: Sequence[Value], tensors: Mapping[str, Array]) -> dict[str, Array]:
-    """By name. `tensors` are the graph's inputs in order, under any names."""
-    graph, declared = context.graph, [each.declared for each in context.inputs]
-    fed = {each.name: x for each, x in zip(declared, tensors.values(), strict=True)}
+def input_specs_of(program: Program) -> list[InputSpec]:
+    """The inputs of its graph, by position. A file with another layout has others."""
+    tensors = [(each.name, each.type.tensor_type) for each in program.inputs.declared]
+    return [
+        InputSpec(
+            name, helper.tensor_dtype_to_np_dtype(each.elem_type), [dim.dim_value or None for dim in each.shape.dim], []
+        )
+        for name, each in tensors
+    ]
+
+
+def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[str, Array]:
+    """By name, with the inputs."""
+    graph, declared, fed = program.graph, program.inputs.declared, tensors_for(input_specs_of(program), X)
     wanted = {value.name: value for value in values if value.name not in fed}
     if not wanted:
         return fed
+    lower_trees_of(program)
     inputs = [helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, None) for each in declared]
     nodes, constants = graph.live_nodes(list(wanted))
     body = helper.make_graph(nodes, "steps", inputs, [value_info(each, None) for each in wanted.values()], constants)

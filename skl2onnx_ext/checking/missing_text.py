@@ -12,7 +12,7 @@ from ..probing.predictions import Predictions
 from ..probing.probes import columns_of
 from ..program.reference import Reference
 from ..utils.arrays import OBJECT
-from .differences import compare
+from .differences import differences_of
 from .tolerance import Tolerance
 
 _SPELLINGS = (np.nan, None, "")
@@ -28,7 +28,7 @@ def missing_text_cause(python: Reference, row: Any, onnx: Predictions, tolerance
                 respelled = python.predict(_with_value(row, positions, spelling))
             except Exception:  # each library has its own exception classes
                 continue
-            if not compare(respelled, onnx, tolerance, ()).any[0]:
+            if not differences_of(respelled, onnx, tolerance, ()).any[0]:
                 name = row.columns[positions[0]] if isinstance(row, pd.DataFrame) else positions[0]
                 return (
                     f"column {str(name)!r} holds {values[positions[0]]!r}, which the model tells from {spelling!r}. "

@@ -15,7 +15,7 @@ from ..onnx_utils.accelerator import Library
 from ..onnx_utils.protos import nodes_of, with_outputs
 from ..onnx_utils.runtime import create_session
 from ..probing.predictions import Predictions, concatenate, from_scores
-from ..program.reference import reference_of
+from ..program.reference import Reference
 from ..serving.outputs import EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of
 from ..serving.tensors import as_inputs
@@ -35,6 +35,7 @@ class LayoutError(IncomparableError):
 
 @dataclass(frozen=True, eq=False)
 class OnnxModel:
+    proto: onnx.ModelProto
     session: Any
     signature: Signature
     #: What its input for an offset gets, so that it predicts as the model does without one.
@@ -49,9 +50,9 @@ class OnnxModel:
     accelerated_session: Any = None
 
     @classmethod
-    def load(cls, proto: onnx.ModelProto, model: Any, options: Mapping[str, Any]) -> OnnxModel:
+    def load(cls, whole: onnx.ModelProto, python: Reference) -> OnnxModel:
         """Without the contributions, which cost far more than the rest. `contributions.py` checks those."""
-        names = standard_names(proto, options)
+        proto, names = whole, standard_names(whole, python.options)
         if metadata.read(proto).get("contributions") is not None:
             proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
         try:
@@ -63,11 +64,11 @@ class OnnxModel:
         if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
         offset = metadata.read(proto).get("offset", {}).get("default", ())
-        return cls(session, signature_of(proto), offset, names, thresholds, reference_of(model).classes)
+        return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes)
 
-    def with_accelerator(self, proto: onnx.ModelProto, library: Library) -> OnnxModel:
+    def with_accelerator(self, library: Library) -> OnnxModel:
         try:
-            proto = with_outputs(proto, [each.name for each in self.session.get_outputs()])
+            proto = with_outputs(self.proto, [each.name for each in self.session.get_outputs()])
             return replace(self, accelerated_session=create_session(proto, library.path))
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error

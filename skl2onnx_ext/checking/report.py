@@ -21,6 +21,8 @@ class WrongRow:
     python: Mapping[str, Any]
     onnx: Mapping[str, Any]
     cause: str | None
+    #: The first step whose result differs, if that is known.
+    step: str | None = None
 
     def lines(self) -> dict[str, str]:
         shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MAX_INPUTS_SHOWN]]

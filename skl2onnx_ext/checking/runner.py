@@ -16,7 +16,7 @@ from ..registry.structure import descendants
 from ..serving.tensors import tensors_for
 from ..utils.arrays import Array
 from .batches import Batch
-from .differences import Differences, compare, describe_row
+from .differences import Differences, describe_row, differences_of
 from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .report import WrongRow
@@ -80,7 +80,7 @@ def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result
     total = Differences(*(np.zeros(count, bool) for _ in range(4)), np.zeros(count))  # type: ignore[call-arg]
     branch = np.zeros(count, int)
     for number, (rows, onnx) in enumerate(run.branches):
-        found = compare(run.batch.python.take(rows), onnx, tolerance, thresholds)
+        found = differences_of(run.batch.python.take(rows), onnx, tolerance, thresholds)
         branch[rows[found.any]] = number
         for name, each in vars(found).items():
             getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)

@@ -20,19 +20,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..frontend.context import Context, ConvertedStep
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
 from ..probing.predictions import Predictions, from_scores
+from ..probing.probes import take_rows
+from ..program.parts import Step
 from ..program.predictions import Classification, MultiTargetClassification
+from ..program.program import Program
 from ..program.reference import Reference
-from ..registry.lookup import entry_of
-from ..serving.tensors import tensors_for
-from ..utils.arrays import F32, F64, Array
+from ..registry.lookup import entry_of, is_tree_model
+from ..utils.arrays import F32, F64, OBJECT, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
-from .conversion import model_specs
-from .differences import compare
-from .evaluation import evaluate, values_in
+from .differences import differences_of
+from .evaluation import evaluate_values, values_in
 from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -42,27 +42,33 @@ _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 1e-3, 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    #: For each row, the label of the first step that differs.
-    step: list[str]
-    #: `[rows]`
+    #: `[rows]`: the label of the first step that differs, or None.
+    step: Array
     is_rounding: Array
 
 
-def explain(context: Context, python: Reference, X: Any) -> Explanation:
-    """For rows on which the outputs differ."""
-    if python.can_run_steps:
+def explain(program: Program | None, python: Reference, X: Any, differs: Array) -> Explanation:
+    """For the rows of `X` on which the outputs differ."""
+    found = Explanation(np.full(len(differs), program and program.root.label, OBJECT), np.zeros(len(differs), bool))
+    if (
+        program
+        and differs.any()
+        and python.can_run_steps
+        and (len(program.steps) > 1 or not is_tree_model(program.model))
+    ):
         with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
-            return _explain(context, python, X, tensors_for(model_specs(context), X))
-    return Explanation([context.node.label] * X.shape[0], np.zeros(X.shape[0], bool))
+            found.step[differs], found.is_rounding[differs] = _explain(
+                program, python, take_rows(X, np.flatnonzero(differs))
+            )
+    return found
 
 
-def _explain(context: Context, python: Reference, X: Any, tensors: Mapping[str, Array]) -> Explanation:
-    steps = [step for step in context.log.steps if step.graph is context.graph]
-    rows = X.shape[0]
-    labels, is_rounding, is_open = [context.node.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
-    values = evaluate(context, [value for step in steps for value in _values_of(step)], tensors)
+def _explain(program: Program, python: Reference, X: Any) -> tuple[list[str], Array]:
+    steps, rows = program.steps, X.shape[0]
+    labels, is_rounding, is_open = [program.root.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
+    values = evaluate_values(program, [value for step in steps for value in _values_of(step)], X)
     inputs = _record_inputs(python, [step.node.model for step in steps], X)
-    has_delegated_predictor = any(hasattr(each, "predict") for each in context.log.delegated)  # often in float32
+    has_delegated_predictor = any(hasattr(each, "predict") for each in program.delegated)  # often in float32
     has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
     is_inexact = has_float32 or any(loses_digits(step.node.model) for step in steps)
     rounding = _FLOAT32_ROUNDING if is_inexact else _FLOAT64_ROUNDING
@@ -77,10 +83,10 @@ def _explain(context: Context, python: Reference, X: Any, tensors: Mapping[str, 
             is_rounding |= first & (excused | _is_unstable(step, given, values, rounding))
             labels = [step.node.label if is_first else label for is_first, label in zip(first, labels, strict=True)]
             is_open &= ~first
-    return Explanation(labels, is_rounding)
+    return labels, is_rounding
 
 
-def _values_of(step: ConvertedStep) -> Iterator[Value]:
+def _values_of(step: Step) -> Iterator[Value]:
     yield from values_in(step.input)
     result = step.result
     if isinstance(result, Table):
@@ -112,7 +118,7 @@ def _record_inputs(python: Reference, models: Sequence[Any], X: Any) -> dict[int
     return {**inputs, id(python.model): python.input_for(python.prepare(X))}
 
 
-def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], rounding: float) -> tuple[Array, Array]:
+def _differences(step: Step, given: Any, values: Mapping[str, Array], rounding: float) -> tuple[Array, Array]:
     """`[rows]`: whether the step's result differs by more than rounding, and whether only its label does, at a tie."""
     model, result, nowhere = step.node.model, step.result, np.zeros(np.shape(as_pandas(given))[0], bool)
     if result is None or isinstance(result, MultiTargetClassification):
@@ -130,7 +136,7 @@ def _differences(step: ConvertedStep, given: Any, values: Mapping[str, Array], r
         onnx = Predictions(scores, index if result.multilabel else result.classes[index])
     if python.scores is not None and onnx.scores is not None and python.scores.shape != onnx.scores.shape:
         return nowhere, nowhere
-    found = compare(python, onnx, _step_tolerance(python), entry_of(model).rounding.label_thresholds(model))
+    found = differences_of(python, onnx, _step_tolerance(python), entry_of(model).rounding.label_thresholds(model))
     return found.any, found.ties
 
 
@@ -143,7 +149,7 @@ def _step_tolerance(python: Predictions) -> Tolerance:
     return Tolerance(FLOAT32_TOLERANCE, size)
 
 
-def _is_unstable(step: ConvertedStep, given: Any, values: Mapping[str, Array], rounding: float) -> Array:
+def _is_unstable(step: Step, given: Any, values: Mapping[str, Array], rounding: float) -> Array:
     """`[rows]`: whether Python's step changes its result when its input is rounded as in the graph."""
     model, expected, actual = step.node.model, _as_numbers(given), _table_values(step.input, values)
     if expected.shape != actual.shape:
@@ -154,7 +160,7 @@ def _is_unstable(step: ConvertedStep, given: Any, values: Mapping[str, Array], r
         before, after = (_as_numbers(model.transform(copy.deepcopy(each))) for each in (given, changed))
         return is_close & ~_is_close(before, after, rounding)
     old, new = (_predict(model, each) for each in (given, changed))
-    found = compare(old, new, Tolerance(_FLOAT64_ROUNDING, 0.0), ())
+    found = differences_of(old, new, Tolerance(_FLOAT64_ROUNDING, 0.0), ())
     return is_close & (found.any | found.ties)
 
 

@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend.context import Context
 from ..ir.ensemble import Ensemble, Link
 from ..ir.precision import Precision
 from ..passes.center_leaves import leaf_ranges
 from ..probing.predictions import Predictions
+from ..program.program import Program
 from ..registry.entry import STEEP_TOLERANCE, Combines
 from ..registry.lookup import entry_of, is_tree_model, tree_toolkit_of
 from ..registry.structure import descendants, final_estimator, sub_estimators
@@ -86,13 +86,13 @@ def uniform_tolerance(relative: float, samples: Sequence[Predictions]) -> Tolera
     return Tolerance(relative, np.maximum(sizes[0].max(axis=0), np.quantile(np.vstack(sizes), 0.9, axis=0)))
 
 
-def relative_tolerance(model: Any, context: Context | None) -> float:
+def relative_tolerance(model: Any, program: Program | None) -> float:
     """The tight one applies only if both the file and Python compute everything in float64."""
     estimators = list(descendants(model))
     if any(entry_of(each).rounding.is_steep(each) for each in estimators):
         return STEEP_TOLERANCE
     has_float32_weights = any(getattr(vars(each).get("coef_"), "dtype", F64) != F64 for each in estimators)
-    is_double = context is not None and all(node.precision is Precision.DOUBLE for node in context.options.nodes)
+    is_double = program is not None and all(node.precision is Precision.DOUBLE for node in program.nodes)
     is_float64 = is_double and not _sums_in_float32(estimators) and not has_float32_weights
     is_float64 = is_float64 and not any(map(loses_digits, estimators))
     return FLOAT64_TOLERANCE if is_float64 else FLOAT32_TOLERANCE
@@ -103,30 +103,30 @@ def loses_digits(model: Any) -> bool:
 
 
 def default_tolerance(
-    model: Any, context: Context | None, samples: Sequence[Predictions], file_dtype: Any, is_our_file: bool
+    model: Any, program: Program | None, samples: Sequence[Predictions], file_dtype: Any, is_our_file: bool
 ) -> Tolerance:
-    """`context` is that of a conversion of the model, if there is one. `samples` are Python's, for ordinary rows."""
-    relative = relative_tolerance(model, context)
+    """`program` is None if the model cannot be described. `samples` are Python's, for ordinary rows."""
+    relative = relative_tolerance(model, program)
     final, python = final_estimator(model), samples[0]
     if _has_other_predictors(final):
         return replace(uniform_tolerance(relative, samples), extreme_factor=EXTREME_FACTOR)
-    if context is None or python.scores is None or relative == STEEP_TOLERANCE:
+    if program is None or python.scores is None or relative == STEEP_TOLERANCE:
         return uniform_tolerance(relative, samples)
     if file_dtype.kind != "f":  # by `final_types`
         return replace(uniform_tolerance(relative, samples), floor=1.0)
 
     members = _tree_members(final)
-    ensembles = [each for member in members or () if (each := context.log.ensembles.get(id(member)))]
+    ensembles = [each for member in members or () if (each := program.ensembles.get(id(member)))]
     is_plain = bool(ensembles) and all(
         each.init is each.linear_leaves is each.linear_coef is each.link_function is None for each in ensembles
     )
     if any(each.outlier_threshold is not None for each in ensembles):  # a difference of two scores in [0, 1]
         return Tolerance(relative, 1.0)
-    is_ours = is_our_file and not any(map(context.has_custom_converter, descendants(final)))
-    n_terms = max((each.trees.n_trees for each in context.log.ensembles.values()), default=0)
+    is_ours = is_our_file and not any(map(program.has_custom_converter, descendants(final)))
+    n_terms = max((each.trees.n_trees for each in program.ensembles.values()), default=0)
     rounds_each_term = not is_ours or _sums_in_float32(list(descendants(final)))
     epsilon = float(max(np.finfo(F64 if relative == FLOAT64_TOLERANCE else F32).eps, np.finfo(file_dtype).eps))
-    ulps = _ULPS + np.sqrt(len(context.log.ensembles) + rounds_each_term * n_terms)
+    ulps = _ULPS + np.sqrt(len(program.ensembles) + rounds_each_term * n_terms)
     tolerance = Tolerance(relative, 0.0, ulps=float(ulps), epsilon=epsilon)
 
     scores = np.vstack([each.scores for each in samples if each.scores is not None])
@@ -134,7 +134,7 @@ def default_tolerance(
     if python.are_probabilities and Link.IDENTITY in links:  # margins under that name
         return Tolerance(relative, max(np.abs(scores).max(), 1))
     if python.are_probabilities:
-        margins = [_leaf_spread(each).max() for each in context.log.ensembles.values() if each.class_specs]
+        margins = [_leaf_spread(each).max() for each in program.ensembles.values() if each.class_specs]
         return _for_probabilities(tolerance, python, max([_TYPICAL_MARGIN, *margins]), is_plain and is_ours)
     if links == {Link.IDENTITY}:
         return _for_sums(tolerance, ensembles, scores)

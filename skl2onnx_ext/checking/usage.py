@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend.context import ConversionLog
 from ..frontend.sample import as_source_values
 from ..ir.categories import is_missing
 from ..ir.column_ops import EMPTY_TEXT, Cast, Function, Lookup, MissingTextIs, Op, Replace
@@ -18,8 +17,8 @@ from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
 from ..ir.table import Column, Source, Table
 from ..probing.probes import columns_of
+from ..program.program import Program
 from ..utils.arrays import OBJECT, Array
-from .conversion import Conversion
 
 
 @dataclass
@@ -27,7 +26,7 @@ class ColumnUsage:
     #: The keys serve as an ordered set.
     categories: dict[Any, None] = field(default_factory=dict)
     #: The terms of the text vectorizers that read it.
-    vocabulary: Sequence[str] = ()
+    vocabulary: list[str] = field(default_factory=list)
     #: Other values that the user's own code may treat specially.
     examples: dict[Any, None] = field(default_factory=dict)
     ordinary_examples: Sequence[Any] = ()
@@ -75,43 +74,45 @@ class ModelUsage:
         return np.asarray(np.any(found, axis=0))
 
 
-def usage_of(conversion: Conversion) -> ModelUsage:
-    log, table = conversion.context.log, conversion.table
+def usage_of(program: Program) -> ModelUsage:
+    table = program.inputs.table
     position = {column.source: i for i, column in enumerate(table.columns)}
-    usage = {source: ColumnUsage(vocabulary=log.vocabularies.get(source, ())) for source in position}
+    usage = {source: ColumnUsage() for source in position}
     for column in table.columns:
         usage[column.source].categories.update(dict.fromkeys(_as_file_categories(column)))
-    for step in log.steps:
+    for step in program.steps:
         for source in {column.source for column in step.input.columns} & usage.keys():
             usage[source].steps[step.node.path] = None
-    for column in _all_columns(log):
+            usage[source].vocabulary += step.entry.vocabulary(step.node.model)
+    for column in _all_columns(program):
         if (each := usage.get(column.source)) is not None:
             each.categories.update(dict.fromkeys(categories_of(column)))
             each.missing = next((op.marker for op in column.ops if isinstance(op, MissingTextIs)), each.missing)
-    for ensemble in log.ensembles.values():
+    for ensemble in program.ensembles.values():
         for column, codes in _codes_in_sets(ensemble):
             if column.source in usage and not any(op.is_discrete for op in column.ops):
                 usage[column.source].categories.update(dict.fromkeys(codes))
-    _add_traced_values(usage, log, {column.source for column in table.columns if column.categories is not None})
+    _add_traced_values(usage, program, {column.source for column in table.columns if column.categories is not None})
     for each in usage.values():
         for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
             values.pop(special, None)
-    sources = {column.source for column in _all_columns(log)}
+    sources = {column.source for column in _all_columns(program)}
     position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
-    rejections = [each.condition for each in log.rejections if _reads_only(each.condition, position)]
-    changes_batch = [each for trace in log.traces for each in trace.changes_batch if _reads_only(each, position)]
+    rejections = [each.condition for each in program.rejections if _reads_only(each.condition, position)]
+    changes_batch = [each for code in program.traced_code for each in code.changes_batch if _reads_only(each, position)]
+    recoded = {column.name for code in program.traced_code for column in code.columns}
     return ModelUsage(
-        list(usage.values()), position, list(log.ensembles.values()), rejections, changes_batch, log.recoded
+        list(usage.values()), position, list(program.ensembles.values()), rejections, changes_batch, recoded
     )
 
 
-def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, categorical: Container[Source]) -> None:
+def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, categorical: Container[Source]) -> None:
     """The categories of text that the code has computed are also tried as the text that it starts from.
 
     In the `categorical` sources they are only examples, because code that adds a category raises if it is there.
     """
-    for leaf, examples in (pair for trace in log.traces for pair in trace.examples.items()):
-        column: Column = leaf.parameter
+    traced = [pair for code in program.traced_code for pair in code.examples.items()]
+    for column, examples in traced:
         if (
             (each := usage.get(column.source)) is None
             or column.unsupported_dtype
@@ -125,10 +126,16 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], log: ConversionLog, 
             dirty = [text for text in examples.dirty if EMPTY_TEXT not in text]
             each.examples.update(dict.fromkeys([*each.ordinary_examples, *dirty]))
             each.missing = None if column.source.missing_text is None else each.missing
-    dates = {leaf.parameter.source for trace in log.traces for leaf, each in trace.examples.items() if each.is_date}
-    for column in _all_columns(log):
+    dates = {column.source for column, examples in traced if examples.is_date}
+    made = [pair for code in program.traced_code for pair in code.columns.items()]
+    texts_in = {
+        column.source: [each.source for each in inputs if each.is_text]
+        for column, inputs in reversed(made)
+        if column.is_text and inputs
+    }
+    for column in _all_columns(program):
         keys = [key for op in column.ops if isinstance(op, Lookup) for key in op.values if isinstance(key, str)]
-        for source in log.text_inputs.get(column.source, ()):
+        for source in texts_in.get(column.source, ()):
             if source is column.source and source in usage and source not in categorical:
                 usage[source].categories.update(dict.fromkeys(keys))
             elif source in usage and source not in dates:
@@ -160,10 +167,10 @@ def _as_file_categories(column: Column) -> list[Any]:
     )
 
 
-def _all_columns(log: ConversionLog) -> Iterator[Column]:
-    for step in log.steps:
+def _all_columns(program: Program) -> Iterator[Column]:
+    for step in program.steps:
         yield from step.result.columns if isinstance(step.result, Table) else ()
-    for ensemble in log.ensembles.values():
+    for ensemble in program.ensembles.values():
         yield from (column for column in ensemble.columns if isinstance(column, Column))
         for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
             yield from tables.elements

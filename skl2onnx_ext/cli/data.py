@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..checking.conversion import convert_for_analysis
 from ..checking.python_inputs import as_declared, in_training_order, with_model_dtypes
 from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
+from ..frontend.describe import describe_for_checks
 from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
@@ -147,7 +147,7 @@ def _from_csv(
 
 def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:
     try:
-        return usage_of(convert_for_analysis(model, X, {"categories": categories} if categories else {}))
+        return usage_of(describe_for_checks(model, X, {"categories": categories} if categories else {}))
     except ColumnTypeError:
         raise
     except ExportError:  # `convert` will report it, and `verify` can do without

@@ -12,25 +12,20 @@ import onnx
 
 from ..errors import UnsupportedModelError
 from ..ir.conditions import holds_no_value, is_unseen
-from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import FALSE, Expr
-from ..ir.plan import Plan
 from ..ir.precision import Arithmetic, Precision
-from ..ir.table import Column, Source, Table
-from ..lowering.folded_ensemble import FoldedEnsemble
-from ..lowering.options import LoweringOptions
+from ..ir.table import Column, Table
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
+from ..program.parts import Rejection, Step, TracedCode, TreeCall
 from ..program.predictions import Classification, Prediction
-from ..program.rejection import Rejection
 from ..registry.entry import Converter, Entry
 from ..registry.fitted import require_convertible
 from ..registry.lookup import entry_of
 from ..registry.structure import final_estimator
 from ..registry.table import FALLBACK, entries
-from ..tracing.trace import Trace
 from ..utils.arrays import DType
 from ..utils.class_names import isinstance_by_name
 from .inputs import GraphInput
@@ -38,80 +33,35 @@ from .options import ResolvedOptions
 from .set_output import with_output_labels
 
 
-@dataclass(frozen=True, eq=False)
-class ConvertedStep:
-    """One estimator, with what the graph gives it and gets from it."""
-
-    node: EstimatorNode
-    graph: Graph
-    input: Table
-    #: None for the last step of the model, whose result is the file's outputs.
-    result: Table | Prediction | None
-
-
-@dataclass(frozen=True, eq=False)
-class EmittedTrees:
-    #: What the tree model receives.
-    input: Table
-    ensemble: Ensemble
-    arithmetic: Arithmetic
-    #: `[rows, outputs]`
-    margin: Value
-    #: None in a dry run.
-    folded: FoldedEnsemble | None
-    #: `[rows, outputs]`, with the option `offset`. It holds the default here, and becomes an input of the file.
-    offset: Value | None = None
-
-
 @dataclass
-class ConversionLog:
-    """What the converters have met so far."""
+class Parts:
+    """Those of the `Program` that the converters have found so far."""
 
-    #: By the id of the tree model.
-    ensembles: dict[int, Ensemble] = field(default_factory=dict)
-    #: By the id of the tree model: each use of it.
-    trees: dict[int, list[EmittedTrees]] = field(default_factory=dict)
-    #: In the order in which they were finished, so an estimator comes after those inside it.
-    steps: list[ConvertedStep] = field(default_factory=list)
-    #: The terms that a text vectorizer counts in each source.
-    vocabularies: dict[Source, list[str]] = field(default_factory=dict)
-    #: The step's path and the plan, by the id of the tree model and the output. A retried step replaces its entry.
-    plans: dict[tuple[int, str], tuple[str, Plan]] = field(default_factory=dict)
-    #: The estimators that went to skl2onnx or to a user's converter.
-    delegated: list[Any] = field(default_factory=list)
-    #: Of the user's own code.
-    traces: list[Trace] = field(default_factory=list)
-    #: By the id of such a predictor: the number of axes that its `predict` gives.
-    traced_ndim: dict[int, int] = field(default_factory=dict)
-    #: The sources of dates from which such code computes something.
-    dates_read: set[Source] = field(default_factory=set)
-    #: For each source of text that it computes, the sources of text that go into it.
-    text_inputs: dict[Source, list[Source]] = field(default_factory=dict)
-    #: The names of the columns whose values or dtype it decides.
-    recoded: set[str] = field(default_factory=set)
+    steps: list[Step] = field(default_factory=list)
+    trees: list[TreeCall] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
+    traced_code: list[TracedCode] = field(default_factory=list)
+    delegated: list[Any] = field(default_factory=list)
+    #: The ids of the traced predictors whose `predict` gives two axes.
+    predict_matrices: set[int] = field(default_factory=set)
 
 
 @dataclass(eq=False)
 class Context:
-    """Each estimator gets its own copy. The copies share `graph` and `log`, which converters add to."""
+    """Each estimator gets its own copy. The copies share `graph` and `parts`, which converters add to."""
 
-    #: Has skl2onnx convert a request, and call back into this context for the tree models inside it.
-    run_skl2onnx: Callable[[Context, Request], onnx.ModelProto]
     request: Request
     options: ResolvedOptions
     graph: Graph
     inputs: Sequence[GraphInput]
     #: The estimator being converted.
     node: EstimatorNode
-    log: ConversionLog = field(default_factory=ConversionLog)
+    parts: Parts = field(default_factory=Parts)
     #: Later trees split on this estimator's result, so it must be computed as Python computes it.
     feeds_splits: bool = False
     #: Its input has already been rounded to float32.
     is_rounded: bool = False
     use_custom_converters: bool = True
-    #: Tree models are only read, and predict zeros. The graph then has the right types, and is thrown away.
-    is_dry_run: bool = False
     #: The sample's index is 0, 1, 2 and so on, or it has none.
     has_default_index: bool = True
 
@@ -131,10 +81,6 @@ class Context:
     def _has_float64_input(self) -> bool:
         return any(each.declared.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for each in self.inputs)
 
-    @property
-    def lowering_options(self) -> LoweringOptions:
-        return LoweringOptions(self.graph.target, self.node.options.get("trees") or "auto", self.options.n_tree_models)
-
     def upstream_of_trees(self, is_upstream: bool) -> Context:
         """The context for a sub-estimator, where `is_upstream` says that trees will split on its result."""
         return replace(self, feeds_splits=self.feeds_splits or is_upstream)
@@ -148,6 +94,9 @@ class Context:
             return Entry()
         return entry_of(model)
 
+    def calls_of(self, model: Any) -> list[TreeCall]:
+        return [call for call in self.parts.trees if call.node.model is model]
+
     def predicts_a_matrix(self, model: Any) -> bool:
         """Whether Python gives a single value for each row as `[rows, 1]`, and not as `[rows]`."""
         model = final_estimator(model)
@@ -160,7 +109,7 @@ class Context:
     def reject(self, condition: Expr, message: str, drops_row: bool = False) -> None:
         """Records that this estimator raises on the rows that meet `condition`, or drops them."""
         if condition is not FALSE:
-            self.log.rejections.append(Rejection(condition, self.node.label, message, drops_row))
+            self.parts.rejections.append(Rejection(condition, self.node.label, message, drops_row))
 
     def reject_categories(self, column: Column, keys: Sequence[Any], unseen: bool, missing: bool) -> None:
         """`reject` for an encoder that knows `keys`, and raises on an `unseen` or on a `missing` value."""
@@ -216,14 +165,16 @@ class Context:
 
     def convert(self, model: Any, table: Table, role: Callable[[Entry], Converter | None]) -> Any:
         """Runs the model's converter for one role, such as `lambda entry: entry.predict`, or else the fallback's."""
-        converter = role(self.entry_of(model))
+        entry = self.entry_of(model)
+        converter = role(entry)
         if converter is not None:
             require_convertible(model)
         converter = converter or role(entries()[FALLBACK])
         assert converter is not None
         result = converter(self, model, table)
-        logged = result if isinstance(result, Table | Prediction) else None
-        self.log.steps.append(ConvertedStep(self.node, self.graph, table, logged))
+        self.parts.steps.append(
+            Step(self.node, entry, table, result if isinstance(result, Table | Prediction) else None)
+        )
         return result
 
     @contextmanager

@@ -1,122 +1,160 @@
-"""The first half of an export: from a request to the nodes of a graph. `model_proto.py` makes the file from those."""
+"""`describe`: the one walk over a model, from the user's request to a `Program`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-
-import pandas as pd
-from onnx import helper
 
 from ..errors import OptionError
 from ..ir.precision import Precision
 from ..ir.table import Table
-from ..lowering.contributions import Contributions, emit_contributions
-from ..lowering.layouts import ModelInputs, require_exact_integers, types_for_matrix
-from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Target
-from ..onnx_utils.opsets import MIN_OPSET, opset_too_low_error, target_of
-from ..onnx_utils.skl2onnx_api import Request, SingleOperatorTopology
-from ..program.predictions import ModelOutputs, Output
+from ..onnx_utils.opsets import MIN_OPSET, opset_limits, opset_too_low_error
+from ..onnx_utils.skl2onnx_api import Names, Request
+from ..program.inputs import ModelInputs
+from ..program.predictions import Output
+from ..program.program import Program
+from ..program.reference import reference_of
 from ..registry.lookup import toolkits_among, tree_toolkit_of
-from ..registry.structure import descendants, holds_own_code, holds_trees
+from ..registry.own_code import runs_own_code
+from ..registry.structure import descendants
 from ..registry.toolkit import TreeToolkit
 from ..registry.training_columns import column_names
 from ..utils.arrays import F32, F64
-from .context import Context, ConversionLog, EmittedTrees
-from .fallback.callback import make_context, scratch_context
-from .inputs import GraphInput, emit_input_table, initial_types_of, normalize_initial_types
+from ..utils.frames import FrameKind
+from .context import Context
+from .contributions.output import declare_contributions
+from .inputs import date_inputs, declare_inputs, emit_date_input, emit_input_table, initial_types_of
+from .matrix_types import require_exact_integers, types_for_matrix
 from .model import emit_model, options_of
-from .options import LEAF_OPTIONS
+from .options import LEAF_OPTIONS, ResolvedOptions
 from .outputs import emit_final_types
 from .reading import parse_once
 from .sample import has_default_index
 
 
-@dataclass(eq=False)
-class Export:
-    context: Context
-    #: What skl2onnx's caller gets in place of a parsed model.
-    topology: SingleOperatorTopology
-    table: Table
-    inputs: ModelInputs
-    outputs: Sequence[Output]
-    classes: Any
-    #: None if the caller gave only `initial_types`.
-    sample: Any
-    contributions: Contributions | None
-    trees_with_offset: EmittedTrees | None
+@dataclass(frozen=True, eq=False)
+class Sample:
+    #: An array, a sparse matrix or a pandas object. None if the caller gave only `initial_types`.
+    rows: Any = None
+    kind: FrameKind = FrameKind.PANDAS
+    #: The request's `initial_types` come from the rows, and not from the caller.
+    gives_types: bool = False
 
 
-def export(request: Request, sample: Any, names_are_arbitrary: bool) -> Export:
-    """`sample` may be None. `names_are_arbitrary` says that the caller named the inputs, in `initial_types`."""
+def describe(request: Request, sample: Sample, names: Names, use_custom_converters: bool = True) -> Program:
+    """Only the user's own code can read dates. A column of them that nothing reads is an input of text."""
     options = options_of(request)
     with options.root.named_in_errors(), parse_once():
-        request = replace(request, initial_types=normalize_initial_types(request.initial_types))
-        if options.layout == "matrix":
-            require_exact_integers(sample, options.root.precision)
-            request = replace(request, initial_types=types_for_matrix(request.initial_types, options))
-        topology = skl2onnx_api.declare_topology(request)
-        inputs = [
-            GraphInput(original_name, helper.make_value_info(name, declared.to_onnx_type()), declared)
-            for name, (original_name, declared) in zip(topology.input_names, request.initial_types, strict=True)
-        ]
-        context = make_context(request, options, Graph(target_of(request, options), topology.unique_name), inputs)
-        context.graph.target = _usable_target(context, sample, names_are_arbitrary)
-        table, result = emit_inputs_and_model(context, sample, names_are_arbitrary)
-        _require_leaves(context, result.outputs)
-        described, outputs, contributions = _describe_inputs(context, table), list(result.outputs), None
-        if options.is_set("contributions"):
-            contributions = emit_contributions(context, table, described.column_names)
-            outputs.append(contributions.output)
-        outputs, with_offset = emit_final_types(outputs, request.final_types), _trees_with_offset(context)
-    for output in outputs:
-        topology.add_output(output.name, output.type)
-    return Export(context, topology, table, described, outputs, result.classes, sample, contributions, with_offset)
+        has_own_code = any(runs_own_code(node.model) for node in options.nodes)
+        if not has_own_code:
+            options.require_used()
+        types, dates = request.initial_types, date_inputs(sample.rows) if sample.gives_types else []
+        if options.root.layout == "matrix":
+            require_exact_integers(sample.rows, options.root.precision)
+            types = types_for_matrix(types, options)
+
+        def walk(as_text: Collection[int], open_dates: Collection[int]) -> Program:
+            graph = Graph(_target_of(request, options), names.unique_name)
+            inputs = declare_inputs(graph, types, names.input_names, as_text, open_dates)
+            context = Context(
+                request,
+                options,
+                graph,
+                inputs,
+                options.root,
+                use_custom_converters=use_custom_converters,
+                has_default_index=has_default_index(sample.rows),
+            )
+            return _program(context, sample, {i: names.input_names[i] for i in open_dates})
+
+        if not (has_own_code and dates):
+            return walk(dates, [])
+        program = walk([], dates)
+        if any(value.dtype == F64 for value in program.inputs.values()):
+            return program
+        # The dates were the only doubles, so every step has computed in a wider type than the file's inputs ask for.
+        return walk(dates, [])
 
 
-def emit_inputs_and_model(context: Context, sample: Any, names_are_arbitrary: bool) -> tuple[Table, ModelOutputs]:
-    """The table that the model receives, and its outputs."""
-    estimators = list(descendants(context.request.model))
-    table = emit_input_table(context.graph, context.inputs, estimators, sample, context.options.categories)
-    table = replace(table, names_are_arbitrary=names_are_arbitrary, frame_kind=context.request.frame_kind)
-    return table, emit_model(replace(context, has_default_index=has_default_index(sample)), table)
+def describe_for_checks(model: Any, X: Any, options: Mapping[Any, Any], kind: FrameKind = FrameKind.PANDAS) -> Program:
+    """With our own converters, so that the tree models are read even if the user has registered others for them."""
+    request = Request(model, initial_types_of(X), options=options)
+    names = Names([f"x{i}" for i in range(len(request.initial_types))], str)
+    return describe(request, Sample(X, kind, gives_types=True), names, use_custom_converters=False)
 
 
-def unread_dates(request: Request, sample: Any) -> list[str]:
-    """The inputs of dates or durations from which the model computes nothing. A dry run shows that."""
-    values = dict(sample.items()) if isinstance(sample, pd.DataFrame) else {"X": sample}
-    dates = [str(name) for name, each in values.items() if each.dtype.kind in "mM"]
-    if not dates or not holds_own_code(request.model):
-        return dates
-    options = options_of(request)
-    with options.root.named_in_errors():
-        context = scratch_context(replace(request, initial_types=initial_types_of(sample)), options)
-        table = emit_inputs_and_model(replace(context, is_dry_run=True), sample, names_are_arbitrary=False)[0]
-    read = [each.name for each in table.columns if each.source in context.log.dates_read]
-    return [] if read and not isinstance(sample, pd.DataFrame) else [name for name in dates if name not in read]
+def _program(context: Context, sample: Sample, open_dates: Mapping[int, str]) -> Program:
+    """`open_dates` has the name of each input whose type depends on whether the code reads it."""
+    model, options, parts = context.request.model, context.options, context.parts
+    table = emit_input_table(context.graph, context.inputs, list(descendants(model)), sample.rows, options.categories)
+    table = replace(table, names_are_arbitrary=not sample.gives_types, frame_kind=sample.kind)
+    result = emit_model(context, table)
+    options.require_used()
+    _require_leaves(context, result.outputs)
+    if options.is_set("offset") and all(call.offset is None for call in parts.trees):
+        raise OptionError(
+            "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
+        )
+    inputs, outputs, contributions = _inputs_of(context, table, open_dates), list(result.outputs), None
+    if options.is_set("contributions"):
+        contributions, output = declare_contributions(context, inputs)
+        outputs.append(output)
+    return Program(
+        root=options.root,
+        inputs=inputs,
+        steps=tuple(parts.steps),
+        trees=tuple(parts.trees),
+        rejections=tuple(parts.rejections),
+        traced_code=tuple(parts.traced_code),
+        delegated=tuple(parts.delegated),
+        custom=tuple(node.model for node in options.nodes if context.has_custom_converter(node.model)),
+        outputs=tuple(emit_final_types(outputs, context.request.final_types)),
+        classes=result.classes,
+        predicts_a_matrix=context.predicts_a_matrix(model),
+        contributions=contributions,
+        reference=reference_of(
+            model, options=parts.steps[-1].node.options if parts.steps else {}, frame_kind=sample.kind
+        ),
+    )
 
 
-def _describe_inputs(context: Context, table: Table) -> ModelInputs:
+def _inputs_of(context: Context, table: Table, open_dates: Mapping[int, str]) -> ModelInputs:
     names: list[Sequence[str] | None]
     if len(context.inputs) > 1 or table.is_frame:
         names = [[each.original_name] if table.names else None for each in context.inputs]
     else:
         known = table.names or column_names(descendants(context.request.model))
         names = [known if known and len(known) == len(table) else None]
-    dates = {i for i, column in enumerate(table.columns) if column.source in context.log.dates_read}
-    dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
-    return ModelInputs(context.graph, [each.declared for each in context.inputs], names, len(table), dates, dtype)
-
-
-def _trees_with_offset(context: Context) -> EmittedTrees | None:
-    found = next((each for uses in context.log.trees.values() for each in uses if each.offset is not None), None)
-    if found is None and context.options.is_set("offset"):
-        raise OptionError(
-            "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
+    read = {
+        each.source
+        for code in context.parts.traced_code
+        for inputs in code.columns.values()
+        for each in inputs
+        if each.unsupported_dtype
+    }
+    dates, declared = (
+        {i for i, column in enumerate(table.columns) if column.source in read},
+        [each.declared for each in context.inputs],
+    )
+    for i, name in open_dates.items():
+        declared[i] = emit_date_input(
+            context.graph, declared[i], name, is_read=i in dates if len(declared) > 1 else bool(dates)
         )
-    return found
+    dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
+    return ModelInputs(context.graph, table, declared, names, dates, dtype)
+
+
+def _target_of(request: Request, options: ResolvedOptions) -> Target:
+    opset, ml_opset = opset_limits(request.target_opset)
+    # Plain skl2onnx writes older opsets for scikit-learn's own trees, so those are tried, and checked at the end.
+    used = toolkits_among(node.model for node in options.nodes)
+    has_booster = any(isinstance(each, TreeToolkit) and not each.is_known_to_skl2onnx for each in used)
+    if opset < MIN_OPSET and (options.has_plugin_options or has_booster):
+        raise opset_too_low_error(opset)
+    is_tensor = options.root.options.get("trees") == "tensor"
+    return Target(opset, 0 if is_tensor else ml_opset, request.allows, has_coded_text=options.root.layout == "matrix")
 
 
 def _require_leaves(context: Context, outputs: Sequence[Output]) -> None:
@@ -130,23 +168,3 @@ def _require_leaves(context: Context, outputs: Sequence[Output]) -> None:
                 f"the option 'decision_leaf' needs {node.label} as the whole model or as its last step. "
                 "Export it by itself."
             )
-
-
-def _usable_target(context: Context, sample: Any, names_are_arbitrary: bool) -> Target:
-    target, options = context.graph.target, context.options
-    # Plain skl2onnx writes older opsets for scikit-learn's own trees, so those are tried, and checked at the end.
-    used = toolkits_among(node.model for node in options.nodes)
-    has_booster = any(isinstance(each, TreeToolkit) and not each.is_known_to_skl2onnx for each in used)
-    if target.opset < MIN_OPSET and (options.has_plugin_options or has_booster):
-        raise opset_too_low_error(target.opset)
-    if target.ml_opset < 5:
-        return target
-    # ai.onnx.ml 5 drops the older tree operators, so it suits the file only if no tree model needs one of them.
-    if any(node.options.get("trees") == "accelerated" for node in options.nodes):
-        return replace(target, ml_opset=3)
-    log = ConversionLog()
-    dry_run = replace(context, graph=Graph.scratch(target), log=log, is_dry_run=True)
-    emit_inputs_and_model(dry_run, sample, names_are_arbitrary)
-    has_multi_value_leaves = any(ensemble.trees.values.shape[1] > 1 for ensemble in log.ensembles.values())
-    has_delegated_trees = any(map(holds_trees, log.delegated))
-    return replace(target, ml_opset=3) if has_multi_value_leaves or has_delegated_trees else target

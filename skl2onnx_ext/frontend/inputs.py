@@ -16,7 +16,7 @@ from scipy import sparse
 from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils import skl2onnx_api
-from ..onnx_utils.builder import Graph, Value, element_type
+from ..onnx_utils.builder import Graph, Value, element_type, value_info
 from ..registry.own_code import runs_own_code
 from ..registry.training_columns import column_count, column_names
 from ..utils.arrays import F64, OBJECT, Array, DType
@@ -31,12 +31,43 @@ class GraphInput:
     skl2onnx_type: Any
 
 
-def initial_types_of(sample: Any, unread: Collection[str] = ()) -> list[tuple[str, Any]]:
-    """`unread` names the inputs of dates that the model only drops. Those are text."""
-    return [
-        (each.name or "X", skl2onnx_type(OBJECT if each.name in unread else each.dtype, each.shape))
-        for each in inputs_of(sample)
-    ]
+def initial_types_of(sample: Any) -> list[tuple[str, Any]]:
+    return [(each.name or "X", skl2onnx_type(each.dtype, each.shape)) for each in inputs_of(sample)]
+
+
+def date_inputs(sample: Any) -> list[int]:
+    """The positions of the inputs that hold dates or durations."""
+    dtypes = sample.dtypes if isinstance(sample, pd.DataFrame) else [sample.dtype]
+    return [i for i, dtype in enumerate(dtypes) if dtype.kind in "mM"]
+
+
+def declare_inputs(
+    graph: Graph,
+    types: Sequence[tuple[str, Any]],
+    names: Sequence[str],
+    as_text: Collection[int],
+    open_dates: Collection[int],
+) -> list[GraphInput]:
+    """Each of `open_dates` only stands in for the real input, until `emit_date_input` has declared that."""
+    inputs = []
+    for i, ((original_name, given), name) in enumerate(zip(types, names, strict=True)):
+        declared = skl2onnx_type(OBJECT, given.shape) if i in as_text else given
+        info = helper.make_value_info(graph.name() if i in open_dates else name, declared.to_onnx_type())
+        inputs.append(GraphInput(original_name, info, declared))
+    return inputs
+
+
+def emit_date_input(graph: Graph, stand_in: onnx.ValueInfoProto, name: str, is_read: bool) -> onnx.ValueInfoProto:
+    """The real input, from which the stand-in is computed. One that nothing reads is text, and stands for NaN."""
+    tensor = stand_in.type.tensor_type
+    dtype, shape = (
+        helper.tensor_dtype_to_np_dtype(tensor.elem_type),
+        [dim.dim_value or None for dim in tensor.shape.dim],
+    )
+    given = Value(graph, name, dtype if is_read else OBJECT)
+    value = given if is_read else given.broadcast_rows(graph.constant(np.full(shape[-1] or 1, np.nan), dtype))
+    graph.extend([helper.make_node("Identity", [value.name], [stand_in.name])])
+    return value_info(given, shape)
 
 
 def skl2onnx_type(dtype: DType, shape: Sequence[int | None]) -> Any:

@@ -13,16 +13,14 @@ from ..onnx_utils.skl2onnx_api import Request
 from ..program.predictions import ModelOutputs
 from ..registry.lookup import entry_of, is_classifier_class, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
-from ..registry.structure import sub_estimators_in_use
 from ..registry.table import registered_base
 from .context import Context
-from .options import CLASSIFIER_OPTIONS, ResolvedOptions, resolve_options
+from .options import CLASSIFIER_OPTIONS, ResolvedOptions
 from .outputs import emit_outputs
 
 
 def options_of(request: Request) -> ResolvedOptions:
-    accepted = partial(_accepted_options, request=request)
-    return resolve_options(request.model, request.options, sub_estimators_in_use(), accepted)
+    return ResolvedOptions(request.model, request.options, partial(_accepted_options, request=request))
 
 
 def emit_model(context: Context, table: Table) -> ModelOutputs:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from ..errors import OptionError
 from ..ir.precision import Precision
-from ..program.estimator_tree import EstimatorNode, build_estimator_tree
-from ..registry.entry import SubEstimators
+from ..program.estimator_tree import EstimatorNode, add_descendants
 from ..registry.lookup import is_tree_model
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")
@@ -34,35 +31,40 @@ _ALLOWED_VALUES = {
 AcceptedOptions = Callable[[Any], Collection[str] | None]
 
 
-@dataclass(frozen=True, eq=False)
 class ResolvedOptions:
-    """The estimator tree after `resolve_options` has filled in the options of its nodes."""
+    """The estimators of a model, each with the options that apply to it.
 
-    root: EstimatorNode
+    Options come in any of skl2onnx's forms. A key is an option's name, `step__name`, a step's path, a class or an id.
+    A subclass overrides its base class, and the other forms override any class. Among equals the later entry wins.
+    """
 
-    @cached_property
-    def nodes(self) -> Sequence[EstimatorNode]:
-        return self.root.subtree()
+    def __init__(self, model: Any, options: Mapping[Any, Any] | None, accepted: AcceptedOptions) -> None:
+        self.root = EstimatorNode(model, "", None)
+        self._accepted, self._by_id = accepted, dict[int, EstimatorNode]()
+        self._entries = sorted((options or {}).items(), key=lambda entry: _specificity(entry[0]))
+        self._templates = _template_paths(model) if any(isinstance(key, int) for key in options or ()) else {}
+        self._add(self.root)
+        _propagate_precision_up(self.nodes)
 
-    @cached_property
-    def _by_id(self) -> Mapping[int, EstimatorNode]:
-        return {id(node.model): node for node in self.nodes}
+    @property
+    def nodes(self) -> list[EstimatorNode]:
+        return list(self._by_id.values())
+
+    def find(self, model_id: int) -> EstimatorNode | None:
+        return self._by_id.get(model_id)
 
     def node_of(self, model: Any, parent: EstimatorNode) -> EstimatorNode:
-        """An estimator outside the tree, such as one that a converter made, takes its parent's path and options."""
-        return self._by_id.get(id(model)) or EstimatorNode(model, parent.path, parent, options=parent.options)
-
-    @cached_property
-    def n_tree_models(self) -> int:
-        return sum(is_tree_model(node.model) for node in self.nodes)
+        """An estimator that shows only when its parent is converted gets its options then, and its parent's path."""
+        if model is None:
+            return parent
+        if id(model) not in self._by_id:
+            parent.children.append(EstimatorNode(model, parent.path, parent))
+            self._add(parent.children[-1])
+        return self._by_id[id(model)]
 
     @property
     def has_plugin_options(self) -> bool:
         return any(name in node.explicit for node in self.nodes for name in PLUGIN_OPTIONS)
-
-    @property
-    def layout(self) -> str:
-        return self.root.options.get("inputs") or "columns"
 
     def is_set(self, name: str) -> bool:
         """Whether the option is true for any tree model."""
@@ -73,34 +75,31 @@ class ResolvedOptions:
         """The `categories` option of all steps together."""
         return {column: each for node in self.nodes for column, each in node.explicit.get("categories", {}).items()}
 
-
-def resolve_options(
-    model: Any,
-    options: Mapping[Any, Any] | None,
-    sub_estimators: Callable[[Any], SubEstimators],
-    accepted: AcceptedOptions,
-) -> ResolvedOptions:
-    """Assigns options, given in any of skl2onnx's forms, to the estimators of `model`.
-
-    A key is an option's name, `step__name`, a step's path, a class or an id. A subclass overrides its base class, and
-    the other forms override any class. Among equals the later entry wins.
-    """
-    resolved = ResolvedOptions(build_estimator_tree(model, sub_estimators))
-    templates = _template_paths(model) if any(isinstance(key, int) for key in options or ()) else {}
-    for key, value in sorted((options or {}).items(), key=lambda entry: _specificity(entry[0])):
-        nodes, settings = _targets_of(key, value, resolved.nodes, templates)
-        if not nodes and any(name in PLUGIN_OPTIONS for name in settings):
-            raise OptionError(
-                f"the options for {getattr(key, '__name__', key)!r} match no estimator in this model. "
-                "Give them globally, by class, by the id of a step, or as 'step__name'."
-            )
-        for node in nodes:
+    def require_used(self) -> None:
+        """Refuses an option that no estimator takes. Traced code may still show more estimators, so ask after it."""
+        for key, value in self._entries:
+            nodes, settings = _targets_of(key, value, self.nodes, self._templates)
+            if not nodes and any(name in PLUGIN_OPTIONS for name in settings):
+                raise OptionError(
+                    f"the options for {getattr(key, '__name__', key)!r} match no estimator in this model. "
+                    "Give them globally, by class, by the id of a step, or as 'step__name'."
+                )
+        for node in self.nodes:
             with node.named_in_errors():
-                node.explicit.update({name: _validated(name, each, node, accepted) for name, each in settings.items()})
-    for node in resolved.nodes:
-        node.options = {**(node.parent.options if node.parent else {}), **node.explicit}
-    _propagate_precision_up(resolved.nodes)
-    return resolved
+                for name, value in node.explicit.items():
+                    _require_taken(name, value, node, self._accepted)
+
+    def _add(self, top: EstimatorNode) -> None:
+        added = add_descendants(top, self._by_id)
+        self._by_id.update({id(node.model): node for node in added})
+        for key, value in self._entries:
+            if top is self.root or not isinstance(key, str):  # a path reaches a later node through its parent
+                nodes, settings = _targets_of(key, value, added, self._templates)
+                for node in nodes:
+                    with node.named_in_errors():
+                        node.explicit.update({name: _validated(name, each, node) for name, each in settings.items()})
+        for node in added:
+            node.options = {**(node.parent.options if node.parent else {}), **node.explicit}
 
 
 def has_plugin_options(options: Mapping[Any, Any] | None) -> bool:
@@ -167,25 +166,28 @@ def _set_precision(node: EstimatorNode, precision: Precision) -> None:
             _set_precision(child, precision)
 
 
-def _validated(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> Any:
+def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
     if name == "precision":
         return Precision.parse(value)
+    if name == "categories":
+        return _validated_categories(value)
     if name in ("check", "inputs") and node.parent is not None:
         raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
+    allowed = _ALLOWED_VALUES.get(name)
+    if allowed is not None and value is not None and value not in allowed:
+        raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, allowed))}.")
+    return value
+
+
+def _require_taken(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> None:
     needs_trees = name in ("categories", "trees") or (name in ("offset", "contributions") and value)
     if needs_trees and not node.holds_trees:
         raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
-    if name == "categories":
-        return _validated_categories(value)
     if name not in PLUGIN_OPTIONS:
         known = [accepted(each.model) for each in node.subtree()]
         if not any(names is None or name in names for names in known):
             choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
             raise OptionError(f"it does not support the option {name!r}. Its options are {choices}.")
-    allowed = _ALLOWED_VALUES.get(name)
-    if allowed is not None and value is not None and value not in allowed:
-        raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, allowed))}.")
-    return value
 
 
 def _validated_categories(value: Any) -> dict[Any, list[Any]]:

@@ -11,16 +11,10 @@ from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..onnx_utils.builder import Value, element_type
-from ..program.predictions import (
-    Classification,
-    ModelOutputs,
-    MultiTargetClassification,
-    Output,
-    Prediction,
-    emit_common_type,
-)
+from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context
+from .scores import emit_common_type
 
 
 def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = None) -> Output:
@@ -36,7 +30,7 @@ def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
         return _emit_multi_target_outputs(context, prediction)
     options = context.node.options
     classes = labels_of(prediction, options.get("nocl", False))
-    label, scores = emit_label_and_scores(context, prediction, classes, options.get("raw_scores", False))
+    label, scores = emit_label_and_scores(prediction, classes, options.get("raw_scores", False))
     first = tensor_output("label", label, None if prediction.multilabel else [None])
     zipmap = options.get("zipmap", True)
     if not zipmap:
@@ -68,16 +62,14 @@ def labels_of(prediction: Classification, numbered: bool) -> Array:
     return classes.astype(I64)
 
 
-def emit_label_and_scores(
-    context: Context, prediction: Classification, classes: Array, raw_scores: bool
-) -> tuple[Value, Value]:
+def emit_label_and_scores(prediction: Classification, classes: Array, raw_scores: bool) -> tuple[Value, Value]:
     label = prediction.index if prediction.multilabel else _emit_label(prediction.index.ravel(), classes)
     if not raw_scores and prediction.probabilities is not None:
         return label, prediction.probabilities
     if prediction.emit_margin is None:
         raise OptionError("it has no raw scores. Remove the option raw_scores.")
     margin = prediction.emit_margin()
-    return label, context.graph.concat([-margin, margin]) if margin.width == 1 and len(classes) == 2 else margin
+    return label, margin.graph.concat([-margin, margin]) if margin.width == 1 and len(classes) == 2 else margin
 
 
 def require_zipmap_support(context: Context) -> None:
@@ -121,7 +113,7 @@ def _emit_multi_target_outputs(context: Context, prediction: MultiTargetClassifi
     label = graph.concat([_emit_label(target.index, each) for target, each in zip(targets, classes, strict=True)])
     raw_scores = options.get("raw_scores", False)
     scores = emit_common_type(
-        [emit_label_and_scores(context, *pair, raw_scores)[1] for pair in zip(targets, classes, strict=True)]
+        [emit_label_and_scores(*pair, raw_scores)[1] for pair in zip(targets, classes, strict=True)]
     )
     if prediction.as_sequence:
         probabilities = _emit_sequence("probabilities", scores)
@@ -145,7 +137,7 @@ def emit_final_types(outputs: Sequence[Output], final_types: Sequence[tuple[str,
             f"final_types must give a unique name to each of the outputs {[o.name for o in outputs]}, not {names}."
         )
     return [
-        _emit_final_type(replace(output, name=name), wanted)
+        replace(_emit_final_type(replace(output, name=name), wanted), standard_name=output.name)
         for output, (name, wanted) in zip(outputs, final_types, strict=True)
     ]
 

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
-from ..utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
+from ..utils.arrays import F32, F64, I64, OBJECT, Array, DType, astype_quiet
 from ..utils.dates import to_milliseconds
+from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
 
@@ -93,3 +94,20 @@ def observed_categories(values: Any) -> list[Any]:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return list(values.dtype.categories)
     return list(pd.Series(values).dropna().unique())
+
+
+def rounded_to_float(X: Any) -> Any:
+    """Its double columns as floats. The other columns and the names stay as they are."""
+    if (kind := frame_kind(X)) is not FrameKind.PANDAS:
+        return as_kind(rounded_to_float(as_pandas(X)), kind)
+    if not isinstance(X, pd.DataFrame):
+        return X.astype(F32) if input_dtype(X) == F64 and X.dtype.kind not in "mM" else X
+
+    return X.astype({name: F32 for name, dtype in X.dtypes.items() if _needs_rounding(X[name], dtype)})
+
+
+def _needs_rounding(values: Any, dtype: Any) -> bool:
+    """Integers and categories are fed as float64 only to have a NaN. A model may need their dtype, so they keep it."""
+    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM" or input_dtype(values) != F64:
+        return False
+    return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())

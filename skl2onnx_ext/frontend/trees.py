@@ -1,43 +1,32 @@
-"""Tree models of every library. `emit_trees` is the heart of an export."""
+"""Tree models of every library. Their trees are only read here, and `lowering/trees.py` emits them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import OptionError, UnsupportedModelError
 from ..ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
-from ..ir.forest import SymmetricForest
-from ..ir.precision import Arithmetic
 from ..ir.table import Table
-from ..lowering.features.gather import tensor_of
-from ..lowering.folded_ensemble import FoldedEnsemble, fold_ensemble
 from ..lowering.links import LINKS, emit_binary_probabilities, emit_softmax
-from ..lowering.margin import emit_margin
-from ..lowering.planner import choose_plan
-from ..lowering.split_outcomes import emit_symmetric_leaves
 from ..onnx_utils.builder import Value
-from ..program.predictions import (
-    Classification,
-    ModelOutputs,
-    MultiTargetClassification,
-    Output,
-    Prediction,
-    emit_most_likely,
-    emit_with_complement,
-)
+from ..program.parts import TreeCall
+from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..registry.entry import Entry
 from ..registry.structure import final_estimator
 from ..registry.table import declared_entry
 from ..registry.toolkit import TreeToolkit
-from ..utils.arrays import F32, F64, I64, OBJECT, Array, offsets
-from .context import Context, EmittedTrees
+from ..utils.arrays import F32, F64, I64, OBJECT, offsets
+from .context import Context
 from .options import LEAF_OPTIONS
 from .outputs import emit_outputs, tensor_output
 from .own_code.roles import emit_own_link
 from .reading import read
+from .scores import emit_most_likely, emit_with_complement
 
 
 def tree_model_entry(toolkit: TreeToolkit) -> Entry:
@@ -50,23 +39,33 @@ def tree_model_entry(toolkit: TreeToolkit) -> Entry:
     )
 
 
-def emit_trees(context: Context, model: Any, table: Table) -> EmittedTrees:
-    """Reads a tree model, folds the steps that made `table` into its splits, plans its evaluation, and emits it."""
-    toolkit, options = _toolkit_of(context, model), context.lowering_options
-    arithmetic = context.tree_arithmetic(toolkit.sums_in_float32)
-
-    ensemble = read(toolkit, model, table)
-    context.log.ensembles[id(model)] = ensemble
-    if context.is_dry_run:
-        return EmittedTrees(table, ensemble, arithmetic, _emit_zero_margin(ensemble, arithmetic, table), None)
-    folded = fold_ensemble(ensemble, arithmetic, options)
-    plan = choose_plan(folded, options)
-    context.log.plans[id(model), "margin"] = context.node.path, plan
-    trees = EmittedTrees(table, ensemble, arithmetic, emit_margin(context.graph, folded, plan), folded)
+def emit_trees(context: Context, model: Any, table: Table, leaf_outputs: Sequence[str] = ()) -> TreeCall:
+    """Reads a tree model, and declares its results in the graph."""
+    graph, toolkit = context.graph, _toolkit_of(model)
+    ensemble, arithmetic = read(toolkit, model, table), context.tree_arithmetic(toolkit.sums_in_float32)
+    if ensemble.predicts_leaf_ids:
+        arithmetic = arithmetic.for_leaf_numbers()
+    if leaf_outputs and not ensemble.trees.n_trees:
+        raise OptionError("it has no trees, and so no leaves. Remove the option 'decision_leaf'.")
+    tree_sum = graph.declare(arithmetic.output_dtype, len(ensemble.base_score))
+    leaves = {
+        name: graph.declare(I64 if name == "decision_leaf" else OBJECT, ensemble.trees.n_trees) for name in leaf_outputs
+    }
+    call = TreeCall(
+        context.node,
+        table,
+        ensemble,
+        arithmetic,
+        tree_sum,
+        tree_sum,
+        None,
+        leaves,
+        partial(toolkit.decision_paths, model),
+    )
     if context.node.options.get("offset") and model is final_estimator(context.request.model):
-        trees = _emit_offset(trees)
-    context.log.trees.setdefault(id(model), []).append(trees)
-    return trees
+        call = _emit_offset(call)
+    context.parts.trees.append(call)
+    return call
 
 
 def emit_tree_prediction(context: Context, model: Any, table: Table) -> Prediction:
@@ -77,26 +76,24 @@ def emit_tree_prediction(context: Context, model: Any, table: Table) -> Predicti
 
 
 def emit_tree_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
-    trees = emit_trees(context, model, table)
+    offered = _toolkit_of(model).extra_options(model)
+    trees = emit_trees(
+        context, model, table, [name for name in LEAF_OPTIONS if name in offered and context.node.options.get(name)]
+    )
     prediction, threshold = _emit_link(context, trees), trees.ensemble.outlier_threshold
     if threshold is not None and isinstance(prediction, Value):
         return ModelOutputs(_emit_outlier_outputs(context, -prediction, -threshold))
     main = emit_outputs(context, prediction)
-    return ModelOutputs([*main.outputs, *_emit_leaf_outputs(context, model, trees.folded)], main.classes)
+    return ModelOutputs([*main.outputs, *(tensor_output(*each) for each in trees.leaves.items())], main.classes)
 
 
-def _toolkit_of(context: Context, model: Any) -> TreeToolkit:
+def _toolkit_of(model: Any) -> TreeToolkit:
     toolkit = declared_entry(model).trees
     assert toolkit is not None
     return toolkit
 
 
-def _emit_zero_margin(ensemble: Ensemble, arithmetic: Arithmetic, table: Table) -> Value:
-    x = tensor_of(table.columns[0].source)
-    return x.broadcast_rows(x.graph.constant(np.zeros(len(ensemble.base_score)), arithmetic.output_dtype))
-
-
-def _emit_offset(trees: EmittedTrees) -> EmittedTrees:
+def _emit_offset(trees: TreeCall) -> TreeCall:
     margin, default = trees.margin, trees.ensemble.default_offset
     if default is None:
         raise OptionError(
@@ -109,7 +106,7 @@ def _emit_offset(trees: EmittedTrees) -> EmittedTrees:
     return replace(trees, margin=margin + (offset - default if default.any() else offset), offset=offset)
 
 
-def _emit_link(context: Context, trees: EmittedTrees) -> Prediction:
+def _emit_link(context: Context, trees: TreeCall) -> Prediction:
     ensemble, margin = trees.ensemble, trees.margin
     if ensemble.init is not None:
         margin = margin + _emit_init_margin(context, ensemble, ensemble.init).cast(margin.dtype)
@@ -139,7 +136,7 @@ def _emit_init_margin(context: Context, ensemble: Ensemble, init: InitEstimator)
     return log - log.sum() / log.width if init.is_centered else log
 
 
-def _emit_mean_probabilities(trees: EmittedTrees, mean: Value) -> Prediction:
+def _emit_mean_probabilities(trees: TreeCall, mean: Value) -> Prediction:
     """For a forest whose leaves hold probabilities.
 
     Rounding is monotone, so a plain mean of values in [0, 1] stays in [0, 1]. A sum by limbs may not, and is clipped.
@@ -199,35 +196,3 @@ def _emit_outlier_outputs(context: Context, score_samples: Value, offset: float)
     if context.node.options.get("score_samples"):
         outputs.append(tensor_output("score_samples", score_samples))
     return outputs
-
-
-def _emit_leaf_outputs(context: Context, model: Any, folded: FoldedEnsemble | None) -> list[Output]:
-    """`decision_path` and `decision_leaf`, looked up by the leaf that a second pass over the folded trees finds."""
-    toolkit = _toolkit_of(context, model)
-    wanted = [name for name in LEAF_OPTIONS if context.node.options.get(name) and name in toolkit.extra_options(model)]
-    if not wanted or folded is None:
-        return []
-    if not folded.trees.n_trees:
-        raise OptionError("it has no trees, and so no leaves. Remove the option 'decision_leaf'.")
-    leaf = _emit_leaf_numbers(context, model, folded)
-    tables = {"decision_leaf": np.asarray(folded.trees.leaf_id)}
-    if "decision_path" in wanted:
-        leaf_counts = folded.leaf_finder.forest.leaf_counts
-        context.graph.reserve(int((leaf_counts * (2 * leaf_counts - 1)).sum()))  # a byte for each leaf and node
-        tables["decision_path"] = np.array(toolkit.decision_paths(model), OBJECT)
-    return [tensor_output(name, _emit_leaf_lookup(leaf, tables[name])) for name in wanted]
-
-
-def _emit_leaf_numbers(context: Context, model: Any, folded: FoldedEnsemble) -> Value:
-    """`[rows, trees]`: indices into `folded.trees.values`."""
-    if isinstance(folded.trees, SymmetricForest):
-        return emit_symmetric_leaves(folded)
-    plan = choose_plan(folded.leaf_finder, context.lowering_options)
-    context.log.plans[id(model), "leaves"] = context.node.path, plan
-    return emit_margin(context.graph, folded.leaf_finder, plan).cast(I64)
-
-
-def _emit_leaf_lookup(leaf: Value, table: Array) -> Value:
-    if table.dtype == OBJECT:
-        return leaf.gather_from(table)
-    return leaf.graph.emit("Gather", leaf.graph.indices(table), leaf, width=leaf.width).cast(I64)

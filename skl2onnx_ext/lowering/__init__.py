@@ -1,1 +1,1 @@
-"""IR to ONNX nodes: `folded_ensemble.py` folds, `planner.py` chooses a `plan.py`, and `margin.py` emits it."""
+"""IR to ONNX nodes. `lower.py` makes the file. For each tree model, `trees.py` folds, plans and emits."""

@@ -2,63 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from ..frontend.context import Context
-from ..frontend.contributions.origins import Origins
-from ..frontend.contributions.terms import Term, emit_total, margin_of
-from ..frontend.outputs import tensor_output
 from ..ir.ensemble import Ensemble
-from ..ir.table import Column, Source, Table
+from ..ir.table import Column
 from ..onnx_utils.builder import Value
-from ..program.predictions import Output
-from ..utils.arrays import I64, Array, DType
+from ..program.parts import Contributions, Term
+from ..utils.arrays import I64, Array
+from .folded_ensemble import FoldedEnsemble
 from .tree_shap import emit_tree_shap
+from .trees import LoweredTrees
 
 
-@dataclass(frozen=True, eq=False)
-class Contributions:
-    output: Output
-    #: Of its columns, without the base value.
-    names: Sequence[str]
-    #: `[rows, outputs]`: what they add up to.
-    margin: Value
-
-
-def emit_contributions(context: Context, inputs: Table, input_names: Sequence[str]) -> Contributions:
-    """For the whole model, after it has been converted on `inputs`."""
-    margin, origins = margin_of(context, context.request.model), Origins(inputs, context.log.steps)
-    read = (column.source for terms in margin for term in terms for column in term.trees.input.columns)
-    sources = dict.fromkeys([*(column.source for column in inputs.columns), *map(origins.of, read)])
-    listed = [source for source in sources if source.derived_from != ()]  # no tree splits on a constant
-    position = {source: i for i, source in enumerate(listed)}
+def emit_contributions(contributions: Contributions, lowered: Sequence[LoweredTrees]) -> Value:
+    folded = {each.call: each.folded for each in lowered if not each.call.plans}
     parts = [
-        reduce(Value.__add__, (_emit_term(term, origins, position, context.dtype) for term in terms))
-        for terms in margin
+        reduce(Value.__add__, (_emit_term(term, folded[term.trees], contributions) for term in terms))
+        for terms in contributions.terms
     ]
-    total, width = emit_total(margin), len(listed) + 1
-    shape = [width] if total.width == 1 else [total.width, width]
-    output = tensor_output("contributions", context.graph.concat(parts).reshape(-1, *shape), [None, *shape])
-    return Contributions(output, origins.names(input_names, listed[len(inputs) :]), total)
+    return contributions.values.graph.concat(parts)
 
 
-def _emit_term(term: Term, origins: Origins, position: Mapping[Source, int], dtype: DType) -> Value:
+def _emit_term(term: Term, folded: FoldedEnsemble, contributions: Contributions) -> Value:
     """`[rows, outputs * (columns + 1)]`"""
-    trees, width = term.trees, len(position) + 1
-    assert trees.folded is not None
+    trees, width, dtype = term.trees, len(contributions.names) + 1, contributions.values.dtype
     feature_of_column, features = _features_of(trees.ensemble)
     base_column = width - 1  # also takes the zeros of a constant feature
-    columns = [tuple(position.get(origins.of(each.source), base_column) for each in feature) for feature in features]
+    columns = [tuple(contributions.column_of.get(each.source, base_column) for each in feature) for feature in features]
     if all(len(each) == 1 for each in columns):
-        values, base = emit_tree_shap(trees.folded, feature_of_column, np.array(columns, I64).ravel(), width)
+        values, base = emit_tree_shap(folded, feature_of_column, np.array(columns, I64).ravel(), width)
     else:  # a feature that joins several columns is shared equally among them
         distinct = {each: i for i, each in enumerate(dict.fromkeys(columns))}
         target = np.array([distinct[each] for each in columns])
-        values, base = emit_tree_shap(trees.folded, feature_of_column, target, len(distinct))
+        values, base = emit_tree_shap(folded, feature_of_column, target, len(distinct))
         values = values @ np.array([np.bincount(each, minlength=width) / len(each) for each in distinct])
     last = np.arange(len(base) * width) % width == base_column
     result = values.cast(dtype).reshape(-1, len(last))

@@ -6,44 +6,44 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..frontend.describe import Export
 from ..ir.plan import to_json
 from ..onnx_utils import metadata
-from ..program.reference import reference_of
+from ..program.program import Program
 from ..registry.lookup import toolkits_among
 from ..registry.structure import final_estimator
 from ..registry.table import declared_entry, registered_base
 from ..utils.class_names import package_of
 from ..utils.versions import VERSION, version_of
+from .trees import LoweredTrees
 
 
-def fields_of(export: Export, inputs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Sequence[LoweredTrees]) -> dict[str, Any]:
     """`inputs` has the entries of the inputs that take the data."""
-    context, model = export.context, export.context.request.model
-    options = {
-        node.path: {name: value for name, value in node.explicit.items() if name not in ("zipmap", "check")}
-        for node in context.options.nodes
-    }
+    options = [
+        (node.path, {name: value for name, value in node.explicit.items() if name not in ("zipmap", "check")})
+        for node in program.nodes
+    ]
     fields = {
-        "versions": _versions([node.model for node in context.options.nodes]),
-        "options": {path: each for path, each in options.items() if each},
+        "versions": _versions([node.model for node in program.nodes]),
+        "options": {path: each for path, each in options if each},
         "inputs": inputs,
-        "classes": export.classes,
+        "outputs": [{"name": each.name, "role": each.role} for each in program.outputs],
+        "classes": program.classes,
     }
-    final, width = final_estimator(model), export.outputs[0].value.width
+    final, width = final_estimator(program.model), program.outputs[0].value.width
     if (combination := declared_entry(final).combination(final)) and len(combination.names or ()) == width:
         fields["targets"] = combination.names
-    if export.classes is not None and not reference_of(model).has_probabilities:
+    if program.classes is not None and not program.reference.has_probabilities:
         fields["has_probabilities"] = False
-    if width == 1 and context.predicts_a_matrix(model):
+    if width == 1 and program.predicts_a_matrix:
         fields["predict_ndim"] = 2
-    if (trees := export.trees_with_offset) is not None:
+    if (trees := program.trees_with_offset) is not None:
         fields["offset"] = {"name": metadata.OFFSET, "default": trees.ensemble.default_offset}
-    if export.contributions is not None:
-        fields["contributions"] = export.contributions.names
-    # A model counts once even if its margin and its leaves have the same plan.
-    uses = dict.fromkeys((model_id, plan) for (model_id, _), plan in context.log.plans.items())
-    plans = Counter(plan for _, plan in uses)
+    if program.contributions is not None:
+        fields["contributions"] = program.contributions.names
+    # A model counts once, even if it is called twice, or its margin and its leaves have the same plan.
+    last_use = {id(each.call.node.model): each for each in lowered}.values()
+    plans = Counter((each.call.node.path, plan) for each in last_use for plan in dict.fromkeys(each.plans))
     return {**fields, "plans": [{"step": path, "models": n, **to_json(plan)} for (path, plan), n in plans.items()]}
 
 

@@ -106,9 +106,8 @@ class FoldedEnsemble:
 def fold_ensemble(ensemble: Ensemble, arithmetic: Arithmetic, options: LoweringOptions) -> FoldedEnsemble:
     if not np.isfinite(ensemble.trees.values).all():
         raise UnsupportedModelError("some of its leaves are infinite or NaN. Refit it with settings that converge.")
-    if ensemble.predicts_leaf_ids:
-        arithmetic = arithmetic.for_leaf_numbers()
-    elif not arithmetic.sums_in_float64 and ensemble.linear_leaves is None and ensemble.linear_coef is None:
+    is_plain_sum = not ensemble.predicts_leaf_ids and ensemble.linear_leaves is ensemble.linear_coef is None
+    if is_plain_sum and not arithmetic.sums_in_float64:
         ensemble, arithmetic = _fit_for_float32(ensemble, arithmetic)
     version = options.operator_version(values_per_leaf=ensemble.trees.values.shape[1])
     preferred, widest = arithmetic.comparison_dtypes(

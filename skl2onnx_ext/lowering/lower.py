@@ -1,31 +1,41 @@
-"""The second half of an export: the `ModelProto`, with its metadata, checked before it is returned."""
+"""`lower`: from a `Program` to the `ModelProto`, with its metadata."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 from onnx import helper
 
 from ..errors import OptionError
-from ..frontend.describe import Export
 from ..onnx_utils import metadata, skl2onnx_api
 from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
-from ..plugin.final_check import require_allowed_operators, require_loadable
 from ..program.predictions import Output
+from ..program.program import Program
+from .contributions import emit_contributions
 from .file_metadata import fields_of
 from .layouts import LAYOUTS, with_offset
+from .trees import LoweredTrees, lower_trees_of
 
 
-def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
-    context = export.context
-    if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
-        name = f"ONNX({type(context.request.model).__name__})"
+def lower(program: Program, name: str, doc_string: str = "") -> onnx.ModelProto:
+    with program.root.named_in_errors():
+        return _model_proto(program, _emit_declared_values(program), name, doc_string)
+
+
+def _emit_declared_values(program: Program) -> list[LoweredTrees]:
+    lowered = lower_trees_of(program)
+    if (contributions := program.contributions) is not None:
+        program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
+        program.graph.sort_nodes()
+    return lowered
+
+
+def _model_proto(program: Program, lowered: Sequence[LoweredTrees], name: str, doc_string: str) -> onnx.ModelProto:
     skl2onnx = skl2onnx_api.package()
     model = onnx.ModelProto(
         producer_name=skl2onnx.__producer__,
@@ -33,47 +43,44 @@ def to_model_proto(export: Export, name: str, doc_string: str) -> onnx.ModelProt
         domain=skl2onnx.__domain__,
         model_version=skl2onnx.__model_version__,
         doc_string=doc_string,
-        functions=context.graph.functions,
+        functions=program.graph.functions,
     )
     model.graph.name = name
-    with context.options.root.named_in_errors():
-        entries = _fill_graph(export, model.graph)
-        opsets = opsets_needed(context.graph, model.graph.node)
-        model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
-        ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
-        model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
-        metadata.write(model, **fields_of(export, entries))
-        require_allowed_operators(model, context.request)
-        require_loadable(model, context.graph.target.opset)
+    entries = _fill_graph(program, model.graph)
+    opsets = opsets_needed(program.graph, model.graph.node)
+    model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
+    ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
+    model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
+    metadata.write(model, **fields_of(program, entries, lowered))
     return model
 
 
-def _fill_graph(export: Export, proto: onnx.GraphProto) -> list[dict[str, Any]]:
+def _fill_graph(program: Program, proto: onnx.GraphProto) -> list[dict[str, Any]]:
     """Copies the live nodes, and gives inputs and outputs their public names. Returns the inputs' metadata."""
-    graph, inputs = export.context.graph, export.inputs
+    graph, inputs = program.graph, program.inputs
     not_computed = {tensor.name for tensor in graph.initializers} | {each.name for each in inputs.declared}
     names: dict[str, str] = {}
-    for output in export.outputs:
+    for output in program.outputs:
         value = output.value
         if value.name in not_computed or value.name in names:  # each output needs a node of its own
             value = graph.emit_node("Identity", [value], value.dtype, value.width)
         names[value.name] = output.name
         proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
-    layout = LAYOUTS[export.context.options.layout](inputs, list(names))
+    layout = LAYOUTS[program.root.layout](inputs, list(names))
     entries = layout.entries
-    if (trees := export.trees_with_offset) is not None and trees.offset is not None:
-        layout = with_offset(layout, trees.offset, inputs.n_rows, export.context.options.layout == "flat")
+    if (trees := program.trees_with_offset) is not None and trees.offset is not None:
+        layout = with_offset(layout, trees.offset, inputs.n_rows, program.root.layout == "flat")
     names.update({each.name: e["name"] for each, e in zip(layout.inputs, layout.entries, strict=True) if "name" in e})
     nodes, needed = live_nodes(layout.nodes, [each.name for each in proto.output])
     proto.input.extend(layout.inputs)
     proto.node.extend(nodes)
     proto.initializer.extend(tensor for tensor in graph.initializers if tensor.name in needed)
-    _rename(export, proto, names)
+    _rename(program, proto, names)
     sink_initializers(proto)
     return [{"name": each.name, **entry} for each, entry in zip(proto.input, entries, strict=False)]
 
 
-def _rename(export: Export, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> None:
+def _rename(program: Program, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> None:
     """Any other value that has one of the public names gets a new one. In skl2onnx, too, that may be an input."""
     names, taken = dict(public_names), Counter(public_names.values())
     for name in (name for name, count in taken.items() if count > 1 or not name):
@@ -86,7 +93,7 @@ def _rename(export: Export, proto: onnx.GraphProto, public_names: Mapping[str, s
         if name in taken and name not in names:
             names[name] = name
             while names[name] in taken:
-                names[name] = export.topology.unique_name(name)
+                names[name] = program.graph.unique_name(name)
         return names.get(name, name)
 
     rename_in_graph(proto, new_name)

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
-from .protos import ML, live_nodes
+from .protos import ML, in_topological_order, live_nodes
 
 MAX_FILE_BYTES = 2**31 - 1
 #: The `width` of a value in a function that is called with matrices of different widths.
@@ -182,20 +182,16 @@ class Graph:
         self.initializers: list[onnx.TensorProto] = []
         self.functions: list[onnx.FunctionProto] = []
         self.other_domains: dict[str, int] = {}
-        self._unique_name = unique_name
+        self.unique_name = unique_name
         self._scopes = [_Scope()]
         self._constants: dict[Any, Value] = {}
         self._count = 0
         self._bytes = 0
-
-    @classmethod
-    def scratch(cls, target: Target) -> Graph:
-        """A graph that will be thrown away. Its names contain a space, so that no input has one of them."""
-        return cls(target, lambda name: f"scratch {name}")
+        self._undefined: set[str] = set()
 
     def name(self) -> str:
         self._count += 1
-        return self._unique_name(f"v{self._count}")
+        return self.unique_name(f"v{self._count}")
 
     def reserve(self, n_bytes: int) -> None:
         """Counts bytes towards the size of the file. Call it before building anything large, to fail early."""
@@ -324,10 +320,33 @@ class Graph:
             self._scopes = outer
 
     def function_name(self) -> str:
-        return self._unique_name(f"Trees{len(self.functions)}")
+        return self.unique_name(f"Trees{len(self.functions)}")
 
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)
+
+    def declare(self, dtype: DType, width: int) -> Value:
+        """A value that other nodes can read before `define` has emitted its own."""
+        value = Value(self, self.name(), dtype, width)
+        self._undefined.add(value.name)
+        return value
+
+    def define(self, declared: Value, emit: Callable[[], Value]) -> None:
+        """Does nothing the second time. Call `sort_nodes` afterwards."""
+        if declared.name not in self._undefined:
+            return
+        scope, count = self._scopes[-1], len(self._scopes[-1].nodes)
+        value = emit()
+        if len(scope.nodes) > count and scope.nodes[-1].output == [value.name]:  # so no node has read it yet
+            scope.nodes[-1].output[0] = declared.name
+            if scope.cse_cache and next(reversed(scope.cse_cache.values())).name == value.name:
+                scope.cse_cache.popitem()
+        else:
+            self.extend([helper.make_node("Identity", [value.name], [declared.name])])
+        self._undefined.remove(declared.name)
+
+    def sort_nodes(self) -> None:
+        self._scopes[-1].nodes = in_topological_order(self._scopes[-1].nodes)
 
     def live_nodes(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         """The nodes of the current scope, and the constants, that the named outputs depend on."""

@@ -8,10 +8,8 @@ from typing import Any
 import onnx
 
 from ..errors import OptionError
-from ..frontend.options import ResolvedOptions
 from .builder import Graph, Target
 from .protos import ML, OLD_TREE_OPERATORS, all_nodes
-from .skl2onnx_api import Request
 
 MIN_OPSET = 12
 #: The highest that onnxruntime 1.18 loads. No operator that we emit has changed since.
@@ -34,12 +32,6 @@ def opset_limits(target_opset: Any) -> tuple[int, int]:
         )
     ml_opset = named.get(ML, 3 if opset >= 16 else 2 if opset >= 11 else 1)
     return min(opset, _MAX_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
-
-
-def target_of(request: Request, options: ResolvedOptions) -> Target:
-    opset, ml_opset = opset_limits(request.target_opset)
-    is_tensor = options.root.options.get("trees") == "tensor"
-    return Target(opset, 0 if is_tensor else ml_opset, request.allows, has_coded_text=options.layout == "matrix")
 
 
 def default_target() -> Target:

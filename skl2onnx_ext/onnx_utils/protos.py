@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from graphlib import TopologicalSorter
 
 import onnx
 
@@ -45,6 +46,14 @@ def live_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> tuple
             kept.append(node)
             wanted.update(names_read_by(node))
     return kept[::-1], wanted
+
+
+def in_topological_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    needs = {
+        i: sorted(producer[name] for name in names_read_by(node) if name in producer) for i, node in enumerate(nodes)
+    }
+    return [nodes[i] for i in TopologicalSorter(needs).static_order()]
 
 
 def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:

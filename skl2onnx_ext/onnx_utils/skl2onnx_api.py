@@ -14,7 +14,6 @@ import onnx
 
 from ..errors import ExportError
 from ..utils.class_names import package_of
-from ..utils.frames import FrameKind
 from ..utils.versions import VERSION
 
 #: Our name for it: the module, its name there, and the parameters that we rely on.
@@ -75,7 +74,7 @@ def patch(key: str, function: Callable[..., Any]) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments of `parse_sklearn_model`, by its own names, and the kind of the sample."""
+    """The arguments of `parse_sklearn_model`, by its own names."""
 
     model: Any
     initial_types: Sequence[tuple[str, Any]]
@@ -88,7 +87,6 @@ class Request:
     black_op: Any = None
     final_types: Sequence[tuple[str, Any]] | None = None
     naming: Any = None
-    frame_kind: FrameKind = FrameKind.PANDAS
 
     def allows(self, op_type: str) -> bool:
         return (not self.white_op or op_type in self.white_op) and op_type not in (self.black_op or ())
@@ -96,7 +94,7 @@ class Request:
 
 def convert(request: Request) -> onnx.ModelProto:
     """skl2onnx's own conversion. The request's options must be given by id."""
-    topology = internals().parse_sklearn_model(**{k: v for k, v in vars(request).items() if k != "frame_kind"})
+    topology = internals().parse_sklearn_model(**vars(request))
     return internals().convert_topology(topology, "step", "", request.target_opset, options=request.options)
 
 
@@ -130,6 +128,14 @@ def converter_options(model: Any) -> Sequence[str] | None:
     return list(allowed) if isinstance(allowed, Mapping) else []
 
 
+@dataclass(frozen=True)
+class Names:
+    """Those of a graph's inputs, and the function that makes any other name differ from them."""
+
+    input_names: Sequence[str]
+    unique_name: Callable[[str], str]
+
+
 @dataclass
 class SingleOperatorTopology:
     """A topology of one operator, which stands for the whole model."""
@@ -139,8 +145,9 @@ class SingleOperatorTopology:
     operator: Any = None
     input_names: list[str] = field(default_factory=list)
 
-    def unique_name(self, seed: str) -> str:
-        return self.scope.get_unique_variable_name(seed)
+    @property
+    def names(self) -> Names:
+        return Names(self.input_names, self.scope.get_unique_variable_name)
 
     def add_output(self, name: str, onnx_type: onnx.TypeProto) -> None:
         """For the helpers that read the topology, such as `collect_intermediate_steps`."""

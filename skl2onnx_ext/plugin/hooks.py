@@ -1,12 +1,12 @@
 """Where the plugin attaches to skl2onnx.
 
 `to_onnx` calls five functions of skl2onnx in turn, and we replace each. None has a parameter for our own state, so that
-travels on their arguments. These are the only such tricks, with the context variables of `exporter/callback.py` and
-`readers/reading.py`.
+travels on their arguments. These are the only such tricks, with those of `frontend/fallback/callback.py`
+and `frontend/reading.py`.
 
 1. `guess_initial_types` is the only one that sees the sample. Ours returns a list subclass that carries it.
 2. `convert_sklearn`: ours refuses `target_opset=0`, which skl2onnx would read as the newest opset.
-3. `parse_sklearn_model`: ours converts the whole model, and returns a topology with the `Export` as an attribute.
+3. `parse_sklearn_model`: ours describes the whole model, and returns a topology with the `Export` as an attribute.
 4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
 5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
 
@@ -19,7 +19,7 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import wraps
 from types import ModuleType
 from typing import Any, TypeVar
@@ -27,21 +27,20 @@ from typing import Any, TypeVar
 import onnx
 
 from ..combining import require_single_model
-from ..frontend.describe import Export, export, unread_dates
+from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
 from ..frontend.options import has_plugin_options
 from ..frontend.reading import parse_once
 from ..frontend.sample import is_sample
 from ..ir.table import N_INSPECTED_ROWS
-from ..lowering.lower import to_model_proto
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import standalone_toolkit_of
 from ..registry.samples import read_sample
 from ..registry.structure import holds_trees
-from ..utils.frames import FrameKind
 from . import registration
+from .export import Export, finish_export, start_export
 from .final_check import repair_if_unloadable
 
 _lock = threading.Lock()
@@ -52,9 +51,7 @@ Result = TypeVar("Result")
 class _TypesWithSample(list[tuple[str, Any]]):
     """`initial_types`, carrying the sample from `to_onnx` to the parser."""
 
-    sample: Any = None
-    frame_kind = FrameKind.PANDAS
-    are_guessed = False
+    sample: Sample
 
 
 def attach(skl2onnx: ModuleType) -> None:
@@ -97,7 +94,7 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
         types = _TypesWithSample(initial_types_of(X))
     if initial_types is None and not all(isinstance(name, str) for name, _ in types):
         types = _TypesWithSample(initial_types_of(X))
-    types.sample, types.frame_kind, types.are_guessed = X, kind, initial_types is None
+    types.sample = Sample(X, kind, gives_types=initial_types is None)
     return types
 
 
@@ -119,18 +116,10 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
     if unknown := [name for name, value in given.items() if name not in known and value is not None]:
         raise skl2onnx_api.incompatible_version_error(f"parse_sklearn_model({unknown[0]})")
     request = Request(**{name: value for name, value in given.items() if name in known})
-    types = types if isinstance(types, _TypesWithSample) else _TypesWithSample()
-    request, sample, are_guessed = replace(request, frame_kind=types.frame_kind), types.sample, types.are_guessed
-    if toolkit := standalone_toolkit_of(request.model):
-        needed = toolkit.select_columns(request.model, sample)  # also refuses a model that it cannot read
-        sample = needed if are_guessed else sample
     registration.register_boosters_in(request.model)
-    with parse_once():
-        if are_guessed:
-            request = replace(request, initial_types=initial_types_of(sample, unread_dates(request, sample)))
-        exported = export(request, sample, names_are_arbitrary=not are_guessed)
-    setattr(exported.topology.topology, _STATE_ATTR, exported)
-    return exported.topology.topology
+    export = start_export(request, types.sample if isinstance(types, _TypesWithSample) else Sample())
+    setattr(export.topology, _STATE_ATTR, export)
+    return export.topology
 
 
 def _process_options(model: Any, options: Any) -> Any:
@@ -143,16 +132,11 @@ def _convert_topology(
 ) -> onnx.ModelProto:
     state = vars(topology).pop(_STATE_ATTR, None)
     if isinstance(state, Export):
-        model = to_model_proto(state, model_name, doc_string)
-        if state.context.options.root.options.get("check", True):
-            from ..checking.export_check import check_export  # slow to import
-
-            check_export(state, model)
-        return model
+        return finish_export(state, model_name, doc_string)
     if state is not None and "options" in keywords:
         keywords["options"] = internals().process_options(state["model"], keywords["options"])
     try:
-        with parse_once():  # a user's converter may hand a booster to `exporter/callback.py`
+        with parse_once():  # a user's converter may hand a booster to `frontend/fallback/callback.py`
             model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
         return repair_if_unloadable(model)
     except Exception as error:  # its converters raise anything

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from ..errors import ExportError
 from ..ir.precision import Precision
-from ..registry.entry import SubEstimators
 from ..registry.lookup import is_tree_model
+from ..registry.structure import sub_estimators_in_use
 from ..registry.table import toolkits
 from ..registry.toolkit import TreeToolkit
 from ..utils.class_names import package_of, qualified_name
@@ -44,7 +43,12 @@ class EstimatorNode:
     def precision(self) -> Precision:
         return self.options.get("precision", Precision.AUTO)
 
-    @cached_property
+    @property
+    def layout(self) -> str:
+        """The option `inputs`."""
+        return self.options.get("inputs") or "columns"
+
+    @property
     def holds_trees(self) -> bool:
         return is_tree_model(self.model) or any(child.holds_trees for child in self.children)
 
@@ -65,13 +69,13 @@ class EstimatorNode:
             raise
 
 
-def build_estimator_tree(model: Any, sub_estimators: Callable[[Any], SubEstimators]) -> EstimatorNode:
-    """An estimator that occurs twice gets one node, in its first place."""
-    nodes, seen = [EstimatorNode(model, "", None)], {id(model)}
+def add_descendants(top: EstimatorNode, known: Iterable[int]) -> list[EstimatorNode]:
+    """Returns `top` and the new nodes. An estimator that occurs twice, or whose id is `known`, gets no second."""
+    nodes, seen, sub_estimators = [top], {id(top.model), *known}, sub_estimators_in_use()
     for node in nodes:
         for name, child in sub_estimators(node.model):
             if id(child) not in seen:
                 seen.add(id(child))
                 node.children.append(EstimatorNode(child, f"{node.path}__{name}" if node.path else name, node))
         nodes += node.children
-    return nodes[0]
+    return nodes

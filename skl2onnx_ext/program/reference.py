@@ -47,6 +47,8 @@ class Reference:
     frame_kind: FrameKind = FrameKind.PANDAS
     #: The rows are the user's own, and not synthetic.
     are_rows_given: bool = False
+    #: Leaves out a classifier's scores unless they are probabilities, for a file that has scores of its own.
+    omits_margins: bool = False
 
     @property
     def classes(self) -> Any:
@@ -116,6 +118,8 @@ class Reference:
         if predicted.dtype.kind == "f" and np.array_equal(predicted, as_matrix(scores, rows)):
             return from_scores(scores, rows)  # a classifier with a custom objective may give margins for both
         are_probabilities = method == "predict_proba" and not raw_scores
+        if self.omits_margins and not are_probabilities:
+            return Predictions(None, self._as_file_labels(predicted))
         return from_scores(scores, rows, labels=self._as_file_labels(predicted), are_probabilities=are_probabilities)
 
     def _as_file_labels(self, labels: Array) -> Array:

@@ -84,6 +84,8 @@ class Entry:
     is_registered: bool = False
     #: What it takes in place of a table: a list of "records", or a vector of "texts".
     takes: Literal["records", "texts"] | None = None
+    #: The terms that it counts in text.
+    vocabulary: Callable[[Any], Sequence[str]] = lambda model: ()
     #: It hands its input as it is to each of its members.
     shares_input: bool = False
     #: Whether it is converted by tracing code.

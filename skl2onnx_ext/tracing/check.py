@@ -16,9 +16,9 @@ import numpy as np
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluator, in_order, inputs_of
+from ..probing.examples import Examples
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
 from .estimator_calls import RejectedRowsError
-from .examples import Examples
 from .inputs import sample_of
 from .proxies import Frame, Proxy
 from .real_data import columns_of, exprs_of, from_real, to_real, values_by_cell

@@ -35,7 +35,7 @@ class RejectedRowsError(ValueError):
 @dataclass(eq=False)
 class EstimatorCall:
     estimator: Any
-    #: Equal for the calls of one estimator, even where `estimator` is a copy.
+    #: Equal for the calls of one estimator, even where `estimator` is a copy. It starts with the original's id.
     identity: Any
     method: str
     #: Its cells stand for the operands of the node.

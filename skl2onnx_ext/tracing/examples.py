@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..ir.expressions.expr import Expr, in_order
 from ..ir.expressions.text import Pattern
+from ..probing.examples import Examples
 from ..utils.arrays import BOOL, F64, OBJECT, Array, astype_quiet, next_after
 from ..utils.dates import MILLISECONDS_PER_DAY
 from .cells import Cell
@@ -20,20 +20,6 @@ from .patterns import example_texts
 _MAX_PER_KIND = 24
 _FACTORS = (0.5, 0.77, 0.93, 1.1, 1.3, 2)
 _UNSEEN_TEXTS = ("an unseen text", "Größe 日本", "x", " ", "A-1, b/2.5_c")
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """For one input."""
-
-    #: Like the sample's, or named by the code.
-    ordinary: Array
-    #: Missing, zero, negative, extreme and unseen.
-    dirty: Array
-    #: The values that the code compares the input itself with.
-    categories: Sequence[Any]
-    #: The input is text that the code parses as a date.
-    is_date: bool
 
 
 def find_examples(

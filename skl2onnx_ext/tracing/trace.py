@@ -15,6 +15,7 @@ from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.conditions import input_of
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
+from ..probing.examples import Examples
 from ..registry.own_code import code_objects, disposable_copy, is_formula_module, is_own_class
 from ..utils.class_names import without_set_output
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
@@ -23,7 +24,7 @@ from .broadcasting import as_array, is_row_list, join_results
 from .cells import Cell
 from .check import Check
 from .cross_row import DROPS_ROWS
-from .examples import Examples, find_examples
+from .examples import find_examples
 from .inputs import cell_of_column, proxy_of, sample_of
 from .paths import explore
 from .proxies import Array, Frame, Proxy, Series

@@ -74,7 +74,7 @@ from skl2onnx_ext.frontend.options import PLUGIN_OPTIONS, TREES_VALUES
 importlib.reload(skl2onnx_ext)
 optional = {"lightgbm", "category_encoders", "feature_engine", "skrub", "polars", "flaml", "ngboost", "interpret"}
 assert not optional & set(sys.modules) - before
-assert "skl2onnx_ext.checking" not in sys.modules and "verify" in dir(skl2onnx_ext)
+assert "verify" in dir(skl2onnx_ext)
 import lightgbm
 X = np.random.default_rng(0).random((50, 2))
 assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props

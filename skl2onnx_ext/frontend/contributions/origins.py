@@ -8,16 +8,16 @@ from functools import cache
 from typing import Any
 
 from ...ir.table import Source, Table
+from ...program.parts import Step
 from ...registry.own_code import runs_own_code
-from ..context import ConvertedStep
 
 
 class Origins:
     """A source's origin is the one input column that it is made of, or else the step's result that joins several."""
 
-    def __init__(self, inputs: Table, steps: Sequence[ConvertedStep]) -> None:
+    def __init__(self, inputs: Table, steps: Sequence[Step]) -> None:
         self._origin = {column.source: column.source for column in inputs.columns}
-        self._made_by: dict[Source, tuple[ConvertedStep, int]] = {}
+        self._made_by: dict[Source, tuple[Step, int]] = {}
         for step in steps:  # inner steps come first
             if isinstance(step.result, Table):
                 for position, column in enumerate(step.result.columns):
@@ -49,7 +49,7 @@ class Origins:
             result.append(name)
         return result
 
-    def _origins_of_input(self, step: ConvertedStep) -> set[Source]:
+    def _origins_of_input(self, step: Step) -> set[Source]:
         return {self.of(column.source) for column in step.input.columns}
 
     def _label(self, source: Source) -> tuple[str, str]:
@@ -61,7 +61,7 @@ class Origins:
         return step.node.path, f"{step.node.path}[{position}]" if labels is None else str(labels[position])
 
 
-def _labels_of(step: ConvertedStep) -> Sequence[Any] | None:
+def _labels_of(step: Step) -> Sequence[Any] | None:
     result, model = step.result, step.node.model
     assert isinstance(result, Table)
     if labels := result.labels or result.names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,23 +12,14 @@ from ...errors import OptionError, UnsupportedModelError
 from ...ir.ensemble import Ensemble, Link
 from ...ir.forest import Forest
 from ...onnx_utils.builder import Value
-from ...program.predictions import emit_concat, emit_weighted_sum
+from ...program.parts import Margin, Term, TreeCall
 from ...registry.entry import Combines
 from ...registry.structure import final_estimator, sub_estimators
 from ...utils.arrays import F64
-from ..context import Context, EmittedTrees
+from ..context import Context
+from ..scores import emit_concat, emit_weighted_sum
 
 _WAY_OUT = "Export its tree models one by one, or remove the option 'contributions'."
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    trees: EmittedTrees
-    weight: float
-
-
-#: Each entry is a sum of terms of one width, and the entries stand side by side.
-Margin = Sequence[Sequence[Term]]
 
 
 def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin:
@@ -40,7 +31,7 @@ def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin
         if entry.trees and entry.predict:
             if not node.options.get("contributions"):
                 raise OptionError("it lacks the option 'contributions'. Give that option to the whole model.")
-            return [[_term_of(context.log.trees[id(model)], is_averaged)]]
+            return [[_term_of(context.calls_of(model), is_averaged)]]
         if combination is None:
             raise UnsupportedModelError(f"its result is not a sum of trees, so it has no exact SHAP values. {_WAY_OUT}")
         if is_averaged and not combination.is_linear:
@@ -61,7 +52,7 @@ def emit_total(margin: Margin) -> Value:
     return emit_concat(sums)
 
 
-def _term_of(uses: Sequence[EmittedTrees], is_averaged: bool) -> Term:
+def _term_of(uses: Sequence[TreeCall], is_averaged: bool) -> Term:
     ensemble = uses[0].ensemble
     if len({tuple(each.input.columns) for each in uses}) > 1:
         raise UnsupportedModelError("it is used in two places, on different columns. Give each place its own copy.")

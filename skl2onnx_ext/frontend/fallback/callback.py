@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -10,66 +10,54 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from ...lowering.trees import lower_trees
 from ...onnx_utils import skl2onnx_api
 from ...onnx_utils.accelerator import DOMAIN, has_accelerated_nodes
 from ...onnx_utils.builder import Graph, Target, Value
-from ...onnx_utils.opsets import default_target, opset_limits, opsets_needed
+from ...onnx_utils.opsets import opset_limits, opsets_needed
 from ...onnx_utils.protos import FUNCTIONS_IR_VERSION
 from ...onnx_utils.skl2onnx_api import Request
+from ...program.predictions import Classification
 from ...registry.lookup import is_tree_model
 from ...registry.structure import descendants
-from ..context import Context
+from ..context import Context, Parts
 from ..inputs import GraphInput, emit_input_table, skl2onnx_type
 from ..model import options_of
-from ..options import ResolvedOptions
 from ..outputs import emit_label_and_scores, labels_of
 
 #: The context of the estimator that skl2onnx is converting for us. skl2onnx passes nothing of ours to a converter.
 _outer: ContextVar[Context | None] = ContextVar("outer", default=None)
-
-
-def make_context(request: Request, options: ResolvedOptions, graph: Graph, inputs: Sequence[GraphInput]) -> Context:
-    """The context of the whole model."""
-    return Context(_run_skl2onnx, request, options, graph, inputs, options.root)
-
-
-def scratch_context(request: Request, options: ResolvedOptions) -> Context:
-    """For a conversion whose graph will be thrown away."""
-    inputs = [
-        GraphInput(name, helper.make_value_info(f"x{i}", declared.to_onnx_type()), declared)
-        for i, (name, declared) in enumerate(request.initial_types)
-    ]
-    return make_context(request, options, Graph.scratch(default_target()), inputs)
+_DESCRIBED = "skl2onnx_ext"
 
 
 def calculate_shapes(operator: Any) -> None:
-    context = replace(_context_of(operator, Graph.scratch(default_target())), is_dry_run=True)
-    values, rows = _emit_outputs(context, operator, {}), operator.inputs[0].get_first_dimension()
+    prediction, rows = _described(operator, operator.target_opset)[1], operator.inputs[0].get_first_dimension()
+    values = _emit_outputs(operator, prediction, {})
     for output, value in zip(operator.outputs, values, strict=True):
         is_label = len(values) == 2 and value is values[0]
         output.type = skl2onnx_type(value.dtype, [rows] if is_label else [rows, value.width])
 
 
 def convert(scope: Any, operator: Any, container: Any) -> None:
-    opset, ml_opset = opset_limits(container.target_opset_all)
-    graph = Graph(
-        Target(opset, min(ml_opset, 3), container.is_allowed, subgraphs=False), scope.get_unique_variable_name
-    )
-    options = container.get_options(operator.raw_operator, {}, fail=False) or {}
-    for output, value in zip(
-        operator.outputs, _emit_outputs(_context_of(operator, graph), operator, options), strict=True
-    ):
+    """skl2onnx needs the nodes now, so the trees are lowered at once."""
+    context, prediction = _described(operator, container.target_opset_all)
+    graph, options = context.graph, container.get_options(operator.raw_operator, {}, fail=False) or {}
+    graph.target = _target(container.target_opset_all, container.is_allowed)
+    for output, value in zip(operator.outputs, _emit_outputs(operator, prediction, options), strict=True):
         declared = output.type.to_onnx_type().tensor_type.elem_type
         if value.dtype.kind == "f":  # the parent has declared the dtype that it wants
             value = value.cast(helper.tensor_dtype_to_np_dtype(declared))
         graph.extend([helper.make_node("Identity", [value.name], [output.full_name])])
+    n_models = sum(is_tree_model(node.model) for node in context.options.nodes)
+    lowered = lower_trees(graph, context.parts.trees, graph.target, n_models)
     nodes, tensors = graph.live_nodes(operator.output_full_names)
     skl2onnx_api.splice(container, nodes, tensors, opsets_needed(graph, nodes))
     if (outer := _outer.get()) is not None:  # skl2onnx's container has no place for functions
         outer.graph.functions += [function for function in graph.functions if function not in outer.graph.functions]
+        outer.parts.trees += [replace(each.call, plans=each.plans) for each in lowered]
 
 
-def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
+def run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
     """Our converter also replaces skl2onnx's own for scikit-learn's trees, but never a user's."""
     tree_models = filter(is_tree_model, descendants(request.model))
     converters = {type(model): convert for model in tree_models if not context.has_custom_converter(model)}
@@ -87,25 +75,35 @@ def _run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
     return model
 
 
-def _context_of(operator: Any, graph: Graph) -> Context:
-    inputs = [
-        GraphInput(each.raw_name, helper.make_value_info(each.full_name, each.type.to_onnx_type()), each.type)
-        for each in operator.inputs
-    ]
-    if (outer := _outer.get()) is not None:
-        return replace(outer, graph=graph, inputs=inputs)
-    request = Request(operator.raw_operator, [])
-    return make_context(request, options_of(request), graph, inputs)
+def _target(target_opset: Any, allows: Callable[[str], bool]) -> Target:
+    opset, ml_opset = opset_limits(target_opset)
+    return Target(opset, min(ml_opset, 3), allows, subgraphs=False)
 
 
-def _emit_outputs(context: Context, operator: Any, options: Mapping[str, Any]) -> list[Value]:
-    model = operator.raw_operator
-    table = emit_input_table(context.graph, context.inputs, list(descendants(model)), None, {})
-    table = replace(table, names_are_arbitrary=True)
-    if len(operator.outputs) == 1:
-        return [context.emit_regression(model, table)]
-    prediction = context.emit_classification(model, table)
+def _described(operator: Any, target_opset: Any) -> tuple[Context, Value | Classification]:
+    """Kept on the operator between skl2onnx's two calls, unless that has changed the inputs or the opset meanwhile."""
+    target = _target(target_opset, lambda op_type: True)
+    declared = [helper.make_value_info(each.full_name, each.type.to_onnx_type()) for each in operator.inputs]
+    if vars(operator).get(_DESCRIBED, [None])[0] != (key := (declared, target.opset)):
+        model, graph = operator.raw_operator, Graph(target, operator.scope_inst.get_unique_variable_name)
+        inputs = [
+            GraphInput(each.raw_name, info, each.type) for each, info in zip(operator.inputs, declared, strict=True)
+        ]
+        if (outer := _outer.get()) is not None:
+            context = replace(outer, graph=graph, inputs=inputs, parts=Parts(delegated=outer.parts.delegated))
+        else:
+            options = options_of(request := Request(model, []))
+            context = Context(request, options, graph, inputs, options.root)
+        table = replace(emit_input_table(graph, inputs, list(descendants(model)), None, {}), names_are_arbitrary=True)
+        emit = context.emit_regression if len(operator.outputs) == 1 else context.emit_classification
+        setattr(operator, _DESCRIBED, (key, context, emit(model, table)))
+    return getattr(operator, _DESCRIBED)[1:]
+
+
+def _emit_outputs(operator: Any, prediction: Value | Classification, options: Mapping[str, Any]) -> list[Value]:
+    if isinstance(prediction, Value):
+        return [prediction]
     classes = labels_of(prediction, options.get("nocl", False))
     # Some parents set raw_scores on every member that has the option, although Python would use `predict_proba`.
-    raw_scores = options.get("raw_scores", False) and hasattr(model, "decision_function")
-    return list(emit_label_and_scores(context, prediction, classes, raw_scores))
+    raw_scores = options.get("raw_scores", False) and hasattr(operator.raw_operator, "decision_function")
+    return list(emit_label_and_scores(prediction, classes, raw_scores))

@@ -38,8 +38,6 @@ def emit_transform(context: Context, model: Any, table: Table) -> Table:
     if getattr(example, "dtype", None) == F64:
         python_dtype = F64
     inlined = _emit_delegated(context, model, table, F32 if context.dtype == F32 else python_dtype, {})
-    if example is not None and _is_checked(context, model):
-        inlined.check_against_python(-1, clone.transform)
     width = np.shape(example)[1] if np.ndim(example) == 2 else _probed_width(inlined, -1)
     container = Container.SPARSE if sparse.issparse(example) else Container.ARRAY
     return as_output_of(model, Table.from_tensor(inlined.emit_matrix(-1, width), type(model).__name__, container))
@@ -92,18 +90,11 @@ def _example_output(model: Any, table: Table, dtype: DType) -> Any:
     return example
 
 
-def _is_checked(context: Context, model: Any) -> bool:
-    """A user's converter is trusted, and in a dry run the trees inside the model predict zeros."""
-    return not context.has_custom_converter(model) and not context.is_dry_run
-
-
 def _emit_scores(
     context: Context, model: Any, table: Table, method: str, options: dict[str, Any]
 ) -> tuple[InlinedModel, Value]:
     """The inlined model, and its output that corresponds to the Python `method`."""
     inlined, output = _emit_delegated(context, model, table, context.dtype, options), 0 if method == "predict" else 1
-    if hasattr(model, method) and _is_checked(context, model):
-        inlined.check_against_python(output, getattr(plain_copy(model), method))
     return inlined, inlined.emit_matrix(output, _probed_width(inlined, output)).cast(context.dtype)
 
 

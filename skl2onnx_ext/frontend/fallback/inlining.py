@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from ...doctor import apply_fixes
@@ -19,14 +18,13 @@ from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
 from ...onnx_utils.runtime import create_session, load_error
 from ...onnx_utils.skl2onnx_api import Request
 from ...registry.fitted import UnfittedModelError
-from ...utils.arrays import F32, F64, OBJECT, Array, equal_nan
+from ...utils.arrays import F32, F64, OBJECT, Array
 from ..context import Context
 from ..inputs import skl2onnx_type
 from ..options import without_plugin_options
+from .callback import run_skl2onnx
 
 _ML_OPERATORS = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ML}
-#: Loose enough for float arithmetic: the probe looks for a wrong formula, not for rounding.
-_PROBE_TOLERANCE = 1e-2
 _FLOAT32_OPERATORS = ("LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "SVMClassifier", "SVMRegressor")
 _FLOAT32_HINT = "To accept rounding to float32 in this step, give it the option precision='float'."
 
@@ -37,7 +35,7 @@ class SubgraphInput:
     value: Value
     #: As an instance of one of skl2onnx's classes. None declares a matrix like `value`.
     type: Any = None
-    #: Rows on which the result may be compared with Python.
+    #: Rows on which the result shows its width.
     probe: Array | None = None
 
 
@@ -65,32 +63,6 @@ class InlinedModel:
             raise UnsupportedModelError("its number of output columns is unknown. Declare it in the shape calculator.")
         return self.values[output].reshape(-1, width)
 
-    def check_against_python(self, output: int, python: Callable[[Any], Any]) -> None:
-        """skl2onnx is silently wrong for some settings of some estimators."""
-        expected = call_on_probe(python, self.inputs[0].probe)
-        if expected is None or (actual := self.run_on_probe(output)) is None:
-            return
-        expected = np.asarray(expected.toarray() if sparse.issparse(expected) else expected, float)
-        actual = actual.astype(float)
-        if actual.size == 2 * expected.size:  # the margin of two classes comes with its negative
-            actual = actual[:, 1]
-        limit = _PROBE_TOLERANCE * np.nanmax(np.abs(expected), initial=1e-6)
-        if actual.size != expected.size or not np.allclose(
-            actual.reshape(expected.shape), expected, rtol=0, atol=limit, equal_nan=True
-        ):
-            raise UnsupportedModelError(
-                f"skl2onnx's converter does not match its `{python.__name__}`: {_describe_mismatch(actual, expected)}. "
-                "Refit it with default settings, or register your own converter."
-            )
-
-
-def _describe_mismatch(actual: Array, expected: Array) -> str:
-    if actual.size != expected.size:
-        return f"on test rows it gives {actual.size} values where Python gives {expected.size}"
-    errors = np.where(equal_nan(actual.ravel(), expected.ravel()), 0, np.abs(actual.ravel() - expected.ravel()))
-    worst = errors.argmax()
-    return f"on a test row it gives {actual.flat[worst]:.6g} where Python gives {expected.flat[worst]:.6g}"
-
 
 def call_on_probe(method: Callable[[Any], Any], probe: Array | None) -> Any:
     """None if there is no probe, or if the estimator rejects it."""
@@ -106,11 +78,11 @@ def emit_inlined(
     context: Context, model: Any, layouts: Sequence[Sequence[SubgraphInput]], options: Mapping[str, Any]
 ) -> InlinedModel:
     """Uses the first layout of inputs for which skl2onnx gives a graph that loads."""
-    context.log.delegated.append(model)
+    context.parts.delegated.append(model)
     failures: list[tuple[Sequence[SubgraphInput], Exception]] = []
     for inputs in layouts:
         try:
-            proto, _ = apply_fixes(context.run_skl2onnx(context, _inner_request(context, model, inputs, options)))
+            proto, _ = apply_fixes(run_skl2onnx(context, _inner_request(context, model, inputs, options)))
             if (refusal := load_error(proto)) and not _has_custom_operators(proto):
                 raise RuntimeError(refusal)
         except ExportError:

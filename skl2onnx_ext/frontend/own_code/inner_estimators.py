@@ -24,6 +24,8 @@ def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: 
         raise UnsupportedModelError(
             f"its formula calls the step's own `{call.method}`. Restate what that computes, in pandas or numpy."
         )
+    # The tracer may call a copy of the user's estimator, and that inherits the options of the original.
+    context.options.node_of(model, context.options.find(call.identity[0]) or context.node)
     if call.method == "transform":
         leaves = [input_of(each) for each in context.emit_transform(model, table).columns]
     elif call.method == "inverse_transform":

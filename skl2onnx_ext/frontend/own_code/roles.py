@@ -55,7 +55,8 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
         return emit_columns(step.run(model, method).numbers().columns, context.dtype)
 
     predicted = step.run(model, "predict")
-    context.log.traced_ndim[id(model)] = 1 if predicted.is_vector else 2
+    if not predicted.is_vector:
+        context.parts.predict_matrices.add(id(model))
     has_probabilities = hasattr(model, "predict_proba")
     has_classes = hasattr(model, "classes_") and not isinstance_by_name(model, "sklearn.RegressorMixin")
     if not (has_probabilities or has_classes or predicted.columns[0].is_text):
@@ -95,5 +96,5 @@ OWN_CODE_ENTRY = Entry(
     transform=emit_own_transform,
     predict=emit_own_prediction,
     inverse=emit_own_inverse,
-    predicts_a_matrix=lambda context, model: context.log.traced_ndim.get(id(model)) == 2,
+    predicts_a_matrix=lambda context, model: id(model) in context.parts.predict_matrices,
 )

@@ -16,6 +16,7 @@ from ...ir.expressions.operations import OPERATIONS
 from ...ir.table import Column, Container, Table
 from ...lowering.features.computed_columns import ColumnMaker
 from ...program.estimator_tree import EstimatorNode
+from ...program.parts import TracedCode
 from ...program.predictions import Prediction
 from ...tracing.cells import Cell
 from ...tracing.inputs import cell_of_column, sample_of
@@ -38,6 +39,8 @@ class TracedStep:
     _results: dict[Expr, Expr] = field(default_factory=dict)
     #: The reverse.
     _traced: dict[Expr, Expr] = field(default_factory=dict)
+    #: See `TracedCode.columns`.
+    _made: dict[Column, list[Column]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         widest = self.context.precision.working_dtype(F64)
@@ -65,7 +68,8 @@ class TracedStep:
             self._results.update(zip(call.results, leaves, strict=True))
             self._traced.update(zip(leaves, call.results, strict=True))
         result = self._table_of(traced.result, traced)
-        context.log.traces.append(traced)
+        examples = {leaf.parameter: each for leaf, each in traced.examples.items()}
+        context.parts.traced_code.append(TracedCode(examples, dict(self._made), traced.changes_batch))
         for condition, cause in zip(
             substitute(list(traced.raises), self._results), traced.raises.values(), strict=True
         ):
@@ -95,13 +99,14 @@ class TracedStep:
         if original is not None and cell.missing is cell_of_column(original).missing:
             if cell.dtype is cell_of_column(original).dtype:
                 return original
-            column = original
+            column, inputs = original, list[Column]()
         else:
-            column = self._computed_column(cell, name, traced)
-        self.context.log.recoded.add(column.name)
+            column, inputs = self._computed_column(cell, name, traced)
+        self._made[column] = inputs
         return _with_dtype(column, cell)
 
-    def _computed_column(self, cell: Cell, name: str, traced: Trace) -> Column:
+    def _computed_column(self, cell: Cell, name: str, traced: Trace) -> tuple[Column, list[Column]]:
+        """With the columns that go into it."""
         may_be_empty = cell.is_text and _may_be_empty(cell)
         expr = where(cell.expr.equals("") & ~cell.missing, EMPTY_TEXT, cell.expr) if may_be_empty else cell.expr
         (emitted,) = substitute([expr], self._results)
@@ -109,21 +114,19 @@ class TracedStep:
         dates = [each for each in inputs if each.unsupported_dtype]
         if dates and self.context.precision.float32_only:
             raise OptionError(f"a float cannot hold the dates of column {dates[0].name!r}. Use precision='auto'.")
-        self.context.log.dates_read.update(each.source for each in dates)
         column = self._maker.column(emitted, name, may_fold=not cell.is_temporal)
         if cell.is_temporal:
             held = "dates" if cell.dtype.kind == "M" else "durations"
-            return replace(column, source=replace(column.source, unsupported_dtype=held))
+            return replace(column, source=replace(column.source, unsupported_dtype=held)), inputs
         if not cell.is_text:
-            return column
-        self.context.log.text_inputs.setdefault(column.source, [each.source for each in inputs if each.is_text])
+            return column, inputs
         earlier = [op for each in inputs for op in each.ops if isinstance(op, TracedText)]
         signs = [traced.warning_signs[each] for each in in_order([expr]) if each in traced.warning_signs]
         signs += [sign for op in earlier for sign in op.warning_signs]
         intervals = [each for op in earlier for each in op.intervals]
         if cell.is_categorical and isinstance(cell.dtype.categories, pd.IntervalIndex):
             intervals += list(cell.dtype.categories)
-        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals)))
+        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals))), inputs
 
     def _sample_of(self, emitted: Expr, n_rows: int | None) -> Array:
         """Where it depends on an estimator's result, that estimator itself gives the values."""

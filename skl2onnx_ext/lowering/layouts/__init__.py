@@ -7,10 +7,10 @@ inputs, in nodes that go ahead of the model's.
 from __future__ import annotations
 
 from .flat import flat_inputs
-from .layout import Layout, ModelInputs, column_inputs, with_offset
-from .matrix import matrix_input, require_exact_integers, types_for_matrix
+from .layout import Layout, column_inputs, with_offset
+from .matrix import matrix_input
 
 #: Each takes the model and the names of the values that are its outputs.
 LAYOUTS = {"columns": column_inputs, "flat": flat_inputs, "matrix": matrix_input}
 
-__all__ = ["LAYOUTS", "Layout", "ModelInputs", "require_exact_integers", "types_for_matrix", "with_offset"]
+__all__ = ["LAYOUTS", "Layout", "with_offset"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...onnx_utils.builder import Value, value_info
-from .layout import Layout, ModelInputs, identity, input_metadata
+from ...program.inputs import ModelInputs
+from .layout import Layout, identity, input_metadata
 
 
 def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:

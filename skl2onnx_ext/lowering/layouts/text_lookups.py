@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from ...errors import OptionError
 from ...onnx_utils.protos import names_read_by
-from .layout import ModelInputs
+from ...program.inputs import ModelInputs
 
 
 @dataclass(frozen=True, eq=False)

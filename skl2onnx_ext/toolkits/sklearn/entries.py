@@ -118,8 +118,12 @@ ENTRIES: dict[str, Entry] = {
         outputs=feature_extraction.emit_dict_vectorizer_outputs,
         takes="records",
     ),
-    "sklearn.CountVectorizer": Entry(transform=vectorizers.emit_count_vectorizer, takes="texts"),
-    "sklearn.TfidfVectorizer": Entry(transform=vectorizers.emit_tfidf_vectorizer, takes="texts"),
+    "sklearn.CountVectorizer": Entry(
+        transform=vectorizers.emit_count_vectorizer, takes="texts", vocabulary=vectorizers.terms_of
+    ),
+    "sklearn.TfidfVectorizer": Entry(
+        transform=vectorizers.emit_tfidf_vectorizer, takes="texts", vocabulary=vectorizers.terms_of
+    ),
     "sklearn.TfidfTransformer": Entry(transform=vectorizers.emit_tfidf_transformer),
     # Meta-estimators
     "sklearn.MultiOutputRegressor": _several_targets(

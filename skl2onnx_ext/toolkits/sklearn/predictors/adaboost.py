@@ -9,11 +9,12 @@ import numpy as np
 import sklearn
 
 from ....frontend.context import Context
+from ....frontend.scores import emit_class_index, emit_common_type, emit_concat
 from ....ir.table import Table
 from ....lowering.links import emit_binary_probabilities, emit_softmax
 from ....onnx_utils.builder import Value
 from ....onnx_utils.control_flow import emit_sort_descending
-from ....program.predictions import Classification, emit_class_index, emit_common_type, emit_concat
+from ....program.predictions import Classification
 from ....utils.arrays import F32, F64, I64
 
 #: Since scikit-learn 1.3, a member's vote also counts against the other classes.

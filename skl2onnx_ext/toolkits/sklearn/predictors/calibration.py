@@ -9,18 +9,13 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.scores import emit_average, emit_most_likely, emit_normalized, emit_with_complement
 from ....ir.ensemble import Link
 from ....ir.table import Table
 from ....lowering.features.interpolation import emit_interpolation
 from ....lowering.links import emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
-from ....program.predictions import (
-    Classification,
-    emit_average,
-    emit_most_likely,
-    emit_normalized,
-    emit_with_complement,
-)
+from ....program.predictions import Classification
 from ....registry.entry import SubEstimators
 from ....registry.lookup import tree_toolkit_of
 from ....registry.structure import descendants, final_estimator
@@ -66,7 +61,7 @@ def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -
     if method == "decision_function":
         return context.graph.concat([-scores, scores]) if scores.width == 1 else scores
     final = final_estimator(estimator)
-    ensembles = [context.log.ensembles.get(id(each)) for each in descendants(final)]
+    ensembles = [next((call.ensemble for call in context.calls_of(each)), None) for each in descendants(final)]
     can_be_zero = any(each and each.link is Link.PROBABILITIES for each in ensembles)
     if scores.width == 2 and _predicts_float32(context, final):
         scores = emit_with_complement(scores.take([1]).cast(F32)).cast(scores.dtype)

@@ -9,9 +9,10 @@ import numpy as np
 
 from ....errors import InputError, UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.scores import emit_concat, emit_most_likely, emit_weighted_sum
 from ....ir.table import Table
 from ....onnx_utils.builder import Value
-from ....program.predictions import Prediction, emit_concat, emit_most_likely, emit_weighted_sum
+from ....program.predictions import Prediction
 from ....registry.entry import Combination, Combines, SubEstimators
 from ....registry.structure import gives_probabilities
 

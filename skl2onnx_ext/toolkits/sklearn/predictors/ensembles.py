@@ -10,16 +10,10 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.scores import emit_average, emit_most_likely, emit_weighted_sum
 from ....ir.table import Container, Table, hstack
 from ....onnx_utils.builder import Value
-from ....program.predictions import (
-    Classification,
-    MultiTargetClassification,
-    Prediction,
-    emit_average,
-    emit_most_likely,
-    emit_weighted_sum,
-)
+from ....program.predictions import Classification, MultiTargetClassification, Prediction
 from ....registry.entry import Combination, Combines
 from ....registry.structure import holds_trees
 from ....utils.arrays import F64

@@ -11,13 +11,14 @@ from scipy import sparse, special
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
+from ....frontend.scores import emit_class_index, emit_most_likely, emit_normalized
 from ....ir.column_ops import plain_copy
 from ....ir.table import Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
 from ....lowering.links import emit_binary_probabilities, emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
-from ....program.predictions import Classification, Prediction, emit_class_index, emit_most_likely, emit_normalized
+from ....program.predictions import Classification, Prediction
 from ....utils.arrays import Array
 from ....utils.class_names import isinstance_by_name
 

@@ -12,16 +12,11 @@ from sklearn.dummy import DummyClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
 from ....frontend.context import Context
+from ....frontend.scores import emit_concat, emit_normalized, emit_with_complement
 from ....ir.precision import Precision
 from ....ir.table import Container, Table, hstack
 from ....onnx_utils.builder import Value
-from ....program.predictions import (
-    Classification,
-    MultiTargetClassification,
-    emit_concat,
-    emit_normalized,
-    emit_with_complement,
-)
+from ....program.predictions import Classification, MultiTargetClassification
 from ....utils.arrays import F32, F64, I64
 from ....utils.class_names import isinstance_by_name
 

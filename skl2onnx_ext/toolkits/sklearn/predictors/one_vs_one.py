@@ -11,9 +11,10 @@ import numpy as np
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.outputs import emit_outputs, tensor_output
+from ....frontend.scores import emit_concat
 from ....ir.table import Table
 from ....onnx_utils.builder import Value
-from ....program.predictions import Classification, ModelOutputs, emit_concat
+from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import I64
 from .multioutput import binary_threshold, emit_binary_score
 

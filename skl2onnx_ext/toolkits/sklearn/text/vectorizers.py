@@ -49,6 +49,10 @@ def emit_tfidf_transformer(context: Context, model: Any, table: Table) -> Table:
     return _emit_tfidf(model, emit_columns(table.numbers().columns, context.precision.working_dtype(table.dtype)))
 
 
+def terms_of(model: Any) -> list[str]:
+    return [" ".join(term) if isinstance(term, tuple) else str(term) for term in model.vocabulary_]
+
+
 def _emit_tfidf(model: Any, x: Value) -> Table:
     graph = x.graph
     if model.sublinear_tf:
@@ -65,8 +69,6 @@ def _emit_counts(context: Context, model: Any, table: Table) -> Value:
         message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
     _require_builtin_analyzer(model)
-    terms = (" ".join(term) if isinstance(term, tuple) else str(term) for term in model.vocabulary_)
-    context.log.vocabularies.setdefault(table.columns[0].source, []).extend(terms)
     return emit_counts(model, emit_tokens(model, emit_text_column(table.columns[0]), context.node.explicit))
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ....frontend.context import Context, ConvertedStep
+from ....frontend.context import Context
 from ....ir.table import Table
+from ....program.parts import Step
+from ....registry.entry import Entry
 from ....utils.class_names import find_base, qualified_name
 from ..columns import find_positions
 from ..pipeline import SparkPipeline, input_columns, output_columns, read_pipeline
@@ -42,7 +44,7 @@ def emit_stages(context: Context, model: Any, table: Table) -> tuple[Any, Table]
         with node.named_in_errors():
             outputs = _STAGES[qualified_name(base)](replace(context, node=node), stage, inputs)
         frame.update({name: each for name, each in zip(output_columns(stage), outputs, strict=True) if each})
-        context.log.steps.append(ConvertedStep(node, context.graph, _as_table(inputs), _as_table(outputs)))
+        context.parts.steps.append(Step(node, Entry(), _as_table(inputs), _as_table(outputs)))
     (features,) = input_columns(pipeline.trees)
     return pipeline.trees, FeatureVector(frame[features].values, classes=pipeline.classes)
 

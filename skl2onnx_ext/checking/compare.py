@@ -1,0 +1,141 @@
+"""`compare`: runs a file and its model on given and synthetic rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, short_message
+from ..onnx_utils import metadata
+from ..probing.predictions import Predictions
+from ..probing.probes import width_of
+from ..program.program import Program
+from ..program.reference import Reference
+from ..utils.arrays import Array
+from .batches import Batch, BatchMaker, Budget
+from .contributions import require_additive
+from .onnx_model import OnnxModel
+from .report import Report, WrongRow
+from .runner import ACCELERATOR_CAUSE, Result, judge, label_thresholds, run_batches
+from .steps import explain
+from .tolerance import Tolerance, default_tolerance
+from .usage import ColumnUsage, ModelUsage, usage_of
+
+_MAX_EXAMPLES = 3
+_ROUNDING = "the row is within rounding error of a threshold or of a tie"
+
+#: From Python's predictions for ordinary rows.
+ChooseTolerance = Callable[[Sequence[Predictions]], Tolerance]
+
+
+class UncheckedError(Exception):
+    """The file cannot be compared with the model, which is no sign of a fault."""
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRows:
+    given: Any
+    #: The same in the file's dtypes. Synthetic rows start from these.
+    declared: Any
+    #: They only show the types of the data. So Python may reject them, and rounding excuses a difference in them.
+    are_sample: bool = False
+    with_synthetic: bool = True
+
+
+def compare(
+    program: Program | None,
+    python: Reference,
+    file: OnnxModel,
+    rows: GivenRows,
+    budget: Budget,
+    choose_tolerance: ChooseTolerance | None = None,
+) -> Report:
+    """Without a `program`, the synthetic rows do not aim at the splits. May raise an `IncomparableError`."""
+    usage = usage_of(program) if program else ModelUsage([ColumnUsage() for _ in range(width_of(rows.given))])
+    python, is_our_file = replace(python, extras=file.extras), bool(metadata.read(file.proto))
+    maker = BatchMaker(python, replace(usage, max_integer=file.signature.max_integer), budget, rows.declared)
+    ordinary = _ordinary_batches(maker, rows)
+    batches = chain(ordinary[:1], *([maker.special(), maker.at_splits(), ordinary[1:]] if rows.with_synthetic else []))
+    groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
+    runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
+    first, samples = next(runs), [each.python for each in ordinary]
+    if choose_tolerance is None:
+        tolerance = default_tolerance(python.model, program, samples, first.branches[0][1].dtype, is_our_file)
+    else:
+        tolerance = choose_tolerance(samples if rows.with_synthetic else samples[:1])
+    thresholds = label_thresholds(python.model, usage.ensembles)
+    results = (judge(run, tolerance, thresholds) for run in chain([first], runs))
+    report = _summary(results, program if is_our_file else None, python, rows)
+    report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
+    if report.ok and program and program.contributions:
+        require_additive(program, program.contributions.total, file, maker.X)
+    if report.ok and rows.are_sample and maker.problem:
+        raise UncheckedError(f"{maker.problem} Give a sample with rows that `predict` takes.")
+    return _with_coverage(report, maker) if rows.with_synthetic else report
+
+
+def _ordinary_batches(maker: BatchMaker, rows: GivenRows) -> list[Batch]:
+    """The given rows and random ones. Where Python rejects a sample, the other rows start from the random ones."""
+    try:
+        given = Batch(rows.given, replace(maker.python, are_rows_given=True).predict(rows.given))
+    except Exception as error:  # each library has its own exception classes
+        reason = f"{type(error).__name__}: {short_message(error)}"
+        if not rows.are_sample:
+            raise InputError(f"The model cannot predict X: {reason}") from error
+        if not (random := maker.random(with_examples=True)):
+            raise UncheckedError(f"It rejects the sample and synthetic rows ({reason}).") from error
+        maker.X = random[0].X
+        return random
+    return [given, *maker.random()]
+
+
+def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
+    if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
+        yield f"{n_dropped} of the given rows were not compared, because the model drops them."
+    if names := file.uncompared_outputs(given.python):
+        yield f"The outputs {names} were not compared, because the model has no counterpart for them."
+    if "contributions" in metadata.read(file.proto) and not (program and program.contributions):
+        yield "The contributions were not checked."
+
+
+def _summary(results: Iterator[Result], program: Program | None, python: Reference, rows: GivenRows) -> Report:
+    """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
+    scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
+    largest, certain = 0.0, {ACCELERATOR_CAUSE}
+    for result in results:
+        found, batch = result.differences, result.run.batch
+        explanation = explain(program, python, batch.X, found.any)
+        counts = ~explanation.is_rounding | (batch.probe is None and not rows.are_sample)
+        for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
+            collected.append(each & counts)
+        largest = max(largest, float(found.errors[counts].max(initial=0)))
+        for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
+            if spelling := result.missing_text_cause(int(i), python):
+                certain.add(spelling)
+            row = result.describe(int(i), spelling or (_ROUNDING if explanation.is_rounding[i] else None))
+            examples.append(replace(row, step=explanation.step[i]))
+    cause = None
+    if np.concatenate(scores).mean() > 0.9:
+        cause = "nearly every row differs: the file has a different link function, base score, column order or model"
+    elif np.concatenate(labels).any() and not np.concatenate(scores).any():
+        cause = "the scores agree, so the file has a different class order or decision threshold"
+    return Report(
+        rows_given=len(wrong[0]),
+        rows_made_up=sum(map(len, wrong[1:])),
+        rows_differing=np.flatnonzero(np.concatenate(wrong)).tolist(),
+        labels_differing=np.flatnonzero(np.concatenate(labels)).tolist(),
+        largest_error=largest,
+        examples=[replace(each, cause=cause) if cause and each.cause not in certain else each for each in examples],
+    )
+
+
+def _with_coverage(report: Report, maker: BatchMaker) -> Report:
+    """Adds how far the synthetic rows got."""
+    notes, limit = [*report.notes, *filter(None, [maker.problem])], maker.budget.splits
+    if maker.n_splits > limit:
+        notes.append(f"The model is large, so {limit} of its splits were sampled. all_splits=True tries all.")
+    return replace(report, splits=maker.n_splits, splits_reached=maker.n_splits_reached, notes=notes)

@@ -1,0 +1,96 @@
+"""Folds the steps ahead of each tree model into its splits, plans its evaluation, and emits it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ..ir.forest import SymmetricForest
+from ..ir.plan import Plan
+from ..onnx_utils.builder import Graph, Target, Value
+from ..program.parts import TreeCall
+from ..program.program import Program
+from ..registry.structure import holds_trees
+from ..utils.arrays import I64, OBJECT, Array
+from .folded_ensemble import FoldedEnsemble, fold_ensemble
+from .margin import emit_margin
+from .options import LoweringOptions
+from .planner import choose_plan
+from .split_outcomes import emit_symmetric_leaves
+
+
+@dataclass(frozen=True, eq=False)
+class LoweredTrees:
+    call: TreeCall
+    options: LoweringOptions
+
+    @cached_property
+    def folded(self) -> FoldedEnsemble:
+        return fold_ensemble(self.call.ensemble, self.call.arithmetic, self.options)
+
+    @cached_property
+    def plans(self) -> Sequence[Plan]:
+        """That of the margin, and that of the leaves if they need a second pass over the trees."""
+        if self.call.plans:
+            return self.call.plans
+        has_second_pass = self.call.leaves and not isinstance(self.folded.trees, SymmetricForest)
+        return [
+            choose_plan(each, self.options)
+            for each in (self.folded, *([self.folded.leaf_finder] if has_second_pass else []))
+        ]
+
+    def emit_sum(self) -> Value:
+        return emit_margin(self.call.tree_sum.graph, self.folded, self.plans[0])
+
+    def emit_leaves(self, name: str) -> Value:
+        """`decision_leaf` or `decision_path`, looked up by the leaf that each row reaches."""
+        if name == "decision_leaf":
+            return _emit_leaf_lookup(self._leaf_numbers, np.asarray(self.folded.trees.leaf_id))
+        leaf_counts = self.folded.leaf_finder.forest.leaf_counts
+        self._leaf_numbers.graph.reserve(
+            int((leaf_counts * (2 * leaf_counts - 1)).sum())
+        )  # a byte for each leaf and node
+        return _emit_leaf_lookup(self._leaf_numbers, np.array(self.call.decision_paths(), OBJECT))
+
+    @cached_property
+    def _leaf_numbers(self) -> Value:
+        """`[rows, trees]`: indices into `folded.trees.values`."""
+        if isinstance(self.folded.trees, SymmetricForest):
+            return emit_symmetric_leaves(self.folded)
+        return emit_margin(self.call.tree_sum.graph, self.folded.leaf_finder, self.plans[1]).cast(I64)
+
+
+def lower_trees(graph: Graph, calls: Sequence[TreeCall], target: Target, n_models: int) -> list[LoweredTrees]:
+    """Defines the values that the calls have declared in `graph`. `n_models` counts the tree models of the file."""
+    lowered = [
+        LoweredTrees(call, LoweringOptions(target, call.node.options.get("trees") or "auto", n_models))
+        for call in calls
+    ]
+    for each in (each for each in lowered if each.call.tree_sum.graph is graph):
+        with each.call.node.named_in_errors():
+            graph.define(each.call.tree_sum, each.emit_sum)
+            for name, value in each.call.leaves.items():
+                graph.define(value, partial(each.emit_leaves, name))
+    graph.sort_nodes()
+    return lowered
+
+
+def lower_trees_of(program: Program) -> list[LoweredTrees]:
+    """ai.onnx.ml 5 drops the older tree operators, so the file uses it only if no tree model needs one of those."""
+    target = program.graph.target
+    if target.ml_opset >= 5 and (
+        any(node.options.get("trees") == "accelerated" for node in program.nodes)
+        or any(call.ensemble.trees.values.shape[1] > 1 for call in program.trees)
+        or any(map(holds_trees, program.delegated))
+    ):
+        target = replace(target, ml_opset=3)
+    return lower_trees(program.graph, program.trees, target, len(program.ensembles))
+
+
+def _emit_leaf_lookup(leaf: Value, table: Array) -> Value:
+    if table.dtype == OBJECT:
+        return leaf.gather_from(table)
+    return leaf.graph.emit("Gather", leaf.graph.indices(table), leaf, width=leaf.width).cast(I64)

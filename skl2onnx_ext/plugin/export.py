@@ -1,0 +1,57 @@
+"""One export: describe, lower, compare. skl2onnx calls for the first while it parses, and for the others later."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx
+
+from ..checking.export_check import check_export
+from ..frontend.describe import Sample, describe
+from ..frontend.inputs import initial_types_of, normalize_initial_types
+from ..lowering.lower import lower
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.skl2onnx_api import Request
+from ..program.estimator_tree import EstimatorNode
+from ..program.program import Program
+from ..registry.lookup import standalone_toolkit_of
+from .final_check import require_allowed_operators, require_loadable
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    request: Request
+    sample: Sample
+    program: Program
+    #: What skl2onnx's caller gets in place of a parsed model.
+    topology: Any
+
+
+def start_export(request: Request, sample: Sample) -> Export:
+    rows = sample.rows
+    if toolkit := standalone_toolkit_of(request.model):
+        needed = toolkit.select_columns(request.model, rows)  # also refuses a model that it cannot read
+        rows = needed if sample.gives_types else rows
+    with EstimatorNode(request.model, "", None).named_in_errors():
+        types = initial_types_of(rows) if sample.gives_types else normalize_initial_types(request.initial_types)
+    request, sample = replace(request, initial_types=types), replace(sample, rows=rows)
+    topology = skl2onnx_api.declare_topology(request)
+    program = describe(request, sample, topology.names)
+    for output in program.outputs:
+        topology.add_output(output.name, output.type)
+    return Export(request, sample, program, topology.topology)
+
+
+def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
+    program = export.program
+    if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
+        name = f"ONNX({type(program.model).__name__})"
+    model = lower(program, name, doc_string)
+    with program.root.named_in_errors():
+        require_allowed_operators(model, export.request)
+        require_loadable(model, program.graph.target.opset)
+        if program.root.options.get("check", True):
+            check_export(program, model, export.sample.rows)
+    return model

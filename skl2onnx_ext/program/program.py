@@ -1,0 +1,64 @@
+"""`Program`: the description of a whole model. To learn something about a model, read this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..ir.ensemble import Ensemble
+from ..onnx_utils.builder import Graph
+from .estimator_tree import EstimatorNode
+from .inputs import ModelInputs
+from .parts import Contributions, Rejection, Step, TracedCode, TreeCall
+from .predictions import Output
+from .reference import Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    #: The model and all estimators that it uses, each with its options.
+    root: EstimatorNode
+    inputs: ModelInputs
+    #: In the order in which they finish, so an estimator comes after those inside it.
+    steps: tuple[Step, ...]
+    trees: tuple[TreeCall, ...]
+    rejections: tuple[Rejection, ...]
+    traced_code: tuple[TracedCode, ...]
+    #: The estimators that went to skl2onnx or to a user's converter.
+    delegated: tuple[Any, ...]
+    #: Those for which the user has registered a converter.
+    custom: tuple[Any, ...]
+    outputs: tuple[Output, ...]
+    #: See `ModelOutputs.classes`.
+    classes: Any
+    #: Whether Python gives a single value for each row as `[rows, 1]`, and not as `[rows]`.
+    predicts_a_matrix: bool
+    contributions: Contributions | None
+    reference: Reference
+
+    @property
+    def model(self) -> Any:
+        return self.root.model
+
+    @property
+    def graph(self) -> Graph:
+        """It has the nodes of every step but the trees. Whatever is added to it later changes none of its values."""
+        return self.inputs.graph
+
+    @cached_property
+    def nodes(self) -> Sequence[EstimatorNode]:
+        return self.root.subtree()
+
+    @cached_property
+    def ensembles(self) -> Mapping[int, Ensemble]:
+        """By the id of the tree model."""
+        return {id(call.node.model): call.ensemble for call in self.trees}
+
+    @property
+    def trees_with_offset(self) -> TreeCall | None:
+        return next((call for call in self.trees if call.offset is not None), None)
+
+    def has_custom_converter(self, model: Any) -> bool:
+        return any(each is model for each in self.custom)
