@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import short_message
+from ..probing.accepted import accepted_parts
+from ..probing.data import stack_rows, take_rows, width_of
 from ..probing.predictions import Predictions
-from ..probing.probes import Probe, ProbeKind, rows_of, stack_rows, take_rows, width_of
+from ..probing.probes import Probe, ProbeKind, rows_of
 from ..program.reference import Reference
 from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants
@@ -142,17 +145,18 @@ class BatchMaker:
         """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""
         X, is_accepted, batches = rows_of(self.X, probe) if X is None else X, np.zeros(len(probe.base), bool), []
         tried = np.flatnonzero(~self.usage.is_excluded(X))
-        waiting = [tried] if len(tried) else []
-        for rows in waiting:
+
+        def predict(rows: Array) -> Batch | None:
             part = X if len(rows) == len(is_accepted) else take_rows(X, rows)
             try:
-                batches.append(Batch(part, self.python.predict(part), replace(probe, column=probe.column[rows])))
+                return Batch(part, self.python.predict(part), replace(probe, column=probe.column[rows]))
             except Exception as error:  # each library has its own exception classes
                 self.rejected[probe.kind] = f"{type(error).__name__}: {short_message(error)}"
-                if len(waiting) < self.budget.retries:
-                    waiting += self._halves(rows, probe)
-            else:
-                is_accepted[rows] = True
+                return None
+
+        for rows, batch in accepted_parts(tried, predict, partial(self._halves, probe=probe), self.budget.retries):
+            batches.append(batch)
+            is_accepted[rows] = True
         if probe.kind in _ORDINARY:
             self.n_tried, self.n_rejected = self.n_tried + len(tried), self.n_rejected + (~is_accepted[tried]).sum()
         return batches, is_accepted

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..errors import InputError, short_message
 from ..onnx_utils import metadata
+from ..probing.data import width_of
 from ..probing.predictions import Predictions
-from ..probing.probes import width_of
 from ..program.program import Program
 from ..program.reference import Reference
 from ..utils.arrays import Array

@@ -10,7 +10,7 @@ from ..errors import short_message
 from ..onnx_utils.builder import Value
 from ..onnx_utils.protos import with_outputs
 from ..onnx_utils.runtime import create_session
-from ..probing.probes import take_rows
+from ..probing.data import take_rows
 from ..program.program import Program
 from ..serving.tensors import tensors_for
 from .evaluation import evaluate_values

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..probing.data import columns_of, take_rows
 from ..probing.predictions import Predictions
-from ..probing.probes import Probe, ProbeKind, columns_of, take_rows
+from ..probing.probes import Probe, ProbeKind
 from ..utils.arrays import F64, Array, astype_quiet
 from .report import WrongRow
 from .tolerance import Tolerance, absolute_error

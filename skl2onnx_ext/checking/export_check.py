@@ -15,8 +15,8 @@ import pandas as pd
 from ..errors import InputError, MismatchError
 from ..frontend.sample import rounded_to_float
 from ..onnx_utils.protos import ML, opsets_of
+from ..probing.data import take_rows, width_of
 from ..probing.predictions import Predictions
-from ..probing.probes import take_rows, width_of
 from ..program.program import Program
 from ..registry.lookup import entry_of, is_tree_model
 from ..registry.structure import descendants, final_estimator, first_estimator

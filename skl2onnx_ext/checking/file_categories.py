@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from ..frontend.sample import input_dtype
 from ..onnx_utils.protos import nodes_of, subgraphs
-from ..probing.probes import columns_of
+from ..probing.data import columns_of
 from ..serving.signature import input_specs
 from ..utils.arrays import F64, OBJECT
 

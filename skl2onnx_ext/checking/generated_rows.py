@@ -9,25 +9,22 @@ import numpy as np
 import pandas as pd
 
 from ..frontend.sample import input_dtype
-from ..probing.probes import Probe, ProbeKind, can_be_missing, columns_of, dense_dtype
+from ..probing.data import can_be_missing, columns_of, dense_dtype
+from ..probing.probes import Probe, ProbeKind
+from ..probing.values import random_texts, representable, unseen_categories
 from ..utils.arrays import F64, OBJECT, Array, group_by
 from ..utils.dates import to_milliseconds
 from .usage import ColumnUsage, ModelUsage
 
 _MAGNITUDES = (1e-3, 0.1, 10, 1e3)
-#: What texts contain besides the vocabulary: stop words, unknown words, and letters outside ASCII.
-_OTHER_WORDS = ("the", "and", "a", "unknownword", "año", "Größe", "x_1", "7", "日本")
-_SEPARATORS = (" ", " ", " ", ", ", ".  ", "-", "\n")
 
 #: From a column's position and its present values in some rows to its new values there.
 NewValues = Callable[[int, Array], Array]
 
 
 def unseen_category(usage: ColumnUsage) -> Any:
-    known = list(usage.categories)
-    if not known or any(isinstance(category, str) for category in known):
-        return "an unseen category"
-    return next(number for number in range(len(known) + 1) if number not in usage.categories)
+    known = usage.categories
+    return unseen_categories(known, is_text=not known or any(isinstance(each, str) for each in known))[0]
 
 
 def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator, with_examples: bool) -> Probe:
@@ -35,13 +32,13 @@ def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator,
     base, changes = rng.integers(X.shape[0], size=count), {}
     for i, (column, each) in enumerate(zip(columns_of(X), usage.columns, strict=True)):
         if each.vocabulary:
-            values = _texts(each.vocabulary, count, rng)
+            values = random_texts(each.vocabulary, count, rng)
         elif each.categories:
             values = rng.choice(np.array(list(each.categories), OBJECT), count)
         elif with_examples and each.ordinary_examples:
             values = rng.choice(np.array(each.ordinary_examples, OBJECT), count)
         elif _is_numeric(column):
-            values = _representable(_nonzero_numbers(column)[base] * rng.uniform(0.5, 1.5, count), column.dtype)
+            values = representable(_nonzero_numbers(column)[base] * rng.uniform(0.5, 1.5, count), column.dtype)
         else:
             continue
         changes[i] = np.arange(count), values
@@ -57,7 +54,7 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
     texts = [i for i in used if input_dtype(columns[i]) == OBJECT and columns[i].dtype.kind in "OU"]
 
     def scaled(factors: Sequence[float]) -> NewValues:
-        return lambda i, base: _representable(numeric[i][base] * rng.choice(factors, len(base)), columns[i].dtype)
+        return lambda i, base: representable(numeric[i][base] * rng.choice(factors, len(base)), columns[i].dtype)
 
     def repeated(value_of: Callable[[ColumnUsage], Any]) -> NewValues:
         return lambda i, base: np.array([value_of(of[i])] * len(base), OBJECT)  # `np.full` would copy np.nan
@@ -135,27 +132,3 @@ def _nonzero_numbers(column: Any) -> Array:
     is_date = column.dtype.kind in "mM"
     values = to_milliseconds(column) if is_date else pd.Series(column).to_numpy(F64, na_value=np.nan)
     return np.where((values == 0) | ~np.isfinite(values), 1, values)
-
-
-def _representable(values: Array, dtype: Any) -> Array:
-    """The nearest values that `dtype` holds."""
-    dtype = dense_dtype(dtype)
-    if dtype.kind == "b":
-        return values > 0.9
-    if dtype.kind in "iu":
-        limits = np.iinfo(f"{dtype.kind}{dtype.itemsize}")
-        return np.clip(np.rint(values), max(limits.min, -(2**53)), min(limits.max, 2**53))
-    largest = float(np.finfo(dtype if isinstance(dtype, np.dtype) and dtype.kind == "f" else F64).max)
-    return np.clip(values, -largest, largest)
-
-
-def _texts(vocabulary: Sequence[str], count: int, rng: np.random.Generator) -> Array:
-    """Terms and other words in random order and case. The first text is empty."""
-
-    def text(length: int) -> str:
-        sources = [vocabulary if rng.random() < 0.75 else _OTHER_WORDS for _ in range(length)]
-        words = [source[int(rng.integers(len(source)))] for source in sources]
-        words = [word.upper() if word.isascii() and rng.random() < 0.1 else word for word in words]
-        return "".join(word + _SEPARATORS[rng.integers(len(_SEPARATORS))] for word in words).rstrip(" ")
-
-    return np.array([text(i and int(rng.integers(1, 20))) for i in range(count)], OBJECT)

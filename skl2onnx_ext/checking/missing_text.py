@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..frontend.sample import input_dtype
+from ..probing.data import columns_of
 from ..probing.predictions import Predictions
-from ..probing.probes import columns_of
 from ..program.reference import Reference
 from ..utils.arrays import OBJECT
 from .differences import differences_of

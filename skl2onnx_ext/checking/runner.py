@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..ir.ensemble import Ensemble
+from ..probing.data import take_rows
 from ..probing.predictions import Predictions
-from ..probing.probes import ProbeKind, take_rows
+from ..probing.probes import ProbeKind
 from ..program.reference import Reference
 from ..registry.lookup import entry_of
 from ..registry.structure import descendants

@@ -22,8 +22,8 @@ from scipy import sparse
 
 from ..ir.table import Table
 from ..onnx_utils.builder import Value
+from ..probing.data import take_rows
 from ..probing.predictions import Predictions, from_scores
-from ..probing.probes import take_rows
 from ..program.parts import Step
 from ..program.predictions import Classification, MultiTargetClassification
 from ..program.program import Program

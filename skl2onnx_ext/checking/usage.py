@@ -16,7 +16,7 @@ from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
 from ..ir.table import Column, Source, Table
-from ..probing.probes import columns_of
+from ..probing.data import columns_of
 from ..program.program import Program
 from ..utils.arrays import OBJECT, Array
 

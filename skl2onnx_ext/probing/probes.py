@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -12,7 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
-from ..utils.dates import from_milliseconds
+from .data import as_series, columns_of, take_rows
+from .values import representable
 
 #: In milliseconds. The difference of two such dates still fits pandas' nanoseconds.
 _MAX_DATE = 4e12
@@ -43,45 +44,6 @@ class Probe:
     column: Array
 
 
-def width_of(X: Any) -> int:
-    return X.shape[1] if X.ndim == 2 else 1
-
-
-def take_rows(X: Any, positions: Array) -> Any:
-    if isinstance(X, pd.DataFrame | pd.Series):
-        rows = X.iloc[positions].reset_index(drop=True)
-        is_widened = X.ndim == 2 and not rows.dtypes.equals(X.dtypes)  # pandas 2 does that to sparse columns
-        return rows.astype(X.dtypes.to_dict()) if is_widened else rows
-    return X.tocsr()[positions] if sparse.issparse(X) else np.asarray(X)[positions]
-
-
-def stack_rows(parts: Sequence[Any]) -> Any:
-    """Raises if that would change the dtype of a frame's column."""
-    if isinstance(parts[0], pd.Series):
-        return pd.concat(parts, ignore_index=True)
-    if not isinstance(parts[0], pd.DataFrame):
-        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-    if not all(part.dtypes.equals(parts[0].dtypes) for part in parts):
-        raise TypeError("the frames differ in their dtypes")
-    return pd.concat(parts, ignore_index=True).astype(parts[0].dtypes.to_dict())
-
-
-def columns_of(X: Any) -> list[Any]:
-    """Each as a Series or as a vector."""
-    if isinstance(X, pd.DataFrame):
-        return [column for _, column in X.items()]
-    return list(np.reshape(X.toarray() if sparse.issparse(X) else np.asarray(X), (X.shape[0], -1)).T)
-
-
-def dense_dtype(dtype: Any) -> Any:
-    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
-
-
-def can_be_missing(dtype: Any) -> bool:
-    dtype = dense_dtype(dtype)
-    return not isinstance(dtype, np.dtype) or dtype.kind in "fOmM"
-
-
 def rows_of(X: Any, probe: Probe) -> Any:
     """In the container and the dtypes of `X`."""
     rows = take_rows(X, probe.base)
@@ -105,33 +67,17 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
         return _changed_column(column.sparse.to_dense().astype(dtype.subtype), positions, values).astype(dtype)
     if dtype.kind in "mM":
         dates = column.copy()
-        dates.iloc[positions] = from_milliseconds(
-            np.clip(astype_quiet(values, F64), -_MAX_DATE, _MAX_DATE), dtype
-        ).array
+        dates.iloc[positions] = as_series(np.clip(astype_quiet(values, F64), -_MAX_DATE, _MAX_DATE), dtype).array
         return dates
     if isinstance(dtype, np.dtype) and dtype != OBJECT:
         numbers = column.to_numpy(copy=True)
         numbers[positions] = astype_quiet(values, dtype)
         return pd.Series(numbers)
     objects = column.to_numpy(OBJECT, copy=True)
-    if dtype.kind in "iub" and values.dtype.kind == "f":  # the file takes a nullable integer as a float
-        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype.numpy_dtype).min, np.iinfo(dtype.numpy_dtype).max)
-        values = np.clip(np.floor(values.astype(F64)), max(limits[0], -(2**53)), min(limits[1], 2**53))
-    objects[positions] = values
-    if isinstance(dtype, pd.CategoricalDtype):
-        return pd.Series(_as_categorical(objects, dtype))
-    if dtype.kind == "b":  # pandas takes no mix of booleans and numbers
-        return pd.Series(objects, dtype="Float64").astype(dtype)
-    keeps_none = dtype.kind == "O" and any(value is None for value in values)  # the string dtypes would make it NaN
-    return pd.Series(objects, dtype=OBJECT if keeps_none else dtype)
-
-
-def _as_categorical(values: Array, dtype: pd.CategoricalDtype) -> pd.Categorical:
-    """New values become new categories. The file spells every category of a text column as a string."""
-    by_text = {str(category): category for category in dtype.categories}
-    converted = pd.Series([by_text.get(each, each) if isinstance(each, str) else each for each in values], dtype=object)
-    new = pd.Index([value for value in converted.dropna().unique() if value not in dtype.categories])
-    if len(new) and dtype.categories.dtype.kind in "iuf":
-        new = new.astype(dtype.categories.dtype).unique().difference(dtype.categories)
-    categories = dtype.categories.append(new) if len(new) else dtype.categories
-    return pd.Categorical.from_codes(categories.astype(object).get_indexer(converted), categories, dtype.ordered)
+    is_widened = dtype.kind in "iub" and values.dtype.kind == "f"  # the file takes a nullable integer as a float
+    objects[positions] = representable(np.floor(values.astype(F64)), dtype) if is_widened else values
+    # The string dtypes would make None NaN.
+    keeps_none = (
+        dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype) and any(each is None for each in values)
+    )
+    return as_series(objects, OBJECT if keeps_none else dtype)

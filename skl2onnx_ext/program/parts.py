@@ -11,7 +11,7 @@ from ..ir.plan import Plan
 from ..ir.precision import Arithmetic
 from ..ir.table import Column, Source, Table
 from ..onnx_utils.builder import Value
-from ..probing.examples import Examples
+from ..probing.values import Examples
 from ..registry.entry import Entry
 from .estimator_tree import EstimatorNode
 from .predictions import Prediction

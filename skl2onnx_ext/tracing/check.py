@@ -16,12 +16,14 @@ import numpy as np
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluator, in_order, inputs_of
-from ..probing.examples import Examples
+from ..probing.accepted import accepted_parts
+from ..probing.data import series_of
+from ..probing.values import Examples
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
 from .estimator_calls import RejectedRowsError
 from .inputs import sample_of
 from .proxies import Frame, Proxy
-from .real_data import columns_of, exprs_of, from_real, to_real, values_by_cell
+from .real_data import exprs_of, from_real, to_real, values_by_cell
 from .session import GENERAL_FIX, Session, refuse
 
 _MAX_SAMPLE_ROWS, _N_ORDINARY_ROWS, _N_DIRTY_ROWS, _MAX_VALUES = 30, 150, 300, 300_000
@@ -72,7 +74,7 @@ class Check:
         if any(each is None for each in outputs):
             return {}
         signs, advice = {}, "missing text was None. Give a sample in which a value is None, or NaN if it was not."
-        for cell, *pair in zip(self.result.cells_, *map(columns_of, outputs), strict=True):
+        for cell, *pair in zip(self.result.cells_, *map(series_of, outputs), strict=True):
             with_nan, with_none = (from_real(each, is_text=True) for each in pair)
             found = sorted(set(filter(None, with_none[with_nan != with_none]))) if cell.is_text else []
             if patterns := ["None" if "None" in each else rf"\A{re.escape(each)}\Z" for each in found]:
@@ -107,13 +109,14 @@ class Check:
     def _compare_accepted(self, rows: Rows) -> Iterator[Any]:
         """Halves the batch wherever the code raises. Missing values are the usual cause, so those rows go first."""
         has_missing = np.any([each == "" if each.dtype == OBJECT else each != each for each in rows], axis=0)
-        waiting = [np.flatnonzero(~self._any_holds([*self.session.raises, *self.session.changes_batch], rows))]
-        for chosen in waiting:
-            if len(chosen) and (output := self._compare([each[chosen] for each in rows])) is not None:
-                yield output
-            elif len(chosen) > 1 and len(waiting) < _MAX_RETRIES:
-                halves = [chosen[~has_missing[chosen]], chosen[has_missing[chosen]]]
-                waiting += halves if all(map(len, halves)) else np.array_split(chosen, 2)
+        tried = np.flatnonzero(~self._any_holds([*self.session.raises, *self.session.changes_batch], rows))
+
+        def halve(part: Array) -> list[Array]:
+            halves = [part[~has_missing[part]], part[has_missing[part]]]
+            return halves if all(map(len, halves)) else np.array_split(part, 2)
+
+        parts = accepted_parts(tried, lambda part: self._compare([each[part] for each in rows]), halve, _MAX_RETRIES)
+        return (output for _, output in parts)
 
     def _rejected_rows(self, rows: Rows) -> Iterator[Rows]:
         """For each condition, the row that meets it and the fewest others."""
@@ -161,7 +164,7 @@ class Check:
 
     def _difference(self, rows: Rows, output: Any) -> tuple[int, str] | None:
         """A row that differs, and a description."""
-        cells, columns = self.result.cells_, columns_of(output)
+        cells, columns = self.result.cells_, series_of(output)
         labels = self.result.labels_ if isinstance(self.result, Frame) else list(range(len(cells)))
         real_labels, count = list(getattr(output, "columns", range(len(columns)))), np.shape(output)[0]
         if (count, real_labels) != (len(rows[0]), labels):

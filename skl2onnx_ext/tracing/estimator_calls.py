@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import Expr, evaluate, node
+from ..probing.data import series_of
 from ..registry.lookup import entry_of, predict, tree_toolkit_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
@@ -22,7 +23,7 @@ from .cells import Cell
 from .lookups import contains, interpolate, look_up
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
-from .real_data import columns_of, exprs_of, from_real, to_real
+from .real_data import exprs_of, from_real, to_real
 from .session import current, python_raises_if, refuse, require_usable
 
 METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function", "score_samples")
@@ -58,7 +59,7 @@ class EstimatorCall:
             output = self.run(arrays)
         except Exception as error:  # each library has its own exception classes
             raise RejectedRowsError(short_message(error)) from error
-        columns = [from_real(each, expr.is_text) for each, expr in zip(columns_of(output), self.results, strict=True)]
+        columns = [from_real(each, expr.is_text) for each, expr in zip(series_of(output), self.results, strict=True)]
         return [
             np.array([text or "" for text in each], OBJECT) if expr.is_text else astype_quiet(each, expr.dtype)
             for each, expr in zip(columns, self.results, strict=True)
@@ -126,7 +127,7 @@ def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Ce
     if not hasattr(example, "shape"):
         refuse(f"`{call.method}` returns a {type(example).__name__}", "Call the estimator of each target by itself.")
     cells = []
-    for position, column in enumerate(columns_of(example)):
+    for position, column in enumerate(series_of(example)):
         is_text = column.dtype.kind == "O" and any(isinstance(each, str) for each in column)
         dtype = (
             OBJECT

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from ..ir.expressions.expr import Expr
+from ..probing.data import as_series
 from ..utils.arrays import BOOL, F64, OBJECT, Array
-from ..utils.dates import from_milliseconds, to_milliseconds
+from ..utils.dates import to_milliseconds
 from .cells import Cell
 from .proxies import Frame, Proxy, Series, SparseMatrix
 
@@ -48,40 +49,10 @@ def to_real(like: Proxy, arrays: Sequence[Array], missing_text: Any, index: Any 
 
 
 def _to_series(cell: Cell, values: Array, missing_text: Any) -> pd.Series:
-    if cell.is_temporal:
-        return from_milliseconds(values, cell.dtype)
-    if cell.is_categorical:
-        return _to_categorical(cell, values)
-    if cell.is_text:
-        texts = pd.Series([missing_text if each is None else each for each in values], dtype=OBJECT)
-        return texts.astype(cell.dtype) if isinstance(cell.dtype, pd.StringDtype) else texts
-    series = pd.Series(np.array(values))
-    return series if cell.is_widened and not cell.is_nullable and series.isna().any() else series.astype(cell.dtype)
-
-
-def _to_categorical(cell: Cell, values: Array) -> pd.Series:
-    """A value that the dtype lacks becomes a new category."""
-    series = pd.Series(values, dtype=OBJECT if cell.is_text else None)
-    if (known := cell.dtype.categories) is None:
-        return series.astype("category")
-    keys = pd.Index(known.map(str) if cell.is_text else known, dtype=OBJECT)
-    new = [each for each in series.dropna().unique().tolist() if each not in keys]
-    codes = keys.append(pd.Index(new, dtype=OBJECT)).get_indexer(series.astype(OBJECT))
-    categories = (
-        known.append(pd.Index(new).astype(known.dtype if known.dtype.kind in "iuf" else OBJECT)) if new else known
-    )
-    return pd.Series(pd.Categorical.from_codes(codes, categories, cell.dtype.ordered))
-
-
-def columns_of(data: Any) -> list[pd.Series]:
-    if isinstance(data, pd.DataFrame):
-        return [column for _, column in data.items()]
-    if isinstance(data, pd.Series | pd.Categorical):
-        return [pd.Series(data)]
-    array = data.toarray() if sparse.issparse(data) else np.asarray(data)
-    return [
-        pd.Series(each, dtype=OBJECT if each.dtype.kind in "OU" else None) for each in array.reshape(len(array), -1).T
-    ]
+    if cell.is_text and not cell.is_categorical:
+        texts = [missing_text if each is None else each for each in values]
+        return as_series(texts, cell.dtype if isinstance(cell.dtype, pd.StringDtype) else OBJECT)
+    return as_series(values, cell.dtype)
 
 
 def from_real(column: pd.Series, is_text: bool) -> Array:

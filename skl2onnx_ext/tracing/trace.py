@@ -15,7 +15,8 @@ from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.conditions import input_of
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
-from ..probing.examples import Examples
+from ..probing.data import series_of
+from ..probing.values import Examples
 from ..registry.own_code import code_objects, disposable_copy, is_formula_module, is_own_class
 from ..utils.class_names import without_set_output
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
@@ -28,7 +29,7 @@ from .examples import find_examples
 from .inputs import cell_of_column, proxy_of, sample_of
 from .paths import explore
 from .proxies import Array, Frame, Proxy, Series
-from .real_data import columns_of, exprs_of
+from .real_data import exprs_of
 from .rebinding import stand_in
 from .registry import StandIn, real
 from .session import (
@@ -172,7 +173,7 @@ def _with_real_dtypes(result: Proxy, output: Any) -> Proxy:
             return cell
         return replace(cell, dtype=pd.CategoricalDtype() if is_categorical else column.dtype)
 
-    return result.with_cells_(list(map(corrected, result.cells_, columns_of(output))))
+    return result.with_cells_(list(map(corrected, result.cells_, series_of(output))))
 
 
 def _is_changed(before: Proxy, after: Proxy) -> bool:

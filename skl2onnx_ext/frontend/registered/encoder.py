@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from scipy import sparse
 from ...errors import UnsupportedModelError, short_message
 from ...ir.categories import category_keys, is_missing, map_categories, with_missing_marker
 from ...ir.table import Column, Table
+from ...probing.data import as_series
+from ...probing.values import unseen_categories
 from ...utils.arrays import F64, Array, astype_quiet, equal_nan
 from ...utils.frames import as_pandas
 from ..context import Context
@@ -78,14 +80,11 @@ def _values_of(python: PythonStep, label: Any, categories: list[Any]) -> _Values
     column, known = python.table.columns[position], [each for each in categories if not is_missing(each)]
     seen_missing = [each for each in categories if is_missing(each)]
     keys = category_keys(column, known, model_saw_missing=bool(seen_missing))
-    unseen: list[Any]
+    unseen = unseen_categories(known, column.is_text)
     if column.is_text:
-        longest = max(map(str, known), key=len, default="")
-        unseen = [f"{longest}?", f"An unseen category, {len(longest) * '0'}"]
         missing = [] if "" in keys else seen_missing[:1] or [column.source.missing_text]
     else:
-        numbers, taken = [False, True] if _is_boolean(python.first_row[position]) else count(), set(known)
-        unseen = list(islice((each for each in numbers if each not in taken), 2))
+        unseen = [bool(each) for each in unseen if each < 2] if _is_boolean(python.first_row[position]) else unseen
         missing = [np.nan] if column.dtype.kind == "f" else []
     return _Values(position, with_missing_marker(column, seen_missing), known or missing, keys, unseen, missing)
 
@@ -94,22 +93,13 @@ def _is_boolean(values: pd.Series) -> bool:
     return bool(getattr(values.dtype, "categories", values).dtype.kind == "b")
 
 
-def _as_series(values: Sequence[Any], like: pd.Series) -> pd.Series:
-    """In the dtype that Python has, because a library may treat a `category` column differently."""
-    series = pd.Series(values, dtype=object)
-    if isinstance(like.dtype, pd.CategoricalDtype):
-        return series.infer_objects().astype("category")
-    if isinstance(like.dtype, pd.StringDtype) and not pd.api.types.is_string_dtype(series.dropna()):
-        return series  # Python has numbers among these texts
-    is_widened = isinstance(like.dtype, np.dtype) and like.dtype.kind in "biu" and series.isna().any()
-    return series.astype(F64 if is_widened else like.dtype)
-
-
 def _transform(python: PythonStep, inputs: Sequence[_Values], lists: Sequence[Sequence[Any]]) -> Any:
     """A short list is repeated up to the length of the longest."""
     n_rows, columns = max(map(len, lists), default=1), {}
     for each, values in zip(inputs, lists, strict=True):
-        columns[each.position] = _as_series(list(islice(cycle(values), n_rows)), python.first_row[each.position])
+        dtype = python.first_row[each.position].dtype  # a library may treat a `category` column differently
+        dtype = pd.CategoricalDtype() if isinstance(dtype, pd.CategoricalDtype) else dtype
+        columns[each.position] = as_series(list(islice(cycle(values), n_rows)), dtype)
     return python.transform(columns)
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from ...errors import UnsupportedModelError, short_message
 from ...ir.column_ops import Cast, Opaque
 from ...ir.table import Column, Table
+from ...probing.data import series_of
 from ...tracing.inputs import sample_of
-from ...tracing.real_data import columns_of
 from ...utils.arrays import BOOL, F32, F64, Array, DType, astype_quiet, next_after
 from ...utils.frames import as_pandas
 from ..context import Context
@@ -37,7 +37,7 @@ def transform_monotone(
         raise UnsupportedModelError(
             f"its `transform` rejects the sample ({short_message(error)}). Give a sample that `predict` takes."
         ) from error
-    results = columns_of(output := as_pandas(example))
+    results = series_of(output := as_pandas(example))
     if len(results) != len(table):
         raise UnsupportedModelError(
             f"it is registered as elementwise, but gives {len(results)} columns for {len(table)}. "
@@ -123,7 +123,7 @@ class _ColumnFunction:
             output = as_pandas(self.python.transform({self.position: x}))
         except Exception as error:  # each library has its own exception classes
             raise _breakpoints_error(self.column, f"raises ({short_message(error)})") from error
-        return astype_quiet(columns_of(output)[self.position].to_numpy(F64, na_value=np.nan), self.dtype)
+        return astype_quiet(series_of(output)[self.position].to_numpy(F64, na_value=np.nan), self.dtype)
 
 
 def _require_monotone(function: _ColumnFunction) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ...probing.data import columns_of
 from ...probing.predictions import Predictions
-from ...probing.probes import columns_of
 from ...program.reference import Reference
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, Array
 from ...utils.class_names import isinstance_by_name

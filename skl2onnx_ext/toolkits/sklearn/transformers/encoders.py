@@ -16,6 +16,7 @@ from ....frontend.set_output import as_output_of
 from ....ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories, with_missing_marker
 from ....ir.column_ops import Replace, plain_copy
 from ....ir.table import Column, Table
+from ....probing.values import unseen_categories
 from ....utils.arrays import F64, OBJECT, Array
 
 
@@ -83,7 +84,8 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
     probe = np.empty((max(map(len, model.categories_)) + 1, len(table)), OBJECT)
     inputs = []
     for i, (column, categories) in enumerate(zip(table.columns, model.categories_, strict=True)):
-        probe[:, i] = _unseen_value(categories)
+        present = [each for each in categories.tolist() if not is_missing(each)]
+        probe[:, i] = unseen_categories(present, is_text=any(isinstance(each, str) for each in present))[0]
         probe[: len(categories), i] = categories.tolist()
         column = with_missing_marker(_without_imputation_of_none(column, categories), categories)
         missing = [row for row, category in enumerate(categories) if is_missing(category)]
@@ -93,14 +95,6 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
         inputs.append(_EncodedColumn(column, keys, missing[0] if raises and missing else len(categories)))
     with config_context(transform_output="default"):
         return inputs, clone.transform(probe)
-
-
-def _unseen_value(categories: Array) -> Any:
-    present = [category for category in categories.tolist() if not is_missing(category)]
-    if any(isinstance(category, str) for category in present):
-        return "?" + max(map(str, present), key=len)
-    known = set(present)
-    return next(number for number in range(len(present) + 1) if number not in known)
 
 
 def _without_imputation_of_none(column: Column, categories: Array) -> Column:

@@ -1,0 +1,95 @@
+"""Real arrays, sparse matrices and pandas objects: their rows and columns, and values in the dtype of a column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..utils.arrays import F64, OBJECT, Array
+from ..utils.dates import from_milliseconds
+
+
+def width_of(X: Any) -> int:
+    return X.shape[1] if X.ndim == 2 else 1
+
+
+def take_rows(X: Any, positions: Array) -> Any:
+    if isinstance(X, pd.DataFrame | pd.Series):
+        rows = X.iloc[positions].reset_index(drop=True)
+        is_widened = X.ndim == 2 and not rows.dtypes.equals(X.dtypes)  # pandas 2 does that to sparse columns
+        return rows.astype(X.dtypes.to_dict()) if is_widened else rows
+    return X.tocsr()[positions] if sparse.issparse(X) else np.asarray(X)[positions]
+
+
+def stack_rows(parts: Sequence[Any]) -> Any:
+    """Raises if that would change the dtype of a frame's column."""
+    if isinstance(parts[0], pd.Series):
+        return pd.concat(parts, ignore_index=True)
+    if not isinstance(parts[0], pd.DataFrame):
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    if not all(part.dtypes.equals(parts[0].dtypes) for part in parts):
+        raise TypeError("the frames differ in their dtypes")
+    return pd.concat(parts, ignore_index=True).astype(parts[0].dtypes.to_dict())
+
+
+def columns_of(X: Any) -> list[Any]:
+    """Each as a Series or as a vector."""
+    if isinstance(X, pd.DataFrame):
+        return [column for _, column in X.items()]
+    return list(np.reshape(X.toarray() if sparse.issparse(X) else np.asarray(X), (X.shape[0], -1)).T)
+
+
+def dense_dtype(dtype: Any) -> Any:
+    return dtype.subtype if isinstance(dtype, pd.SparseDtype) else dtype
+
+
+def can_be_missing(dtype: Any) -> bool:
+    dtype = dense_dtype(dtype)
+    return not isinstance(dtype, np.dtype) or dtype.kind in "fOmM"
+
+
+def series_of(data: Any) -> list[pd.Series]:
+    """`columns_of`, each as a Series."""
+    if isinstance(data, pd.Series | pd.Categorical):
+        return [pd.Series(data)]
+    columns = columns_of(data if hasattr(data, "shape") else np.asarray(data))
+    return [
+        each if isinstance(each, pd.Series) else pd.Series(each, dtype=OBJECT if each.dtype.kind in "OU" else None)
+        for each in columns
+    ]
+
+
+def as_series(values: Array | Sequence[Any], dtype: Any) -> pd.Series:
+    """In `dtype`, or in the one that pandas takes where that cannot hold them. Dates are given as milliseconds."""
+    if dtype.kind in "mM":
+        return from_milliseconds(np.asarray(values, F64), dtype)
+    is_numbers = isinstance(values, np.ndarray) and values.dtype != OBJECT
+    series = pd.Series(np.array(values)) if is_numbers else pd.Series(values, dtype=OBJECT)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return (
+            series.infer_objects().astype("category")
+            if dtype.categories is None
+            else pd.Series(_as_categorical(series, dtype))
+        )
+    if isinstance(dtype, pd.StringDtype) and pd.api.types.infer_dtype(series.dropna()) not in ("string", "empty"):
+        return series
+    if isinstance(dtype, np.dtype):
+        return series.astype(F64 if dtype.kind in "biu" and series.isna().any() else dtype)
+    return (series.astype("Float64") if dtype.kind == "b" else series).astype(
+        dtype
+    )  # it takes no mix of booleans and numbers
+
+
+def _as_categorical(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Categorical:
+    """New values become new categories. The file spells every category of a text column as a string."""
+    by_text = {str(category): category for category in dtype.categories}
+    converted = pd.Series([by_text.get(each, each) if isinstance(each, str) else each for each in values], dtype=object)
+    new = pd.Index([value for value in converted.dropna().unique() if value not in dtype.categories])
+    if len(new) and dtype.categories.dtype.kind in "iuf":
+        new = new.astype(dtype.categories.dtype).unique().difference(dtype.categories)
+    categories = dtype.categories.append(new) if len(new) else dtype.categories
+    return pd.Categorical.from_codes(categories.astype(object).get_indexer(converted), categories, dtype.ordered)
