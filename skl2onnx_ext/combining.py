@@ -150,12 +150,3 @@ class MultiOutput(_Combination):
         if any(each.dtype.kind not in "biuf" for each in predictions):
             raise InputError("A model of this MultiOutput predicts text. Give only models that predict numbers.")
         return np.column_stack(predictions).astype(F64)
-
-
-def require_single_model(model: Any) -> None:
-    is_estimator = hasattr(type(model), "predict") or hasattr(type(model), "transform")
-    if (isinstance(model, list | tuple | dict) and not is_estimator) or fold_models(model) is not None:
-        raise InputError(
-            f"A {type(model).__name__} is not one model. Wrap it in skl2onnx_ext.Average(models) for the mean of its "
-            "models, or in skl2onnx_ext.MultiOutput(models) for a column from each."
-        )

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ..combining import require_single_model
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError
 from ..frontend.describe import describe_for_checks
 from ..frontend.options import PLUGIN_OPTIONS
@@ -21,7 +20,7 @@ from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..program.program import Program
 from ..program.reference import reference_of
-from ..registry.lookup import standalone_toolkit_of
+from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.samples import read_sample
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for

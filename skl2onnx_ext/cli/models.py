@@ -8,9 +8,8 @@ from typing import Any
 
 import joblib
 
-from ..combining import require_single_model
 from ..errors import InputError
-from ..registry.lookup import is_classifier_class
+from ..registry.lookup import is_classifier_class, require_single_model
 from ..registry.structure import final_estimator
 from ..registry.table import toolkits
 from ..registry.toolkit import Toolkit

@@ -26,7 +26,6 @@ from typing import Any, TypeVar
 
 import onnx
 
-from ..combining import require_single_model
 from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
 from ..frontend.options import has_plugin_options
@@ -36,7 +35,7 @@ from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
-from ..registry.lookup import standalone_toolkit_of
+from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.samples import read_sample
 from ..registry.structure import holds_trees
 from . import registration

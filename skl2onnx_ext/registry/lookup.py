@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from ..errors import InputError
 from ..utils.class_names import find_base, isinstance_by_name, package_of
 from .entry import Entry
 from .own_code import is_own_estimator
@@ -65,3 +66,12 @@ def is_classifier_class(cls: type) -> bool:
     """Whether the class itself is a classifier, whatever its instances may wrap."""
     names = ["sklearn.ClassifierMixin", *(name for toolkit in toolkits() for name in toolkit.classifier_classes)]
     return find_base(cls, names) is not None
+
+
+def require_single_model(model: Any) -> None:
+    is_estimator = hasattr(type(model), "predict") or hasattr(type(model), "transform")
+    if (isinstance(model, list | tuple | dict) and not is_estimator) or fold_models(model) is not None:
+        raise InputError(
+            f"A {type(model).__name__} is not one model. Wrap it in skl2onnx_ext.Average(models) for the mean of its "
+            "models, or in skl2onnx_ext.MultiOutput(models) for a column from each."
+        )

@@ -1,4 +1,4 @@
-"""No model is parsed or folded twice. A profiler counts the calls, so nothing is replaced."""
+"""No model is parsed, folded or traced twice. A profiler counts the calls, so nothing is replaced."""
 
 import cProfile
 
@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from onnx import TensorProto
 from skl2onnx import to_onnx
 from sklearn.ensemble import VotingClassifier
 from sklearn.multiclass import OneVsOneClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from support import CLASSIFIERS, ML5, TENSORS, classes, forest, lgbm, numbers
 
 from skl2onnx_ext.cli import main
 from skl2onnx_ext.passes.folding.fold import fold
 from skl2onnx_ext.registry.table import toolkits
 from skl2onnx_ext.registry.toolkit import TreeToolkit
+from skl2onnx_ext.tracing.trace import trace
 
 X, Y = numbers()
 
@@ -51,3 +55,15 @@ def test_the_command_that_reads_a_csv_exports_and_verifies(tmp_path, monkeypatch
     line = "convert model.joblib --sample data.csv -o out.onnx"
     assert parses_and_folds(lambda: CliRunner().invoke(main, line)) == (1, 1)
     assert (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize("reads_the_date", [True, False])
+def test_code_that_gets_a_date_is_traced_once(reads_the_date):
+    frame = pd.DataFrame({"a": Y.astype(np.float64), "day": pd.date_range("2024-01-01", periods=len(Y))})
+    step = FunctionTransformer(lambda X: X[["a"]].assign(month=X["day"].dt.month if reads_the_date else 1))
+    model = make_pipeline(step, forest()).fit(frame, Y)
+    with cProfile.Profile() as profile:
+        onx = to_onnx(model, frame[:1], target_opset=ML5, options={"check": False})
+    assert [entry.callcount for entry in profile.getstats() if entry.code is trace.__code__] == [1]
+    expected = TensorProto.DOUBLE if reads_the_date else TensorProto.STRING
+    assert onx.graph.input[1].type.tensor_type.elem_type == expected
