@@ -13,7 +13,6 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
-from sklearn.ensemble import RandomForestRegressor
 
 import skl2onnx_ext
 
@@ -41,8 +40,7 @@ def baseline_export(model, X):
         if isinstance(X, np.ndarray)
         else X[:1].astype(dict.fromkeys(X.select_dtypes(exclude="number"), object))
     )
-    members = [*getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ())[-1:])]
-    members = [member for member in members if isinstance(member, lightgbm.LGBMRegressor)]
+    members = [step for _, step in getattr(model, "steps", ()) if isinstance(step, lightgbm.LGBMRegressor)]
     skl2onnx_ext.uninstall()
     try:
         for member in members:
@@ -56,13 +54,9 @@ def baseline_export(model, X):
 
 def own_predict(model):
     """On one thread."""
-    method = getattr(model, "predict_proba", model.predict)
     if isinstance(model, catboost.CatBoost):
-        return lambda rows: method(rows, thread_count=1)
-    for member in (model, *getattr(model, "estimators_", ()), *(step for _, step in getattr(model, "steps", ()))):
-        if isinstance(member, lightgbm.LGBMModel | xgboost.XGBModel | RandomForestRegressor):
-            member.set_params(n_jobs=1)
-    return method
+        return lambda rows: model.predict(rows, thread_count=1)
+    return (model.set_params(n_jobs=1) if isinstance(model, xgboost.XGBModel) else model).predict
 
 
 def compiled_by_lleaves(model):
@@ -88,9 +82,6 @@ def converted_by_daal4py(model):
         return None
     if not isinstance(model, lightgbm.LGBMModel | xgboost.XGBModel | catboost.CatBoost):
         return None
-    try:
-        converted = daal4py.mb.convert_model(model)
-    except ValueError:  # it cannot read LightGBM's categorical splits
-        return None
+    converted = daal4py.mb.convert_model(model)
     daal4py.daalinit(1)
-    return converted.predict_proba if hasattr(model, "predict_proba") else converted.predict
+    return converted.predict

@@ -1,4 +1,4 @@
-"""Moves one threshold of a file to the next float, and counts how often `verify` notices. Prints a Markdown table.
+"""Moves one threshold of a file to the next float, and counts how often `verify` notices.
 
 A moved threshold counts only if some row shows it. Those rows are searched here, apart from `verify`'s own code: real
 rows are clipped to the path of the split, and given the one value that now goes the other way.
@@ -6,21 +6,20 @@ rows are clipped to the path of the split, and given the one value that now goes
 
 import copy
 import time
-import warnings
 
 import datasets
 import numpy as np
 import onnxruntime
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
-from reports import print_table
+from sizes import size
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestRegressor
 from xgboost import XGBRegressor
 
 from skl2onnx_ext import verify
 
-MUTATIONS, SEARCHED_ROWS, GIVEN_ROWS = 100, 2000, 100
+MUTATIONS, SEARCHED_ROWS, GIVEN_ROWS = size(100), 2000, 100
 MODELS = {
     "LightGBM": LGBMRegressor(verbose=-1),
     "XGBoost": XGBRegressor(n_estimators=50),
@@ -67,10 +66,9 @@ def mutants(onx, X, rng):
         yield mutant, np.abs(predict(mutant, rows) - predict(onx, rows)).max()
 
 
-def main():
-    warnings.simplefilter("ignore")
+def measure():
     X, y, _ = datasets.flights()
-    X, lines = X.astype(np.float32), []
+    results = {}
     for name, model in MODELS.items():
         onx = to_onnx(model.fit(X, y), X[:1], options={"trees": "operator"})
         start = time.perf_counter()
@@ -78,12 +76,12 @@ def main():
         seconds = time.perf_counter() - start
         shown = [(mutant, change) for mutant, change in mutants(onx, X, np.random.default_rng(0)) if change]
         missed = [change for mutant, change in shown if verify(model, mutant, X[:GIVEN_ROWS]).ok]
-        largest = f"{max(missed) / y.std():.1e}" if missed else ""
-        reached = f"{report.splits_reached} of {report.splits}"
-        lines.append([name, reached, f"{seconds:.1f}", str(len(shown)), str(len(shown) - len(missed)), largest])
-    headings = ["splits reached", "seconds", "mutations that a row shows", "found", "largest change missed, in std(y)"]
-    print_table(["model", *headings], lines)
-
-
-if __name__ == "__main__":
-    main()
+        results[name] = {
+            "splits": int(report.splits),
+            "splits_reached": int(report.splits_reached),
+            "seconds": seconds,
+            "shown": len(shown),
+            "found": len(shown) - len(missed),
+            "largest_missed": float(max(missed, default=0) / y.std()),
+        }
+    return results

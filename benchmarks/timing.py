@@ -7,6 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 import onnxruntime
+from sizes import size
 
 from skl2onnx_ext import feeds
 
@@ -47,10 +48,10 @@ def batches_of(X, rows):
     return [X[start : start + rows] for start in range(0, max(ROWS_PER_ROUND, rows), rows)]
 
 
-def of_functions(functions, X, rows):
+def of_functions(functions, X, rows, rounds=3):
     """Microseconds per row."""
     few = batches_of(X, rows)[:20]
-    best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, 3)
+    best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, rounds)
     return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
 
 
@@ -94,5 +95,5 @@ def _of_sessions(sessions, X, rows):
         fed = [feeds(own, batch) for batch in batches]
         return lambda: [own.run(None, each) for each in fed]
 
-    best = best_seconds({name: calls_to(own) for name, own in sessions.items()}, 25 if rows < 1000 else 8)
+    best = best_seconds({name: calls_to(own) for name, own in sessions.items()}, size(15 if rows < 1000 else 5))
     return {name: seconds / len(batches) / rows * 1e6 for name, seconds in best.items()}
