@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.column_ops import Function, Op
+from ..ir.column_ops import Op
 from ..ir.ctr import Ctr, CtrTables
 from ..ir.expressions.expr import in_order
 from ..ir.expressions.formula import Formula
@@ -208,9 +208,9 @@ def _becomes_missing_text(column: Column, values: Array) -> Array:
 
 
 def _has_domain(op: Op) -> bool:
-    if isinstance(op, Formula):
-        return op.monotone_up_to_rounding or any(each.op == "sqrt" for each in in_order([op.expr]))
-    return isinstance(op, Function)
+    return isinstance(op, Formula) and (
+        op.monotone_up_to_rounding or any(each.op == "sqrt" for each in in_order([op.expr]))
+    )
 
 
 def _parts(column: Column | Ctr) -> list[Column]:

@@ -11,10 +11,11 @@ import numpy as np
 
 from ..frontend.sample import as_source_values
 from ..ir.categories import is_missing
-from ..ir.column_ops import EMPTY_TEXT, Cast, Function, Lookup, MissingTextIs, Op, Replace
+from ..ir.column_ops import EMPTY_TEXT, Cast, Lookup, MissingTextIs, Op, Replace
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
+from ..ir.expressions.formula import Formula
 from ..ir.table import Column, Source, Table
 from ..probing.data import columns_of
 from ..program.program import Program
@@ -156,7 +157,8 @@ def categories_of(column: Column) -> list[Any]:
 
 
 def _keeps_whole_numbers(op: Op) -> bool:
-    return isinstance(op, Cast | Replace | MissingTextIs) or (isinstance(op, Function) and op.function is np.floor)
+    is_floor = isinstance(op, Formula) and op.expr.op == "floor" and op.expr.operands == (op.variable,)
+    return is_floor or isinstance(op, Cast | Replace | MissingTextIs)
 
 
 def _as_file_categories(column: Column) -> list[Any]:

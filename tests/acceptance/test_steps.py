@@ -13,7 +13,7 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 from support import REGRESSORS, cents, exported, lgbm, needs, numbers, operators, shops, xgb
 
 from skl2onnx_ext import UnsupportedModelError
-from skl2onnx_ext.ir.column_ops import FUNCTIONS
+from skl2onnx_ext.toolkits.sklearn.transformers.numpy_functions import FUNCTIONS
 
 MONOTONE = {
     "standard": pre.StandardScaler,

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from ...utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
-from ..column_ops import FUNCTIONS, Cast
+from ..column_ops import Cast
 from .text import NUMBER
 
 
@@ -32,6 +32,11 @@ class Operation:
 
 def _ufunc(function: Callable[..., Array], breakpoints: Sequence[float] | None, **traits: bool) -> Operation:
     return Operation(lambda dtype, parameter, *operands: function(*operands), breakpoints, **traits)
+
+
+def _rounded(function: Callable[..., Array], *breakpoints: float) -> Operation:
+    """A function that is not correctly rounded, and so is monotone only up to its last bits."""
+    return _ufunc(function, breakpoints, is_correctly_rounded=False)
 
 
 def _arithmetic(function: Callable[..., Array], breakpoints: Sequence[float] = (), **traits: bool) -> Operation:
@@ -104,11 +109,15 @@ OPERATIONS: dict[str, Operation] = {
     "isnan": _ufunc(np.isnan, (0,)),
     # Numbers
     "cast": Operation(_cast, ()),
-    **{
-        each.__name__: _ufunc(each, traits.breakpoints, is_correctly_rounded=traits.is_correctly_rounded)
-        for each, traits in FUNCTIONS.items()
-        if each not in (np.clip, np.fabs, np.reciprocal)
-    },
+    # Its parameter holds the bounds. One Clip node is several times as fast as the two choices that say the same.
+    "clip": Operation(lambda dtype, bounds, x: np.clip(x, *bounds).astype(dtype, copy=False), ()),
+    "sqrt": _ufunc(np.sqrt, (0,)),
+    **{each.__name__: _rounded(each) for each in (np.exp, np.expm1, np.exp2, np.cbrt, special.expit)},
+    **{each.__name__: _rounded(each) for each in (np.tanh, np.sinh, np.arcsinh, np.arctan)},
+    **{each.__name__: _rounded(each, 0) for each in (np.log, np.log2, np.log10, np.cosh, special.boxcox)},
+    **{each.__name__: _rounded(each, -1) for each in (np.log1p, special.boxcox1p)},
+    **{each.__name__: _rounded(each, -1, 1) for each in (np.arcsin, np.arccos, np.arctanh)},
+    "logit": _rounded(special.logit, 0, 1),
     **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.sign, np.floor, np.ceil, np.trunc, np.rint)},
     **{each.__name__: _arithmetic(each) for each in (np.add, np.subtract, np.multiply, np.negative)},
     **{each.__name__: _arithmetic(each, (0,)) for each in (np.square, np.absolute)},
@@ -118,10 +127,6 @@ OPERATIONS: dict[str, Operation] = {
     **{each.__name__: _ufunc(each, None, has_jumps=True) for each in (np.remainder, np.fmod)},
     **{each.__name__: _ufunc(each, None) for each in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
     **{each.__name__: _ufunc(each, None) for each in (np.sin, np.cos, np.tan, np.arctan2, np.hypot)},
-    **{each.__name__: _ufunc(each, (-1, 1), is_correctly_rounded=False) for each in (np.arcsin, np.arccos, np.arctanh)},
-    "cosh": _ufunc(np.cosh, (0,), is_correctly_rounded=False),
-    "boxcox": _ufunc(special.boxcox, (0,), is_correctly_rounded=False),
-    "boxcox1p": _ufunc(special.boxcox1p, (-1,), is_correctly_rounded=False),
     # Text
     "concat": _ufunc(np.add, None),
     "case": Operation(lambda dtype, case, texts: case(texts)),

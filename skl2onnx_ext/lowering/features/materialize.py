@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,10 +19,21 @@ from ...onnx_utils.builder import Graph, Value
 from ...passes.folding.piecewise import EncodedStrings, tabulate, to_piecewise
 from ...utils.arrays import F32, F64, I64, OBJECT, DType, group_by
 from .expressions.emitter import Emitter
-from .expressions.functions import FLOAT_FUNCTIONS
 from .gather import KeyedTensor, emit_hstack, emit_source_codes, emit_source_columns, emit_sources, tensor_of
 from .lookups import emit_lookups
-from .scalers import SCALERS
+
+
+class EmittingOp(ops.Op, ABC):
+    """An operation that brings its own nodes, such as a toolkit's fitted step."""
+
+    @property
+    @abstractmethod
+    def signature(self) -> Hashable:
+        """Equal for operations that can share their nodes."""
+
+    @abstractmethod
+    def emit(self, per_column: Sequence[Any], x: Value) -> Value:
+        """Applies one operation of this signature to each column of `x`."""
 
 
 def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
@@ -53,14 +65,6 @@ def emit_text_column(column: Column) -> Value:
     if any(isinstance(op, ops.TracedText) and op.may_be_empty for op in column.ops):
         return _emit_replaced(text, ops.EMPTY_TEXT, "")
     return text
-
-
-def emit_function(function: ops.Function, x: Value) -> Value:
-    name = function.function.__name__
-    if name == "clip":
-        low, high = (function.arguments.get(key, function.arguments.get(f"a_{key}")) for key in ("min", "max"))
-        return x.clip(-np.inf if low is None else low, np.inf if high is None else high)
-    return FLOAT_FUNCTIONS[name](x)
 
 
 def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
@@ -130,16 +134,17 @@ def _op_signature(column: Column) -> Hashable:
             return "replace", op.marker if op.marker == op.marker else None
         if isinstance(op, Formula):
             return column if op.shape is None else op.shape
-        return id(op.step) if isinstance(op, ops.SklearnStep) else op
+        if isinstance(op, ops.OnStoredEntries):
+            return shared(op.op)
+        return op.signature if isinstance(op, EmittingOp) else op
 
     return column.source.dtype, tuple(map(shared, column.ops))
 
 
 def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
     """Applies one operation to each column of `x`. All have the same signature, and differ only in their parameters."""
+    per_column = [each.op if isinstance(each, ops.OnStoredEntries) else each for each in per_column]
     op, graph = per_column[0], x.graph
-    if isinstance(op, ops.OnStoredEntries):
-        return _emit_op([each.op for each in per_column], x, widest)
     if isinstance(op, ops.Cast):
         if op.dtype.kind in "iu" or op.dtype == np.float16:
             x = x.cast(op.dtype)
@@ -147,16 +152,11 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
     if isinstance(op, ops.Replace):
         hit = x.equal(op.marker) if op.marker == op.marker else x.emit("IsNaN")
         return graph.where(hit, np.array([each.value for each in per_column], F64), x)
-    if isinstance(op, ops.SklearnStep):
-        y = SCALERS[op.class_name].emit_transform(op.step, x, [each.index for each in per_column])
-        return graph.where(x.equal(0), x, y) if op.is_sparse else y
-    if isinstance(op, ops.Function):
-        return emit_function(op, x)
+    if isinstance(op, EmittingOp):
+        return op.emit(per_column, x)
     if isinstance(op, Formula):
         y = _emit_formulas(per_column, x, widest)
         return y.cast(_working_dtype(op.expr.dtype, widest))
-    if isinstance(op, ops.Scale):
-        return x * op.factor
     if isinstance(op, ops.Sparsify | ops.MayStoreZeros | ops.AbsentIsMissing):  # a linear booster takes missing as zero
         return x
     if isinstance(op, ops.Opaque):

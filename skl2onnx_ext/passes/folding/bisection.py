@@ -87,10 +87,10 @@ def preimage_thresholds(column: Column, thresholds: Array | None) -> tuple[Array
 
     For example, `0.1 * x <= 0.3` fails at `x = 3`, because `0.1 * 3` rounds up:
 
-    >>> from skl2onnx_ext.ir.column_ops import Scale
     >>> from skl2onnx_ext.ir.table import Source
+    >>> from skl2onnx_ext.passes.folding.formulas import with_formula
     >>> x = Column(Source(None, 0, F64, "x"), F64)
-    >>> preimage_thresholds(x.then(Scale(0.1)), np.array([0.3]))[0].tolist()
+    >>> preimage_thresholds(with_formula(x, lambda x: x * 0.1), np.array([0.3]))[0].tolist()
     [2.9999999999999996]
     """
     order = _OrderedBits(column.source.dtype)

@@ -9,8 +9,9 @@ operation's own breakpoints, and bisection finds those. Any other operation, suc
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,25 @@ from .bisection import preimage_thresholds, thresholds_around
 _COMPARISONS = ("less", "less_equal", "equal")
 #: With an infinite or zero operand these give NaN, as in `inf - inf` and `0 * inf`.
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "floor_divide")
+
+
+def with_formula(column: Column, function: Callable[[Expr], Expr]) -> Column:
+    """The column with a piecewise-monotone function applied last, such as `lambda x: x * 2`."""
+    formula = formula_of(function, column.dtype)
+    return column.then(formula, formula.expr.dtype)
+
+
+@lru_cache(maxsize=32)  # the columns of a wide table mostly get the same function
+def formula_of(function: Callable[[Expr], Expr], dtype: DType) -> Formula:
+    x = node("variable", (), dtype)
+    variable, formula = FormulaFinder().split(function(x))
+    if variable is not x or formula is None:
+        raise ValueError(f"{function} is not a piecewise-monotone formula of a {dtype}")
+    return formula
+
+
+def floor(x: Expr) -> Expr:
+    return x.apply("floor")
 
 
 @dataclass
@@ -129,6 +149,8 @@ def _breakpoints(expr: Expr, operand: Expr) -> list[Any]:
     largest = float(np.finfo(operand.dtype).max)
     if expr.op == "floor_divide" or expr.op == "power":
         return [-largest, 0, largest]
-    if expr.op in _ARITHMETIC and not (others[0].is_constant and 0 < abs(others[0].parameter) < np.inf):
-        return [-largest, 0, largest]
+    if expr.op in _ARITHMETIC:
+        is_finite = others[0].is_constant and abs(others[0].parameter) < np.inf
+        if not is_finite or (others[0].parameter == 0 and expr.op in ("multiply", "divide")):
+            return [-largest, 0, largest]
     return [0] if expr.op == "divide" and operand is expr.operands[1] else points

@@ -20,10 +20,10 @@ from itertools import chain
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import Binarize
 from ...ir.ctr import CtrTables
 from ...ir.forest import unreadable_model_error
 from ...ir.table import Column
+from ...passes.folding.formulas import with_formula
 from ...utils.arrays import F32, F64, I64, U8, Array, group_by, offsets
 from ..unknown import require_known, unknown_error
 from .categories import MULTIPLIER, Vocabulary, missing_categories_error, parse_ctr_table
@@ -93,7 +93,8 @@ def _element(element: Json, vocabularies: Mapping[int, Vocabulary], numeric: Num
     require_known({kind}, {"cat_feature_value", "cat_feature_exact_value", "float_feature"}, "element", "catboost")
     if kind == "float_feature":
         column, nan_is_above = numeric[element["float_feature_index"]]
-        return column.then(Binarize(float(np.float32(element["border"])), nan_is_above), F64)
+        border = element["border"]
+        return with_formula(column, lambda x: (~(x <= border) if nan_is_above else x > border).cast(F64))
     vocabulary = vocabularies[element["cat_feature_index"]]
     return vocabulary.hashes_column() if kind == "cat_feature_value" else vocabulary.indicator_column(element["value"])
 

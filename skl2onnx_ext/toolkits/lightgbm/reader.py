@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import Function, NearZeroIsMissing
 from ...ir.ensemble import ClassSpec, Ensemble, LinearLeaves, Link
+from ...ir.expressions.expr import Expr, where
 from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
+from ...passes.folding.formulas import with_formula
 from ...registry.toolkit import ParsedModel
 from ...utils.arrays import F32, F64, I64, Array, DType, bitset_members, next_after, offsets
 from ...utils.class_names import isinstance_by_name
@@ -223,10 +224,18 @@ def _sets(trees: Sequence[Fields], ids: Array, threshold: Array) -> dict[int, Ar
     return sets
 
 
+def _near_zero_as_missing(x: Expr) -> Expr:
+    return where((x >= -_ZERO_RADIUS) & (x <= _ZERO_RADIUS), np.nan, x)
+
+
+def _as_code(x: Expr) -> Expr:
+    return x.apply("trunc")
+
+
 def _view(column: Column, view: int) -> Column:
     if view == _ZERO_AS_MISSING:
-        return column.then(NearZeroIsMissing(_ZERO_RADIUS))
-    return column.then(Function(np.trunc)) if view == _AS_CODE else column
+        return with_formula(column, _near_zero_as_missing)
+    return with_formula(column, _as_code) if view == _AS_CODE else column
 
 
 def _linear_leaves(trees: Sequence[Fields], n_columns: int) -> tuple[LinearLeaves, list[int]]:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ...frontend.fallback import delegate
-from ...lowering.features.scalers import SCALERS
 from ...registry.entry import Combination, Combines, Entry, Rounding
 from ...registry.sub_estimators import in_attributes, in_named_estimators, in_named_steps
 from . import ties
@@ -34,6 +33,7 @@ from .transformers import (
     polynomial,
     splines,
 )
+from .transformers.scalers import SCALERS
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")

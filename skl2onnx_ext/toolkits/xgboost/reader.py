@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import AbsentIsMissing, Function, MayStoreZeros, Replace
+from ...ir.column_ops import AbsentIsMissing, MayStoreZeros, Replace
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
+from ...passes.folding.formulas import floor, with_formula
 from ...registry.toolkit import ParsedModel
 from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, next_after, offsets
 from ...utils.class_names import isinstance_by_name
@@ -70,7 +71,7 @@ def parse(model: Any) -> ParsedModel:
         if table.is_sparse and missing != 0:
             _require_known_zeros(columns, unbound.splits)
         for feature in {int(unbound.splits.feature[split]) for split in unbound.splits.sets}:
-            columns[feature] = columns[feature].then(Function(np.floor))
+            columns[feature] = with_formula(columns[feature], floor)
         return replace(unbound, columns=columns, categories_by_column=categories_by_column)
 
     return ParsedModel(unbound.trees, bind)

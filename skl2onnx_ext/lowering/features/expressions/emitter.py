@@ -142,6 +142,10 @@ class Emitter:
         if expr.op in ("floor_divide", "remainder"):
             is_safe = all(each.is_constant and 0 < each.parameter < math.inf for each in _parts_of(last))
             return emit_divmod(x, others[0], is_safe)[expr.op == "remainder"]
+        if expr.op == "clip":
+            low, high = expr.parameter
+            floats = x if x.dtype.kind == "f" else x.cast(self.widest)
+            return floats.clip(-math.inf if low is None else low, math.inf if high is None else high)
         if expr.op == "fmod":
             return graph.emit("Mod", x, *others, fmod=1)
         if expr.op == "power" and x.dtype == I64:

@@ -75,9 +75,7 @@ def _operator(op_type: str) -> Callable[..., Value]:
 
 #: By numpy's name.
 FLOAT_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: _operator(name.title()) for name in ("log", "exp", "sqrt", "tanh", "sign", "floor", "ceil")},
-    **dict.fromkeys(("absolute", "fabs"), _operator("Abs")),
-    "negative": _operator("Neg"),
+    **{name: _operator(name.title()) for name in ("log", "exp", "sqrt", "tanh", "floor", "ceil")},
     "rint": _operator("Round"),
     "power": _operator("Pow"),
     "log1p": emit_log1p,
@@ -85,7 +83,6 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "log10": lambda x: x.emit("Log") / math.log(10),
     "expm1": emit_expm1,
     "exp2": lambda x: x.graph.emit("Pow", 2, x),
-    "reciprocal": lambda x: x.graph.emit("Div", 1, x),
     "square": lambda x: x * x,
     "cbrt": lambda x: x.emit("Sign") * x.graph.emit("Pow", x.emit("Abs"), 1 / 3),
     "trunc": lambda x: x.emit("Sign") * x.emit("Abs").emit("Floor"),

@@ -10,9 +10,11 @@ import numpy as np
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.set_output import as_in_training, as_output_of, outputs_frames
-from ....ir.column_ops import Lookup, OnStoredEntries, Scale
+from ....ir.column_ops import Lookup, OnStoredEntries
+from ....ir.expressions.expr import Expr
 from ....ir.table import Column, Container, Table, column_count_error, hstack
 from ....onnx_utils.builder import Value
+from ....passes.folding.formulas import formula_of
 from ....registry.structure import holds_own_code, holds_trees
 from ....utils.arrays import F64
 from ....utils.class_names import isinstance_by_name
@@ -125,7 +127,9 @@ def _apply_weight(table: Table, model: Any, name: str) -> Table:
     weight = (model.transformer_weights or {}).get(name)
     if weight is None:
         return table
-    op = OnStoredEntries(Scale(weight)) if table.is_sparse else Scale(weight)
+
+    def times_weight(x: Expr) -> Expr:
+        return x * weight
 
     def weighted(column: Column) -> Column:
         is_small_integer = column.dtype.kind in "iu" and column.dtype.itemsize <= 2
@@ -134,8 +138,9 @@ def _apply_weight(table: Table, model: Any, name: str) -> Table:
                 f"the integer weight {weight} of {name!r} can overflow column {column.name!r}, of {column.dtype}. "
                 f"Refit with the weight {float(weight)}."
             )
-        dtype = column.dtype if column.dtype.kind == "f" else F64
-        return column.cast(dtype).then(op, op(np.ones(1, dtype)).dtype)
+        dtype = (np.ones(1, column.dtype) * weight).dtype if column.dtype.kind == "f" else F64
+        op = formula_of(times_weight, dtype)
+        return column.cast(dtype).then(OnStoredEntries(op) if table.is_sparse else op)
 
     return table.map(weighted)
 

@@ -6,22 +6,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.own_code.roles import emit_own_function, emit_own_inverse
 from ....frontend.set_output import as_in_training, as_output_of
 from ....ir.categories import map_categories
-from ....ir.column_ops import Function, OnStoredEntries, Op, SklearnStep
-from ....ir.table import Column, Container, Table
-from ....lowering.features.materialize import emit_columns, emit_function
-from ....lowering.features.scalers import SCALERS
+from ....ir.table import Container, Table
+from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....registry.entry import SubEstimators
 from ....registry.reached import reached_by
-from ....utils.arrays import F32, F64, DType
-from .numpy_functions import function_op
+from ....utils.arrays import F32, F64
+from .column_step import SklearnStep
+from .numpy_functions import NumpyFunction
+from .scalers import SCALERS
 
 
 def scale(class_name: str, context: Context, model: Any, table: Table) -> Table:
@@ -60,18 +59,18 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     if table.names is not None and hasattr(model, "feature_names_in_"):
         table = table.aligned_with(model)
     table = table.numbers() if model.validate else table
-    op = function_op(model.func, model.kw_args)
-    if op is None and model.func not in (None, np.float32, np.float64):
+    function = NumpyFunction.of(model.func, model.kw_args)
+    if function is None and model.func not in (None, np.float32, np.float64):
         return _emit_traced_function(context, model, table)
     table = replace(table, names=None, labels=None) if callable(model.feature_names_out) else table
     if model.func is None:
         return as_output_of(model, table)
     if model.func is np.float32 or model.func is np.float64:
         return table.cast(np.dtype(model.func))
-    assert op is not None
-    if table.is_sparse and op(np.zeros(1))[0] != 0:
+    assert function is not None
+    if table.is_sparse and function(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
-    columns = [_with_function(column, op, table.is_sparse) for column in table.columns]
+    columns = [function.applied_to(column, table.is_sparse) for column in table.columns]
     if model.func is np.reciprocal:
         dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
         computed = Table.derived(emit_columns(columns, dtype), "reciprocal", ([each] for each in columns)).columns
@@ -90,50 +89,19 @@ def _emit_traced_function(context: Context, model: Any, table: Table) -> Table:
 def emit_function_inverse(context: Context, model: Any, y: Value) -> Value:
     if model.inverse_func is None:
         return y
-    op = function_op(model.inverse_func, model.inv_kw_args)
-    return emit_function(op, y) if op else emit_own_inverse(context, model.inverse_func, y, None, model.inv_kw_args)
+    if (function := NumpyFunction.of(model.inverse_func, model.inv_kw_args)) is None:
+        return emit_own_inverse(context, model.inverse_func, y, None, model.inv_kw_args)
+    return emit_columns([function.applied_to(each) for each in Table.from_tensor(y, "y").columns], y.dtype)
 
 
 def emit_scaler_inverse(class_name: str, context: Context, model: Any, y: Value) -> Value:
     return SCALERS[class_name].emit_inverse_transform(model, y, list(range(y.width)))
 
 
-def _with_function(column: Column, op: Function, is_sparse: bool) -> Column:
-    """A nullable or sparse pandas column comes as float64, but numpy computes in the dtype that it holds."""
-    if not column.is_text and not column.is_extension_dtype:
-        widened = column.cast(F64) if _can_overflow(column, column.dtype, op) else column
-        return _with_op(widened, OnStoredEntries(op) if is_sparse else op)
-    if column.is_text or column.pandas_dtype is None or column.pandas_dtype.kind not in "biuf":
-        return _with_op(column.cast(F64), op)
-    held = getattr(column.pandas_dtype, "numpy_dtype", None) or column.pandas_dtype.subtype
-    with np.errstate(all="ignore"):
-        dtype = F64 if _can_overflow(column, held, op) else op(np.ones(1, held)).dtype
-        pandas_dtype = op.function(pd.Series([1]).astype(column.pandas_dtype), **op.arguments).dtype
-    result = _with_op(column.cast(dtype if dtype.kind == "f" else F64), op)
-    return replace(result, is_extension_dtype=True, pandas_dtype=pandas_dtype)
-
-
-def _can_overflow(column: Column, dtype: DType, op: Function) -> bool:
-    """Integer arithmetic wraps around, and is then not monotone. Where ordinary values do that, this refuses."""
-    name = op.function.__name__
-    if dtype.kind == "f" or name not in ("square", "reciprocal", "negative", "absolute"):
-        return False
-    if name == "reciprocal" or (name == "negative" and dtype.kind != "i") or (name == "square" and dtype.itemsize < 8):
-        raise UnsupportedModelError(
-            f"{name} overflows or truncates on column {column.name!r}, of {dtype}. Refit with it as floats."
-        )
-    return True
-
-
-def _with_op(column: Column, op: Op) -> Column:
-    """Learns the dtype of the result by trying the op."""
-    with np.errstate(all="ignore"):
-        return column.then(op, op(np.ones(1, column.dtype)).dtype)
-
-
 def _with_sklearn_step(model: Any, class_name: str, table: Table) -> Table:
     ops = [SklearnStep(model, i, table.is_sparse, class_name) for i in range(len(table))]
-    dtype = _with_op(table.columns[0], ops[0]).dtype
+    with np.errstate(all="ignore"):
+        dtype = ops[0](np.ones(1, table.columns[0].dtype)).dtype
     columns = [column.then(op, dtype) for op, column in zip(ops, table.columns, strict=True)]
     return Table(columns, Container.SPARSE if table.is_sparse else Container.ARRAY)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...onnx_utils.builder import Value
-from ...utils.arrays import Array
-from ..links import emit_log1p
-from .interpolation import emit_interpolation, emit_normal_cdf, emit_normal_quantile
+from ....lowering.features.interpolation import emit_interpolation, emit_normal_cdf, emit_normal_quantile
+from ....lowering.links import emit_log1p
+from ....onnx_utils.builder import Value
+from ....utils.arrays import Array
 
 #: Takes the fitted step, a matrix, and for each of its columns the position among those that the step was fitted on.
 EmitScaler = Callable[[Any, Value, Sequence[int]], Value]

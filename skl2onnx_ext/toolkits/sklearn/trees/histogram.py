@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ....ir.categories import encode_categories
-from ....ir.column_ops import Function
 from ....ir.ensemble import ClassSpec, Ensemble
 from ....ir.forest import Forest, Splits
 from ....ir.table import Column, Table
+from ....passes.folding.formulas import floor, with_formula
 from ....registry.toolkit import ParsedModel
 from ....utils.arrays import F64, I64, Array, bitset_members
 from ...unknown import require_known
@@ -79,5 +79,5 @@ def _columns(model: Any, table: Table) -> Sequence[Column]:
     for i in categorical:  # before scikit-learn 1.4 a value is its own code, and missing unless training saw it
         seen = set(model._bin_mapper.bin_thresholds_[i].tolist())
         known = [code if code in seen else math.nan for code in range(_MAX_CATEGORIES)]
-        columns[i] = encode_categories(columns[i].then(Function(np.floor)), known)
+        columns[i] = encode_categories(with_formula(columns[i], floor), known)
     return columns

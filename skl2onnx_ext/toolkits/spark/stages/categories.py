@@ -15,10 +15,12 @@ import numpy as np
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.categories import category_keys, map_categories, with_missing_marker
-from ....ir.column_ops import CategoryName, Function, Lookup
+from ....ir.column_ops import Lookup
 from ....ir.conditions import input_of
+from ....ir.expressions.expr import lookup
 from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
+from ....passes.folding.formulas import floor, with_formula
 from ....utils.arrays import F32, F64, OBJECT
 from ..pipeline import UNKNOWN_LABEL
 from .column import Columns, SparkColumn
@@ -69,7 +71,8 @@ def name_indices(context: Context, stage: Any, inputs: Columns) -> Columns:
     index = inputs[0].scalar.cast(F64)
     is_outside = (input_of(index) <= -1) | (input_of(index) >= len(labels))
     context.reject(is_outside, f"column {index.name!r} holds an index that has no label")
-    return [SparkColumn([index.then(CategoryName(tuple(labels)), OBJECT)], dtype=OBJECT)]
+    name = with_formula(index, lambda x: lookup(x.apply("trunc"), dict(enumerate(labels)), "", OBJECT))
+    return [SparkColumn([name], dtype=OBJECT)]
 
 
 def encode_one_hot(context: Context, stage: Any, inputs: Columns) -> Columns:
@@ -83,7 +86,7 @@ def _one_hot(context: Context, given: SparkColumn, size: int, keeps: bool, drops
     """With `keeps`, the invalid values are one more category. A null gives a null vector."""
     column = given.scalar.cast(F64)
     if not any(op.is_discrete for op in column.ops):
-        column = column.then(Function(np.floor)) if given.dtype.kind == "f" else column
+        column = with_formula(column, floor) if given.dtype.kind == "f" else column
         column = column.then(Lookup({i: i for i in range(size)}, size, np.nan if given.missing_is_null else size))
     if not keeps:
         context.reject(input_of(column) >= size, f"column {column.name!r} holds an index that it has not seen")

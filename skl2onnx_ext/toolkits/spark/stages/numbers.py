@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ....frontend.context import Context
-from ....ir.column_ops import Affine, Bucketize, Replace
+from ....ir.column_ops import Replace
 from ....ir.conditions import holds_no_value, input_of
+from ....ir.expressions.expr import Expr, where
 from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
-from ....utils.arrays import F32, F64, Array, astype_quiet
+from ....passes.folding.formulas import with_formula
+from ....utils.arrays import F32, F64, I64, Array, astype_quiet, next_after
 from .column import Columns, SparkColumn
 
 
@@ -48,8 +50,12 @@ def _emit_bucket(context: Context, given: SparkColumn, splits: Array, handle_inv
     is_index = any(op.is_discrete for op in column.ops)
     if given.dtype.kind == "f" and not is_index and ((inner == 0) & ~np.signbit(inner)).any():
         column = _emit_negative_zero_below_zero(column)
-    bucket = Bucketize(tuple(inner), np.nan if given.missing_is_null else len(splits) - 1)
-    return SparkColumn([column.cast(F64).then(bucket)], missing_is_null=given.missing_is_null)
+    cuts, missing = tuple(next_after(inner, -1).tolist()), np.nan if given.missing_is_null else len(splits) - 1
+
+    def bucket(x: Expr) -> Expr:
+        return where(x.is_nan(), missing, x.apply("count_below", dtype=I64, parameter=cuts).cast(F64))
+
+    return SparkColumn([with_formula(column.cast(F64), bucket)], missing_is_null=given.missing_is_null)
 
 
 def _emit_negative_zero_below_zero(column: Column) -> Column:
@@ -110,5 +116,9 @@ def _affine(vector: SparkColumn, center: Array | int, factor: Array, offset: Arr
     parameters = np.column_stack(np.broadcast_arrays(center, factor, offset)).tolist()
     if len(parameters) != len(vector.values):
         raise column_count_error(len(parameters), len(vector.values))
-    values = [column.cast(F64).then(Affine(*each)) for column, each in zip(vector.values, parameters, strict=True)]
+    values = [_affine_column(column, *each) for column, each in zip(vector.values, parameters, strict=True)]
     return replace(vector, values=values)
+
+
+def _affine_column(column: Column, center: float, factor: float, offset: float) -> Column:
+    return with_formula(column.cast(F64), lambda x: (x - center) * factor + offset)

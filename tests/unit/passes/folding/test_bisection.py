@@ -5,7 +5,6 @@ from numpy_features import table_of
 from random_columns import operation_chains, with_operations
 from random_forests import THRESHOLDS
 
-from skl2onnx_ext.ir.column_ops import Scale
 from skl2onnx_ext.passes.folding.bisection import preimage_thresholds
 from skl2onnx_ext.utils.arrays import F32, F64
 
@@ -30,7 +29,7 @@ def test_the_cuts_are_those_of_an_exhaustive_search(operations, dtype):
 
 @given(st.floats(1e-3, 1e3), st.sampled_from([F32, F64]), st.sampled_from([1, 3000]))
 def test_a_float64_cut_is_the_last_value_on_its_side(factor, dtype, count):
-    column = table_of(np.zeros((1, 1))).columns[0].then(Scale(factor)).cast(dtype)
+    column = with_operations(table_of(np.zeros((1, 1))).columns[0], [lambda x: x * factor]).cast(dtype)
     thresholds = np.union1d(SORTED[:-1], np.linspace(-9, 9, count))
     cuts, _ = preimage_thresholds(column, thresholds)
     assert (column(cuts) <= thresholds).all()

@@ -5,11 +5,12 @@ from numpy_features import column_matrix, feature_matrix, table_of
 from random_columns import operation_chains, with_operations
 from random_forests import CODES, THRESHOLDS, WIDTH, generators, rows, splits
 
-from skl2onnx_ext.ir.column_ops import Function, Lookup, Scale
+from skl2onnx_ext.ir.column_ops import Lookup
 from skl2onnx_ext.ir.forest import Splits
 from skl2onnx_ext.ir.interpreter import goes_left
 from skl2onnx_ext.passes.folding.features import RawFeature
 from skl2onnx_ext.passes.folding.fold import fold
+from skl2onnx_ext.passes.folding.formulas import floor
 from skl2onnx_ext.utils.arrays import F32, F64
 
 
@@ -66,7 +67,7 @@ def test_text_goes_the_same_way_behind_an_encoder(splits, rng):
 def test_a_monotone_chain_needs_no_node_and_a_descending_one_flips_the_split():
     (x,) = table_of(np.zeros((1, 1), F32)).columns
     splits = Splits(np.array([0]), np.array([-4.0]), np.array([False]))
-    folded = fold(splits, [x.then(Function(np.floor)).then(Scale(-2.0))], F32, F64)
+    folded = fold(splits, [with_operations(x, [floor, lambda x: x * -2.0])], F32, F64)
     assert (folded.features, folded.dtype) == ([RawFeature(x.source)], F32)
     assert folded.splits.threshold.tolist() == [np.nextafter(np.float32(2), np.float32(0))]
     assert folded.flip.tolist() == [True]
