@@ -11,7 +11,7 @@ import numpy as np
 
 from ..frontend.sample import as_source_values
 from ..ir.categories import is_missing
-from ..ir.column_ops import EMPTY_TEXT, Cast, Lookup, MissingTextIs, Op, Replace
+from ..ir.column_ops import EMPTY_TEXT, Cast, Lookup, Op, Replace
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
@@ -88,7 +88,7 @@ def usage_of(program: Program) -> ModelUsage:
     for column in _all_columns(program):
         if (each := usage.get(column.source)) is not None:
             each.categories.update(dict.fromkeys(categories_of(column)))
-            each.missing = next((op.marker for op in column.ops if isinstance(op, MissingTextIs)), each.missing)
+            each.missing = next(iter(column.notes.missing_markers), each.missing)
     for ensemble in program.ensembles.values():
         for column, codes in _codes_in_sets(ensemble):
             if column.source in usage and not any(op.is_discrete for op in column.ops):
@@ -120,7 +120,7 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, ca
             or (column.ops and column.source.dtype != OBJECT)
         ):
             continue
-        if not column.ops and examples.categories:
+        if column.is_unchanged and examples.categories:
             each.categories.update(dict.fromkeys([*examples.categories, *column.source.observed_categories()]))
         if column.is_text:
             each.ordinary_examples = [text for text in examples.ordinary if EMPTY_TEXT not in text]
@@ -158,7 +158,7 @@ def categories_of(column: Column) -> list[Any]:
 
 def _keeps_whole_numbers(op: Op) -> bool:
     is_floor = isinstance(op, Formula) and op.expr.op == "floor" and op.expr.operands == (op.variable,)
-    return is_floor or isinstance(op, Cast | Replace | MissingTextIs)
+    return is_floor or isinstance(op, Cast | Replace)
 
 
 def _as_file_categories(column: Column) -> list[Any]:

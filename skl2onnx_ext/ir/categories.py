@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
 from ..utils.arrays import F32, F64, OBJECT, astype_quiet, next_after
-from .column_ops import EMPTY_TEXT, Lookup, MissingTextIs, Replace, RoundInput, TracedText
-from .table import Column
+from .column_ops import EMPTY_TEXT, Lookup, Replace, RoundInput
+from .table import Column, TracedText
 
 
 def is_missing(category: Any) -> bool:
@@ -29,8 +29,8 @@ def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: 
             f"column {column.name!r} holds {column.unsupported_dtype}, which ONNX has no type for. "
             "Convert it to text or numbers, in a step of the pipeline or before fitting."
         )
-    if column.is_text and (traced := [op for op in column.ops if isinstance(op, TracedText)]):
-        categories = _as_traced_text(column, traced[-1], categories)
+    if column.is_text and (traced := column.notes.traced_text):
+        categories = _as_traced_text(column, traced, categories)
     if column.is_text:
         keys = ["" if is_missing(category) else str(category) for category in categories]
         imputed = any(isinstance(op, Replace) and op.marker == "" for op in column.ops)
@@ -102,8 +102,9 @@ def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float],
 def with_missing_marker(column: Column, categories: Iterable[Any]) -> Column:
     """Records None or the empty string as the text column's missing value, if one of them is among `categories`."""
     markers = [each for each in categories if each is None or (isinstance(each, str) and not each)]
-    is_traced = any(isinstance(op, TracedText) for op in column.ops)  # its categories say nothing about the input
-    return column.then(MissingTextIs(markers[0])) if markers and column.is_text and not is_traced else column
+    if not markers or not column.is_text or column.notes.traced_text:  # whose categories say nothing about the input
+        return column
+    return column.noting(missing_markers=(*column.notes.missing_markers, markers[0]))
 
 
 def encode_categories(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> Column:
@@ -117,7 +118,7 @@ def known_values(column: Column) -> list[Any]:
     """The values that the column is known to take, from the sample and from the steps that produced it."""
     known = [*column.source.observed_categories(), *(point for op in column.ops for point in op.breakpoints)]
     if column.source.dtype == OBJECT:
-        probes = np.array([*map(str, known), *([""] if column.ops else [])], OBJECT)
+        probes = np.array([*map(str, known), *([] if column.is_unchanged else [""])], OBJECT)
     else:
         if column.is_text:  # a formula that makes text has one value on each side of a breakpoint
             points = np.array([each for each in known if not isinstance(each, str)]).astype(column.source.dtype)

@@ -14,6 +14,10 @@ import numpy as np
 
 from ..utils.arrays import F32, F64, OBJECT, Array, DType, astype_quiet, next_after
 
+#: Stands for text that is really empty, in a column that a user's code made. There too the empty string means missing.
+#: Unicode reserves this character for such internal use.
+EMPTY_TEXT = "\ufdd0"
+
 
 class Op:
     """An elementwise function. Folding relies on its being monotone between neighbouring `breakpoints`."""
@@ -76,42 +80,6 @@ class Replace(Op):
 
 
 @dataclass(frozen=True)
-class MissingTextIs(Op):
-    """Changes nothing. It records that in Python, missing text in this column is `marker` and not NaN."""
-
-    marker: str | None
-
-    def __call__(self, x: Array) -> Array:
-        return x
-
-
-@dataclass(frozen=True)
-class NullIsNone(MissingTextIs):
-    """For text from polars or Arrow. Unlike its base class, it is certain, and not a guess from the categories."""
-
-    marker: str | None = None
-
-
-#: Stands for text that is really empty in a column of `TracedText`, where the empty string means missing.
-#: Unicode reserves this character for such internal use.
-EMPTY_TEXT = "\ufdd0"
-
-
-@dataclass(frozen=True)
-class TracedText(Op):
-    """Changes nothing. It records what later steps must know about text that a user's code made."""
-
-    may_be_empty: bool
-    #: Patterns of categories which show that the code behaved otherwise in training, each with the cause and the fix.
-    warning_signs: tuple[tuple[str, str], ...] = ()
-    #: The intervals of `pd.cut` that the text spells. An encoder may hold equal ones that are spelled with floats.
-    intervals: tuple[Any, ...] = ()
-
-    def __call__(self, x: Array) -> Array:
-        return x
-
-
-@dataclass(frozen=True)
 class Sparsify(Op):
     """Conversion to a sparse matrix. Downstream of it, +0.0 stands for an absent entry and -0.0 for a stored zero."""
 
@@ -139,17 +107,6 @@ class OnStoredEntries(Op):
 
 def with_same_entries(x: Array, y: Array) -> Array:
     return np.where(x == 0, x.astype(y.dtype), np.where(y == 0, y.dtype.type(-0.0), y))
-
-
-@dataclass(frozen=True)
-class MayStoreZeros(Op):
-    """Changes nothing. It records that in Python, a zero of this sparse column may be stored as well as absent."""
-
-    #: The name of the column.
-    name: str
-
-    def __call__(self, x: Array) -> Array:
-        return x
 
 
 @dataclass(frozen=True)

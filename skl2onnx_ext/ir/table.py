@@ -67,6 +67,33 @@ class Source:
         return is_complete and (values := self.sample(N_INSPECTED_ROWS)) is not None and "" in values.tolist()
 
 
+@dataclass(frozen=True)
+class TracedText:
+    """What later steps must know about text that a user's code made."""
+
+    may_be_empty: bool
+    #: Patterns of categories which show that the code behaved otherwise in training, each with the cause and the fix.
+    warning_signs: tuple[tuple[str, str], ...] = ()
+    #: The intervals of `pd.cut` that the text spells. An encoder may hold equal ones that are spelled with floats.
+    intervals: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What Python has that a column's values in the graph do not show. Every later operation passes them on."""
+
+    #: The steps' spellings of missing text other than NaN, which are None and the empty string. The first one counts.
+    missing_markers: tuple[str | None, ...] = ()
+    #: For text from polars or Arrow. Unlike a marker, it is certain, and not a guess from the categories.
+    null_is_none: bool = False
+    traced_text: TracedText | None = None
+    #: The name of a sparse column in which a zero may be stored as well as absent.
+    may_store_zeros: str | None = None
+
+
+_NO_NOTES = Notes()
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """A source with a chain of operations applied to it. Calling it applies the chain to source values."""
@@ -80,10 +107,21 @@ class Column:
     is_extension_dtype: bool = False
     #: That dtype, if the sample shows it.
     pandas_dtype: Any = None
+    notes: Notes = _NO_NOTES
 
     @property
     def is_text(self) -> bool:
         return self.dtype == OBJECT
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether it is its source, in Python too."""
+        return not self.ops and self.notes is _NO_NOTES
+
+    @property
+    def marks_empty_text(self) -> bool:
+        """Whether `EMPTY_TEXT` may occur in it."""
+        return self.notes.traced_text is not None and self.notes.traced_text.may_be_empty
 
     @property
     def name(self) -> str:
@@ -103,7 +141,10 @@ class Column:
 
     def then(self, op: Op, dtype: DType | None = None) -> Column:
         """The column with `op` applied last. `dtype` is the result's, if it changes."""
-        return Column(self.source, self.dtype if dtype is None else dtype, (*self.ops, op))
+        return Column(self.source, self.dtype if dtype is None else dtype, (*self.ops, op), notes=self.notes)
+
+    def noting(self, **notes: Any) -> Column:
+        return Column(self.source, self.dtype, self.ops, notes=replace(self.notes, **notes))
 
     def cast(self, dtype: DType) -> Column:
         if self.is_text or self.unsupported_dtype:
@@ -113,7 +154,9 @@ class Column:
                 "Give the sample the dtypes of the training data, or encode the column in the pipeline.",
                 self.name,
             )
-        return Column(self.source, dtype, self.ops) if dtype == self.dtype else self.then(Cast(dtype), dtype)
+        if dtype == self.dtype:
+            return Column(self.source, dtype, self.ops, notes=self.notes)
+        return self.then(Cast(dtype), dtype)
 
 
 class Container(Enum):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir.column_ops import EMPTY_TEXT, TracedText
+from ..ir.column_ops import EMPTY_TEXT
 from ..ir.conditions import input_of
 from ..ir.expressions.expr import where
 from ..ir.table import N_INSPECTED_ROWS, Column, Table
@@ -26,7 +26,7 @@ def cell_of_column(column: Column) -> Cell:
         return Cell(refused_value(np.dtype(float), problem, "Declare dates as DoubleTensorType."), dtype)
     if not column.is_text:
         return Cell(expr, dtype)
-    if any(isinstance(op, TracedText) and op.may_be_empty for op in column.ops):
+    if column.marks_empty_text:
         return Cell(where(expr.equals(EMPTY_TEXT), "", expr), dtype, expr.equals(""))
     return Cell(expr, dtype) if column.source.has_empty_text else Cell(expr, dtype, expr.equals(""))
 

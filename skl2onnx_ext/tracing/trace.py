@@ -86,7 +86,9 @@ def trace(
         },
     )
     spellings = [
-        each.source.missing_text for each in table.columns if each.is_text and each.source.has_missing and not each.ops
+        each.source.missing_text
+        for each in table.columns
+        if each.is_text and each.source.has_missing and each.is_unchanged
     ]
     session.is_missing_text_known, session.missing_text = bool(spellings), None if None in spellings else np.nan
     if table.is_polars_or_arrow:

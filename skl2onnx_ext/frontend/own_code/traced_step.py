@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ...errors import OptionError, UnsupportedModelError
-from ...ir.column_ops import EMPTY_TEXT, TracedText
+from ...ir.column_ops import EMPTY_TEXT
 from ...ir.expressions.expr import FALSE, Expr, evaluate, in_order, inputs_of, substitute, where
 from ...ir.expressions.operations import OPERATIONS
-from ...ir.table import Column, Container, Table
+from ...ir.table import Column, Container, Table, TracedText
 from ...lowering.features.computed_columns import ColumnMaker
 from ...program.estimator_tree import EstimatorNode
 from ...program.parts import TracedCode
@@ -120,13 +120,14 @@ class TracedStep:
             return replace(column, source=replace(column.source, unsupported_dtype=held)), inputs
         if not cell.is_text:
             return column, inputs
-        earlier = [op for each in inputs for op in each.ops if isinstance(op, TracedText)]
+        earlier = [each.notes.traced_text for each in inputs if each.notes.traced_text]
         signs = [traced.warning_signs[each] for each in in_order([expr]) if each in traced.warning_signs]
-        signs += [sign for op in earlier for sign in op.warning_signs]
-        intervals = [each for op in earlier for each in op.intervals]
+        signs += [sign for text in earlier for sign in text.warning_signs]
+        intervals = [each for text in earlier for each in text.intervals]
         if cell.is_categorical and isinstance(cell.dtype.categories, pd.IntervalIndex):
             intervals += list(cell.dtype.categories)
-        return column.then(TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals))), inputs
+        traced_text = TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals))
+        return column.noting(traced_text=traced_text, null_is_none=False), inputs
 
     def _sample_of(self, emitted: Expr, n_rows: int | None) -> Array:
         """Where it depends on an estimator's result, that estimator itself gives the values."""

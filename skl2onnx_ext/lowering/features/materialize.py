@@ -62,9 +62,7 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
 def emit_text_column(column: Column) -> Value:
     """With the empty string for both missing and empty text."""
     text = _emit_text(column, F64)
-    if any(isinstance(op, ops.TracedText) and op.may_be_empty for op in column.ops):
-        return _emit_replaced(text, ops.EMPTY_TEXT, "")
-    return text
+    return _emit_replaced(text, ops.EMPTY_TEXT, "") if column.marks_empty_text else text
 
 
 def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
@@ -157,7 +155,7 @@ def _emit_op(per_column: Sequence[Any], x: Value, widest: DType) -> Value:
     if isinstance(op, Formula):
         y = _emit_formulas(per_column, x, widest)
         return y.cast(_working_dtype(op.expr.dtype, widest))
-    if isinstance(op, ops.Sparsify | ops.MayStoreZeros | ops.AbsentIsMissing):  # a linear booster takes missing as zero
+    if isinstance(op, ops.Sparsify | ops.AbsentIsMissing):  # a linear booster takes missing as zero
         return x
     if isinstance(op, ops.Opaque):
         raise UnsupportedModelError(

@@ -66,7 +66,7 @@ def parse(model: Any) -> ParsedModel:
             splits.take(used_splits),
             trees,
             base_score,
-            categories_by_column={column.name: None for column in categorical if not column.ops},
+            categories_by_column={column.name: None for column in categorical if column.is_unchanged},
             default_offset=np.zeros(trees.n_outputs),
             library_columns=[{i: table.columns[i] for i in each} for each in positions],
         )

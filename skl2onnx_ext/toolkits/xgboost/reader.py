@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.column_ops import AbsentIsMissing, MayStoreZeros, Replace
+from ...ir.column_ops import AbsentIsMissing, Replace
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
@@ -159,12 +159,11 @@ def _as_dmatrix_column(column: Column, is_sparse: bool, missing: float) -> Colum
 def _require_known_zeros(columns: Sequence[Column], splits: Splits) -> None:
     """Refuses a split that separates a stored zero from an absent entry, where the file sees the same for both."""
     for feature in np.unique(splits.feature[(splits.threshold >= 0) != splits.missing_left]):
-        for op in columns[feature].ops:
-            if isinstance(op, MayStoreZeros):
-                raise UnsupportedModelError(
-                    f"it treats a zero of {op.name!r} differently from an absent value, but the file gets the same "
-                    "for both. Refit with a dense matrix, as with `sparse=False` or `sparse_output=False`."
-                )
+        if (name := columns[feature].notes.may_store_zeros) is not None:
+            raise UnsupportedModelError(
+                f"it treats a zero of {name!r} differently from an absent value, but the file gets the same "
+                "for both. Refit with a dense matrix, as with `sparse=False` or `sparse_output=False`."
+            )
 
 
 def _trees(trees: Sequence[Json], output_index: Any, n_outputs: int, tree_weights: Any) -> tuple[Forest, Splits]:

@@ -19,7 +19,7 @@ from ....frontend.fallback import delegate
 from ....frontend.outputs import emit_outputs
 from ....frontend.set_output import as_output_of
 from ....ir.categories import category_keys, map_categories
-from ....ir.column_ops import MayStoreZeros, Replace, Sparsify
+from ....ir.column_ops import Replace, Sparsify
 from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
@@ -50,7 +50,7 @@ def emit_dict_vectorizer(context: Context, model: Any, table: Table) -> Table:
         return result
     result = result.sparse()
     columns = [
-        column if model.separator in str(name) else column.then(MayStoreZeros(str(name)))
+        column if model.separator in str(name) else column.noting(may_store_zeros=str(name))
         for column, name in zip(result.columns, model.feature_names_, strict=True)
     ]
     return replace(result, columns=columns)

@@ -10,7 +10,7 @@ import numpy as np
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
 from ....ir.categories import is_missing, map_categories, with_missing_marker
-from ....ir.column_ops import NullIsNone, Replace
+from ....ir.column_ops import Replace
 from ....ir.table import Column, Container, Table, hstack
 from ....utils.arrays import BOOL, F64
 
@@ -40,12 +40,14 @@ def _with_none_for_nulls(table: Table) -> Table:
     """scikit-learn reads a null among the texts of polars or Arrow as None, which an imputer of NaN lets through."""
     if not table.is_polars_or_arrow:
         return table
-    return table.map(lambda column: column.then(NullIsNone()) if column.is_text else column)
+    return table.map(
+        lambda column: column.noting(missing_markers=(None,), null_is_none=True) if column.is_text else column
+    )
 
 
 def _marker(column: Column, missing_values: Any) -> Any:
     """The value that marks a missing entry as this column carries it, or None if it cannot occur there."""
-    if column.ops[-1:] == (NullIsNone(),) and isinstance(missing_values, float):
+    if column.is_text and column.notes.null_is_none and isinstance(missing_values, float):
         return None
     if column.is_text:
         return "" if is_missing(missing_values) else missing_values if isinstance(missing_values, str) else None

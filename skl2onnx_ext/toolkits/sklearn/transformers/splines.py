@@ -9,7 +9,6 @@ import numpy as np
 
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
-from ....ir.column_ops import MayStoreZeros
 from ....ir.table import Table
 from ....lowering.features.binary_search import emit_count_below
 from ....lowering.features.expressions.division import emit_divmod
@@ -87,7 +86,7 @@ def _as_table(model: Any, result: Value, n_splines: int, given: Table) -> Table:
     splines = Table.derived(result, "splines", ([column] for column in given.columns for _ in range(n_splines)))
     if getattr(model, "sparse_output", False):
         columns = enumerate(splines.sparse().columns)
-        marked = [each.then(MayStoreZeros(given.columns[i // n_splines].name)) for i, each in columns]
+        marked = [each.noting(may_store_zeros=given.columns[i // n_splines].name) for i, each in columns]
         splines = replace(splines.sparse(), columns=marked)
     kept = [i for i in range(len(splines)) if model.include_bias or (i + 1) % n_splines]
     return as_output_of(model, splines.take(kept))
