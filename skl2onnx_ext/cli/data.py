@@ -19,9 +19,9 @@ from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
 from ..utils.arrays import I64, OBJECT
-from . import csv_values
-from .csv_cells import Cells, locate_columns, read_cells
 from .own_code_data import as_model_takes, date_columns, require_accepted
+from .tables import cells as csv_values
+from .tables.header import Cells, locate_columns, read_cells
 
 Categories = Mapping[Any, Sequence[Any]]
 

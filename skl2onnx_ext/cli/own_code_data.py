@@ -13,8 +13,8 @@ from ..errors import InputError, short_message
 from ..program.reference import Reference
 from ..serving.signature import InputSpec
 from ..utils.arrays import F64, I64, OBJECT
-from .csv_cells import MISSING, Cells
-from .csv_values import ISO_DATE, looks_numeric
+from .tables.cells import ISO_DATE, looks_numeric
+from .tables.header import MISSING, Cells
 
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _N_TRIED_ROWS = 20

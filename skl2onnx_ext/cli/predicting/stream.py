@@ -15,10 +15,10 @@ from ...onnx_utils.files import read_onnx
 from ...serving.signature import Signature
 from ...utils.arrays import OBJECT
 from ...utils.atomic_write import atomic_write
+from ..tables.readers import Batch, Request, open_reader
+from ..tables.writers import Columns, writer_for
 from .categories import known_categories
-from .readers import Batch, Request, open_reader
 from .results import Column, ResultColumns
-from .writers import Columns, writer_for
 
 #: Counts the cells that are read and those that are written. It sets the memory that the command needs.
 CELLS_PER_BATCH = 200_000

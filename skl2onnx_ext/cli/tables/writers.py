@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...errors import InputError, short_message
 from ...utils.arrays import F64
-from .arrow import import_arrow
+from ..predicting.arrow import import_arrow
 
 #: A column is a numpy array of results, an Arrow array kept from Parquet, or a list of the cells kept from a CSV.
 Columns = Mapping[str, Any]

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
-from .csv_cells import MISSING, Cells, normalize_spelling
+from ...utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
+from .header import MISSING, Cells, normalize_spelling
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(?P<zone>Z|[+-]\d\d:\d\d)?)?")
 _BOOLEANS = {"true": 1.0, "false": 0.0}

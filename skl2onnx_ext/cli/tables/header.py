@@ -12,8 +12,8 @@ from itertools import dropwhile, islice, product
 from pathlib import Path
 from typing import TextIO
 
-from ..errors import InputError
-from ..utils.column_names import find_columns
+from ...errors import InputError
+from ...utils.column_names import find_columns
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
 _DELIMITERS = ",;\t|"

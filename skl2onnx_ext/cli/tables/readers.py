@@ -15,9 +15,9 @@ from ...errors import InputError, short_message
 from ...serving.signature import InputSpec, Signature
 from ...utils.arrays import OBJECT, Array
 from ...utils.frames import as_pandas
-from .. import csv_values
-from ..csv_cells import MISSING, Cells, find_names, locate_columns, order_note, position_of, positions_in_order
-from .arrow import import_arrow
+from ..predicting.arrow import import_arrow
+from . import cells as csv_values
+from .header import MISSING, Cells, find_names, locate_columns, order_note, position_of, positions_in_order
 
 _PARQUET_BUFFER_BYTES = 1 << 16
 #: In the search for the decimal mark, which the first rows usually settle.
