@@ -1,4 +1,4 @@
-"""The commands and their arguments."""
+"""The commands and their arguments. Each imports what it needs, so that `predict` starts without the compiler."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import functools
 import json
 import sys
 import warnings
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +16,10 @@ import click
 import rich.progress
 from rich.console import Console, RenderableType
 from rich.text import Text
-from skl2onnx import to_onnx
 
-from ..checking import verify
-from ..doctor import diagnose, repair
-from ..errors import ExportError, InputError
-from ..frontend.options import LAYOUTS, TREES_VALUES
-from ..frontend.reading import parse_once
-from ..ir.precision import Precision
-from ..onnx_utils import metadata
+from ..errors import ExportError, InputError, SlimInstallError, needing_full_install
 from ..onnx_utils.files import read_onnx, write_onnx
-from ..onnx_utils.protos import ML
-from ..registry.table import toolkits
-from ..serving.signature import input_specs
 from ..utils.versions import VERSION, installed_versions
-from . import inspection
-from .data import read_categories, read_data
-from .models import gives_labels, load_model
-from .predicting import predict_table
 
 EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
 
@@ -58,6 +44,23 @@ class Outcome:
     shown: RenderableType
 
 
+class _CompilerChoice(click.Choice[str]):
+    """The values of an option of the compiler, which is imported when they are first needed."""
+
+    case_sensitive = True
+
+    def __init__(self, option: str) -> None:
+        self._option = option
+
+    @functools.cached_property
+    def choices(self) -> Sequence[str]:  # type: ignore[override]
+        with needing_full_install("This command"):
+            from ..frontend.options import LAYOUTS, TREES_VALUES
+            from ..ir.precision import Precision
+
+        return {"precision": [each.value for each in Precision], "trees": TREES_VALUES, "inputs": LAYOUTS}[self._option]
+
+
 def report_error(message: str, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"ok": False, "error": message}))
@@ -76,7 +79,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
                 Console(stderr=True).status("") as status,
                 contextlib.redirect_stdout(sys.stderr),
                 warnings.catch_warnings(),
-                parse_once(),
+                needing_full_install("This command"),
             ):
                 warnings.simplefilter("ignore")
                 outcome = command(
@@ -86,7 +89,8 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
             sys.exit(EXIT_INTERRUPTED)
         except Exception as error:
             message = " ".join(str(error).split())
-            message = message if isinstance(error, ExportError) else f"Unexpected {type(error).__name__}: {message}"
+            is_ours = isinstance(error, ExportError | SlimInstallError)
+            message = message if is_ours else f"Unexpected {type(error).__name__}: {message}"
             report_error(message, as_json)
             sys.exit(EXIT_BAD_INPUT)
         if as_json:
@@ -115,9 +119,9 @@ def main() -> None:
     "--sample", type=_FILE, required=True, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy."
 )
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
-@click.option("--precision", type=click.Choice([each.value for each in Precision]), default="auto", show_default=True)
-@click.option("--trees", type=click.Choice(TREES_VALUES), help="How the trees are evaluated.  [default: auto]")
-@click.option("--inputs", type=click.Choice(LAYOUTS), help="The layout of the file's inputs.  [default: columns]")
+@click.option("--precision", type=_CompilerChoice("precision"), default="auto", show_default=True)
+@click.option("--trees", type=_CompilerChoice("trees"), help="How the trees are evaluated.  [default: auto]")
+@click.option("--inputs", type=_CompilerChoice("inputs"), help="The layout of the file's inputs.  [default: columns]")
 @click.option("--contributions", is_flag=True, help="Add an output with the SHAP values of each column.")
 @click.option("--offset", is_flag=True, help="Add an input for the offset with which the booster was trained.")
 @click.option("--opset", type=int, help="The highest main opset.")
@@ -130,22 +134,10 @@ def main() -> None:
 @_with_reporting
 def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags: Any) -> Outcome:
     """Export MODEL, verify the result on the sample, and only then write it."""
+    from .exporting import convert_model
+
     _check_output(output, model, sample)
-    progress(f"Reading {model} and {sample}")
-    fitted, categories = load_model(model), read_categories(flags["categories"])
-    notes: list[str] = []
-    X = read_data(sample, fitted, categories, flags["decimal"], notes.append)
-    options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset")}
-    options = {name: value for name, value in {**options, "categories": categories}.items() if value}
-    opsets = {
-        domain: version for domain, version in (("", flags["opset"]), (ML, flags["ml_opset"])) if version is not None
-    }
-    progress("Converting")
-    tensors = {"zipmap": False} if gives_labels(fitted) else {}
-    onx = to_onnx(fitted, X, options={**options, **tensors, "check": False}, target_opset=opsets or None)
-    progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
-    report = verify(fitted, onx, X, tolerance=flags["tolerance"])
-    report = replace(report, notes=[*report.notes, *notes])
+    fitted, onx, report = convert_model(model, sample, flags, progress)
     if report.ok:
         write_onnx(onx, output)
     ending = (
@@ -165,13 +157,9 @@ def verify_file(
     progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
 ) -> Outcome:
     """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on synthetic ones."""
-    progress(f"Reading {model}, {file} and {data}")
-    onx, fitted = read_onnx(file), load_model(model)
-    notes: list[str] = []
-    X = read_data(data, fitted, metadata.options_in(onx).get("categories", {}), decimal, notes.append, input_specs(onx))
-    progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
-    report = verify(fitted, onx, X, tolerance=tolerance)
-    report = replace(report, notes=[*report.notes, *notes])
+    from .exporting import verify_model
+
+    report = verify_model(model, file, data, decimal, tolerance, progress)
     return Outcome(report.ok, report.to_dict(), str(report))
 
 
@@ -186,6 +174,8 @@ def verify_file(
 @_with_reporting
 def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: Any) -> Outcome:
     """Run the ONNX FILE on the rows of DATA (CSV or Parquet), which may be larger than memory."""
+    from .predicting import predict_table
+
     _check_output(output, file, data)
     progress(f"Reading {file} and {data}")
     bar = rich.progress.Progress()
@@ -208,13 +198,14 @@ def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: A
 @_with_reporting
 def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None) -> Outcome:
     """Find why the ONNX FILE does not load, or may mislead."""
+    from ..doctor import diagnose, repair
+    from ..registry.table import toolkits
+
     if fix is not None:
         _check_output(fix, file)
     progress(f"Examining {file}")
-    onx, versions = (
-        read_onnx(file),
-        installed_versions(name for library in toolkits() for name in library.distributions),
-    )
+    onx = read_onnx(file)
+    versions = installed_versions(name for toolkit in toolkits() for name in toolkit.distributions)
     diagnosis = diagnose(onx, runtime)
     fields, blocks, ok = {**diagnosis.to_dict(), "versions": versions}, [str(diagnosis)], diagnosis.ok
     if fix is not None:
@@ -239,6 +230,8 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
 @_with_reporting
 def inspect(progress: Progress, file: Path) -> Outcome:
     """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and its plans."""
+    from . import inspection
+
     fields = inspection.describe(read_onnx(file))
     return Outcome(True, fields, inspection.render(fields))
 

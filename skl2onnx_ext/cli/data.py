@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,12 @@ from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
-from ..utils.arrays import I64, OBJECT
-from .own_code_data import as_model_takes, date_columns, require_accepted
-from .tables import cells as csv_values
-from .tables.header import Cells, locate_columns, read_cells
+from ..utils.arrays import BOOL, F64, I64, OBJECT, Array
+from .own_code_data import as_model_takes, require_accepted
+from .tables.category_notes import CategoryNotes
+from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, Batch, parse_integers
+from .tables.header import WantedColumns
+from .tables.readers import CsvReader, Warn, format_of, order_note
 
 Categories = Mapping[Any, Sequence[Any]]
 
@@ -37,38 +40,34 @@ def read_categories(path: Path | None) -> Categories:
 
 
 def read_data(
-    path: Path,
-    model: Any,
-    categories: Categories,
-    decimal: str | None,
-    warn: Callable[[str], None],
-    specs: Sequence[InputSpec] = (),
+    path: Path, model: Any, categories: Categories, decimal: str | None, warn: Warn, specs: Sequence[InputSpec] = ()
 ) -> Any:
     """`specs` are the inputs of an existing file, whose types a CSV then takes."""
+    if (kind := format_of(path)) == "csv":
+        X = _from_csv(CsvReader(path, _wanted_columns(model, specs), decimal), model, categories, warn, specs)
+        return as_declared(X, specs) if specs else X
     try:
-        with path.open("rb") as file:
-            magic = file.read(6)
-        if magic == b"\x93NUMPY":
-            return _require_rows(path, np.load(path, allow_pickle=False))
-        if magic.startswith(b"PAR1"):
-            return _from_parquet(_require_rows(path, pd.read_parquet(path)), model, categories)
-    except ExportError:
-        raise
-    except ImportError as error:
-        raise InputError(f"Reading {path} needs pyarrow. Install it.") from error
+        X = np.load(path, allow_pickle=False) if kind == "npy" else pd.read_parquet(path)
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    if X.ndim == 0 or len(X) == 0:
+        raise InputError(f"{path} has no rows.")
+    if kind == "npy" or not _may_take_frames(model):
+        return np.asarray(X)
+    frame = in_training_order(model, X)
+    return with_model_dtypes(
+        frame, _usage_if_readable(model, frame, categories)
+    )  # Parquet forgets a numeric `category`
+
+
+def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:
     estimators = list(descendants(model))
     toolkit = tree_toolkit_of(next((each for each in estimators if not sub_estimators(each)), model))
-    has_underscores = toolkit is not None and toolkit.replaces_spaces_in_names
-    names, width = column_names(estimators), column_count(estimators)
+    names = column_names(estimators)
     if names is None and holds_own_code(model) and specs and all(spec.columns for spec in specs):
         names = [name for spec in specs for name in spec.columns or ()]
-    located = locate_columns(
-        path, names, width, warn, has_underscores=has_underscores, takes_header=_may_take_frames(model)
-    )
-    X = _from_csv(read_cells(located), model, categories, decimal, warn, specs)
-    return as_declared(X, specs) if specs else X
+    has_underscores = toolkit is not None and toolkit.replaces_spaces_in_names
+    return WantedColumns(names, column_count(estimators), has_underscores=has_underscores)
 
 
 def _may_take_frames(model: Any) -> bool:
@@ -77,72 +76,74 @@ def _may_take_frames(model: Any) -> bool:
     return column_names(estimators) is not None or (column_count(estimators) is None and holds_own_code(model))
 
 
-def _require_rows(path: Path, X: Any) -> Any:
-    if X.ndim == 0 or len(X) == 0:
-        raise InputError(f"{path} has no rows.")
-    return X
+def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn, specs: Sequence[InputSpec]) -> Any:
+    """A CSV has no types. A column is taken as `specs` declare it, or else for what it looks like.
 
+    The model is described once. Only if it objects to a column, as to digits that it knows as text, is that column
+    retyped and the model described again.
+    """
+    batch, names = reader.read_all(), reader.features
+    has_own_code, is_named = holds_own_code(model), _may_take_frames(model)
+    if not is_named and names != [str(i) for i in range(len(names))]:
+        warn(order_note(names))
+    declared = {spec.columns[0]: spec.dtype for spec in specs if spec.columns and len(spec.columns) == 1}
+    dates = [
+        name
+        for name in names
+        if has_own_code and _holds_only(batch, name, ISO_DATE) and not batch.is_missing(name).all()
+    ]
+    settled = {name: dtype == OBJECT for name, dtype in declared.items()} | dict.fromkeys(dates, True)
+    looks_like_text = {name: not _looks_numeric(batch, name) for name in names}
 
-def _from_parquet(frame: pd.DataFrame, model: Any, categories: Categories) -> Any:
-    """Parquet forgets that a column of numbers was a `category`."""
-    if not _may_take_frames(model):
-        return frame.to_numpy()
-    frame = in_training_order(model, frame)
-    return with_model_dtypes(frame, _usage_if_readable(model, frame, categories))
-
-
-def _from_csv(
-    cells: Cells,
-    model: Any,
-    categories: Categories,
-    decimal: str | None,
-    warn: Callable[[str], None],
-    specs: Sequence[InputSpec],
-) -> Any:
-    """A CSV has no types. Each column is taken for what it looks like, and retyped once if the model objects."""
-    declared = {spec.columns[0]: spec.dtype == OBJECT for spec in specs if spec.columns and len(spec.columns) == 1}
-    has_own_code = holds_own_code(model)
-    dates = date_columns(cells) if has_own_code else []
-    declared.update(dict.fromkeys(dates, True))
-    is_text = {name: declared.get(name, not csv_values.looks_numeric(each)) for name, each in cells.columns.items()}
-    settled, is_named = set(declared), _may_take_frames(model)
-
-    def build_frame(known: Mapping[str, Any]) -> Any:
-        mark = decimal or csv_values.decimal_mark([cells], [name for name in is_text if not is_text[name]])
-        return pd.DataFrame(
-            {
-                name: pd.Series(csv_values.parse_text(cells, name, known.get(name, ())), dtype=object)
-                if is_text[name]
-                else csv_values.parse_numbers(cells, name, mark)
-                for name in is_text
-            }
-        )
+    def read(known: Mapping[str, Any]) -> pd.DataFrame:
+        is_text = looks_like_text | settled
+        wanted = [InputSpec(name, OBJECT if is_text[name] else F64, [None], None, False, known[name]) for name in names]
+        columns = {}
+        for name, values in zip(names, reader.typed(batch, wanted), strict=True):
+            keeps_integers = has_own_code and is_named and declared.get(name, I64) != F64
+            values = values if is_text[name] else _narrowed(batch, name, values, keeps_integers)
+            columns[name] = pd.Series(values, dtype=values.dtype)
+        return pd.DataFrame(columns)
 
     def as_taken(frame: pd.DataFrame) -> Any:
         if not is_named:
             return _as_array(frame)
-        return as_model_takes(frame, cells, dates, model, specs) if has_own_code else frame
+        return as_model_takes(frame, dates, model, declared) if has_own_code else frame
 
-    every_cell = {name: set(each) for name, each in cells.columns.items()}
-    while True:
-        frame = build_frame(every_cell)
+    every_cell, usage = {name: batch.columns[name].unique().to_pylist() for name in names}, None
+    while usage is None:
         try:
-            usage = _usage_if_readable(model, as_taken(frame), categories)
-            break
+            usage = _usage_if_readable(model, as_taken(read(every_cell)), categories)
         except ColumnTypeError as error:
-            if error.column in settled or is_text.get(error.column) in (None, error.needs_text):
+            if error.column in settled or looks_like_text.get(error.column) in (None, error.needs_text):
                 raise
-            is_text[error.column] = error.needs_text
-            settled.add(error.column)
-    names = list(is_text)
-    known = {names[i]: each.categories for i, each in enumerate(usage.columns)}
-    for name, each in known.items():
-        if message := csv_values.misspelled_category(cells, name, each, csv_values.spellings_of(each)):
-            warn(message)
-    X = as_taken(with_model_dtypes(build_frame(known), usage))
+            settled[error.column] = error.needs_text
+    known = dict.fromkeys(names, ()) | {name: each.categories for name, each in zip(names, usage.columns, strict=False)}
+    for note in (note for name in names for note in CategoryNotes(name, known[name]).find(batch)):
+        warn(note)
+    X = as_taken(with_model_dtypes(read(known), usage))
     if has_own_code:
-        require_accepted(X, cells, model)
+        require_accepted(X, batch, model)
     return X
+
+
+def _holds_only(batch: Batch, name: str, pattern: str) -> bool:
+    return bool((batch.matches(name, pattern) | batch.is_missing(name)).all())
+
+
+def _looks_numeric(batch: Batch, name: str) -> bool:
+    """Leading zeros mark a code, such as a postcode."""
+    return _holds_only(batch, name, f"{BOOLEAN}|{NUMBER}") and not batch.matches(name, r"0\d+").any()
+
+
+def _narrowed(batch: Batch, name: str, values: Array, keeps_integers: bool) -> Array:
+    """Booleans if all cells are. Integers stay integers if that is asked for, or if a double may round them."""
+    if batch.matches(name, BOOLEAN).all():
+        return values.astype(BOOL)
+    if (keeps_integers or np.abs(values).max() >= 2**53) and batch.matches(name, INTEGER).all():
+        with suppress(InputError):  # they are too large
+            return parse_integers(batch, name, ".", I64)
+    return values
 
 
 def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:

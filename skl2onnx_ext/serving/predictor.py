@@ -76,11 +76,12 @@ class Predictor:
         self.classes_ = None if classes is None else _as_labels(classes)
         self._label_dtype = _label_dtype(self.classes_)
         self._is_vector = self.metadata.get("predict_ndim", 1) == 1
+        self.has_raw_scores = bool(options.get("raw_scores"))
         #: False for a regressor, for `raw_scores`, and for a classifier without `predict_proba`.
         self.has_probabilities = bool(
             classes is not None
             and len(self._main_names) > 1
-            and self.metadata.get("has_probabilities", not options.get("raw_scores"))
+            and self.metadata.get("has_probabilities", not self.has_raw_scores)
         )
         #: The columns of the output `contributions`, without the base value, which is last. None without that output.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")

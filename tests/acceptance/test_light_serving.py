@@ -78,6 +78,7 @@ def folder(tmp_path_factory):
     (folder / "rows.json").write_text(json.dumps(text_dates.astype(object).where(X.notna(), None).to_dict("records")))
     X.assign(zero=0).to_parquet(folder / "rows.parquet")
     X.assign(zero=0).to_csv(folder / "rows.csv", index=False)
+    X.staff.to_csv(folder / "staff.csv", index=False)
     linear = helper.make_node(
         "LinearClassifier",
         ["staff"],
@@ -218,3 +219,21 @@ def test_the_slim_install_asks_for_the_same_releases_as_the_full_one():
 
     root = Path(__file__).parents[2]
     assert dependencies(root / "slim" / "pyproject.toml") < dependencies(root / "pyproject.toml")
+
+
+@pytest.mark.parametrize(("data", "output"), [("rows.csv", "out.parquet"), ("rows.parquet", "out.csv")])
+def test_the_predict_command_needs_none_of_them_either(folder, data, output):
+    code = f"""
+from skl2onnx_ext.cli import main
+flags = {{'offset': '--offset zero', 'contributions': '--contributions'}}
+names = pickle.load(open('expected.pickle', 'rb'))
+lines = [f"{{name}}.onnx {data} --keep town {{flags.get(name, '')}}" for name in names]
+for line in [*lines, 'other.onnx staff.csv']:
+    try:
+        main(f"predict {{line}} -o {output}".split())
+    except SystemExit as end:
+        assert end.code == 0, line
+"""
+    packages, layers = imported_by(code, folder)
+    assert not packages & HEAVY
+    assert layers <= {*LIGHT_LAYERS, "cli"}

@@ -107,6 +107,10 @@ SAVED_AS = {
     "title and blank lines": "Shops, by town\n\n" + CLEAN.replace("\n", "\n\n", 3),
     "index, extra and reordered columns": DATA[DATA.columns[::-1]].assign(note='a "b",\nc').to_csv(),
     "spaces and capitals": CLEAN.replace(",", ", ").replace("town", "TOWN").replace("True", "TRUE"),
+    "a space before each quote": DATA.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "spare commas on some lines": CLEAN.replace("0\n", "0,,\n"),
+    "plus signs, and no last line break": DATA.to_csv(index=False, float_format="%+.17g").strip(),
+    "carriage returns alone": CLEAN.replace("\n", "\r"),
     "missing as n/a": DATA.to_csv(index=False, na_rep="n/a"),
 }
 
@@ -125,6 +129,11 @@ def test_a_long_cell_and_one_that_ends_in_a_line_break():
     result = predicted("data.csv --keep note")
     assert result.note.tolist() == notes
     assert_predicts(result, X[:4])
+
+
+def test_lines_are_counted_across_cells_and_batches_with_line_breaks():
+    write(X.assign(note="a\nb\nc").to_csv(index=False) + "1.5,7,many,True,NA,x\n")
+    assert f"line {3 * len(X) + 2}, column 'staff': 'many'" in error_of()
 
 
 def test_the_last_row_can_settle_the_decimal_mark_of_the_first():
@@ -148,6 +157,9 @@ def test_the_last_row_can_settle_the_decimal_mark_of_the_first():
         (b"1.5,7,3,,NA,x", "column 'open late': '' does not fit"),
         (b"1,5,7,3,True,NA,x", "line 402: 7 cells"),
         (b'1.5,7,3,True,NA,"x', "Check its quotes"),
+        (b'1.5,7,3,True,NA,"x\n1.5,7,3,True,NA,"y"', "Check its quotes"),
+        (b"1.5,7,3,True,NA", "line 402: 5 cells"),
+        (b"1.5,7,0x10,True,NA,x", "column 'staff': '0x10'"),
         (b"\xc4,7,3,True,NA,x", f"not UTF-8 (byte {len(CLEAN.encode())})"),
     ],
 )

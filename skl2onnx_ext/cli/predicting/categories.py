@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import onnx
-from onnx import numpy_helper
+from pathlib import Path
 
-from ...onnx_utils.protos import all_nodes
+from ...onnx_utils.files import read_onnx
 from ...serving.signature import Signature
 from ...utils.arrays import OBJECT
 
@@ -15,7 +14,7 @@ _SELECTING = ("Gather", "ArrayFeatureExtractor")
 _COPYING = (*_SELECTING, "Cast", "Concat", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze", "Where")
 
 
-def known_categories(model: onnx.ModelProto, signature: Signature) -> dict[int, set[str]]:
+def known_categories(file: Path, signature: Signature) -> dict[int, set[str]]:
     """By the position of the column. Follows each text input to the nodes that look it up."""
     known: dict[int, set[str]] = {}
     columns_in: dict[str, list[int]] = {}
@@ -26,6 +25,13 @@ def known_categories(model: onnx.ModelProto, signature: Signature) -> dict[int, 
         if spec.dtype == OBJECT:
             columns_in[spec.name] = list(positions)
             known.update({position: set(spec.categories or ()) for position in positions})
+    if signature.matrix or not columns_in:
+        return known
+    from onnx import numpy_helper  # slow to import, and only text needs it
+
+    from ...onnx_utils.protos import all_nodes
+
+    model = read_onnx(file)
     inputs, constants = set(columns_in), {tensor.name: tensor for tensor in model.graph.initializer}
     for node in all_nodes(model.graph.node):
         columns = sorted({column for name in node.input for column in columns_in.get(name, ())})

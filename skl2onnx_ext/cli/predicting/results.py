@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-import pandas as pd
 
 from ...errors import InputError
-from ...onnx_utils import metadata
-from ...onnx_utils.protos import with_outputs
-from ...serving import load
-from ...serving.outputs import EXTRA_OUTPUTS, standard_names
+from ...serving import Predictor
+from ...serving.outputs import EXTRA_OUTPUTS
+from ...serving.tables import NamedColumns
 from ...utils.arrays import Array
 
 Column = tuple[str, Array]
@@ -31,30 +28,29 @@ _COLUMN_NAMES = {
 class ResultColumns:
     """Runs a file once for each batch, without the outputs that get no column."""
 
-    def __init__(self, model: onnx.ModelProto, with_contributions: bool) -> None:
-        predictor, options = load(model), metadata.options_in(model)
-        self.signature = predictor.signature
+    def __init__(self, predictor: Predictor, with_contributions: bool) -> None:
+        self._predictor = predictor
         self._classes: Any = predictor.classes_
         self._targets = predictor.metadata.get("targets")
         self._contribution_names = predictor.contribution_names or []
         self._score_name = "probability" if predictor.has_probabilities else "score"
-        self._has_scores = predictor.has_probabilities or bool(options.get("raw_scores"))
-        # From the standard name of each output to its name in the file.
-        names = dict(zip(standard_names(model, options), (output.name for output in model.graph.output), strict=True))
-        if with_contributions and not ("contributions" in names and self._contribution_names):
+        self._has_scores = predictor.has_probabilities or predictor.has_raw_scores
+        roles = predictor.output_roles
+        self._main = [name for name, role in roles.items() if role not in EXTRA_OUTPUTS] or list(roles)
+        self._contributions = [name for name, role in roles.items() if role == "contributions" and with_contributions]
+        if with_contributions and not (self._contributions and self._contribution_names):
             raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
-        self._main = [names[each] for each in names if each not in EXTRA_OUTPUTS] or list(names.values())
-        self._contributions = names["contributions"] if with_contributions else None
-        wanted = [*self._main, self._contributions] if self._contributions else self._main
-        self._predictor = predictor if len(wanted) == len(names) else load(with_outputs(model, wanted))
 
-    def compute(self, features: pd.DataFrame, offset: pd.DataFrame | None) -> list[Column]:
-        features = features.set_axis(self.signature.column_names or range(features.shape[1]), axis=1)
-        outputs, n_rows = self._predictor.run(features, offset=offset), len(features)
+    def compute(self, features: Sequence[Any], offset: Sequence[Any]) -> list[Column]:
+        """Both are lists of columns, in the file's order."""
+        n_rows, names = len(features[0]), self._predictor.signature.column_names or range(len(features))
+        offsets = NamedColumns(range(len(offset)), offset) if offset else None
+        wanted = [*self._main, *self._contributions]
+        outputs = self._predictor.run(NamedColumns(names, features), offset=offsets, outputs=wanted)
         main = {name: outputs[name] for name in self._main}
         columns = list(self._of_other(main, n_rows) if self._classes is None else self._of_classifier(main, n_rows))
-        if self._contributions is not None:
-            columns += self._of_contributions(outputs[self._contributions], n_rows)
+        for name in self._contributions:
+            columns += self._of_contributions(outputs[name], n_rows)
         return columns
 
     def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[Column]:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ...errors import InputError, short_message
-from ...onnx_utils.files import read_onnx
-from ...serving.signature import Signature
-from ...utils.arrays import OBJECT
+from ...serving import load
+from ...serving.signature import InputSpec, Signature
+from ...utils.arrays import F64, OBJECT
 from ...utils.atomic_write import atomic_write
-from ..tables.readers import Batch, Request, open_reader
+from ..tables.category_notes import CategoryNotes
+from ..tables.cells import Batch
+from ..tables.header import WantedColumns
+from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
 from ..tables.writers import Columns, writer_for
 from .categories import known_categories
 from .results import Column, ResultColumns
@@ -49,57 +52,74 @@ def predict_table(
         if note not in notes:
             notes.append(note)
 
-    write, model = writer_for(output), read_onnx(file)
-    results = ResultColumns(model, contributions)
-    _check_offset(results.signature, offset)
-    categories = known_categories(model, results.signature)
-    request = Request(data, results.signature, categories, keep, offset, decimal, warn)
-    reader = open_reader(request)
+    write, predictor = writer_for(output), load(file)
+    results, signature = ResultColumns(predictor, contributions), predictor.signature
+    _check_offset(signature, offset)
+    reader, known = _open(data, signature, [*keep, *offset], decimal), known_categories(file, signature)
+    by_column = [spec for spec in signature.specs for _ in range(spec.width or len(reader.features))]
+    specs = [
+        replace(spec, name=name, categories=sorted(known.get(i, ())))
+        for i, (name, spec) in enumerate(zip(reader.features, by_column, strict=False))
+    ]
+    specs += [InputSpec(name, F64, [None], None) for name in offset]
+    doubts = [CategoryNotes(specs[i].name, each) for i, each in known.items() if isinstance(reader, CsvReader)]
+    if not signature.column_names and reader.has_header:
+        warn(order_note(reader.features))
+    elif not reader.has_header and all(spec.dtype == OBJECT or spec.is_date for spec in specs):
+        warn("The model has no column names, so the first line was read as a row, and not as a header.")
+
+    def compute(batch: Batch) -> list[Column]:
+        if len(batch):
+            columns, place = reader.typed(batch, specs), batch.place
+        else:  # one row that the file is likely to accept
+            row = [max(spec.codes) if spec.dtype == OBJECT else 0 for spec in specs]
+            columns, place = [np.array([each]) for each in row], "which has no rows, was tried with a row of zeros"
+        with _naming(f"{data}, {place}"):
+            computed = results.compute(columns[: len(reader.features)], columns[len(reader.features) :])
+        return [(name, values[: len(batch)]) for name, values in computed]
 
     # Files declare the shapes of their outputs loosely, so one row shows which columns there are.
-    first = next(reader.batches(1), None)
-    probed = _compute(results, first or _placeholder(request, reader.n_features), data)
-    names = [*keep, *(name for name, _ in probed)]
+    names = [*keep, *(name for name, _ in compute(next(reader.batches(1))))]
     _check_names(names, keep)
     n_rows = 0
 
     def batches() -> Iterator[Columns]:
         nonlocal n_rows
-        for batch in reader.batches(max(1, CELLS_PER_BATCH // (reader.row_width + len(names)))):
-            yield {**batch.kept, **dict(_compute(results, batch, data))}
-            n_rows += len(batch.features)
+        for batch in reader.batches(max(1, CELLS_PER_BATCH // (reader.row_width + len(names))), warn):
+            for note in (note for each in doubts for note in each.find(batch)):
+                warn(note)
+            yield {**{name: reader.kept(batch, name) for name in keep}, **dict(compute(batch))}
+            n_rows += len(batch)
             on_progress(n_rows, batch.progress)
         if not n_rows:
             warn(f"{data} has no rows, so the result has only its column names.")
-            yield {**reader.empty_kept_columns(), **{name: values[:0] for name, values in probed}}
 
     with atomic_write(output) as out:
         write(out, batches(), warn)
     return Summary(n_rows, names, notes)
 
 
-def _compute(results: ResultColumns, batch: Batch, data: Path) -> list[Column]:
+def _open(data: Path, signature: Signature, others: Sequence[str], decimal: str | None) -> CsvReader | ParquetReader:
+    widths = [spec.width or 0 for spec in signature.specs]
+    wanted, kind = WantedColumns(signature.column_names, sum(widths) if all(widths) else None, others), format_of(data)
+    if kind == "npy":
+        raise InputError(f"{data} is a .npy file, which `predict` does not read. Save the rows as Parquet or CSV.")
+    return ParquetReader(data, wanted) if kind == "parquet" else CsvReader(data, wanted, decimal)
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
     try:
-        return results.compute(batch.features, batch.offset)
+        yield
     except InputError as error:
-        raise InputError(f"{data}, {batch.place}: {error}") from error
+        raise InputError(f"{place}: {error}") from error
     except Exception as error:  # onnxruntime's errors share no base class
         if not type(error).__module__.startswith("onnxruntime"):
             raise
         raise InputError(
-            f"{data}, {batch.place}: the file fails on these rows ({short_message(error)}). "
+            f"{place}: the file fails on these rows ({short_message(error)}). "
             "Check them for values that the model rejects, such as an unseen category."
         ) from error
-
-
-def _placeholder(request: Request, n_features: int) -> Batch:
-    """One row that the file is likely to accept."""
-    row = [
-        max(request.categories.get(i, ()), default="") if spec.dtype == OBJECT else 0
-        for i, spec in enumerate(request.specs_by_column(n_features))
-    ]
-    offset = pd.DataFrame(np.zeros((1, len(request.offset)))) if request.offset else None
-    return Batch(pd.DataFrame([row]), offset, {}, "which has no rows, was tried with a row of zeros", 1)
 
 
 def _check_offset(signature: Signature, columns: Sequence[str]) -> None:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from ...errors import InputError, short_message
 from ...utils.arrays import F64
-from ..predicting.arrow import import_arrow
+from ...utils.arrow import from_numpy, from_texts
 
 #: A column is a numpy array of results, an Arrow array kept from Parquet, or a list of the cells kept from a CSV.
 Columns = Mapping[str, Any]
@@ -35,7 +36,6 @@ def writer_for(path: Path) -> Writer:
     if suffix == ".csv":
         return _write_csv
     if suffix == ".parquet":
-        import_arrow(f"Writing {path}")
         return _write_parquet
     raise InputError(f"Cannot tell the format of {path}. End its name with .csv or .parquet.")
 
@@ -72,7 +72,7 @@ def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Iterable[s
     # numpy gives a float32 its own shortest digits, and Python would give it those of a double.
     is_short_float = values.dtype.kind == "f" and values.dtype != F64
     cells = values.astype(str).tolist() if is_short_float else list(map(repr, values.tolist()))
-    for row in np.flatnonzero(pd.isna(values)):
+    for row in np.flatnonzero(values != values):
         cells[row] = ""
     return cells
 
@@ -86,31 +86,28 @@ def _quote(text: str, where: str, warn: Callable[[str], None]) -> str:
 
 def _arrow_as_text(name: str, values: Any) -> tuple[list[str | None], bool]:
     """The values as text, and whether they are numbers or booleans."""
-    arrow, _ = import_arrow("Reading Parquet")
-    kind = values.type.value_type if arrow.types.is_dictionary(values.type) else values.type
+    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
     try:
-        texts = values.cast(kind).cast(arrow.string()).to_pylist()
-    except arrow.ArrowException as error:
+        texts = values.cast(kind).cast(pa.string()).to_pylist()
+    except pa.ArrowException as error:
         raise InputError(
             f"A CSV cannot hold the column {name!r} of type {kind} ({short_message(error)}). Write Parquet."
         ) from error
-    tests = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_decimal, arrow.types.is_boolean
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     return texts, any(test(kind) for test in tests)
 
 
 def _write_parquet(file: BinaryIO, batches: Iterator[Columns], warn: Callable[[str], None]) -> None:
-    arrow, parquet = import_arrow("Writing Parquet")
-
     def as_array(values: Any) -> Any:
-        if isinstance(values, arrow.Array):
-            return values
-        return arrow.array(values, arrow.string() if isinstance(values, list) or values.dtype.kind in "OU" else None)
+        if isinstance(values, list):
+            return from_texts(values)
+        return from_numpy(values) if isinstance(values, np.ndarray) else values
 
-    tables = (arrow.table({name: as_array(values) for name, values in columns.items()}) for columns in batches)
+    tables = (pa.table({name: as_array(values) for name, values in columns.items()}) for columns in batches)
     first = next(tables)
-    with parquet.ParquetWriter(file, first.schema) as writer:
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         for group in _row_groups(chain([first], tables)):
-            writer.write_table(arrow.concat_tables(group))
+            writer.write_table(pa.concat_tables(group))
 
 
 def _row_groups(tables: Iterable[Any]) -> Iterator[list[Any]]:
