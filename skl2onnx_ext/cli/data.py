@@ -84,7 +84,8 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     """
     batch, names = reader.read_all(), reader.features
     has_own_code, is_named = holds_own_code(model), _may_take_frames(model)
-    if not is_named and names != [str(i) for i in range(len(names))]:
+    labels = names if is_named else [str(i) for i in range(len(names))]  # as the model calls them
+    if names != labels:
         warn(order_note(names))
     declared = {spec.columns[0]: spec.dtype for spec in specs if spec.columns and len(spec.columns) == 1}
     dates = [
@@ -99,10 +100,10 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
         is_text = looks_like_text | settled
         wanted = [InputSpec(name, OBJECT if is_text[name] else F64, [None], None, False, known[name]) for name in names]
         columns = {}
-        for name, values in zip(names, reader.typed(batch, wanted), strict=True):
+        for name, label, values in zip(names, labels, reader.typed(batch, wanted), strict=True):
             keeps_integers = has_own_code and is_named and declared.get(name, I64) != F64
             values = values if is_text[name] else _narrowed(batch, name, values, keeps_integers)
-            columns[name] = pd.Series(values, dtype=values.dtype)
+            columns[label] = pd.Series(values, dtype=values.dtype)
         return pd.DataFrame(columns)
 
     def as_taken(frame: pd.DataFrame) -> Any:
@@ -115,9 +116,10 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
         try:
             usage = _usage_if_readable(model, as_taken(read(every_cell)), categories)
         except ColumnTypeError as error:
-            if error.column in settled or looks_like_text.get(error.column) in (None, error.needs_text):
+            name = dict(zip(labels, names, strict=True)).get(error.column)
+            if name is None or name in settled or looks_like_text[name] == error.needs_text:
                 raise
-            settled[error.column] = error.needs_text
+            settled[name] = error.needs_text
     known = dict.fromkeys(names, ()) | {name: each.categories for name, each in zip(names, usage.columns, strict=False)}
     for note in (note for name in names for note in CategoryNotes(name, known[name]).find(batch)):
         warn(note)

@@ -53,7 +53,7 @@ def _describe_text(batch: Batch, name: str) -> str:
 
 def _readings(frame: pd.DataFrame, dates: Sequence[str], declared: Mapping[str, DType]) -> Iterator[Any]:
     """With the dtypes that `pd.read_csv` gives, then with ISO text as dates, then as an array."""
-    plain = frame.infer_objects()
+    plain = pd.DataFrame({name: column.infer_objects() for name, column in frame.items()})
 
     def with_dates(names: Sequence[str]) -> pd.DataFrame:
         return plain.assign(

@@ -18,7 +18,8 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def is_sparse(X: Any) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(X))
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(X))
 
 
 def isna(values: Any) -> Array:

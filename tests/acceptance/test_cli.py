@@ -174,6 +174,17 @@ def test_text_and_numbers_as_categories_from_a_csv(kind):
     assert command("verify categories.joblib own.onnx categories.csv")["ok"]
 
 
+def test_a_model_without_names_decides_the_types_below_a_header(folder):
+    rows = np.array([["7", 1.5], ["12", 2.5], ["3", 0.5]] * 30, object)
+    encoder = make_column_transformer((OneHotEncoder(), [0]), remainder="passthrough")
+    model = make_pipeline(encoder, lgbm()).fit(rows, [1, 20, 300] * 30)
+    joblib.dump(model, "model.joblib")
+    (folder / "data.csv").write_text("town,price\n7,1.5\n12,2.5\n")
+    assert read_data(folder / "data.csv", model, {}, None, print).tolist() == rows[:2].tolist()
+    (folder / "data.csv").write_text("town,price\n7,1.5\n12,low\n")
+    assert "line 3, column 'price': 'low'" in command("convert model.joblib --sample data.csv -o o.onnx", 2)["error"]
+
+
 def test_a_fault_has_status_1_and_a_repair_is_written():
     other = to_onnx(lgbm().fit(X, -Y), X)
     onnx.save(other, "other.onnx")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ...errors import InputError
-from ...utils.arrow import from_texts
 
 _MAX_CELL_CHARACTERS = 1 << 24
 
@@ -50,13 +49,17 @@ def read_lines(path: Path, file: Iterable[str], count: int) -> list[str]:
     return lines
 
 
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
 def trim(cells: Sequence[str]) -> list[str]:
     """Without the empty cells that a spreadsheet leaves at the end."""
     last = max((i for i, cell in enumerate(cells) if cell.strip()), default=-1)
     return [cell.strip() for cell in cells[: last + 1]]
 
 
-def _split_regular(lines: Sequence[str], delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
+def split_regular(lines: Sequence[str], delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
     """The columns at `positions`, if each line is one row of `width` cells.
 
     None too for what pyarrow would accept and misread: a quote that is unclosed or not at the edge of its cell, spaces
@@ -80,45 +83,3 @@ def _split_regular(lines: Sequence[str], delimiter: str, width: int, positions: 
         )
         return [table[names[i]].combine_chunks() for i in positions]
     return None
-
-
-def read_cells(
-    path: Path,
-    delimiter: str,
-    above: int,
-    width: int,
-    positions: Collection[int],
-    max_rows: int,
-    on_empty_row: Callable[[int], None],
-) -> Iterator[tuple[Sequence[int], list[Any], int]]:
-    """For each batch of rows below line `above`: their lines, the columns at `positions`, and the bytes read so far.
-
-    pyarrow splits a regular batch. Python's slower reader takes any other, because it can pass over spaces and spare
-    delimiters, and it names the line of a fault. `on_empty_row` gets each skipped line that could also be a row whose
-    values are all missing.
-    """
-    with open_text(path) as file:
-        rest = islice(file, above, None)
-        while lines := read_lines(path, rest, max_rows):
-            first, above = above, above + len(lines)
-            if columns := _split_regular(lines, delimiter, width, positions):
-                yield range(first + 1, above + 1), columns, file.buffer.tell()
-                continue
-            rows = []
-            for line, cells in parse_rows(path, chain(lines, rest), delimiter, strict=True, above=first):
-                if not "".join(cells).strip():
-                    if max(len(cells), 1) >= width:
-                        on_empty_row(line)
-                elif len(cells) == width or len(trim(cells)) <= width <= len(cells):
-                    rows.append((line, cells))
-                else:
-                    raise InputError(
-                        f"{path}, line {line}: {len(cells)} cells where {width} are expected. "
-                        f"Remove the line if it is not data, or quote cells that hold {delimiter!r}."
-                    )
-                if line >= above:  # a quoted cell may have run on below `lines`
-                    above = line
-                    break
-            if rows:
-                columns = [from_texts([cells[i] for _, cells in rows]) for i in positions]
-                yield [line for line, _ in rows], columns, file.buffer.tell()

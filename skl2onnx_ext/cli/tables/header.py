@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...utils.column_names import find_columns
-from .csv_text import Row, open_text, parse_rows, read_lines, trim
+from .csv_text import Row, is_blank, open_text, parse_rows, read_lines, trim
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "#N/A"}
 _DELIMITERS = ",;\t|"
@@ -63,7 +63,7 @@ def find_header(path: Path, wanted: WantedColumns) -> tuple[str, int, list[str]]
         lines = read_lines(path, file, _MAX_LINES_TRIED)
     starts = {}
     for delimiter in _DELIMITERS:
-        rows = (row for row in parse_rows(path, lines, delimiter, strict=False) if "".join(row[1]).strip())
+        rows = (row for row in parse_rows(path, lines, delimiter, strict=False) if not is_blank(row[1]))
         starts[delimiter] = list(islice(rows, _MAX_LINES_ABOVE_HEADER))
     if not starts[","]:
         raise InputError(f"{path} is empty.")

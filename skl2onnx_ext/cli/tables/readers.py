@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ import pyarrow.parquet
 from ...errors import InputError, short_message
 from ...serving.signature import InputSpec
 from ...utils.arrays import OBJECT, Array
-from . import cells
-from .cells import Batch
-from .csv_text import read_cells
+from ...utils.arrow import from_texts
+from .cells import Batch, decimal_mark, parse_dates, parse_floats, parse_integers, parse_text
+from .csv_text import Row, is_blank, open_text, parse_rows, read_lines, split_regular, trim
 from .header import WantedColumns, find_header
 
 #: Takes a note for the report.
@@ -55,21 +56,49 @@ class CsvReader:
         self.has_header = self._header_line > 0
 
     def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[Batch]:
-        """A file without rows gives one empty batch. `warn` is told of skipped rows."""
-        size, n_empty, first_empty, batch = self._path.stat().st_size, 0, 0, None
+        """A file without rows gives one empty batch. `warn` is told of skipped rows.
 
-        def on_empty_row(line: int) -> None:
-            nonlocal n_empty, first_empty
-            n_empty, first_empty = n_empty + 1, first_empty or line
-
-        layout = self._delimiter, self._header_line, self.row_width, self._positions.values()
-        for lines, columns, n_bytes in read_cells(self._path, *layout, max_rows, on_empty_row):
-            batch = Batch(self._path, lines, "line", dict(zip(self._positions, columns, strict=True)), n_bytes / size)
-            yield batch
+        pyarrow splits a regular batch. Python's slower reader takes any other, because it can pass over spaces and
+        spare delimiters, and it names the line of a fault.
+        """
+        path, positions, above = self._path, self._positions.values(), self._header_line
+        n_rows = n_empty = first_empty = 0
+        with open_text(path) as file:
+            rest = islice(file, above, None)
+            while lines := read_lines(path, rest, max_rows):
+                numbers: Sequence[int] = range(above + 1, above + len(lines) + 1)
+                columns = split_regular(lines, self._delimiter, self.row_width, positions)
+                if columns is None:
+                    rows = self._split_irregular(chain(lines, rest), above, numbers[-1])
+                    above, filled = rows[-1][0], [row for row in rows if not is_blank(row[1])]
+                    # Such a line could also be a row whose values are all missing.
+                    empty = [line for line, cells in rows if is_blank(cells) and len(cells or [""]) >= self.row_width]
+                    n_empty, first_empty = n_empty + len(empty), first_empty or min(empty, default=0)
+                    numbers = [line for line, _ in filled]
+                    columns = [from_texts([cells[i] for _, cells in filled]) for i in positions]
+                else:
+                    above = numbers[-1]
+                if numbers:
+                    n_rows, progress = n_rows + len(numbers), file.buffer.tell() / path.stat().st_size
+                    yield Batch(path, numbers, "line", dict(zip(self._positions, columns, strict=True)), progress)
         if n_empty:
             warn(f"Rows with only empty cells were skipped: {n_empty:,}, the first on line {first_empty}.")
-        if batch is None:
-            yield Batch(self._path, [], "line", dict.fromkeys(self._positions, pa.nulls(0, pa.string())))
+        if not n_rows:
+            yield Batch(path, [], "line", dict.fromkeys(self._positions, from_texts([])))
+
+    def _split_irregular(self, lines: Iterator[str], above: int, last: int) -> list[Row]:
+        """Up to line `last`, or as far below as a quoted cell runs on."""
+        rows, width = [], self.row_width
+        for line, cells in parse_rows(self._path, lines, self._delimiter, strict=True, above=above):
+            if len(cells) != width and not is_blank(cells) and not len(trim(cells)) <= width <= len(cells):
+                raise InputError(
+                    f"{self._path}, line {line}: {len(cells)} cells where {width} are expected. "
+                    f"Remove the line if it is not data, or quote cells that hold {self._delimiter!r}."
+                )
+            rows.append((line, cells))
+            if line >= last:
+                break
+        return rows
 
     def read_all(self) -> Batch:
         batches = list(self.batches(max(1, _CELLS_PER_SCAN // self.row_width)))
@@ -85,17 +114,17 @@ class CsvReader:
         if self._mark is None and any(marks):
             # The whole file decides, so that it does not matter where a batch ends. Integers need no second pass.
             scanned = self.batches(max(1, _CELLS_PER_SCAN // self.row_width))
-            self._mark = cells.decimal_mark(scanned, numeric, self._delimiter)
+            self._mark = decimal_mark(scanned, numeric, self._delimiter)
         return [self._parse(batch, spec) for spec in specs]
 
     def _parse(self, batch: Batch, spec: InputSpec) -> Array:
         if spec.is_date:
-            return cells.parse_dates(batch, spec.name)
+            return parse_dates(batch, spec.name)
         if spec.dtype == OBJECT:
-            return cells.parse_text(batch, spec.name, spec.codes)
+            return parse_text(batch, spec.name, spec.codes)
         if spec.dtype.kind == "f":
-            return cells.parse_floats(batch, spec.name, self._mark or ".")
-        return cells.parse_integers(batch, spec.name, self._mark or ".", spec.dtype)
+            return parse_floats(batch, spec.name, self._mark or ".")
+        return parse_integers(batch, spec.name, self._mark or ".", spec.dtype)
 
     def kept(self, batch: Batch, name: str) -> Any:
         return batch.columns[name].to_pylist()
