@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..errors import InputError
 from .class_names import isinstance_by_name
@@ -23,7 +24,7 @@ class FrameKind(Enum):
 
 def frame_kind(X: Any) -> FrameKind:
     """Arrays, and anything else that needs no conversion, count as pandas."""
-    if isinstance(X, np.ndarray | pd.DataFrame):  # `feeds` asks on every call, and matching by name is slow
+    if isinstance(X, np.ndarray | pd.DataFrame):  # matching by name is slow
         return FrameKind.PANDAS
     if isinstance_by_name(X, "polars.DataFrame", "polars.Series", "polars.LazyFrame"):
         return FrameKind.POLARS
@@ -43,16 +44,12 @@ def as_pandas(X: Any) -> Any:
         raise InputError("X is a LazyFrame, which has no rows yet. Call `collect()` on it.")
     if isinstance_by_name(X, "polars.Series"):
         return as_pandas(X.to_frame()).iloc[:, 0]
-    try:
-        arrow = import_module("pyarrow")
-    except ImportError as error:
-        raise InputError("Reading a polars frame needs pyarrow. Install it.") from error
-    table = X.to_arrow() if kind is FrameKind.POLARS else arrow.table(X)
-    nullable = {arrow.bool_(): pd.BooleanDtype()}
+    table = X.to_arrow() if kind is FrameKind.POLARS else pa.table(X)
+    nullable = {pa.bool_(): pd.BooleanDtype()}
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)):
-        nullable[arrow.type_for_alias(name.lower())] = pd.api.types.pandas_dtype(name)
-    fields = [each.with_type(arrow.float64()) if arrow.types.is_decimal(each.type) else each for each in table.schema]
-    return table.cast(arrow.schema(fields)).to_pandas(types_mapper=nullable.get, date_as_object=False)
+        nullable[pa.type_for_alias(name.lower())] = pd.api.types.pandas_dtype(name)
+    fields = [each.with_type(pa.float64()) if pa.types.is_decimal(each.type) else each for each in table.schema]
+    return table.cast(pa.schema(fields)).to_pandas(types_mapper=nullable.get, date_as_object=False)
 
 
 def as_kind(X: Any, kind: FrameKind) -> Any:
@@ -63,7 +60,7 @@ def as_kind(X: Any, kind: FrameKind) -> Any:
         return as_kind(X.to_frame(), kind).to_series() if kind is FrameKind.POLARS else X
     if kind is FrameKind.RECORDS:
         return X.to_dict("records")
-    table = import_module("pyarrow").Table.from_pandas(X, preserve_index=False)
+    table = pa.Table.from_pandas(X, preserve_index=False)
     if kind is FrameKind.ARROW:
         return table
     polars = import_module("polars")
