@@ -73,7 +73,7 @@ __all__ = [
 
 def _attach(skl2onnx: typing.Any) -> None:
     with _needing_full_install("The plugin for skl2onnx"):
-        importlib.import_module(".plugin.hooks", __name__).attach(skl2onnx)
+        importlib.import_module(".plugin.hooks", __name__).install()
 
 
 # Runs at once if skl2onnx is already imported. The hook imports the compiler, so that must import skl2onnx only inside

@@ -14,11 +14,10 @@ from skl2onnx.sklapi import CastTransformer
 from sklearn.pipeline import Pipeline
 
 from .errors import ExportError, UnsupportedModelError
-from .frontend.sample import input_dtype, require_sample, rounded_to_float
+from .frontend.sample import input_dtype, read_sample, require_sample, rounded_to_float
 from .ir.precision import Precision
 from .registry.fitted import require_fitted
 from .registry.lookup import is_tree_model, standalone_toolkit_of, tree_toolkit_of
-from .registry.samples import read_sample
 from .registry.structure import descendants
 from .utils.arrays import F64
 from .utils.class_names import isinstance_by_name

@@ -21,6 +21,8 @@ from skl2onnx import to_onnx
 from sklearn import ensemble
 
 from skl2onnx_ext import feeds, verify
+from skl2onnx_ext.onnx_utils.builder import Target
+from skl2onnx_ext.onnx_utils.opsets import opset_limits
 
 accelerator = importlib.util.find_spec("skl2onnx_ext_accelerator") and importlib.import_module(
     "skl2onnx_ext_accelerator"
@@ -206,3 +208,7 @@ def exported(model, X, tolerance=1e-5, sample=None, **arguments):
     assert report.ok, report
     assert not report.notes
     return onx
+
+
+def default_target():
+    return Target(*opset_limits(None), allows=lambda op_type: True)

@@ -14,14 +14,13 @@ from ..errors import ColumnTypeError, ExportError, InputError, OptionError
 from ..frontend.describe import describe_for_checks
 from ..frontend.options import PLUGIN_OPTIONS
 from ..frontend.reading import parse_once
-from ..frontend.sample import rounded_to_float
+from ..frontend.sample import read_sample, rounded_to_float
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
-from ..registry.samples import read_sample
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
+from ..registry.table import toolkits
 from ..utils.arrays import F32, F64, I64, OBJECT, Array, DType, astype_quiet
 from ..utils.dates import to_milliseconds
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
@@ -111,3 +112,15 @@ def _needs_rounding(values: Any, dtype: Any) -> bool:
     if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM" or input_dtype(values) != F64:
         return False
     return dtype.kind == "f" or bool((np.abs(values.astype(F64)) > 2**24).any())
+
+
+def read_sample(X: Any, max_rows: int | None = None) -> tuple[Any, FrameKind]:
+    """As an array or a pandas object, with its kind. Records are left alone: a frame would hide which keys they lack.
+
+    `max_rows` limits what is fetched from a toolkit's own frame, which may be distributed.
+    """
+    for toolkit in toolkits():
+        if (frame := toolkit.read_frame(X, max_rows)) is not None:
+            return frame, FrameKind.PANDAS
+    kind = frame_kind(X)
+    return (X, FrameKind.PANDAS) if kind is FrameKind.RECORDS else (as_pandas(X), kind)

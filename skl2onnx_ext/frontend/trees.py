@@ -17,8 +17,8 @@ from ..onnx_utils.builder import Value
 from ..program.parts import TreeCall
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..registry.entry import Entry
+from ..registry.lookup import toolkits_among, tree_toolkit_of
 from ..registry.structure import final_estimator
-from ..registry.table import declared_entry
 from ..registry.toolkit import TreeToolkit
 from ..utils.arrays import F32, F64, I64, OBJECT, offsets
 from .context import Context
@@ -88,9 +88,8 @@ def emit_tree_outputs(context: Context, model: Any, table: Table) -> ModelOutput
 
 
 def _toolkit_of(model: Any) -> TreeToolkit:
-    toolkit = declared_entry(model).trees
-    assert toolkit is not None
-    return toolkit
+    """A transformer that is made of trees is no tree model, and is read by the toolkit of its package."""
+    return tree_toolkit_of(model) or next(each for each in toolkits_among([model]) if isinstance(each, TreeToolkit))
 
 
 def _emit_offset(trees: TreeCall) -> TreeCall:

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from ..errors import OptionError
-from .builder import Graph, Target
+from .builder import Graph
 from .protos import ML, OLD_TREE_OPERATORS, all_nodes
 
 MIN_OPSET = 12
@@ -32,10 +32,6 @@ def opset_limits(target_opset: Any) -> tuple[int, int]:
         )
     ml_opset = named.get(ML, 3 if opset >= 16 else 2 if opset >= 11 else 1)
     return min(opset, _MAX_OPSET), 5 if ml_opset >= 5 else min(ml_opset, 3)
-
-
-def default_target() -> Target:
-    return Target(*opset_limits(None), allows=lambda op_type: True)
 
 
 def opset_too_low_error(opset: int) -> OptionError:

@@ -21,7 +21,6 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import wraps
-from types import ModuleType
 from typing import Any, TypeVar
 
 import onnx
@@ -30,13 +29,12 @@ from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
 from ..frontend.options import has_plugin_options
 from ..frontend.reading import parse_once
-from ..frontend.sample import is_sample
+from ..frontend.sample import is_sample, read_sample
 from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model, standalone_toolkit_of
-from ..registry.samples import read_sample
 from ..registry.structure import holds_trees
 from . import registration
 from .export import Export, finish_export, start_export
@@ -51,11 +49,6 @@ class _TypesWithSample(list[tuple[str, Any]]):
     """`initial_types`, carrying the sample from `to_onnx` to the parser."""
 
     sample: Sample
-
-
-def attach(skl2onnx: ModuleType) -> None:
-    """Called once both packages are imported."""
-    install()
 
 
 def install() -> None:

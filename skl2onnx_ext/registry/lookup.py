@@ -33,8 +33,7 @@ def entry_of(model: Any) -> Entry:
 
 def tree_toolkit_of(model: Any) -> TreeToolkit | None:
     """The toolkit of a tree model, or None for any other estimator."""
-    entry = declared_entry(model)
-    return entry.trees if entry.predict else None
+    return declared_entry(model).trees
 
 
 def is_tree_model(model: Any) -> bool:

@@ -18,17 +18,10 @@ from ..utils.class_names import isinstance_by_name
 
 
 class Toolkit:
-    """A subclass sets the first two attributes. The other defaults suit a library with scikit-learn's API.
+    """The defaults suit a library with scikit-learn's API. A subclass overrides them.
 
     Classes are named as "package.Class" and matched anywhere in a model's MRO, so the library is never imported.
     """
-
-    #: As messages spell it.
-    name: str
-    #: As `import` spells it. Its code is never traced.
-    package: str
-    #: The `Entry` of each of its classes. Those of its tree models are added to these.
-    entries: Mapping[str, Any] = {}
 
     #: Further packages whose classes `entries` covers.
     other_packages: tuple[str, ...] = ()
@@ -51,6 +44,14 @@ class Toolkit:
     column_count_attributes: tuple[str, ...] = ()
     #: The library names unnamed columns with this prefix and their position.
     default_column_prefix = ""
+
+    def __init__(self, name: str, package: str, entries: Mapping[str, Any] | None = None) -> None:
+        #: As messages spell it.
+        self.name = name
+        #: As `import` spells it. Its code is never traced.
+        self.package = package
+        #: The `Entry` of each of its classes. Those of its tree models are added to these.
+        self.entries = entries or {}
 
     def read_frame(self, X: Any, max_rows: int | None) -> pd.DataFrame | None:
         """The first rows of one of the library's own frames, or None if `X` is something else."""
@@ -83,7 +84,7 @@ class ParsedModel:
 
 
 class TreeToolkit(Toolkit, ABC):
-    """One that has tree models. A subclass also sets `model_classes` and `parse`."""
+    """One that has tree models. A subclass sets `model_classes` and `parse`."""
 
     reads_integers_as_floats = True
     #: Whether plain skl2onnx converts its tree models.

@@ -28,7 +28,7 @@ def margin_of(context: Context, model: Any, is_averaged: bool = False) -> Margin
     node, entry = context.options.node_of(model, context.node), context.entry_of(model)
     members, combination = [member for _, member in sub_estimators(model)], entry.combination(model)
     with node.named_in_errors():
-        if entry.trees and entry.predict:
+        if entry.trees:
             if not node.options.get("contributions"):
                 raise OptionError("it lacks the option 'contributions'. Give that option to the whole model.")
             return [[_term_of(context.calls_of(model), is_averaged)]]

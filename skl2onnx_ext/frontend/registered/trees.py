@@ -24,11 +24,10 @@ _BOOLEANS = {"False": 0, "True": 1}
 
 
 class RegisteredTrees(TreeToolkit):
-    name = "a registered class"
-    package = "skl2onnx_ext"
     model_classes = ()
 
     def __init__(self, read: Callable[[Any], TreeEnsemble]) -> None:
+        super().__init__("a registered class", "skl2onnx_ext")
         self._read = read
 
     def parse(self, model: Any) -> ParsedModel:

@@ -19,8 +19,6 @@ _JSON = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_tree
 
 
 class CatBoost(TreeToolkit):
-    name = "CatBoost"
-    package = "catboost"
     model_classes = ("catboost.CatBoost",)
 
     distributions = ("catboost",)
@@ -70,4 +68,4 @@ class CatBoost(TreeToolkit):
         return model
 
 
-TOOLKIT = CatBoost()
+TOOLKIT = CatBoost("CatBoost", "catboost")

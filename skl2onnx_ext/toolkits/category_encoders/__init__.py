@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import pandas as pd
 
 from ...errors import UnsupportedModelError
 from ...frontend.registered.entries import encoder_entry, formula_entry, refusal_entry
-from ...registry.entry import Entry
 from ...registry.toolkit import Toolkit
 
 #: The code that its ordinal encoder lists for NaN when training had no missing value.
@@ -80,22 +78,16 @@ def _item_indicators(encoder: Any, fitted: dict[str, Any], cells: pd.Series) -> 
     return columns
 
 
-class CategoryEncoders(Toolkit):
-    name = "category_encoders"
-    package = "category_encoders"
-    entries: Mapping[str, Entry] = {
-        "category_encoders.BaseEncoder": encoder_entry(categories_of),
-        "category_encoders.SummaryEncoder": encoder_entry(lambda encoder: categories_of(encoder.encoder_list[0])),
-        "category_encoders.MultiHotEncoder": formula_entry(multi_hot),
-        "category_encoders.NestedCVWrapper": formula_entry(lambda wrapper, X: wrapper.feature_encoder.transform(X)),
-        "category_encoders.PolynomialWrapper": encoder_entry(
-            lambda wrapper: categories_of(next(iter(wrapper.feature_encoders.values())))
-        ),
-        "category_encoders.HashingEncoder": refusal_entry(
-            "ONNX has no operator for its hash functions. "
-            "Use BinaryEncoder, TargetEncoder or scikit-learn's FeatureHasher."
-        ),
-    }
-
-
-TOOLKIT = CategoryEncoders()
+_ENTRIES = {
+    "category_encoders.BaseEncoder": encoder_entry(categories_of),
+    "category_encoders.SummaryEncoder": encoder_entry(lambda encoder: categories_of(encoder.encoder_list[0])),
+    "category_encoders.MultiHotEncoder": formula_entry(multi_hot),
+    "category_encoders.NestedCVWrapper": formula_entry(lambda wrapper, X: wrapper.feature_encoder.transform(X)),
+    "category_encoders.PolynomialWrapper": encoder_entry(
+        lambda wrapper: categories_of(next(iter(wrapper.feature_encoders.values())))
+    ),
+    "category_encoders.HashingEncoder": refusal_entry(
+        "ONNX has no operator for its hash functions. Use BinaryEncoder, TargetEncoder or scikit-learn's FeatureHasher."
+    ),
+}
+TOOLKIT = Toolkit("category_encoders", "category_encoders", _ENTRIES)

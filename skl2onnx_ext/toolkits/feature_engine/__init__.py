@@ -11,7 +11,6 @@ from scipy import stats
 
 from ...errors import UnsupportedModelError
 from ...frontend.registered.entries import encoder_entry, formula_entry, refusal_entry
-from ...registry.entry import Entry
 from ...registry.toolkit import Toolkit
 from ..formulas import day_numbers
 
@@ -282,14 +281,9 @@ _REFUSALS = {
 }
 
 
-class FeatureEngine(Toolkit):
-    name = "feature-engine"
-    package = "feature_engine"
-    entries: Mapping[str, Entry] = {
-        "feature_engine.CategoricalMethodsMixin": encoder_entry(lambda step: step.encoder_dict_),
-        **{f"feature_engine.{name}": formula_entry(formula) for name, formula in _FORMULAS.items()},
-        **{f"feature_engine.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
-    }
-
-
-TOOLKIT = FeatureEngine()
+_ENTRIES = {
+    "feature_engine.CategoricalMethodsMixin": encoder_entry(lambda step: step.encoder_dict_),
+    **{f"feature_engine.{name}": formula_entry(formula) for name, formula in _FORMULAS.items()},
+    **{f"feature_engine.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
+}
+TOOLKIT = Toolkit("feature-engine", "feature_engine", _ENTRIES)

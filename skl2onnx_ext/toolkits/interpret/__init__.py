@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...frontend.registered.entries import trees_entry
 from ...frontend.registered.flat_trees import Tree, TreeEnsemble
-from ...registry.entry import Entry
 from ...registry.toolkit import Toolkit
 from ...utils.arrays import Array, next_after, offsets
 
@@ -77,10 +76,4 @@ def _tree(axes: Sequence[_Axis], scores: Array) -> Tree:
     return Tree(left, left + 1, np.array([each.feature for each in axes])[axis], threshold, values)
 
 
-class Interpret(Toolkit):
-    name = "interpret"
-    package = "interpret"
-    entries: Mapping[str, Entry] = {"interpret.EBMModel": trees_entry(read)}
-
-
-TOOLKIT = Interpret()
+TOOLKIT = Toolkit("interpret", "interpret", {"interpret.EBMModel": trees_entry(read)})

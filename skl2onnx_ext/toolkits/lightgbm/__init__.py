@@ -14,8 +14,6 @@ from . import columns, reader
 
 
 class LightGBM(TreeToolkit):
-    name = "LightGBM"
-    package = "lightgbm"
     model_classes = ("lightgbm.LGBMModel", "lightgbm.Booster")
 
     distributions = ("lightgbm",)
@@ -61,4 +59,4 @@ class LightGBM(TreeToolkit):
         return import_module("lightgbm").Booster(model_str=re.sub("\ntree_sizes=.*", "", text))
 
 
-TOOLKIT = LightGBM()
+TOOLKIT = LightGBM("LightGBM", "lightgbm")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...frontend.registered.entries import trees_entry
 from ...frontend.registered.flat_trees import Tree, TreeEnsemble
-from ...registry.entry import Entry
 from ...registry.toolkit import Toolkit
 from ...utils.arrays import Array
 from ...utils.class_names import isinstance_by_name
@@ -93,10 +92,4 @@ def _tree(learner: Any, columns: Any, factor: float, output: int) -> Tree:
     )
 
 
-class NGBoost(Toolkit):
-    name = "NGBoost"
-    package = "ngboost"
-    entries: Mapping[str, Entry] = {"ngboost.NGBoost": trees_entry(read)}
-
-
-TOOLKIT = NGBoost()
+TOOLKIT = Toolkit("NGBoost", "ngboost", {"ngboost.NGBoost": trees_entry(read)})

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...registry.entry import Entry
-from ...registry.sub_estimators import in_attributes
 from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import find_base, isinstance_by_name, qualified_name
 from .entries import ENTRIES
-from .transformers.tree_embedding import emit_tree_embedding
 from .trees import histogram, reader
 
 _PARSERS = {
@@ -25,17 +22,9 @@ _PARSERS = {
 
 
 class ScikitLearn(TreeToolkit):
-    name = "scikit-learn"
-    package = "sklearn"
     model_classes = tuple(_PARSERS)
     other_packages = ("imblearn", "skl2onnx", "skl2onnx_ext")
     is_known_to_skl2onnx = True
-
-    def __init__(self) -> None:
-        embedding = Entry(
-            transform=emit_tree_embedding, sub_estimators=in_attributes(estimator="estimators_"), trees=self
-        )
-        self.entries = {**ENTRIES, "sklearn.RandomTreesEmbedding": embedding}
 
     def parse(self, model: Any) -> ParsedModel:
         """Also takes a RandomTreesEmbedding, which is a forest although it predicts nothing."""
@@ -63,4 +52,4 @@ class ScikitLearn(TreeToolkit):
         return F64 if isinstance_by_name(model, "sklearn.BaseHistGradientBoosting") else F32
 
 
-TOOLKIT = ScikitLearn()
+TOOLKIT = ScikitLearn("scikit-learn", "sklearn", ENTRIES)

@@ -34,6 +34,7 @@ from .transformers import (
     splines,
 )
 from .transformers.scalers import SCALERS
+from .transformers.tree_embedding import emit_tree_embedding
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
@@ -100,6 +101,7 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal),
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
     # Transformers that mix columns
+    "sklearn.RandomTreesEmbedding": Entry(transform=emit_tree_embedding, sub_estimators=_CLONES),
     "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
     "sklearn.SplineTransformer": Entry(transform=splines.emit_splines),
     "sklearn.IterativeImputer": Entry(

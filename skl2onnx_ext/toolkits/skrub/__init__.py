@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 
 from ...errors import UnsupportedModelError
 from ...frontend.registered.entries import formula_entry, refusal_entry
-from ...registry.entry import Entry
 from ...registry.toolkit import Toolkit
 
 _NO_EXACT_FORM = "ONNX has no exact form for its embedding of text"
@@ -199,13 +198,8 @@ def transform(step: Any, X: Any) -> Any:
     return _frame(step.all_outputs_, result, X) if isinstance(result, list) else result
 
 
-class Skrub(Toolkit):
-    name = "skrub"
-    package = "skrub"
-    entries: Mapping[str, Entry] = {
-        **{f"skrub.{name}": formula_entry(transform) for name in _FORMULAS},
-        **{f"skrub.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
-    }
-
-
-TOOLKIT = Skrub()
+_ENTRIES = {
+    **{f"skrub.{name}": formula_entry(transform) for name in _FORMULAS},
+    **{f"skrub.{name}": refusal_entry(message) for name, message in _REFUSALS.items()},
+}
+TOOLKIT = Toolkit("skrub", "skrub", _ENTRIES)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -18,25 +17,12 @@ from .stages import sequence
 
 
 class Spark(TreeToolkit):
-    name = "Spark ML"
-    package = "pyspark"
     distributions = ("pyspark",)
     model_classes = bare_classes = TREE_MODELS
     classifier_classes = CLASSIFIERS
     standalone_classes = ("pyspark.Transformer", "pyspark.Estimator")
     reference = SparkReference
     reads_integers_as_floats = False
-    entries: Mapping[str, Entry] = {
-        "pyspark.PipelineModel": Entry(unwrap=sequence.emit_stages, sub_estimators=named_stages, needs_fit=False),
-        **dict.fromkeys(
-            TUNING_RESULTS,
-            Entry(
-                unwrap=sequence.unwrap_best_model,
-                sub_estimators=lambda model: [("bestModel", model.bestModel)],
-                needs_fit=False,
-            ),
-        ),
-    }
 
     def read_frame(self, X: Any, max_rows: int | None) -> pd.DataFrame | None:
         return collected(X if max_rows is None else X.limit(max_rows)) if is_spark_frame(X) else None
@@ -51,4 +37,15 @@ class Spark(TreeToolkit):
         return ("decision_leaf",)
 
 
-TOOLKIT = Spark()
+_ENTRIES = {
+    "pyspark.PipelineModel": Entry(unwrap=sequence.emit_stages, sub_estimators=named_stages, needs_fit=False),
+    **dict.fromkeys(
+        TUNING_RESULTS,
+        Entry(
+            unwrap=sequence.unwrap_best_model,
+            sub_estimators=lambda model: [("bestModel", model.bestModel)],
+            needs_fit=False,
+        ),
+    ),
+}
+TOOLKIT = Spark("Spark ML", "pyspark", _ENTRIES)

@@ -18,8 +18,6 @@ _OLD_BINARY = re.compile(rb"(binf)?.{136}.\0{7}[\w:]+.\0{7}(gbtree|dart|gblinear
 
 
 class XGBoost(TreeToolkit):
-    name = "XGBoost"
-    package = "xgboost"
     model_classes = ("xgboost.XGBModel", "xgboost.Booster")
 
     distributions = ("xgboost", "xgboost-cpu")
@@ -92,4 +90,4 @@ def _as_dmatrix(X: Any, **settings: Any) -> Any:
     return import_module("xgboost").DMatrix(X, enable_categorical=True, **settings)
 
 
-TOOLKIT = XGBoost()
+TOOLKIT = XGBoost("XGBoost", "xgboost")

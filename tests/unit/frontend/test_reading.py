@@ -4,12 +4,12 @@ import catboost
 import numpy as np
 import pytest
 import xgboost
+from interpreter import find_leaves, sum_leaves
 from numpy_features import column_matrix, table_of
 from support import CLASSIFIERS, cat, classes, forest, gb, hgb, lgbm, numbers, xgb
 
 from skl2onnx_ext.frontend.reading import parse, parse_once, read
 from skl2onnx_ext.ir.forest import SymmetricForest
-from skl2onnx_ext.ir.interpreter import find_leaves, sum_leaves
 from skl2onnx_ext.registry.lookup import tree_toolkit_of
 
 X, Y = numbers(rows=120)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import find_leaves, sum_leaves
 from random_forests import WIDTH, forests, generators, rows, symmetric_forests
 
 from skl2onnx_ext import UnsupportedModelError
 from skl2onnx_ext.ir.forest import Forest
-from skl2onnx_ext.ir.interpreter import find_leaves, sum_leaves
 from skl2onnx_ext.passes.flip_splits import negate_splits
 from skl2onnx_ext.utils.arrays import F32
 

@@ -1,9 +1,9 @@
 """The interpreter is the reference for the other unit tests, so its own cases are worked out by hand."""
 
 import numpy as np
+from interpreter import find_leaves, sum_leaves
 
 from skl2onnx_ext.ir.forest import Forest, Splits, SymmetricForest
-from skl2onnx_ext.ir.interpreter import find_leaves, sum_leaves
 
 #: `x[0] <= 1`, with NaN going right, and `x[1] in {2, 5}`, with NaN going left.
 SPLITS = Splits(np.array([0, 1]), np.array([1.0, 0.0]), np.array([False, True]), sets={1: np.array([2, 5])})

@@ -7,12 +7,12 @@ import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from interpreter import sum_leaves
 from onnx import helper
 from random_forests import CODES, WIDTH, forests, rows, symmetric_forests
-from support import instruction_sets_for, needs, operators, session
+from support import default_target, instruction_sets_for, needs, operators, session
 
 from skl2onnx_ext.ir.ensemble import Ensemble
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.ir.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.ir.precision import Precision
 from skl2onnx_ext.ir.table import Table
@@ -20,7 +20,7 @@ from skl2onnx_ext.lowering.folded_ensemble import fold_ensemble
 from skl2onnx_ext.lowering.margin import emit_margin
 from skl2onnx_ext.lowering.options import LoweringOptions
 from skl2onnx_ext.onnx_utils.builder import Graph, Value, value_info
-from skl2onnx_ext.onnx_utils.opsets import default_target, opsets_needed
+from skl2onnx_ext.onnx_utils.opsets import opsets_needed
 
 OPERATOR = Plan(Strategy.TREE_OPERATOR, "forced")
 ACCELERATED = Plan(Strategy.ACCELERATED_FOREST, "forced", tree_lookups=True)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy_features import table_of
 from random_forests import forests, rows, symmetric_forests
+from support import default_target
 
 from skl2onnx_ext.ir.ensemble import Ensemble
 from skl2onnx_ext.ir.plan import Strategy, to_json
@@ -14,7 +15,6 @@ from skl2onnx_ext.ir.precision import Arithmetic
 from skl2onnx_ext.lowering.folded_ensemble import fold_ensemble
 from skl2onnx_ext.lowering.options import LoweringOptions
 from skl2onnx_ext.lowering.planner import choose_plan
-from skl2onnx_ext.onnx_utils.opsets import default_target
 from skl2onnx_ext.utils.arrays import F32
 
 any_forest = st.one_of(forests(with_sets=True), symmetric_forests(uniform_depth=True))

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import sum_leaves
 from random_forests import forests, rows, symmetric_forests
 
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.passes.center_leaves import center_leaves
 
 X = rows()

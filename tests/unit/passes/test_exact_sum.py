@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import sum_leaves
 from random_forests import forests, rows
 
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.passes.exact_sum import split_into_limbs
 
 X = rows()

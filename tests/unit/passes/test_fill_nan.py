@@ -1,8 +1,8 @@
 import numpy as np
 from hypothesis import given
+from interpreter import goes_left
 from random_forests import THRESHOLDS, WIDTH, splits
 
-from skl2onnx_ext.ir.interpreter import goes_left
 from skl2onnx_ext.passes.fill_nan import nan_fill_values
 
 

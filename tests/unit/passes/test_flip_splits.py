@@ -1,9 +1,9 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import find_leaves, goes_left
 from random_forests import WIDTH, forests, rows, splits
 
-from skl2onnx_ext.ir.interpreter import find_leaves, goes_left
 from skl2onnx_ext.passes.flip_splits import flip_to_hot_path, negate_splits
 
 dtypes = st.sampled_from([np.float32, np.float64])

@@ -1,9 +1,9 @@
 import numpy as np
 from hypothesis import given
+from interpreter import sum_leaves
 from numpy_features import feature_matrix, table_of
 from random_forests import THRESHOLDS, generators, rows
 
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.passes.folding.piecewise import PiecewiseConstant
 from skl2onnx_ext.passes.lookup_trees import lookup_trees
 from skl2onnx_ext.utils.arrays import F32

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from interpreter import sum_leaves
 from random_forests import rows
 
 from skl2onnx_ext.ir.forest import Forest, Splits
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.passes.partial_sums import split_into_partial_sums
 
 

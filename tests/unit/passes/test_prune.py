@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 from hypothesis import given
+from interpreter import find_leaves
 from random_forests import forests, generators, rows
 
-from skl2onnx_ext.ir.interpreter import find_leaves
 from skl2onnx_ext.passes.prune import prune
 
 X = rows()

@@ -1,8 +1,8 @@
 import numpy as np
 from hypothesis import given
+from interpreter import find_leaves, sum_leaves
 from random_forests import forests, rows
 
-from skl2onnx_ext.ir.interpreter import find_leaves, sum_leaves
 from skl2onnx_ext.passes.reorder_trees import reorder_trees
 
 X = rows()

@@ -1,8 +1,8 @@
 import numpy as np
 from hypothesis import given
+from interpreter import sum_leaves
 from random_forests import WIDTH, generators, rows, splits
 
-from skl2onnx_ext.ir.interpreter import sum_leaves
 from skl2onnx_ext.passes.row_sort_key import row_sort_key
 
 X = rows()

@@ -29,7 +29,8 @@ def code_of(path):
 
 def test_each_folder_is_one_toolkit():
     folders = {path.parent.name for path in PACKAGE.glob("toolkits/*/__init__.py")}
-    assert folders == {type(each).__module__.rpartition(".")[2] for each in toolkits()} == {*SPELLINGS, "sklearn"}
+    assert folders == {*SPELLINGS, "sklearn"}
+    assert set(toolkits()) == {import_module(f"skl2onnx_ext.toolkits.{name}").TOOLKIT for name in folders}
 
 
 def test_no_code_outside_its_folder_names_a_toolkit():

@@ -1,13 +1,13 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import goes_left
 from numpy_features import column_matrix, feature_matrix, table_of
 from random_columns import operation_chains, with_operations
 from random_forests import CODES, THRESHOLDS, WIDTH, generators, rows, splits
 
 from skl2onnx_ext.ir.column_ops import Lookup
 from skl2onnx_ext.ir.forest import Splits
-from skl2onnx_ext.ir.interpreter import goes_left
 from skl2onnx_ext.passes.folding.features import RawFeature
 from skl2onnx_ext.passes.folding.fold import fold
 from skl2onnx_ext.passes.folding.formulas import floor

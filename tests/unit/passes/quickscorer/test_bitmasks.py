@@ -1,11 +1,11 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter import find_leaves
 from numpy_features import feature_matrix, feature_values, table_of
 from random_columns import operation_chains, with_operations
 from random_forests import WIDTH, forests, rows
 
-from skl2onnx_ext.ir.interpreter import find_leaves
 from skl2onnx_ext.passes.folding.fold import fold
 from skl2onnx_ext.passes.quickscorer.bins import CategoryBins, binnings_of
 from skl2onnx_ext.passes.quickscorer.bitmasks import BITS_PER_WORD, build_bitmasks, words_per_tree

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..utils.arrays import F64, I64, Array, offsets
-from .forest import Forest, Splits, SymmetricForest
+from skl2onnx_ext.ir.forest import Forest, Splits, SymmetricForest
+from skl2onnx_ext.utils.arrays import F64, I64, Array, offsets
 
 
 def goes_left(splits: Splits, split: int, row: Array) -> bool:
