@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
 import itertools
-from collections.abc import Sequence
 
 import onnx
 from onnx import helper
 
-from ..onnx_utils.protos import all_nodes, names_read_by, nodes_of, rename_in_nodes, subgraphs
+from ..onnx_utils.protos import nodes_of, rename_in_nodes, subgraphs, topological_order
 
 Body = onnx.GraphProto | onnx.FunctionProto
 
@@ -60,26 +58,6 @@ class Editor:
         return fresh
 
 
-def topological_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
-    """Kahn's algorithm, keeping as close to the given order as possible. Nodes on a cycle come last."""
-    producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    dependencies = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
-    if all(before < i for i, needed in enumerate(dependencies) for before in needed):
-        return list(range(len(nodes)))
-    dependents: list[list[int]] = [[] for _ in nodes]
-    for i, needed in enumerate(dependencies):
-        for before in needed:
-            dependents[before].append(i)
-    ready, order = [i for i, needed in enumerate(dependencies) if not needed], []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for dependent in dependents[order[-1]]:
-            dependencies[dependent].discard(order[-1])
-            if not dependencies[dependent]:
-                heapq.heappush(ready, dependent)
-    return order + [i for i, needed in enumerate(dependencies) if needed]
-
-
 def sort_nodes(body: Body) -> None:
     for node in body.node:
         for graph in subgraphs(node):
@@ -89,8 +67,3 @@ def sort_nodes(body: Body) -> None:
         nodes = [onnx.NodeProto.FromString(body.node[i].SerializeToString()) for i in order]
         del body.node[:]
         body.node.extend(nodes)
-
-
-def _outer_names(node: onnx.NodeProto) -> set[str]:
-    inner = {name for graph in subgraphs(node) for each in all_nodes(graph.node) for name in each.output}
-    return (names_read_by(node) - inner) | set(node.input)

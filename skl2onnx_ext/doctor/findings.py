@@ -1,4 +1,4 @@
-"""One thing that is wrong with a file, or may be. Users' pickles name these classes by this module."""
+"""One thing that is wrong with a file, or may be."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
-from .protos import ML, in_topological_order, live_nodes
+from .protos import ML, live_nodes, topological_order
 
 MAX_FILE_BYTES = 2**31 - 1
 #: The `width` of a value in a function that is called with matrices of different widths.
@@ -346,7 +346,8 @@ class Graph:
         self._undefined.remove(declared.name)
 
     def sort_nodes(self) -> None:
-        self._scopes[-1].nodes = in_topological_order(self._scopes[-1].nodes)
+        nodes = self._scopes[-1].nodes
+        nodes[:] = [nodes[i] for i in topological_order(nodes)]
 
     def live_nodes(self, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
         """The nodes of the current scope, and the constants, that the named outputs depend on."""

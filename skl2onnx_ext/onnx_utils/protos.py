@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from graphlib import TopologicalSorter
 
 import onnx
 
@@ -48,12 +48,29 @@ def live_nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> tuple
     return kept[::-1], wanted
 
 
-def in_topological_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def topological_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
+    """Kahn's algorithm, keeping as close to the given order as possible. Nodes on a cycle come last."""
     producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        i: sorted(producer[name] for name in names_read_by(node) if name in producer) for i, node in enumerate(nodes)
-    }
-    return [nodes[i] for i in TopologicalSorter(needs).static_order()]
+    dependencies = [{producer[name] for name in _outer_names(node) if name in producer} for node in nodes]
+    if all(before < i for i, needed in enumerate(dependencies) for before in needed):
+        return list(range(len(nodes)))
+    dependents: list[list[int]] = [[] for _ in nodes]
+    for i, needed in enumerate(dependencies):
+        for before in needed:
+            dependents[before].append(i)
+    ready, order = [i for i, needed in enumerate(dependencies) if not needed], []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for dependent in dependents[order[-1]]:
+            dependencies[dependent].discard(order[-1])
+            if not dependencies[dependent]:
+                heapq.heappush(ready, dependent)
+    return order + [i for i, needed in enumerate(dependencies) if needed]
+
+
+def _outer_names(node: onnx.NodeProto) -> set[str]:
+    inner = {name for graph in subgraphs(node) for each in all_nodes(graph.node) for name in each.output}
+    return (names_read_by(node) - inner) | set(node.input)
 
 
 def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:

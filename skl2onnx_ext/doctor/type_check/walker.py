@@ -14,8 +14,8 @@ import onnx
 from onnx import NodeProto, TensorProto, TypeProto
 
 from ...errors import InputError
-from ...onnx_utils.protos import opsets_of
-from ..edits import Editor, topological_order
+from ...onnx_utils.protos import opsets_of, topological_order
+from ..edits import Editor
 from ..findings import Finding, error, warning
 from ..types import elem_type, is_castable, shape_of, shapes_conflict, tensor_type, type_str
 from . import control_flow, operators
