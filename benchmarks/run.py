@@ -31,7 +31,7 @@ SECTIONS = {
     "spark": "spark.measure",
 }
 PACKAGES = (
-    *("skl2onnx-ext", "onnxruntime", "skl2onnx", "onnxmltools", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu"),
+    *("onnxruntime", "skl2onnx", "onnxmltools", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu"),
     *("catboost", "numpy", "pandas", "pyarrow", "pyspark", "feature-engine", "skrub", "interpret-core"),
     *("scikit-learn-intelex", "lleaves"),
 )
@@ -40,14 +40,17 @@ PACKAGES = (
 def machine():
     import skl2onnx_ext_accelerator
 
+    import skl2onnx_ext
+
     installed = {each.name.lower().replace("_", "-"): each.version for each in metadata.distributions()}
     cpu = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     family = f" (family {cpu['cpu family']}, model {cpu['model']})" if "cpu family" in cpu else ""
+    own = {"skl2onnx-ext": skl2onnx_ext.__version__, "Python": platform.python_version()}
     return {
         "cpu": cpu.get("model name", platform.machine()) + family,
         "cores": os.cpu_count(),
         "instruction_sets": list(skl2onnx_ext_accelerator.instruction_sets()),
-        "versions": {"Python": platform.python_version()} | {n: installed[n] for n in PACKAGES if n in installed},
+        "versions": own | {name: installed[name] for name in PACKAGES if name in installed},
     }
 
 

@@ -1,7 +1,7 @@
 """Every tuning constant of the planner and the emitters, with its unit, and the estimates made from them.
 
-The constants were measured on onnxruntime's CPU provider (see docs/benchmarks.md). They affect only speed, memory and
-size, never a result. Nothing is timed during an export, so the same model always gives the same file.
+The constants were measured on onnxruntime's CPU provider. They affect only speed, memory and size, never a result.
+Nothing is timed during an export, so the same model always gives the same file.
 
 Two units need a word. A *comparison* is one split that a row passes through. A *node* is the fixed cost of running one
 small ONNX node, about a microsecond, which matters for a single row and not for a batch.
@@ -30,6 +30,7 @@ class HotPathCost:
 
 # Latency of a single row. Helper nodes speed up batches, and a model gets as many as its own latency hides.
 COMPARISONS_PER_HELPER_NODE = 300
+#: An If on the size of the batch still costs a single row less than sorting every batch would.
 NODES_PER_IF = 5
 NODES_PER_CLASS_LABEL = 2
 COLUMNS_COPIED_PER_NODE = 400

@@ -3,6 +3,9 @@
 The operator evaluates every split with the same branch instruction. That branch is predictable if most rows take the
 same side at every node, so splits are flipped until the likelier child is always the false branch. The rule for missing
 values is a second branch, so it is removed too: NaN is replaced by a number that goes the same way.
+
+The likelier child is known from the training counts. The size of its subtree is too weak a guess to gain anything.
+Doubles are compared as they are, because converting them to float32 ranks costs more than it saves.
 """
 
 from __future__ import annotations
@@ -66,4 +69,4 @@ def _has_imputer(target: Target, dtype: DType) -> bool:
 def _emit_fill(x: Value, values: Array) -> Value:
     if _has_imputer(x.graph.target, x.dtype):  # one fast node in place of two slow ones
         return x.graph.emit_ml("Imputer", x, F32, imputed_value_floats=values.tolist(), replaced_value_float=np.nan)
-    return x.graph.where(x.emit("IsNaN"), values, x)
+    return x.graph.where(x.emit("IsNaN"), values, x)  # not Shrink, in which onnxruntime rounds doubles to float

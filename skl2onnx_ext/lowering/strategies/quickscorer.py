@@ -1,4 +1,8 @@
-"""Evaluates the bitmasks of `passes/quickscorer`. The cost per row does not grow with the number of categories."""
+"""Evaluates the bitmasks of `passes/quickscorer`. The cost per row does not grow with the number of categories.
+
+It relies on BitwiseAnd, which is slower in onnxruntime 1.18 than in later releases. The bitmasks are stored as runs and
+expanded at load, which trades some load time for a smaller file.
+"""
 
 from __future__ import annotations
 
