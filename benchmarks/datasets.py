@@ -57,5 +57,6 @@ def diamonds():
 
 def wide():
     """256 continuous columns, half of which matter. The trees use nearly all, and few splits share a threshold."""
-    X, y = make_regression(FITTED_ROWS + TIMED_ROWS, 256, n_informative=128, noise=10, random_state=0)
-    return split(X.astype(np.float32), y)
+    X, y = make_regression(2 * TIMED_ROWS, 256, n_informative=128, noise=10, random_state=0)
+    X = X.astype(np.float32)
+    return X[:TIMED_ROWS], y[:TIMED_ROWS], X[TIMED_ROWS:]

@@ -27,11 +27,11 @@ def lightgbm(n_trees=500):
 
 
 def xgboost():
-    return XGBRegressor(n_estimators=size(500), max_depth=6, learning_rate=0.1)
+    return XGBRegressor(n_estimators=size(500), max_depth=6, learning_rate=0.1, n_jobs=2)
 
 
 def forest():
-    return RandomForestRegressor(size(20), n_jobs=2, random_state=0)
+    return RandomForestRegressor(size(10), n_jobs=2, random_state=0)
 
 
 def one_hot_pipeline():

@@ -40,7 +40,7 @@ def _measure_contributions(name):
     want, got = (each(X[:200]).reshape(200, -1) for each in functions.values())
     return {
         "one": timing.of_functions(functions, X, 1, rounds=2),
-        "batch": timing.of_functions(functions, X, size(500), rounds=2),
+        "batch": timing.of_functions(functions, X, size(500), rounds=1),
         "bytes": onx.ByteSize(),
         "load_seconds": load_seconds,
         "error": float(np.abs(got - want).max() / np.abs(want).max()),

@@ -31,5 +31,5 @@ def _measure(name):
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(models.exported(name), Path(folder, "model.onnx"))
         Path(folder, "model.pkl").write_bytes(pickle.dumps(model))
-        rounds = [{k: cost_of_python(folder, "-c", code) for k, code in programs.items()} for _ in range(size(4))]
+        rounds = [{k: cost_of_python(folder, "-c", code) for k, code in programs.items()} for _ in range(size(3))]
     return {each: min((costs[each] for costs in rounds), key=lambda cost: cost["seconds"]) for each in programs}

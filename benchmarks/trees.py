@@ -40,7 +40,7 @@ def _measure_main_model(name):
     exports = {"baseline": partial(baselines.baseline_export, model, X), "default": partial(to_onnx, model, X[:1])}
     files = {"baseline": exports["baseline"](), "default": models.exported(name)}
     result = _measure(name, files["baseline"], INSTRUCTION_SETS, BATCHES)
-    result["export_seconds"] = timing.best_seconds(exports, rounds=3)
+    result["export_seconds"] = timing.best_seconds(exports, rounds=2)
     result["bytes"] = {each: onx.ByteSize() for each, onx in files.items()}
     result["two_threads"] = timing.of_files(files, X, BATCHES["all"], threads=2)
     accelerated = models.exported(name, trees="accelerated")
