@@ -54,9 +54,8 @@ class _CompilerChoice(click.Choice[str]):
 
     @functools.cached_property
     def choices(self) -> Sequence[str]:  # type: ignore[override]
-        with needing_full_install("This command"):
-            from ..frontend.options import LAYOUTS, TREES_VALUES
-            from ..ir.precision import Precision
+        from ..frontend.options import LAYOUTS, TREES_VALUES
+        from ..ir.precision import Precision
 
         return {"precision": [each.value for each in Precision], "trees": TREES_VALUES, "inputs": LAYOUTS}[self._option]
 

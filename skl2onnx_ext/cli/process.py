@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from ..errors import SlimInstallError, needing_full_install
 from .commands import EXIT_BAD_INPUT, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, main, report_error
 
 #: On Ctrl-C in a terminal the child is interrupted too, and gets this long to remove its unfinished file.
@@ -38,7 +39,12 @@ def run() -> None:
 
 def _run_command() -> None:
     _exit_cleanly_on_signals()
-    main(prog_name="skl2onnx-ext")
+    try:
+        with needing_full_install("This command"):
+            main(prog_name="skl2onnx-ext")
+    except SlimInstallError as error:
+        report_error(str(error), as_json="--json" in sys.argv)
+        sys.exit(EXIT_BAD_INPUT)
 
 
 def _exit_cleanly_on_signals() -> None:

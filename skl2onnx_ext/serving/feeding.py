@@ -77,6 +77,8 @@ def _offset_tensor(offset: Any, spec: InputSpec, n_rows: int) -> Array:
         raise InputError("The file has an input for the offset. Give `offset`, with a value for each row and output.")
     if hasattr(offset, "columns") and isinstance(table := as_table(offset), NamedColumns):
         offset = np.column_stack([as_array(column) for column in table.columns])
+    elif hasattr(offset, "null_count"):  # a column of Arrow or polars
+        offset = as_array(offset)
     values, shape = np.asarray(offset), (n_rows, spec.width or 1)
     if values.ndim == 0:
         values = np.full(shape, values)

@@ -1,7 +1,9 @@
 """Serving imports no training library, no layer of the compiler, and no table library but the caller's."""
 
 import json
+import os
 import pickle
+import re
 import subprocess
 import sys
 from datetime import date, datetime, timedelta
@@ -109,8 +111,9 @@ def test_every_kind_of_file_answers_without_the_heavy_libraries(folder, containe
     code = f"""
 for name, want in pickle.load(open('expected.pickle', 'rb')).items():
     predictor = pickle.loads(pickle.dumps(skl2onnx_ext.load(name + '.onnx')))
-    names, offset = predictor.signature.column_names, 0 if name == 'offset' else None
+    names = predictor.signature.column_names
     rows = {READ[container]}
+    offset = None if name != 'offset' else rows['zero'] if hasattr(rows, 'columns') else 0
     got = predictor.predict(rows, offset=offset)
     assert len(got) == {1 if container == "record" else len(X)} and predictor.run(rows, offset=offset)
     if name != 'offset':
@@ -135,6 +138,17 @@ def test_a_name_of_the_compiler_says_what_to_install(folder):
     script = "import sys; sys.modules['skl2onnx'] = sys.modules['pandas'] = None; from skl2onnx_ext import verify"
     done = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=False)
     assert "Install skl2onnx-ext in its place" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("absent", ["click", "pandas"])
+def test_the_command_line_says_what_to_install(folder, absent):
+    (folder / f"without_{absent}").mkdir()
+    (folder / f"without_{absent}" / "sitecustomize.py").write_text(f"import sys; sys.modules[{absent!r}] = None")
+    path = os.pathsep.join([str(folder / f"without_{absent}"), *sys.path])
+    words = [sys.executable, "-m", "skl2onnx_ext", "convert", "model.pkl", "--sample", "rows.csv", "-o", "out.onnx"]
+    done = subprocess.run(words, cwd=folder, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert re.fullmatch(f"Error: .* needs the package '{absent}'.* Install skl2onnx-ext in its place.*\n", done.stderr)
 
 
 NAN, NOON = np.nan, 1_704_110_400_000
