@@ -203,5 +203,5 @@ def test_a_step_that_skl2onnx_converts_wrongly_is_refused():
     X, y = numbers()
     model = make_pipeline(decomposition.PCA(2), lgbm()).fit(X, y)
     model[0].transform = lambda rows: decomposition.PCA.transform(model[0], rows) + 5
-    with pytest.raises(UnsupportedModelError, match=r"'pca'.*does not match"):
+    with pytest.raises(UnsupportedModelError, match=r"'pca'.*would not match"):
         to_onnx(model, X[:1])
