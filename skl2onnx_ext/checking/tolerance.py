@@ -216,10 +216,13 @@ def _tree_members(model: Any) -> list[Any] | None:
     return None if any(each is None for each in members) else [tree for each in members for tree in each or ()]
 
 
-def _has_other_predictors(model: Any) -> bool:
+def _has_other_predictors(model: Any, outer: tuple[int, ...] = ()) -> bool:
     """Whether an estimator other than trees, such as a linear model, adds terms whose size is not known here."""
     model = final_estimator(model)
-    inner = [each for name, each in sub_estimators(model) if name != "transformer"]
     if not entry_of(model).predict:
         return True
-    return not is_tree_model(model) and (not inner or any(map(_has_other_predictors, inner)))
+    outer = (*outer, id(model))  # a step's code may name the model that holds it
+    inner = [
+        each for name, each in sub_estimators(model) if name != "transformer" and id(final_estimator(each)) not in outer
+    ]
+    return not is_tree_model(model) and (not inner or any(_has_other_predictors(each, outer) for each in inner))

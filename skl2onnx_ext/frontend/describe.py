@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from ..errors import OptionError
@@ -21,11 +23,11 @@ from ..registry.own_code import runs_own_code
 from ..registry.structure import descendants
 from ..registry.toolkit import TreeToolkit
 from ..registry.training_columns import column_names
-from ..utils.arrays import F32, F64
+from ..utils.arrays import F32, F64, OBJECT
 from ..utils.frames import FrameKind
 from .context import Context
 from .contributions.output import declare_contributions
-from .inputs import date_inputs, declare_inputs, emit_date_input, emit_input_table, initial_types_of
+from .inputs import date_inputs, emit_date_input, emit_input_table, graph_input, initial_types_of, skl2onnx_type
 from .matrix_types import require_exact_integers, types_for_matrix
 from .model import emit_model, options_of
 from .options import LEAF_OPTIONS, ResolvedOptions
@@ -50,32 +52,19 @@ def describe(request: Request, sample: Sample, names: Names, use_custom_converte
         has_own_code = any(runs_own_code(node.model) for node in options.nodes)
         if not has_own_code:
             options.require_used()
-        types, dates = request.initial_types, date_inputs(sample.rows) if sample.gives_types else []
+        types, dates = list(request.initial_types), date_inputs(sample.rows) if sample.gives_types else []
         if options.root.layout == "matrix":
             require_exact_integers(sample.rows, options.root.precision)
             types = types_for_matrix(types, options)
-
-        def walk(as_text: Collection[int], open_dates: Collection[int]) -> Program:
-            graph = Graph(_target_of(request, options), names.unique_name)
-            inputs = declare_inputs(graph, types, names.input_names, as_text, open_dates)
-            context = Context(
-                request,
-                options,
-                graph,
-                inputs,
-                options.root,
-                use_custom_converters=use_custom_converters,
-                has_default_index=has_default_index(sample.rows),
-            )
-            return _program(context, sample, {i: names.input_names[i] for i in open_dates})
-
-        if not (has_own_code and dates):
-            return walk(dates, [])
-        program = walk([], dates)
-        if any(value.dtype == F64 for value in program.inputs.values()):
-            return program
-        # The dates were the only doubles, so every step has computed in a wider type than the file's inputs ask for.
-        return walk(dates, [])
+        walk = partial(_walk, request, options, sample, names, use_custom_converters)
+        if has_own_code and dates:
+            program = walk(types, dates)
+            # If dates that it drops were the only doubles, every step has computed in too wide a type.
+            if any(value.dtype == F64 for value in program.inputs.values()):
+                return program
+        for i in dates:
+            types[i] = types[i][0], skl2onnx_type(OBJECT, types[i][1].shape)
+        return walk(types, [])
 
 
 def describe_for_checks(model: Any, X: Any, options: Mapping[Any, Any], kind: FrameKind = FrameKind.PANDAS) -> Program:
@@ -85,10 +74,26 @@ def describe_for_checks(model: Any, X: Any, options: Mapping[Any, Any], kind: Fr
     return describe(request, Sample(X, kind, gives_types=True), names, use_custom_converters=False)
 
 
-def _program(context: Context, sample: Sample, open_dates: Mapping[int, str]) -> Program:
-    """`open_dates` has the name of each input whose type depends on whether the code reads it."""
-    model, options, parts = context.request.model, context.options, context.parts
-    table = emit_input_table(context.graph, context.inputs, list(descendants(model)), sample.rows, options.categories)
+def _walk(
+    request: Request,
+    options: ResolvedOptions,
+    sample: Sample,
+    names: Names,
+    use_custom_converters: bool,
+    types: Sequence[tuple[str, Any]],
+    open_dates: Sequence[int],
+) -> Program:
+    """The type of each input in `open_dates` depends on whether the code reads it, so until then it has a stand-in."""
+    graph = Graph(_target_of(request, options), names.unique_name)
+    used_names = [graph.name() if i in open_dates else name for i, name in enumerate(names.input_names)]
+    given = [graph_input(*pair, name) for pair, name in zip(types, used_names, strict=True)]
+    context = Context(request, options, graph, given, options.root, use_custom_converters=use_custom_converters)
+    context, model, parts = (
+        replace(context, has_default_index=has_default_index(sample.rows)),
+        request.model,
+        context.parts,
+    )
+    table = emit_input_table(graph, given, list(descendants(model)), sample.rows, options.categories)
     table = replace(table, names_are_arbitrary=not sample.gives_types, frame_kind=sample.kind)
     result = emit_model(context, table)
     options.require_used()
@@ -97,10 +102,12 @@ def _program(context: Context, sample: Sample, open_dates: Mapping[int, str]) ->
         raise OptionError(
             "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
         )
-    inputs, outputs, contributions = _inputs_of(context, table, open_dates), list(result.outputs), None
+    inputs = _inputs_of(context, table, {i: names.input_names[i] for i in open_dates})
+    outputs, contributions = list(result.outputs), None
     if options.is_set("contributions"):
         contributions, output = declare_contributions(context, inputs)
         outputs.append(output)
+    last_options = parts.steps[-1].node.options if parts.steps else {}
     return Program(
         root=options.root,
         inputs=inputs,
@@ -110,13 +117,11 @@ def _program(context: Context, sample: Sample, open_dates: Mapping[int, str]) ->
         traced_code=tuple(parts.traced_code),
         delegated=tuple(parts.delegated),
         custom=tuple(node.model for node in options.nodes if context.has_custom_converter(node.model)),
-        outputs=tuple(emit_final_types(outputs, context.request.final_types)),
+        outputs=tuple(emit_final_types(outputs, request.final_types)),
         classes=result.classes,
         predicts_a_matrix=context.predicts_a_matrix(model),
         contributions=contributions,
-        reference=reference_of(
-            model, options=parts.steps[-1].node.options if parts.steps else {}, frame_kind=sample.kind
-        ),
+        reference=reference_of(model, options=last_options, frame_kind=sample.kind),
     )
 
 
@@ -127,21 +132,12 @@ def _inputs_of(context: Context, table: Table, open_dates: Mapping[int, str]) ->
     else:
         known = table.names or column_names(descendants(context.request.model))
         names = [known if known and len(known) == len(table) else None]
-    read = {
-        each.source
-        for code in context.parts.traced_code
-        for inputs in code.columns.values()
-        for each in inputs
-        if each.unsupported_dtype
-    }
-    dates, declared = (
-        {i for i, column in enumerate(table.columns) if column.source in read},
-        [each.declared for each in context.inputs],
-    )
+    read = {each.source for code in context.parts.traced_code for each in chain(*code.columns.values())}
+    dates = {i for i, column in enumerate(table.columns) if column.unsupported_dtype and column.source in read}
+    declared = [each.declared for each in context.inputs]
     for i, name in open_dates.items():
-        declared[i] = emit_date_input(
-            context.graph, declared[i], name, is_read=i in dates if len(declared) > 1 else bool(dates)
-        )
+        is_read = i in dates if len(declared) > 1 else bool(dates)
+        declared[i] = emit_date_input(context.graph, declared[i], name, is_read)
     dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
     return ModelInputs(context.graph, table, declared, names, dates, dtype)
 

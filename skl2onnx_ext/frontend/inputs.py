@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -41,20 +41,8 @@ def date_inputs(sample: Any) -> list[int]:
     return [i for i, dtype in enumerate(dtypes) if dtype.kind in "mM"]
 
 
-def declare_inputs(
-    graph: Graph,
-    types: Sequence[tuple[str, Any]],
-    names: Sequence[str],
-    as_text: Collection[int],
-    open_dates: Collection[int],
-) -> list[GraphInput]:
-    """Each of `open_dates` only stands in for the real input, until `emit_date_input` has declared that."""
-    inputs = []
-    for i, ((original_name, given), name) in enumerate(zip(types, names, strict=True)):
-        declared = skl2onnx_type(OBJECT, given.shape) if i in as_text else given
-        info = helper.make_value_info(graph.name() if i in open_dates else name, declared.to_onnx_type())
-        inputs.append(GraphInput(original_name, info, declared))
-    return inputs
+def graph_input(original_name: str, declared: Any, name: str) -> GraphInput:
+    return GraphInput(original_name, helper.make_value_info(name, declared.to_onnx_type()), declared)
 
 
 def emit_date_input(graph: Graph, stand_in: onnx.ValueInfoProto, name: str, is_read: bool) -> onnx.ValueInfoProto:

@@ -6,10 +6,12 @@ its bytecode and runs nothing. An estimator that only running the code shows is 
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Sequence
-from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from functools import lru_cache, partial
+from itertools import product
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from ..utils.class_names import without_set_output
@@ -23,10 +25,8 @@ _MAX_ITEMS = 200
 
 def reached_by_methods(model: Any, known: SubEstimators) -> SubEstimators:
     """From the methods with which one of the user's classes predicts. It leaves out those that are `known`."""
-    methods = ("transform", "inverse_transform", *PREDICTING_METHODS)
-    return _search(
-        [("", getattr(type(model), name, None), model) for name in methods], [model, *(each for _, each in known)]
-    )
+    methods = [getattr(type(model), name, None) for name in ("transform", "inverse_transform", *PREDICTING_METHODS)]
+    return _search([("", each, model) for each in methods], [model, *(each for _, each in known)])
 
 
 def reached_by(**values: Any) -> SubEstimators:
@@ -65,26 +65,28 @@ def _referred_to(name: str, value: Any, owner: Any) -> list[tuple[str, Any, Any]
 
 
 def _named_in(function: FunctionType, owner: Any) -> list[tuple[str, Any, Any]]:
-    """What the function names. Each name is also tried as an attribute of the user's objects and modules."""
-    code, names = (
-        function.__code__,
-        sorted({name for each in code_objects(function.__code__) for name in each.co_names}),
-    )
+    """What the function names. Each attribute that it reads is looked up on the user's objects and modules."""
+    code = function.__code__
+    global_names, attribute_names = _names_loaded_by(code)
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     named = {
-        **{name: function.__globals__[name] for name in names if name in function.__globals__},
+        **{name: function.__globals__[name] for name in global_names if name in function.__globals__},
         **{name: cell.cell_contents for name, cell in cells if cell != CellType()},
         **dict(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)),
         **(function.__kwdefaults__ or {}),
     }
-    holders = [owner, *(each for each in named.values() if _is_own_object(each) and not is_estimator(each))]
-    attributes = [
-        (name.strip("_"), inspect.getattr_static(each, name, None), each)
-        for each in holders
-        if each is not None
-        for name in names
-    ]
+    holders = [each for each in (owner, *named.values()) if _is_own_object(each)]
+    pairs = product([each for each in holders if each is owner or not is_estimator(each)], attribute_names)
+    attributes = [(name.strip("_"), inspect.getattr_static(each, name, None), each) for each, name in pairs]
     return [*((name, value, None) for name, value in named.items()), *attributes]
+
+
+@lru_cache(maxsize=1024)
+def _names_loaded_by(code: CodeType) -> tuple[list[str], list[str]]:
+    """The globals and the attributes. `co_names` would take `self.model` for the global `model`."""
+    loads = [each for inner in code_objects(code) for each in dis.get_instructions(inner)]
+    global_names = {each.argval for each in loads if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return sorted(global_names), sorted({each.argval for each in loads if each.opname in ("LOAD_ATTR", "LOAD_METHOD")})
 
 
 def _is_own_object(value: Any) -> bool:

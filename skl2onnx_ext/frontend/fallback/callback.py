@@ -21,7 +21,7 @@ from ...program.predictions import Classification
 from ...registry.lookup import is_tree_model
 from ...registry.structure import descendants
 from ..context import Context, Parts
-from ..inputs import GraphInput, emit_input_table, skl2onnx_type
+from ..inputs import emit_input_table, graph_input, skl2onnx_type
 from ..model import options_of
 from ..outputs import emit_label_and_scores, labels_of
 
@@ -83,12 +83,9 @@ def _target(target_opset: Any, allows: Callable[[str], bool]) -> Target:
 def _described(operator: Any, target_opset: Any) -> tuple[Context, Value | Classification]:
     """Kept on the operator between skl2onnx's two calls, unless that has changed the inputs or the opset meanwhile."""
     target = _target(target_opset, lambda op_type: True)
-    declared = [helper.make_value_info(each.full_name, each.type.to_onnx_type()) for each in operator.inputs]
-    if vars(operator).get(_DESCRIBED, [None])[0] != (key := (declared, target.opset)):
+    inputs = [graph_input(each.raw_name, each.type, each.full_name) for each in operator.inputs]
+    if vars(operator).get(_DESCRIBED, [None])[0] != (key := ([each.declared for each in inputs], target.opset)):
         model, graph = operator.raw_operator, Graph(target, operator.scope_inst.get_unique_variable_name)
-        inputs = [
-            GraphInput(each.raw_name, info, each.type) for each, info in zip(operator.inputs, declared, strict=True)
-        ]
         if (outer := _outer.get()) is not None:
             context = replace(outer, graph=graph, inputs=inputs, parts=Parts(delegated=outer.parts.delegated))
         else:

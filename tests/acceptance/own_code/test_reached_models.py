@@ -8,6 +8,7 @@ import lightgbm
 import pytest
 import xgboost
 from skl2onnx import to_onnx
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -117,3 +118,27 @@ def test_a_slice_of_a_booster_has_the_options_of_the_booster():
     booster = xgb().fit(X, Y).get_booster()
     step = FunctionTransformer(lambda X: booster.predict(xgboost.DMatrix(X), iteration_range=(0, 3)).reshape(-1, 1))
     assert "TreeEnsembleRegressor" not in operators(verified(step, {id(booster): {"trees": "tensor"}}))
+
+
+class Holder(BaseEstimator):
+    def __init__(self, TEMPLATE):
+        self.TEMPLATE = TEMPLATE
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return self.TEMPLATE.predict(X[:, : len(OUTER.steps) * X.shape[1]])
+
+
+OUTER = make_pipeline(Holder(Ridge().fit(X, Y)))
+
+
+def test_an_attribute_is_not_taken_for_the_global_of_its_name_and_code_may_name_its_own_pipeline():
+    assert not holds_trees(OUTER)
+    onx = to_onnx(OUTER, X[:1], options={"precision": "auto"})
+    assert "lightgbm" not in metadata_of(onx)["versions"]
+    assert verify(OUTER, onx, X).ok
