@@ -54,10 +54,10 @@ def in_new_process(function, *arguments):
 
 def models_of_size(factor, X, y):
     """For each kind of model: the size that grows, the model, and a sample."""
-    forest = RandomForestRegressor(size(4 * factor), max_features=3, n_jobs=2, random_state=0)
+    forest = RandomForestRegressor(size(2 * factor), max_features=3, n_jobs=2, random_state=0)
     forest.fit(X, y + np.random.default_rng(0).random(len(y)))
     yield "tree nodes", sum(tree.tree_.node_count for tree in forest), forest, X[:1]
-    targets = np.tile(y[:4000, None], 1 + size(5 * factor - 1))
+    targets = np.tile(y[:4000, None], 1 + size(2 * factor - 1))
     yield "targets", targets.shape[1], MultiOutputRegressor(LGBMRegressor(verbose=-1)).fit(X[:4000], targets), X[:1]
     n_categories = size(400 * factor)
     code = np.arange(len(y)) % n_categories

@@ -15,7 +15,7 @@ from skl2onnx import to_onnx
 
 import skl2onnx_ext
 
-FITTED_ROWS, SCORED_ROWS, COPIES, TASKS = size(10_000), size(100_000), 5, 4
+FITTED_ROWS, SCORED_ROWS, COPIES, TASKS = size(10_000), size(100_000), 4, 4
 MODELS = {
     "GBT, 20 trees of depth 5 (Spark's defaults)": (regression.GBTRegressor, {"maxIter": size(20)}),
     "GBT, 100 trees of depth 6": (regression.GBTRegressor, {"maxIter": size(100), "maxDepth": 6}),

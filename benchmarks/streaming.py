@@ -16,7 +16,7 @@ from skl2onnx import to_onnx
 
 import skl2onnx_ext  # noqa: F401
 
-SIZES = {"small": size(400_000), "large": size(4_000_000)}
+SIZES = {"small": size(200_000), "large": size(2_000_000)}
 FILES = {"CSV": "data.csv", "Parquet": "data.parquet", "Parquet in one row group": "one_row_group.parquet"}
 TEXT = ["state", "international_plan"]
 NUMBERS = ["total_day_minutes", "total_eve_minutes", "total_intl_minutes", "number_customer_service_calls"]
