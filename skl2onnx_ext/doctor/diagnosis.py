@@ -45,9 +45,8 @@ class Diagnosis:
     def __str__(self) -> str:
         errors = sum(finding.severity is Severity.ERROR for finding in self.findings)
         verdict = f"The file {'loads' if self.loads else 'does not load'} in onnxruntime {installed_version()}."
-        return "\n\n".join(
-            [*map(str, self.findings), f"{verdict} Errors: {errors}. Warnings: {len(self.findings) - errors}."]
-        )
+        counts = f"Errors: {errors}. Warnings: {len(self.findings) - errors}."
+        return "\n\n".join([*map(str, self.findings), f"{verdict} {counts}"])
 
     __repr__ = __str__
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from typing import Any
 
 
@@ -23,12 +24,12 @@ class Finding:
     problem: str
     #: How to fix it.
     cure: str
+    #: Applies the fix to the model that was examined.
+    _fix: Callable[[], None] | None = field(default=None, repr=False, compare=False)
     found: str | None = None
     wanted: str | None = None
     #: The node, input or constant where the type that was found originates.
     origin: str | None = None
-    #: Applies the fix to the model that was examined.
-    _fix: Callable[[], None] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "_fix"}
@@ -39,11 +40,5 @@ class Finding:
         return f"{self.severity.value}: {self.where}\n  {self.problem}{origin}\n  Fix: {self.cure}"
 
 
-def error(
-    code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None, **details: Any
-) -> Finding:
-    return Finding(Severity.ERROR, code, where, problem, cure, _fix=fix, **details)
-
-
-def warning(code: str, where: str, problem: str, cure: str, fix: Callable[[], None] | None = None) -> Finding:
-    return Finding(Severity.WARNING, code, where, problem, cure, _fix=fix)
+error = partial(Finding, Severity.ERROR)
+warning = partial(Finding, Severity.WARNING)

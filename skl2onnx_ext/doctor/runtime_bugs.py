@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, numpy_helper
+from onnx import NodeProto, TensorProto, TypeProto, numpy_helper
 
 from ..onnx_utils.protos import ML, TREE_OPERATORS
 from .findings import Finding, Severity, error, warning
 from .runtime_versions import Release
-from .types import elem_type
-
-Attributes = Mapping[str, AttributeProto]
+from .types import Attributes, elem_type
 
 _EXPORT_AGAIN = "Export the model with skl2onnx_ext, which avoids this."
 _EQ, _MEMBER = 4, 6
@@ -28,23 +25,16 @@ def runtime_bugs(where: str, node: NodeProto, x: TypeProto | None, release: Rele
         problem = "ZipMap gives a list of maps, which JavaScript cannot read at all and C++ cannot read as a tensor."
         yield warning("zipmap", where, problem, "Export with options={'zipmap': False}.")
     elif node.op_type in TREE_OPERATORS:
+        is_old = node.op_type != "TreeEnsemble"
         try:
-            found = list(
-                _tree_ensemble_bugs(attributes)
-                if node.op_type == "TreeEnsemble"
-                else _old_operator_bugs(node, attributes, x)
-            )
+            found = list(_old_operator_bugs(node, attributes, x) if is_old else _tree_ensemble_bugs(attributes))
         except (LookupError, ValueError, TypeError):
-            yield error(
-                "tree", where, "Its lists of nodes are incomplete, or do not fit each other.", "Export it again."
-            )
+            problem = "Its lists of nodes are incomplete, or do not fit each other."
+            yield error("tree", where, problem, "Export it again.")
             return
         for problem, affected in found:
-            finding = warning("tree-kernel", where, problem, _EXPORT_AGAIN)
-            is_hit = affected is not None and (
-                affected == _ALL_RELEASES or (release and affected[0] <= release <= affected[1])
-            )
-            yield replace(finding, severity=Severity.ERROR) if is_hit else finding
+            is_hit = affected == _ALL_RELEASES or (affected and release and affected[0] <= release <= affected[1])
+            yield Finding(Severity.ERROR if is_hit else Severity.WARNING, "tree-kernel", where, problem, _EXPORT_AGAIN)
 
 
 #: The problem, and the first and last release that surely has it. None makes it a warning for every release.
@@ -91,9 +81,7 @@ def _tree_ensemble_bugs(attributes: Attributes) -> Iterator[_Bug]:
     if is_set.all():
         yield _ONLY_SETS, ((1, 21), (1, 22))
     elif (modes == _MEMBER).any():
-        yield (
-            "It has BRANCH_MEMBER splits, which onnxruntime 1.22 loads very slowly and computes wrongly.",
-            ((1, 22), (1, 22)),
-        )
+        problem = "It has BRANCH_MEMBER splits, which onnxruntime 1.22 loads very slowly and computes wrongly."
+        yield problem, ((1, 22), (1, 22))
     if "post_transform" in attributes and attributes["post_transform"].i in (1, 2):
         yield "onnxruntime swaps SOFTMAX and LOGISTIC in TreeEnsemble, and ignores both for one target.", None

@@ -58,11 +58,8 @@ def version_findings(model: onnx.ModelProto, release: Release) -> Iterator[Findi
     for i, (what, version) in enumerate(versions.items()):
         if version > limits[i]:
             problem = f"The file has {what} {version}, and {name} is known to load up to {limits[i]}."
-            cure = (
-                f"Set the {what} to {limits[i]}."
-                if fixes[i]
-                else f"Export for {what} {limits[i]}, or upgrade onnxruntime."
-            )
+            by_hand = f"Export for {what} {limits[i]}, or upgrade onnxruntime."
+            cure = f"Set the {what} to {limits[i]}." if fixes[i] else by_hand
             finding = error("too-new", f"the {what}", problem, cure, fixes[i])
             yield finding if later and version > _LIMITS[min(later)][i] else replace(finding, severity=Severity.WARNING)
     if release < _FIRST_WITH_TREE_ENSEMBLE and any(node.op_type == "TreeEnsemble" for node in nodes_of(model)):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from onnx import TensorProto, TypeProto, helper
+from onnx import AttributeProto, TensorProto, TypeProto, helper
 
 Shape = list[int | None]
+Attributes = Mapping[str, AttributeProto]
 
 #: Types that a Cast can move between, narrowest first.
 _CASTABLE = [
@@ -44,10 +45,8 @@ def elem_type(onnx_type: TypeProto | None) -> int:
 def shape_of(onnx_type: TypeProto | None) -> Shape | None:
     if onnx_type is None or not onnx_type.tensor_type.HasField("shape"):
         return None
-    return [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
-        for dim in onnx_type.tensor_type.shape.dim
-    ]
+    dims = onnx_type.tensor_type.shape.dim
+    return [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims]
 
 
 def tensor_type(element_type: int, shape: Shape | None = None) -> TypeProto:
@@ -61,9 +60,7 @@ def with_shape(onnx_type: TypeProto | None, shape: Shape | None) -> TypeProto | 
 def shapes_conflict(one: Shape | None, other: Shape | None) -> bool:
     if one is None or other is None:
         return False
-    return len(one) != len(other) or any(
-        None not in pair and pair[0] != pair[1] for pair in zip(one, other, strict=True)
-    )
+    return len(one) != len(other) or any(a != b and None not in (a, b) for a, b in zip(one, other, strict=True))
 
 
 def is_castable(onnx_type: TypeProto | None) -> bool:

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from onnx import TensorProto, TypeProto, helper
 
-from onnx import AttributeProto, TensorProto, TypeProto, helper
-
-from ..types import elem_type, shape_of, tensor_type
-
-Attributes = Mapping[str, AttributeProto]
+from ..types import Attributes, elem_type, shape_of, tensor_type
 
 _WIDTH = {"TreeEnsembleRegressor": "n_targets", "TreeEnsemble": "n_targets", "LinearRegressor": "targets"}
 

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
 
 import onnx
 from onnx import NodeProto, TensorProto, TypeProto, helper
@@ -50,27 +49,19 @@ def schema_of(reporter: Reporter, node: NodeProto, where: str, scope: Scope) -> 
     schema = _schema(node.op_type, version, domain) if version is not None else None
     if version is None:
         fix = partial(reporter.editor.model.opset_import.append, helper.make_opsetid(domain, 3)) if domain else None
-        reporter.report(
-            error(
-                "opset", "the opset imports", f"{domain_name} is used but not imported.", f"Import {domain_name}.", fix
-            )
-        )
+        problem = f"{domain_name} is used but not imported."
+        reporter.report(error("opset", "the opset imports", problem, f"Import {domain_name}.", fix))
     elif schema is None:
         problem = f"{node.op_type} does not exist in {domain_name} opset {version}."
         reporter.report(error("operator", where, problem, "Export for an opset that has it."))
     elif schema.deprecated:
+        problem, last = f"{node.op_type} is deprecated in {domain_name} opset {version}.", schema.since_version - 1
         is_old_tree = node.op_type in OLD_TREE_OPERATORS
         can_lower = is_old_tree and all(each.op_type != "TreeEnsemble" for each in nodes_of(reporter.editor.model))
-        cure = (
-            f"Import {domain_name} opset {schema.since_version - 1}."
-            if can_lower
-            else f"Export for an opset before {schema.since_version}."
-        )
-        fix = partial(reporter.editor.set_opset, domain, schema.since_version - 1) if can_lower else None
-        reporter.report(
-            error("deprecated", where, f"{node.op_type} is deprecated in {domain_name} opset {version}.", cure, fix)
-        )
-        return _schema(node.op_type, schema.since_version - 1, domain)
+        cure = f"Import {domain_name} opset {last}." if can_lower else f"Export for an opset before {last + 1}."
+        fix = partial(reporter.editor.set_opset, domain, last) if can_lower else None
+        reporter.report(error("deprecated", where, problem, cure, fix))
+        return _schema(node.op_type, last, domain)
     return schema
 
 
@@ -95,14 +86,9 @@ def check_inputs(
         if wanted is None:
             name, choices = node.input[positions[0]], ", ".join(sorted(allowed)[:8])
             problem = f"Input {name!r} is {type_str(agreed)}, but {node.op_type} takes {choices}."
-            details: dict[str, Any] = {
-                "found": type_str(agreed),
-                "wanted": min(allowed, default=None),
-                "origin": inputs[positions[0]].origin,
-            }
-            reporter.report(
-                error("input-type", where, problem, "Change its producer's output type to one of those.", **details)
-            )
+            cure = "Change its producer's output type to one of those."
+            found, first, origin = type_str(agreed), min(allowed, default=None), inputs[positions[0]].origin
+            reporter.report(error("input-type", where, problem, cure, found=found, wanted=first, origin=origin))
             continue
         why = "the other inputs of the same type variable are" if wanted is agreed else f"{node.op_type} takes"
         for i in (i for i in positions if type_str(inputs[i].type) != type_str(wanted)):
@@ -141,9 +127,8 @@ def infer_outputs(
     reporter: Reporter, schema: OpSchema, node: NodeProto, where: str, inputs: Sequence[InferredType], scope: Scope
 ) -> list[InferredType]:
     attributes = scope.attributes_of(node)
-    corrected = (
-        ml_operators.infer_outputs(node.op_type, attributes, inputs[0].type) if node.domain == ML and inputs else None
-    )
+    is_ml = node.domain == ML and inputs
+    corrected = ml_operators.infer_outputs(node.op_type, attributes, inputs[0].type) if is_ml else None
     types = corrected or _infer_with_onnx(reporter, schema, node, where, inputs, scope)
     constant = attributes["value"].t if node.op_type == "Constant" and "value" in attributes else None
 
@@ -152,9 +137,7 @@ def infer_outputs(
         passed_on = (each.origin for each in inputs if f"({name})" in (type_str(each.type) or ""))
         return where if node.op_type == "Cast" else next(passed_on, where)
 
-    return [
-        InferredType(onnx_type if type_str(onnx_type) else None, origin(onnx_type), constant) for onnx_type in types
-    ]
+    return [InferredType(each if type_str(each) else None, origin(each), constant) for each in types]
 
 
 def _infer_with_onnx(
@@ -166,12 +149,9 @@ def _infer_with_onnx(
     if any(known.type is None for known in named.values()) or subgraphs(node):
         return bound
     # Its inputs get names by position, because one value may be cast for one position and not for another.
-    plain = helper.make_node(
-        node.op_type,
-        [name and f"i{i}" for i, name in enumerate(node.input)],
-        [f"o{i}" for i in range(len(node.output))],
-        domain=node.domain,
-    )
+    input_names = [name and f"i{i}" for i, name in enumerate(node.input)]
+    output_names = [f"o{i}" for i in range(len(node.output))]
+    plain = helper.make_node(node.op_type, input_names, output_names, domain=node.domain)
     for name, attribute in scope.attributes_of(node).items():
         plain.attribute.append(attribute)
         plain.attribute[-1].name = name
@@ -185,25 +165,17 @@ def _infer_with_onnx(
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, plain, types, data, opset_imports=opsets)
     except _INFERENCE_ERRORS as refusal:
-        problem = f"ONNX rejects the node: {short_message(refusal)}"
-        reporter.report(
-            error("node", where, problem, "Correct its inputs or attributes in the program that writes the file.")
-        )
+        cure = "Correct its inputs or attributes in the program that writes the file."
+        reporter.report(error("node", where, f"ONNX rejects the node: {short_message(refusal)}", cure))
         return bound
-    return [
-        found[name] if type_str(found.get(name)) else onnx_type
-        for name, onnx_type in zip(plain.output, bound, strict=True)
-    ]
+    return [found[name] if type_str(found.get(name)) else own for name, own in zip(output_names, bound, strict=True)]
 
 
 def _by_type_variable(schema: OpSchema, node: NodeProto, inputs: Sequence[InferredType]) -> list[TypeProto | None]:
     """Element types that follow from the schema alone."""
     if node.op_type == "Cast":
         return [tensor_type(next((a.i for a in node.attribute if a.name == "to"), 0)) for _ in node.output]
-    bound = {
-        formal.type_str: elem_type(known.type)
-        for formal, known in zip(schema.inputs, inputs, strict=False)
-        if known.type
-    }
+    given = zip(schema.inputs, inputs, strict=False)
+    bound = {formal.type_str: elem_type(known.type) for formal, known in given if known.type}
     formals = [schema.outputs[min(i, len(schema.outputs) - 1)] for i in range(len(node.output))]
     return [tensor_type(bound.get(formal.type_str, 0)) for formal in formals]

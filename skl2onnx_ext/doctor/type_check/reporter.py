@@ -11,7 +11,7 @@ from onnx import NodeProto, TypeProto
 
 from ..edits import Editor
 from ..findings import Finding, error
-from ..types import elem_type, is_castable, type_str
+from ..types import elem_type, is_castable, shape_of, type_str, with_shape
 from .scope import InferredType, Scope
 
 
@@ -57,4 +57,4 @@ class Reporter:
         problem = f"{role.title()} {name!r} is {found}, but {why} {needed}."
         cure = f"Cast {role} {name!r} to {needed}." if fix else f"Change its producer's output type to {needed}."
         self.report(error(f"{role}-type", where, problem, cure, fix, found=found, wanted=needed, origin=given.origin))
-        return given.retyped(wanted)
+        return InferredType(with_shape(wanted, shape_of(given.type)), given.origin)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto
 
 from ..edits import Body
-from ..types import elem_type, shape_of, tensor_type
+from ..types import Attributes, Shape, with_shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +19,8 @@ class InferredType:
     origin: str | None = None
     constant: TensorProto | None = None
 
-    def retyped(self, wanted: TypeProto) -> InferredType:
-        return InferredType(
-            tensor_type(elem_type(wanted), shape_of(self.type)) if elem_type(wanted) else wanted, self.origin
-        )
+    def reshaped(self, shape: Shape | None) -> InferredType:
+        return InferredType(with_shape(self.type, shape), self.origin)
 
 
 UNKNOWN = InferredType(None)
@@ -37,7 +35,7 @@ class Scope:
     values: ChainMap[str, InferredType]
     opsets: Mapping[str, int]
     #: Inside a function: the attributes of the call.
-    attributes: Mapping[str, AttributeProto]
+    attributes: Attributes
     callers: tuple[str, ...]
 
     def at(self, label: str) -> str:

@@ -87,24 +87,20 @@ class _Walker:
             outputs = self._infer_node(node, label, inputs, scope)
             for i, name in enumerate(node.output):
                 known = outputs[i] if i < len(outputs) else UNKNOWN
-                scope.values[name] = (
-                    self._check_declaration(declared[name], known, scope) if name in declared else known
-                )
+                if name in declared:
+                    known = self._check_declaration(declared[name], known, scope)
+                scope.values[name] = known
 
     def _infer_node(self, node: NodeProto, label: str, inputs: list[InferredType], scope: Scope) -> list[InferredType]:
-        function, where = (
-            self.functions.get((node.domain, node.op_type, getattr(node, "overload", ""))),
-            scope.at(label),
-        )
-        if function is not None:
+        if (function := self.functions.get((node.domain, node.op_type, getattr(node, "overload", "")))) is not None:
             return self._infer_call(function, node, label, inputs, scope)
-        schema = operators.schema_of(self.reporter, node, where, scope)
-        if schema is None:
+        where = scope.at(label)
+        if (schema := operators.schema_of(self.reporter, node, where, scope)) is None:
             return []
         inputs = operators.check_inputs(self.reporter, schema, node, where, inputs, scope)
         self.visited.append((where, node, inputs[0].type if inputs else None))
         if not node.domain and node.op_type in control_flow.RULES:
-            return control_flow.infer_outputs(self.reporter, self.infer_graph, node, label, inputs, scope)
+            return control_flow.ControlNode(self.reporter, self.infer_graph, node, label, scope).infer_outputs(inputs)
         return operators.infer_outputs(self.reporter, schema, node, where, inputs, scope)
 
     def _infer_call(
@@ -136,9 +132,7 @@ class _Walker:
         if claimed not in (None, found):
             problem, cure = f"It is declared {claimed}, but is {found}.", f"Declare {declared.name!r} as {found}."
             fix = partial(declared.type.CopyFrom, known.type)
-            self.reporter.report(
-                error("declaration", where, problem, cure, fix, found=found, wanted=claimed, origin=known.origin)
-            )
+            self.reporter.report(error("declaration", where, problem, cure, fix, found, claimed, known.origin))
         return known
 
     def _check_output(self, graph: onnx.GraphProto, position: int, scope: Scope) -> InferredType:
