@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 import rich.progress
@@ -60,10 +60,11 @@ class _CompilerChoice(click.Choice[str]):
         return {"precision": [each.value for each in Precision], "trees": TREES_VALUES, "inputs": LAYOUTS}[self._option]
 
 
-def report_error(message: str, as_json: bool) -> None:
+def exit_with_error(message: str, as_json: bool) -> NoReturn:
     if as_json:
         click.echo(json.dumps({"ok": False, "error": message}))
     click.echo(f"Error: {message}", err=True)
+    sys.exit(EXIT_BAD_INPUT)
 
 
 def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
@@ -89,9 +90,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
         except Exception as error:
             message = " ".join(str(error).split())
             is_ours = isinstance(error, ExportError | SlimInstallError)
-            message = message if is_ours else f"Unexpected {type(error).__name__}: {message}"
-            report_error(message, as_json)
-            sys.exit(EXIT_BAD_INPUT)
+            exit_with_error(message if is_ours else f"Unexpected {type(error).__name__}: {message}", as_json)
         if as_json:
             click.echo(json.dumps({**outcome.fields, "ok": outcome.ok}, indent=2))
         elif isinstance(outcome.shown, str):
@@ -137,12 +136,11 @@ def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags
 
     _check_output(output, model, sample)
     fitted, onx, report = convert_model(model, sample, flags, progress)
-    if report.ok:
-        write_onnx(onx, output)
-    ending = (
-        f"Wrote {output}: {type(fitted).__name__}, {onx.ByteSize():,} bytes." if report.ok else "Nothing was written."
-    )
-    return Outcome(report.ok, {**report.to_dict(), "output": str(output) if report.ok else None}, f"{report}\n{ending}")
+    if not report.ok:
+        return Outcome(False, {**report.to_dict(), "output": None}, f"{report}\nNothing was written.")
+    write_onnx(onx, output)
+    ending = f"Wrote {output}: {type(fitted).__name__}, {onx.ByteSize():,} bytes."
+    return Outcome(True, {**report.to_dict(), "output": str(output)}, f"{report}\n{ending}")
 
 
 @main.command("verify", epilog=_PICKLES)
@@ -173,7 +171,7 @@ def verify_file(
 @_with_reporting
 def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: Any) -> Outcome:
     """Run the ONNX FILE on the rows of DATA (CSV or Parquet), which may be larger than memory."""
-    from .predicting import predict_table
+    from .predicting.stream import predict_table
 
     _check_output(output, file, data)
     progress(f"Reading {file} and {data}")
@@ -214,12 +212,8 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
             write_onnx(repaired.model, fix)
         written = str(fix) if ok else None
         fields["repair"] = {**repaired.diagnosis.to_dict(), "changes": list(repaired.changes), "output": written}
-        changes = [f"changed: {change}" for change in repaired.changes]
-        blocks.append(
-            "\n".join([*changes, f"Wrote {fix}, which loads."])
-            if ok
-            else "It cannot be repaired here. Nothing was written."
-        )
+        lines = [*(f"changed: {change}" for change in repaired.changes), f"Wrote {fix}, which loads."]
+        blocks.append("\n".join(lines) if ok else "It cannot be repaired here. Nothing was written.")
     blocks.append("Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items()))
     return Outcome(ok, fields, "\n\n".join(blocks))
 
@@ -231,7 +225,7 @@ def inspect(progress: Progress, file: Path) -> Outcome:
     """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and its plans."""
     from . import inspection
 
-    fields = inspection.describe(read_onnx(file))
+    fields = inspection.summary_of(read_onnx(file))
     return Outcome(True, fields, inspection.render(fields))
 
 

@@ -22,7 +22,7 @@ from ..serving.signature import InputSpec
 from ..utils.arrays import BOOL, F64, I64, OBJECT, Array
 from .own_code_data import as_model_takes, require_accepted
 from .tables.category_notes import CategoryNotes
-from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, Batch, parse_integers
+from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, RowBatch, parse_integers
 from .tables.header import WantedColumns
 from .tables.readers import CsvReader, Warn, format_of, order_note
 
@@ -55,9 +55,8 @@ def read_data(
     if kind == "npy" or not _may_take_frames(model):
         return np.asarray(X)
     frame = in_training_order(model, X)
-    return with_model_dtypes(
-        frame, _usage_if_readable(model, frame, categories)
-    )  # Parquet forgets a numeric `category`
+    usage = _usage_if_readable(model, frame, categories)
+    return with_model_dtypes(frame, usage)  # Parquet forgets a numeric `category`
 
 
 def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:
@@ -88,11 +87,8 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     if names != labels:
         warn(order_note(names))
     declared = {spec.columns[0]: spec.dtype for spec in specs if spec.columns and len(spec.columns) == 1}
-    dates = [
-        name
-        for name in names
-        if has_own_code and _holds_only(batch, name, ISO_DATE) and not batch.is_missing(name).all()
-    ]
+    may_be_dates = [name for name in names if has_own_code and _holds_only(batch, name, ISO_DATE)]
+    dates = [name for name in may_be_dates if not batch.is_missing(name).all()]
     settled = {name: dtype == OBJECT for name, dtype in declared.items()} | dict.fromkeys(dates, True)
     looks_like_text = {name: not _looks_numeric(batch, name) for name in names}
 
@@ -129,16 +125,16 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     return X
 
 
-def _holds_only(batch: Batch, name: str, pattern: str) -> bool:
+def _holds_only(batch: RowBatch, name: str, pattern: str) -> bool:
     return bool((batch.matches(name, pattern) | batch.is_missing(name)).all())
 
 
-def _looks_numeric(batch: Batch, name: str) -> bool:
+def _looks_numeric(batch: RowBatch, name: str) -> bool:
     """Leading zeros mark a code, such as a postcode."""
     return _holds_only(batch, name, f"{BOOLEAN}|{NUMBER}") and not batch.matches(name, r"0\d+").any()
 
 
-def _narrowed(batch: Batch, name: str, values: Array, keeps_integers: bool) -> Array:
+def _narrowed(batch: RowBatch, name: str, values: Array, keeps_integers: bool) -> Array:
     """Booleans if all cells are. Integers stay integers if that is asked for, or if a double may round them."""
     if batch.matches(name, BOOLEAN).all():
         return values.astype(BOOL)

@@ -16,9 +16,11 @@ from ..frontend.reading import parse_once
 from ..onnx_utils import metadata
 from ..onnx_utils.files import read_onnx
 from ..onnx_utils.protos import ML
+from ..registry.lookup import is_classifier_class
+from ..registry.structure import final_estimator
 from ..serving.signature import input_specs
 from .data import read_categories, read_data
-from .models import gives_labels, load_model
+from .models import load_model
 
 
 @parse_once()
@@ -31,11 +33,9 @@ def convert_model(
     X = read_data(sample, fitted, categories, flags["decimal"], notes.append)
     options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset")}
     options = {name: value for name, value in {**options, "categories": categories}.items() if value}
-    opsets = {
-        domain: version for domain, version in (("", flags["opset"]), (ML, flags["ml_opset"])) if version is not None
-    }
+    opsets = {domain: flags[name] for domain, name in (("", "opset"), (ML, "ml_opset")) if flags[name] is not None}
     progress("Converting")
-    tensors = {"zipmap": False} if gives_labels(fitted) else {}
+    tensors = {"zipmap": False} if is_classifier_class(type(final_estimator(fitted))) else {}
     onx = to_onnx(fitted, X, options={**options, **tensors, "check": False}, target_opset=opsets or None)
     progress(f"Verifying on {X.shape[0]} rows, and on synthetic ones")
     report = verify(fitted, onx, X, tolerance=flags["tolerance"])

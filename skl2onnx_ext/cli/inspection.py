@@ -28,9 +28,10 @@ _CLIENT_TYPES = {
     **{f"tensor(uint{bits})": (f"uint{bits}_t", f"Uint{bits}Array") for bits in (8, 16, 32)},
 }
 _NOT_A_TENSOR = ("Ort::Value, not a tensor", "cannot be read")
+_NOT_SETTINGS = ("step", "models", "reason", "large_batch", "strategy")
 
 
-def describe(model: onnx.ModelProto) -> dict[str, Any]:
+def summary_of(model: onnx.ModelProto) -> dict[str, Any]:
     ours = metadata.read(model)
     entries = {entry["name"]: entry for entry in ours.get("inputs", ())}
     constants = {tensor.name for tensor in model.graph.initializer}
@@ -100,13 +101,9 @@ def _render_values(title: str, values: list[dict[str, Any]]) -> Table:
 
 def _plan_lines(plan: dict[str, Any]) -> list[str]:
     def settings(fields: dict[str, Any]) -> str:
-        rest = {
-            name: value for name, value in fields.items() if name not in ("step", "models", "reason", "large_batch")
-        }
-        strategy = rest.pop("strategy", None)
-        return ", ".join(
-            [str(strategy), *(name if value is True else f"{name}={value}" for name, value in rest.items())]
-        )
+        shown = {name: value for name, value in fields.items() if name not in _NOT_SETTINGS}
+        listed = [name if value is True else f"{name}={value}" for name, value in shown.items()]
+        return ", ".join([str(fields.get("strategy")), *listed])
 
     subject = f"step {plan['step']!r}" if plan["step"] else "the model"
     count = f" ({plan['models']} models)" if plan.get("models", 1) != 1 else ""

@@ -9,8 +9,7 @@ from typing import Any
 import joblib
 
 from ..errors import InputError
-from ..registry.lookup import is_classifier_class, require_single_model
-from ..registry.structure import final_estimator
+from ..registry.lookup import require_single_model
 from ..registry.table import toolkits
 from ..registry.toolkit import Toolkit
 
@@ -48,7 +47,3 @@ def _unreadable_error(path: Path, toolkit: Toolkit | None, error: Exception) -> 
         "It may be another kind of file, an incomplete one, or one from other releases of its libraries. Save the "
         "model again with the release that trained it, in that library's own format if it has one."
     )
-
-
-def gives_labels(model: Any) -> bool:
-    return is_classifier_class(type(final_estimator(model)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from ..errors import InputError, short_message
 from ..program.reference import Reference
 from ..utils.arrays import F64, OBJECT, DType
-from .tables.cells import BOOLEAN, ISO_DATE, NUMBER, Batch
+from .tables.cells import BOOLEAN, ISO_DATE, NUMBER, RowBatch
 
 _N_TRIED_ROWS = 20
 
@@ -20,20 +21,19 @@ def as_model_takes(frame: pd.DataFrame, dates: Sequence[str], model: Any, declar
     """The first reading that the model's `predict` accepts, or else the first."""
     readings = list(_readings(frame, dates, declared))
     for X in readings:
-        try:
+        with suppress(Exception):  # the user's code can raise anything
             Reference(model).predict(X[:_N_TRIED_ROWS])
-        except Exception:  # the user's code can raise anything
-            continue
-        return X
+            return X
     return readings[0]
 
 
-def require_accepted(X: Any, batch: Batch, model: Any) -> None:
+def require_accepted(X: Any, batch: RowBatch, model: Any) -> None:
     """One stray cell makes a column text, and the code's own error would not say so."""
     try:
         Reference(model).predict(X)
     except Exception as error:  # the user's code can raise anything
-        texts = ", ".join(_describe_text(batch, name) for name in batch.columns if _is_text(X, name))
+        names = batch.columns if isinstance(X, pd.DataFrame) else ()
+        texts = ", ".join(_describe_text(batch, name) for name in names if X[name].dtype.kind == "O")
         raise InputError(
             f"The model cannot predict the rows of {batch.path} ({type(error).__name__}: {short_message(error)}). "
             f"Its columns are {list(batch.columns)[:30]}, and these were read as text: {texts or 'none'}. "
@@ -41,11 +41,7 @@ def require_accepted(X: Any, batch: Batch, model: Any) -> None:
         ) from error
 
 
-def _is_text(X: Any, name: str) -> bool:
-    return isinstance(X, pd.DataFrame) and X[name].dtype.kind == "O"
-
-
-def _describe_text(batch: Batch, name: str) -> str:
+def _describe_text(batch: RowBatch, name: str) -> str:
     """With its first cell that is neither a number nor a date."""
     row = int((batch.matches(name, f"{ISO_DATE}|{BOOLEAN}|{NUMBER}") | batch.is_missing(name)).argmin())
     return f"{name!r} (line {batch.numbers[row]} has {batch.cell(name, row)!r})"
@@ -56,9 +52,8 @@ def _readings(frame: pd.DataFrame, dates: Sequence[str], declared: Mapping[str, 
     plain = pd.DataFrame({name: column.infer_objects() for name, column in frame.items()})
 
     def with_dates(names: Sequence[str]) -> pd.DataFrame:
-        return plain.assign(
-            **{name: pd.to_datetime(frame[name].str.strip(), format="ISO8601", errors="coerce") for name in names}
-        )
+        parsed = {name: pd.to_datetime(frame[name].str.strip(), format="ISO8601", errors="coerce") for name in names}
+        return plain.assign(**parsed)
 
     required = [name for name in dates if declared.get(name) == F64]
     yield with_dates(required)

@@ -9,7 +9,7 @@ import sys
 import click
 
 from ..errors import SlimInstallError, needing_full_install
-from .commands import EXIT_BAD_INPUT, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, main, report_error
+from .commands import EXIT_BAD_INPUT, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, exit_with_error, main
 
 #: On Ctrl-C in a terminal the child is interrupted too, and gets this long to remove its unfinished file.
 _CLEAN_UP_SECONDS = 1
@@ -33,8 +33,7 @@ def run() -> None:
         f"The process was stopped with status {child.exitcode}. A model library or onnxruntime may have crashed on one "
         "of the files, or memory ran out. Check that the model loads and predicts in Python."
     )
-    report_error(message, as_json="--json" in sys.argv)
-    sys.exit(EXIT_BAD_INPUT)
+    exit_with_error(message, as_json="--json" in sys.argv)
 
 
 def _run_command() -> None:
@@ -43,8 +42,7 @@ def _run_command() -> None:
         with needing_full_install("This command"):
             main(prog_name="skl2onnx-ext")
     except SlimInstallError as error:
-        report_error(str(error), as_json="--json" in sys.argv)
-        sys.exit(EXIT_BAD_INPUT)
+        exit_with_error(str(error), as_json="--json" in sys.argv)
 
 
 def _exit_cleanly_on_signals() -> None:

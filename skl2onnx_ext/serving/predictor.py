@@ -63,11 +63,10 @@ class Predictor:
         options, self._names = metadata.options_in(file), output_names(file)
         #: The standard name of each output, by its name in the file.
         self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
-        self._main_names = [
-            name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS
-        ] or self._names
+        main = [name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS]
+        self.main_outputs = main or self._names
         self._sessions = {tuple(self._names): file} if is_session(file) else {}
-        self._session = self._session_for(self._main_names)
+        self._session = self._session_for(self.main_outputs)
 
         classes = self.metadata.get("classes")
         if not self.metadata and b"classlabels_" in content:
@@ -77,12 +76,9 @@ class Predictor:
         self._label_dtype = _label_dtype(self.classes_)
         self._is_vector = self.metadata.get("predict_ndim", 1) == 1
         self.has_raw_scores = bool(options.get("raw_scores"))
+        has_scores = classes is not None and len(self.main_outputs) > 1
         #: False for a regressor, for `raw_scores`, and for a classifier without `predict_proba`.
-        self.has_probabilities = bool(
-            classes is not None
-            and len(self._main_names) > 1
-            and self.metadata.get("has_probabilities", not self.has_raw_scores)
-        )
+        self.has_probabilities = has_scores and bool(self.metadata.get("has_probabilities", not self.has_raw_scores))
         #: The columns of the output `contributions`, without the base value, which is last. None without that output.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
 
@@ -94,7 +90,7 @@ class Predictor:
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The labels or the predictions, in the shape that the Python model gave them."""
-        result = self._session.run(self._main_names[:1], self._feeder.feeds(X, offset))[0]
+        result = self._session.run(self.main_outputs[:1], self._feeder.feeds(X, offset))[0]
         if self._label_dtype is not None:
             result = result.astype(self._label_dtype, copy=False)
         if result.ndim == 1:
@@ -108,7 +104,7 @@ class Predictor:
                 "The file gives no probabilities: its model has none, or it was exported with raw_scores=True. "
                 "Call `predict`, or `run` for every output."
             )
-        scores = self._session.run(self._main_names[1:], self._feeder.feeds(X, offset))
+        scores = self._session.run(self.main_outputs[1:], self._feeder.feeds(X, offset))
         if isinstance(self.classes_, list):  # a forest pads all targets to the widest
             return [target[:, : len(labels)] for target, labels in zip(scores[0], self.classes_, strict=True)]
         return np.column_stack(scores) if scores[0].ndim == 1 else scores[0]  # zipmap="columns" has an output a class

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..utils.arrays import OBJECT, Array, group_by, offsets
+from ..utils.arrays import OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
 from ..utils.dates import scalar_to_milliseconds
 from .signature import InputSpec, Signature
@@ -55,11 +55,8 @@ class RecordReader:
         self._groups: list[_Group] = []
         if not names or any(spec.width is None for spec in specs):
             return
-        widths = [spec.width or 1 for spec in specs]
-        columns = {
-            spec.name: [(name, spec) for name in names[start : start + width]]
-            for spec, start, width in zip(specs, offsets(widths).tolist(), widths, strict=True)
-        }
+        remaining = iter(names)
+        columns = {spec.name: [(next(remaining), spec) for _ in range(spec.width or 1)] for spec in specs}
         if signature.matrix is not None:
             self._groups = [_Group([signature.matrix], [each for spec in specs for each in columns[spec.name]])]
             return
@@ -83,9 +80,8 @@ class _Group:
         self.names = [each.name for each in inputs]
         self._keys = [key for key, _ in columns]
         self._dtype, self._shape = inputs[0].dtype, (len(inputs), 1, *(each or 1 for each in inputs[0].shape[1:]))
-        specs = [spec for _, spec in columns]
         self._is_text = self._dtype == OBJECT
-        self._converters = [(i, each) for i, spec in enumerate(specs) if (each := _converter(spec, self._dtype))]
+        self._converters = [(i, each) for i, (_, spec) in enumerate(columns) if (each := _converter(spec, self._dtype))]
 
     def read(self, record: Record) -> Array:
         """`[inputs, 1, ...]`. Raises for a value that needs the general path."""

@@ -71,10 +71,9 @@ class Signature:
 def names_of(specs: Sequence[InputSpec]) -> list[str] | None:
     """In a file from another converter, several inputs are named after their columns."""
     own = [[spec.name] * (len(specs) > 1) if spec.columns is None else spec.columns for spec in specs]
-    is_complete = all(
-        names and len(names) == (spec.width or len(names)) for names, spec in zip(own, specs, strict=True)
-    )
-    return [name for names in own for name in names] if is_complete else None
+    if not all(names and spec.width in (None, len(names)) for names, spec in zip(own, specs, strict=True)):
+        return None
+    return [name for names in own for name in names]
 
 
 def signature_of(onx: Any) -> Signature:
@@ -85,9 +84,7 @@ def signature_of(onx: Any) -> Signature:
         onx, dtypes = read_onnx(onx), dict(enumerate(_DTYPES.values(), 1))
         constants = {each.name for each in onx.graph.initializer}
         tensors = [(each.name, each.type.tensor_type) for each in onx.graph.input if each.name not in constants]
-        inputs = [
-            (name, dtypes.get(each.elem_type), [dim.dim_value for dim in each.shape.dim]) for name, each in tensors
-        ]
+        inputs = [(name, dtypes.get(kind.elem_type), [d.dim_value for d in kind.shape.dim]) for name, kind in tensors]
     fields = metadata.read(onx)
     if not inputs or any(dtype is None for _, dtype, _ in inputs):
         raise InputError("The file's inputs are not all tensors of numbers or text, so a table cannot feed it.")

@@ -73,7 +73,8 @@ def as_text(column: Any) -> Array:
     if _is_arrow(column):
         from ..utils import arrow
 
-        return _decoded(*arrow.factorize(column))
+        codes, distinct = arrow.factorize(column)
+        return _to_text(np.fromiter([*distinct, ""], OBJECT))[codes]  # the code of a missing value is -1
     if is_instance(column, "polars", "Series"):
         polars = sys.modules["polars"]
         if column.dtype in (polars.String, polars.Categorical, polars.Enum):
@@ -91,11 +92,6 @@ def as_text(column: Any) -> Array:
 
 def _is_arrow(column: Any) -> bool:
     return is_instance(column, "pyarrow", "ChunkedArray") or is_instance(column, "pyarrow", "Array")
-
-
-def _decoded(codes: Array, distinct: Sequence[Any]) -> Array:
-    """The code of a missing value is -1."""
-    return _to_text(np.fromiter([*distinct, ""], OBJECT))[codes]
 
 
 def _to_text(array: Array) -> Array:

@@ -47,10 +47,8 @@ def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:
         available = [str(name) for name in data.names]
         positions = find_columns(names, available)
         if positions is None and available != [str(i) for i in range(len(available))]:
-            absent = [name for name in names if find_columns([name], available) is None] or names
-            raise InputError(
-                f"The data must have one column named {absent[0]!r}, and has {available.count(absent[0])}."
-            )
+            absent = next((name for name in names if find_columns([name], available) is None), names[0])
+            raise InputError(f"The data must have one column named {absent!r}, and has {available.count(absent)}.")
     if positions is None and sum(widths) != data.shape[1]:
         raise InputError(f"The file takes {sum(widths)} columns, but the data has {data.shape[1]}.")
     order = positions or list(range(sum(widths)))
@@ -103,8 +101,7 @@ def _to_numbers(array: Array, spec: InputSpec, label: str) -> Array:
     missing = isna(array)
     kinds = set(map(type, array[~missing]))
     has_text = any(issubclass(kind, str | bytes) for kind in kinds)
-    is_time = (spec.is_date and has_text) or (spec.dtype == F64 and any(issubclass(kind, _TIMES) for kind in kinds))
-    if is_time:
+    if (spec.is_date and has_text) or (spec.dtype == F64 and any(issubclass(kind, _TIMES) for kind in kinds)):
         return np.array([_to_time(value, label) for value in array.flat]).reshape(array.shape)
     try:
         numbers = np.where(missing, np.nan, array).astype(F64) if array.dtype == OBJECT and not has_text else None

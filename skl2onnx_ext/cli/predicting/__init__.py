@@ -1,5 +1,1 @@
 """The command `predict`: runs an ONNX file on a table of any size, one batch of rows at a time."""
-
-from .stream import predict_table
-
-__all__ = ["predict_table"]

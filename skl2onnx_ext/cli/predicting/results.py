@@ -9,11 +9,10 @@ import numpy as np
 
 from ...errors import InputError
 from ...serving import Predictor
-from ...serving.outputs import EXTRA_OUTPUTS
 from ...serving.tables import NamedColumns
 from ...utils.arrays import Array
 
-Column = tuple[str, Array]
+NamedValues = tuple[str, Array]
 
 #: Other outputs keep their own names.
 _COLUMN_NAMES = {
@@ -36,24 +35,23 @@ class ResultColumns:
         self._score_name = "probability" if predictor.has_probabilities else "score"
         self._has_scores = predictor.has_probabilities or predictor.has_raw_scores
         roles = predictor.output_roles
-        self._main = [name for name, role in roles.items() if role not in EXTRA_OUTPUTS] or list(roles)
         self._contributions = [name for name, role in roles.items() if role == "contributions" and with_contributions]
         if with_contributions and not (self._contributions and self._contribution_names):
             raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
 
-    def compute(self, features: Sequence[Any], offset: Sequence[Any]) -> list[Column]:
+    def compute(self, features: Sequence[Any], offset: Sequence[Any]) -> list[NamedValues]:
         """Both are lists of columns, in the file's order."""
         n_rows, names = len(features[0]), self._predictor.signature.column_names or range(len(features))
         offsets = NamedColumns(range(len(offset)), offset) if offset else None
-        wanted = [*self._main, *self._contributions]
+        wanted = [*self._predictor.main_outputs, *self._contributions]
         outputs = self._predictor.run(NamedColumns(names, features), offset=offsets, outputs=wanted)
-        main = {name: outputs[name] for name in self._main}
+        main = {name: outputs[name] for name in self._predictor.main_outputs}
         columns = list(self._of_other(main, n_rows) if self._classes is None else self._of_classifier(main, n_rows))
         for name in self._contributions:
             columns += self._of_contributions(outputs[name], n_rows)
         return columns
 
-    def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[Column]:
+    def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[NamedValues]:
         for i, (output, values) in enumerate(outputs.items()):
             name = _COLUMN_NAMES.get(output, output if i else "prediction")
             if name == "probability":
@@ -61,7 +59,7 @@ class ResultColumns:
             else:
                 yield from _split(name, values, n_rows, self._targets)
 
-    def _of_classifier(self, outputs: dict[str, Any], n_rows: int) -> Iterator[Column]:
+    def _of_classifier(self, outputs: dict[str, Any], n_rows: int) -> Iterator[NamedValues]:
         labels, *scores = outputs.values()
         columns = list(_split("label", labels, n_rows, self._targets))
         by_target = self._classes if isinstance(self._classes, list) else [self._classes] * len(columns)
@@ -72,7 +70,7 @@ class ResultColumns:
         if scores and self._has_scores:  # zipmap="columns" has an output for each class
             yield from self._of_scores(self._score_name, np.column_stack(scores) if scores[1:] else scores[0], n_rows)
 
-    def _of_scores(self, name: str, scores: Any, n_rows: int) -> Iterator[Column]:
+    def _of_scores(self, name: str, scores: Any, n_rows: int) -> Iterator[NamedValues]:
         if not isinstance(scores, list) and scores.ndim < 3:
             yield from _split(name, scores, n_rows, self._classes)
             return
@@ -81,7 +79,7 @@ class ResultColumns:
             # A forest pads all targets to the widest.
             yield from ((f"{name}_{target}_{label}", scores[i][:, j]) for j, label in enumerate(classes))
 
-    def _of_contributions(self, values: Array, n_rows: int) -> Iterator[Column]:
+    def _of_contributions(self, values: Array, n_rows: int) -> Iterator[NamedValues]:
         """`values` is `[rows, names + 1]` or `[rows, outputs, names + 1]`, with the base value last."""
         by_output = values.reshape(n_rows, -1, len(self._contribution_names) + 1)
         n_outputs = by_output.shape[1]
@@ -93,7 +91,7 @@ class ResultColumns:
             yield f"base_value{suffix}", by_output[:, i, -1]
 
 
-def _split(name: str, values: Any, n_rows: int, suffixes: Sequence[Any] | None) -> Iterator[Column]:
+def _split(name: str, values: Any, n_rows: int, suffixes: Sequence[Any] | None) -> Iterator[NamedValues]:
     if not isinstance(values, np.ndarray) or values.ndim == 0 or values.size % n_rows:
         raise InputError(
             f"The file's output for {name!r} is not a tensor with values for each row, so it fits no table."

@@ -16,12 +16,12 @@ from ...serving.signature import InputSpec, Signature
 from ...utils.arrays import F64, OBJECT
 from ...utils.atomic_write import atomic_write
 from ..tables.category_notes import CategoryNotes
-from ..tables.cells import Batch
+from ..tables.cells import RowBatch
 from ..tables.header import WantedColumns
 from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
 from ..tables.writers import Columns, writer_for
 from .categories import known_categories
-from .results import Column, ResultColumns
+from .results import NamedValues, ResultColumns
 
 #: Counts the cells that are read and those that are written. It sets the memory that the command needs.
 CELLS_PER_BATCH = 200_000
@@ -68,7 +68,7 @@ def predict_table(
     elif not reader.has_header and all(spec.dtype == OBJECT or spec.is_date for spec in specs):
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
 
-    def compute(batch: Batch) -> list[Column]:
+    def compute(batch: RowBatch) -> list[NamedValues]:
         if len(batch):
             columns, place = reader.typed(batch, specs), batch.place
         else:  # one row that the file is likely to accept

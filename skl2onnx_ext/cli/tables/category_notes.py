@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...utils.arrow import factorize
-from .cells import Batch
+from .cells import RowBatch
 from .header import MISSING, normalize_spelling
 
 
@@ -20,7 +20,7 @@ class CategoryNotes:
         # A file lists no category that it treats like unseen text, so NA may have been one in training.
         self._doubtful = MISSING if "" in known else set()
 
-    def find(self, batch: Batch) -> Iterator[str]:
+    def find(self, batch: RowBatch) -> Iterator[str]:
         if not self._spellings and not self._doubtful:
             return
         codes, distinct = factorize(batch.columns[self._name])

@@ -18,7 +18,7 @@ from ...utils.arrays import OBJECT, Array, DType, astype_quiet
 from ...utils.arrow import factorize, from_texts, to_numpy
 from .header import MISSING
 
-#: Patterns for `Batch.matches`.
+#: Patterns for `RowBatch.matches`.
 BOOLEAN = "(?i)true|false"
 INTEGER = r"[-+]?\d+"
 NUMBER = r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
@@ -30,7 +30,7 @@ _MISSING = from_texts(MISSING)
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class RowBatch:
     """Consecutive rows of a file, as Arrow arrays. Those of a CSV hold text."""
 
     path: Path
@@ -67,7 +67,7 @@ class Batch:
         return to_numpy(pc.match_substring_regex(pc.utf8_trim_whitespace(self.columns[name]), f"^(?:{pattern})$"))
 
 
-def decimal_mark(batches: Iterable[Batch], names: Collection[str], delimiter: str) -> str:
+def decimal_mark(batches: Iterable[RowBatch], names: Collection[str], delimiter: str) -> str:
     """That of the first number which settles it. 1,234 does not, because its comma may be a thousands separator."""
     ambiguous = None
     for batch in batches:
@@ -83,7 +83,7 @@ def decimal_mark(batches: Iterable[Batch], names: Collection[str], delimiter: st
     return "."
 
 
-def parse_floats(batch: Batch, name: str, mark: str) -> Array:
+def parse_floats(batch: RowBatch, name: str, mark: str) -> Array:
     """As doubles, to the last digit."""
     texts = batch.present(name)
     if mark == ",":  # a point must then fail
@@ -96,7 +96,7 @@ def parse_floats(batch: Batch, name: str, mark: str) -> Array:
     return _cast_or_name_cell(batch, name, texts, pa.float64(), what)
 
 
-def parse_integers(batch: Batch, name: str, mark: str, dtype: DType) -> Array:
+def parse_integers(batch: RowBatch, name: str, mark: str, dtype: DType) -> Array:
     """As `dtype`, a type of integers or bool, which must hold every value exactly."""
     values = parse_floats(batch, name, mark)
     integers = astype_quiet(values, dtype)
@@ -106,16 +106,12 @@ def parse_integers(batch: Batch, name: str, mark: str, dtype: DType) -> Array:
         is_exact[row] = np.iinfo(dtype).min <= number <= np.iinfo(dtype).max and number == int(number)
         integers[row] = int(number) if is_exact[row] else 0
     if not is_exact.all():
-        raise batch.error_at(
-            name,
-            int(is_exact.argmin()),
-            f"does not fit the file's input of type {dtype}. Correct the cell, or export the model from a sample in "
-            "which that column is float.",
-        )
+        fix = "Correct the cell, or export the model from a sample in which that column is float."
+        raise batch.error_at(name, int(is_exact.argmin()), f"does not fit the file's input of type {dtype}. {fix}")
     return integers
 
 
-def parse_dates(batch: Batch, name: str) -> Array:
+def parse_dates(batch: RowBatch, name: str) -> Array:
     """ISO dates on their own clock, to the microsecond: a time zone is left out."""
     texts = batch.present(name)
     texts = pc.if_else(pc.match_like(texts, "NaT"), pa.nulls(len(texts), pa.string()), texts)
@@ -124,7 +120,7 @@ def parse_dates(batch: Batch, name: str) -> Array:
     return _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what)
 
 
-def parse_text(batch: Batch, name: str, categories: Collection[Any]) -> Array:
+def parse_text(batch: RowBatch, name: str, categories: Collection[Any]) -> Array:
     """A cell such as NA is missing, unless the model knows it as a category."""
 
     def read(cell: str) -> Any:
@@ -144,7 +140,7 @@ def _cast(texts: Any, kind: Any) -> Array | None:
         return None
 
 
-def _cast_or_name_cell(batch: Batch, name: str, texts: Any, kind: Any, what: str) -> Array:
+def _cast_or_name_cell(batch: RowBatch, name: str, texts: Any, kind: Any, what: str) -> Array:
     """Arrow does not say in which row a cast fails, so a bisection finds the shortest start on which it does."""
     if (values := _cast(texts, kind)) is None:
         row = bisect_left(range(len(texts)), True, key=lambda last: _cast(texts[: last + 1], kind) is None)

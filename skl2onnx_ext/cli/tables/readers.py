@@ -17,7 +17,7 @@ from ...errors import InputError, short_message
 from ...serving.signature import InputSpec
 from ...utils.arrays import OBJECT, Array
 from ...utils.arrow import from_texts
-from .cells import Batch, decimal_mark, parse_dates, parse_floats, parse_integers, parse_text
+from .cells import RowBatch, decimal_mark, parse_dates, parse_floats, parse_integers, parse_text
 from .csv_text import Row, is_blank, open_text, parse_rows, read_lines, split_regular, trim
 from .header import WantedColumns, find_header
 
@@ -55,7 +55,7 @@ class CsvReader:
         self.row_width = len(header)
         self.has_header = self._header_line > 0
 
-    def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[Batch]:
+    def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[RowBatch]:
         """A file without rows gives one empty batch. `warn` is told of skipped rows.
 
         pyarrow splits a regular batch. Python's slower reader takes any other, because it can pass over spaces and
@@ -80,11 +80,11 @@ class CsvReader:
                     above = numbers[-1]
                 if numbers:
                     n_rows, progress = n_rows + len(numbers), file.buffer.tell() / path.stat().st_size
-                    yield Batch(path, numbers, "line", dict(zip(self._positions, columns, strict=True)), progress)
+                    yield RowBatch(path, numbers, "line", dict(zip(self._positions, columns, strict=True)), progress)
         if n_empty:
             warn(f"Rows with only empty cells were skipped: {n_empty:,}, the first on line {first_empty}.")
         if not n_rows:
-            yield Batch(path, [], "line", dict.fromkeys(self._positions, from_texts([])))
+            yield RowBatch(path, [], "line", dict.fromkeys(self._positions, from_texts([])))
 
     def _split_irregular(self, lines: Iterator[str], above: int, last: int) -> list[Row]:
         """Up to line `last`, or as far below as a quoted cell runs on."""
@@ -100,14 +100,14 @@ class CsvReader:
                 break
         return rows
 
-    def read_all(self) -> Batch:
+    def read_all(self) -> RowBatch:
         batches = list(self.batches(max(1, _CELLS_PER_SCAN // self.row_width)))
         if not len(batches[0]):
             raise InputError(f"{self._path} has a header, but no rows.")
         columns = {name: pa.chunked_array([each.columns[name] for each in batches]) for name in self._positions}
-        return Batch(self._path, [line for each in batches for line in each.numbers], "line", columns)
+        return RowBatch(self._path, [line for each in batches for line in each.numbers], "line", columns)
 
-    def typed(self, batch: Batch, specs: Sequence[InputSpec]) -> list[Array]:
+    def typed(self, batch: RowBatch, specs: Sequence[InputSpec]) -> list[Array]:
         """Each spec names a column, and has the `categories` that the model knows in it."""
         numeric = [spec.name for spec in specs if spec.dtype != OBJECT and not spec.is_date]
         marks = (pc.any(pc.match_substring(batch.columns[name], mark)).as_py() for name in numeric for mark in ".,")
@@ -117,7 +117,7 @@ class CsvReader:
             self._mark = decimal_mark(scanned, numeric, self._delimiter)
         return [self._parse(batch, spec) for spec in specs]
 
-    def _parse(self, batch: Batch, spec: InputSpec) -> Array:
+    def _parse(self, batch: RowBatch, spec: InputSpec) -> Array:
         if spec.is_date:
             return parse_dates(batch, spec.name)
         if spec.dtype == OBJECT:
@@ -126,7 +126,7 @@ class CsvReader:
             return parse_floats(batch, spec.name, self._mark or ".")
         return parse_integers(batch, spec.name, self._mark or ".", spec.dtype)
 
-    def kept(self, batch: Batch, name: str) -> Any:
+    def kept(self, batch: RowBatch, name: str) -> Any:
         return batch.columns[name].to_pylist()
 
 
@@ -145,21 +145,21 @@ class ParquetReader:
         self._stored_names = {name: header[i] for name, i in positions.items()}
         self.row_width = len(positions)
 
-    def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[Batch]:
+    def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[RowBatch]:
         n_read, stored = 0, self._stored_names
         with self._open() as file:
             for rows in file.iter_batches(max_rows, columns=list(dict.fromkeys(stored.values())), use_threads=False):
                 first, n_read = n_read + 1, n_read + len(rows)
                 columns = {name: rows[each] for name, each in stored.items()}
-                yield Batch(self._path, range(first, n_read + 1), "row", columns, n_read / file.metadata.num_rows)
+                yield RowBatch(self._path, range(first, n_read + 1), "row", columns, n_read / file.metadata.num_rows)
         if not n_read:
             columns = {name: pa.nulls(0, self._schema.field(each).type) for name, each in stored.items()}
-            yield Batch(self._path, [], "row", columns)
+            yield RowBatch(self._path, [], "row", columns)
 
-    def typed(self, batch: Batch, specs: Sequence[InputSpec]) -> list[Any]:
+    def typed(self, batch: RowBatch, specs: Sequence[InputSpec]) -> list[Any]:
         return [batch.columns[spec.name] for spec in specs]
 
-    def kept(self, batch: Batch, name: str) -> Any:
+    def kept(self, batch: RowBatch, name: str) -> Any:
         return batch.columns[name]
 
     @contextmanager

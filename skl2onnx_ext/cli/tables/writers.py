@@ -32,12 +32,9 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9.,]+([eE][-+]?[0-9]+)?")
 
 
 def writer_for(path: Path) -> Writer:
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        return _write_csv
-    if suffix == ".parquet":
-        return _write_parquet
-    raise InputError(f"Cannot tell the format of {path}. End its name with .csv or .parquet.")
+    if (writer := {".csv": _write_csv, ".parquet": _write_parquet}.get(path.suffix.lower())) is None:
+        raise InputError(f"Cannot tell the format of {path}. End its name with .csv or .parquet.")
+    return writer
 
 
 def _write_csv(file: BinaryIO, batches: Iterator[Columns], warn: Callable[[str], None]) -> None:
