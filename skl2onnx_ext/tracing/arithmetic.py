@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..ir.expressions.expr import FALSE, NAN, Expr, constant, is_in, lookup, whe
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import unit_of
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
+from .cross_row import STORE_CATEGORIES
 from .session import batch_changes_if, python_raises_if, refuse
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -39,16 +41,13 @@ _DIRECT = (
 )
 
 
-def _rounding(op: str) -> Callable[[Expr], Expr]:
-    return lambda x: x.apply(op) if x.dtype.kind == "f" else x
+def _rounding(op: str, x: Expr) -> Expr:
+    return x.apply(op) if x.dtype.kind == "f" else x
 
 
-def _extreme(is_better: Callable[[Expr, Expr], Expr], skips_nan: bool) -> Callable[[Expr, Expr], Expr]:
-    def function(a: Expr, b: Expr) -> Expr:
-        a, b = (b, a) if a.is_constant else (a, b)
-        return where(is_better(b, a) | (a if skips_nan else b).is_nan(), b, a)
-
-    return function
+def _extreme(is_better: Callable[[Expr, Expr], Expr], a: Expr, b: Expr, *, skips_nan: bool) -> Expr:
+    a, b = (b, a) if a.is_constant else (a, b)
+    return where(is_better(b, a) | (a if skips_nan else b).is_nan(), b, a)
 
 
 def _power(x: Expr, exponent: Expr) -> Expr:
@@ -63,14 +62,14 @@ def _power(x: Expr, exponent: Expr) -> Expr:
 #: Each takes and gives expressions of the dtype of numpy's result.
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **{name: lambda x, *others, op=name: x.apply(op, *others) for name in _DIRECT},
-    **{name: _rounding(name) for name in ("floor", "ceil", "trunc", "rint")},
+    **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc", "rint")},
     **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / math.pi)),
     **dict.fromkeys(("power", "float_power"), _power),
-    "maximum": _extreme(Expr.__gt__, False),
-    "minimum": _extreme(Expr.__lt__, False),
-    "fmax": _extreme(Expr.__gt__, True),
-    "fmin": _extreme(Expr.__lt__, True),
+    "maximum": partial(_extreme, Expr.__gt__, skips_nan=False),
+    "minimum": partial(_extreme, Expr.__lt__, skips_nan=False),
+    "fmax": partial(_extreme, Expr.__gt__, skips_nan=True),
+    "fmin": partial(_extreme, Expr.__lt__, skips_nan=True),
     "fabs": lambda x: x.apply("absolute"),
     "positive": lambda x: x,
     "reciprocal": lambda x: constant(1, x.dtype) / x,
@@ -87,7 +86,7 @@ UFUNCS = (*FUNCTIONS, *COMPARISONS, *_TESTS, *(f"logical_{name}" for name in _LO
 
 def apply_ufunc(name: str, cells: Sequence[Cell], is_pandas: bool) -> Cell:
     if name in COMPARISONS:
-        return compare(name, *cells)
+        return compare_cells(name, *cells)
     if name.startswith("logical_"):
         return number(_LOGIC[name.removeprefix("logical_")](*map(truth, cells)))
     if name in _TESTS:
@@ -152,7 +151,7 @@ def _on_booleans(name: str, cells: Sequence[Cell]) -> Cell:
     return Cell(where(is_open, NAN, result.cast(F64)), pd.BooleanDtype())
 
 
-def compare(name: str, a: Cell, b: Cell) -> Cell:
+def compare_cells(name: str, a: Cell, b: Cell) -> Cell:
     result = _compare(name, a, b)
     if a.is_nullable or b.is_nullable:
         return Cell(where(a.is_missing | b.is_missing, NAN, result.cast(F64)), pd.BooleanDtype())
@@ -195,10 +194,7 @@ def fixed_categories(cell: Cell) -> list[Any]:
 
 def category_codes(cell: Cell, if_missing: float, dtype: DType) -> Expr:
     if cell.dtype.categories is None:
-        refuse(
-            "the codes of `astype('category')` depend on which values the batch holds",
-            "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`.",
-        )
+        refuse("the codes of `astype('category')` depend on which values the batch holds", STORE_CATEGORIES)
     keys = fixed_categories(cell)
     return lookup(cell.expr, {key: code for code, key in enumerate(keys)}, if_missing, dtype)
 
@@ -206,13 +202,8 @@ def category_codes(cell: Cell, if_missing: float, dtype: DType) -> Expr:
 def _on_dates(name: str, cells: Sequence[Cell]) -> Cell:
     a, b = cells[0], cells[-1]
     kinds = "".join(each.dtype.kind if each.is_temporal else "1" for each in cells)
-    duration = (
-        a.dtype
-        if a.dtype.kind == "m"
-        else b.dtype
-        if b.dtype.kind == "m"
-        else np.dtype(f"m8[{unit_of((a if a.is_temporal else b).dtype)}]")
-    )
+    durations = [each.dtype for each in (a, b) if each.dtype.kind == "m"]
+    duration = durations[0] if durations else np.dtype(f"m8[{unit_of((a if a.is_temporal else b).dtype)}]")
     results = {
         "add": {"Mm": a.dtype, "mM": b.dtype, "mm": duration},
         "subtract": {"MM": duration, "Mm": a.dtype, "mm": duration},
@@ -237,12 +228,8 @@ def _require_same_clock(a: Cell, b: Cell, is_arithmetic: bool = False) -> None:
 
 def rounded(cell: Cell, decimals: int) -> Cell:
     """As numpy rounds: it scales, rounds to a whole number, and scales back."""
-    if (
-        cell.is_text
-        or cell.is_temporal
-        or cell.number_dtype == BOOL
-        or (cell.number_dtype.kind != "f" and decimals >= 0)
-    ):
+    is_rounded = cell.number_dtype == BOOL or (cell.number_dtype.kind != "f" and decimals >= 0)
+    if cell.is_text or cell.is_temporal or is_rounded:
         return cell
     x, scale = cell.expr if cell.expr.dtype.kind == "f" else cell.expr.cast(F64), 10.0 ** abs(decimals)
     if not decimals:

@@ -26,9 +26,8 @@ def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool 
     """
     operands = tuple(_as_proxy(each) for each in operands)
     proxies = [each for each in operands if isinstance(each, Proxy)]
-    leader = next(
-        each for kind in (Frame, Row, Series, Array, Scalar, Proxy) for each in proxies if isinstance(each, kind)
-    )
+    widest_first = (Frame, Row, Series, Array, Scalar, Proxy)
+    leader = next(each for kind in widest_first for each in proxies if isinstance(each, kind))
     rows = common_rows(proxies, within)
     if isinstance(leader, Array):
         slots, axis, columns = _broadcast(operands)
@@ -57,12 +56,8 @@ def _as_proxy(value: Any) -> Any:
 
 def is_row_list(value: Any) -> bool:
     """Whether it is a list that a loop over the rows has filled."""
-    return (
-        isinstance(value, list)
-        and len(value) == 1
-        and current().has_iterated
-        and not isinstance(value[0], Series | Array | Frame)
-    )
+    has_one_item = isinstance(value, list) and len(value) == 1
+    return has_one_item and current().has_iterated and not isinstance(value[0], Series | Array | Frame)
 
 
 def common_rows(proxies: Iterable[Proxy], within: bool = False) -> Rows:
@@ -193,12 +188,8 @@ def join_results(condition: Expr, yes: Any, no: Any) -> Any:
         return {key: join_results(condition, yes[key], no[key]) for key in yes}
     if not any(isinstance(each, Proxy) and not isinstance(each, Scalar) for each in (yes, no)):
         return Scalar(choose(condition, cell_of(yes), cell_of(no)))
-    frames = [each.frame_ if isinstance(each, Row) else each for each in (yes, no)]
-    shapes = [
-        (type(each), len(each.cells_), each.labels_ if isinstance(each, Frame) else None)
-        for each in frames
-        if isinstance(each, Proxy)
-    ]
+    proxies = [each.frame_ if isinstance(each, Row) else each for each in (yes, no) if isinstance(each, Proxy)]
+    shapes = [(type(each), len(each.cells_), each.labels_ if isinstance(each, Frame) else None) for each in proxies]
     if len(shapes) < 2 or shapes[0] != shapes[1] or yes.rows_.mask is not no.rows_.mask:
         refuse("the columns or rows of the result depend on the values in the data", "Return the same on every path.")
 

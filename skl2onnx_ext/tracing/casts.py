@@ -24,8 +24,10 @@ def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
     if dtype == OBJECT:
         if cell.is_temporal:
             refuse("dates are turned into objects", "Take their fields with `.dt` first.")
-        keeps_integers = cell.is_widened and not cell.is_text
-        return cell if keeps_integers else _widened_floats(cell).with_dtype(OBJECT)
+        if cell.is_widened:  # it keeps its integers
+            return cell
+        expr = cell.expr.cast(F64) if cell.expr.dtype.kind == "f" else cell.expr  # a float32 becomes a Python float
+        return replace(cell, expr=expr).with_dtype(OBJECT)
     if isinstance(dtype, pd.CategoricalDtype):
         return _to_categorical(cell, dtype)
     if dtype.kind == "U" or isinstance(dtype, pd.StringDtype):
@@ -39,11 +41,6 @@ def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
     return _to_numbers(cell, dtype, is_pandas)
 
 
-def _widened_floats(cell: Cell) -> Cell:
-    """A float32 becomes a Python float."""
-    return replace(cell, expr=cell.expr.cast(F64)) if cell.expr.dtype.kind == "f" else cell
-
-
 def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
     plain: DType = getattr(dtype, "numpy_dtype", dtype)
     if dtype == BOOL:
@@ -52,21 +49,17 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
     if cell.is_text or cell.alternative:
         python_raises_if(~is_number_text(as_text(cell)) & ~as_text(cell).missing, "text is not a number")
         if plain.kind in "iu" and not cell.alternative:
-            python_raises_if(
-                cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1, "text is not a whole number"
-            )
+            has_point = cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1
+            python_raises_if(has_point, "text is not a whole number")
     if plain.kind == "f" or value.dtype.kind != "f":
         return Cell(value.cast(plain), dtype)
     if plain is not dtype:  # a nullable integer
-        python_raises_if(
-            ~value.apply("trunc").equals(value) & ~value.is_nan(), "a fraction cannot become a nullable integer"
-        )
+        is_fraction = ~value.apply("trunc").equals(value) & ~value.is_nan()
+        python_raises_if(is_fraction, "a fraction cannot become a nullable integer")
         return Cell(value.cast(F64), dtype)
     if is_pandas or cell.dtype == OBJECT or cell.is_text:
-        python_raises_if(
-            value.is_nan() | value.apply("absolute").equals(np.inf),
-            "a missing or infinite value cannot become an integer",
-        )
+        is_infinite = value.apply("absolute").equals(np.inf)
+        python_raises_if(value.is_nan() | is_infinite, "a missing or infinite value cannot become an integer")
         return Cell(value.cast(plain), dtype)
     with np.errstate(invalid="ignore"):
         from_nan = np.full(4, np.nan).astype(plain)[0]

@@ -264,11 +264,8 @@ def _choose_text(condition: Expr, yes: Cell, no: Cell, dtype: Any) -> Cell:
         return as_text(cell) if cell.is_text or cell.alternative else text(to_text(cell).expr, cell.is_missing)
 
     first, second = spelled(yes), spelled(no)
-    as_texts = Cell(
-        where(condition, first.expr, second.expr),
-        TEXT_DTYPE if dtype is None else dtype,
-        where(condition, first.missing, second.missing),
-    )
+    expr, missing = where(condition, first.expr, second.expr), where(condition, first.missing, second.missing)
+    as_texts = Cell(expr, TEXT_DTYPE if dtype is None else dtype, missing)
     if all((each.is_text and not each.alternative) or each.is_missing_literal for each in (yes, no)):
         return as_texts
     numbers = [to_number(each).expr.cast(F64) for each in (yes, no)]

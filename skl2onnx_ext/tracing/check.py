@@ -32,13 +32,15 @@ _MAX_RETRIES, _MAX_REJECTED_ROWS = 14, 12
 _EXACT, _AFTER_INEXACT_SUM, _FLOAT32_AFTER_INEXACT_SUM = 1e-12, 1e-7, 1e-4
 
 #: The values of each input.
-Rows = list[Array]
+TrialRows = list[Array]
+#: The real code, from its input to its output.
+Run = Callable[[Any], Any]
 
 
 @dataclass(eq=False)
 class Check:
     session: Session
-    run: Callable[[Any], Any]
+    run: Run
     argument: Proxy
     result: Proxy
     examples: Mapping[Expr, Examples]
@@ -52,11 +54,8 @@ class Check:
         sample, ordinary, dirty = self._batches()
         outputs = [each for rows in (sample, ordinary, dirty) for each in self._compare_accepted(rows)]
         if not outputs:
-            refuse(
-                f"the code rejects the sample and all other rows ({self.last_error})",
-                "Give a sample with rows that `predict` takes.",
-                self.place,
-            )
+            problem = f"the code rejects the sample and all other rows ({self.last_error})"
+            refuse(problem, "Give a sample with rows that `predict` takes.", self.place)
         for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
             self._compare(rows)
         return outputs[0]
@@ -81,7 +80,7 @@ class Check:
                 signs[cell.expr] = "|".join(patterns), advice
         return signs
 
-    def _batches(self) -> tuple[Rows, Rows, Rows]:
+    def _batches(self) -> tuple[TrialRows, TrialRows, TrialRows]:
         """A dirty row starts from the sample or from an ordinary row, and has about one dirty value."""
         width = len(self.examples)
         n_ordinary, n_dirty = (max(min(each, _MAX_VALUES // width), 8) for each in (_N_ORDINARY_ROWS, _N_DIRTY_ROWS))
@@ -91,22 +90,21 @@ class Check:
         share = np.where(np.arange(n_dirty) % 4, min(1.5 / width, 0.5), 0.3)
         for own, each in zip(sample, self.examples.values(), strict=True):
             keeps_sample = self.rng.random(n_ordinary) < np.linspace(0, 1 - min(1 / width, 0.5), n_ordinary)
-            ordinary.append(
-                np.where(keeps_sample, np.resize(own, n_ordinary), self.rng.choice(each.ordinary, n_ordinary))
-            )
+            drawn = self.rng.choice(each.ordinary, n_ordinary)
+            ordinary.append(np.where(keeps_sample, np.resize(own, n_ordinary), drawn))
             is_dirty = self.rng.random(n_dirty) < share
             dirty.append(np.where(is_dirty, self.rng.choice(each.dirty, n_dirty), np.resize(ordinary[-1], n_dirty)))
         return sample, ordinary, dirty
 
-    def _holds(self, conditions: Sequence[Expr], rows: Rows) -> list[Array]:
+    def _holds(self, conditions: Sequence[Expr], rows: TrialRows) -> list[Array]:
         """Conditions that need an estimator's result are left out, because the estimator may reject the rows."""
         plain = [each for each in conditions if not any(own.op in ("call", "refused") for own in in_order([each]))]
         return evaluator(plain, self.examples)(rows)
 
-    def _any_holds(self, conditions: Sequence[Expr], rows: Rows) -> Array:
+    def _any_holds(self, conditions: Sequence[Expr], rows: TrialRows) -> Array:
         return np.asarray(np.any([np.zeros(len(rows[0]), BOOL), *self._holds(conditions, rows)], axis=0))
 
-    def _compare_accepted(self, rows: Rows) -> Iterator[Any]:
+    def _compare_accepted(self, rows: TrialRows) -> Iterator[Any]:
         """Halves the batch wherever the code raises. Missing values are the usual cause, so those rows go first."""
         has_missing = np.any([each == "" if each.dtype == OBJECT else each != each for each in rows], axis=0)
         tried = np.flatnonzero(~self._any_holds([*self.session.raises, *self.session.changes_batch], rows))
@@ -118,7 +116,7 @@ class Check:
         parts = accepted_parts(tried, lambda part: self._compare([each[part] for each in rows]), halve, _MAX_RETRIES)
         return (output for _, output in parts)
 
-    def _rejected_rows(self, rows: Rows) -> Iterator[Rows]:
+    def _rejected_rows(self, rows: TrialRows) -> Iterator[TrialRows]:
         """For each condition, the row that meets it and the fewest others."""
         is_excluded = self._any_holds(list(self.session.changes_batch), rows)
         holds = [each & ~is_excluded for each in self._holds(list(self.session.raises), rows)]
@@ -127,7 +125,7 @@ class Check:
         for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:
             yield [each[[row]] for each in rows]
 
-    def _real_output(self, rows: Rows, missing_text: Any) -> Any:
+    def _real_output(self, rows: TrialRows, missing_text: Any) -> Any:
         """None if the code raises."""
         count = len(rows[0])
         index = None if self.session.has_default_index else 3 * self.rng.permutation(count) + 1
@@ -141,7 +139,7 @@ class Check:
             self.last_error = f"{type(error).__name__}: {short_message(error)}"
             return None
 
-    def _compare(self, rows: Rows) -> Any:
+    def _compare(self, rows: TrialRows) -> Any:
         """Returns the code's output, or None if it or an estimator in the trace raises.
 
         A row that differs is tried alone, to name the cause.
@@ -162,7 +160,7 @@ class Check:
         fix = f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}"
         refuse(f"the traced code differs from the real one: {description}", fix, self.place)
 
-    def _difference(self, rows: Rows, output: Any) -> tuple[int, str] | None:
+    def _difference(self, rows: TrialRows, output: Any) -> tuple[int, str] | None:
         """A row that differs, and a description."""
         cells, columns = self.result.cells_, series_of(output)
         labels = self.result.labels_ if isinstance(self.result, Frame) else list(range(len(cells)))

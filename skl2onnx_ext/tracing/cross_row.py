@@ -16,6 +16,7 @@ CLOCK = (
 RANDOM = ("is random, so no file can give the same result", "Add noise only to the training data, before `fit`.")
 OUTSIDE = ("reads or changes something outside the model", "Load what it needs in `fit`, and store that on the step.")
 FITS = (f"fits on the rows being served, {_BATCH}", "Fit it in `fit`, and call only `transform` here.")
+STORE_CATEGORIES = "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`."
 
 
 def statistic(name: str) -> tuple[str, str]:

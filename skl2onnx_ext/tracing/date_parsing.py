@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from ..ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
+from ..ir.expressions.expr import NAN, Expr, constant, evaluate, inputs_of, lookup, where
 from ..ir.expressions.text import Case, Pattern
 from ..utils.arrays import BOOL, F64
 from .calendar import days_from_date, days_in_month, quotient, remainder, timestamp
-from .session import batch_changes_if, current, refuse, text_inputs_of
+from .session import batch_changes_if, current, refuse
 
 _FIELDS = {
     **dict.fromkeys("mdHMS", "[0-9]{1,2}"),
@@ -53,7 +53,7 @@ def _suggest_examples(text: Expr, format: str) -> None:
     seconds = np.random.default_rng(0).integers(9 * 10**8, 19 * 10**8, _N_EXAMPLES)
     edges = pd.to_datetime(["2024-02-29", "2023-12-31", "2021-01-01", "2000-03-01", "1969-12-31"])
     examples = list(pd.to_datetime(seconds, unit="s").append(edges).strftime(format))
-    for each in text_inputs_of(text):
+    for each in (leaf for leaf in inputs_of([text]) if leaf.is_text):
         current().date_texts[each] = examples if each is text or text.op in ("where", "strip") else []
 
 
@@ -94,18 +94,16 @@ def _parse_in_format(text: Expr, format: str) -> Expr:
     names, separators = re.findall(r"%(.)", format), re.split(r"%.", format)
     if not set(names) <= set(_FIELDS) or not all(separators[1:-1]) or re.search(r"[0-9A-SU-Za-z]", "".join(separators)):
         refuse(f"the date format {format!r} cannot be traced", "Use %Y %y %m %b %B %d %H %M %S with separators.")
-    pattern = "".join(
-        re.escape(before) + _FIELDS.get(name, "") for before, name in zip(separators, [*names, ""], strict=True)
-    )
+    fields_after = [*(_FIELDS[name] for name in names), ""]
+    pattern = "".join(re.escape(before) + field for before, field in zip(separators, fields_after, strict=True))
     is_valid, rest = _checked(text, pattern, pd.Timestamp(0).strftime(format))
     rest, fields = _cut(rest, separators[0])[1] if separators[0] else rest, {}
     for name, after in zip(names, separators[1:], strict=True):
         value, rest = _cut(rest, after) if after else (rest, rest)
         if name in "bB":
             months = calendar.month_abbr if name == "b" else calendar.month_name
-            fields["m"] = lookup(
-                value.apply("case", parameter=Case("lower")), {months[i].lower(): i for i in range(1, 13)}, np.nan, F64
-            )
+            numbers = {months[i].lower(): i for i in range(1, 13)}
+            fields["m"] = lookup(value.apply("case", parameter=Case("lower")), numbers, np.nan, F64)
         elif name == "y":
             fields["Y"] = _number(value) + where(_number(value) < 69, constant(2000, F64), 1900)
         else:

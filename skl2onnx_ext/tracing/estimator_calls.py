@@ -73,10 +73,8 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
     session = current()
     if isinstance_by_name(estimator, "sklearn.IsotonicRegression"):
         session.has_inexact_sum, outside = True, None if estimator.out_of_bounds == "clip" else np.nan
-        curve = estimator.X_thresholds_, estimator.y_thresholds_
-        return ArrayProxy.of(
-            [interpolate(as_array(X).cells_[0], *curve, outside, outside)], (1,), rows=as_array(X).rows_
-        )
+        array, curve = as_array(X), (estimator.X_thresholds_, estimator.y_thresholds_)
+        return ArrayProxy.of([interpolate(array.cells_[0], *curve, outside, outside)], (1,), rows=array.rows_)
     argument = X.with_cells_(X.cells_) if isinstance(X, Frame | Series | ArrayProxy) else as_array(X)
     operands = exprs_of(argument.cells_)
     require_usable(operands)
@@ -90,10 +88,8 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         try:
             example = call.run(evaluate(operands, session.example_rows))
         except Exception as error:  # each library has its own exception classes
-            refuse(
-                f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})",
-                "Give a sample with rows that `predict` takes.",
-            )
+            problem = f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})"
+            refuse(problem, "Give a sample with rows that `predict` takes.")
         session.calls[key] = example, _result_cells(call, node("call", operands, OBJECT, call), example)
     example, cells = session.calls[key]
     if isinstance(example, pd.DataFrame):
@@ -106,10 +102,9 @@ def with_prediction_settings(estimator: Any, keywords: Mapping[str, Any]) -> Any
     """An estimator that predicts by default as this one does with these arguments."""
     toolkit = tree_toolkit_of(estimator)
     for name, value in keywords.items():
-        if (
-            value is not None
-            and (estimator := toolkit and toolkit.with_prediction_setting(estimator, name, value)) is None
-        ):
+        if value is not None:
+            estimator = toolkit and toolkit.with_prediction_setting(estimator, name, value)
+        if estimator is None:
             refuse(f"the argument `{name}` of an estimator's method cannot be traced", "Refit it with that setting.")
     return estimator
 
@@ -129,13 +124,8 @@ def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Ce
     cells = []
     for position, column in enumerate(series_of(example)):
         is_text = column.dtype.kind == "O" and any(isinstance(each, str) for each in column)
-        dtype = (
-            OBJECT
-            if is_text
-            else column.dtype
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-            else F64
-        )
+        is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        dtype = OBJECT if is_text else column.dtype if is_number else F64
         call.results.append(expr := node("result", [call_node], dtype, position))
         cells.append(Cell(expr, column.dtype, expr.equals("")) if is_text else Cell(expr, column.dtype))
     return cells

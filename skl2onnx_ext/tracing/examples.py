@@ -31,21 +31,16 @@ def find_examples(
             constants[each].update(found)
         if expr.op == "lookup" and expr.operands[0] in cells and (expr.operands[0].is_text or expr.dtype != BOOL):
             categories[expr.operands[0]].update(dict.fromkeys(expr.parameter[0]))
-    rng = np.random.default_rng(0)
-    return {
-        leaf: Examples(
-            *(
-                text_examples(sample_of(leaf.parameter), list(constants[leaf]), date_texts.get(leaf), rng)
-                if leaf.is_text
-                else number_examples(
-                    sample_of(leaf.parameter).astype(leaf.dtype), cell.dtype, list(constants[leaf]), rng
-                )
-            ),
-            [each for each in categories[leaf] if each != ""],
-            leaf in date_texts,
-        )
-        for leaf, cell in cells.items()
-    }
+    rng, examples = np.random.default_rng(0), {}
+    for leaf, cell in cells.items():
+        sample, named = sample_of(leaf.parameter), list(constants[leaf])
+        if leaf.is_text:
+            ordinary, dirty = text_examples(sample, named, date_texts.get(leaf), rng)
+        else:
+            ordinary, dirty = number_examples(sample.astype(leaf.dtype), cell.dtype, named, rng)
+        compared = [each for each in categories[leaf] if each != ""]
+        examples[leaf] = Examples(ordinary, dirty, compared, leaf in date_texts)
+    return examples
 
 
 def _constants_of(expr: Expr) -> Iterator[Any]:

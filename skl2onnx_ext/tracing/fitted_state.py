@@ -22,9 +22,8 @@ from .session import python_raises_if
 def _key_cells(key: Any) -> list[Cell] | None:
     """None for a key that does not depend on the row."""
     parts = key if type(key) is tuple else (key,)
-    return (
-        list(map(cell_of, parts)) if any(isinstance(each, Scalar) or has_placeholder(each) for each in parts) else None
-    )
+    depends_on_row = any(isinstance(each, Scalar) or has_placeholder(each) for each in parts)
+    return list(map(cell_of, parts)) if depends_on_row else None
 
 
 def _is_among(keys: Iterable[Any], cells: Sequence[Cell]) -> bool:
@@ -115,11 +114,9 @@ class NDArray(np.ndarray[Any, Any]):
             positions = range(-len(items), len(items))
             python_raises_if(~contains(positions, [position]), "an index is out of range")
             found = look_up(positions, np.tile(items, 2).tolist(), [position], default=items.tolist()[0])
-            return (
-                found.with_dtype(items.dtype)
-                if found.is_text
-                else Cell(found.expr.cast(items.dtype if items.dtype.kind in "biuf" else found.expr.dtype), items.dtype)
-            )
+            if found.is_text:
+                return found.with_dtype(items.dtype)
+            return Cell(found.expr.cast(items.dtype) if items.dtype.kind in "biuf" else found.expr, items.dtype)
 
         return elementwise(item, call("ndarray.astype", call("numpy.asarray", key), I64))
 
@@ -127,11 +124,9 @@ class NDArray(np.ndarray[Any, Any]):
         return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self.flat, cells))
 
     def take(self, indices: Any, *arguments: Any, **keywords: Any) -> Any:
-        return (
-            self[indices]
-            if isinstance(indices, Proxy) and self.ndim == 1
-            else super().take(indices, *arguments, **keywords)
-        )
+        if isinstance(indices, Proxy) and self.ndim == 1:
+            return self[indices]
+        return super().take(indices, *arguments, **keywords)
 
 
 class FittedIndex(pd.Index):
@@ -210,9 +205,8 @@ class _Labels:
         if isinstance(chosen := self._real[:, columns], pd.Series):
             return FittedSeries(chosen)[rows]
         found = {label: FittedSeries(column)[rows] for label, column in chosen.items()}
-        return (
-            call("pandas.concat", found, axis=1) if isinstance(rows, Series | Array) else call("pandas.Series", found)
-        )
+        is_column = isinstance(rows, Series | Array)
+        return call("pandas.concat", found, axis=1) if is_column else call("pandas.Series", found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._real[key] = value

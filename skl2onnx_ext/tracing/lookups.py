@@ -16,9 +16,6 @@ from ..utils.arrays import F64, I64, OBJECT, DType, next_after
 from .cells import TEXT_DTYPE, Cell, literal
 from .session import refuse
 
-#: As the default of `look_up`: the column's own missing value.
-MISSING = np.nan
-
 
 def _key_of(cell: Cell, key: Any) -> Any:
     """The key as the cell's expression would hold it, or None if the cell can never equal it."""
@@ -75,8 +72,8 @@ def contains(keys: Iterable[Any], cells: Sequence[Cell]) -> Expr:
     return _table(cell, listed, [True] * len(listed), False, np.dtype(bool))
 
 
-def look_up(keys: Iterable[Any], values: Any, cells: Sequence[Cell], default: Any = MISSING) -> Cell:
-    """`values` is a list, or a Series whose dtype the result keeps."""
+def look_up(keys: Iterable[Any], values: Any, cells: Sequence[Cell], default: Any = np.nan) -> Cell:
+    """`values` is a list, or a Series whose dtype the result keeps. A NaN `default` is the column's missing value."""
     cell, listed = _as_one(cells, list(keys))
     series = values if isinstance(values, pd.Series) else pd.Series(list(values) or [np.nan], dtype=OBJECT)
     items = series.tolist()[: len(listed)]
@@ -88,9 +85,8 @@ def look_up(keys: Iterable[Any], values: Any, cells: Sequence[Cell], default: An
         missing = _table(cell, listed, absent[:-1], absent[-1], np.dtype(bool)) if any(absent) else FALSE
         is_all_text = all(isinstance(each, str) for each in present)
         return Cell(found, TEXT_DTYPE if is_all_text else OBJECT, missing)
-    for each in present:
-        if not isinstance(each, int | float | np.number | np.bool_):
-            return _look_up_dates(cell, listed, items, default)
+    if not all(isinstance(each, int | float | np.number | np.bool_) for each in present):
+        return _look_up_dates(cell, listed, items, default)
     shown = series.dtype if series.dtype.kind in "biuf" and is_missing(default) else np.array(present or [1.0]).dtype
     numbers = [math.nan if is_missing(each) else each for each in (*items, default)]
     computed = shown if shown.kind == "f" or len(present) == len(numbers) else F64

@@ -31,9 +31,8 @@ def decide(condition: Expr) -> bool:
         return facts[condition]
     require_usable([condition])
     if len(facts) >= _MAX_CONDITIONS:
-        refuse(
-            f"one row meets over {_MAX_CONDITIONS} conditions", "Use a dict, `isin` or `pd.cut` in place of the loop."
-        )
+        fix = "Use a dict, `isin` or `pd.cut` in place of the loop."
+        refuse(f"one row meets over {_MAX_CONDITIONS} conditions", fix)
     outcomes = _possible_outcomes(condition, facts)
     if len(outcomes) == 2:
         paths[-1].choices.append(condition)
@@ -48,19 +47,15 @@ def explore(run: Callable[[], Any], join: Callable[[Expr, Any, Any], Any]) -> An
     def follow(facts: dict[Expr, bool]) -> Any:
         nonlocal count
         if (count := count + 1) > _MAX_PATHS:
-            refuse(
-                f"the code has over {_MAX_PATHS} paths through its conditions",
-                "Compute each independent condition in an `apply` of its own, or on whole columns.",
-            )
+            fix = "Compute each independent condition in an `apply` of its own, or on whole columns."
+            refuse(f"the code has over {_MAX_PATHS} paths through its conditions", fix)
         path, result = _run_path(run, facts)
         decided = list(path.facts)
         for condition in reversed(path.choices):
             earlier = {each: path.facts[each] for each in decided[: decided.index(condition)]}
             other = follow({**earlier, condition: False})
-            if isinstance(result, Exception) or isinstance(other, Exception):
-                result = other if isinstance(result, Exception) and not isinstance(other, Exception) else result
-            else:
-                result = join(condition, result, other)
+            if not isinstance(other, Exception):
+                result = other if isinstance(result, Exception) else join(condition, result, other)
         return result
 
     if isinstance(result := follow({}), Exception):

@@ -144,9 +144,8 @@ def _ways_to_extract(found: Sequence[Piece], flags: int, group: int) -> Iterator
     def without(text: Expr, part: Sequence[Piece], at_start: bool) -> Expr:
         part = [each for each in part if each.text not in ("^", "$") and each.kind != "flags"]
         if all(each.kind == "characters" for each in part):
-            return (
-                text.apply("slice", parameter=(len(part), None) if at_start else (None, -len(part))) if part else text
-            )
+            bounds = (len(part), None) if at_start else (None, -len(part))
+            return text.apply("slice", parameter=bounds) if part else text
         pattern = spelled(part, r"\A") if at_start else spelled(part, "", r"\Z")
         return text.apply("replace_matches", parameter=(pattern, ""))
 

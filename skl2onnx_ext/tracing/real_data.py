@@ -62,9 +62,8 @@ def from_real(column: pd.Series, is_text: bool) -> Array:
     if is_text:
         if isinstance(column.dtype, pd.CategoricalDtype):  # iterating would give integer intervals float bounds
             column = column.cat.rename_categories(str)
-        return np.array(
-            [None if absent else str(each) for each, absent in zip(column, column.isna(), strict=True)], OBJECT
-        )
+        texts = [None if absent else str(each) for each, absent in zip(column, column.isna(), strict=True)]
+        return np.array(texts, OBJECT)
     if isinstance(column.dtype, np.dtype) and column.dtype != OBJECT:
         return column.to_numpy()
     objects = column.astype(OBJECT)

@@ -13,7 +13,7 @@ import enum
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -29,7 +29,7 @@ from .estimator_calls import METHODS, call_estimator, with_prediction_settings
 from .library_calls import call_library, is_harmless_object
 from .proxies import Proxy, has_proxy
 from .registry import StandIn, Unusable, call, real
-from .session import TRACED_MARK, current
+from .session import TRACED_MARK, current, traced_frames
 
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
 _REPLACED_BUILTINS = (
@@ -101,21 +101,19 @@ def _new_stand_in(value: Any) -> Any:
 
 
 def _rebound(function: FunctionType) -> FunctionType:
-    namespace: dict[str, Any] = {TRACED_MARK: True, "__builtins__": _builtins()}
+    replaced = {name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS}
+    namespace: dict[str, Any] = {TRACED_MARK: True, "__builtins__": {**vars(builtins), **replaced, "super": _super}}
     cells = tuple(CellType() for _ in function.__closure__ or ())
     twin = FunctionType(function.__code__, namespace, function.__name__, None, cells)
     current().stand_ins[id(function)] = function, twin
     names = {"__name__", "__package__", *(name for code in code_objects(function.__code__) for name in code.co_names)}
-    namespace.update(
-        {name: stand_in(function.__globals__[name]) for name in sorted(names & function.__globals__.keys())}
-    )
+    for name in sorted(names & function.__globals__.keys()):
+        namespace[name] = stand_in(function.__globals__[name])
     for cell, original in zip(cells, function.__closure__ or (), strict=True):
         if original != CellType():
             cell.cell_contents = stand_in(original.cell_contents)
-    twin.__defaults__, twin.__kwdefaults__ = (
-        stand_in(function.__defaults__),
-        function.__kwdefaults__ and dict(stand_in(function.__kwdefaults__)),
-    )
+    twin.__defaults__ = stand_in(function.__defaults__)
+    twin.__kwdefaults__ = function.__kwdefaults__ and dict(stand_in(function.__kwdefaults__))
     return twin
 
 
@@ -132,20 +130,37 @@ def for_apply(function: Any) -> Any:
     return twin
 
 
-def _builtins() -> dict[str, Any]:
-    return {
-        **vars(builtins),
-        **{name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS},
-        "super": _super,
-    }
+def strings_in_reach(*values: Any) -> list[str]:
+    """In `values`, and in the variables and constants of the user's functions that are running."""
+    roots = list(values)
+    for frame in traced_frames():
+        roots += [*frame.f_locals.values(), *frame.f_globals.values()]
+        roots += [code.co_consts for code in code_objects(frame.f_code)]
+    return list(dict.fromkeys(each for each in _reachable(roots) if isinstance(each, str)))
+
+
+def _reachable(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
+    """Through containers and the attributes of the user's objects."""
+    for value in values:
+        value = value.real_ if isinstance(value, StandIn) else value
+        yield value
+        if isinstance(value, Proxy) or not depth:
+            continue
+        if isinstance(value, dict):
+            yield from _reachable([*value, *value.values()], depth - 1)
+        elif isinstance(value, list | tuple | pd.Index) or (isinstance(value, np.ndarray) and value.dtype.kind in "OU"):
+            yield from _reachable(np.ravel(value).tolist() if isinstance(value, np.ndarray) else value, depth - 1)
+        elif isinstance(value, set | frozenset):
+            yield from sorted(value, key=repr)
+        elif is_own_class(type(value)):
+            yield from _reachable(getattr(value, "__dict__", {}).values(), depth - 1)
 
 
 def _super(*arguments: Any) -> Any:
     if not arguments:
         frame = sys._getframe(1)
         arguments = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
-    cls, instance = real(arguments)
-    return _Super(cls, instance)
+    return _Super(*real(arguments))
 
 
 class _Super:
@@ -154,12 +169,8 @@ class _Super:
 
     def __getattr__(self, name: str) -> Any:
         classes = type(self._instance).__mro__
-        return _method(
-            self._instance,
-            name,
-            getattr(super(self._cls, self._instance), name),
-            classes[classes.index(self._cls) + 1 :],
-        )
+        bound = getattr(super(self._cls, self._instance), name)
+        return _method(self._instance, name, bound, classes[classes.index(self._cls) + 1 :])
 
 
 def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> Any:
@@ -201,10 +212,9 @@ class Instance(StandIn):
         getter = member.fget if isinstance(member, property) else getattr(member, "func", None)
         if isinstance(member, property | functools.cached_property) and is_own_function(getter):
             return stand_in(getter)(self)
-        value = getattr(instance, name)
-        return (
-            _method(instance, name, value, type(instance).__mro__) if isinstance(value, MethodType) else stand_in(value)
-        )
+        if isinstance(value := getattr(instance, name), MethodType):
+            return _method(instance, name, value, type(instance).__mro__)
+        return stand_in(value)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.__getattr__("__call__")(*arguments, **keywords)
@@ -239,12 +249,8 @@ class Shim(StandIn):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         target = self.real_
         owner = getattr(target, "__qualname__", "").rpartition(".")[0]
-        if (
-            owner in _CLASSES_OF_PROXIES
-            and not hasattr(target, "__self__")
-            and arguments
-            and isinstance(arguments[0], Proxy)
-        ):
+        is_unbound_method = owner in _CLASSES_OF_PROXIES and not hasattr(target, "__self__")
+        if is_unbound_method and arguments and isinstance(arguments[0], Proxy):
             return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)  # as in `map(str.lower)`
         if isinstance(target, type) and is_own_class(target) and has_proxy([arguments, keywords]):
             instance = stand_in(object.__new__(target))

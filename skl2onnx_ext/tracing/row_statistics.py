@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -58,21 +58,13 @@ def _variance(values: Sequence[Expr], skipna: bool, ddof: int) -> Expr:
     return where(count <= ddof, np.nan, _total(squares) / (count - ddof).cast(mean.dtype))
 
 
-def _extreme(strict: str, skipping: str) -> Reduction:
-    return lambda values, skipna: reduce(FUNCTIONS[skipping if skipna else strict], values)
-
-
-def _position_of(is_better: Callable[[Expr, Expr], Expr]) -> Reduction:
-    def position(values: Sequence[Expr], skipna: bool) -> Expr:
-        best, found = values[0], constant(0, I64)
-        for i, each in enumerate(values[1:], 1):
-            wins = is_better(each, best) | (
-                (best.is_nan() & ~each.is_nan()) if skipna else (each.is_nan() & ~best.is_nan())
-            )
-            best, found = where(wins, each, best), where(wins, i, found)
-        return found
-
-    return position
+def _position_of(is_better: Callable[[Expr, Expr], Expr], values: Sequence[Expr], skipna: bool) -> Expr:
+    best, found = values[0], constant(0, I64)
+    for i, each in enumerate(values[1:], 1):
+        wins_by_nan = best.is_nan() & ~each.is_nan() if skipna else each.is_nan() & ~best.is_nan()
+        wins = is_better(each, best) | wins_by_nan
+        best, found = where(wins, each, best), where(wins, i, found)
+    return found
 
 
 def sorted_values(values: Sequence[Expr]) -> list[Expr]:
@@ -125,16 +117,16 @@ REDUCTIONS: dict[str, Reduction] = {
     "sum": _sum,
     "mean": _mean,
     "prod": lambda values, skipna: reduce(Expr.__mul__, filled(values, skipna, 1)),
-    "min": _extreme("minimum", "fmin"),
-    "max": _extreme("maximum", "fmax"),
+    "min": lambda values, skipna: reduce(FUNCTIONS["fmin" if skipna else "minimum"], values),
+    "max": lambda values, skipna: reduce(FUNCTIONS["fmax" if skipna else "maximum"], values),
     "median": _quantile,
     "ptp": lambda values, skipna: reduce(FUNCTIONS["maximum"], values) - reduce(FUNCTIONS["minimum"], values),
     "var": _variance,
     "std": lambda values, skipna, ddof: _variance(values, skipna, ddof).apply("sqrt"),
     "any": lambda values, skipna: reduce(Expr.__or__, [each.cast(BOOL) for each in filled(values, skipna, 0)]),
     "all": lambda values, skipna: reduce(Expr.__and__, [each.cast(BOOL) for each in values]),
-    "argmax": _position_of(Expr.__gt__),
-    "argmin": _position_of(Expr.__lt__),
+    "argmax": partial(_position_of, Expr.__gt__),
+    "argmin": partial(_position_of, Expr.__lt__),
     "count_nonzero": lambda values, skipna: _total([each.cast(BOOL).cast(I64) for each in values]),
 }
 

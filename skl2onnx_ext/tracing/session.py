@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, inputs_of, node
+from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, node
 from ..utils.arrays import Array, DType
 from ..utils.frames import FrameKind
 
@@ -118,10 +118,6 @@ def batch_changes_if(condition: Expr) -> None:
 def _on_current_path(condition: Expr) -> Expr:
     facts = [each if holds else ~each for path in current().paths for each, holds in path.facts.items()]
     return reduce(Expr.__and__, facts, TRUE) & condition
-
-
-def text_inputs_of(expr: Expr) -> list[Expr]:
-    return [each for each in inputs_of([expr]) if each.is_text]
 
 
 def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -130,11 +130,8 @@ def apply_to_frame(
     if isinstance(func, str):
         return getattr(X, func)(axis=axis)
     if isinstance(func, list):
-        return call(
-            "pandas.concat",
-            {getattr(each, "__name__", each): apply_to_frame(X, each, axis) for each in func},
-            axis=axis,
-        )
+        results = {getattr(each, "__name__", each): apply_to_frame(X, each, axis) for each in func}
+        return call("pandas.concat", results, axis=axis)
     separator = getattr(func, "__self__", None)
     if isinstance(separator, str) and func.__name__ == "join" and is_along_columns(axis):
         return reduce(lambda a, b: a + separator + b, [column for _, column in X.items()])
@@ -164,12 +161,11 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
 def vectorized(function: np.vectorize, *arguments: Any) -> Array:
     traced = for_apply(function.pyfunc)
 
+    def run(cells: Sequence[Cell]) -> Any:
+        return traced(*(value_of(each) if each.literal is None else each.literal for each in cells))
+
     def applied(*cells: Cell) -> Cell:
-        cell = _as_column(
-            for_each_row(
-                lambda: traced(*(value_of(each) if each.literal is None else each.literal for each in cells)), traced
-            )
-        )
+        cell = _as_column(for_each_row(lambda: run(cells), traced))
         return astype(cell, function.otypes[0], False) if function.otypes else cell
 
     return elementwise(applied, *(as_array(each) if isinstance(each, Proxy) else each for each in arguments))

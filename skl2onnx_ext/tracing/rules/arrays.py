@@ -71,31 +71,22 @@ def _stacked(function: Callable[..., Any], parts: Any, *arguments: Any, **keywor
 for _name in ("hstack", "vstack", "column_stack", "concatenate", "stack"):
     rule(f"numpy.{_name}")(partial(_stacked, getattr(np, _name)))
 for _name in (
-    "reshape",
-    "ravel",
-    "transpose",
-    "squeeze",
-    "expand_dims",
-    "atleast_2d",
-    "delete",
-    "hsplit",
-    "split",
+    *("reshape", "ravel", "transpose", "squeeze", "expand_dims", "atleast_2d", "delete", "hsplit", "split"),
+    *("tile", "repeat", "flip", "fliplr", "swapaxes"),
 ):
-    rule(f"numpy.{_name}")(partial(rearranged, getattr(np, _name)))
-for _name in ("tile", "repeat", "flip", "fliplr", "swapaxes"):
     rule(f"numpy.{_name}")(partial(rearranged, getattr(np, _name)))
 for _name in ("reshape", "ravel", "flatten", "transpose", "squeeze"):
     rule(f"ndarray.{_name}")(partial(rearranged, getattr(np.ndarray, _name)))
 attribute("ndarray.T")(partial(rearranged, np.transpose))
-rule("numpy.take")(
-    lambda a, indices, axis=None: (
-        indexable(np.asarray(a))[indices]
-        if has_proxy(indices) and not has_proxy(a)
-        else rearranged(np.take, a, indices, axis)
-    )
-)
 rule("numpy.c_")(lambda *parts: _stacked(lambda arrays: np.c_[tuple(arrays)], parts))
 rule("numpy.append")(lambda arr, values, axis=None: _stacked(np.concatenate, [arr, values], axis))
+
+
+@rule("numpy.take")
+def take(a: Any, indices: Any, axis: Any = None) -> Any:
+    if has_proxy(indices) and not has_proxy(a):
+        return indexable(np.asarray(a))[indices]
+    return rearranged(np.take, a, indices, axis)
 
 
 @rule("numpy.array")
@@ -120,7 +111,7 @@ rule("numpy.copy")(lambda X: array(X))
 def as_booster_input(
     data: Any, *, enable_categorical: bool = True, cat_features: Any = None, feature_names: Any = None
 ) -> Any:
-    """For `Library.data_classes`. The library's `predict` makes that object again."""
+    """For `Toolkit.data_classes`. The library's `predict` makes that object again."""
     return data
 
 
@@ -194,12 +185,8 @@ def set_item(X: Array, key: Any, value: Any) -> None:
     target, mask = _target(X, key)
     value = [value] if is_at_current_row(key) else value
     chosen = target.with_cells_(target.cells_, masked(X.rows_, mask))
-    change_in_place(
-        target,
-        elementwise(
-            lambda old, new: stored(mask, new, old), chosen, as_array(value) if isinstance(value, Proxy) else value
-        ),
-    )
+    value = as_array(value) if isinstance(value, Proxy) else value
+    change_in_place(target, elementwise(lambda old, new: stored(mask, new, old), chosen, value))
 
 
 def _target(X: Array, key: Any) -> tuple[Array, Expr]:

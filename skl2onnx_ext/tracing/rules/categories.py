@@ -10,18 +10,16 @@ import pandas as pd
 
 from ...ir.expressions.expr import where
 from ...utils.arrays import BOOL, F64, DType
-from ..arithmetic import category_codes, compare, fixed_categories
+from ..arithmetic import category_codes, compare_cells, fixed_categories
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_number, literal, number
-from ..cross_row import statistic
+from ..cross_row import STORE_CATEGORIES, statistic
 from ..lookups import contains, count_below, interpolate, look_up
 from ..proxies import Accessor, Frame, Rows, Scalar, Series, has_proxy
 from ..registry import attribute, rule
 from ..session import current, refuse, refused_value
 from .common import as_frame
-
-_STORE_CATEGORIES = "Store the categories in `fit`, and use `pd.Categorical(values, categories=...)`."
 
 
 def _fixed_edges(bins: Any, name: str) -> Any:
@@ -79,9 +77,8 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 @rule("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     points = _fixed_edges(xp, "interp")
-    return elementwise(
-        lambda cell: interpolate(cell, points, fp, left, right), x if isinstance(x, Scalar) else as_array(x)
-    )
+    values = x if isinstance(x, Scalar) else as_array(x)
+    return elementwise(lambda cell: interpolate(cell, points, fp, left, right), values)
 
 
 @rule("pandas.Categorical")
@@ -106,7 +103,7 @@ def codes(X: Series) -> Series:
 @attribute("cat.categories")
 def categories(X: Series) -> pd.Index:
     if X.cell_.dtype.categories is None:
-        refuse(f"the list of categories {statistic('list')[0]}", _STORE_CATEGORIES)
+        refuse(f"the list of categories {statistic('list')[0]}", STORE_CATEGORIES)
     return X.cell_.dtype.categories
 
 
@@ -175,7 +172,7 @@ def _dummies(cell: Cell, start: str, dummy_na: bool, drop_first: bool, dtype: DT
         if spelled == "nan" and dummy_na:
             return indicator(np.nan)
         value = spelled if cell.is_text else {"True": 1, "False": 0}.get(spelled, pd.to_numeric(spelled, "coerce"))
-        return None if pd.isna(value) else astype(compare("equal", cell, literal(value)), dtype)
+        return None if pd.isna(value) else astype(compare_cells("equal", cell, literal(value)), dtype)
 
     if cell.is_categorical and cell.dtype.categories is not None:
         fixed_categories(cell)
@@ -183,9 +180,7 @@ def _dummies(cell: Cell, start: str, dummy_na: bool, drop_first: bool, dtype: DT
         yield from ((f"{start}{each}" if start else each, indicator(each)) for each in values)
         return
     if drop_first:
-        refuse(
-            "`drop_first` drops the first category of the batch being served, and not of training", _STORE_CATEGORIES
-        )
+        refuse("`drop_first` drops the first category of the batch being served, and not of training", STORE_CATEGORIES)
     problem = "the columns of `get_dummies` depend on which categories the batch holds"
     fix = "Store the columns in `fit` and use `.reindex(columns=..., fill_value=0)`, or use a OneHotEncoder."
     for label in current().known_labels() if start else ():

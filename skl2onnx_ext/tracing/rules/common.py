@@ -50,11 +50,9 @@ def require_columns(axis: Any, name: str, cause: tuple[str, str] = READS_OTHER_R
 
 
 def as_frame(value: Series | Frame) -> Frame:
-    return (
-        value
-        if isinstance(value, Frame)
-        else Frame([0 if value.name is None else value.name], value.cells_, value.rows_)
-    )
+    if isinstance(value, Frame):
+        return value
+    return Frame([0 if value.name is None else value.name], value.cells_, value.rows_)
 
 
 def column_at(frame: Frame, position: int) -> Series:

@@ -6,7 +6,7 @@ import calendar
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,12 +35,8 @@ class _IsoDate(NamedTuple):
     weekday: Scalar
 
 
-def _milliseconds_per(unit: str) -> float:
-    return pd.Timedelta(1, unit) / pd.Timedelta(1, "ms")
-
-
 def _scaled(x: Expr, unit: str) -> Expr:
-    factor = _milliseconds_per(unit)
+    factor = pd.Timedelta(1, unit) / pd.Timedelta(1, "ms")
     return x.cast(F64) * factor if factor >= 1 else x.cast(F64) / round(1 / factor)
 
 
@@ -167,18 +163,15 @@ _FIELDS: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-def _field(name: str) -> Callable[[Any], Any]:
-    def field(X: Any) -> Any:
-        expr = _FIELDS[name](X.cell_.expr)
-        dtype = BOOL if expr.dtype == BOOL else I64 if name == "days" or isinstance(X, Scalar) else I32
-        result = X.with_cells_([Cell(expr, dtype)])
-        return (lambda: result) if name == "weekday" and isinstance(X, Scalar) else result
-
-    return field
+def _field(name: str, X: Any) -> Any:
+    expr = _FIELDS[name](X.cell_.expr)
+    dtype = BOOL if expr.dtype == BOOL else I64 if name == "days" or isinstance(X, Scalar) else I32
+    result = X.with_cells_([Cell(expr, dtype)])
+    return (lambda: result) if name == "weekday" and isinstance(X, Scalar) else result
 
 
 for _name in _FIELDS:
-    attribute(f"dt.{_name}")(_field(_name))
+    attribute(f"dt.{_name}")(partial(_field, _name))
 
 
 @rule("dt.total_seconds")

@@ -103,11 +103,8 @@ def make_series(data: Any = None, index: Any = None, dtype: Any = None, name: An
         return pd.Series(data, index, dtype, name)
     rows = _rows_of(index, data)
     cell = column_cell(np.nan if data is None else data, rows)
-    return Series(
-        cell if dtype is None else astype(cell, dtype),
-        rows,
-        data.name if isinstance(data, Series) and name is None else name,
-    )
+    name = data.name if isinstance(data, Series) and name is None else name
+    return Series(cell if dtype is None else astype(cell, dtype), rows, name)
 
 
 @rule(*of_pandas("copy"), "ndarray.copy", "sparse.copy", "row.copy")
@@ -115,24 +112,10 @@ def copy(X: Any, deep: Any = True) -> Any:
     return X.with_cells_(X.cells_)
 
 
+@rule("DataFrame.__iter__", "DataFrame.keys")
 @attribute("DataFrame.columns", "row.index")
 def columns(X: Any) -> pd.Index:
     return pd.Index((X.frame_ if isinstance(X, Row) else X).labels_, tupleize_cols=False)
-
-
-@attribute(*of_pandas("index"))
-def index(X: Any) -> RowIndex:
-    return RowIndex(X.rows_)
-
-
-@attribute("DataFrame.dtypes")
-def dtypes(X: Frame) -> pd.Series:
-    return pd.Series([each.dtype for each in X.cells_], columns(X), object)
-
-
-@attribute("Series.dtype", "Series.dtypes")
-def dtype(X: Series) -> Any:
-    return X.cell_.dtype
 
 
 @attribute(*of_pandas("shape"))
@@ -140,14 +123,11 @@ def shape(X: Any) -> tuple[Any, ...]:
     return (RowCount(X.rows_), *([len(X.cells_)] if isinstance(X, Frame) else []))
 
 
-@attribute(*of_pandas("ndim"))
-def ndim(X: Any) -> int:
-    return len(shape(X))
-
-
-@attribute(*of_pandas("empty"))
-def empty(X: Any) -> bool:
-    return not X.cells_ or not RowCount(X.rows_)
+attribute(*of_pandas("ndim"))(lambda X: len(shape(X)))
+attribute(*of_pandas("empty"))(lambda X: not X.cells_ or not RowCount(X.rows_))
+attribute(*of_pandas("index"))(lambda X: RowIndex(X.rows_))
+attribute("Series.dtype", "Series.dtypes")(lambda X: X.cell_.dtype)
+attribute("DataFrame.dtypes")(lambda X: pd.Series([each.dtype for each in X.cells_], columns(X), object))
 
 
 @attribute(*of_pandas("values"))
@@ -277,11 +257,6 @@ def has_column(X: Frame, label: Any) -> bool:
     return label in X.labels_ or find_open_column(X, label) is not None
 
 
-@rule("DataFrame.__iter__", "DataFrame.keys")
-def labels_of(X: Frame) -> pd.Index:
-    return columns(X)
-
-
 @rule("DataFrame.items")
 def items(X: Frame) -> Any:
     return [(label, column_at(X, i)) for i, label in enumerate(X.labels_)]
@@ -318,9 +293,8 @@ def concat(
     if not is_along_columns(axis) or not all(isinstance(each, Frame | Series) for each in parts):
         refuse(f"`concat` with other rows {DROPS_ROWS[0]}", "Use `axis=1` to put columns side by side.")
     unnamed = iter(range(len(parts)))
-    names = (
-        list(objs) if isinstance(objs, Mapping) else [each.name if isinstance(each, Series) else None for each in parts]
-    )
+    own_names = [each.name if isinstance(each, Series) else None for each in parts]
+    names = list(objs) if isinstance(objs, Mapping) else own_names
     frames = [
         each if isinstance(each, Frame) else to_frame(each, next(unnamed) if name is None else name)
         for each, name in zip(parts, names, strict=True)

@@ -47,18 +47,16 @@ def masked(rows: Rows, mask: Expr) -> Rows:
     return rows if mask is TRUE else replace(rows, mask=rows.mask & mask, place=current_place())
 
 
-def _aligned(cell: Cell, value: Any, rows: Rows) -> Cell:
+def _aligned(cell: Cell, value: Proxy, rows: Rows) -> Cell:
     """pandas gives NaN to the rows that `value` lacks."""
     if isinstance(value, Scalar):
         refuse(f"one row's value is given to a whole column, which {READS_OTHER_ROWS[0]}", READS_OTHER_ROWS[1])
-    own = value.rows_ if isinstance(value, Proxy) else None
-    if own is not None:
-        require_same_index(own, rows)
-        if own.mask is not rows.mask and (
-            (own.index is None and own.mask is not TRUE) or own.index == "default" != rows.index
-        ):
+    own = value.rows_
+    require_same_index(own, rows)
+    if own.mask is not rows.mask:
+        if (own.index is None and own.mask is not TRUE) or own.index == "default" != rows.index:
             refuse("two different selections of rows are combined", "Use `np.where`, or the same mask on both sides.")
-        if own.mask is not TRUE and own.mask is not rows.mask:
+        if own.mask is not TRUE:
             cell = overwrite(~own.mask, literal(np.nan), cell)
     return cell.with_dtype(TEXT_DTYPE) if cell.dtype.kind == "U" else cell
 
@@ -132,13 +130,11 @@ def set_item(X: Frame, key: Any, value: Any) -> None:
 def _cells_for(labels: list[Any], value: Any, rows: Rows, by_label: bool) -> list[Cell]:
     if isinstance(value, Frame) and (by_label or value.columns_[-1].open_columns):
         value = value.reindex(columns=labels) if by_label else leading_parts(value, len(labels))
-    value = as_array(value) if isinstance(value, list) and is_row_list(value) else value
+    value = as_array(value) if is_row_list(value) else value
     if not isinstance(value, Proxy):
-        return (
-            cells_like(Frame(labels, [literal(0)] * len(labels), rows), value, False)
-            if np.ndim(value)
-            else [literal(value)] * len(labels)
-        )
+        if np.ndim(value):
+            return cells_like(Frame(labels, [literal(0)] * len(labels), rows), value, False)
+        return [literal(value)] * len(labels)
     if len(value.cells_) != len(labels):
         raise ValueError("Columns must be same length as key")
     return [_aligned(cell, value, rows) for cell in value.cells_]

@@ -83,9 +83,8 @@ def join(X: Frame, other: Any, on: Any = None, how: str = "left", lsuffix: str =
         width = len(X.labels_)
         return _side_by_side(X, joined.labels_[width:], joined.cells_[width:], (lsuffix, rsuffix))
     table = pd.DataFrame(other)
-    return _side_by_side(
-        X, list(table.columns), _looked_up(X, _listed(on), table.index, table, how), (lsuffix, rsuffix)
-    )
+    cells = _looked_up(X, _listed(on), table.index, table, how)
+    return _side_by_side(X, list(table.columns), cells, (lsuffix, rsuffix))
 
 
 class _Keys(Frame):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -17,9 +16,9 @@ from ..cells import Cell, choose, literal, truth
 from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
-from ..registry import RULES, call, of_pandas, rule
+from ..registry import call, of_pandas, rule
 from ..session import batch_changes_if, python_raises_if, refuse
-from .common import change_in_place, is_along_columns
+from .common import by_column, change_in_place, is_along_columns
 
 _ARITHMETIC = {
     **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"},
@@ -33,17 +32,12 @@ _SCIPY = ("expit", "logit", "boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p")
 _POWERS = {0.5: "sqrt", -1: "reciprocal"}
 
 
-def _is_pandas(operands: tuple[Any, ...]) -> bool:
-    return any(isinstance(each, Series | Frame | Row) for each in operands)
-
-
 def ufunc(
     name: str, *operands: Any, out: Any = None, where: Any = True, dtype: Any = None, along_rows: bool = False
 ) -> Any:
     def function(*cells: Cell) -> Cell:
-        return apply_ufunc(
-            name, [each if dtype is None else astype(each, dtype) for each in cells], _is_pandas(operands)
-        )
+        typed = [each if dtype is None else astype(each, dtype) for each in cells]
+        return apply_ufunc(name, typed, is_pandas=any(isinstance(each, Series | Frame | Row) for each in operands))
 
     result = elementwise(function, *operands, along_rows=along_rows)
     if isinstance(result, Scalar):
@@ -97,16 +91,13 @@ def _in_place(name: str, target: Any, other: Any) -> Any:
     return target
 
 
-def _method(name: str, is_reflected: bool) -> Callable[..., Any]:
-    def method(X: Any, other: Any, axis: Any = "columns", fill_value: Any = None) -> Any:
-        def function(a: Cell, b: Cell) -> Cell:
-            if fill_value is not None:
-                a, b = (choose(p.is_missing & ~q.is_missing, literal(fill_value), p) for p, q in ((a, b), (b, a)))
-            return apply_ufunc(name, [b, a] if is_reflected else [a, b], is_pandas=True)
+def _method(name: str, is_reflected: bool, X: Any, other: Any, axis: Any = "columns", fill_value: Any = None) -> Any:
+    def function(a: Cell, b: Cell) -> Cell:
+        if fill_value is not None:
+            a, b = (choose(p.is_missing & ~q.is_missing, literal(fill_value), p) for p, q in ((a, b), (b, a)))
+        return apply_ufunc(name, [b, a] if is_reflected else [a, b], is_pandas=True)
 
-        return elementwise(function, X, other, along_rows=not is_along_columns(axis))
-
-    return method
+    return elementwise(function, X, other, along_rows=not is_along_columns(axis))
 
 
 for _name in UFUNCS:
@@ -116,18 +107,17 @@ for _short, _name in {**_BINARY, **_COMPARISONS, **_UNARY}.items():
 for _short in (*_BINARY, "matmul"):
     rule(f"operator.i{_short}")(partial(_in_place, _short))
 for _short, _name in {**_ARITHMETIC, "div": "divide"}.items():
-    rule(*of_pandas(_short))(_method(_name, False))
-    rule(*of_pandas(f"r{_short}"))(_method(_name, True))
+    rule(*of_pandas(_short))(partial(_method, _name, False))
+    rule(*of_pandas(f"r{_short}"))(partial(_method, _name, True))
 for _short, _name in {**_COMPARISONS, **{each: each for each in ("subtract", "multiply", "divide")}}.items():
-    rule(*of_pandas(_short))(_method(_name, False))
-RULES.update(dict.fromkeys(of_pandas("abs"), RULES["operator.abs"]))
+    rule(*of_pandas(_short))(partial(_method, _name, False))
+rule(*of_pandas("abs"))(partial(_operator, "absolute"))
 
 
 @rule("numpy.round", "numpy.around", "ndarray.round", *of_pandas("round"))
 def round_values(X: Any, decimals: Any = 0) -> Any:
     if isinstance(decimals, dict):
-        pairs = zip(X.labels_, X.cells_, strict=True)
-        return X.with_cells_([rounded(cell, decimals[label]) if label in decimals else cell for label, cell in pairs])
+        return by_column(X, decimals, round_values)
     return elementwise(lambda cell: rounded(cell, decimals), X)
 
 

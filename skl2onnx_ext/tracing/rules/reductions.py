@@ -83,18 +83,17 @@ def _over_rows(name: str, X: Proxy, is_whole: bool) -> Any:
     return getattr(result, name)() if is_whole else result
 
 
-def _pandas_reduction(name: str, **defaults: Any) -> Callable[..., Any]:
-    def method(X: Any, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **settings: Any) -> Any:
-        if isinstance(X, Row):
-            return Scalar(method(X.frame_, 1, skipna, **settings).cell_, is_python=False)
-        if not is_along_columns(axis):
-            return _over_rows(name, X, is_whole=axis is None or isinstance(X, Series))
-        cells = [each for each in X.cells_ if not numeric_only or each.dtype.kind in "biuf"]
-        if name == "sum" and all(each.is_text for each in cells):
-            return reduce(lambda a, b: a + b, [Series(each, X.rows_).fillna("") for each in cells])
-        return Series(_reduced(name, cells, skipna, **{**defaults, **settings}), X.rows_)
-
-    return method
+def _reduce_pandas(
+    name: str, /, X: Any, axis: Any = 0, skipna: bool = True, numeric_only: bool = False, **settings: Any
+) -> Any:
+    if isinstance(X, Row):
+        return Scalar(_reduce_pandas(name, X.frame_, 1, skipna, **settings).cell_, is_python=False)
+    if not is_along_columns(axis):
+        return _over_rows(name, X, is_whole=axis is None or isinstance(X, Series))
+    cells = [each for each in X.cells_ if not numeric_only or each.dtype.kind in "biuf"]
+    if name == "sum" and all(each.is_text for each in cells):
+        return reduce(lambda a, b: a + b, [Series(each, X.rows_).fillna("") for each in cells])
+    return Series(_reduced(name, cells, skipna, **settings), X.rows_)
 
 
 def reduce_array(name: str, skipna: bool, X: Any, axis: Any = None, keepdims: bool = False, **settings: Any) -> Any:
@@ -108,10 +107,8 @@ def reduce_array(name: str, skipna: bool, X: Any, axis: Any = None, keepdims: bo
     if axis is None or (axis := axis % array.slots_.ndim) == array.axis_:
         return _over_rows(name, array, is_whole=axis is None)
     groups = np.moveaxis(array.slots_, axis, -1)
-    cells = [
-        _reduced(name, [array.store_[i] for i in each], skipna, **settings)
-        for each in groups.reshape(-1, groups.shape[-1])
-    ]
+    by_result = groups.reshape(-1, groups.shape[-1])
+    cells = [_reduced(name, [array.store_[i] for i in slots], skipna, **settings) for slots in by_result]
     shape = [*groups.shape[:axis], *[1] * keepdims, *groups.shape[axis:-1]]
     return Array.of(cells, shape, array.axis_ - (axis < array.axis_ and not keepdims), array.rows_)
 
@@ -123,22 +120,24 @@ for _name in REDUCTIONS:
     if hasattr(np.ndarray, _name) and _name != "ptp":  # NumPy 2 removed that method
         rule(f"ndarray.{_name}")(partial(reduce_array, _name, False))
     if hasattr(pd.DataFrame, _name):
-        _defaults = {"ddof": 1} if _name in ("var", "std") else {}
-        rule(*of_pandas(_name), f"row.{_name}")(_pandas_reduction(_name, **_defaults))
+        _defaults: dict[str, Any] = {"ddof": 1} if _name in ("var", "std") else {}
+        rule(*of_pandas(_name), f"row.{_name}")(partial(_reduce_pandas, _name, **_defaults))
 for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max", "minimum": "min"}.items():
     rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, name=_name: reduce_array(name, False, X, axis))
 
 
-rule(*of_pandas("skew"))(_pandas_reduction("skew"))
-rule(*of_pandas("kurt", "kurtosis"))(_pandas_reduction("kurt"))
-rule(*of_pandas("quantile"))(lambda X, q=0.5, axis=0: _pandas_reduction("quantile")(X, axis, q=q))
+rule(*of_pandas("skew"))(partial(_reduce_pandas, "skew"))
+rule(*of_pandas("kurt", "kurtosis"))(partial(_reduce_pandas, "kurt"))
+rule(*of_pandas("quantile"))(lambda X, q=0.5, axis=0: _reduce_pandas("quantile", X, axis, q=q))
+
+
+def _numpy_quantile(scale: int, skipna: bool, a: Any, q: Any, axis: Any = None) -> Any:
+    return reduce_array("quantile", skipna, a, axis, q=np.divide(q, scale))
+
+
 for _name, _scale in (("quantile", 1), ("percentile", 100)):
-    for _prefix in ("", "nan"):
-        rule(f"numpy.{_prefix}{_name}")(
-            lambda a, q, axis=None, scale=_scale, skipna=bool(_prefix): reduce_array(
-                "quantile", skipna, a, axis, q=np.divide(q, scale)
-            )
-        )
+    rule(f"numpy.{_name}")(partial(_numpy_quantile, _scale, False))
+    rule(f"numpy.nan{_name}")(partial(_numpy_quantile, _scale, True))
 
 
 def _along_each_row(name: str, function: Callable[[list[Expr]], Iterable[Expr]], X: Any, axis: Any = -1) -> Any:
@@ -211,9 +210,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 @rule("operator.matmul", "numpy.matmul", "numpy.dot", "ndarray.dot", "DataFrame.dot")
 def dot(a: Any, b: Any) -> Any:
     if isinstance(b, Proxy):
-        refuse(
-            f"a product of the data with itself {statistic('matrix')[0]}", "Multiply columns, and use `sum(axis=1)`."
-        )
+        fix = "Multiply columns, and use `sum(axis=1)`."
+        refuse(f"a product of the data with itself {statistic('matrix')[0]}", fix)
     current().has_inexact_sum = True
     matrix = np.asarray(b.loc[a.labels_] if isinstance(a, Frame) and hasattr(b, "loc") else b)
     array = Array.of(with_common_dtype(as_array(a).cells_), (1, -1), rows=a.rows_)

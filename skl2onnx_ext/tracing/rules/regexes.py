@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -51,13 +52,9 @@ def _plain_texts(pattern: Pattern) -> list[str] | None:
         return ["".join(str(each.literal) for each in found)]
     members = re.fullmatch(r"\[((?:[^\\^\]-]|\\\W)+)\]|((?:[^\\.|]|\\\W)(?:\|(?:[^\\.|]|\\\W))+)", pattern.text)
     characters = members and re.findall(r"\\?(.)" if members[1] else r"\\?(.)\|?", members[1] or members[2], re.DOTALL)
-    return (
-        characters
-        if characters
-        and len(characters) <= _MAX_PLAIN_REPLACEMENTS
-        and all(map(pattern.compiled.fullmatch, characters))
-        else None
-    )
+    if not characters or len(characters) > _MAX_PLAIN_REPLACEMENTS:
+        return None
+    return characters if all(map(pattern.compiled.fullmatch, characters)) else None
 
 
 def substitute_cell(cell: Cell, pattern: Any, new: Any, flags: int = 0) -> Cell:
@@ -76,9 +73,8 @@ def substitute_cell(cell: Cell, pattern: Any, new: Any, flags: int = 0) -> Cell:
         require_same_matches(own, may_have_anchors=not new or anchor is not None)
         if new and anchor is not None:  # it matches at most once, at that end
             rest, added = result.apply("replace_matches", parameter=(own, "")), constant(new, OBJECT)
-            result = where(
-                search_cell(cell, own.compiled) & ~cell.missing, rest + added if anchor else added + rest, result
-            )
+            is_found = search_cell(cell, own.compiled) & ~cell.missing
+            result = where(is_found, rest + added if anchor else added + rest, result)
         else:
             result = result.apply("replace_matches", parameter=(own, new))
     return Cell(result, cell.dtype, cell.missing)
@@ -124,19 +120,14 @@ def group(match: Match, group: Any = 0) -> Scalar:
     return Scalar(Cell(extract_group(match.cell_.expr, match.pattern_, position), match.cell_.dtype))
 
 
-def _search(kind: str) -> Any:
-    def function(pattern: Any, string: Any, flags: int = 0) -> Match | None:
-        cell, own = cell_of(string), pattern_of(pattern, flags)
-        searched = Pattern(
-            ("^" if kind != "search" else "") + own.text + ("$" if kind == "fullmatch" else ""), own.flags
-        )
-        return Match(cell, searched) if decide(search_cell(cell, pattern, flags, kind)) else None
-
-    return function
+def _search(kind: str, pattern: Any, string: Any, flags: int = 0) -> Match | None:
+    cell, own = cell_of(string), pattern_of(pattern, flags)
+    searched = Pattern(("^" if kind != "search" else "") + own.text + ("$" if kind == "fullmatch" else ""), own.flags)
+    return Match(cell, searched) if decide(search_cell(cell, pattern, flags, kind)) else None
 
 
 for _kind in _ANCHORED:
-    rule(f"re.{_kind}")(_search(_kind))
+    rule(f"re.{_kind}")(partial(_search, _kind))
 
 
 @rule("re.sub")

@@ -17,7 +17,7 @@ import numpy as np
 from ...ir.expressions.expr import Expr
 from ...registry.own_code import code_objects
 from ...utils.arrays import F64, I64
-from ..arithmetic import apply_ufunc, compare, rounded, rounded_in_decimal
+from ..arithmetic import apply_ufunc, compare_cells, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
 from ..casts import astype
 from ..cells import Cell, choose, is_number_text, number, placeholder_for, to_number, to_text, truth
@@ -37,6 +37,7 @@ _MATH = {
 }
 _PACKAGE = "skl2onnx_ext."
 _MIN_POSITIONS = 32
+_INTEGER = re.compile(r"\s*[+-]?\d+\s*", re.ASCII)
 #: Outside these domains `math` raises, where numpy gives NaN or infinity.
 _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: ~(x <= 0)),
@@ -69,11 +70,7 @@ def to_float(value: Any) -> Scalar:
 @rule("int", "math.trunc")
 def to_int(value: Any) -> Scalar:
     cell = _scalar(value)
-    is_valid = (
-        search_cell(cell, re.compile(r"\s*[+-]?\d+\s*", re.ASCII), kind="fullmatch")
-        if cell.is_text
-        else ~cell.is_missing
-    )
+    is_valid = search_cell(cell, _INTEGER, kind="fullmatch") if cell.is_text else ~cell.is_missing
     if not decide(is_valid):
         raise ValueError("cannot convert the value to an integer")
     return Scalar(number(to_number(cell).expr.cast(I64)))
@@ -100,11 +97,8 @@ def hash_value(value: Scalar) -> int:
     Its keys must be among what the function can reach: its constants, locals and globals, the attributes that it names,
     and the constants of the functions that it names. Keys that it computes would be missed, so that is refused.
     """
-    callers = (
-        each
-        for each, _ in traceback.walk_stack(sys._getframe())
-        if not each.f_globals.get("__name__", "").startswith(_PACKAGE)
-    )
+    stack = (each for each, _ in traceback.walk_stack(sys._getframe()))
+    callers = (each for each in stack if not each.f_globals.get("__name__", "").startswith(_PACKAGE))
     if (frame := next(callers)) not in traced_frames():
         refuse("a value is looked up inside a library", "Look it up in a dict, a set or a Series.")
     names, reached = frame.f_code.co_names, [*frame.f_locals.values()]
@@ -165,7 +159,7 @@ def _extreme(comparison: str, *values: Any) -> Any:
         call("numpy.max" if comparison == "greater" else "numpy.min", call("numpy.asarray", items[0]))
     best, *others = map(_scalar, items)
     for each in others:
-        best = choose(compare(comparison, each, best).expr, each, best)
+        best = choose(compare_cells(comparison, each, best).expr, each, best)
     return Scalar(best, all(each.is_python_ for each in items if isinstance(each, Scalar)))
 
 

@@ -85,9 +85,8 @@ def replace(X: Any, pat: Any, repl: Any, *, case: bool | None = None, flags: int
 
 def _test(kind: str, X: Any, pat: Any, case: bool = True, flags: int = 0, na: Any = None) -> Any:
     cell = as_text(X.cell_)
-    return measured(
-        X, search_cell(cell, pat, flags_for(cell, pat, flags, case) if isinstance(pat, str) else 0, kind), na
-    )
+    flags = flags_for(cell, pat, flags, case) if isinstance(pat, str) else 0
+    return measured(X, search_cell(cell, pat, flags, kind), na)
 
 
 rule("str.match")(partial(_test, "match"))
@@ -162,13 +161,8 @@ def slice_text(X: Any, start: int | None = None, stop: int | None = None) -> Any
 
 @rule("str.cat")
 def cat(X: Series, others: Any, sep: str = "", na_rep: str | None = None) -> Any:
-    listed = (
-        [column for _, column in others.items()]
-        if isinstance(others, Frame)
-        else others
-        if isinstance(others, list)
-        else [others]
-    )
+    if isinstance(others, Frame):
+        others = [column for _, column in others.items()]
 
     def joined(*cells: Cell) -> Cell:
         cells = tuple(
@@ -177,4 +171,4 @@ def cat(X: Series, others: Any, sep: str = "", na_rep: str | None = None) -> Any
         result = reduce(lambda a, b: concat(concat(a, cell_of(sep).expr), b), [each.expr for each in cells])
         return text(result, reduce(Expr.__or__, [each.missing for each in cells]))
 
-    return elementwise(joined, X, *listed)
+    return elementwise(joined, X, *(others if isinstance(others, list) else [others]))

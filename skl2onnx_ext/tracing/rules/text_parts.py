@@ -36,12 +36,8 @@ def length(X: Any) -> Any:
 @rule("str.__getitem__", "str.get")
 def get_item(X: Any, key: Any) -> Any:
     """pandas gives NaN for an item that is not there, and Python raises."""
-    if (
-        isinstance(key, slice)
-        and key.step is None
-        and not X.cell_.parts
-        and not any(isinstance(each, Proxy) for each in (key.start, key.stop))
-    ):
+    is_range = isinstance(key, slice) and key.step is None and not X.cell_.parts
+    if is_range and not any(isinstance(each, Proxy) for each in (key.start, key.stop)):
         return slice_text(X, key.start, key.stop)
     if not isinstance(key, int):
         refuse("text and its parts can be indexed only by a fixed position", "Use `split`, or `extract`.")
@@ -53,11 +49,8 @@ def get_item(X: Any, key: Any) -> Any:
     else:
         whole = as_text(X.cell_)
         found = whole.expr.apply("slice", parameter=(key, key + 1 or None))
-        is_absent = (
-            ~search_cell(whole, rf"(?s)\A.{{{key + 1 if key >= 0 else -key}}}")
-            if key not in (0, -1)
-            else whole.expr.equals("")
-        )
+        needed = key + 1 if key >= 0 else -key
+        is_absent = whole.expr.equals("") if needed == 1 else ~search_cell(whole, rf"(?s)\A.{{{needed}}}")
         found = where(is_absent, "", found) if key < -1 else found
     if isinstance(X, Scalar) and decide(is_absent):
         raise IndexError("index out of range")

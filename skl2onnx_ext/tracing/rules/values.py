@@ -14,7 +14,7 @@ import pandas as pd
 from ...ir.categories import is_missing
 from ...ir.expressions.expr import FALSE
 from ...utils.arrays import OBJECT
-from ..arithmetic import common_dtype, compare
+from ..arithmetic import common_dtype, compare_cells
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_mask, as_text, choose, literal, number, overwrite, to_number, to_text, truth
@@ -53,7 +53,9 @@ def fillna(X: Any, value: Any = None, *, method: Any = None, axis: Any = None, i
         result = overwrite(old.is_missing, new, old)
         if result.is_text and (new.is_text or new.is_missing is FALSE):
             result = replace(result, missing=old.missing & new.missing)
-        return _swapped(result) if old.is_text and not result.is_text else result
+        if old.is_text and not result.is_text:  # a column of text that got a few numbers is still mostly text
+            return replace(as_text(result), alternative=replace(result, alternative=None))
+        return result
 
     return returned(X, elementwise(filled, X, value, within=True), inplace)
 
@@ -67,17 +69,7 @@ def _fill_along_row(step: int, X: Any, *, axis: Any = 0, inplace: bool = False) 
 
 rule("DataFrame.ffill")(partial(_fill_along_row, 1))
 rule("DataFrame.bfill")(partial(_fill_along_row, -1))
-
-
-def _swapped(cell: Cell) -> Cell:
-    """A column of text that got a few numbers is still mostly text."""
-    assert cell.alternative is not None
-    return replace(cell.alternative, alternative=replace(cell, alternative=None))
-
-
-@rule("Series.combine_first")
-def combine_first(X: Series, other: Any) -> Any:
-    return fillna(X, other)
+rule("Series.combine_first")(lambda X, other: fillna(X, other))
 
 
 @rule(*of_pandas("mask"))
@@ -89,14 +81,11 @@ def mask(
     def function(old: Cell, chosen: Cell, new: Cell) -> Cell:
         return overwrite(~as_mask(chosen) if keeps else as_mask(chosen), new, old)
 
-    return returned(
-        X, elementwise(function, X, cond, other, along_rows=not is_along_columns(axis), within=True), inplace
-    )
+    result = elementwise(function, X, cond, other, along_rows=not is_along_columns(axis), within=True)
+    return returned(X, result, inplace)
 
 
-@rule(*of_pandas("where"))
-def keep_where(X: Any, cond: Any, other: Any = np.nan, *, inplace: bool = False, axis: Any = None) -> Any:
-    return mask(X, cond, other, inplace=inplace, axis=axis, keeps=True)
+rule(*of_pandas("where"))(partial(mask, keeps=True))
 
 
 def _numpy_choice(condition: Cell, yes: Cell, no: Cell) -> Cell:
@@ -134,7 +123,7 @@ def case_when(X: Series, caselist: Any) -> Any:
 @rule(*of_pandas("clip"))
 def clip(X: Any, lower: Any = None, upper: Any = None, *, axis: Any = None, inplace: bool = False) -> Any:
     def limited(name: str) -> Callable[[Cell, Cell], Cell]:
-        return lambda old, limit: overwrite(as_mask(compare(name, old, limit)), limit, old)
+        return lambda old, limit: overwrite(as_mask(compare_cells(name, old, limit)), limit, old)
 
     result = X.with_cells_(X.cells_)
     for name, limit in (("less", lower), ("greater", upper)):
@@ -212,17 +201,12 @@ def astype_array(X: Array, dtype: Any, copy: bool = True) -> Any:
     return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
 
 
-def _to_numpy_type(dtype: type) -> Callable[[Any], Any]:
-    def convert(X: Any) -> Any:
-        return (
-            Scalar(astype(X.cell_, dtype, False), False) if isinstance(X, Scalar) else astype_array(as_array(X), dtype)
-        )
-
-    return convert
+def _to_numpy_type(dtype: type, X: Any) -> Any:
+    return Scalar(astype(X.cell_, dtype, False), False) if isinstance(X, Scalar) else astype_array(as_array(X), dtype)
 
 
 for _dtype in (np.float32, np.float64, np.int8, np.int16, np.int32, np.int64, np.uint8):
-    rule(f"numpy.{_dtype.__name__}")(_to_numpy_type(_dtype))
+    rule(f"numpy.{_dtype.__name__}")(partial(_to_numpy_type, _dtype))
 
 
 @rule("pandas.to_numeric")
