@@ -30,7 +30,6 @@ from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .report import Report, WrongRow
 from .tolerance import EXTREME_FACTOR, Tolerance, uniform_tolerance
-from .usage import ModelUsage, usage_of
 
 _MAX_GIVEN_ROWS = 200
 _BUDGET = Budget(
@@ -65,10 +64,8 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
 
 def _compare(program: Program, proto: onnx.ModelProto, sample: Any) -> Report:
     has_delegated_outputs = any(each is final_estimator(program.model) for each in program.delegated)
-    file, X, usage = _load(program, proto), _given_rows(program, sample), usage_of(program)
-    python = replace(
-        program.reference, prepare=partial(_for_python, program, usage), omits_margins=has_delegated_outputs
-    )
+    file, X = _load(program, proto), _given_rows(program, sample)
+    python = replace(program.reference, prepare=partial(_for_python, program), omits_margins=has_delegated_outputs)
     has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
     try:
         return compare(
@@ -136,7 +133,7 @@ def _given_rows(program: Program, sample: Any) -> Any:
     return columns[0] if len(specs[0].shape) == 1 else np.column_stack(columns)
 
 
-def _for_python(program: Program, usage: ModelUsage, X: Any) -> Any:
+def _for_python(program: Program, X: Any) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     model, table = program.model, program.inputs.table
     if entry_of(first_estimator(model)).takes == "texts":  # it would iterate over the column names of a frame
@@ -148,7 +145,7 @@ def _for_python(program: Program, usage: ModelUsage, X: Any) -> Any:
         X = pd.DataFrame(X, columns=[column.name for column in table.columns]).infer_objects()
     if isinstance(X, pd.DataFrame):
         recoded = [str(name) for node in program.nodes for name in node.explicit.get("categories", ())]
-        X = in_training_order(model, with_model_dtypes(X, usage, recoded))
+        X = in_training_order(model, with_model_dtypes(X, program.categories_by_column, recoded))
         if names is not None and hasattr(model, "feature_names_in_") and len(model.feature_names_in_) == X.shape[1]:
             X = X.set_axis(model.feature_names_in_, axis=1)
     return rounded_to_float(X) if program.root.precision.float32_only else X

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..frontend.sample import input_dtype
-from ..probing.data import can_be_missing, columns_of, dense_dtype
+from ..probing.data import as_floats, can_be_missing, columns_of, dense_dtype
 from ..probing.probes import Probe, ProbeKind
 from ..probing.values import random_texts, representable, unseen_categories
-from ..utils.arrays import F64, OBJECT, Array, group_by
+from ..utils.arrays import OBJECT, Array, group_by
 from ..utils.dates import to_milliseconds
 from .usage import ColumnUsage, ModelUsage
 
@@ -129,6 +129,5 @@ def _has_room(column: Any, usage: ColumnUsage) -> bool:
 
 def _nonzero_numbers(column: Any) -> Array:
     """With 1 for the values that a factor would not change."""
-    is_date = column.dtype.kind in "mM"
-    values = to_milliseconds(column) if is_date else pd.Series(column).to_numpy(F64, na_value=np.nan)
+    values = to_milliseconds(column) if column.dtype.kind in "mM" else as_floats(column)
     return np.where((values == 0) | ~np.isfinite(values), 1, values)

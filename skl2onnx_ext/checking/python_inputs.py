@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..program.program import CategoriesByColumn
 from ..registry.structure import descendants
 from ..registry.training_columns import column_names
 from ..serving.signature import InputSpec
 from ..serving.tensors import positions_for, tensors_for
 from ..utils.arrays import F64, I64, OBJECT, DType
-from .usage import ModelUsage
 
 
 def in_training_order(model: Any, X: Any) -> Any:
     """Some libraries would read a reordered frame by position, and scikit-learn would refuse it."""
     names = column_names(descendants(model))
-    if not isinstance(X, pd.DataFrame) or names is None:
+    if not isinstance(X, pd.DataFrame) or names is None or names == list(X.columns):
         return X
     try:
         return X.iloc[:, positions_for([InputSpec("X", F64, [None, len(names)], names)], X)[0]]
@@ -44,10 +44,12 @@ def as_declared(X: Any, specs: Sequence[InputSpec], may_widen: bool = False) -> 
     return pd.concat(columns, axis=1).set_axis(X.columns, axis=1)
 
 
-def with_model_dtypes(frame: pd.DataFrame, usage: ModelUsage, recoded: Collection[str] = ()) -> pd.DataFrame:
+def with_model_dtypes(
+    frame: pd.DataFrame, categories: CategoriesByColumn, recoded: Collection[str] = ()
+) -> pd.DataFrame:
     """Gives categorical columns the dtype that their library needs. Only those in `recoded` lose a `category` dtype."""
-    frame = frame.copy()
-    for name, known in usage.categories_by_column.items():
+    frame = frame.copy() if categories else frame
+    for name, known in categories.items():
         values = frame.get(name)
         if values is None or (isinstance(values.dtype, pd.CategoricalDtype) and (known is None or name not in recoded)):
             continue

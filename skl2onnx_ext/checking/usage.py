@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -18,7 +18,7 @@ from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
 from ..ir.expressions.formula import Formula
 from ..ir.table import Column, Source, Table
 from ..probing.data import columns_of
-from ..program.program import Program
+from ..program.program import CategoriesByColumn, Program
 from ..utils.arrays import OBJECT, Array
 
 
@@ -47,16 +47,9 @@ class ModelUsage:
     rejections: Sequence[Expr] = ()
     #: Those under which a row changes the dtype of its batch, and so the results of the other rows.
     changes_batch: Sequence[Expr] = ()
-    #: The names of the columns that reach the trees only as that code has changed them.
-    recoded: Collection[str] = ()
+    categories_by_column: CategoriesByColumn = field(default_factory=dict)
     #: The largest integer that the file's matrix holds exactly, if it has one.
     max_integer: int | None = None
-
-    @property
-    def categories_by_column(self) -> dict[str, Sequence[Any] | None]:
-        """See `Ensemble.categories_by_column`."""
-        found = (pair for ensemble in self.ensembles for pair in ensemble.categories_by_column.items())
-        return {name: each for name, each in found if name not in self.recoded}
 
     def is_excluded(self, X: Any) -> Array:
         """`[rows]`"""
@@ -101,9 +94,13 @@ def usage_of(program: Program) -> ModelUsage:
     position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
     rejections = [each.condition for each in program.rejections if _reads_only(each.condition, position)]
     changes_batch = [each for code in program.traced_code for each in code.changes_batch if _reads_only(each, position)]
-    recoded = {column.name for code in program.traced_code for column in code.columns}
     return ModelUsage(
-        list(usage.values()), position, list(program.ensembles.values()), rejections, changes_batch, recoded
+        list(usage.values()),
+        position,
+        list(program.ensembles.values()),
+        rejections,
+        changes_batch,
+        program.categories_by_column,
     )
 
 

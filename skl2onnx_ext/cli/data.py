@@ -56,7 +56,7 @@ def read_data(
         return np.asarray(X)
     frame = in_training_order(model, X)
     usage = _usage_if_readable(model, frame, categories)
-    return with_model_dtypes(frame, usage)  # Parquet forgets a numeric `category`
+    return with_model_dtypes(frame, usage.categories_by_column)  # Parquet forgets a numeric `category`
 
 
 def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:
@@ -119,7 +119,7 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     known = dict.fromkeys(names, ()) | {name: each.categories for name, each in zip(names, usage.columns, strict=False)}
     for note in (note for name in names for note in CategoryNotes(name, known[name]).find(batch)):
         warn(note)
-    X = as_taken(with_model_dtypes(read(known), usage))
+    X = as_taken(with_model_dtypes(read(known), usage.categories_by_column))
     if has_own_code:
         require_accepted(X, batch, model)
     return X

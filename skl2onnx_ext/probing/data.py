@@ -93,3 +93,8 @@ def _as_categorical(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Categor
         new = new.astype(dtype.categories.dtype).unique().difference(dtype.categories)
     categories = dtype.categories.append(new) if len(new) else dtype.categories
     return pd.Categorical.from_codes(categories.astype(object).get_indexer(converted), categories, dtype.ordered)
+
+
+def as_floats(column: Any) -> Array:
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype != OBJECT
+    return np.asarray(column, F64) if is_plain else pd.Series(column).to_numpy(F64, na_value=np.nan)

@@ -15,6 +15,9 @@ from .parts import Contributions, Rejection, Step, TracedCode, TreeCall
 from .predictions import Output
 from .reference import Reference
 
+#: See `Ensemble.categories_by_column`.
+CategoriesByColumn = Mapping[str, Sequence[Any] | None]
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -55,6 +58,13 @@ class Program:
     def ensembles(self) -> Mapping[int, Ensemble]:
         """By the id of the tree model."""
         return {id(call.node.model): call.ensemble for call in self.trees}
+
+    @cached_property
+    def categories_by_column(self) -> CategoriesByColumn:
+        """Without the columns that reach the trees only as the user's code has changed them."""
+        recoded = {column.name for code in self.traced_code for column in code.columns}
+        found = (pair for each in self.ensembles.values() for pair in each.categories_by_column.items())
+        return {name: each for name, each in found if name not in recoded}
 
     @property
     def trees_with_offset(self) -> TreeCall | None:
