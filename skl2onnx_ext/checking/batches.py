@@ -166,12 +166,10 @@ class BatchMaker:
         steps = [tuple(self.usage.columns[i].steps) if i >= 0 else () for i in probe.column[rows].tolist()]
         number = {each: i for i, each in enumerate(dict.fromkeys(steps))}
         key = np.array([number[each] for each in steps])
-        if len(number) == 1:
-            key = (
-                np.arange(len(rows))
-                if probe.kind in _ORDINARY
-                else np.unique(probe.column[rows], return_inverse=True)[1]
-            )
+        if len(number) == 1 and probe.kind in _ORDINARY:
+            key = np.arange(len(rows))
+        elif len(number) == 1:
+            key = np.unique(probe.column[rows], return_inverse=True)[1]
         is_first = key <= key.max() // 2
         return [] if is_first.all() else [rows[is_first], rows[~is_first]]
 

@@ -13,6 +13,7 @@ from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.runtime import create_session
+from ..program.inputs import declared_shape
 from ..program.program import Program
 from ..serving.signature import InputSpec
 from ..serving.tensors import tensors_for
@@ -26,13 +27,8 @@ def values_in(table: Table) -> list[Value]:
 
 def input_specs_of(program: Program) -> list[InputSpec]:
     """The inputs of its graph, by position. A file with another layout has others."""
-    tensors = [(each.name, each.type.tensor_type) for each in program.inputs.declared]
-    return [
-        InputSpec(
-            name, helper.tensor_dtype_to_np_dtype(each.elem_type), [dim.dim_value or None for dim in each.shape.dim], []
-        )
-        for name, each in tensors
-    ]
+    inputs = zip(program.inputs.values(), program.inputs.declared, strict=True)
+    return [InputSpec(value.name, value.dtype, declared_shape(each.type), []) for value, each in inputs]
 
 
 def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[str, Array]:

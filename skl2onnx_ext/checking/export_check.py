@@ -67,15 +67,9 @@ def _compare(program: Program, proto: onnx.ModelProto, sample: Any) -> Report:
     file, X = _load(program, proto), _given_rows(program, sample)
     python = replace(program.reference, prepare=partial(_for_python, program), omits_margins=has_delegated_outputs)
     has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
+    rows, tolerance = GivenRows(X, X, are_sample=True), _loose_tolerance if has_other_predictor else None
     try:
-        return compare(
-            program,
-            python,
-            file,
-            GivenRows(X, X, are_sample=True),
-            _BUDGET,
-            _loose_tolerance if has_other_predictor else None,
-        )
+        return compare(program, python, file, rows, _BUDGET, tolerance)
     except LayoutError as error:
         if has_delegated_outputs:  # its parser chooses their layout
             raise UncheckedError(f"Its outputs are not those of `predict`: {error}") from error

@@ -176,11 +176,8 @@ class RowBuilder:
         key = known.row * len(values.columns) + values.splits.feature[known.split]
         keys, group = np.unique(key, return_inverse=True)
         row, feature = np.divmod(keys, len(values.columns))
-        first, end, n_left = (
-            np.zeros(len(keys), I64),
-            ranking.n_numbers[feature].astype(I64),
-            ranking.n_left[known.split],
-        )
+        first, end = np.zeros(len(keys), I64), ranking.n_numbers[feature].astype(I64)
+        n_left = ranking.n_left[known.split]
         np.maximum.at(first, group, np.where(known.outcome == _RIGHT, n_left, 0))
         np.minimum.at(
             end, group, np.select([known.outcome == _LEFT, known.outcome == _MISSING], [n_left, 0], end[group])

@@ -131,12 +131,8 @@ class SplitValues:
 
     @cached_property
     def _set_keys(self) -> Array:
-        sets = self.splits.sets
-        return np.sort(
-            np.concatenate(
-                [[-1], *(i * _CODE_SPAN + sets[i].astype(I64) for i in self.ids[self.has_set[self.ids]].tolist())]
-            )
-        )
+        keys = [i * _CODE_SPAN + self.splits.sets[i].astype(I64) for i in self.ids[self.has_set[self.ids]].tolist()]
+        return np.sort(np.concatenate([[-1], *keys]))
 
     def feature_values(self, feature: Array, rows: Array, row: Array) -> Array:
         """The value of `feature[i]` in `rows[row[i]]`, or NaN if it is not known."""

@@ -21,6 +21,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..ir.table import Table
+from ..lowering.features.gather import tensor_of
 from ..onnx_utils.builder import Value
 from ..probing.data import take_rows
 from ..probing.predictions import Predictions, from_scores
@@ -50,16 +51,12 @@ class Explanation:
 def explain(program: Program | None, python: Reference, X: Any, differs: Array) -> Explanation:
     """For the rows of `X` on which the outputs differ."""
     found = Explanation(np.full(len(differs), program and program.root.label, OBJECT), np.zeros(len(differs), bool))
-    if (
-        program
-        and differs.any()
-        and python.can_run_steps
-        and (len(program.steps) > 1 or not is_tree_model(program.model))
-    ):
+    if program is None or not differs.any() or not python.can_run_steps:
+        return found
+    if len(program.steps) > 1 or not is_tree_model(program.model):
+        rows = take_rows(X, np.flatnonzero(differs))
         with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
-            found.step[differs], found.is_rounding[differs] = _explain(
-                program, python, take_rows(X, np.flatnonzero(differs))
-            )
+            found.step[differs], found.is_rounding[differs] = _explain(program, python, rows)
     return found
 
 
@@ -173,13 +170,13 @@ def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
 
 def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
     """With NaN for text, as in `_as_numbers`."""
-    rows, sources = len(next(iter(values.values()))), (values[tensor.name] for tensor in values_in(table))
-    return np.column_stack(
-        [
-            np.full(rows, np.nan) if column.is_text else column(next(sources).reshape(rows, -1)[:, column.source.index])
-            for column in table.columns
-        ]
-    ).astype(F64)
+    result = np.full((len(next(iter(values.values()))), len(table)), np.nan)
+    for i, column in enumerate(table.columns):
+        if not column.is_text:
+            result[:, i] = column(
+                values[tensor_of(column.source).name].reshape(len(result), -1)[:, column.source.index]
+            )
+    return result
 
 
 def _as_numbers(X: Any) -> Array:

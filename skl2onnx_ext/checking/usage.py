@@ -94,14 +94,8 @@ def usage_of(program: Program) -> ModelUsage:
     position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
     rejections = [each.condition for each in program.rejections if _reads_only(each.condition, position)]
     changes_batch = [each for code in program.traced_code for each in code.changes_batch if _reads_only(each, position)]
-    return ModelUsage(
-        list(usage.values()),
-        position,
-        list(program.ensembles.values()),
-        rejections,
-        changes_batch,
-        program.categories_by_column,
-    )
+    columns, ensembles = list(usage.values()), list(program.ensembles.values())
+    return ModelUsage(columns, position, ensembles, rejections, changes_batch, program.categories_by_column)
 
 
 def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, categorical: Container[Source]) -> None:

@@ -29,9 +29,8 @@ from .context import Context
 from .contributions.output import declare_contributions
 from .inputs import date_inputs, emit_date_input, emit_input_table, graph_input, initial_types_of, skl2onnx_type
 from .matrix_types import require_exact_integers, types_for_matrix
-from .model import emit_model, options_of
 from .options import LEAF_OPTIONS, ResolvedOptions
-from .outputs import emit_final_types
+from .outputs import emit_final_types, emit_model
 from .reading import parse_once
 from .sample import has_default_index
 
@@ -47,7 +46,7 @@ class Sample:
 
 def describe(request: Request, sample: Sample, names: Names, use_custom_converters: bool = True) -> Program:
     """Only the user's own code can read dates. A column of them that nothing reads is an input of text."""
-    options = options_of(request)
+    options = ResolvedOptions(request)
     with options.root.named_in_errors(), parse_once():
         has_own_code = any(runs_own_code(node.model) for node in options.nodes)
         if not has_own_code:
@@ -88,11 +87,8 @@ def _walk(
     used_names = [graph.name() if i in open_dates else name for i, name in enumerate(names.input_names)]
     given = [graph_input(*pair, name) for pair, name in zip(types, used_names, strict=True)]
     context = Context(request, options, graph, given, options.root, use_custom_converters=use_custom_converters)
-    context, model, parts = (
-        replace(context, has_default_index=has_default_index(sample.rows)),
-        request.model,
-        context.parts,
-    )
+    context.has_default_index = has_default_index(sample.rows)
+    model, parts = request.model, context.parts
     table = emit_input_table(graph, given, list(descendants(model)), sample.rows, options.categories)
     table = replace(table, names_are_arbitrary=not sample.gives_types, frame_kind=sample.kind)
     result = emit_model(context, table)

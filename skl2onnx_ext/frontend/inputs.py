@@ -17,6 +17,7 @@ from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value, element_type, value_info
+from ..program.inputs import declared_shape
 from ..registry.own_code import runs_own_code
 from ..registry.training_columns import column_count, column_names
 from ..utils.arrays import F64, OBJECT, Array, DType
@@ -47,11 +48,7 @@ def graph_input(original_name: str, declared: Any, name: str) -> GraphInput:
 
 def emit_date_input(graph: Graph, stand_in: onnx.ValueInfoProto, name: str, is_read: bool) -> onnx.ValueInfoProto:
     """The real input, from which the stand-in is computed. One that nothing reads is text, and stands for NaN."""
-    tensor = stand_in.type.tensor_type
-    dtype, shape = (
-        helper.tensor_dtype_to_np_dtype(tensor.elem_type),
-        [dim.dim_value or None for dim in tensor.shape.dim],
-    )
+    dtype, shape = helper.tensor_dtype_to_np_dtype(stand_in.type.tensor_type.elem_type), declared_shape(stand_in.type)
     given = Value(graph, name, dtype if is_read else OBJECT)
     value = given if is_read else given.broadcast_rows(graph.constant(np.full(shape[-1] or 1, np.nan), dtype))
     graph.extend([helper.make_node("Identity", [value.name], [stand_in.name])])

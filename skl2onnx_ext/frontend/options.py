@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import OptionError
 from ..ir.precision import Precision
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode, add_descendants
-from ..registry.lookup import is_tree_model
+from ..registry.lookup import entry_of, is_classifier_class, is_tree_model, tree_toolkit_of
+from ..registry.own_code import is_own_estimator
+from ..registry.table import registered_base
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")
 LAYOUTS = ("columns", "matrix", "flat")
@@ -27,9 +31,6 @@ _ALLOWED_VALUES = {
     "inputs": LAYOUTS,
 }
 
-#: The names of the skl2onnx options that an estimator takes, or None for any.
-AcceptedOptions = Callable[[Any], Collection[str] | None]
-
 
 class ResolvedOptions:
     """The estimators of a model, each with the options that apply to it.
@@ -38,11 +39,12 @@ class ResolvedOptions:
     A subclass overrides its base class, and the other forms override any class. Among equals the later entry wins.
     """
 
-    def __init__(self, model: Any, options: Mapping[Any, Any] | None, accepted: AcceptedOptions) -> None:
+    def __init__(self, request: Request) -> None:
+        model, options = request.model, request.options or {}
         self.root = EstimatorNode(model, "", None)
-        self._accepted, self._by_id = accepted, dict[int, EstimatorNode]()
-        self._entries = sorted((options or {}).items(), key=lambda entry: _specificity(entry[0]))
-        self._templates = _template_paths(model) if any(isinstance(key, int) for key in options or ()) else {}
+        self._request, self._by_id = request, dict[int, EstimatorNode]()
+        self._entries = sorted(options.items(), key=lambda entry: _specificity(entry[0]))
+        self._templates = _template_paths(model) if any(isinstance(key, int) for key in options) else {}
         self._add(self.root)
         _propagate_precision_up(self.nodes)
 
@@ -87,7 +89,7 @@ class ResolvedOptions:
         for node in self.nodes:
             with node.named_in_errors():
                 for name, value in node.explicit.items():
-                    _require_taken(name, value, node, self._accepted)
+                    _require_taken(name, value, node, self._request)
 
     def _add(self, top: EstimatorNode) -> None:
         added = add_descendants(top, self._by_id)
@@ -179,12 +181,12 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
     return value
 
 
-def _require_taken(name: str, value: Any, node: EstimatorNode, accepted: AcceptedOptions) -> None:
+def _require_taken(name: str, value: Any, node: EstimatorNode, request: Request) -> None:
     needs_trees = name in ("categories", "trees") or (name in ("offset", "contributions") and value)
     if needs_trees and not node.holds_trees:
         raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
     if name not in PLUGIN_OPTIONS:
-        known = [accepted(each.model) for each in node.subtree()]
+        known = [_accepted_options(each.model, request) for each in node.subtree()]
         if not any(names is None or name in names for names in known):
             choices = sorted({*PLUGIN_OPTIONS, *(each for names in known for each in names or ())})
             raise OptionError(f"it does not support the option {name!r}. Its options are {choices}.")
@@ -201,4 +203,21 @@ def _validated_categories(value: Any) -> dict[Any, list[Any]]:
     return {
         column: sorted(each, key=str) if isinstance(each, set | frozenset) else list(dict.fromkeys(each))
         for column, each in value.items()
+    }
+
+
+def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
+    """The skl2onnx options that this estimator takes, or None for any."""
+    registered, entry = skl2onnx_api.converter_options(model), entry_of(model)
+    if registered is None or type(model) in (request.custom_conversion_functions or {}):
+        return None
+    is_registered = registered_base(type(model)) is not None
+    if entry.predict and (is_registered or is_own_estimator(model)):  # only its conversion shows if it is a classifier
+        return {*registered, *CLASSIFIER_OPTIONS}
+    if entry.predict is None or skl2onnx_api.has_custom_converter(model, request):
+        return registered
+    return {
+        *registered,
+        *(CLASSIFIER_OPTIONS if is_classifier_class(type(model)) else ()),
+        *(toolkit.extra_options(model) if (toolkit := tree_toolkit_of(model)) else ()),
     }

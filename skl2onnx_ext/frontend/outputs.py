@@ -10,7 +10,10 @@ import numpy as np
 from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
+from ..ir.table import Table
+from ..lowering.features.materialize import emit_columns
 from ..onnx_utils.builder import Value, element_type
+from ..program.inputs import declared_shape
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context
@@ -152,15 +155,9 @@ def _emit_final_type(output: Output, wanted: Any) -> Output:
     if not onnx_type.HasField("tensor_type"):
         return output
     value = output.value.cast(helper.tensor_dtype_to_np_dtype(onnx_type.tensor_type.elem_type))
-    shape, wanted_shape = (
-        [dim.dim_value or None for dim in each.tensor_type.shape.dim] for each in (output.type, onnx_type)
-    )
-    if (
-        wanted_shape
-        and len(wanted_shape) != len(shape)
-        and shape[1:] in ([], [1])
-        and wanted_shape[1:] in ([], [1], [None])
-    ):
+    shape, wanted_shape = declared_shape(output.type), declared_shape(onnx_type)
+    is_one_column = shape[1:] in ([], [1]) and wanted_shape[1:] in ([], [1], [None])
+    if wanted_shape and len(wanted_shape) != len(shape) and is_one_column:
         value, shape = value.reshape(-1, *[1] * (len(wanted_shape) - 1)), [None, 1][: len(wanted_shape)]
     if wanted_shape and (
         len(wanted_shape) != len(shape) or any(a and b and a != b for a, b in zip(shape, wanted_shape, strict=True))
@@ -169,3 +166,15 @@ def _emit_final_type(output: Output, wanted: Any) -> Output:
             f"final_types gives {output.name!r} the shape {wanted_shape}, but it has {shape}. Correct that shape."
         )
     return tensor_output(output.name, value, shape)
+
+
+def emit_model(context: Context, table: Table) -> ModelOutputs:
+    """Converts every step of the request's model, whose input is `table`."""
+    with context.at_final_step(context.request.model, table) as (context, final, table):
+        entry = context.entry_of(final)
+        if entry.predict and not entry.outputs:
+            return emit_outputs(context, context.convert(final, table, lambda entry: entry.predict))
+        if final is None or (entry.transform and not entry.outputs):
+            columns = context.emit_transform(final, table).numbers().columns
+            return emit_outputs(context, emit_columns(columns, context.dtype))
+        return context.convert(final, table, lambda entry: entry.outputs)

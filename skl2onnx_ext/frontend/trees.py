@@ -51,17 +51,8 @@ def emit_trees(context: Context, model: Any, table: Table, leaf_outputs: Sequenc
     leaves = {
         name: graph.declare(I64 if name == "decision_leaf" else OBJECT, ensemble.trees.n_trees) for name in leaf_outputs
     }
-    call = TreeCall(
-        context.node,
-        table,
-        ensemble,
-        arithmetic,
-        tree_sum,
-        tree_sum,
-        None,
-        leaves,
-        partial(toolkit.decision_paths, model),
-    )
+    paths = partial(toolkit.decision_paths, model)
+    call = TreeCall(context.node, table, ensemble, arithmetic, tree_sum, tree_sum, leaves=leaves, decision_paths=paths)
     if context.node.options.get("offset") and model is final_estimator(context.request.model):
         call = _emit_offset(call)
     context.parts.trees.append(call)
@@ -188,10 +179,8 @@ def _emit_above_threshold(spec: ClassSpec, mean: Value) -> Value:
 
 def _emit_outlier_outputs(context: Context, score_samples: Value, offset: float) -> list[Output]:
     decision = score_samples - offset
-    outputs = [
-        tensor_output("label", context.graph.where(decision >= 0, 1, -1, I64)),
-        tensor_output("scores", decision),
-    ]
+    label = context.graph.where(decision >= 0, 1, -1, I64)
+    outputs = [tensor_output("label", label), tensor_output("scores", decision)]
     if context.node.options.get("score_samples"):
         outputs.append(tensor_output("score_samples", score_samples))
     return outputs

@@ -70,11 +70,7 @@ def as_series(values: Array | Sequence[Any], dtype: Any) -> pd.Series:
     is_numbers = isinstance(values, np.ndarray) and values.dtype != OBJECT
     series = pd.Series(np.array(values)) if is_numbers else pd.Series(values, dtype=OBJECT)
     if isinstance(dtype, pd.CategoricalDtype):
-        return (
-            series.infer_objects().astype("category")
-            if dtype.categories is None
-            else pd.Series(_as_categorical(series, dtype))
-        )
+        return _as_categorical(series, dtype)
     if isinstance(dtype, pd.StringDtype) and pd.api.types.infer_dtype(series.dropna()) not in ("string", "empty"):
         return series
     if isinstance(dtype, np.dtype):
@@ -84,15 +80,18 @@ def as_series(values: Array | Sequence[Any], dtype: Any) -> pd.Series:
     )  # it takes no mix of booleans and numbers
 
 
-def _as_categorical(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Categorical:
+def _as_categorical(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Series:
     """New values become new categories. The file spells every category of a text column as a string."""
+    if dtype.categories is None:
+        return values.infer_objects().astype("category")
     by_text = {str(category): category for category in dtype.categories}
     converted = pd.Series([by_text.get(each, each) if isinstance(each, str) else each for each in values], dtype=object)
     new = pd.Index([value for value in converted.dropna().unique() if value not in dtype.categories])
     if len(new) and dtype.categories.dtype.kind in "iuf":
         new = new.astype(dtype.categories.dtype).unique().difference(dtype.categories)
     categories = dtype.categories.append(new) if len(new) else dtype.categories
-    return pd.Categorical.from_codes(categories.astype(object).get_indexer(converted), categories, dtype.ordered)
+    codes = categories.astype(object).get_indexer(converted)
+    return pd.Series(pd.Categorical.from_codes(codes, categories, dtype.ordered))
 
 
 def as_floats(column: Any) -> Array:

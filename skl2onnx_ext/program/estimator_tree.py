@@ -32,11 +32,8 @@ class EstimatorNode:
     def label(self) -> str:
         """A class from another package is named with it, because scikit-learn may have one of the same name."""
         cls = type(self.model)
-        is_familiar = package_of(cls) in (
-            "__main__",
-            *(each.package for each in toolkits() if isinstance(each, TreeToolkit)),
-        )
-        class_name = cls.__name__ if is_familiar else qualified_name(cls)
+        familiar = ["__main__", *(each.package for each in toolkits() if isinstance(each, TreeToolkit))]
+        class_name = cls.__name__ if package_of(cls) in familiar else qualified_name(cls)
         return f"step {self.path!r} ({class_name})" if self.path else class_name
 
     @property

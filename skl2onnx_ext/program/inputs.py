@@ -52,7 +52,7 @@ class ModelInputs:
     @property
     def n_rows(self) -> int | None:
         """If the inputs fix it."""
-        return next((dim.dim_value or None for dim in self.declared[0].type.tensor_type.shape.dim), None)
+        return next(iter(declared_shape(self.declared[0].type)), None)
 
     def values(self) -> list[Value]:
         if not all(each.type.HasField("tensor_type") for each in self.declared):
@@ -65,3 +65,7 @@ class ModelInputs:
 
     def is_vector(self, value: Value) -> bool:
         return any(each.name == value.name and len(each.type.tensor_type.shape.dim) == 1 for each in self.declared)
+
+
+def declared_shape(onnx_type: onnx.TypeProto) -> list[int | None]:
+    return [dim.dim_value or None for dim in onnx_type.tensor_type.shape.dim]

@@ -20,9 +20,7 @@ def declare_contributions(context: Context, inputs: ModelInputs) -> tuple[Contri
     column_of = {source: position[origins.of(source)] for source in read if origins.of(source) in position}
     total, width = emit_total(margin), len(listed) + 1
     values = context.graph.declare(context.dtype, total.width * width)
-    names, shape = (
-        origins.names(inputs.column_names, listed[inputs.width :]),
-        [width] if total.width == 1 else [total.width, width],
-    )
+    names = origins.names(inputs.column_names, listed[inputs.width :])
+    shape = [width] if total.width == 1 else [total.width, width]
     output = tensor_output("contributions", values.reshape(-1, *shape), [None, *shape])
     return Contributions(margin, total, names, column_of, values), output

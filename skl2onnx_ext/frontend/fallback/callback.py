@@ -22,7 +22,7 @@ from ...registry.lookup import is_tree_model
 from ...registry.structure import descendants
 from ..context import Context, Parts
 from ..inputs import emit_input_table, graph_input, skl2onnx_type
-from ..model import options_of
+from ..options import ResolvedOptions
 from ..outputs import emit_label_and_scores, labels_of
 
 #: The context of the estimator that skl2onnx is converting for us. skl2onnx passes nothing of ours to a converter.
@@ -89,7 +89,7 @@ def _described(operator: Any, target_opset: Any) -> tuple[Context, Value | Class
         if (outer := _outer.get()) is not None:
             context = replace(outer, graph=graph, inputs=inputs, parts=Parts(delegated=outer.parts.delegated))
         else:
-            options = options_of(request := Request(model, []))
+            options = ResolvedOptions(request := Request(model, []))
             context = Context(request, options, graph, inputs, options.root)
         table = replace(emit_input_table(graph, inputs, list(descendants(model)), None, {}), names_are_arbitrary=True)
         emit = context.emit_regression if len(operator.outputs) == 1 else context.emit_classification

@@ -120,10 +120,8 @@ def _emit_delegated(context: Context, model: Any, table: Table, dtype: DType, op
             "neither skl2onnx nor skl2onnx_ext has a converter for it. Replace the step, or register its class as "
             "docs/extending.md shows."
         )
-    allowed, options = (
-        skl2onnx_api.converter_options(model),
-        {**without_plugin_options(context.node.explicit), **options},
-    )
+    allowed = skl2onnx_api.converter_options(model)
+    options = {**without_plugin_options(context.node.explicit), **options}
     supported = {name: value for name, value in options.items() if allowed is None or name in allowed}
     return emit_inlined(context, model, emit_input_layouts(context, model, table, dtype), supported)
 

@@ -18,7 +18,7 @@ from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
 from ...onnx_utils.runtime import create_session, load_error
 from ...onnx_utils.skl2onnx_api import Request
 from ...registry.fitted import UnfittedModelError
-from ...utils.arrays import F32, F64, OBJECT, Array
+from ...utils.arrays import F32, F64, Array
 from ..context import Context
 from ..inputs import skl2onnx_type
 from ..options import without_plugin_options
@@ -155,8 +155,5 @@ def _emit_renamed(graph: Graph, model: onnx.ModelProto, inputs: Sequence[Subgrap
     graph.functions += [function for function in model.functions if function not in graph.functions]
     graph.other_domains.update(opsets_of(model))
     element_types = [output.type.tensor_type.elem_type for output in renamed.output]
-    dtypes = [
-        OBJECT if element == onnx.TensorProto.STRING else helper.tensor_dtype_to_np_dtype(element) if element else F32
-        for element in element_types
-    ]
+    dtypes = [helper.tensor_dtype_to_np_dtype(element) if element else F32 for element in element_types]
     return [Value(graph, output.name, dtype) for output, dtype in zip(renamed.output, dtypes, strict=True)]

@@ -85,11 +85,8 @@ class TracedStep:
             is_objects = any(cell.dtype == OBJECT or cell.is_text for cell in proxy.cells_)
             table = Table(columns, is_object_array=is_objects, is_vector=proxy.slots_.ndim == 1)
             return table.sparse() if isinstance(proxy, SparseMatrix) else table
-        has_names = (
-            isinstance(proxy, Frame)
-            and len(set(names)) == len(names)
-            and all(isinstance(each, str) for each in labels or ())
-        )
+        are_text = all(isinstance(each, str) for each in labels or ())
+        has_names = isinstance(proxy, Frame) and are_text and len(set(names)) == len(names)
         return Table(
             columns, Container.FRAME, names if has_names else None, labels=labels, is_vector=isinstance(proxy, Series)
         )

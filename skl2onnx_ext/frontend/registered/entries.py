@@ -8,13 +8,19 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ...errors import UnsupportedModelError
+from ...ir.table import Table
 from ...registry.entry import Entry
+from ...registry.own_code import disposable_copy
 from ...registry.sub_estimators import in_attributes, in_fitted_attributes
+from ...utils.class_names import without_set_output
+from ..context import Context
+from ..own_code.traced_step import TracedStep
+from ..set_output import as_output_of
 from ..trees import tree_model_entry
 from .encoder import tabulate_encoder
 from .flat_trees import TreeEnsemble
-from .formula import emit_formula
 from .monotone import transform_monotone
+from .python_step import input_of_step
 from .trees import RegisteredTrees
 
 _registered = partial(Entry, is_registered=True, sub_estimators=in_attributes())
@@ -22,7 +28,7 @@ _registered = partial(Entry, is_registered=True, sub_estimators=in_attributes())
 
 def formula_entry(formula: Callable[[Any, Any], Any]) -> Entry:
     return _registered(
-        transform=partial(emit_formula, formula), sub_estimators=in_fitted_attributes, is_traced=lambda model: True
+        transform=partial(_emit_formula, formula), sub_estimators=in_fitted_attributes, is_traced=lambda model: True
     )
 
 
@@ -45,3 +51,10 @@ def refusal_entry(message: str) -> Entry:
         raise UnsupportedModelError(message)
 
     return _registered(transform=refuse)
+
+
+def _emit_formula(formula: Callable[[Any, Any], Any], context: Context, model: Any, table: Table) -> Table:
+    """The formula is traced, and compared with the step's own `transform`."""
+    transform = partial(without_set_output(type(model).transform), disposable_copy(model))
+    traced = TracedStep(context, input_of_step(model, table))
+    return as_output_of(model, traced.run(partial(formula, model), None, reference=transform))
