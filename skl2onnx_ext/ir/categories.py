@@ -79,17 +79,13 @@ def ambiguous_missing_error(column: Column) -> UnsupportedModelError:
 def _as_number(column: Column, category: Any) -> int | float:
     number = category.item() if isinstance(category, np.generic) else category
     if not isinstance(number, int | float):
-        raise _given_as_numbers_error(column, category)
+        raise ColumnTypeError(
+            f"column {column.name!r} was fitted with categories such as {category!r}, but is given as numbers. "
+            "Give the sample the dtypes of the training data.",
+            column.name,
+            needs_text=True,
+        )
     return number
-
-
-def _given_as_numbers_error(column: Column, category: Any) -> ColumnTypeError:
-    return ColumnTypeError(
-        f"column {column.name!r} was fitted with categories such as {category!r}, but is given as numbers. "
-        "Give the sample the dtypes of the training data.",
-        column.name,
-        needs_text=True,
-    )
 
 
 def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:

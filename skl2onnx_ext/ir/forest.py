@@ -236,13 +236,8 @@ class SymmetricForest(ReadOnlyArrays):
         """Only the trees with these sorted numbers."""
         is_kept = np.isin(np.arange(self.n_trees), trees)
         splits, leaves = np.repeat(is_kept, self.depths), np.repeat(is_kept, 2**self.depths)
-        return SymmetricForest(
-            self.depths[trees],
-            self.split_id[splits],
-            self.values[leaves],
-            self.leaf_cover[leaves],
-            self.leaf_id[leaves],
-        )
+        values, cover, leaf_id = self.values[leaves], self.leaf_cover[leaves], self.leaf_id[leaves]
+        return SymmetricForest(self.depths[trees], self.split_id[splits], values, cover, leaf_id)
 
     def add_bias(self, bias: Array) -> SymmetricForest:
         """A copy with `bias` added to the leaves of the last tree."""
@@ -264,9 +259,8 @@ class SymmetricForest(ReadOnlyArrays):
         n_leaves, cumulative = 2 ** (bit + 1), np.append(0, np.cumsum(self.leaf_cover))
         first_leaf = offsets(2**self.depths)[tree] + (node + 1) * n_leaves - 2 ** self.depths[tree]
         cover = cumulative[first_leaf + n_leaves] - cumulative[first_leaf]
-        forest = Forest.from_nodes(
-            sizes, left, left + 1, self.values, np.zeros(self.n_trees, I64), self.n_outputs, cover, cover
-        )
+        output_index = np.zeros(self.n_trees, I64)
+        forest = Forest.from_nodes(sizes, left, left + 1, self.values, output_index, self.n_outputs, cover, cover)
         split_id = self.split_id[(offsets(self.depths)[tree] + bit)[bit >= 0]]
         return replace(forest, split_id=split_id, leaf_id=self.leaf_id)
 

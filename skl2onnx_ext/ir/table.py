@@ -248,10 +248,10 @@ class Table:
         return replace(self, columns=[change(column) for column in self.columns])
 
     def cast(self, dtype: DType) -> Table:
+        columns = [column.cast(dtype) for column in self.columns]
         if self._is_sparse_frame:
-            return Table([column.cast(dtype) for column in self.columns]).sparse()
-        container = Container.SPARSE if self.is_sparse else Container.ARRAY
-        return Table([column.cast(dtype) for column in self.columns], container)
+            return Table(columns).sparse()
+        return Table(columns, Container.SPARSE if self.is_sparse else Container.ARRAY)
 
     def validated(self) -> Table:
         """As `check_array(dtype=None)` returns it."""
@@ -303,8 +303,9 @@ class Table:
         numbered = own == [str(i) for i in range(len(own))]
         if numbered or (self.names_are_arbitrary and len(absent) == len(names)):
             return None
+        listed = ", ".join(map(repr, own[:8])) + (", ..." if len(own) > 8 else "")
         raise InputError(
-            f"it was fitted with column {absent[0]!r}, which is not among {_format_names(own)}. "
+            f"it was fitted with column {absent[0]!r}, which is not among {listed}. "
             "Give a sample with the column names of the training data."
         )
 
@@ -333,7 +334,3 @@ def _as_array(table: Table) -> Table:
     if table.is_frame and "b" in kinds and len(kinds) > 1:  # pandas does not promote booleans to numbers
         return Table(table.columns, is_object_array=True)
     return (Table(table.columns) if table.is_frame else table).validated()
-
-
-def _format_names(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")

@@ -22,7 +22,7 @@ from ..passes.one_hot_to_sets import one_hot_to_sets
 from ..passes.prune import prune
 from ..passes.quickscorer.bins import Binning, binnings_of
 from ..passes.quickscorer.bitmasks import Bitmasks, build_bitmasks
-from ..utils.arrays import F32, F64, OBJECT, Array, DType
+from ..utils.arrays import F32, F64, OBJECT, DType
 from . import tree_operator
 from .features.feature_matrix import SetTable
 from .options import LoweringOptions
@@ -56,9 +56,8 @@ class FoldedEnsemble:
     def adds_base_in_float64(self) -> bool:
         """Whether the output is float64, and the base score so large that float32 would round the leaves away."""
         base_score = np.abs(self.ensemble.base_score)
-        is_large = base_score[np.isfinite(base_score)].max(initial=0) > _LARGE_BASE * np.abs(self.trees.values).max(
-            initial=0
-        )
+        largest_leaf = np.abs(self.trees.values).max(initial=0)
+        is_large = base_score[np.isfinite(base_score)].max(initial=0) > _LARGE_BASE * largest_leaf
         return bool(self.arithmetic.output_dtype == F64 and not self.arithmetic.sums_in_float64 and is_large)
 
     @cached_property
@@ -82,9 +81,8 @@ class FoldedEnsemble:
     def with_category_sets(self) -> FoldedEnsemble:
         """The same trees, with category sets in place of their one-hot features."""
         features, splits, flip = one_hot_to_sets(self.features, self.splits)
-        return replace(
-            self, trees=self.forest.remap_splits(np.arange(len(flip)), flip), splits=splits, features=features
-        )
+        trees = self.forest.remap_splits(np.arange(len(flip)), flip)
+        return replace(self, trees=trees, splits=splits, features=features)
 
     @cached_property
     def set_table(self) -> SetTable:
@@ -93,12 +91,8 @@ class FoldedEnsemble:
     @cached_property
     def leaf_finder(self) -> FoldedEnsemble:
         """The trees that give, in place of their sum, each tree's leaf as an index into `trees.values`."""
-        return self.with_leaf_numbers(np.arange(len(self.trees.values)))
-
-    def with_leaf_numbers(self, numbers: Array) -> FoldedEnsemble:
-        """The same trees with an output each, which holds the entry of `numbers` for the leaf reached."""
         assert isinstance(self.trees, Forest)
-        forest = self.trees.with_leaf_outputs(numbers.astype(F64))
+        forest = self.trees.with_leaf_outputs(np.arange(len(self.trees.values), dtype=F64))
         ensemble = replace(self.ensemble, base_score=np.zeros(forest.n_outputs), linear_leaves=None)
         return replace(self, ensemble=ensemble, trees=forest, arithmetic=self.arithmetic.for_leaf_numbers())
 

@@ -24,15 +24,11 @@ from .trees import LoweredTrees, lower_trees_of
 
 def lower(program: Program, name: str, doc_string: str = "") -> onnx.ModelProto:
     with program.root.named_in_errors():
-        return _model_proto(program, _emit_declared_values(program), name, doc_string)
-
-
-def _emit_declared_values(program: Program) -> list[LoweredTrees]:
-    lowered = lower_trees_of(program)
-    if (contributions := program.contributions) is not None:
-        program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
-        program.graph.sort_nodes()
-    return lowered
+        lowered = lower_trees_of(program)
+        if (contributions := program.contributions) is not None:
+            program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
+            program.graph.sort_nodes()
+        return _model_proto(program, lowered, name, doc_string)
 
 
 def _model_proto(program: Program, lowered: Sequence[LoweredTrees], name: str, doc_string: str) -> onnx.ModelProto:

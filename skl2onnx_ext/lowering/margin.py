@@ -22,14 +22,17 @@ from ..passes.row_sort_key import row_sort_key
 from ..utils.arrays import F32, I32, I64, DType
 from . import tree_operator
 from .accelerated import calls
-from .accelerated.category_codes import emit_categorical_inputs
 from .features.feature_matrix import emit_feature_matrix
 from .features.gather import KeyedTensor, emit_sources
 from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
+from .segment_sum import emit_zero_column
 from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
+
+#: Two functions of a matrix, a forest and its splits. The first sums in float32, and the second in float64.
+SumEmitters = tuple[Callable[..., Value], Callable[..., Value]]
 
 
 def emit_margin(graph: Graph, folded: FoldedEnsemble, plan: Plan) -> Value:
@@ -37,9 +40,8 @@ def emit_margin(graph: Graph, folded: FoldedEnsemble, plan: Plan) -> Value:
     ensemble = folded.ensemble
     if plan.strategy is Strategy.LINEAR:
         assert ensemble.linear_coef is not None
-        x = emit_columns(
-            [each for each in ensemble.columns if isinstance(each, Column)], folded.arithmetic.output_dtype
-        )
+        columns = [each for each in ensemble.columns if isinstance(each, Column)]
+        x = emit_columns(columns, folded.arithmetic.output_dtype)
         return graph.where(x.emit("IsNaN"), 0, x) @ ensemble.linear_coef + ensemble.base_score
     sources = emit_sources(folded.sources)
     if ensemble.linear_leaves is not None:
@@ -89,8 +91,8 @@ class _Emitter:
         """The margin of some rows of `self.inputs`."""
         emitters: dict[Strategy, Callable[[Sequence[KeyedTensor]], Value]] = {
             Strategy.TREE_OPERATOR: self._emit_tree_operator,
-            Strategy.TRAVERSAL: self._emit_traversal,
-            Strategy.TABLES: self._emit_tables,
+            Strategy.TRAVERSAL: partial(self._emit_with_tensors, traversal.emit_traversal),
+            Strategy.TABLES: partial(self._emit_with_tensors, tables.emit_tables),
             Strategy.SYMMETRIC_ROW_MAJOR: partial(self._emit_symmetric, symmetric.emit_row_major),
             Strategy.SYMMETRIC_COLUMN_MAJOR: partial(self._emit_symmetric, symmetric.emit_column_major),
             Strategy.QUICKSCORER: self._emit_quickscorer,
@@ -101,8 +103,7 @@ class _Emitter:
         return emitters[strategy]([replace(tensor, value=x) for tensor, x in zip(self.sources, inputs, strict=True)])
 
     def _emit_small_batch(self) -> Value:
-        compute, rows = partial(self.emit_chunk, self.plan.strategy), self.plan.chunk_rows
-        return compute(self.inputs) if rows is None else emit_chunked(self.inputs, rows, compute)
+        return emit_chunked(self.inputs, self.plan.chunk_rows, partial(self.emit_chunk, self.plan.strategy))
 
     def _emit_large_batch(self, branch: LargeBatch) -> Value:
         compute = partial(self.emit_chunk, branch.strategy)
@@ -113,9 +114,8 @@ class _Emitter:
     def _emit_sort_key(self) -> Value:
         """From the splits on raw features only, because those cost nothing to compute."""
         features, splits = self.folded.features, self.folded.splits.take(self.folded.forest.split_id)
-        x = emit_feature_matrix(
-            self.sources, [each for each in features if isinstance(each, RawFeature)], self.folded.dtype
-        )
+        raw = [each for each in features if isinstance(each, RawFeature)]
+        x = emit_feature_matrix(self.sources, raw, self.folded.dtype)
         column = np.array([x.position.get(feature, -1) for feature in features])[splits.feature]
         key = row_sort_key(column[column >= 0], splits.threshold[column >= 0])
         return tree_operator.emit_tree_ensemble_regressor(x.value, *key)
@@ -145,19 +145,13 @@ class _Emitter:
         if self.plan.hot_path:
             x, forest, splits = hot_path.emit_hot_path_layout(x, forest, splits)
         if self.folded.operator_version == 5:
-            return self._emit_forest(x, forest, splits, *[tree_operator.emit_tree_ensemble] * 2)
+            return self._emit_forest(x, forest, splits, (tree_operator.emit_tree_ensemble,) * 2)
         emitters = tree_operator.emit_tree_ensemble_regressor, tree_operator.emit_exact_sum
-        return self._emit_forest(x, forest, splits, *emitters)
+        return self._emit_forest(x, forest, splits, emitters)
 
-    def _emit_forest(
-        self,
-        x: Value,
-        forest: Forest,
-        splits: Splits,
-        emit_sum: Callable[..., Value],
-        emit_double_sum: Callable[..., Value],
-    ) -> Value:
-        """The margin, from the emitter for sums in float32 or from that for sums in float64."""
+    def _emit_forest(self, x: Value, forest: Forest, splits: Splits, emitters: SumEmitters) -> Value:
+        """The margin, from the emitter that suits the arithmetic."""
+        emit_sum, emit_double_sum = emitters
         arithmetic, is_version_5 = self.folded.arithmetic, self.folded.operator_version == 5
         x.graph.reserve(tree_operator.file_bytes(forest, arithmetic.sums_in_float64))
         if arithmetic.sums_in_float64:
@@ -174,47 +168,42 @@ class _Emitter:
     def _emit_accelerated_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)
         emitters = calls.emit_forest, calls.emit_double_forest
-        return self._emit_shared(lambda x: self._emit_forest(x, self.folded.forest, splits, *emitters), x)
+        return self._emit_shared(lambda x: self._emit_forest(x, self.folded.forest, splits, emitters), x)
 
     def _emit_accelerated_categorical_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         folded, chunk_rows = self.folded.with_category_sets, self.plan.body_chunk_rows
         assert chunk_rows is not None
-        inputs = emit_categorical_inputs(sources, folded, self._lookup_emitter)
+        x, sets, splits = calls.emit_categorical_inputs(sources, folded, self._lookup_emitter, chunk_rows)
 
-        def emit_body(features: Value, codes: Value) -> Value:
-            sets = calls.CategorySets(folded.set_table, codes, inputs.group_columns, chunk_rows)
-            emitters = partial(calls.emit_forest, sets=sets), partial(calls.emit_double_forest, sets=sets)
-            return self._emit_forest(features, folded.forest, inputs.splits, *emitters)
+        def emit_body(x: Value, codes: Value) -> Value:
+            own = replace(sets, codes=codes)
+            emitters = partial(calls.emit_forest, sets=own), partial(calls.emit_double_forest, sets=own)
+            return self._emit_forest(x, folded.forest, splits, emitters)
 
-        return self._emit_shared(emit_body, inputs.features, inputs.codes)
+        return self._emit_shared(emit_body, x, sets.codes)
 
     def _emit_accelerated_symmetric_forest(self, sources: Sequence[KeyedTensor]) -> Value:
         def emit_sum(x: Value, trees: SymmetricForest, splits: Splits, dtype: DType) -> Value:
             assert self.plan.body_chunk_rows is not None
-            x, trees, splits = symmetric.emit_nan_left(x, trees, splits)
-            x, splits = emit_subnormal_workaround(x, splits)
             arguments = trees, splits, dtype, self.plan.body_chunk_rows
             return self._emit_shared(lambda x: calls.emit_symmetric_forest(x, *arguments), x)
 
         return self._emit_symmetric(emit_sum, sources)
 
-    def _emit_traversal(self, sources: Sequence[KeyedTensor]) -> Value:
+    def _emit_with_tensors(self, emit_sum: Callable[..., Value], sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)
-        total = traversal.emit_traversal(x, self.folded.forest, splits, self.folded.arithmetic.sum_dtype)
-        return self._emit_base_score(self._emit_output_cast(total))
-
-    def _emit_tables(self, sources: Sequence[KeyedTensor]) -> Value:
-        x, splits = self._emit_features(sources)
-        total = tables.emit_tables(x, self.folded.forest, splits, self.folded.arithmetic.sum_dtype)
+        total = emit_sum(x, self.folded.forest, splits, self.folded.arithmetic.sum_dtype)
         return self._emit_base_score(self._emit_output_cast(total))
 
     def _emit_symmetric(self, emit_sum: Callable[..., Value], sources: Sequence[KeyedTensor]) -> Value:
-        assert isinstance(self.folded.trees, SymmetricForest)
+        trees, adds_base_last = self.folded.trees, self.folded.adds_base_in_float64
+        assert isinstance(trees, SymmetricForest)
+        trees = trees if adds_base_last else trees.add_bias(self.folded.ensemble.base_score)
         x, splits = self._emit_features(sources)
-        trees, dtype = self.folded.trees, self.folded.arithmetic.sum_dtype
-        if self.folded.adds_base_in_float64:
-            return self._emit_base_score(self._emit_output_cast(emit_sum(x, trees, splits, dtype)))
-        return self._emit_output_cast(emit_sum(x, trees.add_bias(self.folded.ensemble.base_score), splits, dtype))
+        x, trees, splits = symmetric.emit_nan_left(x, trees, splits)
+        x, splits = emit_subnormal_workaround(x, splits)
+        total = self._emit_output_cast(emit_sum(x, trees, splits, self.folded.arithmetic.sum_dtype))
+        return self._emit_base_score(total) if adds_base_last else total
 
     def _emit_quickscorer(self, sources: Sequence[KeyedTensor]) -> Value:
         return self._emit_base_score(quickscorer.emit_quickscorer(sources, self.folded))
@@ -232,9 +221,8 @@ def _emit_linear_leaves(leaf_finder: _Emitter, folded: FoldedEnsemble, linear: L
     forest, dtype, plan = folded.trees, folded.arithmetic.output_dtype, leaf_finder.plan
     assert isinstance(forest, Forest)
     n_trees, n_terms = forest.n_trees, linear.features.shape[1]
-    columns = emit_columns(linear.columns, dtype)
-    graph = columns.graph
-    padded = graph.emit("Pad", columns, graph.constant([0, 0, 0, 1]), width=len(linear.columns) + 1)
+    padded = emit_zero_column(emit_columns(linear.columns, dtype))
+    graph = padded.graph
 
     def compute(inputs: Sequence[Value]) -> Value:
         leaf = leaf_finder.emit_chunk(plan.strategy, inputs[1:]).cast(I32)
@@ -246,5 +234,4 @@ def _emit_linear_leaves(leaf_finder: _Emitter, folded: FoldedEnsemble, linear: L
         per_tree = graph.where(has_nan, leaf.gather_from(forest.values[:, 0], dtype), predicted)
         return traversal.emit_sum_by_output(per_tree, forest.output_index, forest.n_outputs)
 
-    inputs = [padded, *leaf_finder.inputs]
-    return compute(inputs) if plan.chunk_rows is None else emit_chunked(inputs, plan.chunk_rows, compute)
+    return emit_chunked([padded, *leaf_finder.inputs], plan.chunk_rows, compute)

@@ -163,10 +163,8 @@ def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Blo
     for level, start in zip(block.edges[1:], offsets([len(each) for each in block.edges]), strict=False):
         earlier = levels[-1].take(position[edges.previous[level]] - start)
         levels.append(graph.emit("Max", fails.take(failure_column[level]), earlier))
-    failed, shares = (
-        emit_zero_column(graph.concat(levels)),
-        graph.constant(np.append(edges.share[order], 1), fails.dtype),
-    )
+    failed = emit_zero_column(graph.concat(levels))
+    shares = graph.constant(np.append(edges.share[order], 1), fails.dtype)
     factors = []
     for paths in block.paths:
         index = graph.indices(position[paths.ravel()])
@@ -193,9 +191,8 @@ def _emit_integrals(misses: Value, z: Value, n_points: int) -> Value:
 
     def integral(integrand: Value, n_features: int) -> Value:
         by_point = integrand.reshape(-1, n_points, n_features * z.width)
-        return graph.emit("MatMul", (weights / 2 / (1 - t)).reshape(1, -1), by_point).reshape(
-            -1, 1, n_features, z.width
-        )
+        weighted = graph.emit("MatMul", (weights / 2 / (1 - t)).reshape(1, -1), by_point)
+        return weighted.reshape(-1, 1, n_features, z.width)
 
     return (1 - misses) * integral(product * graph.emit("Div", 1, if_met), 2 * n_points) - integral(product, 1)
 

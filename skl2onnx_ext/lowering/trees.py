@@ -14,7 +14,7 @@ from ..onnx_utils.builder import Graph, Target, Value
 from ..program.parts import TreeCall
 from ..program.program import Program
 from ..registry.structure import holds_trees
-from ..utils.arrays import I64, OBJECT, Array
+from ..utils.arrays import I64, OBJECT
 from .folded_ensemble import FoldedEnsemble, fold_ensemble
 from .margin import emit_margin
 from .options import LoweringOptions
@@ -36,24 +36,22 @@ class LoweredTrees:
         """That of the margin, and that of the leaves if they need a second pass over the trees."""
         if self.call.plans:
             return self.call.plans
-        has_second_pass = self.call.leaves and not isinstance(self.folded.trees, SymmetricForest)
-        return [
-            choose_plan(each, self.options)
-            for each in (self.folded, *([self.folded.leaf_finder] if has_second_pass else []))
-        ]
+        plans = [choose_plan(self.folded, self.options)]
+        if self.call.leaves and not isinstance(self.folded.trees, SymmetricForest):
+            plans.append(choose_plan(self.folded.leaf_finder, self.options))
+        return plans
 
     def emit_sum(self) -> Value:
         return emit_margin(self.call.tree_sum.graph, self.folded, self.plans[0])
 
     def emit_leaves(self, name: str) -> Value:
         """`decision_leaf` or `decision_path`, looked up by the leaf that each row reaches."""
+        leaf, graph = self._leaf_numbers, self._leaf_numbers.graph
         if name == "decision_leaf":
-            return _emit_leaf_lookup(self._leaf_numbers, np.asarray(self.folded.trees.leaf_id))
+            return graph.emit("Gather", graph.indices(self.folded.trees.leaf_id), leaf, width=leaf.width).cast(I64)
         leaf_counts = self.folded.leaf_finder.forest.leaf_counts
-        self._leaf_numbers.graph.reserve(
-            int((leaf_counts * (2 * leaf_counts - 1)).sum())
-        )  # a byte for each leaf and node
-        return _emit_leaf_lookup(self._leaf_numbers, np.array(self.call.decision_paths(), OBJECT))
+        graph.reserve(int((leaf_counts * (2 * leaf_counts - 1)).sum()))  # a byte for each leaf and node
+        return leaf.gather_from(np.array(self.call.decision_paths(), OBJECT))
 
     @cached_property
     def _leaf_numbers(self) -> Value:
@@ -88,9 +86,3 @@ def lower_trees_of(program: Program) -> list[LoweredTrees]:
     ):
         target = replace(target, ml_opset=3)
     return lower_trees(program.graph, program.trees, target, len(program.ensembles))
-
-
-def _emit_leaf_lookup(leaf: Value, table: Array) -> Value:
-    if table.dtype == OBJECT:
-        return leaf.gather_from(table)
-    return leaf.graph.emit("Gather", leaf.graph.indices(table), leaf, width=leaf.width).cast(I64)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -249,9 +250,8 @@ class Graph:
 
     def emit_node(self, op_type: str, inputs: Sequence[Value], dtype: DType, width: int, **attributes: Any) -> Value:
         """Always a new node, for attributes that are too large to compare or that hold subgraphs."""
-        return self.append(
-            helper.make_node(op_type, [v.name for v in inputs], [self.name()], **attributes), dtype, width
-        )
+        node = helper.make_node(op_type, [each.name for each in inputs], [self.name()], **attributes)
+        return self.append(node, dtype, width)
 
     def append(self, node: onnx.NodeProto, dtype: DType, width: int) -> Value:
         self.extend([node])
@@ -278,14 +278,11 @@ class Graph:
         return self.emit_string_lookup(text, list(categories) or [""], codes or [0], default=0)
 
     def emit_string_lookup(self, text: Value, keys: list[str], codes: list[int], default: int) -> Value:
+        emit = partial(self.emit_ml, x=text, dtype=I64)
         if self.target.has_coded_text or self.target.allows_ml("LabelEncoder", since=2):
-            return self.emit_ml(
-                "LabelEncoder", text, I64, keys_strings=keys, values_int64s=codes, default_int64=default
-            )
+            return emit("LabelEncoder", keys_strings=keys, values_int64s=codes, default_int64=default)
         if self.target.allows_ml("CategoryMapper"):
-            return self.emit_ml(
-                "CategoryMapper", text, I64, cats_strings=keys, cats_int64s=codes, default_int64=default
-            )
+            return emit("CategoryMapper", cats_strings=keys, cats_int64s=codes, default_int64=default)
         raise OptionError(
             "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
             "rule out the tree operators alone), or pass inputs='matrix', which takes text as codes."
@@ -318,9 +315,6 @@ class Graph:
             yield self._scopes[0].nodes
         finally:
             self._scopes = outer
-
-    def function_name(self) -> str:
-        return self.unique_name(f"Trees{len(self.functions)}")
 
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)

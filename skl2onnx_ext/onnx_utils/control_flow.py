@@ -9,6 +9,8 @@ from onnx import helper
 from ..utils.arrays import BOOL, I64
 from .builder import UNKNOWN_WIDTH, Value, value_info
 
+ChunkFunction = Callable[[Sequence[Value]], Value]
+
 
 def emit_row_count(x: Value) -> Value:
     """As a tensor of shape `[1]`."""
@@ -19,14 +21,14 @@ def _emit_row_slice(x: Value, start: Value, end: Value) -> Value:
     return x.graph.emit("Slice", x, start, end, width=x.width)
 
 
-def emit_chunked(inputs: Sequence[Value], rows: int | Value, compute: Callable[[Sequence[Value]], Value]) -> Value:
+def emit_chunked(inputs: Sequence[Value], rows: int | Value | None, compute: ChunkFunction) -> Value:
     """`compute(inputs)` in a loop over chunks of at most `rows` rows, which bounds memory and keeps data in the cache.
 
     The chunks are as equal as possible. A loop must return the same shape from every iteration, so the last result is
-    padded, and the padding is cut off at the end. An empty batch makes one empty chunk.
+    padded, and the padding is cut off at the end. An empty batch makes one empty chunk. `rows` None means no loop.
     """
     graph = inputs[0].graph
-    if not graph.target.subgraphs:
+    if rows is None or not graph.target.subgraphs:
         return compute(inputs)
     count = emit_row_count(inputs[0])
     last = graph.emit("Max", count, 1) - 1
@@ -47,9 +49,7 @@ def emit_chunked(inputs: Sequence[Value], rows: int | Value, compute: Callable[[
     return _emit_row_slice(stacked, graph.constant([0], I64), count)
 
 
-def emit_sorted_chunked(
-    inputs: Sequence[Value], key: Value, rows: int, compute: Callable[[Sequence[Value]], Value]
-) -> Value:
+def emit_sorted_chunked(inputs: Sequence[Value], key: Value, rows: int, compute: ChunkFunction) -> Value:
     """`emit_chunked` that visits the rows in the order of `key`, and returns the results in the original order."""
     graph, order = key.graph, emit_sort_descending(key, emit_row_count(key), axis=0)[1]
 

@@ -53,9 +53,8 @@ def read_onnx(source: ModelSource) -> onnx.ModelProto:
     except (DecodeError, ValueError) as error:
         raise InputError(f"{name} is not an ONNX file, or is truncated. Copy or export it again.") from error
     except onnx.checker.ValidationError as error:
-        raise InputError(
-            f"{name} refers to external data that cannot be read: {' '.join(str(error).split())}"
-        ) from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{name} refers to external data that cannot be read: {cause}") from error
     if not model.HasField("graph") or not model.opset_import:  # both come late in the file
         raise InputError(
             f"{name} has no graph or no opset: it is truncated, or not an ONNX file. Copy or export it again."

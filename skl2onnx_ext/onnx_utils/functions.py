@@ -15,7 +15,7 @@ from onnx import helper
 
 from .accelerator import DOMAIN, is_accelerated
 from .builder import Graph, Value
-from .protos import LOCAL, ML, TREE_OPERATORS, as_constant_node, free_names, rename_in_nodes, sink_initializers
+from .protos import LOCAL, ML, TREE_OPERATORS, as_function_body, free_names, rename_in_nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,22 +61,14 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
     constants = {tensor.name: tensor for tensor in graph.initializers if tensor.name in read}
     arguments = [name for name in read if name not in constants]
     body.initializer.extend(constants.values())
-    sink_initializers(body)
-    name = graph.function_name()
+    name = graph.unique_name(f"Trees{len(graph.functions)}")
     opsets = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}
     if is_accelerated(shared.operator):
         opsets[DOMAIN] = graph.other_domains[DOMAIN]
-    graph.functions.append(
-        helper.make_function(
-            LOCAL,
-            name,
-            arguments,
-            [body.output[0].name],
-            [*map(as_constant_node, body.initializer), *body.node],
-            [helper.make_opsetid(*each) for each in opsets.items()],
-            [attribute.name for attribute in shared.operator.attribute],
-        )
-    )
+    imports = [helper.make_opsetid(*each) for each in opsets.items()]
+    attributes, nodes = [attribute.name for attribute in shared.operator.attribute], as_function_body(body)
+    function = helper.make_function(LOCAL, name, arguments, [body.output[0].name], nodes, imports, attributes)
+    graph.functions.append(function)
     graph.other_domains[LOCAL] = 1
     call = shared.operator  # changed in place, because copying its attributes takes long
     call.op_type, call.domain, call.input[:], call.output[:] = name, LOCAL, arguments, [graph.name()]

@@ -79,16 +79,11 @@ def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelPr
         return model
     nodes, needed = live_nodes(model.graph.node, names)
     needed.update(each.name for each in model.graph.input)
-    graph = onnx.helper.make_graph(
-        nodes,
-        model.graph.name,
-        model.graph.input,
-        [output for output in model.graph.output if output.name in names],
-        [tensor for tensor in model.graph.initializer if tensor.name in needed],
-    )
+    outputs = [output for output in model.graph.output if output.name in names]
+    constants = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    copy.graph.CopyFrom(graph)
+    copy.graph.CopyFrom(onnx.helper.make_graph(nodes, model.graph.name, model.graph.input, outputs, constants))
     return copy
 
 
@@ -96,11 +91,9 @@ def free_names(graph: onnx.GraphProto) -> list[str]:
     """The names that the graph reads from outside, in order of appearance."""
     own = {each.name for each in (*graph.input, *graph.initializer)}
     own.update(name for node in graph.node for name in node.output)
-    read = [
-        name
-        for node in graph.node
-        for name in (*node.input, *(name for inner in subgraphs(node) for name in free_names(inner)))
-    ]
+    read: list[str] = []
+    for node in graph.node:
+        read += [*node.input, *(name for inner in subgraphs(node) for name in free_names(inner))]
     return [name for name in dict.fromkeys(read) if name and name not in own]
 
 
@@ -127,6 +120,12 @@ def sink_initializers(graph: onnx.GraphProto) -> None:
             graph.node.insert(0, as_constant_node(graph.initializer.pop(position)))
     for each in inner:
         sink_initializers(each)
+
+
+def as_function_body(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """A function has no initializers, so those that no subgraph takes become Constant nodes. Changes the graph."""
+    sink_initializers(graph)
+    return [*map(as_constant_node, graph.initializer), *graph.node]
 
 
 def rename_in_nodes(nodes: Iterable[onnx.NodeProto], new_name: Callable[[str], str]) -> None:

@@ -52,12 +52,10 @@ def load_error(model: onnx.ModelProto) -> str | None:
 
 def load_error_in_subprocess(model: onnx.ModelProto) -> str | None:
     """`load_error` in a separate process, because an untrusted file can crash or hang the runtime."""
-    data = model.SerializeToString()
+    command, data = [sys.executable, "-c", _LOADER], model.SerializeToString()
     seconds = _LOAD_TIMEOUT_SECONDS + len(data) // _LOADED_BYTES_PER_SECOND
     try:
-        done = subprocess.run(
-            [sys.executable, "-c", _LOADER], input=data, capture_output=True, timeout=seconds, check=False
-        )
+        done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
     except subprocess.TimeoutExpired:
         return f"it was still loading after {seconds} seconds"
     if done.returncode == 0:

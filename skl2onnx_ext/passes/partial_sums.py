@@ -22,10 +22,8 @@ def split_into_partial_sums(forest: Forest, is_averaged: bool) -> tuple[Forest, 
     counts = np.bincount(forest.output_index)
     if counts.max() <= (MAX_AVERAGED_TREES if is_averaged else MAX_BOOSTED_TREES):
         return forest, 1
-    rank = np.empty(forest.n_trees, I64)
-    rank[np.argsort(forest.output_index, kind="stable")] = np.arange(forest.n_trees) - np.repeat(
-        offsets(counts), counts
-    )
+    rank, by_output = np.empty(forest.n_trees, I64), np.argsort(forest.output_index, kind="stable")
+    rank[by_output] = np.arange(forest.n_trees) - np.repeat(offsets(counts), counts)
     group = rank // _TREES_PER_SUM
     n_groups = int(group.max()) + 1
     output_index = group * forest.n_outputs + forest.output_index

@@ -26,9 +26,8 @@ def row_sort_key(feature: Array, threshold: Array) -> tuple[Forest, Splits]:
     number over the feature's bits. The key stays below 2**24, so float32 holds it exactly.
     """
     worth = np.bincount(feature)[:, None] / _DECAY ** np.arange(_MAX_BITS_PER_FEATURE)
-    feature_of_bit = (
-        np.argsort(-worth, axis=None, kind="stable")[: min(_KEY_BITS, np.count_nonzero(worth))] // worth.shape[1]
-    )
+    n_bits = min(_KEY_BITS, np.count_nonzero(worth))
+    feature_of_bit = np.argsort(-worth, axis=None, kind="stable")[:n_bits] // _MAX_BITS_PER_FEATURE
     features, cuts, values = np.unique(feature_of_bit), [], []
     for chosen in features:
         bit_values = 2.0 ** (_KEY_BITS - 1 - np.flatnonzero(feature_of_bit == chosen))

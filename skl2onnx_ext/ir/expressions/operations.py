@@ -95,10 +95,6 @@ def _first(matches: Iterable[re.Match[str]]) -> str:
     return next((each[0] for each in matches), "")
 
 
-def _to_text(dtype: DType, parameter: Any, x: Array) -> Array:
-    return np.array([str(each) for each in x], OBJECT)
-
-
 OPERATIONS: dict[str, Operation] = {
     # Choices
     "where": _ufunc(np.where, ()),
@@ -141,7 +137,7 @@ OPERATIONS: dict[str, Operation] = {
     "count_matches": _on_text(lambda pattern, text: sum(1 for _ in pattern.compiled.finditer(text))),
     "replace_matches": _on_text(lambda pair, text: pair[0].compiled.sub(lambda match: pair[1], text)),
     "to_number": _on_text(lambda is_checked, text: float(text) if re.fullmatch(NUMBER, text) else np.nan),
-    "to_text": Operation(_to_text),
+    "to_text": Operation(lambda dtype, parameter, x: np.array([str(each) for each in x], OBJECT)),
     # An estimator that the code calls. Its parameter gives a list of columns, and "result" takes one of them.
     "call": Operation(lambda dtype, call, *operands: call(operands)),
     "result": Operation(lambda dtype, position, columns: columns[position]),

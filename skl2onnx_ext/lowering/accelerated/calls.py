@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +14,13 @@ from ...ir.forest import Forest, Splits, SymmetricForest
 from ...onnx_utils.accelerator import DOMAIN, FORMAT_VERSION
 from ...onnx_utils.builder import Value, element_type
 from ...passes.exact_sum import split_into_limbs
+from ...passes.folding.features import SetMembership
 from ...passes.partial_sums import MAX_BOOSTED_TREES
-from ...utils.arrays import F32, F64, Array, DType, astype_quiet
-from ..features.feature_matrix import SetTable
-from ..features.lookups import emit_lookup_operator
+from ...utils.arrays import F32, F64, I32, Array, DType, astype_quiet
+from ..features.feature_matrix import SetTable, emit_feature_matrix
+from ..features.gather import KeyedTensor
+from ..features.lookups import TreeEmitter, emit_lookup_operator, emit_lookups
+from ..folded_ensemble import FoldedEnsemble
 from ..strategies.symmetric import pad_depth
 from ..tree_operator import regressor_node
 from . import functions
@@ -32,6 +35,23 @@ class CategorySets:
     codes: Value
     group_columns: Sequence[int]
     chunk_rows: int
+
+
+def emit_categorical_inputs(
+    sources: Sequence[KeyedTensor], folded: FoldedEnsemble, emit_trees: TreeEmitter | None, chunk_rows: int
+) -> tuple[Value, CategorySets, Splits]:
+    """The numerical features, the sets, and the splits renumbered to both. `folded` has no one-hot features left."""
+    table = folded.set_table
+    codes = emit_lookups(sources, table.codes, I32, emit_trees)
+    if numerical := [each for each in folded.features if not isinstance(each, SetMembership)]:
+        x = emit_feature_matrix(sources, numerical, folded.dtype, emit_trees)
+    else:  # the function needs at least one column
+        x = KeyedTensor(codes.value.cast(folded.dtype), {})
+    position: dict[Hashable, int] = {each: x.value.width + i for each, i in table.position.items()}
+    position.update(x.position)
+    column = np.array([position[each] for each in folded.features])
+    sets = CategorySets(table, codes.value, [codes.position[each] for each in table.codes], chunk_rows)
+    return x.value, sets, replace(folded.splits, feature=column[folded.splits.feature])
 
 
 def emit_forest(

@@ -17,7 +17,7 @@ from onnx import AttributeProto, helper
 from ...onnx_utils.accelerator import DOMAIN
 from ...onnx_utils.builder import UNKNOWN_WIDTH, Graph, Target, Value
 from ...onnx_utils.control_flow import emit_chunked
-from ...onnx_utils.protos import ML, all_nodes, as_constant_node, sink_initializers
+from ...onnx_utils.protos import ML, all_nodes, as_function_body
 from ...utils.arrays import F32, F64, I32, I64, U8, DType
 
 _INT, _INTS, _FLOATS, _TENSOR = AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOATS, AttributeProto.TENSOR
@@ -72,20 +72,13 @@ def _function(
     dtypes = {"X": F32, "codes": I32}  # no node of a body names the dtype of X
     result = emit_body(*(Value(graph, each, dtypes[each], UNKNOWN_WIDTH) for each in inputs))
     nodes, constants = graph.live_nodes([result.name])
-    body = onnx.GraphProto(node=nodes, initializer=constants)
-    sink_initializers(body)
+    body = as_function_body(onnx.GraphProto(node=nodes, initializer=constants))
     read = [attribute.ref_attr_name for node in all_nodes(nodes) for attribute in node.attribute]
+    attributes = sorted({"format_version", "n_features", *unread, *filter(None, read)})
     opsets = {"": target.opset, ML: max(min(target.ml_opset, 3), 1)}
     domains = {"", *(node.domain for node in all_nodes(nodes))}
-    return helper.make_function(
-        DOMAIN,
-        name + "Double" * is_double,
-        inputs,
-        [result.name],
-        [*map(as_constant_node, body.initializer), *body.node],
-        [helper.make_opsetid(domain, opsets[domain]) for domain in sorted(domains)],
-        sorted({"format_version", "n_features", *unread, *filter(None, read)}),
-    )
+    imports = [helper.make_opsetid(domain, opsets[domain]) for domain in sorted(domains)]
+    return helper.make_function(DOMAIN, name + "Double" * is_double, inputs, [result.name], body, imports, attributes)
 
 
 def _emit_referring(
@@ -138,9 +131,8 @@ def _emit_symmetric_sum(x: Value, is_double: bool) -> Value:
 
     goes_right = take(x, "split_features").exceeds(_emit_attribute(graph, "split_thresholds", _TENSOR, F32))
     minus_one, one = (graph.constant([each], I64) for each in (-1, 1))
-    bits = graph.emit(
-        "Reshape", take(goes_right.cast(F32), "tree_splits"), graph.concat([minus_one, depth, n_trees], 0)
-    )
+    outcomes = take(goes_right.cast(F32), "tree_splits")
+    bits = graph.emit("Reshape", outcomes, graph.concat([minus_one, depth, n_trees], axis=0))
     powers = graph.emit("Slice", graph.constant(2.0 ** np.arange(_MAX_DEPTH)[:, None], F32), one - 1, depth)
     weights = graph.emit("Expand", powers, graph.concat([n_outputs, depth, one], axis=0))
     leaf = graph.emit("Conv", bits, weights, graph.emit("Expand", graph.constant(0.5, F32), n_outputs)).cast(I32)

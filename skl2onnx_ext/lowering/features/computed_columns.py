@@ -17,6 +17,7 @@ from ...ir.table import Column, Source
 from ...onnx_utils.builder import Value
 from ...passes.folding.formulas import FormulaFinder
 from ...utils.arrays import F32, OBJECT, Array, DType, group_by
+from .expressions.codes import emit_codes
 from .gather import DeferredText, KeyedTensor, Stackable, tensor_of
 from .materialize import emitter_for
 
@@ -36,7 +37,7 @@ class ComputedText(DeferredText):
 
     def emit_codes(self, keys: Sequence[str]) -> Value:
         emitter = emitter_for(self.maker.graph, self.maker.widest)
-        return self._named_in_errors(lambda: emitter.emit_codes(self.expr, keys))
+        return self._named_in_errors(lambda: emit_codes(emitter, self.expr, keys))
 
     def _named_in_errors(self, emit: Callable[[], Value]) -> Value:
         """A later step asks for the nodes, but a fault lies with the step that made the text."""

@@ -74,9 +74,8 @@ def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor
     stacked = {source for part in parts for source in part.position}
     by_tensor = group_by((source for source in numeric if source not in stacked), tensor_of)
     parts += [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
-    codes = [
-        KeyedTensor(emit_source_codes(source), {source: 0}) for source in distinct if isinstance(source, EncodedStrings)
-    ]
+    text = [source for source in distinct if isinstance(source, EncodedStrings)]
+    codes = [KeyedTensor(emit_source_codes(source), {source: 0}) for source in text]
     return [*(emit_hstack(group) for group in group_by(parts, lambda part: part.value.dtype).values()), *codes]
 
 
@@ -102,17 +101,15 @@ def emit_selection(
         if len(held) == len(wanted) and tensor.value.dtype == dtype:
             return tensor
         if held:
-            parts.append(
-                KeyedTensor.of(tensor.take(held), held) if is_small_selection(len(held), tensor.value.width) else tensor
-            )
+            is_small = is_small_selection(len(held), tensor.value.width)
+            parts.append(KeyedTensor.of(tensor.take(held), held) if is_small else tensor)
     return emit_hstack_as(parts, dtype)
 
 
 def emit_hstack_as(parts: Sequence[KeyedTensor], dtype: DType) -> KeyedTensor:
     """Concatenates parts of the same dtype first, so that each dtype needs only one Cast."""
-    return emit_hstack(
-        [emit_hstack(group).cast(dtype) for group in group_by(parts, lambda part: part.value.dtype).values()]
-    )
+    by_dtype = group_by(parts, lambda part: part.value.dtype)
+    return emit_hstack([emit_hstack(group).cast(dtype) for group in by_dtype.values()])
 
 
 def emit_source_columns(

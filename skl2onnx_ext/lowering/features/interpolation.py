@@ -36,9 +36,8 @@ def emit_normal_quantile(p: Value, smallest: float) -> Value:
     """
     tail = p.graph.emit("Max", p.graph.emit("Min", p, 1 - p), smallest)
     root = (-tail.emit("Log")).emit("Sqrt")
-    low = _emit_piecewise_polynomial(
-        root, lambda r: special.ndtri(np.exp(-r * r)), np.sqrt(np.log(2)), np.sqrt(-np.log(smallest))
-    )
+    first, last = np.sqrt(np.log(2)), np.sqrt(-np.log(smallest))
+    low = _emit_piecewise_polynomial(root, lambda r: special.ndtri(np.exp(-r * r)), first, last)
     return p.graph.where(p > 0.5, -low, low)
 
 

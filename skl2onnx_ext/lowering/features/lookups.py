@@ -87,9 +87,8 @@ def _emit_two_valued(inside: Value, functions: Sequence[PiecewiseConstant], dtyp
 
 
 def _emit_by_cut(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
-    return _emit_two_valued(
-        x.exceeds(np.concatenate([astype_quiet(each.cuts, x.dtype) for each in functions])), functions, dtype
-    )
+    cuts = np.concatenate([astype_quiet(each.cuts, x.dtype) for each in functions])
+    return _emit_two_valued(x.exceeds(cuts), functions, dtype)
 
 
 def _emit_by_range(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
@@ -99,11 +98,8 @@ def _emit_by_range(x: Value, functions: Sequence[PiecewiseConstant], dtype: DTyp
 
 def _emit_by_code_range(codes: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
     low, high = np.array([each.cuts for each in functions]).T
-    return (
-        _emit_two_valued(codes.equal(high), functions, dtype)
-        if (high == low + 1).all()
-        else _emit_by_range(codes, functions, dtype)
-    )
+    inside = codes.equal(high) if (high == low + 1).all() else emit_in_range(codes, low, high)
+    return _emit_two_valued(inside, functions, dtype)
 
 
 def _emit_by_code(codes: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
@@ -113,22 +109,18 @@ def _emit_by_code(codes: Value, functions: Sequence[PiecewiseConstant], dtype: D
 
 
 def _emit_by_search(x: Value, functions: Sequence[PiecewiseConstant], dtype: DType) -> Value:
+    cuts = [each.cuts for each in functions]
     if x.dtype.kind != "f":
-        return _emit_table_lookup(
-            emit_count_below(x, [each.cuts for each in functions]), [each.values for each in functions], dtype
-        )
-    bin_index = emit_bin_index(x, [each.cuts for each in functions])
-    return _emit_table_lookup(bin_index, [np.append(each.values, each.missing) for each in functions], dtype)
+        return _emit_table_lookup(emit_count_below(x, cuts), [each.values for each in functions], dtype)
+    tables = [np.append(each.values, each.missing) for each in functions]
+    return _emit_table_lookup(emit_bin_index(x, cuts), tables, dtype)
 
 
 def _fits_lookup_trees(x: Value, functions: Sequence[PiecewiseConstant]) -> bool:
     values = np.concatenate([np.append(each.values, each.missing) for each in functions])
     can_compare = x.dtype == F32 or (x.dtype == F64 and x.graph.target.ml_opset >= 3)
-    return (
-        can_compare
-        and len(values) <= MAX_BINS_IN_LOOKUP_TREES
-        and bool(equal_nan(astype_quiet(values, F32), values).all())
-    )
+    is_small = len(values) <= MAX_BINS_IN_LOOKUP_TREES
+    return can_compare and is_small and bool(equal_nan(astype_quiet(values, F32), values).all())
 
 
 def _emit_table_lookup(index: Value, tables: Sequence[Array], dtype: DType) -> Value:

@@ -46,9 +46,8 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
     if discrete := [column for column in distinct if any(op.is_discrete for op in column.ops)]:
         functions = to_piecewise([tabulate(column) for column in discrete])
         found = emit_lookups(emit_sources(each.source for each in functions), functions, dtype)
-        parts.append(
-            KeyedTensor(found.value, {c: found.position[each] for c, each in zip(discrete, functions, strict=True)})
-        )
+        position = [found.position[each] for each in functions]
+        parts.append(KeyedTensor(found.value, dict(zip(discrete, position, strict=True))))
     done = set(discrete)
     for group in group_by((column for column in distinct if column not in done), _op_signature).values():
         sources = [column.source for column in group]
@@ -61,7 +60,7 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
 
 def emit_text_column(column: Column) -> Value:
     """With the empty string for both missing and empty text."""
-    text = _emit_text(column, F64)
+    text = _emit_exactly(column, F64)
     return _emit_replaced(text, ops.EMPTY_TEXT, "") if column.marks_empty_text else text
 
 
@@ -91,22 +90,16 @@ def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> E
 
 def _emit_exactly(column: Column, widest: DType) -> Value:
     """One column. Unlike `emit_columns`, this does not take an integer input through floats."""
-    if column.is_text:
-        return _emit_text(column, widest)
     if not column.ops:
         return tensor_of(column.source).take([column.source.index])
-    return emit_columns([column], widest)
-
-
-def _emit_text(column: Column, widest: DType) -> Value:
-    """Besides a formula, the only operation that gives text is imputation."""
-    if not column.ops:
-        return tensor_of(column.source).take([column.source.index])
+    if not column.is_text:
+        return emit_columns([column], widest)
+    # Besides a formula, the only operation that gives text is imputation.
     op, before = column.ops[-1], replace(column, ops=column.ops[:-1])
     if isinstance(op, Formula):
         x = _emit_exactly(replace(before, dtype=op.variable.dtype), widest)
         return _emit_formulas([op], x, widest)
-    text = _emit_text(before, widest)
+    text = _emit_exactly(before, widest)
     return _emit_replaced(text, op.marker, op.value) if isinstance(op, ops.Replace) else text
 
 

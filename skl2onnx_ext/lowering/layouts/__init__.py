@@ -6,8 +6,7 @@ inputs, in nodes that go ahead of the model's.
 
 from __future__ import annotations
 
-from .flat import flat_inputs
-from .layout import Layout, column_inputs, with_offset
+from .layout import Layout, column_inputs, flat_inputs, with_offset
 from .matrix import matrix_input
 
 #: Each takes the model and the names of the values that are its outputs.

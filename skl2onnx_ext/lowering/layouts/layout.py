@@ -1,4 +1,4 @@
-"""What every layout gets and gives, and the default layout."""
+"""What every layout gets and gives, and the two layouts that take each column in its own type."""
 
 from __future__ import annotations
 
@@ -30,6 +30,22 @@ def column_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
         entries.append(input_metadata(names, [i - first for i in sorted(model.dates) if first <= i < first + width]))
         first += width
     return Layout(model.declared, entries, model.graph.live_nodes(outputs)[0])
+
+
+def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
+    """An input of shape `[rows]` for each column, under the column's exact name."""
+    graph, inputs = model.graph, []
+    with graph.isolated_scope() as ahead:
+        for value in model.values():
+            columns = [Value(graph, graph.name(), value.dtype) for _ in range(value.width)]
+            matrix = graph.concat([column.reshape(-1, 1) for column in columns])
+            graph.extend([identity(columns[0] if model.is_vector(value) else matrix, value.name)])
+            inputs += [value_info(column, [model.n_rows]) for column in columns]
+    entries = [
+        {"name": name, **input_metadata([name] if model.given_names else [], [0] * (i in model.dates))}
+        for i, name in enumerate(model.column_names)
+    ]
+    return Layout(inputs, entries, [*ahead, *graph.live_nodes(outputs)[0]])
 
 
 def with_offset(layout: Layout, offset: Value, n_rows: int | None, is_flat: bool) -> Layout:

@@ -21,13 +21,10 @@ def matrix_input(model: ModelInputs, outputs: Sequence[str]) -> Layout:
     fits_float32 = all(each == OBJECT or np.can_cast(each, F32) for each in dtypes)
     dtype = F64 if model.dates else model.precision_dtype or (F32 if fits_float32 else F64)
     matrix = Value(graph, graph.name(), dtype, model.width)
-    columns = {
-        value: range(first, first + value.width)
-        for value, first in zip(values, offsets(model.widths).tolist(), strict=True)
-    }
-    lookups, nodes = split_off_text(
-        model, graph.live_nodes(outputs)[0], {v.name: each for v, each in columns.items() if v.dtype == OBJECT}
-    )
+    starts = offsets(model.widths).tolist()
+    columns = {value: range(first, first + value.width) for value, first in zip(values, starts, strict=True)}
+    text_inputs = {value.name: each for value, each in columns.items() if value.dtype == OBJECT}
+    lookups, nodes = split_off_text(model, graph.live_nodes(outputs)[0], text_inputs)
     categories = {
         i: sorted({text for lookup in lookups if lookup.column == i for text in lookup.values} - {""})
         for i, each in enumerate(dtypes)

@@ -18,6 +18,5 @@ def emit_subnormal_workaround(x: Value, splits: Splits) -> tuple[Value, Splits]:
     if not is_tiny.any():
         return x, splits
     threshold = splits.threshold * np.where(is_tiny, _SCALE, 1)
-    return x.graph.concat([x, x * _SCALE]), replace(
-        splits, feature=splits.feature + x.width * is_tiny, threshold=threshold
-    )
+    feature = splits.feature + x.width * is_tiny
+    return x.graph.concat([x, x * _SCALE]), replace(splits, feature=feature, threshold=threshold)

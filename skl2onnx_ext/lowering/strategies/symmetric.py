@@ -1,7 +1,8 @@
 """Symmetric trees in tensor operators. The outcomes of a tree's splits are the bits of its leaf's number.
 
 So all splits are evaluated at once, a weighted sum of the outcomes gives each tree's leaf, and a gather gives its
-value. Both functions take `x` as `[rows, features]` and return the sum of the trees as `[rows, outputs]`.
+value. Both functions take `x` as `[rows, features]` and return the sum of the trees as `[rows, outputs]`. Every
+split must send NaN left; see `emit_nan_left`.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from ...onnx_utils.builder import Value
 from ...passes.flip_splits import negate_splits
 from ...utils.arrays import F32, I32, U8, Array, DType, offsets
 from ..cost_model import MAX_OUTPUTS_GATHERED_SEPARATELY
-from .subnormals import emit_subnormal_workaround
 
 
 def has_uniform_depth(forest: SymmetricForest) -> bool:
@@ -23,8 +23,6 @@ def has_uniform_depth(forest: SymmetricForest) -> bool:
 
 def emit_row_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType) -> Value:
     """Takes the fewest nodes, which suits a few rows. The outcomes are `[rows, depth, trees]`."""
-    x, forest, splits = emit_nan_left(x, forest, splits)
-    x, splits = emit_subnormal_workaround(x, splits)
     graph, (split_ids, leaves), n_outputs = x.graph, pad_depth(forest), forest.n_outputs
     depth, n_trees = split_ids.shape
     ids = graph.indices(split_ids.ravel())
@@ -51,8 +49,6 @@ def _emit_leaf_numbers(bits: Value, depth: int, copies: int) -> Value:
 
 def emit_column_major(x: Value, forest: SymmetricForest, splits: Splits, dtype: DType) -> Value:
     """For a chunk of rows. The outcomes are `[depth, trees * rows]`, so every operator works on contiguous bytes."""
-    x, forest, splits = emit_nan_left(x, forest, splits)
-    x, splits = emit_subnormal_workaround(x, splits)
     graph, (split_ids, leaves), n_outputs = x.graph, pad_depth(forest), forest.n_outputs
     depth, n_trees = split_ids.shape
     compared = graph.emit("Gather", x.transpose(), graph.indices(splits.feature))

@@ -28,7 +28,5 @@ def _emit_group(x: Value, group: TableGroup, forest: Forest, splits: Splits, dty
     values = table_values(group, forest, splits)
     if values.shape[1] > 1:
         return cell.gather_from(values, dtype).sum(keep=False, width=forest.n_outputs)
-    per_tree = (
-        x.graph.constant(values, dtype).gather_elements(cell.reshape(-1, 1), axis=0).reshape(-1, len(group.trees))
-    )
-    return emit_sum_by_output(per_tree, forest.output_index[group.trees], forest.n_outputs)
+    found = x.graph.constant(values, dtype).gather_elements(cell.reshape(-1, 1), axis=0)
+    return emit_sum_by_output(found.reshape(-1, len(group.trees)), forest.output_index[group.trees], forest.n_outputs)

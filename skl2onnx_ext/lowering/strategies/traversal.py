@@ -60,11 +60,9 @@ def emit_traversal(x: Value, forest: Forest, splits: Splits, dtype: DType) -> Va
 def _slots(forest: Forest) -> Array:
     """`[nodes]`. The children of a tree's inner node number `k` get the slots `2k + 1` (right) and `2k + 2` (left)."""
     tree = forest.tree_of_node[: forest.n_inner]
-    order = np.argsort(tree, kind="stable")
+    order, first = np.argsort(tree, kind="stable"), offsets(np.bincount(tree, minlength=forest.n_trees))
     number_in_tree = np.empty(forest.n_inner, I32)
-    number_in_tree[order] = (
-        np.arange(forest.n_inner) - offsets(np.bincount(tree, minlength=forest.n_trees))[tree[order]]
-    )
+    number_in_tree[order] = np.arange(forest.n_inner) - first[tree[order]]
     slot = np.zeros(forest.n_nodes, I32)
     slot[forest.right], slot[forest.left] = 2 * number_in_tree + 1, 2 * number_in_tree + 2
     return slot

@@ -16,7 +16,7 @@ A category set becomes a 0/1 feature (`SetMembership`), so that every folded spl
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -65,17 +65,6 @@ class _Rewrite:
     flip: Array | bool
 
 
-@dataclass
-class _Tables:
-    """Collects the tables of all columns, because those of one text source must get their codes together."""
-
-    tables: list[Tabulated] = field(default_factory=list)
-
-    def add(self, table: Tabulated) -> int:
-        self.tables.append(table)
-        return len(self.tables) - 1
-
-
 def fold(splits: Splits, columns: Sequence[Column | Ctr], preferred: DType, widest: DType) -> FoldedSplits:
     """Compares in the dtype `preferred`, or in `widest` if a cast to float32 would move a value across a threshold.
 
@@ -83,39 +72,42 @@ def fold(splits: Splits, columns: Sequence[Column | Ctr], preferred: DType, wide
     """
     if ((splits.feature < 0) | (splits.feature >= len(columns))).any():
         raise unreadable_model_error("a split reads a column that does not exist")
-    tables = _Tables()
-    on_thresholds: list[tuple[int, _RankSplits]] = []
-    on_sets: list[tuple[int, Array, Array]] = []
+    tables: list[Tabulated] = []  # of all columns, because those of one text source must get their codes together
+    on_thresholds: dict[Tabulated, _RankSplits] = {}
+    on_sets: list[tuple[Tabulated, Array, Array]] = []
     on_ctrs: list[tuple[Ctr, Array]] = []
-    ctr_elements: dict[CtrTables, list[int]] = {}
+    ctr_elements: dict[CtrTables, list[Tabulated]] = {}
     for index, has_sets, ids in _group_by_column(splits):
         column = columns[index]
         if isinstance(column, Ctr):
             on_ctrs.append((column, ids))
             if column.tables not in ctr_elements:
-                ctr_elements[column.tables] = [tables.add(tabulate(element)) for element in column.tables.elements]
+                ctr_elements[column.tables] = [tabulate(element) for element in column.tables.elements]
+                tables += ctr_elements[column.tables]
         elif has_sets:
             members = np.unique(np.concatenate([splits.sets[i] for i in ids]))
-            on_sets.append((tables.add(_tabulate_codes(column, members)), ids, members))
+            tables.append(_tabulate_codes(column, members))
+            on_sets.append((tables[-1], ids, members))
         else:
-            ranks, rank_splits = _tabulate_ranks(column, splits, ids)
-            on_thresholds.append((tables.add(ranks), rank_splits))
+            table, rank_splits = _tabulate_ranks(column, splits, ids)
+            tables.append(table)
+            on_thresholds[table] = rank_splits
 
-    functions = to_piecewise(tables.tables)
-    monotone = {i: _monotone_ranks(functions[i]) for i, _ in on_thresholds}
-    needs_float64 = any(ranks is not None and not functions[i].is_exact_in(F32) for i, ranks in monotone.items())
+    functions = dict(zip(tables, to_piecewise(tables), strict=True))
+    monotone = {table: _monotone_ranks(functions[table]) for table in on_thresholds}
+    needs_float64 = any(monotone[table] is not None and not functions[table].is_exact_in(F32) for table in monotone)
     dtype = widest if needs_float64 else preferred
 
     rewrites = []
-    for i, rank_splits in on_thresholds:
-        if (bin_ranks := monotone[i]) is not None and functions[i].is_exact_in(dtype):
-            rewrites.append(_move_thresholds(functions[i], bin_ranks, rank_splits, dtype))
+    for table, rank_splits in on_thresholds.items():
+        if (bin_ranks := monotone[table]) is not None and functions[table].is_exact_in(dtype):
+            rewrites.append(_move_thresholds(functions[table], bin_ranks, rank_splits, dtype))
         else:
-            rewrites.append(_look_up_ranks(functions[i], rank_splits))
-    for i, ids, members in on_sets:
-        rewrites += _test_membership(functions[i], splits, ids, members)
+            rewrites.append(_look_up_ranks(functions[table], rank_splits))
+    for table, ids, members in on_sets:
+        rewrites += _test_membership(functions[table], splits, ids, members)
     for ctr, ids in on_ctrs:
-        feature = CtrBin(ctr.tables, [functions[i] for i in ctr_elements[ctr.tables]], ctr.index)
+        feature = CtrBin(ctr.tables, [functions[table] for table in ctr_elements[ctr.tables]], ctr.index)
         rewrites.append(_Rewrite(ids, feature, splits.threshold[ids], False, False))
     return _merge(rewrites, len(splits), dtype)
 
@@ -196,17 +188,15 @@ def _move_thresholds(function: PiecewiseConstant, bin_ranks: Array, splits: _Ran
 def _look_up_ranks(function: PiecewiseConstant, splits: _RankSplits) -> _Rewrite:
     takes_all = splits.rank >= np.nanmax(np.append(function.values, [function.missing, -1]))
     threshold = np.where(takes_all, np.inf, splits.rank + 0.5)
-    return _Rewrite(
-        splits.ids, function, threshold, splits.missing_left if may_be_nan(function) else takes_all, splits.flip
-    )
+    missing_left = splits.missing_left if may_be_nan(function) else takes_all
+    return _Rewrite(splits.ids, function, threshold, missing_left, splits.flip)
 
 
 def _tabulate_codes(column: Column, members: Array) -> Tabulated:
     """The column's code for each bin of its source. `members` is the sorted union of its sets."""
     table = tabulate(column, thresholds_around(members.tolist(), F64))
-    codes = np.where(
-        np.isin(table.values, members), _FIRST_CATEGORY_CODE + np.searchsorted(members, table.values), _OTHER_CODE
-    )
+    member_codes = _FIRST_CATEGORY_CODE + np.searchsorted(members, table.values)
+    codes = np.where(np.isin(table.values, members), member_codes, _OTHER_CODE)
     return replace(table, values=np.where(np.isnan(table.values), _MISSING_CODE, codes).astype(F64))
 
 

@@ -147,7 +147,7 @@ def _breakpoints(expr: Expr, operand: Expr) -> list[Any]:
     if operand.dtype.kind != "f":
         return points
     largest = float(np.finfo(operand.dtype).max)
-    if expr.op == "floor_divide" or expr.op == "power":
+    if expr.op in ("floor_divide", "power"):
         return [-largest, 0, largest]
     if expr.op in _ARITHMETIC:
         is_finite = others[0].is_constant and abs(others[0].parameter) < np.inf

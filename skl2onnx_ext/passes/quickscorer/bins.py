@@ -79,9 +79,8 @@ def binnings_of(features: Sequence[Feature], splits: Splits) -> list[Binning]:
         NumericBins(np.array([i]), np.unique(splits.threshold[splits.feature == i])) for i in others
     ]
     for code, ids in group_by(memberships, lambda i: memberships[i].code).items():
-        binnings.append(
-            CategoryBins(np.array(ids), code, [memberships[i].codes for i in ids], np.tile([0.0, 1.0], (len(ids), 1)))
-        )
+        values = np.tile([0.0, 1.0], (len(ids), 1))
+        binnings.append(CategoryBins(np.array(ids), code, [memberships[i].codes for i in ids], values))
     for ids in group_by(intervals, lambda i: intervals[i].source).values():
         binnings.append(_bins_of_intervals(np.array(ids), [intervals[i] for i in ids]))
     return binnings

@@ -43,9 +43,9 @@ def emit_codes(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value:
         return graph.constant(code.get(text.parameter, 0), I64)
     if not text.operands:
         return emitter.emit_leaf_codes(text, keys)
-    if text.op == "where" and (leaf := _leaf_with_same_codes(text, keys)) is not None:
-        return emitter.emit_leaf_codes(leaf, keys)
     if text.op == "where":
+        if (leaf := _leaf_with_same_codes(text, keys)) is not None:
+            return emitter.emit_leaf_codes(leaf, keys)
         condition, yes, no = text.operands
         return graph.where(emitter.emit(condition), emit_codes(emitter, yes, keys), emit_codes(emitter, no, keys))
     if text.op == "lookup":

@@ -89,12 +89,9 @@ class Emitter:
             return self.graph.concat([self.emit(each) for each in parts])
         return self.emit_leaves(parts, dtype)
 
-    def emit_codes(self, text: Expr, keys: Sequence[str]) -> Value:
-        return emit_codes(self, text, keys)
-
     def emit_lookup(self, x: Expr, keys: Sequence[Any], values: Sequence[Any], default: Any, dtype: DType) -> Value:
         if x.is_text:
-            codes = self.emit_codes(x, keys)
+            codes = emit_codes(self, x, keys)
         elif len(keys) == 1:
             codes = self.emit(x.equals(keys[0])).cast(I64)
         else:

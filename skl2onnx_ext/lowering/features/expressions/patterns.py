@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 
 from ....ir.expressions.expr import Expr
 from ....ir.expressions.text import Case, Pattern, case_table, cased_characters
+from ....utils.arrays import group_by
 from ....utils.regex import WORD, Piece, class_in_re2, is_leading_boundary, members_of, one_of_in_re2, pieces
 
 _ANYTHING = ".*"
@@ -120,9 +121,8 @@ def _undo_slice(template: _Template, function: Expr) -> _Template | None:
             raise NoPatternError
         return None if len(middle) > -start else replace(template, before=_ANYTHING * (len(middle) == -start))
     if not middle:
-        return replace(
-            template, before=f".{{0,{start}}}" * bool(start), after=_ANYTHING * (stop is not None and stop <= start)
-        )
+        is_always_empty = stop is not None and stop <= start
+        return replace(template, before=f".{{0,{start}}}" * bool(start), after=_ANYTHING * is_always_empty)
     if stop is not None and len(middle) > stop - start:
         return None
     is_cut = stop is not None and len(middle) == stop - start
@@ -146,9 +146,8 @@ def _middle_in_re2(template: _Template) -> str | None:
         own = replace(case, method="lower") if case.method == "title" and is_inside_word else case
         found = [(end, _origins(own, text, start, end)) for end in range(start + 1, min(start + 3, len(text)) + 1)]
         if template.may_end_inside:
-            longer = [
-                old for old, new in case_table(own).items() if new.startswith(text[start:]) and new != text[start:]
-            ]
+            rest = text[start:]
+            longer = [old for old, new in case_table(own).items() if new.startswith(rest) and new != rest]
             found.append((len(text), longer))
         return [(end, one_of_in_re2(characters)) for end, characters in found if characters]
 
@@ -179,7 +178,5 @@ def _origins(case: Case, text: str, start: int, end: int) -> list[str]:
 
 @cache
 def _inverse(case: Case) -> dict[str, list[str]]:
-    inverse: dict[str, list[str]] = {}
-    for old, new in case_table(case).items():
-        inverse.setdefault(new, []).append(old)
-    return inverse
+    table = case_table(case)
+    return group_by(table, table.__getitem__)

@@ -162,18 +162,15 @@ def emit_replace_matches(text: Value, pattern: str, new: str) -> Value:
 
 def emit_strip(text: Value, characters: str, left: bool, right: bool) -> Value:
     kept = "[^" + one_of_in_re2(characters).strip("[]") + "]"
-    return emit_first_match(
-        text, f"(?s:{kept}(?:.*{kept})?)" if left and right else f"(?s:{kept}.*)" if left else f"(?s:.*{kept})"
-    )
+    pattern = f"{kept}(?:.*{kept})?" if left and right else f"{kept}.*" if left else f".*{kept}"
+    return emit_first_match(text, f"(?s:{pattern})")
 
 
 def emit_slice(text: Value, start: int | None, stop: int | None) -> Value:
     graph = text.graph
     characters, length = emit_matches(text, "(?s:.)")
-    first, end = (
-        length + each if each < 0 else graph.constant(each, I64)
-        for each in (start or 0, _END if stop is None else stop)
-    )
+    bounds = start or 0, _END if stop is None else stop
+    first, end = (length + each if each < 0 else graph.constant(each, I64) for each in bounds)
     position = _emit_positions(characters)
     return emit_join(graph.where((position >= first) & graph.emit("Less", position, end), characters, ""))
 
