@@ -1,7 +1,7 @@
 """The library-neutral forest model. Readers produce it, passes rewrite it, and lowering turns it into ONNX nodes.
 
 The conditions (`Splits`) are stored apart from the shape of the trees (`Forest`, `SymmetricForest`), so that a pass can
-rewrite one without the other, and many nodes can share a condition. `interpreter.py` defines what they compute.
+rewrite one without the other, and many nodes can share a condition. tests/interpreter.py defines what they compute.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Pure functions from IR to IR. Each keeps the leaf that every row reaches; see `ir/interpreter.py`."""
+"""Pure functions from IR to IR. Each keeps the leaf that every row reaches; see tests/interpreter.py."""
