@@ -29,8 +29,8 @@ from .transformers import (
     imputers,
     iterative_imputer,
     knn_imputer,
-    normalizer,
     polynomial,
+    row_arithmetic,
     splines,
 )
 from .transformers.scalers import SCALERS
@@ -107,7 +107,7 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.IterativeImputer": Entry(
         transform=iterative_imputer.emit_iterative_imputer, sub_estimators=iterative_imputer.in_imputation_sequence
     ),
-    "sklearn.Normalizer": Entry(transform=normalizer.emit_normalizer, needs_fit=False),
+    "sklearn.Normalizer": Entry(transform=row_arithmetic.emit_normalizer, needs_fit=False),
     "sklearn.KNNImputer": Entry(
         transform=knn_imputer.emit_knn_imputer,
         rounding=Rounding(tied_rows=ties.equidistant_donors, loses_digits=lambda model: model.weights == "distance"),

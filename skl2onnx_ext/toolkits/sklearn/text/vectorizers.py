@@ -14,7 +14,7 @@ from ....lowering.features.materialize import emit_columns, emit_text_column
 from ....onnx_utils.builder import Value
 from ....utils.arrays import F32, F64
 from ....utils.class_names import require_inherited_behaviour
-from ..transformers.normalizer import emit_unit_rows
+from ..transformers.row_arithmetic import emit_unit_rows
 from .ngrams import emit_counts
 from .tokens import emit_tokens
 
