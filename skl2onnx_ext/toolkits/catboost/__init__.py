@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...registry.toolkit import ParsedModel, TreeToolkit
+from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, DType
 from ...utils.class_names import isinstance_by_name
 from . import cbm, reader
@@ -28,9 +28,7 @@ class CatBoost(TreeToolkit):
     column_name_attributes = ("feature_names_",)
     column_count_attributes = ("feature_names_",)
     crashes_on_null_categories = True
-
-    def parse(self, model: Any) -> ParsedModel:
-        return reader.parse(model)
+    parse = staticmethod(reader.parse)
 
     def is_fitted(self, model: Any) -> bool:
         return bool(model.is_fitted())

@@ -65,9 +65,7 @@ def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
         incomplete = [index for index, column in columns.items() if unmatched(index) and not column.is_text]
         hash_of = hashes_of([str(number) for number in integers]) if incomplete else {}
         for index in incomplete:
-            hashes[index] |= {
-                int(text): hash_value for text, hash_value in hash_of.items() if hash_value in stored[index]
-            }
+            hashes[index] |= {int(text): value for text, value in hash_of.items() if value in stored[index]}
     for index, column in columns.items():
         if unmatched(index):
             raise missing_categories_error([column], f"{len(unmatched(index))} of the {len(stored[index])} categories")

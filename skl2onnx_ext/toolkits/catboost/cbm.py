@@ -28,9 +28,8 @@ def read_cbm(model: Any) -> Json | None:
             return None
         data, nan_rules = bytes(model._serialize_model()), model._get_nan_treatments()
         trees = _trees_table(data)
-        splits, depths = (
-            _read_vector(data, trees, field, "<i4").astype(I64) for field in (_SPLITS_FIELD, _SIZES_FIELD)
-        )
+        splits = _read_vector(data, trees, _SPLITS_FIELD, "<i4").astype(I64)
+        depths = _read_vector(data, trees, _SIZES_FIELD, "<i4").astype(I64)
         leaf_weights = _read_vector(data, trees, _WEIGHTS_FIELD, "<f8")
     except (AttributeError, ValueError, struct.error):
         return None

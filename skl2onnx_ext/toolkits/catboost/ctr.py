@@ -151,12 +151,8 @@ def _require_all_categories(
 
 
 def _refuse_shared_tables(settings: Json) -> None:
-    lists = [
-        settings.get("simple_ctrs"),
-        settings.get("combinations_ctrs"),
-        *settings.get("per_feature_ctrs", {}).values(),
-    ]
-    for descriptions in filter(None, lists):
+    general = [settings.get("simple_ctrs"), settings.get("combinations_ctrs")]
+    for descriptions in filter(None, [*general, *settings.get("per_feature_ctrs", {}).values()]):
         for kind, same_type in group_by(descriptions, lambda description: description["ctr_type"]).items():
             if len({json.dumps(each.get("target_binarization"), sort_keys=True) for each in same_type}) > 1:
                 raise UnsupportedModelError(

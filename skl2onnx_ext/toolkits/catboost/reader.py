@@ -33,11 +33,13 @@ CLASSIFIER_LINKS = {
     **dict.fromkeys(("MultiClass", *_USER_DEFINED), Link.SOFTMAX),
 }
 _PARTS = {"model_info", "features_info", "ctr_data", "oblivious_trees", "trees", "arrays", "scale_and_bias"}
+_NAN_IS_ABOVE = {"AsIs": False, "AsFalse": False, "AsTrue": True}
 _MAX_DEPTH = 16
 
 
 def parse(model: Any) -> ParsedModel:
-    _refuse_text_and_embeddings(model)
+    _refuse_features("text", model.get_text_feature_indices(), model.feature_names_)
+    _refuse_features("embedding", model.get_embedding_feature_indices(), model.feature_names_)
     if lacks_leaf_weights(model):  # CatBoost's JSON export would crash the process
         raise UnsupportedModelError(
             "it has no leaf weights, as when it is loaded from ONNX, and CatBoost cannot describe such a model. "
@@ -73,25 +75,19 @@ def parse(model: Any) -> ParsedModel:
         if isinstance_by_name(model, "catboost.CatBoostClassifier"):
             return _as_classifier(ensemble, model, dump["model_info"])
         if isinstance_by_name(model, "catboost.CatBoostRegressor"):
-            link = lookup_or_raise(
-                model._get_default_prediction_type(), _REGRESSOR_LINKS, "prediction type", "catboost"
-            )
-            return replace(ensemble, link=link)
+            kind = model._get_default_prediction_type()
+            return replace(ensemble, link=lookup_or_raise(kind, _REGRESSOR_LINKS, "prediction type", "catboost"))
         return ensemble
 
     return ParsedModel(trees, bind)
 
 
-def _refuse_text_and_embeddings(model: Any) -> None:
-    for kind, indices in (
-        ("text", model.get_text_feature_indices()),
-        ("embedding", model.get_embedding_feature_indices()),
-    ):
-        if len(indices):
-            raise UnsupportedModelError(
-                f"column {model.feature_names_[indices[0]]!r} is a CatBoost {kind} feature, which ONNX cannot compute. "
-                f"Convert the column to numbers in a Pipeline, and refit without `{kind}_features`."
-            )
+def _refuse_features(kind: str, indices: Sequence[int], names: Sequence[str]) -> None:
+    if len(indices):
+        raise UnsupportedModelError(
+            f"column {names[indices[0]]!r} is a CatBoost {kind} feature, which ONNX cannot compute. "
+            f"Convert the column to numbers in a Pipeline, and refit without `{kind}_features`."
+        )
 
 
 def _refuse_dropped_columns(dump: Json, names: Sequence[str]) -> None:
@@ -121,12 +117,8 @@ def _symmetric_arrays(trees: Sequence[Json]) -> tuple[Array, Array, Array, Array
         np.concatenate([np.asarray(tree.get(name, []), F64) for tree in trees])
         for name in ("leaf_values", "leaf_weights")
     )
-    return (
-        np.array([len(each) for each in splits], I64),
-        _split_indices([*chain.from_iterable(splits)]),
-        values,
-        weights,
-    )
+    depths = np.array([len(each) for each in splits], I64)
+    return depths, _split_indices([*chain.from_iterable(splits)]), values, weights
 
 
 def _symmetric_forest(depths: Array, split_index: Array, values: Array, leaf_weights: Array) -> SymmetricForest:
@@ -210,10 +202,7 @@ def _splits(dump: Json, table: Table) -> tuple[list[Column | Ctr], list[list[int
     numeric = {}
     for feature in info.get("float_features") or []:
         if feature.get("borders"):
-            treatment = feature["nan_value_treatment"]
-            nan_is_above = lookup_or_raise(
-                treatment, {"AsIs": False, "AsFalse": False, "AsTrue": True}, "NaN rule", "catboost"
-            )
+            nan_is_above = lookup_or_raise(feature["nan_value_treatment"], _NAN_IS_ABOVE, "NaN rule", "catboost")
             numeric[feature["feature_index"]] = table.columns[feature["flat_feature_index"]].cast(F32), nan_is_above
             add(numeric[feature["feature_index"]][0], [feature], feature["borders"], not nan_is_above)
     vocabulary_of = vocabularies(dump, table)
@@ -248,11 +237,7 @@ def _as_classifier(ensemble: Ensemble, model: Any, info: Json) -> Ensemble:
         seen = np.array((json.loads(settings) if isinstance(settings, str) else settings)["class_to_label"], I64)
         values, base = np.zeros((len(ensemble.trees.values), len(classes))), np.full(len(classes), -np.inf)
         values[:, seen], base[seen] = ensemble.trees.values, ensemble.base_score
-        trees = ensemble.trees
-        trees = (
-            replace(trees, values=values, n_outputs=len(classes))
-            if isinstance(trees, Forest)
-            else replace(trees, values=values)
-        )
+        width: Json = {"n_outputs": len(classes)} if isinstance(ensemble.trees, Forest) else {}
+        trees = replace(ensemble.trees, values=values, **width)
         ensemble = replace(ensemble, trees=trees, base_score=base, default_offset=np.zeros(len(classes)))
     return replace(ensemble, link=link, class_specs=[ClassSpec(classes)])

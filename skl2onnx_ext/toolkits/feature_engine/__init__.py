@@ -63,14 +63,6 @@ def group_rare(step: Any, name: Any, values: pd.Series) -> pd.Series:
     return _with_category(values, rare).where(is_kept, rare)
 
 
-def match_categories(step: Any, name: Any, values: pd.Series) -> Any:
-    return pd.Categorical(values, categories=step.category_dict_[name])
-
-
-def match_variables(step: Any, X: pd.DataFrame) -> pd.DataFrame:
-    return X.astype(dict(step.dtype_dict_)) if step.match_dtypes else X
-
-
 # Bins and outliers
 
 
@@ -124,7 +116,7 @@ def log(step: Any, name: Any, values: pd.Series) -> pd.Series:
 _FUNCTIONS: dict[str, Callable[[Any, Any, pd.Series], Any]] = {
     "BaseImputer": impute,
     "RareLabelEncoder": group_rare,
-    "MatchCategories": match_categories,
+    "MatchCategories": lambda step, name, x: pd.Categorical(x, categories=step.category_dict_[name]),
     "BaseDiscretiser": discretize,
     "DecisionTreeDiscretiser": discretize_by_tree,
     "LogTransformer": log,
@@ -254,7 +246,7 @@ def date_differences(step: Any, X: pd.DataFrame) -> pd.DataFrame:
 _FORMULAS: dict[str, Formula] = {
     **{name: _for_each_variable(function) for name, function in _FUNCTIONS.items()},
     "AddMissingIndicator": indicate_missing,
-    "MatchVariables": match_variables,
+    "MatchVariables": lambda step, X: X.astype(dict(step.dtype_dict_)) if step.match_dtypes else X,
     "BaseOutlier": cap,
     "MeanNormalizationScaler": normalize,
     "CyclicalFeatures": cyclical_features,

@@ -70,9 +70,8 @@ def _tree(axes: Sequence[_Axis], scores: Array) -> Tree:
     is_inner, axis, middle, values = map(np.concatenate, zip(*levels, strict=True))
     left = np.where(is_inner, 2 * np.cumsum(is_inner) - 1, -1)
     bounds = [each.upper_bounds for each in axes]
-    threshold = np.concatenate(bounds)[
-        offsets([len(each) for each in bounds])[axis] + np.maximum(middle - 1, 0) * is_inner
-    ]
+    first_bound = offsets([len(each) for each in bounds])[axis]
+    threshold = np.concatenate(bounds)[first_bound + np.maximum(middle - 1, 0) * is_inner]
     return Tree(left, left + 1, np.array([each.feature for each in axes])[axis], threshold, values)
 
 

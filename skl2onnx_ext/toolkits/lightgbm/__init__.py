@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...registry.toolkit import ParsedModel, TreeToolkit
+from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import isinstance_by_name
 from . import columns, reader
@@ -23,9 +23,7 @@ class LightGBM(TreeToolkit):
     column_count_attributes = ("num_feature",)
     default_column_prefix = columns.DEFAULT_NAME_PREFIX
     replaces_spaces_in_names = True
-
-    def parse(self, model: Any) -> ParsedModel:
-        return reader.parse(model)
+    parse = staticmethod(reader.parse)
 
     def fold_models(self, value: Any) -> list[Any] | None:
         return list(value.boosters) if isinstance_by_name(value, "lightgbm.CVBooster") else None

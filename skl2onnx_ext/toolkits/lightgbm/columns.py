@@ -55,9 +55,8 @@ class TrainingColumns:
         if not self.pandas_categories:
             return []
         infos = self.header["feature_infos"].split(" ")  # "[min:max]" for a numeric column, "none" for a constant one
-        in_model = {i for i, info in enumerate(infos) if info != "none" and not info.startswith("[")} | {
-            *self.with_sets
-        }
+        in_model = {i for i, info in enumerate(infos) if info != "none" and not info.startswith("[")}
+        in_model.update(self.with_sets)
         in_table = {i for i, column in enumerate(table.columns) if column.categories is not None or column.is_text}
         stray_text = {i for i in in_table - in_model if table.columns[i].categories is None}  # refused later, by name
         for guess in (in_table, in_table | in_model, (in_table | in_model) - stray_text):

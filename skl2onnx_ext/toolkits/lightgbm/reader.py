@@ -194,11 +194,8 @@ def _splits(trees: Sequence[Fields]) -> tuple[Splits, Array, Array]:
     missing_left = np.where(missing_type == _NAN_IS_ZERO, threshold >= 0, decision & _DEFAULT_LEFT != 0) & ~has_set
     view = np.where(has_set, _AS_CODE, np.where(missing_type == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
     sets = _sets(trees, np.flatnonzero(has_set), threshold)
-    return (
-        Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets),
-        view,
-        missing_type == _NAN_IS_MISSING,
-    )
+    splits = Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets)
+    return splits, view, missing_type == _NAN_IS_MISSING
 
 
 def _outside_zero_radius(threshold: Array) -> Array:
@@ -210,17 +207,13 @@ def _outside_zero_radius(threshold: Array) -> Array:
 def _sets(trees: Sequence[Fields], ids: Array, threshold: Array) -> dict[int, Array]:
     """The threshold of a categorical split is the number of its bitset among those of its tree."""
     tree_of_split = np.searchsorted(offsets(_numbers(trees, "num_leaves", I64) - 1), ids, "right") - 1
-    bitsets = {
-        tree: (
-            _numbers([trees[tree]], "cat_boundaries", I64),
-            _numbers([trees[tree]], "cat_threshold", np.dtype("<u4")),
-        )
-        for tree in np.unique(tree_of_split)
-    }
+    with_sets = np.unique(tree_of_split)
+    bounds = {tree: _numbers([trees[tree]], "cat_boundaries", I64) for tree in with_sets}
+    words = {tree: _numbers([trees[tree]], "cat_threshold", np.dtype("<u4")) for tree in with_sets}
     sets = {}
     for split, tree in zip(ids.tolist(), tree_of_split, strict=True):
-        (bounds, words), index = bitsets[tree], int(threshold[split])
-        sets[split] = bitset_members(words[bounds[index] : bounds[index + 1]])
+        index = int(threshold[split])
+        sets[split] = bitset_members(words[tree][bounds[tree][index] : bounds[tree][index + 1]])
     return sets
 
 

@@ -10,16 +10,7 @@ from ...frontend.fallback import delegate
 from ...registry.entry import Combination, Combines, Entry, Rounding
 from ...registry.sub_estimators import in_attributes, in_named_estimators, in_named_steps
 from . import ties
-from .predictors import (
-    adaboost,
-    calibration,
-    combinations,
-    ensembles,
-    linear,
-    multioutput,
-    one_vs_one,
-    target_transforms,
-)
+from .predictors import adaboost, calibration, combinations, ensembles, linear, multioutput, target_transforms
 from .text import vectorizers
 from .transformers import (
     compose,
@@ -29,12 +20,10 @@ from .transformers import (
     imputers,
     iterative_imputer,
     knn_imputer,
-    polynomial,
     row_arithmetic,
     splines,
 )
 from .transformers.scalers import SCALERS
-from .transformers.tree_embedding import emit_tree_embedding
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
@@ -101,8 +90,8 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal),
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
     # Transformers that mix columns
-    "sklearn.RandomTreesEmbedding": Entry(transform=emit_tree_embedding, sub_estimators=_CLONES),
-    "sklearn.PolynomialFeatures": Entry(transform=polynomial.emit_polynomial_features),
+    "sklearn.RandomTreesEmbedding": Entry(transform=encoders.emit_tree_embedding, sub_estimators=_CLONES),
+    "sklearn.PolynomialFeatures": Entry(transform=row_arithmetic.emit_polynomial_features),
     "sklearn.SplineTransformer": Entry(transform=splines.emit_splines),
     "sklearn.IterativeImputer": Entry(
         transform=iterative_imputer.emit_iterative_imputer, sub_estimators=iterative_imputer.in_imputation_sequence
@@ -142,7 +131,7 @@ ENTRIES: dict[str, Entry] = {
         sub_estimators=_CLONES,
     ),
     "sklearn.OneVsOneClassifier": Entry(
-        predict=one_vs_one.emit_one_vs_one, outputs=one_vs_one.emit_one_vs_one_outputs, sub_estimators=_CLONES
+        predict=multioutput.emit_one_vs_one, outputs=multioutput.emit_one_vs_one_outputs, sub_estimators=_CLONES
     ),
     "sklearn.VotingRegressor": _voting(predict=ensembles.emit_voting_regressor),
     "sklearn.VotingClassifier": _voting(predict=ensembles.emit_voting_classifier),

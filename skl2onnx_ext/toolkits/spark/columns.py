@@ -6,6 +6,7 @@ A vector is the whole of a matrix, or the columns `name[0]`, `name[1]` and so on
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
 
@@ -13,9 +14,48 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ...ir.table import Column
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType
 from ...utils.class_names import find_base
 from .pipeline import SparkPipeline
+
+
+@dataclass(frozen=True, eq=False)
+class SparkColumn:
+    """A column of a Spark frame, which may be a vector."""
+
+    #: One for each entry of a vector.
+    values: Sequence[Column]
+    is_vector: bool = False
+    #: Its type in Spark; see `spark_dtype`. The graph carries a nullable integer as a float.
+    dtype: DType = F64
+    #: Whether NaN in the graph stands for a null in Spark.
+    missing_is_null: bool = False
+    #: The categories that a StringIndexer has left in its metadata.
+    labels: Sequence[str] | None = None
+    #: Spark stores the vector as a sparse one in the rows where few of these are non-zero. None for a dense vector.
+    sparsity_from: Sequence[Column] | None = None
+
+    @classmethod
+    def from_input(cls, column: Column) -> SparkColumn:
+        given = column.source.sample_dtype
+        if not has_nulls(given) or column.dtype.kind != "f":
+            return cls([column], dtype=spark_dtype(column.dtype))
+        dtype = spark_dtype(given)
+        if dtype.kind == "f":
+            dtype = min(dtype, column.dtype)
+            column = column.cast(dtype)
+        return cls([column], dtype=dtype, missing_is_null=True)
+
+    @property
+    def scalar(self) -> Column:
+        if self.is_vector:
+            raise InputError("it takes single values, but gets a vector. Give a sample like the training data.")
+        return self.values[0]
+
+
+Columns = Sequence[SparkColumn]
+
 
 #: For each column that the pipeline needs: its position, or a list of positions for a vector.
 Positions = dict[str, int | list[int]]

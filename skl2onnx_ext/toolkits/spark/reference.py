@@ -84,7 +84,8 @@ def _as_spark_frame(pipeline: SparkPipeline, X: Any) -> Any:
     fields: dict[str, tuple[str, list[Any]]] = {_ROW: ("bigint", list(range(X.shape[0])))}
     for name, found in positions.items():
         if isinstance(found, list):
-            fields[name] = "array<double>", np.column_stack([_as_floats(columns[i]) for i in found]).tolist()
+            entries = [pd.Series(columns[i]).to_numpy(F64, na_value=np.nan) for i in found]
+            fields[name] = "array<double>", np.column_stack(entries).tolist()
         else:
             fields[name] = _as_cells(pd.Series(columns[found]), pipeline.imputes_null_but_not_nan(name))
     for name, label in _unread_categories(pipeline).items():
@@ -103,10 +104,6 @@ def _as_spark_frame(pipeline: SparkPipeline, X: Any) -> Any:
             vector = to_vector(frame[_quoted(name)]).alias(name, metadata={"ml_attr": {"num_attrs": len(found)}})
             frame = frame.withColumn(name, vector)
     return frame
-
-
-def _as_floats(values: Any) -> Array:
-    return pd.Series(values).to_numpy(F64, na_value=np.nan)
 
 
 def _as_cells(values: pd.Series, nan_is_null: bool) -> tuple[str, list[Any]]:

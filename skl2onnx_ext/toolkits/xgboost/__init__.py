@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...registry.toolkit import ParsedModel, TreeToolkit
+from ...registry.toolkit import TreeToolkit
 from ...utils.class_names import isinstance_by_name
 from . import reader
 
@@ -28,9 +28,7 @@ class XGBoost(TreeToolkit):
     column_count_attributes = ("num_features",)
     sums_in_float32 = True
     absent_is_missing = True
-
-    def parse(self, model: Any) -> ParsedModel:
-        return reader.parse(model)
+    parse = staticmethod(reader.parse)
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
         return ("decision_leaf",)

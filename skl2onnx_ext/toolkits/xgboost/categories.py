@@ -5,7 +5,7 @@ Since 3.1 the model stores its categories and recodes its input. Before, it used
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ import pandas as pd
 from ...errors import InputError, UnsupportedModelError
 from ...ir.categories import encode_categories, known_values
 from ...ir.table import Column, Table
+from ...utils.arrays import Array
 
 #: XGBoost's numbers for uint8, uint16, uint32 and uint64.
 _UNSIGNED_TYPES = (10, 12, 14, 16)
@@ -84,18 +85,16 @@ def _is_used(model: dict[str, Any], feature: int) -> bool:
     return any(((tree["split_indices"] == feature) & (tree["left_children"] >= 0)).any() for tree in trees)
 
 
+def category_sets(tree: dict[str, Any]) -> Iterator[tuple[int, Array]]:
+    """Each node that has a categorical split, with the codes in its set."""
+    for node, start, size in zip(*(tree[f"categories_{f}"] for f in ("nodes", "segments", "sizes")), strict=True):
+        yield node, tree["categories"][start : start + size]
+
+
 def _highest_code(model: dict[str, Any], feature: int) -> int:
-    return max(
-        (
-            int(tree["categories"][start : start + size].max())
-            for tree in model.get("trees", ())
-            for node, start, size in zip(
-                *(tree[f"categories_{f}"] for f in ("nodes", "segments", "sizes")), strict=True
-            )
-            if size and tree["split_indices"][node] == feature
-        ),
-        default=-1,
-    )
+    trees = model.get("trees", ())
+    sets = [codes for tree in trees for node, codes in category_sets(tree) if tree["split_indices"][node] == feature]
+    return max((int(codes.max()) for codes in sets if len(codes)), default=-1)
 
 
 def _unknown_categories_error(column: Column, cause: str) -> InputError:

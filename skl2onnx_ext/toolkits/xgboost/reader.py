@@ -22,7 +22,7 @@ from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, next_afte
 from ...utils.class_names import isinstance_by_name
 from ..unknown import lookup_or_raise, require_known, unknown_error
 from . import ubjson
-from .categories import encode_category_columns
+from .categories import category_sets, encode_category_columns
 
 LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:absoluteerror"), Link.IDENTITY),
@@ -197,9 +197,9 @@ def _trees(trees: Sequence[Json], output_index: Any, n_outputs: int, tree_weight
     is_reachable = forest.tree_of_node[: forest.n_inner] >= 0  # pruning leaves deleted nodes, with invalid features
     split_number = np.cumsum(is_inner) - 1
     sets = {
-        int(split_number[first + node]): np.asarray(tree["categories"][start : start + size], I64)
+        int(split_number[first + node]): np.asarray(codes, I64)
         for tree, first in zip(trees, offsets(sizes), strict=True)
-        for node, start, size in zip(*(tree[f"categories_{f}"] for f in ("nodes", "segments", "sizes")), strict=True)
+        for node, codes in category_sets(tree)
         if is_inner[first + node]
     }
     if set(sets) != set(np.flatnonzero(has_set[is_inner]).tolist()):

@@ -93,9 +93,8 @@ def emit_thresholded(context: Context, model: Any, table: Table) -> Classificati
     prediction = context.emit_classification(inner, table)
     if positive is None or positive == prediction.classes[1]:
         return replace(prediction, index=(prediction.emit_positive_response(method) >= threshold).cast(I64))
-    score = (
-        prediction.emit_response(method).take([0]) if method == "predict_proba" else -prediction.emit_response(method)
-    )
+    response = prediction.emit_response(method)
+    score = response.take([0]) if method == "predict_proba" else -response
     return replace(prediction, index=(~(score >= threshold)).cast(I64))
 
 

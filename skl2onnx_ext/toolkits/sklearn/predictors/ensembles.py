@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,9 +20,8 @@ from ....utils.arrays import F64
 
 
 def emit_voting_regressor(context: Context, model: Any, table: Table) -> Value:
-    return emit_average(
-        [context.emit_regression(member, table) for member in model.estimators_], model._weights_not_none
-    )
+    predictions = [context.emit_regression(member, table) for member in model.estimators_]
+    return emit_average(predictions, model._weights_not_none)
 
 
 def emit_voting_classifier(context: Context, model: Any, table: Table) -> Classification:
@@ -79,16 +78,11 @@ def emit_stacking(context: Context, model: Any, table: Table) -> Prediction:
 
 
 def emit_bagging_regressor(context: Context, model: Any, table: Table) -> Value:
-    return emit_average(
-        [context.emit_regression(member, columns) for member, columns in _members_with_tables(model, table)]
-    )
+    return emit_average(_emit_bagged(context.emit_regression, model, table))
 
 
 def emit_bagging_classifier(context: Context, model: Any, table: Table) -> Classification:
-    n_classes = len(model.classes_)
-    predictions = [
-        context.emit_classification(member, columns) for member, columns in _members_with_tables(model, table)
-    ]
+    n_classes, predictions = len(model.classes_), _emit_bagged(context.emit_classification, model, table)
 
     def emit_probabilities(prediction: Classification) -> Value:
         if prediction.probabilities is None:
@@ -106,12 +100,10 @@ def emit_bagging_classifier(context: Context, model: Any, table: Table) -> Class
     return emit_most_likely(model.classes_, probabilities, emit_margin if hasattr(model, "decision_function") else None)
 
 
-def _members_with_tables(model: Any, table: Table) -> list[tuple[Any, Table]]:
-    array = table.aligned_with(model).validated()
-    return [
-        (member, array.take(columns))
-        for member, columns in zip(model.estimators_, model.estimators_features_, strict=True)
-    ]
+def _emit_bagged(emit: Callable[[Any, Table], Any], model: Any, table: Table) -> list[Any]:
+    """Each member's prediction from its own subset of the columns."""
+    array, subsets = table.aligned_with(model).validated(), model.estimators_features_
+    return [emit(member, array.take(columns)) for member, columns in zip(model.estimators_, subsets, strict=True)]
 
 
 def combination_of_votes(model: Any) -> Combination | None:

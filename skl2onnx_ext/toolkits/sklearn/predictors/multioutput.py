@@ -1,9 +1,10 @@
-"""Meta-estimators with a member for each target or class."""
+"""Meta-estimators with a member for each target, class or pair of classes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from sklearn.base import is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.multiclass import OneVsRestClassifier
 
+from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.outputs import emit_outputs, tensor_output
 from ....frontend.scores import emit_concat, emit_normalized, emit_with_complement
 from ....ir.precision import Precision
 from ....ir.table import Container, Table, hstack
 from ....onnx_utils.builder import Value
-from ....program.predictions import Classification, MultiTargetClassification
+from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification
 from ....utils.arrays import F32, F64, I64
 from ....utils.class_names import isinstance_by_name
 
@@ -26,21 +29,16 @@ def emit_multi_output_regressor(context: Context, model: Any, table: Table) -> V
 
 
 def emit_multi_output_classifier(context: Context, model: Any, table: Table) -> MultiTargetClassification:
-    return MultiTargetClassification(
-        [context.emit_classification(member, table) for member in model.estimators_], as_sequence=True
-    )
+    targets = [context.emit_classification(member, table) for member in model.estimators_]
+    return MultiTargetClassification(targets, as_sequence=True)
 
 
 def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
-    predictions: list[Value] = []
-
-    def emit_member(member: Any, extended: Table) -> Value:
-        predictions.append(
-            context.upstream_of_trees(member is not model.estimators_[-1]).emit_regression(member, extended)
-        )
-        return predictions[-1]
-
-    _emit_chain(context, model, table, emit_member)
+    extended, predictions = table.aligned_with(model).cast(F64), []
+    for member in model.estimators_:
+        upstream = context.upstream_of_trees(member is not model.estimators_[-1])
+        predictions.append(upstream.emit_regression(member, extended))
+        extended = _with_prediction(extended, member, predictions[-1], table.is_sparse)
     # Under "auto" the earlier members are wider than the output only because they feed the later ones.
     dtype = context.dtype if context.precision is Precision.AUTO else None
     return emit_concat([predictions[i] for i in np.argsort(model.order_)], dtype)
@@ -48,21 +46,16 @@ def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
 
 def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classification:
     """A multilabel result, whose columns are put back from the chain's order into that of the labels."""
-    predictions: list[Classification] = []
     method = getattr(model, "chain_method_", "predict")
-
-    def emit_member(member: Any, extended: Table) -> Value:
+    extended, predictions = table.aligned_with(model).cast(F64), []
+    for member in model.estimators_:
         predictions.append(context.upstream_of_trees(method != "predict").emit_classification(member, extended))
-        return predictions[-1].emit_positive_response(method)
-
-    _emit_chain(context, model, table, emit_member)
+        extended = _with_prediction(extended, member, predictions[-1].emit_positive_response(method), table.is_sparse)
     ordered = [predictions[i] for i in np.argsort(model.order_)]
 
     def emit_responses(name: str) -> Value:
-        return emit_concat(
-            [prediction.emit_positive_response(name) for prediction in ordered],
-            I64 if name == "predict" else context.dtype,
-        )
+        responses = [prediction.emit_positive_response(name) for prediction in ordered]
+        return emit_concat(responses, I64 if name == "predict" else context.dtype)
 
     return Classification(
         np.arange(len(ordered)),
@@ -73,15 +66,10 @@ def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classif
     )
 
 
-def _emit_chain(context: Context, model: Any, table: Table, emit_member: Callable[[Any, Table], Value]) -> None:
-    """Each member gets the input columns and the predictions of all earlier members, as float64."""
-    extended = table.aligned_with(model).cast(F64)
-    for member in model.estimators_:
-        prediction = emit_member(member, extended)
-        earlier = Table.from_tensor(
-            prediction if prediction.dtype == F64 else prediction.cast(F32), type(member).__name__
-        )
-        extended = hstack([extended, earlier], Container.SPARSE if table.is_sparse else Container.ARRAY)
+def _with_prediction(table: Table, member: Any, prediction: Value, is_sparse: bool) -> Table:
+    """Each member of a chain gets the input columns and the predictions of all earlier members, as float64."""
+    earlier = Table.from_tensor(prediction if prediction.dtype == F64 else prediction.cast(F32), type(member).__name__)
+    return hstack([table, earlier], Container.SPARSE if is_sparse else Container.ARRAY)
 
 
 def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classification:
@@ -91,11 +79,11 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     """
     members = model.estimators_
     predictions = [context.emit_prediction(member, table) for member in members]
-    scores = emit_concat([*map(emit_binary_score, members, predictions)])
+    scores = emit_concat([*map(_emit_binary_score, members, predictions)])
     if model.label_binarizer_.y_type_ == "multiclass":
         index = scores.argmax(last=_last_class_wins_ties())
     else:
-        index = (scores > binary_threshold(members[0])).cast(I64)
+        index = (scores > _binary_threshold(members[0])).cast(I64)
     positives = [
         each.emit_positive_response("predict_proba")
         for each in predictions
@@ -107,17 +95,16 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     return Classification(np.asarray(model.classes_), index, probabilities, lambda: scores, model.multilabel_)
 
 
-def emit_binary_score(member: Any, prediction: Any) -> Value:
+def _emit_binary_score(member: Any, prediction: Any) -> Value:
     """How sure a member that was fitted on two classes is of the second."""
     if isinstance(prediction, Value):
         return prediction
-    return prediction.emit_positive_response(
-        "decision_function" if hasattr(member, "decision_function") else "predict_proba"
-    )
+    method = "decision_function" if hasattr(member, "decision_function") else "predict_proba"
+    return prediction.emit_positive_response(method)
 
 
-def binary_threshold(member: Any) -> float:
-    """Above this `emit_binary_score`, the second class wins."""
+def _binary_threshold(member: Any) -> float:
+    """Above this `_emit_binary_score`, the second class wins."""
     is_constant = isinstance_by_name(member, "sklearn._ConstantPredictor")
     return 0 if hasattr(member, "decision_function") and not is_regressor(member) and not is_constant else 0.5
 
@@ -127,3 +114,38 @@ def _last_class_wins_ties() -> bool:
     """It depends on the release of scikit-learn, so this asks a model whose three classes tie."""
     X = np.zeros((3, 1))
     return bool(OneVsRestClassifier(DummyClassifier()).fit(X, [0, 1, 2]).predict(X)[0] == 2)
+
+
+def emit_one_vs_one(context: Context, model: Any, table: Table) -> Classification:
+    """skl2onnx's converter gives the position of a class in place of its label."""
+    scores = _emit_class_scores(context, model, table)
+    if scores.width > 2:
+        return Classification(np.asarray(model.classes_), scores.argmax(), None, lambda: scores)
+    index = (scores.take([1]) > _binary_threshold(model.estimators_[0])).cast(I64)
+    return Classification(np.asarray(model.classes_), index, None, lambda: scores.take([1]))
+
+
+def emit_one_vs_one_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    """In skl2onnx's layout for this class: the label is a column, and two classes have a score each."""
+    prediction = emit_one_vs_one(context, model, table)
+    scores = prediction.emit_response("decision_function")
+    both = context.graph.concat([1 - scores, scores]) if scores.width == 1 else scores
+    result = emit_outputs(context, replace(prediction, emit_margin=lambda: both))
+    label, *others = result.outputs
+    return replace(result, outputs=[tensor_output(label.name, label.value.reshape(-1, 1)), *others])
+
+
+def _emit_class_scores(context: Context, model: Any, table: Table) -> Value:
+    """`[rows, classes]`: the pairs that a class wins, plus its summed confidence squeezed into (-1/3, 1/3)."""
+    if model.pairwise_indices_ is not None:
+        raise UnsupportedModelError("its members take a precomputed kernel. Refit them with a built-in kernel.")
+    table = table.aligned_with(model)
+    table = table.numbers() if table.dtype.kind == "O" else table.validated()
+    predictions: list[Any] = [context.emit_prediction(member, table) for member in model.estimators_]
+    confidence = emit_concat([*map(_emit_binary_score, model.estimators_, predictions)], context.dtype)
+    labels = [each.emit_response("predict") if isinstance(each, Classification) else each for each in predictions]
+    label = emit_concat(labels, context.dtype)
+    first, second = np.eye(len(model.classes_))[np.array([*combinations(range(len(model.classes_)), 2)]).T]
+    votes = label.equal(0).cast(context.dtype) @ first + label.equal(1).cast(context.dtype) @ second
+    total = confidence @ (second - first)
+    return votes + total / ((total.emit("Abs") + 1) * 3)

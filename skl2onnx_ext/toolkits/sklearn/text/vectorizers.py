@@ -68,11 +68,6 @@ def _emit_counts(context: Context, model: Any, table: Table) -> Value:
     if len(table) != 1 or not table.columns[0].is_text:
         message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
-    _require_builtin_analyzer(model)
-    return emit_counts(model, emit_tokens(model, emit_text_column(table.columns[0]), context.node.explicit))
-
-
-def _require_builtin_analyzer(model: Any) -> None:
     require_inherited_behaviour(model, CountVectorizer, _ANALYZER_METHODS)
     for name, supported in _SUPPORTED_SETTINGS.items():
         if (value := getattr(model, name)) not in supported:
@@ -80,3 +75,4 @@ def _require_builtin_analyzer(model: Any) -> None:
                 f"{name}={getattr(value, '__name__', value)!r} has no ONNX equivalent. "
                 f"Refit with {name}={supported[0]!r}, and do that part of the work before the pipeline."
             )
+    return emit_counts(model, emit_tokens(model, emit_text_column(table.columns[0]), context.node.explicit))

@@ -62,11 +62,8 @@ def emit_column_transformer(context: Context, model: Any, table: Table) -> Table
 
     def selected(step: Any, indices: list[int], is_vector: bool) -> Table:
         part = replace(table.take(position[i] for i in indices), is_vector=is_vector)
-        return (
-            as_in_training(part, model.feature_names_in_[indices])
-            if hasattr(model, "feature_names_in_") and holds_own_code(step)
-            else part
-        )
+        needs_labels = hasattr(model, "feature_names_in_") and holds_own_code(step)
+        return as_in_training(part, model.feature_names_in_[indices]) if needs_labels else part
 
     tables = [
         _apply_weight(context.emit_transform(step, selected(step, indices, is_vector)), model, name)

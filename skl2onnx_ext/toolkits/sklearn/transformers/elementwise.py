@@ -65,9 +65,8 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
     table = replace(table, names=None, labels=None) if callable(model.feature_names_out) else table
     if model.func is None:
         return as_output_of(model, table)
-    if model.func is np.float32 or model.func is np.float64:
+    if function is None:  # np.float32 or np.float64
         return table.cast(np.dtype(model.func))
-    assert function is not None
     if table.is_sparse and function(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
     columns = [function.applied_to(column, table.is_sparse) for column in table.columns]

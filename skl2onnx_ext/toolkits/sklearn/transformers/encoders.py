@@ -13,6 +13,7 @@ from sklearn import config_context
 
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
+from ....frontend.trees import emit_trees
 from ....ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories, with_missing_marker
 from ....ir.column_ops import Replace, plain_copy
 from ....ir.table import Column, Table
@@ -32,9 +33,8 @@ def encode_one_hot(context: Context, model: Any, table: Table) -> Table:
     clone = plain_copy(model)
     clone.sparse_output = True
     # Where an unseen category would make Python raise or warn, the copy is silent.
-    clone.handle_unknown = {"error": "ignore", "warn": "infrequent_if_exist"}.get(
-        model.handle_unknown, model.handle_unknown
-    )
+    silent = {"error": "ignore", "warn": "infrequent_if_exist"}
+    clone.handle_unknown = silent.get(model.handle_unknown, model.handle_unknown)
     clone.drop = None  # only silences a warning: the fitted indices still drop the categories
     inputs, encoded = _tabulate(context, model, clone, table)
     encoded = sparse.csc_matrix(encoded)
@@ -105,3 +105,9 @@ def _without_imputation_of_none(column: Column, categories: Array) -> Column:
     if imputed[0].value == "missing_value" and imputed[0].value in categories:
         raise ambiguous_missing_error(column)
     return replace(column, ops=tuple(op for op in column.ops if op not in imputed))
+
+
+def emit_tree_embedding(context: Context, model: Any, table: Table) -> Table:
+    """RandomTreesEmbedding: the leaf that a row reaches in each tree, one-hot encoded."""
+    leaves = Table.from_tensor(emit_trees(context, model, table).margin, "leaves")
+    return encode_one_hot(context, model.one_hot_encoder_, leaves)

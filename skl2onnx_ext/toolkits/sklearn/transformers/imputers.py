@@ -23,15 +23,18 @@ def impute(context: Context, model: Any, table: Table) -> Table:
     kept = [i for i, fill in enumerate(statistics) if keeps_empty or fill == fill]
     fills = statistics[kept].astype(getattr(model, "_fill_dtype", statistics.dtype))
     columns = [_fill(table.columns[i], model.missing_values, fill, table) for i, fill in zip(kept, fills, strict=True)]
-    filled = Table(columns, table.container, is_object_array=table.is_object_array)
+    return imputer_output(model, Table(columns, table.container, is_object_array=table.is_object_array), table)
+
+
+def imputer_output(model: Any, filled: Table, given: Table) -> Table:
     if model.add_indicator:
-        filled = hstack([filled, missing_indicators(model.indicator_, table, model.missing_values)], table.container)
+        filled = hstack([filled, _indicators(model.indicator_, given, model.missing_values)], filled.container)
     return as_output_of(model, filled)
 
 
 def indicate_missing(context: Context, model: Any, table: Table) -> Table:
     table = _with_none_for_nulls(table.aligned_with(model))
-    indicators = missing_indicators(model, table.validated(), model.missing_values)
+    indicators = _indicators(model, table.validated(), model.missing_values)
     is_sparse = table.is_sparse and model.missing_values != 0 if model.sparse == "auto" else model.sparse
     return indicators.sparse() if is_sparse else as_output_of(model, indicators)
 
@@ -60,25 +63,19 @@ def _marker(column: Column, missing_values: Any) -> Any:
 
 def _fill(column: Column, missing_values: Any, fill: Any, table: Table) -> Column:
     marker = _marker(column, missing_values)
-    if column.is_text:
-        return (
-            column
-            if marker in (None, str(fill))
-            else with_missing_marker(column, [missing_values]).then(Replace(marker, str(fill)))
-        )
-    if marker is None or isinstance(
-        fill, str
-    ):  # text among numbers can only go on to an encoder, as an unseen category
+    if column.is_text and marker not in (None, str(fill)):
+        return with_missing_marker(column, [missing_values]).then(Replace(marker, str(fill)))
+    # Text among numbers can only go on to an encoder, as an unseen category.
+    if column.is_text or marker is None or isinstance(fill, str):
         return column
     column = column.cast(F64) if table.is_object_array and column.dtype.kind == "f" else column
     return column.then(Replace(marker, -0.0 if table.is_sparse and fill == 0 else fill))
 
 
-def missing_indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
+def _indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
     def indicator_of(column: Column) -> Column:
         marker = _marker(column, missing_values)
-        return map_categories(
-            with_missing_marker(column, [missing_values]), *(([], []) if marker is None else ([marker], [1])), 0
-        )
+        keys = [] if marker is None else [marker]
+        return map_categories(with_missing_marker(column, [missing_values]), keys, [1] * len(keys), 0)
 
     return Table([indicator_of(table.columns[i]) for i in np.asarray(indicator.features_)], Container.ARRAY).cast(BOOL)

@@ -8,16 +8,15 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.set_output import as_output_of
 from ....ir.categories import is_missing
-from ....ir.table import Container, Table, hstack
+from ....ir.table import Table
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....onnx_utils.control_flow import emit_if
 from ....registry.entry import SubEstimators
 from ....utils.arrays import I64
 from ....utils.class_names import isinstance_by_name, package_of
-from .imputers import missing_indicators
+from .imputers import imputer_output
 
 
 def in_imputation_sequence(model: Any) -> SubEstimators:
@@ -52,9 +51,7 @@ def emit_iterative_imputer(context: Context, model: Any, table: Table) -> Table:
     else:
         filled = emit_imputed()
     result = Table.derived(filled, "IterativeImputer", ([each] for each in table.take(kept).columns))
-    if model.add_indicator:
-        result = hstack([result, missing_indicators(model.indicator_, table, model.missing_values)], Container.ARRAY)
-    return as_output_of(model, result)
+    return imputer_output(model, result, table)
 
 
 def _emit_regression(context: Context, estimator: Any, x: Value, neighbours: Any, table: Table) -> Value:

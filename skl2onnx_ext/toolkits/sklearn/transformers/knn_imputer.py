@@ -9,14 +9,13 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.set_output import as_output_of
 from ....ir.categories import is_missing
-from ....ir.table import Container, Table, hstack
+from ....ir.table import Table
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Graph, Value
 from ....onnx_utils.control_flow import emit_chunked, emit_if, emit_sort_descending
 from ....utils.arrays import F32, F64, I64, Array, DType
-from .imputers import missing_indicators
+from .imputers import imputer_output
 
 #: Missing cells times training rows. It bounds the memory that the distances take.
 _DISTANCES_PER_CHUNK = 2**19
@@ -50,9 +49,7 @@ def emit_knn_imputer(context: Context, model: Any, table: Table) -> Table:
     result = Table.derived(filled, "KNNImputer", ([column] for column in table.columns))
     if not getattr(model, "keep_empty_features", False):
         result = result.take(np.flatnonzero(model._valid_mask))
-    if model.add_indicator:
-        result = hstack([result, missing_indicators(model.indicator_, table, model.missing_values)], Container.ARRAY)
-    return as_output_of(model, result)
+    return imputer_output(model, result, table)
 
 
 def _imputer_of_cells(model: Any, fitted: Array, x: Value) -> Callable[[Sequence[Value]], Value]:

@@ -1,7 +1,13 @@
-"""Normalizer. ONNX's operator of that name returns only float32, and its MAX ignores the sign."""
+"""PolynomialFeatures and Normalizer.
+
+skl2onnx's converter of the first needs a ReduceProd of doubles, which onnxruntime 1.18 lacks. ONNX's operator
+Normalizer returns only float32, and its MAX ignores the sign.
+"""
 
 from __future__ import annotations
 
+from functools import reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +17,20 @@ from ....frontend.set_output import as_output_of
 from ....ir.table import Container, Table
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
+from ....utils.arrays import F32, F64, I64
+
+
+def emit_polynomial_features(context: Context, model: Any, table: Table) -> Table:
+    """Each term is a product of `degree` columns, where an appended column of ones pads the terms of lower degree."""
+    graph, table = context.graph, table.aligned_with(model).floats()
+    x = emit_columns(table.columns, F64 if table.dtype == F64 and context.dtype == F64 else F32)
+    with_ones = graph.emit("Pad", x, graph.constant([0, 0, 0, 1], I64), 1, width=x.width + 1)
+    factors = np.full((len(model.powers_), max(model.powers_.sum(axis=1).max(), 1)), x.width)
+    for row, powers in zip(factors, model.powers_, strict=True):
+        row[: powers.sum()] = np.repeat(np.arange(x.width), powers)[::-1]  # in the order that scikit-learn multiplies
+    terms = reduce(Value.__mul__, [with_ones.take(columns) for columns in factors.T])
+    result = Table.derived(terms, "products", (compress(table.columns, powers) for powers in model.powers_))
+    return result.sparse() if table.is_sparse else as_output_of(model, result)
 
 
 def emit_normalizer(context: Context, model: Any, table: Table) -> Table:

@@ -81,10 +81,8 @@ def _emit_inverse_power(step: Any, y: Value, columns: Sequence[int]) -> Value:
     y = _emit_inverse_standardize(step._scaler, y, columns) if step.standardize else y
     if step.method == "box-cox":
         return _emit_log_of_inverse_box_cox(y, power).emit("Exp")
-    above, below = (
-        _emit_log_of_inverse_box_cox(y, power).emit("Exp") - 1,
-        1 - _emit_log_of_inverse_box_cox(-y, 2 - power).emit("Exp"),
-    )
+    above = _emit_log_of_inverse_box_cox(y, power).emit("Exp") - 1
+    below = 1 - _emit_log_of_inverse_box_cox(-y, 2 - power).emit("Exp")
     return y.graph.where(y >= 0, above, below)
 
 

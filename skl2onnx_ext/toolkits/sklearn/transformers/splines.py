@@ -14,7 +14,7 @@ from ....lowering.features.binary_search import emit_count_below
 from ....lowering.features.expressions.division import emit_divmod
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F64, Array, DType, astype_quiet, next_after
+from ....utils.arrays import F64, Array, astype_quiet, next_after
 
 
 def emit_splines(context: Context, model: Any, table: Table) -> Table:
@@ -57,7 +57,8 @@ def _emit_basis(x: Value, knots: Array, coefficients: Array, degree: int) -> Val
     of two mirrored inputs, which differ only in their last bit.
     """
     graph, n_intervals = x.graph, len(knots) - 2 * degree - 1
-    interval = emit_count_below(x, list(_below(knots[degree + 1 : degree + n_intervals], x.dtype).T))
+    inner = astype_quiet(knots[degree + 1 : degree + n_intervals], x.dtype)
+    interval = emit_count_below(x, list(next_after(inner, -1).T))  # a value on a knot belongs to the interval above it
 
     def at_interval(rows: Array) -> Value:
         return graph.constant(rows[:n_intervals], x.dtype).gather_elements(interval, axis=0)
@@ -75,11 +76,6 @@ def _emit_basis(x: Value, knots: Array, coefficients: Array, degree: int) -> Val
     if degree:
         terms = [term * spline.reshape(-1, x.width, 1) for term, spline in zip(terms, splines, strict=True)]
     return sum(terms[1:], terms[0]).reshape(-1, width)
-
-
-def _below(knots: Array, dtype: DType) -> Array:
-    """A value on a knot belongs to the interval above it."""
-    return next_after(astype_quiet(knots, dtype), -1)
 
 
 def _as_table(model: Any, result: Value, n_splines: int, given: Table) -> Table:

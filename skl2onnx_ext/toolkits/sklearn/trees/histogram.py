@@ -17,7 +17,7 @@ from ....passes.folding.formulas import floor, with_formula
 from ....registry.toolkit import ParsedModel
 from ....utils.arrays import F64, I64, Array, bitset_members
 from ...unknown import require_known
-from .losses import link_of
+from .reader import link_of
 
 _NODE_FIELDS = {
     *("value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right", "gain", "depth"),

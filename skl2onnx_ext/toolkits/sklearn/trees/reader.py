@@ -16,14 +16,38 @@ from ....ir.table import Table
 from ....registry.toolkit import ParsedModel
 from ....utils.arrays import F32, F64, I64, Array
 from ....utils.class_names import isinstance_by_name
-from ...unknown import require_known
-from .losses import link_of
+from ...unknown import lookup_or_raise, require_known
 
 _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
 }
 _ROUNDING = 1e-9
+#: With the scale of the margin.
+_LINKS = {
+    "IdentityLink": (Link.IDENTITY, 1.0),
+    "LogLink": (Link.EXP, 1.0),
+    "LogitLink": (Link.SIGMOID, 1.0),
+    "HalfLogitLink": (Link.SIGMOID, 2.0),
+    "MultinomialLogit": (Link.SOFTMAX, 1.0),
+}
+#: Before scikit-learn 1.4, GradientBoosting has its own losses, without a `link`.
+_LINKS_OF_OLD_LOSSES = {
+    **dict.fromkeys(("LeastSquaresError", "LeastAbsoluteError", "HuberLossFunction"), "IdentityLink"),
+    "QuantileLossFunction": "IdentityLink",
+    "BinomialDeviance": "LogitLink",
+    "ExponentialLoss": "HalfLogitLink",
+    "MultinomialDeviance": "MultinomialLogit",
+}
+
+
+def link_of(loss: Any) -> tuple[Link, float]:
+    """The link of a loss object, and the factor by which the margin is multiplied first."""
+    if hasattr(loss, "link"):
+        name = type(loss.link).__name__
+    else:
+        name = lookup_or_raise(type(loss).__name__, _LINKS_OF_OLD_LOSSES, "loss", "sklearn")
+    return lookup_or_raise(name, _LINKS, "link", "sklearn")
 
 
 def trees_of(model: Any) -> list[Any]:

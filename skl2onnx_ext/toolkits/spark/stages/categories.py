@@ -22,8 +22,8 @@ from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
 from ....passes.folding.formulas import floor, with_formula
 from ....utils.arrays import F32, F64, OBJECT
+from ..columns import Columns, SparkColumn
 from ..pipeline import UNKNOWN_LABEL
-from .column import Columns, SparkColumn
 
 #: How Spark spells a number as text, by the kind of its dtype.
 _SPELLINGS = {"i": r"0|-?[1-9]\d*", "f": r"-?(\d+\.\d+(E-?\d+)?|Infinity)|NaN"}
@@ -77,9 +77,8 @@ def name_indices(context: Context, stage: Any, inputs: Columns) -> Columns:
 
 def encode_one_hot(context: Context, stage: Any, inputs: Columns) -> Columns:
     keeps, drops_last = stage.getHandleInvalid() == "keep", stage.getDropLast()
-    return [
-        _one_hot(context, each, size, keeps, drops_last) for each, size in zip(inputs, stage.categorySizes, strict=True)
-    ]
+    sizes = stage.categorySizes
+    return [_one_hot(context, each, size, keeps, drops_last) for each, size in zip(inputs, sizes, strict=True)]
 
 
 def _one_hot(context: Context, given: SparkColumn, size: int, keeps: bool, drops_last: bool) -> SparkColumn:

@@ -15,7 +15,7 @@ from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
 from ....passes.folding.formulas import with_formula
 from ....utils.arrays import F32, F64, I64, Array, astype_quiet, next_after
-from .column import Columns, SparkColumn
+from ..columns import Columns, SparkColumn
 
 
 def impute(context: Context, stage: Any, inputs: Columns) -> Columns:
@@ -72,9 +72,8 @@ def assemble(context: Context, stage: Any, inputs: Columns) -> Columns:
     parts = [[column.cast(F64) for column in each.values] for each in inputs]
     for each, part in zip(inputs, parts, strict=True):
         if stage.getHandleInvalid() != "keep" and part and (each.missing_is_null or not each.is_vector):
-            context.reject(
-                holds_no_value(part[0]), f"column {part[0].name!r} is missing", stage.getHandleInvalid() == "skip"
-            )
+            message = f"column {part[0].name!r} is missing"
+            context.reject(holds_no_value(part[0]), message, drops_row=stage.getHandleInvalid() == "skip")
     values = [column for part in parts for column in part]
     return [SparkColumn(values, is_vector=True, sparsity_from=values)]
 

@@ -11,11 +11,10 @@ from ....ir.table import Table
 from ....program.parts import Step
 from ....registry.entry import Entry
 from ....utils.class_names import find_base, qualified_name
-from ..columns import find_positions
+from ..columns import SparkColumn, find_positions
 from ..pipeline import SparkPipeline, input_columns, output_columns, read_pipeline
 from ..reader import FeatureVector
 from . import categories, numbers
-from .column import SparkColumn
 
 #: From the columns that a stage reads to those that it adds.
 _STAGES: dict[str, Callable[[Context, Any, Any], Sequence[SparkColumn | None]]] = {
@@ -47,10 +46,6 @@ def emit_stages(context: Context, model: Any, table: Table) -> tuple[Any, Table]
         context.parts.steps.append(Step(node, Entry(), _as_table(inputs), _as_table(outputs)))
     (features,) = input_columns(pipeline.trees)
     return pipeline.trees, FeatureVector(frame[features].values, classes=pipeline.classes)
-
-
-def unwrap_best_model(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
-    return model.bestModel, table
 
 
 def _input_frame(pipeline: SparkPipeline, table: Table) -> dict[str, SparkColumn]:
