@@ -134,8 +134,8 @@ def full_like(X: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 for _name, _value in (("zeros", 0.0), ("empty", 0.0), ("ones", 1.0)):
-    rule(f"numpy.{_name}")(lambda shape, dtype=None, value=_value: full(shape, value, dtype))
-    rule(f"numpy.{_name}_like")(lambda X, dtype=None, value=_value: full_like(X, value, dtype))
+    rule(f"numpy.{_name}")(lambda shape, dtype=None, *, value=_value: full(shape, value, dtype))
+    rule(f"numpy.{_name}_like")(lambda X, dtype=None, *, value=_value: full_like(X, value, dtype))
 
 
 @attribute("ndarray.shape", "sparse.shape")

@@ -123,7 +123,7 @@ for _name in REDUCTIONS:
         _defaults: dict[str, Any] = {"ddof": 1} if _name in ("var", "std") else {}
         rule(*of_pandas(_name), f"row.{_name}")(partial(_reduce_pandas, _name, **_defaults))
 for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max", "minimum": "min"}.items():
-    rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, name=_name: reduce_array(name, False, X, axis))
+    rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, *, name=_name: reduce_array(name, False, X, axis))
 
 
 rule(*of_pandas("skew"))(partial(_reduce_pandas, "skew"))

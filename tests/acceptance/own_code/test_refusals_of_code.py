@@ -36,6 +36,7 @@ REFUSED = [
     (lambda X: pd.qcut(X.price, 4, labels=False), "qcut.*bin edges in `fit`"),
     (lambda X: pd.cut(X.price, 4, labels=False), "the bins of `cut`"),
     (lambda X: stats.zscore(X["count"]), "zscore"),
+    (lambda X: X.price + np.zeros_like(X.price, float, "C"), "`numpy.zeros_like` cannot be traced with these"),
     (lambda X: X.price.shift(), "shift` reads other rows"),
     (lambda X: X.price.rolling(3).mean(), "rolling"),
     (lambda X: X.price.rank(), "rank"),
