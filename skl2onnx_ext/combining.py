@@ -3,8 +3,6 @@
 Users' pickles name this module and the attributes of its classes, so those cannot change.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The exceptions of the package. Each message names the step, the cause and what to do about it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

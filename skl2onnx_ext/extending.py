@@ -4,8 +4,6 @@
 registration replaces an earlier one, and a converter that is registered with skl2onnx wins over all three.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The rows that a comparison uses, batch by batch, with Python's predictions for them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

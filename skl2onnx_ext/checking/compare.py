@@ -1,7 +1,5 @@
 """`compare`: runs a file and its model on given and synthetic rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain

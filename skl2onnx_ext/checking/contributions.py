@@ -1,7 +1,5 @@
 """Checks the output `contributions` by the rule that SHAP values add up to the margin."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where two sets of predictions differ, and how to describe such a row."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

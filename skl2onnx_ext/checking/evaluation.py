@@ -1,7 +1,5 @@
 """Computes values inside the graph of a `Program`, by running that part of it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

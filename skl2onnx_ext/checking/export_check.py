@@ -1,7 +1,5 @@
 """The check that every export makes before it returns: `compare` with a small budget."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The category values that a file mentions, for a model that stores only their hashes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

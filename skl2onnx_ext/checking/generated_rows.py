@@ -1,7 +1,5 @@
 """Synthetic rows that need no knowledge of the trees: random values, special values, categories and text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

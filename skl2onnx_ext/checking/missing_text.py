@@ -1,7 +1,5 @@
 """The file has one spelling for missing text, where Python has three."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

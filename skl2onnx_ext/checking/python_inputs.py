@@ -1,7 +1,5 @@
 """Data in the order, the names and the dtypes that the model's `predict` takes, or that a file declares."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The result of `verify`, as text, HTML and JSON."""
 
-from __future__ import annotations
-
 import html
 import json
 import math

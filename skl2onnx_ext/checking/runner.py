@@ -1,7 +1,5 @@
 """Runs batches through the file, and finds the rows that differ from Python."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

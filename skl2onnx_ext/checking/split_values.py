@@ -3,8 +3,6 @@
 A row is written as one integer per input column: the position of its value among that column's candidates.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

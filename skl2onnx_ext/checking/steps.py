@@ -7,8 +7,6 @@ A difference is due to rounding if the step's two inputs agree within rounding, 
 result when it gets the graph's input. That is a row near a threshold after a step that sums over columns.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

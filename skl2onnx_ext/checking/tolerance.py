@@ -10,8 +10,6 @@ small compared with the largest prediction. So errors are measured on the scale 
 A few units in the last place of the output are always allowed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

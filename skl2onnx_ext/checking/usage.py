@@ -1,7 +1,5 @@
 """What a model makes of each of its input columns: its categories, its vocabulary, and the steps that read it."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product

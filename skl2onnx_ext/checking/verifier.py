@@ -1,7 +1,5 @@
 """`verify`: runs the file and the model on the given rows and on synthetic ones, and reports the differences."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The commands and their arguments. Each imports what it needs, so that `predict` starts without the compiler."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json

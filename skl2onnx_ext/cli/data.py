@@ -1,7 +1,5 @@
 """DATA on the command line, in the container and the dtypes that the model's `predict` takes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The work of `convert` and `verify`, which need the Python model and the compiler."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a client in another language needs to know about a file."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from typing import Any
 

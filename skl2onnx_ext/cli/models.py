@@ -1,7 +1,5 @@
 """Loads a model from joblib, pickle, or a booster's own file."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A CSV for a model with the user's own code, which does not record the dtypes that it takes, nor always the names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any

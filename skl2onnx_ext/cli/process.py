@@ -1,7 +1,5 @@
 """Runs the command in a child process, because a bad file can crash a model library or onnxruntime."""
 
-from __future__ import annotations
-
 import multiprocessing
 import signal
 import sys

@@ -1,7 +1,5 @@
 """`diagnose` and `repair`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

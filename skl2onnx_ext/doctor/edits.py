@@ -1,7 +1,5 @@
 """The edits that repair a graph. New nodes are appended, and `sort_nodes` then puts them in their place."""
 
-from __future__ import annotations
-
 import itertools
 
 import onnx

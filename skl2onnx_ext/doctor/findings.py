@@ -1,7 +1,5 @@
 """One thing that is wrong with a file, or may be."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum

@@ -1,7 +1,5 @@
 """Nodes that load, but that mislead a client or that some release of onnxruntime computes wrongly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Versions in a file that are too new for a release of onnxruntime."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reading and comparing ONNX types."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 
 from onnx import AttributeProto, TensorProto, TypeProto, helper

@@ -1,7 +1,5 @@
 """`describe`: the one walk over a model, from the user's request to a `Program`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The graph's inputs, and the table that they stand for in Python."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial

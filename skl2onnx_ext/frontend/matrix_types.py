@@ -1,7 +1,5 @@
 """The types that `inputs="matrix"` gives the columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

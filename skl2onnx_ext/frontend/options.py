@@ -1,7 +1,5 @@
 """The options: which exist, and which estimators each of them applies to."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Predictions as graph outputs, with the names and layouts that skl2onnx gives them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads a model through its library's record, parsing it only once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """The inputs that a sample stands for: an array is one input, and a DataFrame is one for each column."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arithmetic on scores and probabilities that many converters share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 

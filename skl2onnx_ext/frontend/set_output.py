@@ -1,7 +1,5 @@
 """scikit-learn's `set_output`, which decides whether a step returns an array or a DataFrame."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Tree models of every library. Their trees are only read here, and `lowering/trees.py` emits them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

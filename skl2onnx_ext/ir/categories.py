@@ -1,7 +1,5 @@
 """Matches a model's categories with the values that a column carries in the graph."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -3,8 +3,6 @@
 Text is an object array in which a missing value is the empty string.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

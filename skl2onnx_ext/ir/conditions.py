@@ -1,7 +1,5 @@
 """Columns as the inputs of expressions, and conditions on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -3,8 +3,6 @@
 A projection is the tuple of columns that a CTR is keyed on. Several CTRs can share one projection.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

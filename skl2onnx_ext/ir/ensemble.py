@@ -1,7 +1,5 @@
 """What a reader returns: the trees, the columns that they read, and how their sum becomes a prediction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """How one tree model is evaluated, as plain data. Every plan reaches the same leaves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from enum import Enum
 from typing import Any

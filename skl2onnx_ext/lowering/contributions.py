@@ -1,7 +1,5 @@
 """Puts the SHAP values of a model's tree models together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

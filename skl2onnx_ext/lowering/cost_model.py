@@ -7,8 +7,6 @@ Two units need a word. A *comparison* is one split that a row passes through. A 
 small ONNX node, about a microsecond, which matters for a single row and not for a batch.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What a file records about its model. docs/inputs.md lists the fields."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """From margins to predictions, in plain nodes: the operators' own `post_transform` is unreliable."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

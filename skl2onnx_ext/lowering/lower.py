@@ -1,7 +1,5 @@
 """`lower`: from a `Program` to the `ModelProto`, with its metadata."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any

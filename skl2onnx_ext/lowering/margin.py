@@ -1,7 +1,5 @@
 """Emits the margin of a folded ensemble as its plan says. It decides nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What the caller allows the lowering of one tree model to do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..onnx_utils.builder import Target

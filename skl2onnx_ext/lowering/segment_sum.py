@@ -1,7 +1,5 @@
 """Adds up the columns of a matrix that share an id. A MatMul would take time and memory for every pair of both."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..onnx_utils.builder import Value

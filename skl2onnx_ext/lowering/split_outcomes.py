@@ -1,7 +1,5 @@
 """The outcome of every split for every row, for outputs that need more than the sum of the leaves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ That subset is `BRANCH_LEQ` alone, no `post_transform`, and never `TreeEnsembleC
 forest and `x` as `[rows, features]`, and returns the sum of the trees as `[rows, outputs]`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -14,8 +14,6 @@ Only `P` and `o` depend on the row, and `log P` is linear in `o`. The tables of 
 stores only `z`, and the runtime's constant folding computes them once, at load.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Folds the steps ahead of each tree model into its splits, plans its evaluation, and emits it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """Loops, branches and sorting."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from onnx import helper

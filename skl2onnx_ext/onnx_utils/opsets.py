@@ -1,7 +1,5 @@
 """Which opsets a file may use, and which it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

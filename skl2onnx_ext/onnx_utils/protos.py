@@ -1,7 +1,5 @@
 """Walking and renaming ONNX protos, subgraphs included."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 

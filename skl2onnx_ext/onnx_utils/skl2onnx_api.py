@@ -1,7 +1,5 @@
 """Every use of skl2onnx. Its private names are looked up once, so that a release that moves one fails here."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """onnxruntime's Tokenizer: the only operator that cuts text by a pattern. It is built in, but is not standard ONNX."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

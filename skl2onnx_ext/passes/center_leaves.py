@@ -1,7 +1,5 @@
 """Moves a large common offset out of the leaves, so that it is rounded once and not once for each tree."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

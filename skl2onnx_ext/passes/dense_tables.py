@@ -4,8 +4,6 @@ A leaf takes some 70 bytes in the tree operator, and a cell 4 or 8. That suits a
 to begin with.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Float64 sums from an operator that can only sum and return float32."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

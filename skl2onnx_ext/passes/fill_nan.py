@@ -1,7 +1,5 @@
 """Replaces NaN by a number that every split sends the same way, so that the splits need no rule for missing values."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..ir.forest import Splits

@@ -4,8 +4,6 @@ For numbers, `x <= t` fails exactly when `-x < -t`, which is `-x <= next_below(-
 `[x, -x]`: with `width` features, feature `width + f` is the negative of feature `f`.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ An edge leads from a node to one of its children, and has the child's number. A 
 Its last edge on that feature then stands for all of them, and is called a path feature here.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Piecewise-constant functions as balanced search trees, so that one tree operator evaluates them all."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rewrites one-hot features as category sets, so that one code for each source column decides all their splits."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Splits a long float32 sum into short ones, because its rounding errors add up with its length."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Removes splits that send every row left, and the nodes that no row can reach."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

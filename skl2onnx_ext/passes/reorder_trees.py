@@ -1,7 +1,5 @@
 """Puts similar trees next to each other, so that the CPU predicts the branches of one tree from the one before."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -3,8 +3,6 @@
 Neighbours in that order mostly take the same branches, which the CPU predicts.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

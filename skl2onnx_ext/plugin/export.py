@@ -1,7 +1,5 @@
 """One export: describe, lower, compare. skl2onnx calls for the first while it parses, and for the others later."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The last checks of every export, so that a file that cannot load is never returned."""
 
-from __future__ import annotations
-
 import onnx
 
 from ..doctor import Finding, Severity, apply_fixes, findings_in

@@ -14,8 +14,6 @@ An estimator with no trees and none of our options goes to skl2onnx's own functi
 bytes, unless its types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
 """
 
-from __future__ import annotations
-
 import inspect
 import threading
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Registers the boosters with skl2onnx, for the converters that look their sub-estimators up in its tables."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the rows of a batch that Python accepts, where it raises for the batch as a whole."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 

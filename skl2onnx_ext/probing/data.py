@@ -1,7 +1,5 @@
 """Real arrays, sparse matrices and pandas objects: their rows and columns, and values in the dtype of a column."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Synthetic rows, described as changes to the given ones, and their conversion to the data that `predict` takes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum

@@ -1,7 +1,5 @@
 """Values worth trying in a column: like the sample's, beside the code's constants, unseen and dirty."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

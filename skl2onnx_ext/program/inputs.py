@@ -1,7 +1,5 @@
 """The inputs of a model's graph."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 

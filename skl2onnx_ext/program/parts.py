@@ -1,7 +1,5 @@
 """The parts of a `Program`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What converters return. A regressor's prediction is a plain `Value`, with a column for each target."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """`Program`: the description of a whole model. To learn something about a model, read this."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

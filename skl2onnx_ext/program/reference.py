@@ -1,7 +1,5 @@
 """`Reference`: what the Python model gives for each output that its file should have."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Callable, Collection, Mapping

@@ -1,7 +1,5 @@
 """`Entry`: all that the package knows about one class of estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto

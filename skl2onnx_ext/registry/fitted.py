@@ -1,7 +1,5 @@
 """Whether a model is fitted, and behaves as its class does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sklearn.exceptions import NotFittedError

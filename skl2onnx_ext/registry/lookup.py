@@ -1,7 +1,5 @@
 """The entry and the toolkit of one estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any

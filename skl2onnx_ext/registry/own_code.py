@@ -1,7 +1,5 @@
 """Tells the user's own code from that of Python and of the libraries."""
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ The steps ahead of such code must know beforehand whether trees will split on th
 its bytecode and runs nothing. An estimator that only running the code shows is met later, when the code is traced.
 """
 
-from __future__ import annotations
-
 import dis
 import inspect
 from collections.abc import Sequence

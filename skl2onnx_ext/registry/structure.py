@@ -1,7 +1,5 @@
 """The estimators that a model is made of, as far as that shows without converting it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

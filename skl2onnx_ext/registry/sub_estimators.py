@@ -4,8 +4,6 @@ They read `vars(model)`, because some wrappers forward attribute access. They re
 fitted.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

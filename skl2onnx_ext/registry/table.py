@@ -3,8 +3,6 @@
 The toolkits are written on the layers between them and this one. So they are loaded on first use, as plugins are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module

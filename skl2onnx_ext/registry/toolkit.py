@@ -1,7 +1,5 @@
 """`Toolkit`: the record that describes one library to the rest of the package."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

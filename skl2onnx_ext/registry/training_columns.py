@@ -3,8 +3,6 @@
 Both functions take the model and all estimators in it, depth first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary

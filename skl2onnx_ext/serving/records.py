@@ -1,7 +1,5 @@
 """Records: mappings from a column's name to its value. A single one gets a path of its own, for its latency."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any

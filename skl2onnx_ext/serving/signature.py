@@ -1,7 +1,5 @@
 """The inputs of a file, and the columns of data that they stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The columns of a table of pandas, polars or Arrow, as numpy arrays. No library is needed but the table's own."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From an array or a frame to a tensor for each `InputSpec`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from itertools import repeat

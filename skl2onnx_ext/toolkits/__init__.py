@@ -3,8 +3,6 @@
 No other layer names a toolkit, and no toolkit imports another, or its own library.
 """
 
-from __future__ import annotations
-
 import pkgutil
 from importlib import import_module
 

@@ -1,7 +1,5 @@
 """Code that the formulas of several toolkits share. It is traced like theirs."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Refuses what a reader does not know. A new objective or field may change the prediction, so none is ignored."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """numpy's elementwise functions and Python's operators, for cells. The dtype of each result comes from numpy itself."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

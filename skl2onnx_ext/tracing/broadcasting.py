@@ -1,7 +1,5 @@
 """Lines up the operands of an elementwise operation, as pandas does by label and numpy by shape."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -4,8 +4,6 @@ The conversions follow Howard Hinnant's idea: a year that starts in March ends w
 have 146,097 days.
 """
 
-from __future__ import annotations
-
 from ..ir.expressions.expr import Expr, where
 from ..utils.arrays import F64
 from ..utils.dates import MILLISECONDS_PER_DAY

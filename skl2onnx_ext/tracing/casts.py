@@ -1,7 +1,5 @@
 """`astype` for one cell."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -4,8 +4,6 @@ The rows come in three batches: the sample, ordinary values, and dirty values am
 trace expects an error are left out of those. A few of them are then tried alone, in case the code catches that error.
 """
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Constructs that make one row's result depend on other rows or on the outside world, each with its cause and fix."""
 
-from __future__ import annotations
-
 _BATCH = "so a row's prediction would depend on the rows that are served with it"
 
 DROPS_ROWS = (

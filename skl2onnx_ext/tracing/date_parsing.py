@@ -1,7 +1,5 @@
 """`pd.to_datetime` of text, as a test against a pattern, splits at the separators, and arithmetic."""
 
-from __future__ import annotations
-
 import calendar
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A fitted estimator that traced code calls. The call becomes one node, which that estimator's converter emits."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Finds the constants that traced code compares each input with, so that values beside them can be tried."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The proxy that stands for a step's input, and the columns that the proxies of its result stand for."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What becomes of a call from traced code to Python or to a library: a rule, the call itself, or a refusal."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Looks cells up in the tables that the code holds: dicts, sets and Series."""
 
-from __future__ import annotations
-
 import datetime
 import math
 from collections.abc import Iterable, Sequence

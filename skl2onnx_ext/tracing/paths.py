@@ -4,8 +4,6 @@
 with the answers before it kept and that one reversed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

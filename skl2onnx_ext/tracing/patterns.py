@@ -4,8 +4,6 @@ RE2 tells only whether a text matches, and the Tokenizer takes the longest match
 succeeds. So each pattern is tried, in both ways, on many short texts that are made of its own characters.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache

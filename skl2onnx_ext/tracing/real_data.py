@@ -1,7 +1,5 @@
 """Between cells and real data: builds the frame or array that cells stand for, and reads one back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -5,8 +5,6 @@ none. So each of the user's functions is copied, with stand-ins in its globals, 
 sends a call that involves a proxy to the rule of that name, and refuses a call that reads the outside world.
 """
 
-from __future__ import annotations
-
 import builtins
 import copy
 import enum

@@ -1,7 +1,5 @@
 """Sums, extremes, quantiles and moments of the values in one row, computed as numpy and pandas do."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

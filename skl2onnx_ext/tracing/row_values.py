@@ -1,7 +1,5 @@
 """The single values and rows that code gets inside `apply` or a loop over the rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The state of one trace, and how a trace is refused."""
 
-from __future__ import annotations
-
 import linecache
 import sys
 import traceback

@@ -1,7 +1,5 @@
 """`trace`: from a user's function and its input table to an expression for each column of its result."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

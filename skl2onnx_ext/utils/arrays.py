@@ -1,7 +1,5 @@
 """Names and small helpers for numpy arrays, shared by every layer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 

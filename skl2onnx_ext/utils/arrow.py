@@ -1,7 +1,5 @@
 """Between the arrays of Arrow and of numpy, by their buffers: `pyarrow.array` and `to_numpy` import pandas."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from typing import Any

@@ -1,7 +1,5 @@
 """Recognises estimators by the names of their classes, so that no optional library has to be imported."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from typing import Any
 

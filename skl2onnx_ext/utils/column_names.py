@@ -1,7 +1,5 @@
 """Matches the names of columns, which libraries rewrite in several ways."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Tables of polars and Arrow, and lists of records. The package converts them to pandas frames at its edges."""
 
-from __future__ import annotations
-
 from enum import Enum
 from importlib import import_module
 from typing import Any

@@ -3,8 +3,6 @@
 Whoever passes such an object has imported its library, so a look at `sys.modules` is enough.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

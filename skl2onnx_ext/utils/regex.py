@@ -4,8 +4,6 @@ RE2's `\w`, `\d` and `\s` know only ASCII, so each character class is replaced b
 matches.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence

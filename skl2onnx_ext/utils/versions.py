@@ -1,7 +1,5 @@
 """Versions of the libraries in use, for metadata, errors and bug reports."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from contextlib import suppress

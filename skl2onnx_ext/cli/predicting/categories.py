@@ -1,7 +1,5 @@
 """The texts that a file knows in each of its columns."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from ...onnx_utils.files import read_onnx

@@ -1,7 +1,5 @@
 """From the outputs of a file to named columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

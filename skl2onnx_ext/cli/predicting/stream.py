@@ -1,7 +1,5 @@
 """Reads, predicts and writes, one batch at a time."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Notes on the cells of a CSV that the model may not read as the category that was meant."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Parses cells as numbers, booleans, dates or text. What can be read in two ways is refused."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Splits a CSV as people save it into cells of text."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

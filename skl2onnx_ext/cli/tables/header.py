@@ -1,7 +1,5 @@
 """Finds the delimiter and the header of a CSV, and the model's columns in any header."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

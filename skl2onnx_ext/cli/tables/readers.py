@@ -1,7 +1,5 @@
 """Reads CSV or Parquet in batches, with the types that a model's columns take."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice

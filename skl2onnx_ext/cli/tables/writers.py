@@ -1,7 +1,5 @@
 """Writes batches of columns as CSV or Parquet."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain

@@ -1,7 +1,5 @@
 """Type checks for the operators that hold subgraphs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

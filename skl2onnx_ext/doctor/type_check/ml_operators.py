@@ -1,7 +1,5 @@
 """The actual output types of the ai.onnx.ml operators for which ONNX infers none, or a wrong one."""
 
-from __future__ import annotations
-
 from onnx import TensorProto, TypeProto, helper
 
 from ..types import Attributes, elem_type, shape_of, tensor_type

@@ -1,7 +1,5 @@
 """Checks one node against its operator's schema, and infers its outputs."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Collects the findings of a type check, each with the edit that fixes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial

@@ -3,8 +3,6 @@
 After a finding it continues as if the fix had been applied, so that one fault is reported once.
 """
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The column of `contributions` under which each feature is summed, and that column's name."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache

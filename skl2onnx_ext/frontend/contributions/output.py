@@ -1,7 +1,5 @@
 """Declares the output, once the whole model has been converted."""
 
-from __future__ import annotations
-
 from ...program.inputs import ModelInputs
 from ...program.parts import Contributions
 from ...program.predictions import Output

@@ -1,7 +1,5 @@
 """The margin of a model as a weighted sum of the margins of its tree models. Only such a sum has exact SHAP values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

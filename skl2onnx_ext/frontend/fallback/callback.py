@@ -1,7 +1,5 @@
 """The shape calculator and converter that skl2onnx calls for a tree model inside an estimator that it converts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Estimators that skl2onnx or the user converts. They get their input in the dtype in which Python computes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

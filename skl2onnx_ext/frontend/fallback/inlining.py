@@ -1,7 +1,5 @@
 """Has skl2onnx convert one estimator, and inlines the result into our graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

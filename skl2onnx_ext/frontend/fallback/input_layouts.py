@@ -1,7 +1,5 @@
 """The ways to pass a table to a converter of skl2onnx or of the user, which may support only some of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The estimators that traced code calls. Each goes to its own converter."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ...errors import UnsupportedModelError

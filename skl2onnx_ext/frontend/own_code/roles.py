@@ -1,7 +1,5 @@
 """The user's own code as a transformer, as the inverse of a target's transform, and as a predictor."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

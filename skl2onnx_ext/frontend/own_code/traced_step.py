@@ -1,7 +1,5 @@
 """Traces a step of the user's own code, and turns the result into a table of ordinary columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any

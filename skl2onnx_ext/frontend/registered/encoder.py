@@ -6,8 +6,6 @@ of the columns still: call `b` varies those whose number has bit `b`, and the ca
 number of its column. A last call, with the lists shuffled, confirms the table.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice

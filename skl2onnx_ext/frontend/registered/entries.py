@@ -1,7 +1,5 @@
 """The entries that the extension API makes. Toolkits use them too. `extending.py` explains the arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial

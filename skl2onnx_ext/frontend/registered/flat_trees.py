@@ -1,7 +1,5 @@
 """`Tree` and `TreeEnsemble`: the public description of a model that `register_trees` takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any

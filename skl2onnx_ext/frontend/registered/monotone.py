@@ -1,7 +1,5 @@
 """A step that was registered as monotone. Trees fold it by calling its `transform`, so its code is never read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A fitted step together with its input, so that its own `transform` can be called on values of our choice."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Reads the models that were registered with `register_trees`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """An expression of one variable, as an operation on a column."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ The operands of an arithmetic operation or a comparison have one dtype. Text is 
 missing: the tracer keeps a separate mask for that.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ For example, `(a - 1) / s` and `(b - 2) / s` become `(stack(a, b) - stack(1, 2))
 operands side by side. It exists only to be emitted, and has no entry in `OPERATIONS`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 from .expr import Expr, in_order, node

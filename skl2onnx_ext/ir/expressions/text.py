@@ -1,7 +1,5 @@
 """The parameters of operations on text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

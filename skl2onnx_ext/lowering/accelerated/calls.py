@@ -1,7 +1,5 @@
 """The nodes that call the accelerated functions. Each holds its trees, and returns their sum as `[rows, outputs]`."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -5,8 +5,6 @@ model, not even a dtype or a width: it refers to the attributes of the node that
 those. A change to their meaning needs a new `FORMAT_VERSION`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

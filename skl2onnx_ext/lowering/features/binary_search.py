@@ -1,7 +1,5 @@
 """Finds the bins of values among sorted cuts, by a binary search unrolled into tensor operators."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

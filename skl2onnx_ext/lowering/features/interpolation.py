@@ -1,7 +1,5 @@
 """Functions that ONNX has no operator for, computed from tables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Piecewise-constant functions of the sources: by comparisons, by a table over codes, or by binary search."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

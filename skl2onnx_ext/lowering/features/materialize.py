@@ -1,7 +1,5 @@
 """Computes columns in the graph, for functions that need their values and cannot fold them into thresholds."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import replace

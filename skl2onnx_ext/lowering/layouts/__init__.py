@@ -4,8 +4,6 @@ A model is always converted with the inputs of the layout "columns". Another lay
 inputs, in nodes that go ahead of the model's.
 """
 
-from __future__ import annotations
-
 from .layout import Layout, column_inputs, flat_inputs, with_offset
 from .matrix import matrix_input
 

@@ -1,7 +1,5 @@
 """What every layout gets and gives, and the two layouts that take each column in its own type."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

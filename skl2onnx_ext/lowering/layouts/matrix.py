@@ -1,7 +1,5 @@
 """`inputs="matrix"`: one tensor of floats, in which text is a code."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

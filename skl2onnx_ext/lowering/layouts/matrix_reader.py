@@ -7,8 +7,6 @@
 A value that only a branch of an If reads is computed in that branch.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Finds the nodes that look text up, so that a layout with codes in place of text can replace them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 

@@ -8,8 +8,6 @@ The likelier child is known from the training counts. The size of its subtree is
 Doubles are compared as they are, because converting them to float32 ranks costs more than it saves.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

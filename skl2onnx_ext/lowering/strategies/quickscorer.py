@@ -4,8 +4,6 @@ It relies on BitwiseAnd, which is slower in onnxruntime 1.18 than in later relea
 expanded at load, which trades some load time for a smaller file.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial, reduce
 

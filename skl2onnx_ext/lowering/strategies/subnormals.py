@@ -1,7 +1,5 @@
 """OpenVINO reads a subnormal constant as zero. That matters, because `x < 0` is stored as `x <=` a subnormal."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -5,8 +5,6 @@ value. Both functions take `x` as `[rows, features]` and return the sum of the t
 split must send NaN left; see `emit_nan_left`.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...ir.forest import Splits, SymmetricForest

@@ -1,7 +1,5 @@
 """Trees as dense tables: a binary search finds each feature's bin, and the bins index each tree's table."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 from ...ir.forest import Forest, Splits

@@ -1,7 +1,5 @@
 """Any forest in tensor operators: all rows descend all trees together, one depth at a time."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...ir.forest import Forest, Splits

@@ -8,8 +8,6 @@ The search needs the column to be monotone between its starting points, so it st
 from both sides of every breakpoint of every operation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property

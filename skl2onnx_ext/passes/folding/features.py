@@ -1,7 +1,5 @@
 """Features: what the graph must compute for the trees to split on, after the steps ahead of them are folded."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -13,8 +13,6 @@ as a piecewise-constant function of the source, and the shape of that function d
 A category set becomes a 0/1 feature (`SetMembership`), so that every folded split is a plain `<=`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

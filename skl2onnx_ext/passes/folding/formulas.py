@@ -7,8 +7,6 @@ operands varies between the points of all of them. It adds the points at which t
 operation's own breakpoints, and bisection finds those. Any other operation, such as `x % 7`, becomes the variable.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache

@@ -3,8 +3,6 @@
 All the one-hot and set-membership features of one source column share a binning. Any other feature has its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

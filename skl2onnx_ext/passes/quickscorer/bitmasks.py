@@ -7,8 +7,6 @@ A row's bin decides all the splits of its binning, so their masks are ANDed ahea
 then takes one table lookup and one AND per binning, however many splits and categories there are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

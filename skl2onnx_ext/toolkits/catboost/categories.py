@@ -4,8 +4,6 @@ The model stores only 32-bit hashes of the category values, and ONNX has no oper
 come from the sample or from the `categories` option. They are hashed here, and checked against the stored hashes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ CatBoost's methods return everything but the splits and the leaf weights. Those 
 (.cbm), which is a FlatBuffers table after an 8-byte header.
 """
 
-from __future__ import annotations
-
 import json
 import struct
 from typing import Any

@@ -9,8 +9,6 @@ computed here, in float32 as CatBoost does, for every stored key and for an unse
 `h = M * (h + M * element)`, which unrolls to a weighted sum of the elements modulo 2**64, and one integer lookup.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """What CatBoost reveals only through its JSON export: its trees, and the hashes of category values."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Sequence

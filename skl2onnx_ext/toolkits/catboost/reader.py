@@ -1,7 +1,5 @@
 """Parses CatBoost's JSON export."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """category_encoders. All its encoders that map a whole category to numbers are tabulated."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

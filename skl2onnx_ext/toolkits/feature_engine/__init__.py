@@ -1,7 +1,5 @@
 """feature-engine. Encoders are tabulated, and every other step is a formula on its fitted attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

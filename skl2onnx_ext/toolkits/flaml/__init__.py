@@ -1,7 +1,5 @@
 """FLAML's `AutoML`, its preprocessing, and its wrappers of the learners."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

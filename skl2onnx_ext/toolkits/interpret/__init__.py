@@ -1,7 +1,5 @@
 """interpret's Explainable Boosting Machines. Each term is a table over the bins of its features, and becomes a tree."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The input columns as LightGBM's `predict` converts them: to float64, with `category` columns as codes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

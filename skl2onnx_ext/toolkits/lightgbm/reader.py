@@ -3,8 +3,6 @@
 It is a header and a block of `name=values` lines per tree.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

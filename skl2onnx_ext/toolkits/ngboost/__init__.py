@@ -1,7 +1,5 @@
 """NGBoost. Each parameter of its distribution is a sum of scikit-learn trees, and `predict` gives the mean."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """scikit-learn, and the estimators that imbalanced-learn, skl2onnx and this package add to it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ...registry.toolkit import ParsedModel, TreeToolkit

@@ -1,7 +1,5 @@
 """The entries of scikit-learn's classes other than its tree models. Any class without a converter goes to skl2onnx."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

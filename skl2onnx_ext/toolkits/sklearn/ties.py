@@ -1,7 +1,5 @@
 """Rows on which a step's own result depends on the last bits of its arithmetic, so that no file can promise it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

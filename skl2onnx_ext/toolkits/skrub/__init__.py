@@ -1,7 +1,5 @@
 """skrub. A `TableVectorizer` holds several steps for each column, so one formula covers it and all that is in it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Spark ML: its tree models, the pipelines around them, and the columns that those take."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A fitted Spark model as a flat list of stages around one tree model, and the columns that the stages read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

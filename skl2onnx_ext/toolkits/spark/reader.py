@@ -1,7 +1,5 @@
 """Spark's tree models. They compare doubles, and send NaN right at a threshold."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

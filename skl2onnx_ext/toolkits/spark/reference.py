@@ -1,7 +1,5 @@
 """What Spark's own `transform` gives for the rows of a comparison."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module

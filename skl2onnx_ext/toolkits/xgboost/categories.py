@@ -3,8 +3,6 @@
 Since 3.1 the model stores its categories and recodes its input. Before, it used the input's own codes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any

@@ -1,7 +1,5 @@
 """Parses XGBoost's binary JSON (UBJSON), which holds its float32 values bit for bit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

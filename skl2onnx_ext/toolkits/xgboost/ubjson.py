@@ -1,7 +1,5 @@
 """The part of Universal Binary JSON that XGBoost writes. Typed arrays come back as numpy arrays."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Functions that the code applies to each value or row, and loops over the rows. Each is traced for one row."""
 
-from __future__ import annotations
-
 import dis
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Making, indexing and rearranging numpy arrays and sparse matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Bins, categoricals and dummies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

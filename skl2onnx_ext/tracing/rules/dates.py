@@ -1,7 +1,5 @@
 """Dates and durations: `pd.to_datetime`, and the fields of `.dt` and of a single date."""
 
-from __future__ import annotations
-
 import calendar
 import re
 from collections.abc import Callable

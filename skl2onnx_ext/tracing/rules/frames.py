@@ -1,7 +1,5 @@
 """Making, describing and rearranging frames and series."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial

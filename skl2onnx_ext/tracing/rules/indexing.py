@@ -4,8 +4,6 @@ A mask does not remove rows here. The selection keeps all of them, and carries t
 back. Only a result that still has a mask is refused.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

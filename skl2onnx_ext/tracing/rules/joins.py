@@ -1,7 +1,5 @@
 """Joins with a table that `fit` has stored."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Python's operators, numpy's elementwise functions, and the pandas methods that spell an operator."""
 
-from __future__ import annotations
-
 from functools import partial, reduce
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Builtins and functions that ask about the type or the size of the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

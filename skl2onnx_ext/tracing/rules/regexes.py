@@ -1,7 +1,5 @@
 """Regular expressions: in pandas' `.str`, and in the `re` module on single values."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """`replace`, in all the forms of its arguments."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

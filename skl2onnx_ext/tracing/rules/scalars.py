@@ -1,7 +1,5 @@
 """Python's conversions and the `math` module, on a single value."""
 
-from __future__ import annotations
-
 import dis
 import math
 import re

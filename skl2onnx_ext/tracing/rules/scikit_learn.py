@@ -1,7 +1,5 @@
 """scikit-learn's input validation, and its functions of a row."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

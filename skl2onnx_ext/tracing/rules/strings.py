@@ -1,7 +1,5 @@
 """The methods of text: those of pandas' `.str`, and Python's own on a single value."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import partial, reduce

@@ -1,7 +1,5 @@
 """The parts of a text: its characters by position, and the lists that `split` and `findall` give."""
 
-from __future__ import annotations
-
 import dis
 import re
 from collections.abc import Iterator

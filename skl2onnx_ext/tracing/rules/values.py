@@ -1,7 +1,5 @@
 """Functions that test, choose or convert each value."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial

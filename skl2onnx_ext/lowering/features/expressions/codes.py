@@ -4,8 +4,6 @@ Most text is made only to be looked up, by `map`, by `==` or by an encoder. The 
 branches of a choice, into the parts of joined text, onto the number that was spelled out, or into a pattern.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice

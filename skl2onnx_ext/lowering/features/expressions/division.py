@@ -1,7 +1,5 @@
 """`//` and `%` with numpy's results, to the last bit. ONNX's own division rounds towards zero."""
 
-from __future__ import annotations
-
 from ....onnx_utils.builder import Value
 
 

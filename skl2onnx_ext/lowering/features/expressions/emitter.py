@@ -4,8 +4,6 @@ Integers of every width are computed in int64, and float16 in float32. Each resu
 back, which wraps or rounds it as numpy does.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

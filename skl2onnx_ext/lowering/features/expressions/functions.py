@@ -1,7 +1,5 @@
 """numpy's functions of floats, composed from the operators that onnxruntime has for both float and double."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -4,8 +4,6 @@ ONNX has no standard operator for `lower`, `strip` or a slice. But `text.strip()
 `text` matches `\\s*[Aa][Bb]\\s*`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

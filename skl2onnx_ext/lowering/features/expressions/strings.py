@@ -4,8 +4,6 @@ The standard operators can join, split at fixed text, and test a pattern. The fu
 characters or find a match need onnxruntime's Tokenizer.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """AdaBoost."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Calibrated probabilities and decision thresholds."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

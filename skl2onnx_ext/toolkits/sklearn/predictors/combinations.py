@@ -1,7 +1,5 @@
 """The package's own `Average` and `MultiOutput`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Voting, stacking and bagging."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

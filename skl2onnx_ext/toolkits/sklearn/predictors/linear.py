@@ -1,7 +1,5 @@
 """Linear classifiers and constant predictors. skl2onnx has no converter for these, or no usable margin in float64."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Meta-estimators with a member for each target, class or pair of classes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 from itertools import combinations

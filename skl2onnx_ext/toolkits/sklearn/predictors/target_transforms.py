@@ -1,7 +1,5 @@
 """Regressors that apply a function to the prediction of an inner one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ characters, so that the tokens on both sides become neighbours. To do the same, 
 and the ids that stay are moved together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, pairwise
 from typing import Any

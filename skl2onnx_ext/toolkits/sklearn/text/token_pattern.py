@@ -6,8 +6,6 @@ replacement, so a few rewritings without it are tried. One is accepted only if o
 tokens in a large set of texts, which mix every kind of character that the pattern can tell apart.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """From a column of text to its tokens, as `[rows, tokens]` with `PADDING` where a row has fewer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """CountVectorizer, TfidfVectorizer and TfidfTransformer."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

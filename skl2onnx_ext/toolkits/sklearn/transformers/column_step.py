@@ -1,7 +1,5 @@
 """A fitted step of scikit-learn as an operation on one column."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

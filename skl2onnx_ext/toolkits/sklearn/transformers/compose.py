@@ -1,7 +1,5 @@
 """Estimators that only route columns: pipelines, column transformers, unions, selectors and searches."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

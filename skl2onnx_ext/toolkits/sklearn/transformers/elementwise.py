@@ -1,7 +1,5 @@
 """Steps that change each column independently. They add an op to each column, and no node: trees fold them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Encoders of categories. Each output is tabulated from the encoder's own `transform`, so all its settings hold."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise

@@ -4,8 +4,6 @@ That matters to a library that reads an absent entry of a sparse matrix as missi
 A DictVectorizer on the records of a frame is converted here, column by column.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from dataclasses import replace

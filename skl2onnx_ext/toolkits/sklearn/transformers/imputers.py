@@ -1,7 +1,5 @@
 """Imputers. Ahead of trees they fold into the direction that a missing value takes at each split."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """IterativeImputer. The file replays its fitted sequence of regressors, each on the values filled in so far."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

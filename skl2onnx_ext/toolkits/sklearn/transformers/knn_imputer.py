@@ -1,7 +1,5 @@
 """KNNImputer. skl2onnx's converter computes only in float32, and fails on a row without any value."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ skl2onnx's converter of the first needs a ReduceProd of doubles, which onnxrunti
 Normalizer returns only float32, and its MAX ignores the sign.
 """
 
-from __future__ import annotations
-
 from functools import reduce
 from itertools import compress
 from typing import Any

@@ -1,7 +1,5 @@
 """scikit-learn's scalers and their inverses, in the order of operations that scikit-learn uses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """SplineTransformer. All columns are computed together, so the number of nodes depends only on the degree."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """HistGradientBoosting, which has its own node format, compares in float64, and has categorical splits."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence

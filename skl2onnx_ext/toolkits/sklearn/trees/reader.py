@@ -1,7 +1,5 @@
 """The models that are built from `sklearn.tree`. All of them round their input to float32."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

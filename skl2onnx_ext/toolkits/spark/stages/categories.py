@@ -3,8 +3,6 @@
 An invalid value gets the result of handleInvalid="keep", because a graph can neither raise nor drop a row.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The stages that work on numbers: Imputer, Bucketizer, VectorAssembler and the scalers."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Runs the stages of a PipelineModel over named columns, as Spark does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
