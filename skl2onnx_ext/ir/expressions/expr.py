@@ -172,17 +172,22 @@ def evaluator(roots: Sequence[Expr], leaves: Iterable[Expr]) -> Callable[[Sequen
     """A function from the values of `leaves`, as vectors of one length, to those of `roots`."""
     given = list(leaves)
     order = in_order(roots, set(given))
+    constants = {each: _as_array(each) for each in order if each.is_constant}
+    computed = [each for each in order if not each.is_constant]
+    # numpy broadcasts the other constants itself, and far faster.
+    called_with = (operand for each in computed if each.op == "call" for operand in each.operands)
+    full_length = constants.keys() & {*roots, *called_with}
 
     def compute(arrays: Sequence[Array]) -> list[Array]:
-        values: dict[Expr, Any] = dict(zip(given, arrays, strict=True))
+        values: dict[Expr, Any] = {**constants, **dict(zip(given, arrays, strict=True))}
+        for each in full_length:
+            values[each] = np.broadcast_to(values[each], len(arrays[0]))
         with np.errstate(all="ignore"):
-            for each in order:
-                if each.is_constant:
-                    values[each] = np.broadcast_to(_as_array(each), len(arrays[0]))
-                elif each.op == "refused":
+            for each in computed:
+                if each.op == "refused":
                     values[each] = np.zeros(len(arrays[0]), each.dtype)
                 else:
-                    operands = (values[operand] for operand in each.operands)
+                    operands = map(values.__getitem__, each.operands)
                     values[each] = OPERATIONS[each.op].function(each.dtype, each.parameter, *operands)
         return [values[each] for each in roots]
 
