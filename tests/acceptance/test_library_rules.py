@@ -13,6 +13,7 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import ClassifierChain, RegressorChain
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -131,6 +132,15 @@ def test_a_frame_of_sparse_columns(step, dtype):
     frame, y = shops()
     dummies = pd.get_dummies(frame[["town", "tier"]], sparse=True, dtype=dtype)
     exported(make_pipeline(step, xgb()).fit(dummies, y), dummies)
+
+
+def test_a_chain_keeps_a_frame_of_sparse_columns_sparse_for_every_member():
+    frame, y = shops()
+    dummies = pd.get_dummies(frame[["town", "tier"]], sparse=True, dtype=np.float32)
+    targets = np.column_stack([y, y + 10 * frame["town"].astype("category").cat.codes])
+    exported(RegressorChain(xgb()).fit(dummies, targets), dummies)
+    labels = (targets > np.nanmedian(targets, axis=0)).astype(int)
+    exported(ClassifierChain(CLASSIFIERS["xgb"]()).fit(dummies, labels), dummies, options=TENSORS)
 
 
 @pytest.mark.parametrize("weight", [0, -2, 0.5])

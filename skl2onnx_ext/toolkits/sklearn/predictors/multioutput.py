@@ -36,7 +36,7 @@ def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
     for member in model.estimators_:
         upstream = context.upstream_of_trees(member is not model.estimators_[-1])
         predictions.append(upstream.emit_regression(member, extended))
-        extended = _with_prediction(extended, member, predictions[-1], table.is_sparse)
+        extended = _with_prediction(extended, member, predictions[-1])
     # Under "auto" the earlier members are wider than the output only because they feed the later ones.
     dtype = context.dtype if context.precision is Precision.AUTO else None
     return emit_concat([predictions[i] for i in np.argsort(model.order_)], dtype)
@@ -48,7 +48,7 @@ def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classif
     extended, predictions = table.aligned_with(model).cast(F64), []
     for member in model.estimators_:
         predictions.append(context.upstream_of_trees(method != "predict").emit_classification(member, extended))
-        extended = _with_prediction(extended, member, predictions[-1].emit_positive_response(method), table.is_sparse)
+        extended = _with_prediction(extended, member, predictions[-1].emit_positive_response(method))
     ordered = [predictions[i] for i in np.argsort(model.order_)]
 
     def emit_responses(name: str) -> Value:
@@ -64,10 +64,10 @@ def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classif
     )
 
 
-def _with_prediction(table: Table, member: Any, prediction: Value, is_sparse: bool) -> Table:
+def _with_prediction(table: Table, member: Any, prediction: Value) -> Table:
     """Each member of a chain gets the input columns and the predictions of all earlier members, as float64."""
     earlier = Table.from_tensor(prediction if prediction.dtype == F64 else prediction.cast(F32), type(member).__name__)
-    return hstack([table, earlier], Container.SPARSE if is_sparse else Container.ARRAY)
+    return hstack([table, earlier], Container.SPARSE if table.is_sparse else Container.ARRAY)
 
 
 def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classification:
