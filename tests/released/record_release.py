@@ -128,7 +128,8 @@ def interface():
                 place = "keyword" if each.kind is each.KEYWORD_ONLY else f"position {position}"
                 lines.add(f"{name}({each.replace(annotation=each.empty)}), {place}")
         elif inspect.isclass(value):
-            lines |= {f"{name} extends {base.__name__}" for base in value.__mro__[1:]}
+            public = [base for base in value.__mro__[1:] if "._" not in f"{base.__module__}.{base.__name__}"]
+            lines |= {f"{name} extends {base.__name__}" for base in public}
     for name, command in main.commands.items():
         lines |= {f"skl2onnx-ext {name} {flag}" for parameter in command.params for flag in parameter.opts}
     results = results_of_checks()
