@@ -10,8 +10,8 @@ from ..lowering.features.gather import tensor_of
 from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
 from ..onnx_utils.opsets import opsets_needed
+from ..onnx_utils.protos import declared_shape
 from ..onnx_utils.runtime import create_session
-from ..program.inputs import declared_shape
 from ..program.program import Program
 from ..serving.signature import InputSpec
 from ..serving.tensors import tensors_for

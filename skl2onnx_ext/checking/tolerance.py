@@ -22,7 +22,7 @@ from ..passes.center_leaves import leaf_ranges
 from ..probing.predictions import Predictions
 from ..program.program import Program
 from ..registry.entry import STEEP_TOLERANCE, Combines
-from ..registry.lookup import entry_of, is_tree_model, tree_toolkit_of
+from ..registry.lookup import entry_of, is_tree_model, tree_toolkits_of
 from ..registry.structure import descendants, final_estimator, sub_estimators
 from ..registry.table import declared_entry
 from ..utils.arrays import F32, F64, Array
@@ -199,7 +199,7 @@ def _center_and_distances(transform: Callable[[Array], Array], scores: Array) ->
 
 
 def _sums_in_float32(estimators: Sequence[Any]) -> bool:
-    return any(toolkit.sums_in_float32 for each in estimators if (toolkit := tree_toolkit_of(each)))
+    return any(toolkit.sums_in_float32 for toolkit in tree_toolkits_of(estimators))
 
 
 def _tree_members(model: Any) -> list[Any] | None:

@@ -65,10 +65,11 @@ def verify(
     require_single_model(model)
     X, kind = read_sample(X)
     X = toolkit.select_columns(model, X) if (toolkit := standalone_toolkit_of(model)) else in_training_order(model, X)
-    tensors_for(input_specs(proto), X)  # names a missing column before the model can fail on it
+    specs = input_specs(proto)
+    tensors_for(specs, X)  # names a missing column before the model can fail on it
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
-    options, declared = metadata.options_in(proto), as_declared(X, input_specs(proto))
+    options, declared = metadata.options_in(proto), as_declared(X, specs)
     python, is_accelerated = reference_of(model, options=options, frame_kind=kind), has_accelerated_nodes(proto)
     library = installed_library() if is_accelerated else None
     try:

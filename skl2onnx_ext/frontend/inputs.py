@@ -15,7 +15,7 @@ from ..errors import InputError, OptionError
 from ..ir.table import Column, Container, Source, Table
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value, element_type, value_info
-from ..program.inputs import declared_shape
+from ..onnx_utils.protos import declared_shape
 from ..registry.own_code import runs_own_code
 from ..registry.training_columns import column_count, column_names
 from ..utils.arrays import F64, OBJECT, Array, DType
@@ -49,7 +49,7 @@ def emit_date_input(graph: Graph, stand_in: onnx.ValueInfoProto, name: str, is_r
     dtype, shape = helper.tensor_dtype_to_np_dtype(stand_in.type.tensor_type.elem_type), declared_shape(stand_in.type)
     given = Value(graph, name, dtype if is_read else OBJECT)
     value = given if is_read else given.broadcast_rows(graph.constant(np.full(shape[-1] or 1, np.nan), dtype))
-    graph.extend([helper.make_node("Identity", [value.name], [stand_in.name])])
+    graph.alias(value, stand_in.name)
     return value_info(given, shape)
 
 

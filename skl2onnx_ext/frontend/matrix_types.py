@@ -9,6 +9,7 @@ from onnx import helper
 
 from ..errors import OptionError
 from ..ir.precision import Precision
+from ..onnx_utils.protos import declared_shape
 from ..registry.structure import holds_own_code
 from ..registry.table import toolkits
 from ..utils.arrays import F32, F64, OBJECT
@@ -27,10 +28,10 @@ def types_for_matrix(types: Sequence[tuple[str, Any]], options: ResolvedOptions)
     widens = len(types) > 1 and packages <= lenient and not holds_own_code(model)
 
     def declared(given: Any) -> Any:
-        tensor = given.to_onnx_type().tensor_type
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else OBJECT
+        onnx_type = given.to_onnx_type()
+        dtype = helper.tensor_dtype_to_np_dtype(element) if (element := onnx_type.tensor_type.elem_type) else OBJECT
         if dtype == F64 or (widens and dtype.kind in "iu" and dtype.itemsize >= 4):
-            return skl2onnx_type(F32 if is_float32 else F64, [dim.dim_value or None for dim in tensor.shape.dim])
+            return skl2onnx_type(F32 if is_float32 else F64, declared_shape(onnx_type))
         return given
 
     return [(name, declared(given)) for name, given in types]

@@ -11,7 +11,7 @@ from ..errors import OptionError, UnsupportedModelError
 from ..ir.table import Table
 from ..lowering.features.materialize import emit_columns
 from ..onnx_utils.builder import Value, element_type
-from ..program.inputs import declared_shape
+from ..onnx_utils.protos import declared_shape
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context

@@ -260,6 +260,10 @@ class Graph:
     def extend(self, nodes: Sequence[onnx.NodeProto]) -> None:
         self._scopes[-1].nodes += nodes
 
+    def alias(self, value: Value, name: str) -> None:
+        """Gives `value` a name that other nodes read. Runtimes remove such an Identity at load."""
+        self.extend([helper.make_node("Identity", [value.name], [name])])
+
     def where(self, condition: Value, yes: Any, no: Any, dtype: DType | None = None) -> Value:
         chosen = self._as_values([yes, no], dtype)
         return self.emit("Where", condition, *chosen, dtype=chosen[0].dtype)
@@ -336,7 +340,7 @@ class Graph:
             if scope.cse_cache and next(reversed(scope.cse_cache.values())).name == value.name:
                 scope.cse_cache.popitem()
         else:
-            self.extend([helper.make_node("Identity", [value.name], [declared.name])])
+            self.alias(value, declared.name)
         self._undefined.remove(declared.name)
 
     def sort_nodes(self) -> None:

@@ -14,6 +14,10 @@ OLD_TREE_OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier")
 TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
 
 
+def declared_shape(onnx_type: onnx.TypeProto) -> list[int | None]:
+    return [dim.dim_value or None for dim in onnx_type.tensor_type.shape.dim]
+
+
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 

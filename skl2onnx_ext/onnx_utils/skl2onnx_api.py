@@ -13,6 +13,7 @@ import onnx
 from ..errors import ExportError
 from ..utils.class_names import package_of
 from ..utils.versions import VERSION
+from .protos import declared_shape
 
 #: Our name for it: the module, its name there, and the parameters that we rely on.
 _INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
@@ -201,4 +202,4 @@ def tensor_type(onnx_type: onnx.TypeProto) -> Any:
     tensor = onnx_type.tensor_type
     if tensor.elem_type not in _tensor_types():
         return None
-    return _tensor_types()[tensor.elem_type]([dim.dim_value or None for dim in tensor.shape.dim])
+    return _tensor_types()[tensor.elem_type](declared_shape(onnx_type))

@@ -9,6 +9,7 @@ from onnx import helper
 from ..errors import OptionError
 from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Value
+from ..onnx_utils.protos import declared_shape
 from ..utils.arrays import DType
 
 
@@ -63,7 +64,3 @@ class ModelInputs:
 
     def is_vector(self, value: Value) -> bool:
         return any(each.name == value.name and len(each.type.tensor_type.shape.dim) == 1 for each in self.declared)
-
-
-def declared_shape(onnx_type: onnx.TypeProto) -> list[int | None]:
-    return [dim.dim_value or None for dim in onnx_type.tensor_type.shape.dim]

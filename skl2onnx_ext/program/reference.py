@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..probing.predictions import Predictions, as_matrix, from_scores
-from ..registry.lookup import entry_of, predict, standalone_toolkit_of, tree_toolkit_of
+from ..registry.lookup import entry_of, predict, standalone_toolkit_of, tree_toolkit_of, tree_toolkits_of
 from ..registry.own_code import disposable_copy, is_own_estimator
 from ..registry.structure import (
     descendants,
@@ -72,8 +72,7 @@ class Reference:
         """Synthetic rows then give such a column as text. Arrow hands numpy its first category in place of a null."""
         if self.frame_kind is not FrameKind.POLARS:
             return self.frame_kind is FrameKind.ARROW
-        used = filter(None, map(tree_toolkit_of, descendants(self.model)))
-        return any(toolkit.crashes_on_null_categories for toolkit in used)
+        return any(toolkit.crashes_on_null_categories for toolkit in tree_toolkits_of(descendants(self.model)))
 
     @cached_property
     def _disposable_model(self) -> Any:

@@ -34,6 +34,11 @@ def tree_toolkit_of(model: Any) -> TreeToolkit | None:
     return declared_entry(model).trees
 
 
+def tree_toolkits_of(models: Iterable[Any]) -> list[TreeToolkit]:
+    """One for each tree model among them."""
+    return [toolkit for each in models if (toolkit := tree_toolkit_of(each))]
+
+
 def is_tree_model(model: Any) -> bool:
     return tree_toolkit_of(model) is not None
 

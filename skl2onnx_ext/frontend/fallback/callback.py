@@ -45,7 +45,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
         declared = output.type.to_onnx_type().tensor_type.elem_type
         if value.dtype.kind == "f":  # the parent has declared the dtype that it wants
             value = value.cast(helper.tensor_dtype_to_np_dtype(declared))
-        graph.extend([helper.make_node("Identity", [value.name], [output.full_name])])
+        graph.alias(value, output.full_name)
     n_models = sum(is_tree_model(node.model) for node in context.options.nodes)
     lowered = lower_trees(graph, context.parts.trees, graph.target, n_models)
     nodes, tensors = graph.live_nodes(operator.output_full_names)

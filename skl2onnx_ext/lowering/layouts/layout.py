@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import onnx
-from onnx import helper
 
 from ...onnx_utils import metadata
 from ...onnx_utils.builder import Value, value_info
@@ -37,7 +36,7 @@ def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
         for value in model.values():
             columns = [Value(graph, graph.name(), value.dtype) for _ in range(value.width)]
             matrix = graph.concat([column.reshape(-1, 1) for column in columns])
-            graph.extend([identity(columns[0] if model.is_vector(value) else matrix, value.name)])
+            graph.alias(columns[0] if model.is_vector(value) else matrix, value.name)
             inputs += [value_info(column, [model.n_rows]) for column in columns]
     entries = [
         {"name": name, **input_metadata([name] if model.given_names else [], [0] * (i in model.dates))}
@@ -51,15 +50,10 @@ def with_offset(layout: Layout, offset: Value, n_rows: int | None, is_flat: bool
     graph, shape = offset.graph, [n_rows] if is_flat and offset.width == 1 else [n_rows, offset.width]
     given = graph.placeholder(offset)
     with graph.isolated_scope() as ahead:
-        graph.extend([identity(given.reshape(-1, 1) if len(shape) == 1 else given, offset.name)])
+        graph.alias(given.reshape(-1, 1) if len(shape) == 1 else given, offset.name)
     nodes = [*ahead, *(node for node in layout.nodes if offset.name not in node.output)]
     return Layout([*layout.inputs, value_info(given, shape)], [*layout.entries, {"name": metadata.OFFSET}], nodes)
 
 
 def input_metadata(names: Sequence[str] | None, dates: Sequence[int]) -> dict[str, Any]:
     return {"columns": names, **({"dates": dates} if dates else {})}
-
-
-def identity(value: Value, name: str) -> onnx.NodeProto:
-    """Gives `value` a name that later nodes read. Runtimes remove such a node at load."""
-    return helper.make_node("Identity", [value.name], [name])

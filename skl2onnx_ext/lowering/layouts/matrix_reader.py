@@ -19,7 +19,6 @@ from onnx import numpy_helper
 from ...onnx_utils.builder import Value
 from ...onnx_utils.protos import names_read_by, subgraphs
 from ...utils.arrays import BOOL, I32, I64, Array, DType, group_by, offsets
-from .layout import identity
 from .text_lookups import TextLookup
 
 #: Takes the place of NaN where codes are compared. No category has it.
@@ -67,7 +66,7 @@ class MatrixReader:
         needed = [name for name in self._slices if (name in read or name in outputs) and name not in known]
         with self._matrix.graph.isolated_scope() as ahead:
             for name in needed:
-                self._matrix.graph.extend([identity(self._emit(self._slices[name]), name)])
+                self._matrix.graph.alias(self._emit(self._slices[name]), name)
         return [*ahead, *(self._rewrite_if(node, {*known, *needed}) if node.op_type == "If" else node for node in kept)]
 
     def _rewrite_if(self, node: onnx.NodeProto, known: Collection[str]) -> onnx.NodeProto:

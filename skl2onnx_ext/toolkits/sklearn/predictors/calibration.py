@@ -15,7 +15,7 @@ from ....lowering.links import emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification
 from ....registry.entry import SubEstimators
-from ....registry.lookup import tree_toolkit_of
+from ....registry.lookup import tree_toolkits_of
 from ....registry.structure import descendants, final_estimator
 from ....utils.arrays import F32, I64
 from ....utils.class_names import isinstance_by_name
@@ -74,7 +74,7 @@ def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -
 
 
 def _predicts_float32(context: Context, model: Any) -> bool:
-    used = [toolkit for each in descendants(model) if (toolkit := tree_toolkit_of(each))]
+    used = tree_toolkits_of(descendants(model))
     return bool(used) and all(toolkit.sums_in_float32 for toolkit in used)
 
 

@@ -22,14 +22,14 @@ from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
 from ....program.predictions import ModelOutputs
-from ....registry.lookup import tree_toolkit_of
+from ....registry.lookup import tree_toolkits_of
 from ....utils.arrays import F32, F64, DType
 
 
 def emit_feature_hasher(context: Context, model: Any, table: Table) -> Table:
     """Two texts with opposite signs can cancel in one column. A second count, without signs, shows where they did."""
     signed = delegate.emit_transform(context, model, table)
-    used = filter(None, (tree_toolkit_of(node.model) for node in context.options.nodes))
+    used = tree_toolkits_of(node.model for node in context.options.nodes)
     if not model.alternate_sign or not any(toolkit.absent_is_missing for toolkit in used):
         return signed
     unsigned = delegate.emit_transform(context, copy.copy(model).set_params(alternate_sign=False), table)
