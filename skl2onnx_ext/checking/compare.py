@@ -24,7 +24,9 @@ from .tolerance import Tolerance, default_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
 
 _MAX_EXAMPLES = 3
-_ROUNDING = "the row is within rounding error of a threshold or of a tie"
+ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
+TIE_CAUSE = "the scores of two classes tie within rounding error"
+_ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
 
 #: From Python's predictions for ordinary rows.
 ChooseTolerance = Callable[[Sequence[Predictions]], Tolerance]
@@ -34,13 +36,19 @@ class UncheckedError(Exception):
     """The file cannot be compared with the model, which is no sign of a fault."""
 
 
+class NoAcceptedRowsError(UncheckedError):
+    """The model takes none of the user's rows, and few or none of the synthetic ones."""
+
+
 @dataclass(frozen=True, eq=False)
 class GivenRows:
     given: Any
     #: The same in the file's dtypes. Synthetic rows start from these.
     declared: Any
-    #: They only show the types of the data. So Python may reject them, and rounding excuses a difference in them.
+    #: They may only show the types of the data, and so Python may reject them.
     are_sample: bool = False
+    #: They stand in for a sample that the user has not given, and so count as synthetic.
+    are_placeholders: bool = False
     with_synthetic: bool = True
 
 
@@ -72,7 +80,8 @@ def compare(
     if report.ok and program and program.contributions:
         require_additive(program, program.contributions.total, file, maker.X)
     if report.ok and rows.are_sample and maker.problem:
-        raise UncheckedError(f"{maker.problem} Give a sample with rows that `predict` takes.")
+        has_real_rows = ordinary[0].probe is None and not rows.are_placeholders
+        raise (UncheckedError if has_real_rows else NoAcceptedRowsError)(f"{maker.problem} {_ASK_FOR_SAMPLE}")
     return _with_coverage(report, maker) if rows.with_synthetic else report
 
 
@@ -85,7 +94,9 @@ def _ordinary_batches(maker: BatchMaker, rows: GivenRows) -> list[Batch]:
         if not rows.are_sample:
             raise InputError(f"The model cannot predict X: {reason}") from error
         if not (random := maker.random(with_examples=True)):
-            raise UncheckedError(f"It rejects the sample and synthetic rows ({reason}).") from error
+            raise NoAcceptedRowsError(
+                f"It rejects the sample and synthetic rows ({reason}). {_ASK_FOR_SAMPLE}"
+            ) from error
         maker.X = random[0].X
         return random
     return [given, *maker.random()]
@@ -103,18 +114,22 @@ def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[s
 def _summary(results: Iterator[Result], program: Program | None, python: Reference, rows: GivenRows) -> Report:
     """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
     scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
-    largest, certain = 0.0, {ACCELERATOR_CAUSE}
+    largest, certain = 0.0, {ACCELERATOR_CAUSE, TIE_CAUSE}
     for result in results:
         found, batch = result.differences, result.run.batch
-        explanation = explain(program, python, batch.X, found.any)
-        counts = ~explanation.is_rounding | (batch.probe is None and not rows.are_sample)
+        is_real = batch.probe is None and not rows.are_placeholders
+        is_tie = found.ties & ~found.any & is_real
+        found = replace(found, labels=found.labels | is_tie)
+        explanation = explain(program, python, batch.X, found.any & ~is_tie)
+        counts = ~explanation.is_rounding | is_real
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
         largest = max(largest, float(found.errors[counts].max(initial=0)))
         for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
             if spelling := result.missing_text_cause(int(i), python):
                 certain.add(spelling)
-            row = result.describe(int(i), spelling or (_ROUNDING if explanation.is_rounding[i] else None))
+            rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if explanation.is_rounding[i] else None
+            row = result.describe(int(i), spelling or rounding)
             examples.append(replace(row, step=explanation.step[i]))
     cause = None
     if np.concatenate(scores).mean() > 0.9:

@@ -22,14 +22,14 @@ from ..registry.training_columns import column_names
 from ..serving.signature import signature_of
 from ..utils.arrays import OBJECT
 from .batches import Budget
-from .compare import GivenRows, UncheckedError, compare
+from .compare import ROUNDING_CAUSE, TIE_CAUSE, GivenRows, NoAcceptedRowsError, UncheckedError, compare
 from .evaluation import input_specs_of
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .report import Report, WrongRow
 from .tolerance import EXTREME_FACTOR, Tolerance, uniform_tolerance
 
-_MAX_GIVEN_ROWS = 200
+_MAX_GIVEN_ROWS = 10_000
 _BUDGET = Budget(
     random_rows=64,
     special_rows=24,
@@ -44,13 +44,29 @@ _BUDGET = Budget(
 #: For predictors that another converter computes, often in float32. The check then looks for a wrong formula.
 _DELEGATED_TOLERANCE = 1e-3
 _HINT = "To export it without this check, pass options={'check': False}."
+_WAYS_OUT = {
+    ROUNDING_CAUSE: (
+        "Python's own result hangs on the last bits of the value that this step gets. Round that value in the "
+        "pipeline, as `np.round(x, 4)` does, or compute it in float64 or before the pipeline, and refit."
+    ),
+    TIE_CAUSE: "Export with precision='double', which makes such ties rarer, or refit with more trees.",
+}
+_WAY_OUT = "Refit the step with other settings, replace it, or register a correct converter for it."
 
 
 def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
-    """Raises a `MismatchError` if the file differs from the model, and warns if the two cannot be compared."""
+    """Raises a `MismatchError` if the file differs from the model.
+
+    If the two cannot be compared it warns, unless another converter has written nodes that no row has then tried.
+    """
     try:
         report = _compare(program, proto, sample)
     except UncheckedError as error:
+        if isinstance(error, NoAcceptedRowsError) and program.delegated:
+            raise InputError(
+                f"the nodes that another converter wrote for {type(program.delegated[0]).__name__} could not be "
+                f"checked against the model. {error} {_HINT}"
+            ) from error
         message = f"The export of {program.root.label} could not be checked against the model. {error} {_HINT}"
         warnings.warn(message, stacklevel=7)
     except IncomparableError as error:
@@ -62,12 +78,13 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
 
 def _compare(program: Program, proto: onnx.ModelProto, sample: Any) -> Report:
     has_delegated_outputs = any(each is final_estimator(program.model) for each in program.delegated)
-    file, X = _load(program, proto), _given_rows(program, sample)
+    file, given = _load(program, proto), _given_rows(program, sample)
+    X = _placeholder_row(program) if given is None else given
     python = replace(program.reference, prepare=partial(_for_python, program), omits_margins=has_delegated_outputs)
     has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
-    rows, tolerance = GivenRows(X, X, are_sample=True), _loose_tolerance if has_other_predictor else None
+    rows = GivenRows(X, X, are_sample=True, are_placeholders=given is None)
     try:
-        return compare(program, python, file, rows, _BUDGET, tolerance)
+        return compare(program, python, file, rows, _BUDGET, _loose_tolerance if has_other_predictor else None)
     except LayoutError as error:
         if has_delegated_outputs:  # its parser chooses their layout
             raise UncheckedError(f"Its outputs are not those of `predict`: {error}") from error
@@ -99,14 +116,14 @@ def _mismatch_error(row: WrongRow) -> MismatchError:
         f"the file would not match the Python model, and this is the first step that differs. On {place}, "
         f"Python gives {lines['Python']} and the file {lines['ONNX']}. The row is {{{lines['inputs']}}}. "
         f"{f'Likely cause: {row.cause}. ' if row.cause else ''}"
-        f"Refit the step with other settings, replace it, or register a correct converter for it. {_HINT}"
+        f"{_WAYS_OUT.get(row.cause or '', _WAY_OUT)} {_HINT}"
     )
     error.step = row.step
     return error
 
 
 def _given_rows(program: Program, sample: Any) -> Any:
-    """A bounded part of the sample in the declared dtypes, or a row of placeholders if it does not suit the inputs."""
+    """A bounded part of the sample in the declared dtypes, or None if it does not suit the inputs."""
     table, specs = program.inputs.table, input_specs_of(program)
     if sample is not None and sample.shape[0] and sample.ndim <= 2:
         count = max(min(_MAX_GIVEN_ROWS, _BUDGET.values_per_batch // width_of(sample)), 1)
@@ -118,6 +135,11 @@ def _given_rows(program: Program, sample: Any) -> Any:
                 return as_declared(X, specs, may_widen=True)
         except InputError:
             pass
+    return None
+
+
+def _placeholder_row(program: Program) -> Any:
+    table, specs = program.inputs.table, input_specs_of(program)
     text = "a"  # Python would not take empty text for missing, as the file does
     columns = [np.array([text if dtype == OBJECT else 1], dtype) for dtype in (c.source.dtype for c in table.columns)]
     if len(specs) > 1:

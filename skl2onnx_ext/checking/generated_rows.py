@@ -58,11 +58,12 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
         return lambda i, base: np.array([value_of(of[i])] * len(base), OBJECT)  # `np.full` would copy np.nan
 
     takes_unseen = [i for i in sorted({*categorical, *texts}) if with_unseen and _has_room(columns[i], of[i])]
+    takes_missing = [i for i in used if can_be_missing(columns[i].dtype) and input_dtype(columns[i]).kind in "fO"]
     kinds = {
         ProbeKind.ZERO: (list(numeric), scaled([0])),
         ProbeKind.NEGATED: (list(numeric), scaled([-1, -1, -10, -1e3])),
         ProbeKind.MAGNITUDE: (list(numeric), scaled(_MAGNITUDES)),
-        ProbeKind.MISSING: ([i for i in used if can_be_missing(columns[i].dtype)], repeated(lambda each: each.missing)),
+        ProbeKind.MISSING: (takes_missing, repeated(lambda each: each.missing)),
         ProbeKind.UNSEEN: (takes_unseen, repeated(unseen_category)),
     }
     for kind, (chosen, new_values) in kinds.items():

@@ -80,7 +80,7 @@ def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result
     branch = np.zeros(count, int)
     for number, (rows, onnx) in enumerate(run.branches):
         found = differences_of(run.batch.python.take(rows), onnx, tolerance, thresholds)
-        branch[rows[found.any]] = number
+        branch[rows[found.any | found.ties]] = number
         for name, each in vars(found).items():
             getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)
     return Result(run, total, branch, tolerance)

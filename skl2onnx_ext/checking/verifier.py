@@ -19,6 +19,7 @@ from ..onnx_utils.files import ModelSource, read_onnx
 from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
+from ..registry.side_effects import side_effects_undone
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind
@@ -63,6 +64,13 @@ def verify(
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
     proto = read_onnx(onx)
     require_single_model(model)
+    with side_effects_undone(model):
+        return _verify(model, proto, X, made_up_rows, tolerance, all_splits)
+
+
+def _verify(
+    model: Any, proto: onnx.ModelProto, X: Any, made_up_rows: bool, tolerance: float | None, all_splits: bool
+) -> Report:
     X, kind = read_sample(X)
     X = toolkit.select_columns(model, X) if (toolkit := standalone_toolkit_of(model)) else in_training_order(model, X)
     specs = input_specs(proto)

@@ -326,7 +326,31 @@ def hstack(tables: Sequence[Table], container: Container) -> Table:
         return Table(columns, container).numbers()
     arrays = [_as_array(table) for table in tables]
     columns = [column for table in arrays for column in table.columns]
+    if np.result_type(BOOL, *map(_array_dtype, tables, arrays)) == F32:
+        return Table(columns).cast(F32)
     return Table(columns, is_object_array=any(table.is_object_array for table in arrays)).validated()
+
+
+def _array_dtype(table: Table, array: Table) -> DType:
+    """numpy gets a `category` column in the dtype of its categories, and a lone nullable one in the dtype it holds."""
+    if (
+        not table.is_frame
+        or table.is_polars_or_arrow
+        or array.dtype != OBJECT
+        or "b" in {c.dtype.kind for c in table.columns}
+    ):
+        return array.dtype
+
+    def held(column: Column) -> DType:
+        dtype = column.pandas_dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            dtype = getattr(dtype.categories, "dtype", None)
+        elif len(table) == 1:
+            dtype = getattr(dtype, "numpy_dtype", None)
+        is_number = isinstance(dtype, np.dtype) and dtype.kind in "iuf" and not column.is_text
+        return dtype if is_number else OBJECT if column.is_extension_dtype else column.dtype
+
+    return np.result_type(*map(held, table.columns))
 
 
 def _as_array(table: Table) -> Table:

@@ -15,6 +15,7 @@ from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
 from ..program.program import Program
 from ..registry.lookup import standalone_toolkit_of
+from ..registry.side_effects import side_effects_undone
 from .final_check import require_allowed_operators, require_loadable
 
 
@@ -36,7 +37,8 @@ def start_export(request: Request, sample: Sample) -> Export:
         types = initial_types_of(rows) if sample.gives_types else normalize_initial_types(request.initial_types)
     request, sample = replace(request, initial_types=types), replace(sample, rows=rows)
     topology = skl2onnx_api.declare_topology(request)
-    program = describe(request, sample, topology.names)
+    with side_effects_undone(request.model):
+        program = describe(request, sample, topology.names)
     for output in program.outputs:
         topology.add_output(output.name, output.type)
     return Export(request, sample, program, topology.topology)
@@ -46,8 +48,8 @@ def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto
     program = export.program
     if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
         name = f"ONNX({type(program.model).__name__})"
-    model = lower(program, name, doc_string)
-    with program.root.named_in_errors():
+    with side_effects_undone(program.model), program.root.named_in_errors():
+        model = lower(program, name, doc_string)
         require_allowed_operators(model, export.request)
         require_loadable(model, program.graph.target.opset)
         if program.root.options.get("check", True):

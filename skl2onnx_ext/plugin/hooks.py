@@ -34,6 +34,7 @@ from ..onnx_utils.opsets import opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.structure import holds_trees
+from ..utils.quiet import filters_restored
 from . import registration
 from .export import Export, finish_export, start_export
 from .final_check import repair_if_unloadable
@@ -71,9 +72,11 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     require_single_model(model)
     if keywords.get("target_opset") == 0 and holds_trees(model):
         raise opset_too_low_error(0)
-    return internals().convert_sklearn(model, *arguments, **keywords)
+    with filters_restored():
+        return internals().convert_sklearn(model, *arguments, **keywords)
 
 
+@filters_restored()
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
     X, kind = read_sample(X, N_INSPECTED_ROWS)
     if not is_sample(X):

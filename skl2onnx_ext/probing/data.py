@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..utils.arrays import F64, OBJECT, Array
-from ..utils.dates import from_milliseconds
+from ..utils.arrays import F64, OBJECT, Array, astype_quiet
+from ..utils.dates import from_milliseconds, to_milliseconds
+
+_CAST_ERRORS = (TypeError, ValueError, OverflowError)
 
 
 def width_of(X: Any) -> int:
@@ -73,23 +75,35 @@ def as_series(values: Array | Sequence[Any], dtype: Any) -> pd.Series:
         return series
     if isinstance(dtype, np.dtype):
         return series.astype(F64 if dtype.kind in "biu" and series.isna().any() else dtype)
-    return (series.astype("Float64") if dtype.kind == "b" else series).astype(
-        dtype
-    )  # it takes no mix of booleans and numbers
+    try:  # a nullable bool takes no mix of booleans and numbers
+        return (series.astype("Float64") if dtype.kind == "b" else series).astype(dtype)
+    except _CAST_ERRORS:
+        return series.infer_objects()
 
 
 def _as_categorical(values: pd.Series, dtype: pd.CategoricalDtype) -> pd.Series:
-    """New values become new categories. The file spells every category of a text column as a string."""
-    if dtype.categories is None:
+    """New values become new categories, or are missing if the categories' dtype cannot hold them.
+
+    The file spells every category of a text column as a string, and takes booleans and dates as numbers.
+    """
+    if (known := dtype.categories) is None:
         return values.infer_objects().astype("category")
-    by_text = {str(category): category for category in dtype.categories}
-    converted = pd.Series([by_text.get(each, each) if isinstance(each, str) else each for each in values], dtype=object)
-    new = pd.Index([value for value in converted.dropna().unique() if value not in dtype.categories])
-    if len(new) and dtype.categories.dtype.kind in "iuf":
-        new = new.astype(dtype.categories.dtype).unique().difference(dtype.categories)
-    categories = dtype.categories.append(new) if len(new) else dtype.categories
-    codes = categories.astype(object).get_indexer(converted)
+    spellings = to_milliseconds(known).tolist() if known.dtype.kind in "mM" else known.tolist()
+    code = {key: i for keys in (map(str, known), spellings) for i, key in enumerate(keys)}
+    new = [each for each in dict.fromkeys(values.dropna().tolist()) if each not in code and _holds(known.dtype, each)]
+    code.update({each: i for i, each in enumerate(new, len(known))})
+    categories = known.append(pd.Index(new, known.dtype if known.dtype.kind in "biuf" else None)) if new else known
+    codes = [-1 if is_missing else code.get(each, -1) for each, is_missing in zip(values, values.isna(), strict=True)]
     return pd.Series(pd.Categorical.from_codes(codes, categories, dtype.ordered))
+
+
+def _holds(dtype: Any, value: Any) -> bool:
+    if dtype.kind not in "biuf":
+        return bool(dtype.kind not in "mM")
+    try:
+        return bool(astype_quiet(value, getattr(dtype, "numpy_dtype", dense_dtype(dtype))).item() == value)
+    except _CAST_ERRORS:
+        return False
 
 
 def as_floats(column: Any) -> Array:

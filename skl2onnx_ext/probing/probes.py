@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
-from .data import as_series, columns_of, take_rows
+from .data import as_series, columns_of, dense_dtype, take_rows
 from .values import representable
 
 #: In milliseconds. The difference of two such dates still fits pandas' nanoseconds.
@@ -72,10 +73,23 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
         numbers[positions] = astype_quiet(values, dtype)
         return pd.Series(numbers)
     objects = column.to_numpy(OBJECT, copy=True)
-    is_widened = dtype.kind in "iub" and values.dtype.kind == "f"  # the file takes a nullable integer as a float
-    objects[positions] = representable(np.floor(values.astype(F64)), dtype) if is_widened else values
+    held = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    if held.kind in "iub" and values.dtype.kind == "f":  # the file takes a nullable integer as a float
+        values = representable(np.floor(values.astype(F64)), held)
+    elif held.kind == "f" and values.dtype.kind == "f":
+        values = astype_quiet(values, getattr(held, "numpy_dtype", dense_dtype(held)))
+    elif held is dtype and (spelled := _spelled_objects(objects)):
+        values = np.array([spelled.get(new, old) for new, old in zip(values, objects[positions], strict=True)], OBJECT)
+    objects[positions] = values
     # The string dtypes would make None NaN.
     keeps_none = (
         dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype) and any(each is None for each in values)
     )
     return as_series(objects, OBJECT if keeps_none else dtype)
+
+
+def _spelled_objects(objects: Array) -> dict[str, Any]:
+    """By their text, if the column holds only such objects as dates. No other text can be made into one of those."""
+    present = objects[~pd.isna(objects)]
+    is_plain = any(isinstance(each, str | Number | np.bool_ | tuple) for each in present)
+    return {} if is_plain else {str(each): each for each in present}

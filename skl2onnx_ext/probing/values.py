@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..utils.arrays import BOOL, F64, OBJECT, Array, astype_quiet, next_after
 from ..utils.dates import MILLISECONDS_PER_DAY
-from .data import dense_dtype
+from .data import can_be_missing, dense_dtype
 
 MAX_EXAMPLES_PER_KIND = 24
 _FACTORS = (0.5, 0.77, 0.93, 1.1, 1.3, 2)
@@ -93,7 +93,7 @@ def number_examples(sample: Array, held: Any, constants: list[Any], rng: np.rand
     known = held.categories if is_categorical and held.categories is not None else None
     kind = (held if known is None else known.dtype).kind
     seen = np.array(_some(np.unique(sample[sample == sample]), rng) or [1], dtype)
-    missing = [np.nan] * 3 if dtype.kind == "f" else []
+    missing = [np.nan] * 3 if dtype.kind == "f" and (can_be_missing(held) or isinstance(held, np.dtype)) else []
     if kind == "b" or dtype == BOOL:
         return np.array([0, 1], dtype), np.array([0, 1, *missing], dtype)
     named = np.array(_some([each for each in constants if not isinstance(each, str) and abs(each) < 1e15], rng), F64)
@@ -112,6 +112,7 @@ def number_examples(sample: Array, held: Any, constants: list[Any], rng: np.rand
             representable(each, held if kind in "iu" else dtype).astype(dtype) for each in (ordinary, dirty)
         )
         return np.concatenate([seen[:1], ordinary]), np.concatenate([seen[:1], dirty])
-    exact = astype_quiet(named[named != 0], dtype)
-    neighbours = next_after(exact, 1), next_after(exact, -1)
-    return np.concatenate([astype_quiet(ordinary, dtype), *neighbours]), astype_quiet(dirty, dtype)
+    own = dtype if isinstance(held, np.dtype) or kind != "f" else getattr(held, "numpy_dtype", dense_dtype(held))
+    exact = astype_quiet(named[named != 0], own)
+    ordinary = np.concatenate([astype_quiet(ordinary, own), next_after(exact, 1), next_after(exact, -1)])
+    return astype_quiet(ordinary, dtype), astype_quiet(astype_quiet(dirty, own), dtype)

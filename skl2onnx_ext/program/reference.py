@@ -1,7 +1,6 @@
 """`Reference`: what the Python model gives for each output that its file should have."""
 
 import copy
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,6 +24,7 @@ from ..registry.structure import (
 from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
+from ..utils.quiet import quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,7 @@ class Reference:
         return self.predict_prepared(self.prepare(X))
 
     def predict_prepared(self, X: Any) -> Predictions:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # about unseen categories, column names and the like
+        with quiet():  # about unseen categories, column names and the like
             extras = {name: _EXTRAS[name](self.model, self.input_for(X)) for name in self.extras}
             return replace(self._main_outputs(X), extras=extras)
 

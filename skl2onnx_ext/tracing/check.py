@@ -5,7 +5,6 @@ trace expects an error are left out of those. A few of them are then tried alone
 """
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +17,7 @@ from ..probing.accepted import accepted_parts
 from ..probing.data import series_of
 from ..probing.values import Examples
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
+from ..utils.quiet import quiet
 from .estimator_calls import RejectedRowsError
 from .inputs import sample_of
 from .proxies import Frame, Proxy
@@ -130,8 +130,7 @@ class Check:
         arrays = evaluator(exprs_of(self.argument.cells_), self.examples)(rows)
         X = to_real(self.argument, arrays, missing_text, index)
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
+            with quiet():
                 return self.run(X)
         except Exception as error:  # the user's code can raise anything
             self.last_error = f"{type(error).__name__}: {short_message(error)}"

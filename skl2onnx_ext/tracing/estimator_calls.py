@@ -1,6 +1,5 @@
 """A fitted estimator that traced code calls. The call becomes one node, which that estimator's converter emits."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,7 @@ from ..registry.lookup import entry_of, predict, tree_toolkit_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
+from ..utils.quiet import quiet
 from .broadcasting import as_array
 from .cells import Cell
 from .lookups import contains, interpolate, look_up
@@ -44,8 +44,7 @@ class EstimatorCall:
     results: list[Expr] = field(default_factory=list)
 
     def run(self, arrays: Sequence[Array]) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about unseen categories, column names and the like
+        with quiet():  # about unseen categories, column names and the like
             X = as_kind(to_real(self.argument, arrays, self.missing_text), self.frame_kind)
             if self.method == "predict":
                 return predict(self.estimator, X)

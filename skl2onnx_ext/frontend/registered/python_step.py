@@ -1,6 +1,5 @@
 """A fitted step together with its input, so that its own `transform` can be called on values of our choice."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from ...registry.own_code import disposable_copy
 from ...tracing.inputs import cell_of_column, proxy_of, sample_of
 from ...tracing.real_data import exprs_of, to_real
 from ...utils.frames import as_kind, frame_kind
+from ...utils.quiet import quiet
 
 
 def input_of_step(step: Any, table: Table) -> Table:
@@ -67,6 +67,5 @@ class PythonStep:
         X: Any = frame.iloc[:, 0] if self.table.is_vector else frame
         if not self.table.is_frame:
             X = X.to_numpy(object if self.table.is_object_array else None, copy=True)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # about unseen categories and the like
+        with quiet():  # about unseen categories and the like
             return disposable_copy(self.step).transform(as_kind(X, self.table.frame_kind))
