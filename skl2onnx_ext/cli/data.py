@@ -13,11 +13,13 @@ from ..checking.python_inputs import as_declared, in_training_order, with_model_
 from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
 from ..frontend.describe import describe_for_checks
+from ..onnx_utils.contract import ColumnContract
 from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
 from ..utils.arrays import BOOL, F64, I64, OBJECT, Array
+from ..utils.arrow import factorize
 from .own_code_data import as_model_takes, require_accepted
 from .tables.category_notes import CategoryNotes
 from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, RowBatch, parse_integers
@@ -92,11 +94,12 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
 
     def read(known: Mapping[str, Any]) -> pd.DataFrame:
         is_text = looks_like_text | settled
-        wanted = [InputSpec(name, OBJECT if is_text[name] else F64, [None], None, False, known[name]) for name in names]
+        contracts = {name: [ColumnContract(categories=tuple(known[name]))] for name in names}
+        wanted = [InputSpec(name, OBJECT if is_text[name] else F64, [None], None, contracts[name]) for name in names]
         columns = {}
         for name, label, values in zip(names, labels, reader.typed(batch, wanted), strict=True):
             keeps_integers = has_own_code and is_named and declared.get(name, I64) != F64
-            values = values if is_text[name] else _narrowed(batch, name, values, keeps_integers)
+            values = _as_objects(values) if is_text[name] else _narrowed(batch, name, values, keeps_integers)
             columns[label] = pd.Series(values, dtype=values.dtype)
         return pd.DataFrame(columns)
 
@@ -121,6 +124,11 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     if has_own_code:
         require_accepted(X, batch, model)
     return X
+
+
+def _as_objects(texts: Any) -> Array:
+    codes, distinct = factorize(texts)
+    return np.array([*distinct, np.nan], OBJECT)[codes]
 
 
 def _holds_only(batch: RowBatch, name: str, pattern: str) -> bool:

@@ -25,7 +25,15 @@ from ..utils.arrays import F32, F64, OBJECT
 from ..utils.frames import FrameKind
 from .context import Context
 from .contributions.output import declare_contributions
-from .inputs import date_inputs, emit_date_input, emit_input_table, graph_input, initial_types_of, skl2onnx_type
+from .inputs import (
+    date_inputs,
+    emit_date_input,
+    emit_input_table,
+    graph_input,
+    initial_types_of,
+    object_columns,
+    skl2onnx_type,
+)
 from .matrix_types import require_exact_integers, types_for_matrix
 from .options import LEAF_OPTIONS, ResolvedOptions
 from .outputs import emit_final_types, emit_model
@@ -96,7 +104,7 @@ def _walk(
         raise OptionError(
             "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
         )
-    inputs = _inputs_of(context, table, {i: names.input_names[i] for i in open_dates})
+    inputs = _inputs_of(context, table, sample.rows, {i: names.input_names[i] for i in open_dates})
     outputs, contributions = list(result.outputs), None
     if options.is_set("contributions"):
         contributions, output = declare_contributions(context, inputs)
@@ -119,7 +127,7 @@ def _walk(
     )
 
 
-def _inputs_of(context: Context, table: Table, open_dates: Mapping[int, str]) -> ModelInputs:
+def _inputs_of(context: Context, table: Table, sample: Any, open_dates: Mapping[int, str]) -> ModelInputs:
     names: list[Sequence[str] | None]
     if len(context.inputs) > 1 or table.is_frame:
         names = [[each.original_name] if table.names else None for each in context.inputs]
@@ -133,7 +141,9 @@ def _inputs_of(context: Context, table: Table, open_dates: Mapping[int, str]) ->
         is_read = i in dates if len(declared) > 1 else bool(dates)
         declared[i] = emit_date_input(context.graph, declared[i], name, is_read)
     dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
-    return ModelInputs(context.graph, table, declared, names, dates, dtype)
+    return ModelInputs(
+        context.graph, table, declared, names, dates, object_columns(context.inputs, table, sample), dtype
+    )
 
 
 def _target_of(request: Request, options: ResolvedOptions) -> Target:

@@ -12,7 +12,8 @@ from onnx import helper
 from scipy import sparse
 
 from ..errors import InputError, OptionError
-from ..ir.table import Column, Container, Source, Table
+from ..ir.categories import is_missing
+from ..ir.table import N_INSPECTED_ROWS, Column, Container, Source, Table
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value, element_type, value_info
 from ..onnx_utils.protos import declared_shape
@@ -104,6 +105,18 @@ def emit_input_table(
         own_labels = [sample.name] if isinstance(sample, pd.Series) else list(sample.columns)
         return replace(table, container=Container.FRAME, labels=own_labels) if len(own_labels) == width else table
     return table
+
+
+def object_columns(inputs: Sequence[GraphInput], table: Table, sample: Any) -> set[int]:
+    """See `ModelInputs.objects`."""
+    is_all_text = all(each.declared.type.tensor_type.elem_type == onnx.TensorProto.STRING for each in inputs)
+
+    def holds_objects(i: int, column: Column) -> bool:
+        values = _sample_values(sample, column.name, i, len(table))
+        shown = [] if values is None else list(pd.Series(values).iloc[:N_INSPECTED_ROWS])
+        return not all(isinstance(each, str) or is_missing(each) for each in [*shown, *(column.categories or ())])
+
+    return {i for i, each in enumerate(table.columns) if (each.is_text or is_all_text) and holds_objects(i, each)}
 
 
 def _emit_as_matrix(graph: Graph, declared: onnx.ValueInfoProto, estimators: Sequence[Any]) -> Value:

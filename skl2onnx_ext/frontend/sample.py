@@ -51,7 +51,7 @@ def input_dtype(values: Any) -> DType:
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories
         if categories.dtype.kind in "iu" and len(categories) and np.abs(categories.to_numpy(F64)).max() >= 2**53:
-            return I64
+            return np.dtype(np.uint64) if categories.max() > np.iinfo(I64).max else I64
         return OBJECT if input_dtype(categories) == OBJECT else F64
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return dtype.newbyteorder("=") if dtype.itemsize <= 8 else F64

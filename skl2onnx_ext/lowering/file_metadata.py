@@ -6,12 +6,14 @@ from typing import Any
 
 from ..ir.plan import to_json
 from ..onnx_utils import metadata
+from ..onnx_utils.contract import contract_to_json
 from ..program.program import Program
 from ..registry.lookup import toolkits_among
 from ..registry.structure import final_estimator
 from ..registry.table import declared_entry, registered_base
 from ..utils.class_names import package_of
 from ..utils.versions import VERSION, version_of
+from .input_contract import contract_of
 from .trees import LoweredTrees
 
 
@@ -25,6 +27,7 @@ def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Se
         "versions": _versions([node.model for node in program.nodes]),
         "options": {path: each for path, each in options if each},
         "inputs": inputs,
+        "contract": contract_to_json(contract_of(program)),
         "outputs": [{"name": each.name, "role": each.role} for each in program.outputs],
         "classes": program.classes,
     }

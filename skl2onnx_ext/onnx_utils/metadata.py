@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..utils.loaded import isna
+from .contract import contract_from_json
 from .runtime import is_session
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def _is_valid(fields: dict[str, Any]) -> bool:
+    contract_from_json(fields.get("contract", []))
     types = {"versions": dict, "options": dict, "inputs": list, "classes": list | None}
     return (
         all(isinstance(fields[name], expected) for name, expected in types.items())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..ir.date_use import DateUse
 from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr
 from ..ir.plan import Plan
@@ -55,7 +56,7 @@ class TreeCall:
 
 @dataclass(frozen=True, eq=False)
 class Rejection:
-    """Rows for which Python gives no answer."""
+    """Rows that get no answer."""
 
     #: True for such a row. Its inputs are columns, so it can be evaluated in numpy as well as emitted.
     condition: Expr
@@ -65,6 +66,8 @@ class Rejection:
     message: str
     #: Python drops the row and scores the others, where it would otherwise raise.
     drops_row: bool = False
+    #: Python may well accept the row, but the file cannot read its value.
+    is_unreadable: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,8 @@ class TracedCode:
     columns: Mapping[Column, Sequence[Column]]
     #: The conditions under which one row changes the dtype of its batch, and so the results of the other rows.
     changes_batch: Sequence[Expr]
+    #: For those of the columns that it receives which it reads as dates.
+    date_uses: Mapping[Column, DateUse] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

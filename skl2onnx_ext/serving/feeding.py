@@ -1,6 +1,5 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
-from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,11 +8,11 @@ import numpy as np
 from ..errors import InputError
 from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
-from ..utils.loaded import is_instance
-from .records import RecordReader, as_object_array
+from ..utils.loaded import is_sparse
+from .records import Record, RecordReader, as_object_array, as_record, specs_for_records
 from .signature import InputSpec, Signature, signature_of
-from .tables import NamedColumns, as_array, as_table
-from .tensors import as_inputs, tensors_for, to_tensor
+from .tables import NamedColumns, as_array, as_table, first_value, take_rows
+from .tensors import as_inputs, positions_for, tensors_for, to_tensor
 
 
 class Feeder:
@@ -22,6 +21,7 @@ class Feeder:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self._record_reader = RecordReader(signature)
+        self._record_specs = specs_for_records(signature.specs)
 
     def feeds(self, X: Any, offset: Any = None) -> dict[str, Array]:
         record = X[0] if type(X) is list and len(X) == 1 else X
@@ -32,26 +32,50 @@ class Feeder:
             raise InputError("The file takes no offset. Export the model with options={'offset': True}.")
         return inputs
 
-    def _inputs_for(self, X: Any) -> dict[str, Array]:
-        signature, data = self.signature, self._as_table(X)
-        has_text = any(spec.dtype == OBJECT for spec in signature.specs)
-        if signature.matrix and has_text and isinstance(data, np.ndarray) and data.dtype.kind == "f":
-            return tensors_for([signature.matrix], data)  # it holds the codes already
-        return as_inputs(signature, tensors_for(signature.specs, data))
+    def values_in_row(self, X: Any, row: int) -> dict[str, Any]:
+        """The values as they were given, by the name or else the position of each column that is used."""
+        specs, contract = self.signature.specs, self.signature.contract
+        if records := self._as_records(X):
+            data: Array | NamedColumns = as_object_array(records[row : row + 1], self.signature)
+        elif is_sparse(X) or isinstance(X, list | tuple):
+            data = X.tocsr()[[row]].toarray() if is_sparse(X) else np.array(X[row : row + 1], OBJECT)
+        else:
+            data = take_rows(as_table(X), slice(row, row + 1))
+        if isinstance(data, np.ndarray):
+            data = NamedColumns(range(data.size), list(data.reshape(-1, 1)))
+        positions = [i for each in positions_for(specs, data) for i in each]
+        names = self.signature.column_names or map(str, range(len(positions)))
+        return {
+            name: first_value(data.columns[position])
+            for i, (name, position) in enumerate(zip(names, positions, strict=True))
+            if contract[min(i, len(contract) - 1)].used
+        }
 
-    def _as_table(self, X: Any) -> Any:
-        """Records and lists become an array. Anything else stays as it is."""
-        names, width = self.signature.column_names, sum(spec.width or 0 for spec in self.signature.specs)
-        if is_instance(X, "pandas", "Series") and width > 1 and X.index.inferred_type == "string":  # a row of a frame
-            X = X.to_dict()
-        rows = [X] if isinstance(X, Mapping) else X
-        if not isinstance(rows, list | tuple):
-            return X
-        if not rows:
-            return np.empty((0, width), OBJECT)
-        if all(isinstance(row, Mapping) for row in rows):
-            return as_object_array(rows, names)
-        return np.array(rows, OBJECT)
+    def _inputs_for(self, X: Any) -> dict[str, Array]:
+        signature = self.signature
+        if records := self._as_records(X):
+            return as_inputs(signature, tensors_for(self._record_specs, as_object_array(records, signature)))
+        if isinstance(X, list | tuple):
+            X = np.array(X, OBJECT) if X else np.empty((0, len(signature.contract)), OBJECT)
+        has_text = any(spec.dtype == OBJECT for spec in signature.specs)
+        if signature.matrix and has_text and isinstance(X, np.ndarray) and X.dtype.kind == "f":
+            return tensors_for([signature.matrix], X)  # it holds the codes already
+        return as_inputs(signature, tensors_for(signature.specs, X))
+
+    def _as_records(self, X: Any) -> list[Record]:
+        """Empty unless `X` is one row with names, or a list of such rows."""
+        names = self.signature.column_names
+        if (record := as_record(X, names)) is not None:
+            return [record]
+        rows = (
+            [each if type(each) is dict else as_record(each, names) for each in X]
+            if isinstance(X, list | tuple)
+            else []
+        )
+        records = [each for each in rows if each is not None]
+        if 0 < len(records) < len(rows):
+            raise InputError(f"Row {rows.index(None)} has no names, and other rows have. Give all rows in one form.")
+        return records
 
 
 _feeders: WeakKeyDictionary[Any, Feeder] = WeakKeyDictionary()
@@ -82,4 +106,4 @@ def _offset_tensor(offset: Any, spec: InputSpec, n_rows: int) -> Array:
         values = np.full(shape, values)
     if values.shape != shape and not (1 in shape and values.shape == (shape[0] * shape[1],)):
         raise InputError(f"`offset` has the shape {values.shape}, and must have {shape}: rows and outputs.")
-    return to_tensor(values.reshape(shape[: len(spec.shape)]), spec, "`offset`")
+    return to_tensor(values.reshape(shape[: len(spec.shape)]), spec, spec.contract[0], ["offset"])

@@ -1,31 +1,58 @@
 """Records: mappings from a column's name to its value. A single one gets a path of its own, for its latency."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ..onnx_utils.contract import ColumnContract
 from ..utils.arrays import OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
-from ..utils.dates import scalar_to_milliseconds
+from ..utils.loaded import is_instance
+from .dates import time_of
 from .signature import InputSpec, Signature
-from .tensors import UNSEEN_CODE
+from .tensors import NUMBER_TYPES, UNSEEN_CODE, filler_for
+from .text import RESPELLED, text_of
 
 Record = Mapping[Any, Any]
+#: Its key, the input that it is converted for, and its contract.
+_Field = tuple[str, InputSpec, ColumnContract]
 
-#: numpy reads None as NaN, and raises for it in an array of integers.
-_NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+def as_record(row: Any, names: Sequence[str] | None) -> Record | None:
+    """From a mapping. If the file has `names`, also from a named tuple, a row of Spark or a row of a pandas frame."""
+    if isinstance(row, Mapping):
+        return row
+    if not names:
+        return None
+    if is_instance(row, "pandas", "Series"):
+        is_row = row.index.inferred_type == "string" and (len(names) > 1 or names[0] in row.index)
+        return dict(row.items()) if is_row else None
+    if not isinstance(row, tuple) or not (keys := getattr(row, "_fields", None) or getattr(row, "__fields__", None)):
+        return None
+    # `itertuples` numbers a column whose name is no identifier.
+    if len(keys) == len(names) and all(
+        key == name or re.fullmatch(r"_\d+", key) for key, name in zip(keys, names, strict=True)
+    ):
+        keys = names
+    return dict(zip(keys, row, strict=True))
 
 
-def as_object_array(records: Sequence[Record], names: Sequence[str] | None) -> Array:
-    """A row for each record, with the columns `names`."""
+def as_object_array(records: Sequence[Record], signature: Signature) -> Array:
+    """A row for each record, with the file's columns. Those that are not used hold None."""
+    names = signature.column_names
     if names is None and any(len(record) != 1 for record in records):
         raise InputError("The file has no column names, so it cannot take records. Give an array in training order.")
     keys = _keys_in(records[0], names) if names else list(records[0])
     table = np.empty((len(records), len(keys)), OBJECT)
     for i, key in enumerate(keys):
+        if names and len(names) == len(signature.contract) and not signature.contract[i].used:
+            continue
         try:
             table[:, i] = np.fromiter(map(itemgetter(key), records), OBJECT, len(records))
         except KeyError:
@@ -37,9 +64,22 @@ def as_object_array(records: Sequence[Record], names: Sequence[str] | None) -> A
 
 
 def _keys_in(record: Record, names: Sequence[str]) -> list[Any]:
-    keys = list(record)
+    if all(name in record for name in names):
+        return list(names)
+    own = set(names)
+    keys = [key for key in record if key not in own]  # one column cannot stand in for another
     found = find_each_column(names, [str(key) for key in keys])
     return [name if name in record or i is None else keys[i] for name, i in zip(names, found, strict=True)]
+
+
+def specs_for_records(specs: Sequence[InputSpec]) -> list[InputSpec]:
+    """JSON has one spelling for a missing value, so None and NaN in a record are nulls."""
+
+    def adapted(contract: ColumnContract) -> ColumnContract:
+        missing = contract.missing
+        return replace(contract, missing=missing._replace(nan=missing.null, none=missing.null))
+
+    return [replace(spec, contract=[*map(adapted, spec.contract)]) if spec.dtype == OBJECT else spec for spec in specs]
 
 
 class RecordReader:
@@ -49,12 +89,14 @@ class RecordReader:
     """
 
     def __init__(self, signature: Signature) -> None:
-        specs, names = signature.specs, signature.column_names or []
+        specs, names = specs_for_records(signature.specs), signature.column_names or []
         self._groups: list[_Group] = []
         if not names or any(spec.width is None for spec in specs):
             return
         remaining = iter(names)
-        columns = {spec.name: [(next(remaining), spec) for _ in range(spec.width or 1)] for spec in specs}
+        columns = {
+            spec.name: [(next(remaining), spec, spec.contract_of(i)) for i in range(spec.width or 1)] for spec in specs
+        }
         if signature.matrix is not None:
             self._groups = [_Group([signature.matrix], [each for spec in specs for each in columns[spec.name]])]
             return
@@ -72,35 +114,51 @@ class RecordReader:
 
 
 class _Group:
-    """Inputs of one dtype and shape. `columns` has the key and the spec of each of their columns."""
+    """Inputs of one dtype and shape, with all their `columns`."""
 
-    def __init__(self, inputs: Sequence[InputSpec], columns: Sequence[tuple[str, InputSpec]]) -> None:
+    def __init__(self, inputs: Sequence[InputSpec], columns: Sequence[_Field]) -> None:
         self.names = [each.name for each in inputs]
-        self._keys = [key for key, _ in columns]
         self._dtype, self._shape = inputs[0].dtype, (len(inputs), 1, *(each or 1 for each in inputs[0].shape[1:]))
         self._is_text = self._dtype == OBJECT
-        self._converters = [(i, each) for i, (_, spec) in enumerate(columns) if (each := _converter(spec, self._dtype))]
+        used = [(key, spec, contract) for key, spec, contract in columns if contract.used]
+        self._keys = [key for key, _, _ in used]
+        converters = (_converter(spec, contract, self._dtype) for _, spec, contract in used)
+        self._converters = [(i, each) for i, each in enumerate(converters) if each]
+        self._unused = [i for i, (_, _, contract) in enumerate(columns) if not contract.used]
+        self._filler = filler_for(inputs[0])
 
     def read(self, record: Record) -> Array:
         """`[inputs, 1, ...]`. Raises for a value that needs the general path."""
         values = [record[key] for key in self._keys]
         if self._is_text:
-            values = [value if type(value) is str else _as_text(value) for value in values]
+            for value in values:
+                if not (type(value) is str and value.isascii() and value not in RESPELLED):
+                    values = [convert(values[i]) for i, convert in self._converters]
+                    break
         else:
             for i, convert in self._converters:
                 values[i] = convert(values[i])
-            if not _NUMBER_TYPES.issuperset(map(type, values)):
+            if not NUMBER_TYPES.issuperset(map(type, values)):
                 raise TypeError
+        for i in self._unused:
+            values.insert(i, self._filler)
         return np.array(values, self._dtype).reshape(self._shape)
 
 
-def _converter(spec: InputSpec, dtype: np.dtype[Any]) -> Callable[[Any], Any] | None:
+def _converter(spec: InputSpec, contract: ColumnContract, dtype: np.dtype[Any]) -> Callable[[Any], Any] | None:
     """For a column in an input of `dtype`."""
-    if spec.is_date:
-        return scalar_to_milliseconds
-    if spec.categories is not None:
+    if spec.dtype == OBJECT:
+        as_text = partial(text_of, contract, contract.missing)
+        if spec.categories is None:
+            return lambda value: (
+                value if type(value) is str and value.isascii() and value not in RESPELLED else as_text(value)
+            )
         code_of = spec.codes.get
-        return lambda value: code_of(value if type(value) is str else _as_text(value), UNSEEN_CODE)
+        return lambda value: code_of(
+            value if type(value) is str and value.isascii() and value not in RESPELLED else as_text(value), UNSEEN_CODE
+        )
+    if contract.holds_times:
+        return partial(time_of, contract)
     if spec.dtype.kind not in "biu":
         return None
     low, high = (0, 1) if spec.dtype.kind == "b" else (int(np.iinfo(spec.dtype).min), int(np.iinfo(spec.dtype).max))
@@ -114,9 +172,3 @@ def _converter(spec: InputSpec, dtype: np.dtype[Any]) -> Callable[[Any], Any] | 
         return value
 
     return checked
-
-
-def _as_text(value: Any) -> str:
-    if value is None or (type(value) is float and value != value):
-        return ""
-    raise TypeError

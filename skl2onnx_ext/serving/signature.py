@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..onnx_utils import metadata
+from ..onnx_utils.contract import ColumnContract, contract_from_json
 from ..onnx_utils.files import read_onnx
 from ..onnx_utils.runtime import is_session
-from ..utils.arrays import OBJECT, DType
+from ..utils.arrays import OBJECT, DType, group_by
 
 #: The types that a table can feed, in the order of ONNX's numbers for them, from 1.
 _ELEMENT_TYPES = "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64"
@@ -30,14 +32,22 @@ class InputSpec:
     shape: Sequence[int | None]
     #: The original names of its columns, where the file records them. Empty to take the columns by position.
     columns: Sequence[str] | None
-    #: It takes dates, as milliseconds.
-    is_date: bool = False
+    #: For each of its columns, or one for all.
+    contract: Sequence[ColumnContract] = (ColumnContract(),)
     #: For text in a matrix: the category that each code stands for.
     categories: Sequence[str] | None = None
 
     @property
     def width(self) -> int | None:
         return 1 if len(self.shape) == 1 else self.shape[1] if len(self.shape) == 2 else None
+
+    @cached_property
+    def columns_by_contract(self) -> dict[ColumnContract, list[int]]:
+        """The columns that are converted alike."""
+        return group_by(range(len(self.contract)), self.contract.__getitem__)
+
+    def contract_of(self, column: int) -> ColumnContract:
+        return self.contract[column if len(self.contract) > 1 else 0]
 
     @cached_property
     def codes(self) -> dict[str, float]:
@@ -57,6 +67,11 @@ class Signature:
     def column_names(self) -> list[str] | None:
         """None if the columns are taken by position."""
         return names_of(self.specs)
+
+    @cached_property
+    def contract(self) -> list[ColumnContract]:
+        """For each column. An input whose width is open counts as one."""
+        return [spec.contract_of(i) for spec in self.specs for i in range(spec.width or len(spec.contract))]
 
     @property
     def max_integer(self) -> int | None:
@@ -90,9 +105,8 @@ def signature_of(onx: Any) -> Signature:
     specs = [_spec(name, dtype, shape, entries.get(name, {})) for name, dtype, shape in inputs]
     offset = specs.pop() if "offset" in fields and len(specs) > 1 else None
     entry = fields["inputs"][0] if entries else {}
-    if "dtypes" in entry:
-        return Signature(_matrix_columns(entry), specs[0], offset)
-    return Signature(specs, None, offset)
+    specs, matrix = (_matrix_columns(entry), specs[0]) if "dtypes" in entry else (specs, None)
+    return Signature(_with_contract(specs, fields["contract"]) if "contract" in fields else specs, matrix, offset)
 
 
 def input_specs(onx: Any) -> Sequence[InputSpec]:
@@ -101,13 +115,34 @@ def input_specs(onx: Any) -> Sequence[InputSpec]:
 
 def _spec(name: str, dtype: Any, shape: Sequence[Any], entry: Mapping[str, Any]) -> InputSpec:
     dims = [dim if isinstance(dim, int) and dim > 0 else None for dim in shape]
-    return InputSpec(name, dtype, dims, entry.get("columns"), "dates" in entry)
+    return InputSpec(name, dtype, dims, entry.get("columns"), _unrecorded_contract("dates" in entry))
+
+
+def _unrecorded_contract(holds_times: bool) -> list[ColumnContract]:
+    """Releases up to 0.2.0 recorded only which columns hold dates or durations."""
+    return [ColumnContract(reads_clock=holds_times)]
+
+
+def _with_contract(specs: Sequence[InputSpec], entries: Sequence[Mapping[str, Any]]) -> list[InputSpec]:
+    """Only a single input can leave its width open."""
+    runs = contract_from_json(entries)
+    width = sum(count for _, count in runs)
+    widths = [spec.width or (width if len(specs) == 1 else 1) for spec in specs]
+    if sum(widths) != width:
+        raise InputError(f"The file's inputs do not match its {metadata.KEY!r} metadata. Export the model again.")
+    columns = chain.from_iterable(repeat(*run) for run in runs)
+    contracts = [list(islice(columns, count)) for count in widths]
+    return [
+        replace(spec, contract=each[:1] if each.count(each[0]) == len(each) else each)
+        for spec, each in zip(specs, contracts, strict=True)
+    ]
 
 
 def _matrix_columns(entry: Mapping[str, Any]) -> list[InputSpec]:
     specs = []
     for i, (dtype, categories) in enumerate(zip(entry["dtypes"], entry["categories"], strict=True)):
         names = entry["columns"][i : i + 1] if entry["columns"] else []
-        spec = InputSpec(f"{entry['name']}[{i}]", OBJECT, [None, 1], names, i in entry.get("dates", ()), categories)
+        contract = _unrecorded_contract(i in entry.get("dates", ()))
+        spec = InputSpec(f"{entry['name']}[{i}]", OBJECT, [None, 1], names, contract, categories)
         specs.append(spec if dtype == metadata.TEXT else replace(spec, dtype=np.dtype(dtype)))
     return specs

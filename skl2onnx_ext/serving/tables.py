@@ -9,7 +9,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..utils.arrays import F64, OBJECT, Array
-from ..utils.loaded import is_instance, is_sparse, isna
+from ..utils.dates import zone_name
+from ..utils.loaded import is_instance, is_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class NamedColumns:
 
 def as_table(X: Any) -> Array | NamedColumns:
     if isinstance(X, np.ndarray):
-        return np.asarray(X)
+        return NamedColumns(X.dtype.names, [X[name] for name in X.dtype.names]) if X.dtype.names else np.asarray(X)
     if isinstance(X, NamedColumns):
         return X
     if is_instance(X, "pandas", "DataFrame"):
@@ -34,10 +35,8 @@ def as_table(X: Any) -> Array | NamedColumns:
         return NamedColumns(X.columns, X.get_columns())
     if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
         return NamedColumns(X.schema.names, X.columns)
-    if is_instance(X, "pandas", "Series"):
-        return np.asarray(X)
-    if is_instance(X, "polars", "Series"):
-        return as_array(X)
+    if is_instance(X, "pandas", "Series") or is_instance(X, "polars", "Series"):
+        return NamedColumns(range(1), [X])
     if is_sparse(X):
         return np.asarray(X.toarray())
     if is_instance(X, "polars", "LazyFrame"):
@@ -49,9 +48,22 @@ def as_table(X: Any) -> Array | NamedColumns:
     )
 
 
+def take_rows(table: Array | NamedColumns, rows: slice) -> Array | NamedColumns:
+    if isinstance(table, np.ndarray):
+        return table[rows]
+    return NamedColumns(table.names, [getattr(column, "iloc", column)[rows] for column in table.columns])
+
+
+def first_value(column: Any) -> Any:
+    value = next(iter(column))
+    if isinstance(value, np.number | np.bool_ | np.str_) and not isinstance(value, np.timedelta64):
+        return value.item()
+    return value.as_py() if _is_arrow(column) else value
+
+
 def as_array(column: Any) -> Array:
     """Numbers of which some are missing become floats with NaN, and dates are on their own clock."""
-    if _is_arrow(column):
+    if _is_arrow(column := _unwrapped(column)):
         from ..utils import arrow
 
         return arrow.to_numpy(column)
@@ -66,37 +78,59 @@ def as_array(column: Any) -> Array:
     return np.asarray(column.dt.tz_localize(None) if has_zone else column.astype(object))
 
 
-def as_text(column: Any) -> Array:
-    """With "" for a missing value. Where it can, it makes a Python string for each distinct value, not for each row."""
-    if _is_arrow(column):
+def as_objects(column: Any) -> tuple[Array, Array | None, bool]:
+    """Python objects, the position of each row among them unless they are the rows, and whether None is a null.
+
+    The position of a missing value may be -1.
+    """
+    if _is_arrow(column := _unwrapped(column)):
         from ..utils import arrow
 
         codes, distinct = arrow.factorize(column)
-        return _to_text(np.fromiter([*distinct, ""], OBJECT))[codes]  # the code of a missing value is -1
+        return np.fromiter([*distinct, None], OBJECT), codes, True
     if is_instance(column, "polars", "Series"):
         polars = sys.modules["polars"]
         if column.dtype in (polars.String, polars.Categorical, polars.Enum):
-            return np.asarray(column.cast(str).fill_null("").to_numpy())
-        return _to_text(column.to_numpy() if column.dtype.is_float() else np.fromiter(column, OBJECT, len(column)))
+            return np.asarray(column.cast(str).to_numpy()), None, True
+        values = column.to_numpy() if column.dtype.is_float() else column
+        return np.fromiter(values, OBJECT, len(column)), None, True
     if isinstance(column.dtype, np.dtype):
-        return _to_text(np.asarray(column))
+        array = np.asarray(column).ravel()
+        return (
+            array.astype(OBJECT, copy=False) if array.dtype.kind in "OUT" else np.fromiter(array, OBJECT),
+            None,
+            False,
+        )
     if is_instance(column.dtype, "pandas", "CategoricalDtype"):
-        return np.array([*map(str, column.cat.categories), ""], OBJECT)[column.cat.codes.to_numpy()]
+        return np.fromiter([*column.cat.categories, np.nan], OBJECT), column.cat.codes.to_numpy(), False
     if is_instance(column.dtype, "pandas", "StringDtype"):
         codes, distinct = column.array.factorize()
-        return np.append(distinct.to_numpy(OBJECT), "")[codes]
-    return _to_text(np.asarray(column.astype(object)))
+        return np.append(distinct.to_numpy(OBJECT), np.array([column.dtype.na_value], OBJECT)), codes, False
+    return np.asarray(column.astype(object)), None, False
+
+
+def as_zoned(column: Any) -> tuple[Array, str] | None:
+    """For a column of dates with a time zone: those in UTC, and the name of the zone."""
+    if _is_arrow(column := _unwrapped(column)):
+        from ..utils import arrow
+
+        return arrow.to_utc(column)
+    if is_instance(column, "polars", "Series"):
+        zone = getattr(column.dtype, "time_zone", None)
+        return None if zone is None else (as_array(column.dt.convert_time_zone("UTC")), zone)
+    if is_instance(column.dtype, "pandas", "DatetimeTZDtype"):
+        return np.asarray(column.dt.tz_convert(None)), str(zone_name(column.dtype))
+    return None
+
+
+def _unwrapped(column: Any) -> Any:
+    """The Arrow array behind a column of pandas, if it has one of Arrow's dtypes."""
+    return (
+        column.array.__arrow_array__()
+        if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype")
+        else column
+    )
 
 
 def _is_arrow(column: Any) -> bool:
     return is_instance(column, "pyarrow", "ChunkedArray") or is_instance(column, "pyarrow", "Array")
-
-
-def _to_text(array: Array) -> Array:
-    if array.dtype == OBJECT and {str}.issuperset(map(type, array.flat)):
-        return np.ascontiguousarray(array)
-    missing = isna(array)
-    if array.dtype == OBJECT and all(issubclass(kind, str) for kind in set(map(type, array[~missing]))):
-        return np.where(missing, "", array)
-    text = ["" if absent else str(value) for value, absent in zip(array.flat, missing.flat, strict=True)]
-    return np.array(text, OBJECT).reshape(array.shape)

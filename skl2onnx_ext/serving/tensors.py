@@ -1,21 +1,30 @@
 """From an array or a frame to a tensor for each `InputSpec`."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
+from ..onnx_utils.contract import ColumnContract, ColumnKind
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet, offsets
 from ..utils.column_names import find_columns
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
 from ..utils.loaded import is_sparse, isna
+from .bad_values import BadValues, UnreadableRowsError, convert_each, refuse_where
+from .dates import to_times
 from .signature import InputSpec, Signature, names_of
-from .tables import NamedColumns, as_array, as_table, as_text
+from .tables import NamedColumns, as_array, as_table
+from .text import to_text
 
 UNSEEN_CODE = -1.0
+ABSENT = -1
+#: numpy reads None as NaN, and raises for it in an array of integers.
+NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_})
 _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
@@ -28,29 +37,67 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     tensors = {}
     for spec, positions in zip(specs, positions_for(specs, data), strict=True):
         if isinstance(data, NamedColumns):
-            parts = [to_tensor(data.columns[i], spec, f"Column {data.names[i]!r}") for i in positions]
+            parts = [_from_column(data, position, spec, i) for i, position in enumerate(positions)]
             tensor = parts[0][:, None] if len(parts) == 1 else np.column_stack(parts)
         else:
-            label = f"Column {spec.columns[0]!r}" if spec.columns and spec.width == 1 else "X"
-            tensor = to_tensor(data if len(specs) == 1 else data[:, positions], spec, label)
+            tensor = _from_array(data if len(specs) == 1 else data[:, positions], spec, positions)
         tensors[spec.name] = tensor[:, 0] if len(spec.shape) == 1 else tensor
     return tensors
 
 
+def _from_column(data: NamedColumns, position: int, spec: InputSpec, column: int) -> Array:
+    if not (contract := spec.contract_of(column)).used:
+        return np.full(data.shape[0], filler_for(spec), spec.dtype)
+    name = data.names[position]
+    if not isinstance(name, str) and spec.columns and column < len(spec.columns):
+        name = spec.columns[column]
+    return to_tensor(data.columns[position], spec, contract, [name])
+
+
+def _from_array(array: Array, spec: InputSpec, positions: Sequence[int]) -> Array:
+    """The columns with the same contract are converted together, because there may be thousands."""
+    names = spec.columns if spec.columns and len(spec.columns) == len(positions) else positions
+    if len(spec.contract) == 1 and spec.contract[0].used:
+        return to_tensor(array, spec, spec.contract[0], names)
+    if array.dtype == spec.dtype != OBJECT:
+        return np.ascontiguousarray(array)
+    tensor = np.full(array.shape, filler_for(spec), spec.dtype)
+    for contract, columns in spec.columns_by_contract.items():
+        if contract.used:
+            tensor[:, columns] = to_tensor(array[:, columns], spec, contract, [names[i] for i in columns])
+    return tensor
+
+
+def filler_for(spec: InputSpec) -> Any:
+    """For a column that is not used."""
+    return "" if spec.dtype == OBJECT else 0
+
+
 def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:
-    """The columns of `X` that each input takes: by name where both have names, else in order."""
+    """The columns of `X` that each input takes: by name where both have names, else in order.
+
+    A column that is not used may be absent, and then has the position `ABSENT`.
+    """
     data = X if is_sparse(X) else as_table(X)
     widths, positions = [spec.width or data.shape[1] for spec in specs], None
     if isinstance(data, NamedColumns) and (names := names_of(specs)) and len(names) == sum(widths):
         available = [str(name) for name in data.names]
         positions = find_columns(names, available)
         if positions is None and available != [str(i) for i in range(len(available))]:
-            absent = next((name for name in names if find_columns([name], available) is None), names[0])
-            raise InputError(f"The data must have one column named {absent!r}, and has {available.count(absent)}.")
+            used = [spec.contract_of(i).used for spec, width in zip(specs, widths, strict=True) for i in range(width)]
+            found = iter(_find_all(list(compress(names, used)), available))
+            positions = [next(found) if each else ABSENT for each in used]
     if positions is None and sum(widths) != data.shape[1]:
         raise InputError(f"The file takes {sum(widths)} columns, but the data has {data.shape[1]}.")
     order = positions or list(range(sum(widths)))
     return [order[start : start + width] for start, width in zip(offsets(widths).tolist(), widths, strict=True)]
+
+
+def _find_all(names: Sequence[str], available: Sequence[str]) -> list[int]:
+    if (positions := find_columns(names, available)) is None:
+        absent = next((name for name in names if find_columns([name], available) is None), names[0])
+        raise InputError(f"The data must have one column named {absent!r}, and has {available.count(absent)}.")
+    return positions
 
 
 def as_inputs(signature: Signature, tensors: Mapping[str, Array]) -> dict[str, Array]:
@@ -64,55 +111,70 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Array]) -> dict[str, A
             values = np.fromiter(map(spec.codes.get, values, repeat(UNSEEN_CODE)), F64, len(values))
         matrix[:, i] = values
         if spec.dtype.kind in "iu" and (lost := astype_quiet(matrix[:, i], spec.dtype) != values).any():
-            raise InputError(
+            raise UnreadableRowsError(
                 f"Column {spec.columns[0] if spec.columns else i!r} holds {values[lost][0]}, which a matrix of "
-                f"{matrix.dtype} would round. Export the model with inputs='columns'."
+                f"{matrix.dtype} would round. Export the model with inputs='columns'.",
+                np.flatnonzero(lost),
             )
     return {signature.matrix.name: matrix}
 
 
-def to_tensor(values: Any, spec: InputSpec, label: str) -> Array:
-    """Missing text becomes "" and a missing number NaN, and dates milliseconds.
+def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Sequence[Any]) -> Array:
+    """`values` is a column of any library, or an array whose columns have these `names`."""
+    shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
+    try:
+        if spec.dtype == OBJECT:
+            return to_text(values, contract).reshape(shape)
+        if contract.holds_times:
+            values = to_times(values, contract).reshape(shape)
+        return _to_numbers(as_array(values), spec, contract)
+    except BadValues as bad:
+        rows, columns = np.nonzero(bad.mask.reshape(shape[0], -1))
+        name, value = names[min(columns[0], len(names) - 1)], bad.value
+        shown = str(value) if isinstance(value, np.number | date | np.datetime64) else reprlib.repr(value)
+        raise UnreadableRowsError(f"Column {name!r} holds {shown}, {bad.cause}", np.unique(rows)) from None
 
-    Refuses a value that an integer input cannot hold.
-    """
-    if spec.dtype == OBJECT:
-        return as_text(values)
-    array = as_array(values)
-    if array.dtype.kind in "mM" and spec.dtype == F64:
-        return to_milliseconds(array)
+
+def _to_numbers(array: Array, spec: InputSpec, contract: ColumnContract) -> Array:
+    """A missing number becomes NaN. Refuses a value that an integer input cannot hold."""
     if array.dtype == spec.dtype:
         return np.ascontiguousarray(array)
-    if array.dtype.kind not in "biuf":
-        array = _to_numbers(array, spec, label)
-    tensor = astype_quiet(array, spec.dtype)
-    if spec.dtype.kind != "f" and (lost := tensor != array).any():
-        raise InputError(
-            f"{label} holds {array[lost][0]}, which input {spec.name!r} cannot take as {spec.dtype}. "
-            "Export the model from a sample in which that column is float, or has a nullable dtype."
-        )
+    takes_times = contract.kind is ColumnKind.ANY and spec.dtype == F64
+    if array.dtype.kind in "mM" and takes_times:
+        return to_milliseconds(array)
+    numbers = array if array.dtype.kind in "biuf" else _from_objects(array, spec, takes_times)
+    if spec.dtype.kind == "f":
+        return astype_quiet(numbers, spec.dtype)
+    cause = (
+        f"which input {spec.name!r} cannot take as {spec.dtype}. "
+        "Export the model from a sample in which that column is float, or has a nullable dtype."
+    )
+    if array.dtype == OBJECT and spec.dtype.kind in "iu" and spec.dtype.itemsize == 8:  # doubles would round them
+        refuse_where(numbers != np.floor(numbers), numbers, cause)
+        refuse_where((array < np.iinfo(spec.dtype).min) | (array > np.iinfo(spec.dtype).max), array, cause)
+        return array.astype(spec.dtype)
+    tensor = astype_quiet(numbers, spec.dtype)
+    refuse_where(tensor != numbers, numbers, cause)
     return tensor
 
 
-def _to_numbers(array: Array, spec: InputSpec, label: str) -> Array:
-    """From Python objects. Integers stay exact for an input that is not float."""
-    missing = isna(array)
-    kinds = set(map(type, array[~missing]))
-    has_text = any(issubclass(kind, str | bytes) for kind in kinds)
-    if (spec.is_date and has_text) or (spec.dtype == F64 and any(issubclass(kind, _TIMES) for kind in kinds)):
-        return np.array([_to_time(value, label) for value in array.flat]).reshape(array.shape)
-    try:
-        numbers = np.where(missing, np.nan, array).astype(F64) if array.dtype == OBJECT and not has_text else None
-    except (TypeError, ValueError, OverflowError):
-        numbers = None
-    if numbers is None:
-        held = next((repr(value) for value in array[~missing] if not isinstance(value, int | float)), array.dtype)
-        raise InputError(f"{label} holds {held}, but input {spec.name!r} takes numbers.")
-    return numbers if spec.dtype.kind == "f" or missing.any() else np.array(array.tolist()).reshape(array.shape)
+def _from_objects(array: Array, spec: InputSpec, takes_times: bool) -> Array:
+    """As doubles."""
 
+    def number_of(value: Any) -> float:
+        if takes_times and isinstance(value, _TIMES):
+            return scalar_to_milliseconds(value)
+        with suppress(TypeError, ValueError, OverflowError):
+            if not isinstance(value, (str, bytes, np.complexfloating, *_TIMES)):
+                return float(value)
+        raise ValueError(
+            f"but input {spec.name!r} takes numbers" + " that a double can hold" * isinstance(value, int) + "."
+        )
 
-def _to_time(value: Any, label: str) -> float:
-    try:
-        return scalar_to_milliseconds(value)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{label} holds {value!r}, but takes dates. Write them as 2024-12-31T23:59:00.") from error
+    values = array.ravel() if array.dtype == OBJECT else np.fromiter(array.flat, OBJECT)
+    is_present, numbers = ~isna(values), np.full(len(values), np.nan)
+    with suppress(OverflowError):
+        if NUMBER_TYPES.issuperset(map(type, values[is_present])):
+            numbers[is_present] = values[is_present]
+            return numbers.reshape(array.shape)
+    return convert_each(number_of, values, is_present, numbers).reshape(array.shape)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..ir.date_use import DateUse
 from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, node
 from ..utils.arrays import Array, DType
 from ..utils.frames import FrameKind
@@ -55,7 +56,11 @@ class Session:
     frame_kind: FrameKind = FrameKind.PANDAS
     #: The conditions under which Python raises, each with its cause.
     raises: dict[Expr, str] = field(default_factory=dict)
-    #: Those under which one row changes the dtype of the whole batch.
+    #: Those under which the file cannot read a value that Python may accept.
+    unreadable: dict[Expr, str] = field(default_factory=dict)
+    #: By input expression.
+    date_uses: dict[Expr, DateUse] = field(default_factory=dict)
+    #: The conditions under which one row changes the dtype of the whole batch.
     changes_batch: dict[Expr, None] = field(default_factory=dict)
     #: The only texts to try for an input that the code parses as a date.
     date_texts: dict[Expr, list[str]] = field(default_factory=dict)
@@ -106,6 +111,12 @@ def running(session: Session) -> Iterator[None]:
 def python_raises_if(condition: Expr, cause: str) -> None:
     if (on_path := _on_current_path(condition)) is not FALSE:
         current().raises.setdefault(on_path, cause)
+
+
+def file_cannot_read_if(condition: Expr, cause: str) -> None:
+    """The run fails for such a row, whatever Python makes of it."""
+    if (on_path := _on_current_path(condition)) is not FALSE:
+        current().unreadable.setdefault(on_path, cause)
 
 
 def batch_changes_if(condition: Expr) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.conditions import input_of
+from ..ir.date_use import DateUse
 from ..ir.expressions.expr import TRUE, Expr
 from ..ir.table import Table
 from ..probing.data import series_of
@@ -43,6 +44,8 @@ class Trace:
     examples: Mapping[Expr, Examples]
     #: See `Session`.
     raises: Mapping[Expr, str]
+    unreadable: Mapping[Expr, str]
+    date_uses: Mapping[Expr, DateUse]
     changes_batch: Sequence[Expr]
     warning_signs: Mapping[Expr, tuple[str, str]]
     #: The code has changed or removed a column of the data that it was given.
@@ -111,7 +114,7 @@ def _trace(
         refuse("a value is formatted into a string that is not the result", "Build the text with `+` and `str`.", place)
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
-    conditions = [*session.raises, *session.changes_batch]
+    conditions = [*session.raises, *session.unreadable, *session.changes_batch]
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
     examples = find_examples(leaves, [*exprs_of(result.cells_), *conditions], session.date_texts)
     twin = disposable_copy(owner)
@@ -133,7 +136,15 @@ def _trace(
     changes_input = any(exprs_of(each.cells_[: len(given)]) != exprs_of(given) for each in arguments)
     result = _with_real_dtypes(result, output)
     return Trace(
-        result, examples, session.raises, list(session.changes_batch), session.warning_signs, changes_input, kinds[0]
+        result=result,
+        examples=examples,
+        raises=session.raises,
+        unreadable=session.unreadable,
+        date_uses=session.date_uses,
+        changes_batch=list(session.changes_batch),
+        warning_signs=session.warning_signs,
+        changes_input=changes_input,
+        frame_kind=kinds[0],
     )
 
 

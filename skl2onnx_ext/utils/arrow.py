@@ -35,6 +35,14 @@ def to_numpy(column: Any) -> Array:
     return np.where(_is_null(array), np.nan, numbers) if array.null_count else numbers
 
 
+def to_utc(column: Any) -> tuple[Array, str] | None:
+    """For times with a zone: those in UTC, and the zone."""
+    if pa.types.is_dictionary(column.type):
+        return to_utc(_contiguous(column).dictionary_decode())
+    zone = getattr(column.type, "tz", None)
+    return None if zone is None else (to_numpy(column.cast(pa.timestamp(column.type.unit))), zone)
+
+
 def factorize(column: Any) -> tuple[Array, list[Any]]:
     """The position of each row among the distinct values, with -1 for a null, and those values."""
     if pa.types.is_nested(column.type):
@@ -58,6 +66,10 @@ def from_texts(texts: Collection[str]) -> Any:
     bounds = np.cumsum([0, *map(len, encoded)], dtype=I64)
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
+
+
+def with_nulls(array: Any, is_null: Array) -> Any:
+    return pc.if_else(from_numpy(is_null), pa.nulls(len(array), array.type), array)
 
 
 def _contiguous(column: Any) -> Any:

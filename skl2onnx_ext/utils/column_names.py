@@ -21,10 +21,14 @@ def find_each_column(wanted: Sequence[str], among: Sequence[str]) -> list[int | 
 
 
 def _matches(wanted: Sequence[str], among: Sequence[str]) -> Iterator[list[list[int]]]:
-    """For each way to rewrite names, the positions that match each wanted one."""
+    """For each way to rewrite names, the positions that match each wanted one.
+
+    One name must be the other's rewritten form. It is not enough that they share one, as `a ($)` and `a (€)` do.
+    """
+    as_given = group_by(range(len(among)), among.__getitem__)
     for rewrite in (str, _with_underscores, as_identifier):
-        places = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
-        yield [places.get(rewrite(name), []) for name in wanted]
+        rewritten = group_by(range(len(among)), [rewrite(name) for name in among].__getitem__)
+        yield [sorted({*rewritten.get(name, ()), *as_given.get(rewrite(name), ())}) for name in wanted]
 
 
 def _with_underscores(name: str) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -15,14 +16,42 @@ if TYPE_CHECKING:
 
 MILLISECONDS_PER_DAY = 86_400_000
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
+#: The range of `datetime`, with room for an offset.
+_FIRST, _LAST = ((each - _EPOCH) / _MILLISECOND for each in (datetime(1, 1, 3), datetime(9999, 12, 29)))
 
 
 def unit_of(dtype: Any) -> str:
     return str(getattr(dtype, "unit", None) or np.datetime_data(dtype)[0])
 
 
+def zone_of(dtype: Any) -> tzinfo | None:
+    """Of a dtype of pandas."""
+    if name := getattr(getattr(dtype, "pyarrow_dtype", None), "tz", None):
+        return zone_named(name)
+    return getattr(dtype, "tz", None)
+
+
+def zone_name(dtype: Any) -> str | None:
+    """Such as "Europe/Oslo", "UTC" or "+05:30"."""
+    if (zone := zone_of(dtype)) is None:
+        return None
+    if (offset := zone.utcoffset(None)) is not None:
+        return datetime(2000, 1, 1, tzinfo=timezone(offset)).isoformat()[19:] if offset else "UTC"
+    return str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]  # dateutil knows a zone by its file
+
+
+def zone_named(name: str) -> tzinfo:
+    if name == "UTC":
+        return timezone.utc
+    return datetime.strptime(name, "%z").tzinfo or timezone.utc if name[:1] in "+-" else ZoneInfo(name)
+
+
 def to_milliseconds(values: Any) -> Array:
     """From a Series or an array of any shape."""
+    if is_instance(values.dtype, "pandas", "ArrowDtype"):
+        from . import arrow
+
+        values = arrow.to_numpy(values.array.__arrow_array__())
     has_zone = is_instance(values.dtype, "pandas", "DatetimeTZDtype")
     array = np.asarray(values.dt.tz_localize(None) if has_zone else values)
     whole = array.astype(f"{array.dtype.kind}8[ms]")
@@ -31,9 +60,7 @@ def to_milliseconds(values: Any) -> Array:
 
 
 def scalar_to_milliseconds(value: Any) -> float:
-    """From a date, a duration, a date as ISO text, or a number, which counts as milliseconds already."""
-    if isinstance(value, str):
-        value = datetime.fromisoformat(value.replace("Z", "+00:00")) if value else None
+    """From a date, a duration, or a number, which counts as milliseconds already."""
     if type(value) is datetime:
         return (value.replace(tzinfo=None) - _EPOCH) / _MILLISECOND
     if isna(value):
@@ -46,6 +73,26 @@ def scalar_to_milliseconds(value: Any) -> float:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return float(to_milliseconds(value))
     return float(value)
+
+
+def utc_offsets(instants: Array, zone: tzinfo) -> Array:
+    """The zone's offset at each of these times in UTC, all in milliseconds.
+
+    No zone changes its offset twice in a day, so only the times on a day with a change are looked up one by one.
+    """
+    days, day_of = np.unique(np.floor(np.nan_to_num(instants) / MILLISECONDS_PER_DAY), return_inverse=True)
+    first, last = (
+        [utc_offset(each * MILLISECONDS_PER_DAY, zone) for each in ends.tolist()] for ends in (days, days + 1)
+    )
+    offsets, changes = np.array(first, F64)[day_of], np.not_equal(first, last)[day_of]
+    offsets[changes] = [utc_offset(each, zone) for each in np.nan_to_num(instants[changes]).tolist()]
+    return offsets
+
+
+def utc_offset(instant: float, zone: tzinfo) -> float:
+    """`utc_offsets` for one time."""
+    when = _EPOCH.replace(tzinfo=timezone.utc) + min(max(instant, _FIRST), _LAST) * _MILLISECOND
+    return (when.astimezone(zone).utcoffset() or timedelta()) / _MILLISECOND
 
 
 def from_milliseconds(values: Array, dtype: Any) -> pd.Series:

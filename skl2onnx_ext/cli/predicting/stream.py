@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import InputError, short_message
 from ...serving import load
+from ...serving.bad_values import UnreadableRowsError
 from ...serving.signature import InputSpec, Signature
 from ...utils.arrays import F64, OBJECT
 from ...utils.atomic_write import atomic_write
@@ -18,7 +19,7 @@ from ..tables.cells import RowBatch
 from ..tables.header import WantedColumns
 from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
 from ..tables.writers import Columns, writer_for
-from .categories import known_categories
+from .categories import with_known_categories
 from .results import NamedValues, ResultColumns
 
 #: Counts the cells that are read and those that are written. It sets the memory that the command needs.
@@ -53,24 +54,25 @@ def predict_table(
     write, predictor = writer_for(output), load(file)
     results, signature = ResultColumns(predictor, contributions), predictor.signature
     _check_offset(signature, offset)
-    reader, known = _open(data, signature, [*keep, *offset], decimal), known_categories(file, signature)
+    reader = _open(data, signature, [*keep, *offset], decimal)
+    contract = signature.contract if "contract" in predictor.metadata else with_known_categories(file, signature)
     by_column = [spec for spec in signature.specs for _ in range(spec.width or len(reader.features))]
     specs = [
-        replace(spec, name=name, categories=sorted(known.get(i, ())))
+        replace(spec, name=name, contract=[contract[min(i, len(contract) - 1)]])
         for i, (name, spec) in enumerate(zip(reader.features, by_column, strict=False))
     ]
     specs += [InputSpec(name, F64, [None], None) for name in offset]
-    doubts = [CategoryNotes(specs[i].name, each) for i, each in known.items() if isinstance(reader, CsvReader)]
+    doubts = [CategoryNotes(each.name, each.contract[0].categories) for each in specs if isinstance(reader, CsvReader)]
     if not signature.column_names and reader.has_header:
         warn(order_note(reader.features))
-    elif not reader.has_header and all(spec.dtype == OBJECT or spec.is_date for spec in specs):
+    elif not reader.has_header and all(spec.dtype == OBJECT or spec.contract[0].holds_times for spec in specs):
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
 
     def compute(batch: RowBatch) -> list[NamedValues]:
         if len(batch):
             columns, place = reader.typed(batch, specs), batch.place
         else:  # one row that the file is likely to accept
-            row = [max(spec.codes) if spec.dtype == OBJECT else 0 for spec in specs]
+            row = [max(spec.contract[0].categories, default="") if spec.dtype == OBJECT else 0 for spec in specs]
             columns, place = [np.array([each]) for each in row], "which has no rows, was tried with a row of zeros"
         with _naming(f"{data}, {place}"):
             computed = results.compute(columns[: len(reader.features)], columns[len(reader.features) :])
@@ -109,6 +111,8 @@ def _open(data: Path, signature: Signature, others: Sequence[str], decimal: str 
 def _naming(place: str) -> Iterator[None]:
     try:
         yield
+    except UnreadableRowsError as error:
+        raise InputError(f"{place}: {error.cause}") from error
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
     except Exception as error:  # onnxruntime's errors share no base class

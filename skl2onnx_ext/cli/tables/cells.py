@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ...utils.arrays import OBJECT, Array, DType, astype_quiet
-from ...utils.arrow import factorize, from_texts, to_numpy
+from ...utils.arrays import Array, DType, astype_quiet
+from ...utils.arrow import factorize, from_numpy, from_texts, to_numpy, with_nulls
 from .header import MISSING
 
 #: Patterns for `RowBatch.matches`.
@@ -118,17 +118,18 @@ def parse_dates(batch: RowBatch, name: str) -> Array:
     return _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what)
 
 
-def parse_text(batch: RowBatch, name: str, categories: Collection[Any]) -> Array:
-    """A cell such as NA is missing, unless the model knows it as a category."""
+def parse_text(batch: RowBatch, name: str, categories: Collection[Any]) -> Any:
+    """As an Arrow array. A cell such as NA is null, unless the model knows it as a category."""
 
-    def read(cell: str) -> Any:
-        if cell in categories and cell:
+    def read(cell: str) -> str:
+        if cell in categories:
             return cell
         stripped = cell.strip()
-        return stripped if stripped in categories and stripped else np.nan if stripped in MISSING else cell
+        return stripped if stripped in categories else "" if stripped in MISSING else cell
 
     codes, distinct = factorize(batch.columns[name])
-    return np.fromiter(map(read, distinct), OBJECT)[codes]
+    texts = list(map(read, distinct))
+    return with_nulls(from_texts(texts), np.array([not each for each in texts], bool)).take(from_numpy(codes))
 
 
 def _cast(texts: Any, kind: Any) -> Array | None:

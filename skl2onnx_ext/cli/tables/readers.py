@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from ...errors import InputError, short_message
 from ...serving.signature import InputSpec
-from ...utils.arrays import OBJECT, Array
+from ...utils.arrays import OBJECT
 from ...utils.arrow import from_texts
 from .cells import RowBatch, decimal_mark, parse_dates, parse_floats, parse_integers, parse_text
 from .csv_text import Row, is_blank, open_text, parse_rows, read_lines, split_regular, trim
@@ -105,9 +105,9 @@ class CsvReader:
         columns = {name: pa.chunked_array([each.columns[name] for each in batches]) for name in self._positions}
         return RowBatch(self._path, [line for each in batches for line in each.numbers], "line", columns)
 
-    def typed(self, batch: RowBatch, specs: Sequence[InputSpec]) -> list[Array]:
+    def typed(self, batch: RowBatch, specs: Sequence[InputSpec]) -> list[Any]:
         """Each spec names a column, and has the `categories` that the model knows in it."""
-        numeric = [spec.name for spec in specs if spec.dtype != OBJECT and not spec.is_date]
+        numeric = [spec.name for spec in specs if spec.dtype != OBJECT and not spec.contract[0].holds_times]
         marks = (pc.any(pc.match_substring(batch.columns[name], mark)).as_py() for name in numeric for mark in ".,")
         if self._mark is None and any(marks):
             # The whole file decides, so that it does not matter where a batch ends. Integers need no second pass.
@@ -115,11 +115,11 @@ class CsvReader:
             self._mark = decimal_mark(scanned, numeric, self._delimiter)
         return [self._parse(batch, spec) for spec in specs]
 
-    def _parse(self, batch: RowBatch, spec: InputSpec) -> Array:
-        if spec.is_date:
+    def _parse(self, batch: RowBatch, spec: InputSpec) -> Any:
+        if spec.contract[0].holds_times:
             return parse_dates(batch, spec.name)
         if spec.dtype == OBJECT:
-            return parse_text(batch, spec.name, spec.codes)
+            return parse_text(batch, spec.name, set(spec.contract[0].categories))
         if spec.dtype.kind == "f":
             return parse_floats(batch, spec.name, self._mark or ".")
         return parse_integers(batch, spec.name, self._mark or ".", spec.dtype)

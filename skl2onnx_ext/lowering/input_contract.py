@@ -1,0 +1,126 @@
+"""The input contract of a `Program`: what the file takes in each column, so that it reads what Python would."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ..ir.column_ops import EMPTY_TEXT, Lookup, Replace
+from ..ir.ctr import Ctr
+from ..ir.date_use import DateUse
+from ..ir.expressions.expr import inputs_of
+from ..ir.table import Column, Source, Table
+from ..onnx_utils.contract import ColumnContract, ColumnKind
+from ..onnx_utils.input_columns import texts_looked_up, values_read
+from ..program.program import Program
+from ..utils.arrays import OBJECT, offsets
+from ..utils.class_names import isinstance_by_name
+from ..utils.dates import zone_name
+from .missing_texts import missing_texts
+
+
+def contract_of(program: Program) -> list[ColumnContract]:
+    """For each input column. The trees must have been lowered."""
+    used, categories, dates = _used_columns(program), _categories(program), _date_uses(program)
+    contract = []
+    for i, column in enumerate(program.inputs.table.columns):
+        source = column.source
+        each = ColumnContract(_kind_of(column, i in program.inputs.objects), i in used)
+        use = dates.get(source, DateUse())
+        if column.is_text and each.used:
+            missing = missing_texts(program, column)
+            known = tuple(sorted(categories[source] - ({"", EMPTY_TEXT, *missing} - {"nan"})))
+            each = replace(each, categories=known, missing=missing, date_format=use.format)
+        elif each.kind is ColumnKind.DATE and each.used:
+            zone = zone_name(source.sample_dtype)
+            each = replace(each, zone=zone, reads_clock=use.reads_clock, reads_instant=use.reads_instant)
+        contract.append(each)
+    return contract
+
+
+def _kind_of(column: Column, holds_objects: bool) -> ColumnKind:
+    if holds_objects:
+        return ColumnKind.ANY
+    if column.is_text:
+        return ColumnKind.TEXT
+    kinds = {"dates": ColumnKind.DATE, "durations": ColumnKind.DURATION}
+    return kinds.get(column.unsupported_dtype or "", ColumnKind.NUMBER)
+
+
+def _positions_by_input(program: Program) -> dict[str, range]:
+    declared, widths = program.inputs.declared, program.inputs.widths
+    starts = offsets(widths).tolist()
+    return {each.name: range(start, start + n) for each, start, n in zip(declared, starts, widths, strict=True)}
+
+
+def _used_columns(program: Program) -> set[int]:
+    """Those that the graph reads, and those that reach a tree model, even if it never splits on them."""
+    columns = [column for call in program.trees for column in call.input.columns]
+    columns += [leaf.parameter for leaf in inputs_of([each.condition for each in program.rejections])]
+    sources = _with_origins(column.source for column in columns)
+    tensors = [getattr(source.tensor, "name", "") for source in sources if source.derived_from is None]
+    roots = [*(each.value.name for each in program.outputs), *tensors]
+    read = values_read(program.graph.live_nodes(roots)[0], roots)
+    used = {i for name, positions in _positions_by_input(program).items() if name in read for i in positions}
+    return used | {i for i, column in enumerate(program.inputs.table.columns) if column.source in sources}
+
+
+def _with_origins(sources: Iterable[Source]) -> set[Source]:
+    found, pending = set[Source](), list(sources)
+    while pending:
+        if (source := pending.pop()) not in found:
+            found.add(source)
+            pending += source.derived_from or ()
+    return found
+
+
+def _categories(program: Program) -> dict[Source, set[str]]:
+    """Also those that the file treats like unseen text, so that a reader of a CSV can tell NA from a missing value."""
+    inputs, found = program.inputs.table.columns, defaultdict[Source, set[str]](set)
+    if not any(column.is_text for column in inputs):
+        return found
+
+    def add(column: Column, values: Iterable[object]) -> None:
+        """What a function makes of the text is no category of the input, but the input may well hold it unchanged."""
+        texts = [each for each in values if isinstance(each, str)]
+        for source in _with_origins([column.source]) if texts else ():
+            found[source].update(texts)
+
+    for column in [*inputs, *_computed_columns(program)]:
+        if column.source.dtype == OBJECT:
+            add(column, next((op.values for op in column.ops if isinstance(op, Lookup)), ()))
+            add(column, (op.marker for op in column.ops if isinstance(op, Replace)))
+    for column in inputs:
+        add(column, () if column.categories is None else column.categories)
+    for column, examples in (pair for code in program.traced_code for pair in code.examples.items()):
+        add(column, examples.categories)
+    for step in program.steps:
+        if isinstance_by_name(model := step.node.model, "sklearn.OneHotEncoder"):
+            for column, known in zip(step.input.aligned_with(model).columns, model.categories_, strict=False):
+                add(column, known)  # it has no output for a category that it drops
+    if program.delegated:
+        graph, positions = program.graph, _positions_by_input(program)
+        texts = {name: each for name, each in positions.items() if inputs[each[0]].source.tensor.dtype == OBJECT}
+        for i, keys in texts_looked_up(*graph.live_nodes([each.value.name for each in program.outputs]), texts).items():
+            add(inputs[i], keys)
+    return found
+
+
+def _computed_columns(program: Program) -> Iterator[Column]:
+    for step in program.steps:
+        yield from step.result.columns if isinstance(step.result, Table) else ()
+    for ensemble in program.ensembles.values():
+        yield from (column for column in ensemble.columns if isinstance(column, Column))
+        for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
+            yield from tables.elements
+
+
+def _date_uses(program: Program) -> dict[Source, DateUse]:
+    """A step that gets computed dates uses the columns that they come from in the same way."""
+    uses: dict[Source, DateUse] = {}
+    for column, use in (pair for code in program.traced_code for pair in code.date_uses.items()):
+        for source in _with_origins([column.source]):
+            own = use if source is column.source else replace(use, format=None)
+            uses[source] = uses.get(source, DateUse()).joined(own)
+    return uses

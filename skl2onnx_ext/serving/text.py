@@ -1,0 +1,87 @@
+"""The values of a text input. One is passed on only if Python would read it as that text."""
+
+from __future__ import annotations
+
+import re
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..onnx_utils.contract import ColumnContract, ColumnKind, MissingTexts
+from ..utils.arrays import OBJECT, Array
+from ..utils.loaded import isna
+from .bad_values import BadValues, convert_each
+from .dates import date_as_text
+from .tables import as_objects
+
+#: The plain texts that may travel as others.
+RESPELLED = frozenset({"", "nan"})
+_SURROGATE = re.compile("[\ud800-\udfff]")
+#: Also the noncharacters, among which the reserved texts are.
+_SUSPECT = re.compile("[\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]")
+
+
+def to_text(column: Any, contract: ColumnContract) -> Array:
+    """Where the column has codes, each distinct value is converted once."""
+    values, codes, has_nulls = as_objects(column)
+    missing = contract.missing._replace(none=contract.missing.null) if has_nulls else contract.missing
+    if codes is None:
+        return _converted(values, contract, missing)
+    try:
+        return _converted(values, contract, missing)[codes]
+    except BadValues:  # it may be one that no row holds
+        return _converted(values[codes], contract, missing)
+
+
+def _converted(values: Array, contract: ColumnContract, missing: MissingTexts) -> Array:
+    """Plain strings pass as they are, so only the other values cost a call each."""
+    if {str}.issuperset(map(type, values)):
+        is_special, plain = np.zeros(len(values), bool), values.tolist()
+    else:
+        is_special = np.fromiter((type(each) is not str for each in values), bool, len(values))
+        plain = values[~is_special].tolist()
+    if not (joined := "".join(plain)).isascii() and _SUSPECT.search(joined):
+        is_special[:] = True
+    for text, sent in (("", missing.empty), ("nan", missing.nan_text)):
+        if sent != text and text in plain:
+            is_special[~is_special] = values[~is_special] == text
+    if not is_special.any():
+        return np.ascontiguousarray(values)
+    return convert_each(partial(text_of, contract, missing), values, is_special, np.array(values, OBJECT))
+
+
+def text_of(contract: ColumnContract, missing: MissingTexts, value: Any) -> str:
+    """Raises a ValueError with the cause."""
+    if value is None:
+        return _readable(missing.none)
+    if isinstance(value, float | np.floating) and value != value:
+        return _readable(missing.nan)
+    if isinstance(value, str):
+        text = str.__str__(value)  # `str` would give the name of an enum's member
+    elif (is_missing := isna(value)).ndim == 0 and is_missing:
+        return _readable(missing.null)
+    elif contract.date_format and isinstance(value, date | np.datetime64):
+        return date_as_text(value, contract.date_format)
+    elif contract.kind is ColumnKind.ANY:
+        text = str(value)
+    else:
+        raise ValueError(
+            "but takes text. Give a str, spelled as in training. For codes in a CSV, pass `dtype=str` to `read_csv`."
+        )
+    if _SURROGATE.search(text):
+        raise ValueError(
+            "which has a lone surrogate, and so is no valid Unicode. Decode the data with its own encoding."
+        )
+    if text in RESPELLED:
+        return _readable(missing.nan_text if text else missing.empty)
+    if text in contract.missing:
+        raise ValueError("which the file reserves for missing or empty text. Remove it from the data.")
+    return text
+
+
+def _readable(text: str | None) -> str:
+    if text is None:
+        raise ValueError("which the file cannot tell from the missing values of training. Spell it as those were.")
+    return text
