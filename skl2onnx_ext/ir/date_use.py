@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
 class DateUse:
-    """For a column of dates, or of text that it parses as dates. See `ColumnContract`."""
+    """For a column of dates, or of text that the code parses as dates. See `ColumnContract`."""
 
     format: str | None = None
     reads_clock: bool = False
     reads_instant: bool = False
+    #: It converts them to UTC, and takes those without a zone to be in UTC.
+    assumes_utc: bool = False
 
     def joined(self, other: DateUse) -> DateUse:
-        clock, instant = self.reads_clock or other.reads_clock, self.reads_instant or other.reads_instant
-        return DateUse(self.format or other.format, clock, instant)
+        return DateUse(*(own or others for own, others in zip(astuple(self), astuple(other), strict=True)))

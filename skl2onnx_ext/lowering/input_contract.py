@@ -33,8 +33,7 @@ def contract_of(program: Program) -> list[ColumnContract]:
             known = tuple(sorted(categories[source] - ({"", EMPTY_TEXT, *missing} - {"nan"})))
             each = replace(each, categories=known, missing=missing, date_format=use.format)
         elif each.kind is ColumnKind.DATE and each.used:
-            zone = zone_name(source.sample_dtype)
-            each = replace(each, zone=zone, reads_clock=use.reads_clock, reads_instant=use.reads_instant)
+            each = _with_zone(each, zone_name(source.sample_dtype), use)
         contract.append(each)
     return contract
 
@@ -46,6 +45,12 @@ def _kind_of(column: Column, holds_objects: bool) -> ColumnKind:
         return ColumnKind.TEXT
     kinds = {"dates": ColumnKind.DATE, "durations": ColumnKind.DURATION}
     return kinds.get(column.unsupported_dtype or "", ColumnKind.NUMBER)
+
+
+def _with_zone(contract: ColumnContract, zone: str | None, use: DateUse) -> ColumnContract:
+    if use == DateUse(assumes_utc=True):
+        return replace(contract, zone="UTC", reads_instant=True, assumes_utc=True)
+    return replace(contract, zone=zone, reads_clock=use.reads_clock, reads_instant=use.reads_instant or use.assumes_utc)
 
 
 def _positions_by_input(program: Program) -> dict[str, range]:
@@ -117,10 +122,7 @@ def _computed_columns(program: Program) -> Iterator[Column]:
 
 
 def _date_uses(program: Program) -> dict[Source, DateUse]:
-    """A step that gets computed dates uses the columns that they come from in the same way."""
-    uses: dict[Source, DateUse] = {}
+    uses = defaultdict[Source, DateUse](DateUse)
     for column, use in (pair for code in program.traced_code for pair in code.date_uses.items()):
-        for source in _with_origins([column.source]):
-            own = use if source is column.source else replace(use, format=None)
-            uses[source] = uses.get(source, DateUse()).joined(own)
+        uses[column.source] = uses[column.source].joined(use)
     return uses

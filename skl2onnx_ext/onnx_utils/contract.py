@@ -51,6 +51,8 @@ class ColumnContract:
     reads_clock: bool = False
     #: It converts, subtracts or compares the dates.
     reads_instant: bool = False
+    #: It takes dates without a zone to be in UTC.
+    assumes_utc: bool = False
     #: The model takes an absent entry of a sparse matrix for a missing value, and the file takes NaN for that.
     absent_is_nan: bool = False
     #: What stands for a zero that a sparse matrix stores. None if the file would take it for an absent entry.
@@ -85,7 +87,7 @@ def contract_from_json(entries: Sequence[Mapping[str, Any]]) -> list[tuple[Colum
         categories, missing = tuple(entry.get("categories", ())), MissingTexts(**entry.get("missing", {}))
         column = ColumnContract(**{**given, "kind": kind, "categories": categories, "missing": missing})
         texts = [*categories, *(each for each in (*missing, column.date_format, column.zone) if each is not None)]
-        flags = column.used, column.reads_clock, column.reads_instant, column.absent_is_nan
+        flags = column.used, column.reads_clock, column.reads_instant, column.assumes_utc, column.absent_is_nan
         types = [(texts, str), (flags, bool), ([count], int), ([column.stored_zero], int | float | None)]
         if not all(isinstance(each, expected) for values, expected in types for each in values) or count < 1:
             raise TypeError(entry)

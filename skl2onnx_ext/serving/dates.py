@@ -84,7 +84,7 @@ def _from_iso(text: str) -> datetime | None:
 def _mismatch(contract: ColumnContract, is_date: bool, has_zone: bool) -> str | None:
     if contract.kind is (ColumnKind.DURATION if is_date else ColumnKind.DATE):
         return _NOT_A_DURATION if is_date else _NOT_A_DATE
-    if not contract.reads_instant or has_zone == (contract.zone is not None):
+    if not contract.reads_instant or contract.assumes_utc or has_zone == (contract.zone is not None):
         return None
     if has_zone:
         return "with a time zone, but the model converts, subtracts or compares dates that have none. Remove the zone."

@@ -12,9 +12,9 @@ from scipy import special
 
 from ..ir.expressions.expr import FALSE, NAN, Expr, constant, is_in, lookup, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
-from ..utils.dates import unit_of
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
 from .cross_row import STORE_CATEGORIES
+from .date_arithmetic import compare_dates, compute_on_dates
 from .session import batch_changes_if, python_raises_if, refuse
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -90,7 +90,7 @@ def apply_ufunc(name: str, cells: Sequence[Cell], is_pandas: bool) -> Cell:
     if name in _TESTS:
         return number(_TESTS[name](as_number(cells[0]).expr))
     if any(each.is_temporal for each in cells):
-        return _on_dates(name, cells)
+        return compute_on_dates(name, FUNCTIONS.get(name), cells)
     if name == "add" and all(each.is_text for each in cells):
         dtype = next(each.dtype for each in cells if each.literal is None)
         return text(concat(cells[0].expr, cells[1].expr), cells[0].missing | cells[1].missing, dtype)
@@ -159,9 +159,7 @@ def compare_cells(name: str, a: Cell, b: Cell) -> Cell:
 def _compare(name: str, a: Cell, b: Cell) -> Expr:
     is_equality = name in ("equal", "not_equal")
     if a.is_temporal or b.is_temporal:
-        a, b = (literal(pd.Timestamp(each.literal)) if isinstance(each.literal, str) else each for each in (a, b))
-        _require_same_clock(a, b)
-        return COMPARISONS[name](a.expr, b.expr)
+        return compare_dates(COMPARISONS[name], a, b)
     if (a.is_categorical or b.is_categorical) and not is_equality:
         dtype = a.dtype if a.is_categorical else b.dtype
         return COMPARISONS[name](*(category_codes(replace(each, dtype=dtype), np.nan, F64) for each in (a, b)))
@@ -195,33 +193,6 @@ def category_codes(cell: Cell, if_missing: float, dtype: DType) -> Expr:
         refuse("the codes of `astype('category')` depend on which values the batch holds", STORE_CATEGORIES)
     keys = fixed_categories(cell)
     return lookup(cell.expr, {key: code for code, key in enumerate(keys)}, if_missing, dtype)
-
-
-def _on_dates(name: str, cells: Sequence[Cell]) -> Cell:
-    a, b = cells[0], cells[-1]
-    kinds = "".join(each.dtype.kind if each.is_temporal else "1" for each in cells)
-    durations = [each.dtype for each in (a, b) if each.dtype.kind == "m"]
-    duration = durations[0] if durations else np.dtype(f"m8[{unit_of((a if a.is_temporal else b).dtype)}]")
-    results = {
-        "add": {"Mm": a.dtype, "mM": b.dtype, "mm": duration},
-        "subtract": {"MM": duration, "Mm": a.dtype, "mm": duration},
-        "multiply": {"m1": duration, "1m": duration},
-        "divide": {"mm": F64, "m1": duration},
-        "floor_divide": {"mm": I64},
-        **{each: {"m": duration} for each in ("absolute", "negative")},
-        **{each: {"MM": a.dtype, "mm": duration} for each in ("minimum", "maximum", "fmin", "fmax")},
-    }
-    if (dtype := results.get(name, {}).get(kinds)) is None:
-        refuse(f"`{name}` of {' and '.join(str(each.dtype) for each in cells)} cannot be traced")
-    _require_same_clock(a, b, is_arithmetic=True)
-    return Cell(FUNCTIONS[name](*(as_number(each).expr.cast(F64) for each in cells)), dtype)
-
-
-def _require_same_clock(a: Cell, b: Cell, is_arithmetic: bool = False) -> None:
-    """The file has only local times, whose differences are off by an hour across a change of daylight saving time."""
-    zones = [zone for each in (a, b) if (zone := getattr(each.dtype, "tz", None)) is not None]
-    if len(set(map(str, zones))) > 1 or (is_arithmetic and zones and zones[0].utcoffset(None) is None):
-        refuse("the file knows no time zones", "Convert the dates to UTC before the pipeline.")
 
 
 def rounded(cell: Cell, decimals: int) -> Cell:

@@ -14,7 +14,7 @@ from .casts import astype
 from .cells import Cell, choose, example_of, literal
 from .cross_row import READS_OTHER_ROWS
 from .proxies import Array, Frame, Proxy, Row, Rows, Scalar, Series
-from .session import current, refuse
+from .session import current, on_rows, refuse
 
 
 def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool = False, within: bool = False) -> Any:
@@ -27,11 +27,14 @@ def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool 
     widest_first = (Frame, Row, Series, Array, Scalar, Proxy)
     leader = next(each for kind in widest_first for each in proxies if isinstance(each, kind))
     rows = common_rows(proxies, within)
-    if isinstance(leader, Array):
-        slots, axis, columns = _broadcast(operands)
-        return Array.of(list(map(function, *columns)), slots, axis, rows)
-    columns = [cells_like(leader, each, along_rows) for each in operands]
-    result = leader.with_cells_([_keeping_open_columns(function, each) for each in zip(*columns, strict=True)], rows)
+    with on_rows(rows.mask):
+        if isinstance(leader, Array):
+            slots, axis, columns = _broadcast(operands)
+            return Array.of(list(map(function, *columns)), slots, axis, rows)
+        columns = [cells_like(leader, each, along_rows) for each in operands]
+        result = leader.with_cells_(
+            [_keeping_open_columns(function, each) for each in zip(*columns, strict=True)], rows
+        )
     if isinstance(result, Scalar):
         result.is_python_ = all(each.is_python_ for each in proxies)
     elif isinstance(result, Series) and any(isinstance(each, Series) and each.name != result.name for each in proxies):

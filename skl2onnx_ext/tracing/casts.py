@@ -9,10 +9,11 @@ import pandas as pd
 from ..ir.expressions.expr import NAN, is_in, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import unit_of
-from .cells import Cell, as_text, is_number_text, text, to_number, to_text, truth
+from .cells import Cell, as_text, text, to_number, to_text, truth
+from .date_arithmetic import microseconds
+from .number_parsing import require_plain_number
 from .session import python_raises_if, refuse
-
-_TICKS_PER_MILLISECOND = {"ms": 1, "us": 1000, "ns": 1_000_000}
+from .zones import utc_of
 
 
 def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
@@ -45,10 +46,7 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
         return Cell(truth(cell), BOOL)
     value = to_number(cell).expr
     if cell.is_text or cell.alternative:
-        python_raises_if(~is_number_text(as_text(cell)) & ~as_text(cell).missing, "text is not a number")
-        if plain.kind in "iu" and not cell.alternative:
-            has_point = cell.expr.apply("count_parts", dtype=I64, parameter=(".", 1)) > 1
-            python_raises_if(has_point, "text is not a whole number")
+        require_plain_number(as_text(cell), plain if plain.kind in "iu" and not cell.alternative else F64)
     if plain.kind == "f" or value.dtype.kind != "f":
         return Cell(value.cast(plain), dtype)
     if plain is not dtype:  # a nullable integer
@@ -85,8 +83,12 @@ def _to_categorical(cell: Cell, dtype: pd.CategoricalDtype) -> Cell:
 
 
 def _to_ticks(cell: Cell, dtype: Any) -> Cell:
-    unit = unit_of(cell.dtype)
-    if dtype != I64 or str(getattr(cell.dtype, "tz", "UTC")) != "UTC":
+    if dtype != I64:
         refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
-    ticks = (cell.expr / 1000).cast(I64) if unit == "s" else cell.expr.cast(I64) * _TICKS_PER_MILLISECOND[unit]
-    return Cell(where(cell.is_missing, np.iinfo(I64).min, ticks), I64)
+    unit, milliseconds = unit_of(cell.dtype), utc_of(cell)
+    if unit in ("s", "ms"):
+        ticks = (milliseconds / 1000 if unit == "s" else milliseconds).apply("floor").cast(I64)
+    else:
+        whole = milliseconds.apply("floor")
+        ticks = whole.cast(I64) * 1000 + microseconds(milliseconds - whole).cast(I64)
+    return Cell(where(cell.is_missing, np.iinfo(I64).min, ticks * 1000 if unit == "ns" else ticks), I64)

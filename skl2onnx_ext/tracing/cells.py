@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from ..ir.expressions.expr import EMPTY, FALSE, NAN, TRUE, Expr, constant, lookup, where
-from ..ir.expressions.text import NUMBER, Pattern
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import to_milliseconds
 from .registry import real
@@ -182,11 +181,6 @@ def to_number(cell: Cell) -> Cell:
     if cell.expr.op == "to_text" and cell.expr.operands[0].dtype != np.float32:
         return number(cell.expr.operands[0].cast(F64))
     return number(cell.expr.apply("to_number", dtype=F64, parameter=False))
-
-
-def is_number_text(cell: Cell) -> Expr:
-    """Whether Python's `float` accepts the text."""
-    return cell.expr.apply("matches", dtype=BOOL, parameter=Pattern(rf"\A(?:{NUMBER}|[nN][aA][nN])\Z", re.ASCII))
 
 
 def to_text(cell: Cell) -> Cell:

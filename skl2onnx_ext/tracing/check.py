@@ -50,6 +50,7 @@ class Check:
     def require_same(self) -> Any:
         """Returns what the code gave for some rows."""
         sample, ordinary, dirty = self._batches()
+        self._require_readable(sample)
         outputs = [each for rows in (sample, ordinary, dirty) for each in self._compare_accepted(rows)]
         if not outputs:
             problem = f"the code rejects the sample and all other rows ({self.last_error})"
@@ -57,6 +58,16 @@ class Check:
         for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
             self._compare(rows)
         return outputs[0]
+
+    def _require_readable(self, sample: TrialRows) -> None:
+        """A file that can read no row of its sample is of no use."""
+        for condition, cause in self.session.unreadable.items():
+            leaves = inputs_of([condition])
+            is_shown = all(leaf.parameter.source.sample(1) is not None for leaf in leaves)
+            if is_shown and self._any_holds([condition], sample).all():
+                given = {a.parameter.name: b.item(0) for a, b in zip(self.examples, sample, strict=True) if a in leaves}
+                fix = "Give a sample with other rows, or convert such values before the pipeline."
+                refuse(f"the file could not read the sample, in which {cause}: {str(given)[:300]}", fix, self.place)
 
     def signs_of_none(self) -> dict[Expr, tuple[str, str]]:
         """The sample need not show whether missing text is NaN or None. Only the second gives these texts."""
@@ -105,7 +116,8 @@ class Check:
     def _compare_accepted(self, rows: TrialRows) -> Iterator[Any]:
         """Halves the batch wherever the code raises. Missing values are the usual cause, so those rows go first."""
         has_missing = np.any([each == "" if each.dtype == OBJECT else each != each for each in rows], axis=0)
-        tried = np.flatnonzero(~self._any_holds([*self.session.raises, *self.session.changes_batch], rows))
+        session = self.session
+        tried = np.flatnonzero(~self._any_holds([*session.raises, *session.unreadable, *session.changes_batch], rows))
 
         def halve(part: Array) -> list[Array]:
             halves = [part[~has_missing[part]], part[has_missing[part]]]
@@ -116,7 +128,7 @@ class Check:
 
     def _rejected_rows(self, rows: TrialRows) -> Iterator[TrialRows]:
         """For each condition, the row that meets it and the fewest others."""
-        is_excluded = self._any_holds(list(self.session.changes_batch), rows)
+        is_excluded = self._any_holds([*self.session.unreadable, *self.session.changes_batch], rows)
         holds = [each & ~is_excluded for each in self._holds(list(self.session.raises), rows)]
         n_held = np.sum(holds, axis=0)
         best = [int(np.flatnonzero(each)[n_held[each].argmin()]) for each in holds if each.any()]

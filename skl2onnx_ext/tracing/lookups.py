@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..ir.categories import is_missing
+from ..ir.date_use import DateUse
 from ..ir.expressions.expr import FALSE, Expr, constant, is_in, lookup, where
 from ..utils.arrays import F64, I64, OBJECT, DType, next_after
 from .cells import TEXT_DTYPE, Cell, literal
 from .session import refuse
+from .zones import note_use
 
 
 def _key_of(cell: Cell, key: Any) -> Any:
@@ -27,6 +29,7 @@ def _key_of(cell: Cell, key: Any) -> Any:
 
 def _table(cell: Cell, keys: Sequence[Any], values: Sequence[Any], default: Any, dtype: DType) -> Expr:
     """The value at each key. Among the keys, a missing value matches a missing cell."""
+    note_use(cell, DateUse(reads_instant=True))
     views = [cell, *([cell.alternative] if cell.alternative else [])]
     result = constant(default, dtype)
     for view in sorted(views, key=lambda each: each.is_text):

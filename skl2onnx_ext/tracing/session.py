@@ -60,6 +60,10 @@ class Session:
     unreadable: dict[Expr, str] = field(default_factory=dict)
     #: By input expression.
     date_uses: dict[Expr, DateUse] = field(default_factory=dict)
+    #: The dates that no longer depend on the time zone of the data.
+    converted_dates: set[Expr] = field(default_factory=set)
+    #: For dates that are parsed from text and stay on its clock: its offset from UTC or NaN, and the sample's.
+    parsed_offsets: dict[Expr, tuple[Expr, float]] = field(default_factory=dict)
     #: The conditions under which one row changes the dtype of the whole batch.
     changes_batch: dict[Expr, None] = field(default_factory=dict)
     #: The only texts to try for an input that the code parses as a date.
@@ -70,6 +74,8 @@ class Session:
     has_inexact_sum: bool = False
     #: Innermost last.
     paths: list[Path] = field(default_factory=list)
+    #: See `on_rows`.
+    masks: list[Expr] = field(default_factory=list)
     #: The code has looped over the rows, so a list of one item stands for a column.
     has_iterated: bool = False
     #: What each placeholder in a formatted string stands for, and those that have not come back.
@@ -124,9 +130,20 @@ def batch_changes_if(condition: Expr) -> None:
         current().changes_batch[on_path] = None
 
 
+@contextmanager
+def on_rows(mask: Expr) -> Iterator[None]:
+    """The conditions that are recorded meanwhile hold only for the rows that the code has selected."""
+    masks = current().masks
+    masks.append(mask)
+    try:
+        yield
+    finally:
+        masks.pop()
+
+
 def _on_current_path(condition: Expr) -> Expr:
     facts = [each if holds else ~each for path in current().paths for each, holds in path.facts.items()]
-    return reduce(Expr.__and__, facts, TRUE) & condition
+    return reduce(Expr.__and__, [*facts, *current().masks], TRUE) & condition
 
 
 def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:

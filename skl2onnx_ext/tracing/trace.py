@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import ExportError, UnsupportedModelError, short_message
 from ..ir.conditions import input_of
 from ..ir.date_use import DateUse
-from ..ir.expressions.expr import TRUE, Expr
+from ..ir.expressions.expr import TRUE, Expr, in_order
 from ..ir.table import Table
 from ..probing.data import series_of
 from ..probing.values import Examples
@@ -32,6 +32,7 @@ from .real_data import exprs_of
 from .rebinding import stand_in, strings_in_reach
 from .registry import real
 from .session import GENERAL_FIX, Refusal, Session, describe_place, place_of_error, refuse, require_usable, running
+from .zones import note_passed_on
 
 _N_EXAMPLE_ROWS = 3
 
@@ -114,6 +115,8 @@ def _trace(
         refuse("a value is formatted into a string that is not the result", "Build the text with `+` and `str`.", place)
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
+    calls = [each.parameter for each in in_order(exprs_of(result.cells_)) if each.op == "call"]
+    note_passed_on(cell for proxy in (result, *(call.argument for call in calls)) for cell in proxy.cells_)
     conditions = [*session.raises, *session.unreadable, *session.changes_batch]
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
     examples = find_examples(leaves, [*exprs_of(result.cells_), *conditions], session.date_texts)

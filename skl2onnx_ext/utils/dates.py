@@ -54,14 +54,15 @@ def to_milliseconds(values: Any) -> Array:
         values = arrow.to_numpy(values.array.__arrow_array__())
     has_zone = is_instance(values.dtype, "pandas", "DatetimeTZDtype")
     array = np.asarray(values.dt.tz_localize(None) if has_zone else values)
-    whole = array.astype(f"{array.dtype.kind}8[ms]")
-    fraction = (array - whole) / np.timedelta64(1, "ms")
-    return np.asarray(whole.astype(I64).astype(F64) + fraction)
+    floored = array.astype(f"{array.dtype.kind}8[ms]")
+    whole, fraction = floored.astype(I64).astype(F64), (array - floored) / np.timedelta64(1, "ms")
+    # Rounding must not carry the last nanosecond of a day into the next.
+    return np.asarray(np.minimum(whole + fraction, np.maximum(np.nextafter(whole + 1, whole), whole)))
 
 
 def scalar_to_milliseconds(value: Any) -> float:
     """From a date, a duration, or a number, which counts as milliseconds already."""
-    if type(value) is datetime:
+    if type(value) is datetime and value.microsecond <= 999_000:
         return (value.replace(tzinfo=None) - _EPOCH) / _MILLISECOND
     if isna(value):
         return np.nan

@@ -13,7 +13,7 @@ from ...utils.regex import all_characters
 #: The text that counts as a number, for `re` and for RE2. The limits keep it in the range that onnxruntime can cast.
 NUMBER = (
     r"[ \t\n\r]*[+-]?(?:(?:[0-9]{1,99}(?:\.[0-9]{0,99})?|\.[0-9]{1,99})(?:[eE][+-]?0?[0-9]{1,2})?"
-    r"|[iI][nN][fF](?:inity)?)[ \t\n\r]*"
+    r"|[iI][nN][fF](?:[iI][nN][iI][tT][yY])?)[ \t\n\r]*"
 )
 
 

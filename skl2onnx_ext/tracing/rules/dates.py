@@ -4,24 +4,27 @@ import calendar
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial, reduce
+from datetime import timedelta, timezone
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import TRUE, Expr, constant, lookup
+from ...ir.date_use import DateUse
+from ...ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
-from ...utils.dates import MILLISECONDS_PER_DAY, to_milliseconds, unit_of
+from ...utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_of
 from .. import calendar as gregorian
 from ..broadcasting import as_array, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
-from ..cells import Cell, concat, number, text
-from ..date_parsing import from_digits, from_fields, parse_dates
-from ..lookups import count_below
+from ..cells import Cell, as_text, concat, number, text
+from ..date_arithmetic import microseconds, ticks
+from ..date_parsing import from_digits, parse_dates
 from ..proxies import Accessor, Array, Frame, Rows, Scalar, Series
 from ..registry import RULES, attribute, rule
-from ..session import python_raises_if, refuse
+from ..session import current, file_cannot_read_if, python_raises_if, refuse
+from ..zones import clock_of, converted, fixed_offset, instant_of, is_skipped_or_repeated, note_use, on_clock_of, utc_of
 
 _DATE_DTYPE = pd.to_datetime(pd.Series(["2024-12-31"])).dtype
 _COLUMNS = {"year": "Y", "month": "m", "day": "d", "hour": "H", "minute": "M", "second": "S"}
@@ -50,47 +53,89 @@ def to_datetime(
     infer_datetime_format: Any = None,
     cache: bool = True,
 ) -> Any:
+    coerces = errors == "coerce"
+
     def parsed(cell: Cell) -> Cell:
-        is_utc = utc
         if cell.dtype.kind == "M":
-            if utc and str(getattr(cell.dtype, "tz", "UTC")) != "UTC":
-                refuse("the file knows no time zones", "Convert the dates to UTC before the pipeline.")
-            return cell.with_dtype(pd.DatetimeTZDtype(tz="UTC")) if utc else cell
+            return _in_utc(cell) if utc else cell
         if cell.expr.op == "to_text" and format in ("%Y%m%d", "%Y%m"):
             cell = number(cell.expr.operands[0])
         if cell.is_text:
-            expr, is_marked = parse_dates(cell.expr, format, dayfirst)
-            is_utc = utc or is_marked
-        elif format in ("%Y%m%d", "%Y%m", "%Y"):
-            expr = from_digits(cell.expr.cast(F64), format, TRUE)
+            dates = parse_dates(cell.expr, format, dayfirst, coerces, is_alone=isinstance(arg, Scalar))
+            clock = _within_bounds(dates.clock, _DATE_DTYPE)
+            if not coerces:
+                python_raises_if(dates.is_read & clock.is_nan(), "a date does not exist, or is out of bounds")
+            return _with_offset(clock, dates.offset, utc)
+        if format in ("%Y%m%d", "%Y%m", "%Y"):
+            expr = from_digits(cell.expr.cast(F64), format)
         elif format is None:
             expr = _scaled(cell.expr, unit or "ns")
         else:
             refuse(f"numbers cannot be read in the date format {format!r}")
-        if errors != "coerce":
-            python_raises_if(expr.is_nan() & ~cell.is_missing, "a value is not a date")
         dtype = _DATE_DTYPE if unit is None else pd.to_datetime(pd.Series([1]), unit=unit).dtype
-        return Cell(expr, pd.DatetimeTZDtype(np.datetime_data(dtype)[0], "UTC") if is_utc else dtype)
+        expr = converted(_within_bounds(expr, dtype))
+        if not coerces:
+            python_raises_if(expr.is_nan() & ~cell.is_missing, "a value is not a date")
+        return Cell(expr, pd.DatetimeTZDtype(unit_of(dtype), "UTC") if utc else dtype)
 
     if isinstance(arg, Frame | dict):
         columns = {_COLUMNS[str(label).lower().removesuffix("s")]: each for label, each in arg.items()}
-
-        def assembled(*cells: Cell) -> Cell:
-            expr = from_fields({name: each.expr.cast(F64) for name, each in zip(columns, cells, strict=True)}, TRUE)
-            if errors != "coerce":
-                python_raises_if(expr.is_nan(), "the fields do not make a date")
-            return Cell(expr, _DATE_DTYPE)
-
-        return elementwise(assembled, *columns.values())
+        result = elementwise(partial(_assembled, list(columns), coerces), *columns.values())
+        return to_datetime(result, utc=True) if utc else result
     return date_index(elementwise(parsed, arg)) if isinstance(arg, Array) else elementwise(parsed, arg)
+
+
+def _assembled(letters: list[str], coerces: bool, *cells: Cell) -> Cell:
+    """pandas adds the time to the date, so it may be any number."""
+    fields = {name: each.expr.cast(F64) for name, each in zip(letters, cells, strict=True)}
+    year, month, day = (fields.pop(name).apply("trunc") for name in "Ymd")
+    expr = _within_bounds(from_digits(year * 10_000 + month * 100 + day, "%Y%m%d"), _DATE_DTYPE)
+    is_in_range = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    file_cannot_read_if(~expr.is_nan() & ~is_in_range, "a month or a day is out of range")  # pandas 2 carries it over
+    if not coerces:
+        python_raises_if(expr.is_nan(), "the fields do not make a date")
+    for name, value in fields.items():
+        expr += _scaled(value, {"H": "h", "M": "min", "S": "s"}[name])
+    return Cell(converted(expr), _DATE_DTYPE)
+
+
+def _within_bounds(milliseconds: Expr, dtype: Any) -> Expr:
+    """NaN for a date that the dtype cannot hold. Nanoseconds, the unit of pandas 2, reach from 1677 to 2262."""
+    if unit_of(dtype) != "ns":
+        return milliseconds
+    return where(milliseconds.apply("absolute") < 2.0**63 / 1e6, milliseconds, NAN)
+
+
+def _with_offset(clock: Expr, offset: Expr, utc: bool) -> Cell:
+    """Parsed text keeps its own clock, unless it is converted to UTC. The sample shows which offset its dtype has."""
+    session, unit = current(), unit_of(_DATE_DTYPE)
+    if utc:
+        in_utc = clock if offset is NAN else clock - where(offset.is_nan(), 0, offset)
+        return Cell(converted(in_utc, clock), pd.DatetimeTZDtype(unit, "UTC"))
+    if offset is NAN:
+        return Cell(clock, _DATE_DTYPE)
+    expected = next((each for each in evaluate([offset], session.example_rows)[0].tolist() if each == each), np.nan)
+    session.parsed_offsets[clock] = offset, expected
+    if np.isnan(expected):
+        return Cell(clock, _DATE_DTYPE)
+    return Cell(clock, pd.DatetimeTZDtype(unit, timezone(timedelta(milliseconds=expected))))
+
+
+def _in_utc(cell: Cell) -> Cell:
+    if fixed_offset(zone_of(cell.dtype)) == 0 and cell.expr.op == "input":
+        note_use(cell, DateUse(assumes_utc=True))
+        expr = cell.expr
+    else:
+        expr = utc_of(cell)
+    return Cell(converted(expr, cell.expr), pd.DatetimeTZDtype(unit_of(cell.dtype), "UTC"))
 
 
 @rule("datetime.datetime.strptime")
 def strptime(value: Scalar, format: str) -> Any:
-    result = to_datetime(value, "coerce", format=format)
-    if Scalar(number(result.cell_.is_missing)):
+    dates = parse_dates(as_text(value.cell_).expr, format, dayfirst=False, coerces=True, is_alone=True)
+    if Scalar(number(dates.clock.is_nan())):
         raise ValueError("the text does not match the format")
-    return result
+    return value.with_cells_([_with_offset(dates.clock, dates.offset, utc=False)])
 
 
 class DateIndex(Series):
@@ -162,7 +207,7 @@ _FIELDS: dict[str, Callable[[Expr], Expr]] = {
 
 
 def _field(name: str, X: Any) -> Any:
-    expr = _FIELDS[name](X.cell_.expr)
+    expr = _FIELDS[name](clock_of(X.cell_))
     dtype = BOOL if expr.dtype == BOOL else I64 if name == "days" or isinstance(X, Scalar) else I32
     result = X.with_cells_([Cell(expr, dtype)])
     return (lambda: result) if name == "weekday" and isinstance(X, Scalar) else result
@@ -174,14 +219,17 @@ for _name in _FIELDS:
 
 @rule("dt.total_seconds")
 def total_seconds(X: Any) -> Any:
-    """pandas first rounds a long count of nanoseconds to a double."""
-    milliseconds = X.cell_.expr
-    return X.with_cells_([number(milliseconds * 1e6 / 1e9 if unit_of(X.cell_.dtype) == "ns" else milliseconds / 1000)])
+    """A column is divided as a whole number. A single duration adds its microseconds to its seconds."""
+    in_nanoseconds = unit_of(X.cell_.dtype) == "ns"
+    if not isinstance(X, Scalar):
+        return X.with_cells_([number(ticks(X.cell_.expr, in_nanoseconds) / (1e9 if in_nanoseconds else 1e6))])
+    total = ticks(X.cell_.expr, in_nanoseconds=False)
+    return X.with_cells_([number(quotient(total, 1e6) + remainder(total, 1e6) / 1e6)])
 
 
 @rule("dt.isocalendar")
 def isocalendar(X: Any) -> Any:
-    days = days_of(X.cell_.expr)
+    days = days_of(clock_of(X.cell_))
     exprs = (*gregorian.iso_year_and_week(days), day_of_week(days) + 1)
     if isinstance(X, Scalar):
         return _IsoDate(*(Scalar(Cell(each, I64)) for each in exprs))
@@ -191,12 +239,14 @@ def isocalendar(X: Any) -> Any:
 @rule("dt.floor")
 def floor(X: Any, freq: str) -> Any:
     step = pd.Timedelta(pd.tseries.frequencies.to_offset(freq).nanos) / pd.Timedelta(1, "ms")
-    return X.with_cells_([Cell(quotient(X.cell_.expr, step) * step, X.cell_.dtype)])
+    floored = quotient(clock_of(X.cell_), step) * step
+    python_raises_if(is_skipped_or_repeated(floored, zone_of(X.cell_.dtype)), "`floor` gives an ambiguous local time")
+    return X.with_cells_([Cell(floored, X.cell_.dtype)])
 
 
 @rule("dt.normalize")
 def normalize(X: Any) -> Any:
-    return X.with_cells_([Cell(days_of(X.cell_.expr) * MILLISECONDS_PER_DAY, X.cell_.dtype)])
+    return X.with_cells_([Cell(days_of(clock_of(X.cell_)) * MILLISECONDS_PER_DAY, X.cell_.dtype)])
 
 
 attribute("dt.date")(lambda X: (lambda: normalize(X)) if isinstance(X, Scalar) else normalize(X))
@@ -204,32 +254,18 @@ attribute("dt.date")(lambda X: (lambda: normalize(X)) if isinstance(X, Scalar) e
 
 @rule("dt.tz_localize")
 def tz_localize(X: Any, tz: Any) -> Any:
-    if tz is not None:
-        refuse("the file knows no time zones", "Convert the dates before the pipeline.")
-    return X.with_cells_([X.cell_.with_dtype(X.example_().dt.tz_localize(None).dtype)])
+    dtype = X.example_().dt.tz_localize(tz).dtype
+    if fixed_offset(zone_of(dtype)) is None:
+        refuse(f"a local time in {tz} can be skipped or occur twice", "Convert the dates to UTC before the pipeline.")
+    expr = clock_of(X.cell_) if tz is None else instant_of(X.cell_)  # only dates without a zone can get one
+    return X.with_cells_([Cell(converted(expr, X.cell_.expr), dtype)])
 
 
 @rule("dt.tz_convert")
-def tz_convert(X: Series, tz: Any) -> Any:
-    """The zone's offset is looked up among its changes."""
-    if str(getattr(X.cell_.dtype, "tz", None)) != "UTC":
-        refuse("the file can convert dates only from UTC", "Convert the dates before the pipeline.")
-    changes, offsets = _offsets_of(tz or "UTC")
-    period = count_below(X.cell_.expr, changes, includes_equal=True)
-    local = X.cell_.expr + lookup(period, dict(enumerate(offsets)), offsets[0], F64)
-    return X.with_cells_([Cell(local, X.example_().dt.tz_convert(tz).dtype)])
-
-
-@lru_cache(maxsize=8)
-def _offsets_of(tz: Any) -> tuple[list[float], list[float]]:
-    """In milliseconds: the times from 1950 to 2100 at which the zone's offset changes, and the offsets around them."""
-    if tz == "UTC":
-        return [], [0.0]
-    times = pd.Series(pd.date_range("1950", "2100", freq="30min", tz="UTC"))
-    utc = to_milliseconds(times)
-    offsets = to_milliseconds(times.dt.tz_convert(tz)) - utc
-    changes = np.flatnonzero(np.diff(offsets)) + 1
-    return utc[changes].tolist(), offsets[[0, *changes]].tolist()
+def tz_convert(X: Any, tz: Any) -> Any:
+    dtype = X.example_().dt.tz_convert(tz).dtype
+    local = on_clock_of(utc_of(X.cell_), zone_of(dtype) or timezone.utc)
+    return X.with_cells_([Cell(converted(local, X.cell_.expr), dtype)])
 
 
 def _spelled(field: str, spell: Callable[[int], str], values: range) -> Callable[[Expr], Expr]:
@@ -255,7 +291,7 @@ def strftime(X: Any, date_format: str) -> Any:
     parts = re.split(r"%(.)", date_format)
     if unknown := set(parts[1::2]) - set(_DIRECTIVES):
         refuse(f"the directive %{min(unknown)} of `strftime` cannot be traced")
-    exprs = [_DIRECTIVES[each](X.cell_.expr) if i % 2 else constant(each, OBJECT) for i, each in enumerate(parts)]
+    exprs = [_DIRECTIVES[each](clock_of(X.cell_)) if i % 2 else constant(each, OBJECT) for i, each in enumerate(parts)]
     return X.with_cells_([text(reduce(concat, exprs), X.cell_.is_missing)])
 
 
@@ -268,8 +304,8 @@ def to_period(X: Series, freq: str) -> Any:
     return X.with_cells_([strftime(X, formats[freq]).cell_.with_dtype(pd.PeriodDtype(freq))])
 
 
-rule("dt.toordinal")(lambda X: Scalar(Cell(days_of(X.cell_.expr) + pd.Timestamp(0).toordinal(), I64)))
-rule("dt.timestamp")(lambda X: Scalar(number(X.cell_.expr / 1000)))
+rule("dt.toordinal")(lambda X: Scalar(Cell(days_of(clock_of(X.cell_)) + pd.Timestamp(0).toordinal(), I64)))
+rule("dt.timestamp")(lambda X: Scalar(number(microseconds(utc_of(X.cell_)) / 1e6)))
 rule("dt.isoweekday")(lambda X: X.dayofweek + 1)
 attribute("dt.week", "dt.weekofyear")(lambda X: isocalendar(X).week)
 rule("dt.day_name")(lambda X: strftime(X, "%A"))

@@ -18,15 +18,15 @@ from ...utils.arrays import F64, I64
 from ..arithmetic import apply_ufunc, compare_cells, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
 from ..casts import astype
-from ..cells import Cell, choose, is_number_text, number, placeholder_for, to_number, to_text, truth
+from ..cells import Cell, choose, number, placeholder_for, to_number, to_text, truth
 from ..fitted_state import hash_of
+from ..number_parsing import is_python_number
 from ..paths import decide
 from ..proxies import Proxy, Row, RowCount, Scalar
 from ..rebinding import Instance
 from ..registry import call, rule
 from ..row_values import value_of
 from ..session import refuse, traced_frames
-from .regexes import search_cell
 
 _MATH = {
     **{name: name for name in ("sqrt", "exp", "expm1", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh", "fabs")},
@@ -35,7 +35,6 @@ _MATH = {
 }
 _PACKAGE = "skl2onnx_ext."
 _MIN_POSITIONS = 32
-_INTEGER = re.compile(r"\s*[+-]?\d+\s*", re.ASCII)
 #: Outside these domains `math` raises, where numpy gives NaN or infinity.
 _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: ~(x <= 0)),
@@ -60,7 +59,7 @@ def to_bool(value: Any) -> bool:
 @rule("float")
 def to_float(value: Any) -> Scalar:
     cell = _scalar(value)
-    if cell.is_text and not decide(is_number_text(cell)):
+    if cell.is_text and not decide(is_python_number(cell, is_integer=False)):
         raise ValueError("could not convert string to float")
     return Scalar(number(to_number(cell).expr.cast(F64)))
 
@@ -68,7 +67,7 @@ def to_float(value: Any) -> Scalar:
 @rule("int", "math.trunc")
 def to_int(value: Any) -> Scalar:
     cell = _scalar(value)
-    is_valid = search_cell(cell, _INTEGER, kind="fullmatch") if cell.is_text else ~cell.is_missing
+    is_valid = is_python_number(cell, is_integer=True) if cell.is_text else ~cell.is_missing
     if not decide(is_valid):
         raise ValueError("cannot convert the value to an integer")
     return Scalar(number(to_number(cell).expr.cast(I64)))

@@ -11,16 +11,17 @@ import pandas as pd
 
 from ...ir.categories import is_missing
 from ...ir.expressions.expr import FALSE
-from ...utils.arrays import OBJECT
+from ...utils.arrays import F64, OBJECT
 from ..arithmetic import common_dtype, compare_cells
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, as_mask, as_text, choose, literal, number, overwrite, to_number, to_text, truth
 from ..cross_row import READS_OTHER_ROWS, statistic
 from ..lookups import contains
+from ..number_parsing import check_to_numeric
 from ..proxies import Array, Frame, Proxy, Scalar, Series, has_proxy
 from ..registry import call, of_pandas, rule, unknown
-from ..session import python_raises_if, refuse
+from ..session import on_rows, refuse
 from .common import by_column, change_in_place, is_along_columns, returned
 
 
@@ -196,7 +197,8 @@ def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -
 
 @rule("ndarray.astype", "sparse.astype")
 def astype_array(X: Array, dtype: Any, copy: bool = True) -> Any:
-    return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
+    with on_rows(X.rows_.mask):
+        return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
 
 
 def _to_numpy_type(dtype: type, X: Any) -> Any:
@@ -214,8 +216,8 @@ def to_numeric(arg: Any, errors: str = "raise", downcast: str | None = None) -> 
 
     def function(cell: Cell) -> Cell:
         result = to_number(cell)
-        if errors == "raise" and (cell.is_text or cell.alternative):
-            python_raises_if(result.is_missing & ~as_text(cell).expr.equals(""), "text is not a number")
+        if cell.is_text or cell.alternative:
+            check_to_numeric(as_text(cell), result.expr.cast(F64), coerces=errors == "coerce")
         return number(result.expr) if result.dtype == OBJECT or result.is_categorical else result
 
     return elementwise(function, arg)
