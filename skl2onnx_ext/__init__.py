@@ -18,6 +18,7 @@ _MODULES = {
     **dict.fromkeys(
         ("Tree", "TreeEnsemble", "register_elementwise", "register_encoder", "register_trees"), "extending"
     ),
+    "StableKNNImputer": "toolkits.sklearn.stable_imputer",
     "UnfittedModelError": "registry.fitted",
     "insert_casts": "casts",
     "verify": "checking",
@@ -32,6 +33,7 @@ if typing.TYPE_CHECKING:
     from .plugin.hooks import install, uninstall
     from .registry.fitted import UnfittedModelError
     from .serving import Predictor, feeds, load
+    from .toolkits.sklearn.stable_imputer import StableKNNImputer
 else:
 
     def __getattr__(name: str) -> object:
@@ -52,6 +54,7 @@ __all__ = [
     "MultiOutput",
     "OptionError",
     "Predictor",
+    "StableKNNImputer",
     "Tree",
     "TreeEnsemble",
     "UnfittedModelError",

@@ -17,6 +17,7 @@ from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants
 from ..utils.arrays import Array, offsets
 from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
+from .likely_rows import likely_rows
 from .split_rows import RowBuilder, count_splits, sample_nodes
 from .split_values import Accepted
 from .usage import ModelUsage
@@ -85,6 +86,10 @@ class BatchMaker:
     def random(self, with_examples: bool = False) -> list[Batch]:
         count = min(self.budget.random_rows, self.max_rows)
         return self._predicted(random_rows(self.X, self.usage, count, self.rng, with_examples))[0]
+
+    def likely(self, count: int) -> list[Batch]:
+        probes = likely_rows(self.X, self.usage, min(count, self.max_rows), self.rng)
+        return [batch for probe in probes for batch in self._predicted(probe)[0]]
 
     def special(self) -> Iterator[Batch]:
         estimators = descendants(self.python.model)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, short_message
+from ..ir.table import Column
 from ..onnx_utils import metadata
 from ..probing.data import width_of
 from ..probing.predictions import Predictions
+from ..probing.probes import ProbeKind
 from ..program.program import Program
 from ..program.reference import Reference
 from ..utils.arrays import Array
@@ -24,6 +26,8 @@ from .tolerance import Tolerance, default_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
 
 _MAX_EXAMPLES = 3
+#: Chance puts a row within rounding of a threshold far less often than this, so real rows would be there too.
+_MIN_COMMON_ROWS, _N_LIKELY_ROWS = 4, 600
 ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
 TIE_CAUSE = "the scores of two classes tie within rounding error"
 _ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
@@ -65,7 +69,8 @@ def compare(
     python, is_our_file = replace(python, extras=file.extras), bool(metadata.read(file.proto))
     maker = BatchMaker(python, replace(usage, max_integer=file.signature.max_integer), budget, rows.declared)
     ordinary = _ordinary_batches(maker, rows)
-    batches = chain(ordinary[:1], *([maker.special(), maker.at_splits(), ordinary[1:]] if rows.with_synthetic else []))
+    synthetic = [maker.special(), maker.at_splits(), ordinary[1:], _likely_batches(maker, program)]
+    batches = chain(ordinary[:1], *(synthetic if rows.with_synthetic else []))
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
     runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
     first, samples = next(runs), [each.python for each in ordinary]
@@ -102,6 +107,13 @@ def _ordinary_batches(maker: BatchMaker, rows: GivenRows) -> list[Batch]:
     return [given, *maker.random()]
 
 
+def _likely_batches(maker: BatchMaker, program: Program | None) -> Iterator[Batch]:
+    """Only where a threshold or a tie can magnify a rounding error. That needs a value that the graph computes."""
+    columns = [column for each in maker.usage.ensembles for column in each.columns if isinstance(column, Column)]
+    if program and (program.delegated or any(column.source not in maker.usage.position for column in columns)):
+        yield from maker.likely(_N_LIKELY_ROWS)
+
+
 def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
     if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
         yield f"{n_dropped} of the given rows were not compared, because the model drops them."
@@ -121,7 +133,9 @@ def _summary(results: Iterator[Result], program: Program | None, python: Referen
         is_tie = found.ties & ~found.any & is_real
         found = replace(found, labels=found.labels | is_tie)
         explanation = explain(program, python, batch.X, found.any & ~is_tie)
-        counts = ~explanation.is_rounding | is_real
+        is_likely = batch.probe is not None and batch.probe.kind is ProbeKind.LIKELY
+        is_common = is_likely and explanation.is_rounding.sum() >= _MIN_COMMON_ROWS
+        counts = ~explanation.is_rounding | is_real | is_common
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
         largest = max(largest, float(found.errors[counts].max(initial=0)))

@@ -10,8 +10,9 @@ from ..lowering.features.gather import tensor_of
 from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
 from ..onnx_utils.opsets import opsets_needed
-from ..onnx_utils.protos import declared_shape
+from ..onnx_utils.protos import declared_shape, names_read_by
 from ..onnx_utils.runtime import create_session
+from ..program.parts import TreeCall
 from ..program.program import Program
 from ..serving.signature import InputSpec
 from ..serving.tensors import tensors_for
@@ -29,13 +30,28 @@ def input_specs_of(program: Program) -> list[InputSpec]:
     return [InputSpec(value.name, value.dtype, declared_shape(each.type), []) for value, each in inputs]
 
 
+def calls_behind(program: Program, values: Sequence[Value]) -> list[TreeCall]:
+    """The tree models whose results these values depend on."""
+
+    def names_behind(values: Sequence[Value]) -> set[str]:
+        nodes = program.graph.live_nodes([value.name for value in values])[0]
+        return {*(value.name for value in values), *(name for node in nodes for name in names_read_by(node))}
+
+    calls, needed = list[TreeCall](), names_behind(values)
+    for call in reversed(program.trees):
+        if any(each.name in needed for each in (call.tree_sum, *call.leaves.values())):
+            calls.insert(0, call)
+            needed |= names_behind([tensor_of(column.source) for column in call.input.columns])
+    return calls
+
+
 def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[str, Array]:
     """By name, with the inputs."""
     graph, declared, fed = program.graph, program.inputs.declared, tensors_for(input_specs_of(program), X)
     wanted = {value.name: value for value in values if value.name not in fed}
     if not wanted:
         return fed
-    lower_trees_of(program)
+    lower_trees_of(program, calls_behind(program, list(wanted.values())))
     inputs = [helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, None) for each in declared]
     nodes, constants = graph.live_nodes(list(wanted))
     body = helper.make_graph(nodes, "steps", inputs, [value_info(each, None) for each in wanted.values()], constants)

@@ -16,6 +16,7 @@ from ..onnx_utils.protos import ML, opsets_of
 from ..probing.data import take_rows, width_of
 from ..probing.predictions import Predictions
 from ..program.program import Program
+from ..program.reference import Reference
 from ..registry.lookup import entry_of, is_tree_model
 from ..registry.structure import descendants, final_estimator, first_estimator
 from ..registry.training_columns import column_names
@@ -27,10 +28,11 @@ from .evaluation import input_specs_of
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .report import Report, WrongRow
+from .tied_steps import require_no_deciding_ties
 from .tolerance import EXTREME_FACTOR, Tolerance, uniform_tolerance
 
 _MAX_GIVEN_ROWS = 10_000
-_BUDGET = Budget(
+BUDGET = Budget(
     random_rows=64,
     special_rows=24,
     listed_rows=64,
@@ -78,17 +80,25 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
 
 def _compare(program: Program, proto: onnx.ModelProto, sample: Any) -> Report:
     has_delegated_outputs = any(each is final_estimator(program.model) for each in program.delegated)
-    file, given = _load(program, proto), _given_rows(program, sample)
-    X = _placeholder_row(program) if given is None else given
-    python = replace(program.reference, prepare=partial(_for_python, program), omits_margins=has_delegated_outputs)
+    file, (python, rows) = _load(program, proto), python_and_rows(program, sample)
+    python = replace(python, omits_margins=has_delegated_outputs)
+    require_no_deciding_ties(program, python, rows.given)
     has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
-    rows = GivenRows(X, X, are_sample=True, are_placeholders=given is None)
     try:
-        return compare(program, python, file, rows, _BUDGET, _loose_tolerance if has_other_predictor else None)
+        return compare(program, python, file, rows, BUDGET, _loose_tolerance if has_other_predictor else None)
     except LayoutError as error:
         if has_delegated_outputs:  # its parser chooses their layout
             raise UncheckedError(f"Its outputs are not those of `predict`: {error}") from error
         raise
+
+
+def python_and_rows(program: Program, sample: Any) -> tuple[Reference, GivenRows]:
+    given = _given_rows(program, sample)
+    X, python = (
+        _placeholder_row(program) if given is None else given,
+        replace(program.reference, prepare=partial(_for_python, program)),
+    )
+    return python, GivenRows(X, X, are_sample=True, are_placeholders=given is None)
 
 
 def _load(program: Program, proto: onnx.ModelProto) -> OnnxModel:
@@ -126,7 +136,7 @@ def _given_rows(program: Program, sample: Any) -> Any:
     """A bounded part of the sample in the declared dtypes, or None if it does not suit the inputs."""
     table, specs = program.inputs.table, input_specs_of(program)
     if sample is not None and sample.shape[0] and sample.ndim <= 2:
-        count = max(min(_MAX_GIVEN_ROWS, _BUDGET.values_per_batch // width_of(sample)), 1)
+        count = max(min(_MAX_GIVEN_ROWS, BUDGET.values_per_batch // width_of(sample)), 1)
         X = take_rows(sample, np.unique(np.linspace(0, sample.shape[0] - 1, count).astype(int)))
         if isinstance(X, pd.DataFrame) and width_of(X) != len(table) and set(table.names or "?") <= set(X.columns):
             X = X[list(table.names or ())]

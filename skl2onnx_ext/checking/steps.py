@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -30,6 +29,7 @@ from ..program.reference import Reference
 from ..registry.lookup import entry_of, is_tree_model
 from ..utils.arrays import F32, F64, OBJECT, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
+from ..utils.quiet import quiet
 from .differences import differences_of
 from .evaluation import evaluate_values, values_in
 from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
@@ -37,6 +37,8 @@ from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digit
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.
 _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 1e-3, 1e-9
+#: How far `passes/shift_thresholds.py` commonly moves a threshold at most, as a share of that.
+_SHIFT_PER_ROUNDING = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ def explain(program: Program | None, python: Reference, X: Any, differs: Array) 
         return found
     if len(program.steps) > 1 or not is_tree_model(program.model):
         rows = take_rows(X, np.flatnonzero(differs))
-        with suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
+        with quiet(), suppress(Exception):  # a step that cannot be copied or run alone must not hide the difference
             found.step[differs], found.is_rounding[differs] = _explain(program, python, rows)
     return found
 
@@ -62,7 +64,7 @@ def _explain(program: Program, python: Reference, X: Any) -> tuple[list[str], Ar
     steps, rows = program.steps, X.shape[0]
     labels, is_rounding, is_open = [program.root.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
     values = evaluate_values(program, [value for step in steps for value in _values_of(step)], X)
-    inputs = _record_inputs(python, [step.node.model for step in steps], X)
+    inputs = record_inputs(python, [step.node.model for step in steps], X)
     has_delegated_predictor = any(hasattr(each, "predict") for each in program.delegated)  # often in float32
     has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
     is_inexact = has_float32 or any(loses_digits(step.node.model) for step in steps)
@@ -75,7 +77,7 @@ def _explain(program: Program, python: Reference, X: Any) -> tuple[list[str], Ar
         first = is_open & (differs | is_tie | (step is steps[-1]))
         if first.any():
             excused = (is_tie & ~differs) | entry_of(step.node.model).rounding.tied_rows(step.node.model, given)
-            is_rounding |= first & (excused | _is_unstable(step, given, values, rounding))
+            is_rounding |= first & (excused | _is_unstable(step, given, values, rounding, _shifts_of(program, step)))
             labels = [step.node.label if is_first else label for is_first, label in zip(first, labels, strict=True)]
             is_open &= ~first
     return labels, is_rounding
@@ -92,25 +94,32 @@ def _values_of(step: Step) -> Iterator[Value]:
         yield result
 
 
-def _record_inputs(python: Reference, models: Sequence[Any], X: Any) -> dict[int, Any]:
-    """By the id of each model, what it first receives. The recorders go on a copy, never on the user's model."""
-    copies, inputs = dict[int, Any](), dict[int, Any]()
+def record_inputs(python: Reference, models: Sequence[Any], X: Any) -> dict[int, Any]:
+    """By the id of each model, what it first receives."""
+    inputs = dict[int, Any]()
+
+    def record(model: Any, method: Callable[..., Any], X: Any, *arguments: Any, **keywords: Any) -> Any:
+        inputs.setdefault(id(model), copy.deepcopy(X))
+        return method(X, *arguments, **keywords)
+
+    intercepted(python, models, record).predict(X)
+    return {**inputs, id(python.model): python.input_for(python.prepare(X))}
+
+
+def intercepted(python: Reference, models: Sequence[Any], wrapper: Callable[..., Any]) -> Reference:
+    """For a copy of the model, in which a call of one of `models` becomes `wrapper(model, method, *arguments)`."""
+    copies = dict[int, Any]()
     clone = copy.deepcopy(python.model, copies)
-
-    def recorder(key: int, method: Callable[..., Any]) -> Callable[..., Any]:
-        def record(X: Any, *arguments: Any, **keywords: Any) -> Any:
-            inputs.setdefault(key, copy.deepcopy(X))
-            return method(X, *arguments, **keywords)
-
-        return record
-
     for model in models:
         if id(model) in copies and model is not python.model:
             twin = copies[id(model)]
-            vars(twin).update({n: recorder(id(model), getattr(twin, n)) for n in _METHODS if hasattr(twin, n)})
-    with joblib.parallel_config(backend="sequential"):
-        replace(python, model=clone, extras=()).predict(X)
-    return {**inputs, id(python.model): python.input_for(python.prepare(X))}
+            vars(twin).update({n: _bound(wrapper, model, getattr(twin, n)) for n in _METHODS if hasattr(twin, n)})
+    return replace(python, model=clone, extras=())
+
+
+def _bound(wrapper: Callable[..., Any], model: Any, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Not a `partial`, whose arguments a further copy of the model would copy too."""
+    return lambda *arguments, **keywords: wrapper(model, method, *arguments, **keywords)
 
 
 def _differences(step: Step, given: Any, values: Mapping[str, Array], rounding: float) -> tuple[Array, Array]:
@@ -119,7 +128,7 @@ def _differences(step: Step, given: Any, values: Mapping[str, Array], rounding: 
     if result is None or isinstance(result, MultiTargetClassification):
         return nowhere, nowhere
     if isinstance(result, Table):
-        expected, actual = _as_numbers(model.transform(copy.deepcopy(given))), _table_values(result, values)
+        expected, actual = as_numbers(model.transform(copy.deepcopy(given))), table_values(result, values)
         return (nowhere if expected.shape != actual.shape else ~_is_close(expected, actual, rounding)), nowhere
     python = _predict(model, given)
     if isinstance(result, Value):
@@ -144,30 +153,43 @@ def _step_tolerance(python: Predictions) -> Tolerance:
     return Tolerance(FLOAT32_TOLERANCE, size)
 
 
-def _is_unstable(step: Step, given: Any, values: Mapping[str, Array], rounding: float) -> Array:
+def _is_unstable(step: Step, given: Any, values: Mapping[str, Array], rounding: float, shifts: Array) -> Array:
     """`[rows]`: whether Python's step changes its result when its input is rounded as in the graph."""
-    model, expected, actual = step.node.model, _as_numbers(given), _table_values(step.input, values)
+    model, expected, actual = step.node.model, as_numbers(given), table_values(step.input, values)
     if expected.shape != actual.shape:
         return np.zeros(len(expected), bool)
     is_close = _is_close(expected, actual, rounding)
-    changed = _with_numbers(given, np.where(is_close[:, None], actual, expected))
+    shifted = actual + shifts * _SHIFT_PER_ROUNDING * rounding * _scale_of(expected)
+    changed = with_numbers(given, np.where(is_close[:, None], shifted, expected))
     if isinstance(step.result, Table):
-        before, after = (_as_numbers(model.transform(copy.deepcopy(each))) for each in (given, changed))
+        before, after = (as_numbers(model.transform(copy.deepcopy(each))) for each in (given, changed))
         return is_close & ~_is_close(before, after, rounding)
     old, new = (_predict(model, each) for each in (given, changed))
     found = differences_of(old, new, Tolerance(_FLOAT64_ROUNDING, 0.0), ())
     return is_close & (found.any | found.ties)
 
 
+def _shifts_of(program: Program, step: Step) -> Array:
+    """`[columns]`: 1 or -1 where the file may have moved the thresholds, as if the value were higher or lower."""
+    side = getattr(program.ensembles.get(id(step.node.model)), "training_values_go", None)
+    inputs = {column.source for column in program.inputs.table.columns}
+    return np.array(
+        [{"right": 1, "left": -1, None: 0}[side] * (each.source not in inputs) for each in step.input.columns]
+    )
+
+
 def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
     """`[rows]`"""
-    size = np.nan_to_num(np.abs(expected), posinf=0)
-    scale = np.maximum(size.max(axis=0, initial=0), np.median(size, axis=1, keepdims=True))
-    return np.asarray((absolute_error(expected, actual) <= rounding * scale).all(axis=1))
+    return np.asarray((absolute_error(expected, actual) <= rounding * _scale_of(expected)).all(axis=1))
 
 
-def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
-    """With NaN for text, as in `_as_numbers`."""
+def _scale_of(values: Array) -> Array:
+    size = np.nan_to_num(np.abs(values), posinf=0)
+    return np.asarray(np.maximum(size.max(axis=0, initial=0), np.median(size, axis=1, keepdims=True)))
+
+
+def table_values(table: Table, values: Mapping[str, Array]) -> Array:
+    """With NaN for text, as in `as_numbers`."""
     result = np.full((len(next(iter(values.values()))), len(table)), np.nan)
     for i, column in enumerate(table.columns):
         if not column.is_text:
@@ -177,7 +199,7 @@ def _table_values(table: Table, values: Mapping[str, Array]) -> Array:
     return result
 
 
-def _as_numbers(X: Any) -> Array:
+def as_numbers(X: Any) -> Array:
     """As a float64 matrix, with NaN in the columns of text."""
     X = X.toarray() if sparse.issparse(X) else as_pandas(X)
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
@@ -188,10 +210,10 @@ def _as_numbers(X: Any) -> Array:
     )
 
 
-def _with_numbers(X: Any, numbers: Array) -> Any:
+def with_numbers(X: Any, numbers: Array) -> Any:
     """A copy of `X` whose floats come from `numbers`. A sparse matrix keeps its stored entries."""
     if (kind := frame_kind(X)) is not FrameKind.PANDAS:
-        return as_kind(_with_numbers(as_pandas(X), numbers), kind)
+        return as_kind(with_numbers(as_pandas(X), numbers), kind)
     if sparse.issparse(X):
         result = sparse.csr_matrix(X, copy=True)
         result.data[:] = numbers[np.repeat(np.arange(X.shape[0]), np.diff(result.indptr)), result.indices]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal
 
 from ..utils.arrays import Array, ReadOnlyArrays
 from .ctr import Ctr
@@ -106,6 +106,9 @@ class Ensemble(ReadOnlyArrays):
     library_columns: Sequence[Mapping[int, Column]] = ()
     #: The library's own SHAP values add up to the margin divided by this.
     shap_divisor: float = 1.0
+    #: For a library that splits at values of its training data, and not between them: whether such a value is the
+    #: threshold itself and goes "left", or is the next float32 and goes "right".
+    training_values_go: Literal["left", "right"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

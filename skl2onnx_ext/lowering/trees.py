@@ -1,6 +1,6 @@
 """Folds the steps ahead of each tree model into its splits, plans its evaluation, and emits it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..ir.forest import SymmetricForest
 from ..ir.plan import Plan
 from ..onnx_utils.builder import Graph, Target, Value
+from ..passes.shift_thresholds import RoundingErrors, shift_thresholds
 from ..program.parts import TreeCall
 from ..program.program import Program
 from ..registry.structure import holds_trees
@@ -24,10 +25,13 @@ from .split_outcomes import emit_symmetric_leaves
 class LoweredTrees:
     call: TreeCall
     options: LoweringOptions
+    rounding_errors: RoundingErrors
 
     @cached_property
     def folded(self) -> FoldedEnsemble:
-        return fold_ensemble(self.call.ensemble, self.call.arithmetic, self.options)
+        return fold_ensemble(
+            shift_thresholds(self.call.ensemble, self.rounding_errors), self.call.arithmetic, self.options
+        )
 
     @cached_property
     def plans(self) -> Sequence[Plan]:
@@ -59,10 +63,20 @@ class LoweredTrees:
         return emit_margin(self.call.tree_sum.graph, self.folded.leaf_finder, self.plans[1]).cast(I64)
 
 
-def lower_trees(graph: Graph, calls: Sequence[TreeCall], target: Target, n_models: int) -> list[LoweredTrees]:
+def lower_trees(
+    graph: Graph,
+    calls: Sequence[TreeCall],
+    target: Target,
+    n_models: int,
+    rounding_errors: Mapping[TreeCall, RoundingErrors] | None = None,
+) -> list[LoweredTrees]:
     """Defines the values that the calls have declared in `graph`. `n_models` counts the tree models of the file."""
     lowered = [
-        LoweredTrees(call, LoweringOptions(target, call.node.options.get("trees") or "auto", n_models))
+        LoweredTrees(
+            call,
+            LoweringOptions(target, call.node.options.get("trees") or "auto", n_models),
+            (rounding_errors or {}).get(call, {}),
+        )
         for call in calls
     ]
     for each in (each for each in lowered if each.call.tree_sum.graph is graph):
@@ -74,8 +88,11 @@ def lower_trees(graph: Graph, calls: Sequence[TreeCall], target: Target, n_model
     return lowered
 
 
-def lower_trees_of(program: Program) -> list[LoweredTrees]:
-    """ai.onnx.ml 5 drops the older tree operators, so the file uses it only if no tree model needs one of those."""
+def lower_trees_of(program: Program, calls: Sequence[TreeCall] | None = None) -> list[LoweredTrees]:
+    """ai.onnx.ml 5 drops the older tree operators, so the file uses it only if no tree model needs one of those.
+
+    `calls` limits it to some of the program's.
+    """
     target = program.graph.target
     if target.ml_opset >= 5 and (
         any(node.options.get("trees") == "accelerated" for node in program.nodes)
@@ -83,4 +100,10 @@ def lower_trees_of(program: Program) -> list[LoweredTrees]:
         or any(map(holds_trees, program.delegated))
     ):
         target = replace(target, ml_opset=3)
-    return lower_trees(program.graph, program.trees, target, len(program.ensembles))
+    return lower_trees(
+        program.graph,
+        program.trees if calls is None else calls,
+        target,
+        len(program.ensembles),
+        program.rounding_errors,
+    )

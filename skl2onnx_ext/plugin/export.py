@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 
 from ..checking.export_check import check_export
+from ..checking.rounding_errors import with_rounding_errors
 from ..frontend.describe import Sample, describe
 from ..frontend.inputs import initial_types_of, normalize_initial_types
 from ..lowering.lower import lower
@@ -49,6 +50,7 @@ def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto
     if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
         name = f"ONNX({type(program.model).__name__})"
     with side_effects_undone(program.model), program.root.named_in_errors():
+        program = with_rounding_errors(program, export.sample.rows)
         model = lower(program, name, doc_string)
         require_allowed_operators(model, export.request)
         require_loadable(model, program.graph.target.opset)

@@ -1,12 +1,13 @@
 """`Program`: the description of a whole model. To learn something about a model, read this."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from ..ir.ensemble import Ensemble
 from ..onnx_utils.builder import Graph
+from ..passes.shift_thresholds import RoundingErrors
 from .estimator_tree import EstimatorNode
 from .inputs import ModelInputs
 from .parts import Contributions, Rejection, Step, TracedCode, TreeCall
@@ -38,6 +39,9 @@ class Program:
     predicts_a_matrix: bool
     contributions: Contributions | None
     reference: Reference
+    #: For the calls that split on inexact values: the rounding error of each of the ensemble's columns. See
+    #: `passes/shift_thresholds.py`.
+    rounding_errors: Mapping[TreeCall, RoundingErrors] = field(default_factory=dict)
 
     @property
     def model(self) -> Any:

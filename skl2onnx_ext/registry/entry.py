@@ -46,6 +46,12 @@ class Rounding:
 
     #: Given its input: `[rows]`, those on which it breaks a tie.
     tied_rows: Callable[[Any, Any], Array] = lambda model, X: np.zeros(X.shape[0], bool)
+    #: For a transformer that keeps its training rows: its result for those on which it breaks a tie, and the file's.
+    tied_results: Callable[[Any], tuple[Array, Array]] | None = None
+    #: Whether its `fit_transform` rounds otherwise than its `transform`, so that training rows lie around thresholds.
+    trains_on_other_bits: Callable[[Any], bool] = lambda model: False
+    #: What to do if one of those two changes predictions.
+    way_out: str = ""
     #: The scores, other than the usual ones, at which its label changes.
     label_thresholds: Callable[[Any], Sequence[float]] = lambda model: ()
     #: Whether it is as steep as a split in places, and so magnifies rounding errors.

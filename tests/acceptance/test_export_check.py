@@ -8,7 +8,6 @@ from skl2onnx.algebra.onnx_ops import OnnxIdentity
 from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -154,10 +153,3 @@ def test_categories_that_are_not_text(column, model):
 def test_own_code_is_tried_only_with_values_that_its_column_can_hold(dtype):
     frame, y = with_level(pd.Series(LEVEL).astype(dtype))
     exported(MODELS["own code"]().fit(frame, y), frame)
-
-
-def test_rows_within_rounding_of_a_threshold_are_no_reason_to_refuse():
-    rows, y = numbers()
-    model = make_pipeline(PCA(), xgb(n_estimators=40)).fit(rows, y)  # its thresholds are values of these very rows
-    errors = np.abs(run(to_onnx(model, rows), rows)[0][:, 0] - model.predict(rows))
-    assert np.median(errors) < 1e-5

@@ -97,8 +97,14 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.Normalizer": Entry(transform=row_arithmetic.emit_normalizer, needs_fit=False),
     "sklearn.KNNImputer": Entry(
         transform=knn_imputer.emit_knn_imputer,
-        rounding=Rounding(tied_rows=ties.equidistant_donors, loses_digits=lambda model: model.weights == "distance"),
+        rounding=Rounding(
+            tied_rows=ties.equidistant_donors,
+            tied_results=ties.results_at_tied_donors,
+            way_out="Refit with skl2onnx_ext.StableKNNImputer, which takes the same arguments.",
+            loses_digits=lambda model: model.weights == "distance",
+        ),
     ),
+    "skl2onnx_ext.StableKNNImputer": Entry(transform=partial(knn_imputer.emit_knn_imputer, is_stable=True)),
     "sklearn.FeatureHasher": Entry(
         transform=feature_extraction.emit_feature_hasher, outputs=delegate.emit_outputs, needs_fit=False
     ),
@@ -188,6 +194,13 @@ ENTRIES: dict[str, Entry] = {
         Entry(predict=linear.emit_constant),
     ),
     # Converted by skl2onnx or traced, and listed for the checks
+    "sklearn.PCA": Entry(
+        rounding=Rounding(
+            trains_on_other_bits=lambda model: getattr(model, "_fit_svd_solver", None) != "covariance_eigh",
+            way_out="Refit on float64, or with svd_solver='covariance_eigh' of scikit-learn 1.5.",
+        ),
+        needs_fit=False,
+    ),
     "sklearn.KNeighborsMixin": Entry(rounding=Rounding(tied_rows=ties.equidistant_neighbours), needs_fit=False),
     "sklearn.IsotonicRegression": Entry(rounding=Rounding(is_steep=lambda model: True), needs_fit=False),
 }

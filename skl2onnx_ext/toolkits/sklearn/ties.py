@@ -3,13 +3,21 @@
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
+from ...ir.column_ops import plain_copy
 from ...registry.entry import STEEP_TOLERANCE
 from ...utils.arrays import F32, F64, Array
+from ...utils.quiet import quiet
+from .stable_imputer import training_rows, with_stable_values
 
 #: Of a float32 score, relative and absolute.
 _SCORE_ROUNDING = 1e-6
+#: Of an imputed value, relative to the spread of its column.
+_IMPUTED_ROUNDING = 1e-3
+#: The training rows that an imputer is tried on, and how many of them times all its training values.
+_MIN_TRIED_ROWS, _MAX_TRIED_ROWS, _MAX_DISTANCE_TERMS = 100, 1000, 10**8
 
 
 def chosen_threshold(model: Any) -> list[float]:
@@ -36,7 +44,7 @@ def equidistant_donors(model: Any, X: Any) -> Array:
 
     Python expands the squares, so its error grows with the squared values and not with the distance.
     """
-    x, fitted = np.array(X, F64), np.where(model._mask_fit_X, np.nan, model._fit_X).astype(F64)
+    x, fitted = np.array(X, F64), training_rows(model)
     x[x == model.missing_values] = np.nan
     squared = nan_euclidean_distances(x, fitted, squared=True)
     squares = np.nansum(x**2, axis=1) + np.quantile(np.nansum(fitted**2, axis=1), 0.9)
@@ -50,6 +58,23 @@ def equidistant_donors(model: Any, X: Any) -> Array:
         if model.weights == "distance" and nearest.shape[1]:  # a distance of zero takes all the weight
             is_tied |= np.isnan(x[:, column]) & (nearest[:, 0] <= 1e3 * rounding)
     return is_tied
+
+
+def results_at_tied_donors(model: Any) -> tuple[Array, Array]:
+    """For a KNNImputer's incomplete training rows. If it has none, each row loses one value."""
+    fitted = training_rows(model)
+    x = fitted[np.isnan(fitted[:, model._valid_mask]).any(axis=1)]
+    if not len(x):
+        x = np.where(np.arange(len(fitted))[:, None] % fitted.shape[1] == np.arange(fitted.shape[1]), np.nan, fitted)
+    count = min(len(x), max(_MAX_DISTANCE_TERMS // fitted.size, _MIN_TRIED_ROWS), _MAX_TRIED_ROWS)
+    x = x[np.linspace(0, len(x) - 1, count).astype(int)]
+    with quiet(), config_context(transform_output="default"):
+        marked = np.where(np.isnan(x), np.array(model.missing_values, F64), x).astype(model._fit_X.dtype)
+        own = plain_copy(model).transform(marked)
+    stable = with_stable_values(model, x, own.copy())
+    differs = ~np.isclose(own, stable, _SCORE_ROUNDING, _IMPUTED_ROUNDING * own.std(axis=0)).all(axis=1)
+    differs &= equidistant_donors(model, marked)
+    return own[differs], stable[differs]
 
 
 def _on_a_steep_part(fold: Any, X: Any) -> Array:

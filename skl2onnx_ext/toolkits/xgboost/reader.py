@@ -115,7 +115,8 @@ def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
 
     tree_weights = booster.get("weight_drop", model.get("weight_drop", []))  # XGBoost 3.4 moved them
     forest, splits = _trees(model["trees"], model["tree_info"], n_outputs, tree_weights)
-    return Ensemble([], splits, *_absorb_base_score(forest, base_score), link, default_offset=base_score)
+    forest, start = _absorb_base_score(forest, base_score)
+    return Ensemble([], splits, forest, start, link, default_offset=base_score, training_values_go="right")
 
 
 def _as_classifier(ensemble: Ensemble) -> Ensemble:

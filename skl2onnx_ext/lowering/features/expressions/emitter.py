@@ -25,7 +25,7 @@ from ..lookups import emit_lookups
 from . import strings
 from .codes import emit_codes
 from .division import emit_divmod
-from .functions import FLOAT_FUNCTIONS
+from .functions import FLOAT_FUNCTIONS, emit_accurate_log
 from .patterns import in_re2, search_in_re2
 
 _OPERATORS = {
@@ -35,7 +35,10 @@ _OPERATORS = {
     **{"bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr", "bitwise_xor": "BitwiseXor"},
 }
 _EXACT_FUNCTIONS = ("floor", "ceil", "trunc", "rint", "square")
-_MAX_CYCLE_TABLE = 1600
+_LOGS = ("log", "log1p", "log2", "log10")
+_POWERS = ("exp", "expm1", "exp2", "power", "cbrt")
+_SCALINGS = ("negative", "add", "subtract", "multiply", "divide", "cast")
+_MAX_CYCLE_TABLE, _N_WHOLE_NUMBERS = 1600, 2048
 #: With a margin, for encodings such as `hour / 23`.
 _TURN = 2.2 * math.pi
 
@@ -147,8 +150,9 @@ class Emitter:
             return _emit_integer_power(x, last.parameter)
         if expr.op in _EXACT_FUNCTIONS:
             return FLOAT_FUNCTIONS[expr.op](x)
-        result = FLOAT_FUNCTIONS[expr.op](*(each.cast(self.widest) for each in (x, *others)))
-        return self._with_cycle_table(expr, result) if expr.op in ("sin", "cos") else result
+        if expr.op == "log" and x.dtype == F64:
+            return self._with_table(expr, emit_accurate_log(x))
+        return self._with_table(expr, FLOAT_FUNCTIONS[expr.op](*(each.cast(self.widest) for each in (x, *others))))
 
     def _with_signed_zero(self, expr: Expr, value: Value) -> Value:
         """Where turns -0.0 from its first branch into 0.0, and a division would show that. It keeps -infinity."""
@@ -159,19 +163,24 @@ class Emitter:
         zero = self.graph.where(self.emit(condition), yes, no).emit("Reciprocal")
         return self.graph.where(value.emit("Abs").exceeds(0), value, zero)
 
-    def _with_cycle_table(self, expr: Expr, computed: Value) -> Value:
-        """Takes numpy's own values where a cyclic encoding has whole numbers, as in `sin(2 * pi * hour / 24)`.
+    def _with_table(self, expr: Expr, computed: Value) -> Value:
+        """Takes numpy's own values for whole numbers, as in `sin(2 * pi * hour / 24)` and `log(clicks) - log(views)`.
 
         Such a column has values that differ only in their last bits, like those of 1 and 11 o'clock, and trees put
-        thresholds between them.
+        thresholds between them. numpy's bits depend on its release and on the CPU, so no formula gives them.
         """
-        if (found := _cycle_of(expr)) is None:
+        found = _cycle_of(expr) if expr.op in ("sin", "cos") else _values_at_whole_numbers(expr)
+        if found is None:
             return computed
         x, values = found
         count = len(values)
         graph, number = self.graph, self.emit(x)
         index = graph.where((number >= 0) & (number <= count - 1), number, 0).cast(I64)
-        return graph.where(index.cast(number.dtype).equal(number), index.gather_from(values, computed.dtype), computed)
+        return graph.where(
+            index.cast(number.dtype).equal(number),
+            index.gather_from(values, self.working_dtype(expr.dtype)).cast(computed.dtype),
+            computed,
+        )
 
     def _emit_matches(self, expr: Expr) -> Value:
         (text,), case = expr.operands, None
@@ -194,7 +203,7 @@ def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
     """The number that is scaled into the angle, and the function's values at 0, 1, 2 and so on, for one turn."""
     angle = x = expr.operands[0]
     best = None
-    while x.op in ("add", "subtract", "multiply", "divide", "cast"):
+    while x.op in _SCALINGS:
         varying = [each for each in x.operands if not each.is_constant]
         if len(varying) > 1 or (x := varying[0]).dtype == BOOL:
             break
@@ -204,6 +213,23 @@ def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
         if count <= len(whole) and abs(angles[0]) <= _TURN:
             best = x, values[:count]
     return best
+
+
+def _values_at_whole_numbers(expr: Expr) -> tuple[Expr, Array] | None:
+    """The number that is shifted or scaled into the argument, and the function's values at 0, 1, 2 and so on.
+
+    Only logarithms often give equal results for different numbers. In float32 any function does so by chance.
+    """
+    x, *others = expr.operands
+    if expr.op not in _LOGS and not (expr.dtype == F32 and expr.op in _POWERS and all(c.is_constant for c in others)):
+        return None
+    while x.op in _SCALINGS and len(varying := [each for each in x.operands if not each.is_constant]) == 1:
+        if varying[0].dtype.kind == "b" or varying[0].dtype.itemsize < 4:
+            break
+        x = varying[0]
+    if x.op == "divide" or x.op in FLOAT_FUNCTIONS.keys() - _EXACT_FUNCTIONS:  # seldom a whole number
+        return None
+    return x, evaluate([expr], {x: np.arange(_N_WHOLE_NUMBERS).astype(x.dtype)})[0]
 
 
 def _emit_integer_power(x: Value, exponent: int) -> Value:

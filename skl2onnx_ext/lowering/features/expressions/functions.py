@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F32
+from ....utils.arrays import F32, I64
 from ...links import emit_expm1, emit_log1p, emit_sigmoid
 
 #: Pi as a sum. The first three terms have so few bits that their products with a count of half turns are exact.
@@ -42,6 +42,19 @@ def emit_arctan2(y: Value, x: Value) -> Value:
     angle = graph.where(is_steep, math.pi / 2 - angle, angle)
     angle = graph.where(_emit_sign_bit(x), math.pi - angle, angle)
     return graph.where(_emit_sign_bit(y), -angle, angle)
+
+
+def emit_accurate_log(x: Value) -> Value:
+    """onnxruntime's Log of doubles misses the last bit of every fifth value. ReduceLogSum calls the C library."""
+    graph = x.graph
+    if not graph.target.allows("ReduceLogSum"):
+        return x.emit("Log")
+    column = x.reshape(-1, 1)
+    if graph.target.opset >= 18:
+        logarithms = graph.emit("ReduceLogSum", column, graph.constant([1], I64))
+    else:
+        logarithms = graph.emit("ReduceLogSum", column, axes=[1])
+    return logarithms if x.width == 1 else logarithms.reshape(-1, x.width)
 
 
 def _emit_sign_bit(x: Value) -> Value:

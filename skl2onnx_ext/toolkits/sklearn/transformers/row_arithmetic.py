@@ -46,3 +46,11 @@ def emit_unit_rows(x: Value, norm: str, min_norm: float = 0.0) -> Value:
         (x * x).sum().emit("Sqrt") if norm == "l2" else x.emit("Abs").sum() if norm == "l1" else x.emit("Abs").max()
     )
     return x / x.graph.where(~(length >= min_norm) if min_norm else length.equal(0), 1, length)
+
+
+def emit_sum_in_order(x: Value) -> Value:
+    """Of each row, from left to right. ReduceSum adds in an order of its own."""
+    graph = x.graph
+    return graph.emit(
+        "Gather", graph.emit("CumSum", x, graph.constant(1, I64)), graph.constant([-1], I64), width=1, axis=1
+    )

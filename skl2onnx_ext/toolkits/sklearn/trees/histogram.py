@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ def parse(model: Any) -> ParsedModel:
     class_specs = [ClassSpec(model.classes_)] if hasattr(model, "classes_") else []
 
     def bind(table: Table) -> Ensemble:
-        return Ensemble(_columns(model, table), splits, forest, base_score, link, scale, class_specs=class_specs)
+        ensemble = Ensemble(_columns(model, table), splits, forest, base_score, link, scale, class_specs=class_specs)
+        return replace(ensemble, training_values_go="left")  # a quantile of repeated values is one of them
 
     return ParsedModel(forest, bind)
 
