@@ -52,8 +52,7 @@ def differences_of(
     errors = np.zeros(rows)
     if python.scores is not None and onnx.scores is not None:
         overflows = np.isinf(onnx.scores) & (astype_quiet(python.scores, onnx.dtype) == onnx.scores)
-        is_undefined = np.isnan(python.scores) & python.are_probabilities  # as when all of a row's scores are zero
-        expected = np.where(overflows | is_undefined, onnx.scores, python.scores)
+        expected = np.where(overflows, onnx.scores, python.scores)
         scores = tolerance.exceeded(expected, onnx.scores).any(axis=1)
         errors = absolute_error(expected, onnx.scores).max(axis=1)
     if python.labels is not None and onnx.labels is not None:

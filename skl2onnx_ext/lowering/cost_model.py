@@ -73,6 +73,8 @@ MAX_SETS_PER_GROUP = 64
 MAX_SET_TABLE_ROWS, MAX_SET_TABLE_SIZE = 2**24, 2**28
 #: Copying a column costs this many times less than gathering it.
 COLUMNS_COPIED_PER_COLUMN_GATHERED = 4
+#: From this many columns on, a `WideMatrix` is computed in chunks of so many rows times columns.
+MIN_WIDE_COLUMNS, WIDE_CELLS_PER_CHUNK = 1024, 2**17
 
 # Working memory.
 #: A model that needs more than this runs its batches in chunks.

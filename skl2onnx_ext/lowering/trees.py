@@ -14,6 +14,7 @@ from ..program.parts import TreeCall
 from ..program.program import Program
 from ..registry.structure import holds_trees
 from ..utils.arrays import I64, OBJECT
+from .features.gather import select_from_wide_matrices
 from .folded_ensemble import FoldedEnsemble, fold_ensemble
 from .margin import emit_margin
 from .options import LoweringOptions
@@ -29,9 +30,10 @@ class LoweredTrees:
 
     @cached_property
     def folded(self) -> FoldedEnsemble:
-        return fold_ensemble(
-            shift_thresholds(self.call.ensemble, self.rounding_errors), self.call.arithmetic, self.options
-        )
+        with self.call.node.named_in_errors():
+            return fold_ensemble(
+                shift_thresholds(self.call.ensemble, self.rounding_errors), self.call.arithmetic, self.options
+            )
 
     @cached_property
     def plans(self) -> Sequence[Plan]:
@@ -79,7 +81,11 @@ def lower_trees(
         )
         for call in calls
     ]
-    for each in (each for each in lowered if each.call.tree_sum.graph is graph):
+    waiting = [
+        each for each in lowered if each.call.tree_sum.graph is graph and not graph.is_defined(each.call.tree_sum)
+    ]
+    select_from_wide_matrices(graph, [source for each in waiting for source in each.folded.sources])
+    for each in waiting:
         with each.call.node.named_in_errors():
             graph.define(each.call.tree_sum, each.emit_sum)
             for name, value in each.call.leaves.items():

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
-from .protos import ML, live_nodes, topological_order
+from .protos import ML, live_nodes, names_read_by, topological_order
 
 MAX_FILE_BYTES = 2**31 - 1
 #: The `width` of a value in a function that is called with matrices of different widths.
@@ -184,6 +184,8 @@ class Graph:
         self.functions: list[onnx.FunctionProto] = []
         self.other_domains: dict[str, int] = {}
         self.unique_name = unique_name
+        #: By the name of a node's output: the bytes that one of its rows takes.
+        self.row_bytes: dict[str, int] = {}
         self._scopes = [_Scope()]
         self._constants: dict[Any, Value] = {}
         self._count = 0
@@ -255,6 +257,7 @@ class Graph:
 
     def append(self, node: onnx.NodeProto, dtype: DType, width: int) -> Value:
         self.extend([node])
+        self.row_bytes[node.output[0]] = width * dtype.itemsize
         return Value(self, node.output[0], dtype, width)
 
     def extend(self, nodes: Sequence[onnx.NodeProto]) -> None:
@@ -342,6 +345,12 @@ class Graph:
         else:
             self.alias(value, declared.name)
         self._undefined.remove(declared.name)
+
+    def is_defined(self, declared: Value) -> bool:
+        return declared.name not in self._undefined
+
+    def is_read(self, value: Value) -> bool:
+        return any(value.name in names_read_by(node) for scope in self._scopes for node in scope.nodes)
 
     def sort_nodes(self) -> None:
         nodes = self._scopes[-1].nodes

@@ -46,3 +46,11 @@ def opsets_needed(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> dict[str, in
         is_version_5 = "TreeEnsemble" in used and not used.intersection(OLD_TREE_OPERATORS)
         opsets[ML] = 5 if is_version_5 else max(min(graph.target.ml_opset, 3), 1)
     return opsets
+
+
+def declare_requested_opset(model: onnx.ModelProto, target_opset: Any) -> None:
+    """`to_onnx` raises the model's opset to the one that was asked for, but not that of its functions."""
+    requested = target_opset.get("") if isinstance(target_opset, Mapping) else target_opset
+    if model.functions and requested is not None:
+        for each in (each for owner in (model, *model.functions) for each in owner.opset_import if not each.domain):
+            each.version = requested

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..ir.expressions.expr import FALSE, NAN, Expr, constant, is_in, lookup, where
+from ..ir.expressions.expr import FALSE, NAN, Expr, constant, inputs_of, is_in, lookup, node, where
+from ..ir.expressions.operations import WRAPPING_OPERATIONS
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
 from .cross_row import STORE_CATEGORIES
 from .date_arithmetic import compare_dates, compute_on_dates
-from .session import batch_changes_if, python_raises_if, refuse
+from .session import batch_changes_if, file_cannot_read_if, python_raises_if, refuse
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "less": Expr.__lt__,
@@ -131,9 +132,22 @@ def _on_numbers(name: str, cells: Sequence[Cell], is_pandas: bool) -> Cell:
         computed = F64 if name == "fmod" else shown
         return number(FUNCTIONS[name](*(each.expr.cast(computed) for each in cells)).cast(shown))
     result = FUNCTIONS[name](*(each.expr.cast(F64 if is_widened else shown) for each in cells))
+    if any(each.dtype == OBJECT for each in cells):
+        require_no_overflow(result)
     if any(each.is_nullable for each in cells):
         return Cell(result, pd.array(np.ones(1, shown)).dtype)
     return Cell(result, OBJECT if any(each.dtype == OBJECT for each in cells) and not is_widened else shown)
+
+
+def require_no_overflow(result: Expr) -> None:
+    """For Python's own integers, which grow where those of the file wrap around. Only an input can be that large."""
+    if (
+        result.dtype == I64
+        and result.op in WRAPPING_OPERATIONS
+        and any(each.dtype == I64 for each in inputs_of([result]))
+    ):
+        estimate = node(result.op, [each.cast(F64) for each in result.operands], F64)
+        file_cannot_read_if(estimate.apply("absolute") >= 2.0**63, "an integer outgrows 64 bits")
 
 
 def _on_booleans(name: str, cells: Sequence[Cell]) -> Cell:

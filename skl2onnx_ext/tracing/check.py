@@ -6,6 +6,7 @@ trace expects an error are left out of those. A few of them are then tried alone
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..probing.data import series_of
 from ..probing.values import Examples
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
 from ..utils.quiet import quiet
+from .batch_conditions import values_in_other_batches
 from .estimator_calls import RejectedRowsError
 from .inputs import sample_of
 from .proxies import Frame, Proxy
@@ -55,6 +57,8 @@ class Check:
         if not outputs:
             problem = f"the code rejects the sample and all other rows ({self.last_error})"
             refuse(problem, "Give a sample with rows that `predict` takes.", self.place)
+        for rows in (sample, ordinary, dirty):
+            self._require_same_in_any_batch(rows)
         for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
             self._compare(rows)
         return outputs[0]
@@ -68,6 +72,25 @@ class Check:
                 given = {a.parameter.name: b.item(0) for a, b in zip(self.examples, sample, strict=True) if a in leaves}
                 fix = "Give a sample with other rows, or convert such values before the pipeline."
                 refuse(f"the file could not read the sample, in which {cause}: {str(given)[:300]}", fix, self.place)
+
+    def _require_same_in_any_batch(self, rows: TrialRows) -> None:
+        """Whether or not one of these rows meets the mask of an `if mask.any():`."""
+        cells, roots = self.result.cells_, exprs_of(self.result.cells_)
+        if not any(each.op == "in_batch" for each in in_order(roots)):
+            return
+        kept = ~self._any_holds([*self.session.raises, *self.session.unreadable, *self.session.changes_batch], rows)
+        rows = [each[kept] for each in rows]
+        with suppress(RejectedRowsError):
+            alone = list(values_by_cell(cells, evaluator(roots, self.examples)(rows)))
+            for found in values_in_other_batches(roots, list(self.examples), rows):
+                for cell, own, other in zip(cells, alone, values_by_cell(cells, found), strict=True):
+                    if (own != other if cell.is_text else ~self._is_close(own, other)).any():
+                        names = ", ".join(repr(each.parameter.name) for each in inputs_of([cell.expr])[:3])
+                        problem = f"an `if` on `any` or `all` changes what the other rows make of {names}"
+                        fix = "Decide that in `fit`, or for each row with `np.where`."
+                        refuse(
+                            f"a row's result depends on the rows that are served with it: {problem}", fix, self.place
+                        )
 
     def signs_of_none(self) -> dict[Expr, tuple[str, str]]:
         """The sample need not show whether missing text is NaN or None. Only the second gives these texts."""

@@ -15,7 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from ..ir.date_use import DateUse
 from ..ir.expressions.expr import NAN, TRUE, Expr, constant, evaluate, inputs_of, is_in, lookup, where
-from ..ir.expressions.text import Case, Pattern
+from ..ir.expressions.text import DIGITS, Case, Pattern
 from ..utils.arrays import BOOL, F64
 from .calendar import days_from_date, days_in_month, quotient, remainder, timestamp
 from .session import batch_changes_if, current, file_cannot_read_if, refuse
@@ -126,8 +126,8 @@ def _cut(text: Expr, separator: str) -> tuple[Expr, Expr]:
     return text.apply("part", parameter=(separator, 1, 0)), text.apply("part", parameter=(separator, 1, -1))
 
 
-def _number(digits: Expr) -> Expr:
-    return digits.apply("to_number", dtype=F64, parameter=True)
+def _number(digits: Expr, has_fraction: bool = False) -> Expr:
+    return digits.apply("to_number", dtype=F64, parameter=has_fraction or DIGITS)
 
 
 def _without_offset(time: Expr) -> tuple[Expr, Expr]:
@@ -150,7 +150,7 @@ def _iso_fields(text: Expr) -> tuple[dict[str, Expr], Expr, Expr]:
     date, time = _cut(before, " ")[0], _cut(after, " ")[1]
     time, offset = _without_offset(where(_matches(whole, ".*:.*"), time, "0:0"))
     fields = {
-        name: _number(part.apply("part", parameter=(separator, -1, position)))
+        name: _number(part.apply("part", parameter=(separator, -1, position)), has_fraction=name == "S")
         for names, part, separator in (("Ymd", date, "-"), ("HMS", time + ":0", ":"))
         for position, name in enumerate(names)
     }
@@ -180,9 +180,11 @@ def _fields_in_format(text: Expr, format: str) -> tuple[dict[str, Expr], Expr, E
         elif name == "y":
             fields["Y"] = _number(value) + where(_number(value) < 69, constant(2000, F64), 1900)
         elif name == "f":
-            fields["S"] = fields.get("S", constant(0, F64)) + _number(constant("0.", value.dtype) + value)
+            fields["S"] = fields.get("S", constant(0, F64)) + _number(
+                constant("0.", value.dtype) + value, has_fraction=True
+            )
         else:
-            fields[name] = _number(value)
+            fields[name] = _number(value, has_fraction=name == "S" and "%f" in format)
     return fields, offset, is_read
 
 

@@ -17,9 +17,9 @@ from scipy import sparse
 
 from ..ir.expressions.expr import TRUE, Expr
 from ..utils.arrays import Array as RealArray
+from .batch_conditions import decide_for_batch
 from .cells import Cell, example_of
 from .cross_row import statistic
-from .paths import decide
 from .registry import RULES, Unusable, call, unknown
 from .session import current, refuse
 
@@ -342,7 +342,7 @@ class RowCount:
             return test(1, 1)
         if isinstance(other, RowCount) or test(1, other) != test(2**62, other) or other not in (0, 1):
             self._refuse()
-        return test(1, other) if self.rows.mask is TRUE else test(int(decide(self.rows.mask)), other)
+        return test(1, other) if self.rows.mask is TRUE else test(int(decide_for_batch(self.rows.mask)), other)
 
     def __eq__(self, other: object) -> bool:
         return self._compare(other, lambda a, b: a == b)

@@ -14,7 +14,6 @@ import numpy as np
 
 from .arrays import Array
 
-WORD = r"\pL\pN_"
 _PIECE = re.compile(
     r"""
     (?P<flags>\(\?[aiLsu]+\))
@@ -75,7 +74,7 @@ def all_characters() -> str:
     return np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
-@lru_cache(maxsize=16)  # each call scans all of Unicode, and every class is compared with \w and \d
+@lru_cache(maxsize=16)  # each call scans all of Unicode
 def members_of(character_class: str, flags: int = 0) -> Array:
     """`[code points]`: whether the class matches each."""
     members = np.zeros(sys.maxunicode + 1, bool)
@@ -85,18 +84,19 @@ def members_of(character_class: str, flags: int = 0) -> Array:
 
 
 def class_in_re2(members: Array) -> str:
-    """The shortest of its spellings: as it is or negated, with RE2's names for the large Unicode categories."""
+    """As it is or negated, whichever is shorter. RE2's own names, such as `\\pL`, follow its release of Unicode."""
 
-    def spelled(rest: Array) -> str:
-        names = ""
-        for name, python in ((WORD, r"\w"), (r"\p{Nd}", r"\d")):
-            if rest[named := members_of(python)].all():
-                names, rest = names + name, rest & ~named
-        edges = np.flatnonzero(np.diff(rest, prepend=False, append=False)).reshape(-1, 2)
-        return names + "".join("-".join(map(_escaped, dict.fromkeys((low, end - 1)))) for low, end in edges.tolist())
+    def spelled(chosen: Array) -> str:
+        edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+        return "".join("-".join(map(_escaped, dict.fromkeys((low, end - 1)))) for low, end in edges.tolist())
 
     plain, negated = spelled(members), spelled(~members)
     return f"[^{negated}]" if not plain or 0 < len(negated) < len(plain) else f"[{plain}]"
+
+
+@cache
+def word_class(is_negated: bool = False) -> str:
+    return class_in_re2(members_of(r"\w") ^ is_negated)
 
 
 def one_of_in_re2(characters: Iterable[str]) -> str:

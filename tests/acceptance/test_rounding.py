@@ -64,7 +64,7 @@ def test_rows_that_repeat_a_threshold_after_an_inexact_step(steps, library):
 
 def test_pca_that_trained_the_trees_on_other_bits_is_refused_in_float32():
     X, y = counts(np.float32)
-    model = make_pipeline(PCA(2, svd_solver="full"), xgb())
+    model = make_pipeline(StandardScaler(), PCA(2, svd_solver="full"), xgb())
     with pytest.raises(UnsupportedModelError, match=r"'pca'.*Refit on float64"):
         to_onnx(model.fit(X, y), X[:1])
     exported(model.fit(X.astype(float), y), X.astype(float))

@@ -8,9 +8,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from skl2onnx import to_onnx
 from skl2onnx.sklapi import TraceableCountVectorizer, TraceableTfidfVectorizer
+from sklearn.ensemble import VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
-from support import exported, forest, operators, run, xgb
+from sklearn.preprocessing import Normalizer
+from support import exported, forest, operators, run, session, xgb
 
 from skl2onnx_ext import UnsupportedModelError
 
@@ -30,6 +32,7 @@ def assert_same_counts(vectorizer, texts, **options):
     onx = to_onnx(vectorizer, texts[:1], options={"precision": "double", "check": False, **options})
     for batch in (texts, texts[:1], np.array(["", "?"], object), np.array(["the"], object)):
         np.testing.assert_allclose(run(onx, batch)[0], vectorizer.transform(batch).toarray(), rtol=1e-12)
+    assert run(onx, texts[:0])[0].shape == (0, len(vectorizer.vocabulary_))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +105,49 @@ def test_skl2onnx_s_traceable_vectorizers(kind):
 def test_words_need_nothing_from_the_ml_domain():
     model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), forest()).fit(documents(0), np.arange(200))
     assert "LabelEncoder" not in operators(exported(model, documents(1), options={"trees": "tensor"}))
+
+
+@pytest.mark.parametrize("analyzer", ["word", "char"])
+def test_text_is_lowercased_as_in_python(analyzer):
+    texts = np.array(["İstanbul İZMİR izmir", "ΟΔΟΣ ΣΑΣ Σ", "Α.Σ. ΑΣ'Α ΆΣ", "STRAẞE ᲐᲑ", "Late BOX", ""], object)  # noqa: RUF001
+    assert_same_counts(CountVectorizer(analyzer=analyzer).fit(texts), texts)
+
+
+def test_every_character_is_lowercased_and_tokenized_as_in_python():
+    letters = [
+        each for each in map(chr, range(1, 0x1F000)) if each.lower() != each or each.isdigit() or ord(each) % 53 == 0
+    ]
+    texts = np.array([f"aa{each}bb" for each in letters if not "\ud800" <= each <= "\udfff"], object)
+    vectorizer = CountVectorizer().fit(texts)
+    running = session(to_onnx(vectorizer, texts[:1], options={"check": False}))
+    got = np.vstack([running.run(None, {"X": texts[i : i + 1]})[0] for i in range(len(texts))])
+    assert (got == vectorizer.transform(texts).toarray()).all()
+
+
+def test_a_file_names_only_the_locale_that_every_image_has():
+    content = to_onnx(make_pipeline(TfidfVectorizer(), forest()).fit(documents(0), np.arange(200)), documents(0)[:1])
+    assert b"C.UTF-8" in content.SerializeToString()
+    assert b"en_US" not in content.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [CountVectorizer()],
+        [TfidfVectorizer(dtype=np.float32)],
+        [CountVectorizer(), TfidfTransformer(sublinear_tf=True), Normalizer("l1")],
+    ],
+    ids=str,
+)
+def test_of_a_large_vocabulary_only_the_columns_that_trees_test_are_kept(steps):
+    words = np.random.default_rng(0).zipf(1.2, (600, 15)) % 20000
+    texts = np.array([" ".join(f"w{each}" for each in row) for row in words], object)
+    trees = VotingRegressor([("first", xgb()), ("second", forest())])
+    model = make_pipeline(*steps, trees).fit(texts, [len(each) for each in texts])
+    onx = exported(model, texts)
+    assert operators(onx).count("TfIdfVectorizer") == 1
+    assert "TfIdfVectorizer" not in [node.op_type for node in onx.graph.node]  # it is in a loop over a few rows
+    assert run(onx, texts[:0])[0].shape == (0, 1)
 
 
 class Stemming(CountVectorizer):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ...utils.arrays import F64, I64, OBJECT, Array, DType, astype_quiet
+from ...utils.arrays import F64, OBJECT, Array, DType, astype_quiet
 from ..column_ops import Cast
 from .text import NUMBER
 
@@ -37,28 +37,11 @@ def _rounded(function: Callable[..., Array], *breakpoints: float) -> Operation:
     return _ufunc(function, breakpoints, is_correctly_rounded=False)
 
 
-def _arithmetic(function: Callable[..., Array], breakpoints: Sequence[float] = (), **traits: bool) -> Operation:
-    """An int64 result stops at the limits of its type, where numpy would wrap around. That keeps it monotone."""
-
-    def compute(dtype: DType, parameter: Any, *operands: Array) -> Array:
-        result = function(*operands)
-        if dtype != I64:
-            return result
-        estimate, limits = function(*(each.astype(F64) for each in operands)), np.iinfo(I64)
-        has_wrapped = np.abs(estimate - result) > 2.0**62
-        return np.where(has_wrapped, np.where(estimate > 0, limits.max, limits.min), result)
-
-    return Operation(compute, breakpoints, **traits)
-
-
 def _cast(dtype: DType, parameter: Any, x: Array) -> Array:
-    """A cast to a wide integer type stops at its limits, as in `_arithmetic`."""
-    if dtype.kind not in "iu" or dtype.itemsize < 4 or x.dtype.kind == "b":
-        return astype_quiet(x, dtype)
-    if x.dtype.kind == "f":
+    """A float stops at the limits of a wide integer type, which keeps that monotone. Integers wrap around."""
+    if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize >= 4:
         return Cast(dtype)(x.astype(F64))
-    own, target = np.iinfo(x.dtype), np.iinfo(dtype)
-    return np.clip(x, max(own.min, target.min), min(own.max, target.max)).astype(dtype)
+    return astype_quiet(x, dtype)
 
 
 def _lookup(dtype: DType, parameter: Any, x: Array) -> Array:
@@ -93,12 +76,17 @@ def _first(matches: Iterable[re.Match[str]]) -> str:
     return next((each[0] for each in matches), "")
 
 
+#: On integers, these wrap around where they overflow.
+WRAPPING_OPERATIONS = ("add", "subtract", "multiply", "negative", "absolute", "square", "power")
+
 OPERATIONS: dict[str, Operation] = {
     # Choices
     "where": _ufunc(np.where, ()),
     "lookup": Operation(_lookup, (), has_jumps=True),
     **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.less, np.less_equal, np.equal)},
     **{each.__name__: _ufunc(each, ()) for each in (np.logical_and, np.logical_or, np.logical_not)},
+    # Whether any row of the batch meets a condition. A row alone does if it meets it itself.
+    "in_batch": _ufunc(np.copy, ()),
     "count_below": Operation(_count_below, (), has_jumps=True),
     "isnan": _ufunc(np.isnan, (0,)),
     # Numbers
@@ -113,10 +101,10 @@ OPERATIONS: dict[str, Operation] = {
     **{each.__name__: _rounded(each, -1, 1) for each in (np.arcsin, np.arccos, np.arctanh)},
     "logit": _rounded(special.logit, 0, 1),
     **{each.__name__: _ufunc(each, (), has_jumps=True) for each in (np.sign, np.floor, np.ceil, np.trunc, np.rint)},
-    **{each.__name__: _arithmetic(each) for each in (np.add, np.subtract, np.multiply, np.negative)},
-    **{each.__name__: _arithmetic(each, (0,)) for each in (np.square, np.absolute)},
+    **{each.__name__: _ufunc(each, ()) for each in (np.add, np.subtract, np.multiply, np.negative)},
+    **{each.__name__: _ufunc(each, (0,)) for each in (np.square, np.absolute)},
     "divide": _ufunc(np.true_divide, ()),
-    "power": _arithmetic(np.power, (0,), is_correctly_rounded=False),
+    "power": _rounded(np.power, 0),
     "floor_divide": _ufunc(np.floor_divide, (), has_jumps=True),
     **{each.__name__: _ufunc(each, None, has_jumps=True) for each in (np.remainder, np.fmod)},
     **{each.__name__: _ufunc(each, None) for each in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from ...utils.arrays import OBJECT, Array
@@ -15,6 +16,8 @@ NUMBER = (
     r"[ \t\n\r]*[+-]?(?:(?:[0-9]{1,99}(?:\.[0-9]{0,99})?|\.[0-9]{1,99})(?:[eE][+-]?0?[0-9]{1,2})?"
     r"|[iI][nN][fF](?:[iI][nN][iI][tT][yY])?)[ \t\n\r]*"
 )
+#: As the parameter of "to_number": the text is known to be a whole number.
+DIGITS = "digits"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,15 @@ def case_table(case: Case) -> dict[str, str]:
 @cache
 def cased_characters() -> list[str]:
     return [each for each in all_characters()[:0x20000] if each.lower() != each or each.upper() != each]
+
+
+@cache
+def sigma_contexts() -> tuple[Array, Array]:
+    """`[code points]`: those after which Python takes a Σ to end a word, and those that it skips to find one."""
+    characters, masks = all_characters()[:0x20000], np.zeros((2, len(all_characters())), bool)
+    for mask, start in zip(masks, ("", "A"), strict=True):
+        mask[: len(characters)] = [f"{start}{each}Σ".lower()[-1] == "ς" for each in characters]
+    return masks[0], masks[1] & ~masks[0]
 
 
 @cache

@@ -10,7 +10,8 @@ from typing import cast
 import numpy as np
 
 from ...errors import ExportError
-from ...ir.expressions.expr import Expr, in_order, inputs_of, node
+from ...ir.conditions import input_of
+from ...ir.expressions.expr import Expr, evaluate, in_order, inputs_of, node
 from ...ir.expressions.formula import Formula
 from ...ir.expressions.stacking import shapes_of
 from ...ir.table import Column, Source
@@ -75,6 +76,16 @@ def _is_faster_alone(expr: Expr) -> bool:
     )
 
 
+def with_function(column: Column, function: Callable[[Expr], Expr], widest: DType, step: str) -> Column:
+    """The column with any function of numbers applied last. One that cannot be folded gets its nodes."""
+
+    def sample_of(expr: Expr, n_rows: int | None) -> Array | None:
+        given = column.source.sample(n_rows)
+        return None if given is None else evaluate([expr], {input_of(column): column(given)})[0]
+
+    return ColumnMaker(column, widest, step, sample_of).column(function(input_of(column)), column.name)
+
+
 @dataclass(eq=False)
 class ColumnMaker:
     #: Any column of the step's input, which tells the number of rows.
@@ -84,7 +95,7 @@ class ColumnMaker:
     #: For errors.
     step: str
     #: Gives an expression's values for some first rows of the sample, as `Source.sample` does.
-    sample_of: Callable[[Expr, int | None], Array]
+    sample_of: Callable[[Expr, int | None], Array | None]
     _finder: FormulaFinder = field(default_factory=FormulaFinder)
     _sources: dict[Expr, Column] = field(default_factory=dict)
 
@@ -119,7 +130,8 @@ class ColumnMaker:
         sample = cache(partial(self.sample_of, expr))
 
         def observed() -> list[object]:
-            return [each for each in dict.fromkeys(sample(None).tolist()) if each == each]
+            values = sample(None)
+            return [each for each in dict.fromkeys(() if values is None else values.tolist()) if each == each]
 
         tensor = ComputedText(expr, self) if expr.is_text else self._numbers(expr)
         source = Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample)

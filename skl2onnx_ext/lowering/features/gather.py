@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import cast
 
 from ...ir.table import Source
-from ...onnx_utils.builder import Value
+from ...onnx_utils.builder import Graph, Value
+from ...onnx_utils.control_flow import emit_chunked
 from ...passes.folding.piecewise import EncodedStrings
 from ...utils.arrays import DType, group_by
-from ..cost_model import COLUMNS_COPIED_PER_COLUMN_GATHERED
+from ..cost_model import COLUMNS_COPIED_PER_COLUMN_GATHERED, MIN_WIDE_COLUMNS, WIDE_CELLS_PER_CHUNK
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,53 @@ class Stackable(Value, ABC):
         """Matrices that hold some of the sources."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WideMatrix(Value):
+    """A matrix with far more columns than its input, such as the counts of a vocabulary.
+
+    Where only trees read it, it is computed for a few rows at a time, and only the columns that they test are kept.
+    """
+
+    input: Value
+    compute: Callable[[Value], Value]
+    _selections: list[KeyedTensor] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, input: Value, compute: Callable[[Value], Value]) -> WideMatrix:
+        whole = compute(input)
+        return cls(whole.graph, whole.name, whole.dtype, whole.width, input=input, compute=compute)
+
+    def then(self, function: Callable[[Value], Value]) -> WideMatrix:
+        """`function` works row by row."""
+        whole = function(self)
+        return WideMatrix(
+            self.graph,
+            whole.name,
+            whole.dtype,
+            whole.width,
+            input=self.input,
+            compute=lambda x: function(self.compute(x)),
+        )
+
+    def select(self, sources: Sequence[Source]) -> None:
+        """From now on `emit_sources` takes these from a narrow matrix."""
+        positions, rows = sorted({each.index for each in sources}), max(WIDE_CELLS_PER_CHUNK // self.width, 1)
+        narrow = emit_chunked([self.input], rows, lambda chunk: self.compute(chunk[0]).take(positions))
+        column = {index: i for i, index in enumerate(positions)}
+        self._selections.append(KeyedTensor(narrow, {each: column[each.index] for each in sources}))
+
+    def selection_of(self, sources: Sequence[Source]) -> KeyedTensor | None:
+        return next((each for each in self._selections if each.position.keys() >= set(sources)), None)
+
+
+def select_from_wide_matrices(graph: Graph, sources: Iterable[Source | EncodedStrings]) -> None:
+    """`sources` are all that the trees of a model read, so that they share the work."""
+    wide = [each for each in sources if isinstance(each, Source) and isinstance(each.tensor, WideMatrix)]
+    for tensor, group in group_by(dict.fromkeys(wide), lambda each: cast(WideMatrix, each.tensor)).items():
+        if tensor.width >= MIN_WIDE_COLUMNS and graph.target.subgraphs and not graph.is_read(tensor):
+            tensor.select(group)
+
+
 def tensor_of(source: Source) -> Value:
     """The IR knows a source's tensor only by a protocol, so that it need not import ONNX."""
     return source.tensor.emit_text() if isinstance(source.tensor, DeferredText) else cast(Value, source.tensor)
@@ -73,17 +121,24 @@ def emit_sources(sources: Iterable[Source | EncodedStrings]) -> list[KeyedTensor
     parts = next(iter(computed.values())).emit_stacks(list(computed)) if computed else []
     stacked = {source for part in parts for source in part.position}
     by_tensor = group_by((source for source in numeric if source not in stacked), tensor_of)
-    parts += [KeyedTensor(tensor, {source: source.index for source in group}) for tensor, group in by_tensor.items()]
+    parts += [_holding(tensor, group) for tensor, group in by_tensor.items()]
     text = [source for source in distinct if isinstance(source, EncodedStrings)]
     codes = [KeyedTensor(emit_source_codes(source), {source: 0}) for source in text]
     return [*(emit_hstack(group) for group in group_by(parts, lambda part: part.value.dtype).values()), *codes]
 
 
+def _holding(tensor: Value, sources: Sequence[Source]) -> KeyedTensor:
+    selection = tensor.selection_of(sources) if isinstance(tensor, WideMatrix) else None
+    return selection or KeyedTensor(tensor, {source: source.index for source in sources})
+
+
 def source_width(sources: Iterable[Source | EncodedStrings]) -> int:
     """The total width of the tensors that `emit_sources` returns."""
     distinct = set(sources)
-    tensors = {source.tensor for source in distinct if isinstance(source, Source)}
-    return sum(tensor.width for tensor in tensors) + sum(isinstance(source, EncodedStrings) for source in distinct)
+    by_tensor = group_by((source for source in distinct if isinstance(source, Source)), tensor_of)
+    return sum(_holding(*each).value.width for each in by_tensor.items()) + sum(
+        isinstance(source, EncodedStrings) for source in distinct
+    )
 
 
 def is_small_selection(n_selected: int, width: int) -> bool:

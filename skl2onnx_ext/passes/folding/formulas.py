@@ -16,7 +16,7 @@ import numpy as np
 
 from ...ir.expressions.expr import Expr, in_order, node, substitute
 from ...ir.expressions.formula import Formula
-from ...ir.expressions.operations import OPERATIONS
+from ...ir.expressions.operations import OPERATIONS, WRAPPING_OPERATIONS
 from ...ir.table import Column, Source
 from ...utils.arrays import BOOL, I64, DType
 from .bisection import preimage_thresholds, thresholds_around
@@ -115,8 +115,9 @@ def _is_monotone(expr: Expr, varying: Sequence[Expr]) -> bool:
     if expr.op in _COMPARISONS:
         return any(each.is_constant for each in expr.operands)
     if expr.op == "cast":
-        return expr.dtype.kind == "f" or expr.dtype.itemsize >= 4 or np.can_cast(varying[0].dtype, expr.dtype)
-    if expr.dtype.kind in "iu" and expr.dtype != I64:  # narrow integers wrap around at ordinary values
+        is_clipped = varying[0].dtype.kind == "f" and expr.dtype.itemsize >= 4
+        return expr.dtype.kind == "f" or is_clipped or np.can_cast(varying[0].dtype, expr.dtype)
+    if expr.dtype.kind in "iu" and (expr.dtype != I64 or expr.op in WRAPPING_OPERATIONS):
         return False
     if len(expr.operands) == 1 or varying[0] is expr.operands[0]:
         return True

@@ -21,11 +21,11 @@ from ...utils.regex import all_characters
 from ..cells import Cell, number
 from ..proxies import Scalar
 from ..registry import call, rule
-from ..session import refuse
+from ..session import file_cannot_read_if, refuse
 from .regexes import count_in_cell, search_cell, substitute_cell
 
-#: `ord` gives this for any later character.
-_HIGHEST_CODE_POINT = 256
+#: `ord` has a table up to here, which is the end of Latin, Greek and Cyrillic.
+_N_CODE_POINTS = 0x530
 
 
 class Characters:
@@ -115,5 +115,7 @@ def translate(X: Any, table: Mapping[int, Any]) -> Any:
 
 @rule("ord")
 def code_point(character: Scalar) -> Scalar:
-    table = {chr(each): each for each in range(1, _HIGHEST_CODE_POINT)}
-    return Scalar(number(lookup(character.cell_.expr, table, _HIGHEST_CODE_POINT, I64)))
+    table = {chr(each): each for each in range(1, _N_CODE_POINTS)}
+    found = lookup(character.cell_.expr, table, 0, I64)
+    file_cannot_read_if(found.equals(0), f"`ord` gets something other than one character below {_N_CODE_POINTS}")
+    return Scalar(number(found))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...ir.expressions.expr import Expr
 from ...utils.arrays import BOOL, I64
-from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, rounded
+from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, require_no_overflow, rounded
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
 from ..cells import Cell, choose, literal, truth
@@ -74,7 +74,10 @@ def _on_scalars(name: str, *operands: Any) -> Any:
             cells = (astype(cells[0], float), cells[1])
         if is_python and name == "power" and cells[1].number_dtype.kind == "f":  # the result would be complex
             batch_changes_if((cells[0].expr < 0) & ~cells[1].expr.apply("floor").equals(cells[1].expr))
-        return apply_ufunc(name, cells, is_pandas=False)
+        found = apply_ufunc(name, cells, is_pandas=False)
+        if is_python:
+            require_no_overflow(found.expr)
+        return found
 
     result = elementwise(function, *operands)
     result.is_python_ = is_python

@@ -12,11 +12,11 @@ import pandas as pd
 
 from ...ir.expressions.expr import NAN, Expr
 from ...utils.arrays import BOOL, F64, I64
+from ..batch_conditions import decide_for_batch
 from ..broadcasting import as_array, cell_of, with_common_dtype
 from ..cells import Cell, as_number, number, truth
 from ..cross_row import READS_OTHER_ROWS, statistic
 from ..lookups import look_up
-from ..paths import decide
 from ..proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
 from ..registry import Unusable, of_pandas, rule
 from ..row_statistics import OTHER_REDUCTIONS, REDUCTIONS, filled, sorted_values
@@ -37,14 +37,14 @@ def _reduced(name: str, cells: Sequence[Cell], skipna: bool, **settings: Any) ->
 class AnyRow(Proxy):
     """`any`, `all` or `sum` of a mask over the rows, which may only guard code, as in `if X.isna().any():`.
 
-    It is traced as in a batch of one row. The check of the trace shows whether other rows make a difference.
+    See `batch_conditions.py`.
     """
 
     kind_ = "any"
 
-    def __init__(self, values: dict[Any, Expr]) -> None:
+    def __init__(self, values: dict[Any, Expr], needs_all_rows: bool) -> None:
         #: By the label of the column.
-        self.values_ = values
+        self.values_, self.needs_all_rows_ = values, needs_all_rows
 
     @property
     def cells_(self) -> list[Cell]:
@@ -55,19 +55,22 @@ class AnyRow(Proxy):
         return pd.Series(True, list(self.values_))
 
     def __bool__(self) -> bool:
-        return decide(self.any().values_[None])
+        condition = self.any().values_[None]
+        return not decide_for_batch(~condition) if self.needs_all_rows_ else decide_for_batch(condition)
 
     def __getitem__(self, label: Any) -> AnyRow:
-        return AnyRow({None: self.cells_[0].expr if isinstance(label, Proxy) else self.values_[label]})
+        return AnyRow(
+            {None: self.cells_[0].expr if isinstance(label, Proxy) else self.values_[label]}, self.needs_all_rows_
+        )
 
     def items(self) -> list[tuple[Any, AnyRow]]:
         return [(label, self[label]) for label in self.values_]
 
     def any(self) -> AnyRow:
-        return AnyRow({None: reduce(Expr.__or__, self.values_.values())})
+        return AnyRow({None: reduce(Expr.__or__, self.values_.values())}, self.needs_all_rows_)
 
     def all(self) -> AnyRow:
-        return AnyRow({None: reduce(Expr.__and__, self.values_.values())})
+        return AnyRow({None: reduce(Expr.__and__, self.values_.values())}, self.needs_all_rows_)
 
     def sum(self) -> RowCount:
         return RowCount(Rows(None, self.any().values_[None]))
@@ -79,7 +82,7 @@ def _over_rows(name: str, X: Proxy, is_whole: bool) -> Any:
         return Unusable(f"`{name}` {statistic(name)[0]}", statistic(name)[1])
     mask, labels = X.rows_.mask, X.labels_ if isinstance(X, Frame) else range(len(X.cells_))
     values = [truth(each) | ~mask if name == "all" else truth(each) & mask for each in X.cells_]
-    result = AnyRow(dict(zip(labels, values, strict=True)))
+    result = AnyRow(dict(zip(labels, values, strict=True)), name == "all")
     return getattr(result, name)() if is_whole else result
 
 

@@ -15,6 +15,7 @@ from ....errors import UnsupportedModelError
 from ....ir.column_ops import Lookup
 from ....ir.expressions.expr import Expr, evaluate, in_order
 from ....ir.expressions.stacking import Group, stack
+from ....ir.expressions.text import case_table
 from ....ir.table import Table
 from ....onnx_utils.builder import Graph, Value
 from ....passes.folding.piecewise import PiecewiseConstant, tabulate, to_piecewise
@@ -25,8 +26,8 @@ from ..lookups import emit_lookups
 from . import strings
 from .codes import emit_codes
 from .division import emit_divmod
-from .functions import FLOAT_FUNCTIONS, emit_accurate_log
-from .patterns import in_re2, search_in_re2
+from .functions import FLOAT_FUNCTIONS, emit_accurate_log, emit_sign_bit
+from .patterns import in_re2, may_match_part_of, search_in_re2, tells_sigmas_apart
 
 _OPERATORS = {
     **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "negative": "Neg", "absolute": "Abs", "sign": "Sign"},
@@ -127,7 +128,7 @@ class Emitter:
         if expr.op == "count_below":
             source, counts = Table.from_tensor(x, "value").columns[0].source, np.arange(len(expr.parameter) + 1.0)
             return _emit_piecewise(x, PiecewiseConstant(source, astype_quiet(expr.parameter, x.dtype), counts, 0))
-        if expr.op == "cast":
+        if expr.op in ("cast", "in_batch"):
             return x.cast(self.working_dtype(expr.dtype))
         if x.dtype == BOOL and expr.op in ("less", "less_equal"):
             x, others = x.cast(I64), (others[0].cast(I64),)
@@ -156,6 +157,9 @@ class Emitter:
 
     def _with_signed_zero(self, expr: Expr, value: Value) -> Value:
         """Where turns -0.0 from its first branch into 0.0, and a division would show that. It keeps -infinity."""
+        if expr.op in ("ceil", "floor", "rint"):  # onnxruntime 1.18 drops the sign there too
+            x = self._with_signed_zero(expr.operands[0], self.emit(expr.operands[0]))
+            return value.emit("Abs") * self.graph.where(emit_sign_bit(x), -1, 1, value.dtype)
         if expr.op != "where" or (_parts_of(expr.operands[1])[0].is_constant and expr.operands[2].op != "where"):
             return value
         condition, *branches = expr.operands
@@ -183,10 +187,15 @@ class Emitter:
         )
 
     def _emit_matches(self, expr: Expr) -> Value:
-        (text,), case = expr.operands, None
-        if text.op == "case" and text.parameter.method == "lower":
-            (text,), case = text.operands, text.parameter
-        return strings.emit_full_match(self.emit(text), search_in_re2(expr.parameter, case))
+        """The pattern takes over a change to lower case, except that of a character that becomes two."""
+        (text,), pattern = expr.operands, expr.parameter
+        if text.op != "case" or text.parameter.method != "lower" or tells_sigmas_apart(pattern):
+            return strings.emit_full_match(self.emit(text), search_in_re2(pattern))
+        x = self.emit(text.operands[0])
+        for old, new in case_table(text.parameter).items():
+            if len(new) > 1 and may_match_part_of(pattern, new):
+                x = strings.emit_rare_replace(x, old, new)
+        return strings.emit_full_match(x, search_in_re2(pattern, text.parameter))
 
 
 def _parts_of(expr: Expr) -> Group:

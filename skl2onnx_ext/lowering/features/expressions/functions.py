@@ -40,8 +40,8 @@ def emit_arctan2(y: Value, x: Value) -> Value:
     cosine = (1 - sine * sine).emit("Sqrt")
     angle = guess + (ratio * cosine - sine) / (cosine + ratio * sine)
     angle = graph.where(is_steep, math.pi / 2 - angle, angle)
-    angle = graph.where(_emit_sign_bit(x), math.pi - angle, angle)
-    return graph.where(_emit_sign_bit(y), -angle, angle)
+    angle = graph.where(emit_sign_bit(x), math.pi - angle, angle)
+    return graph.where(emit_sign_bit(y), -angle, angle)
 
 
 def emit_accurate_log(x: Value) -> Value:
@@ -57,7 +57,7 @@ def emit_accurate_log(x: Value) -> Value:
     return logarithms if x.width == 1 else logarithms.reshape(-1, x.width)
 
 
-def _emit_sign_bit(x: Value) -> Value:
+def emit_sign_bit(x: Value) -> Value:
     return x.graph.emit("Less", x + x.emit("Reciprocal"), 0)
 
 

@@ -5,14 +5,15 @@ ONNX has no standard operator for `lower`, `strip` or a slice. But `text.strip()
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import Any
 
 from ....ir.expressions.expr import Expr
 from ....ir.expressions.text import Case, Pattern, case_table, cased_characters
 from ....utils.arrays import group_by
-from ....utils.regex import WORD, Piece, class_in_re2, is_leading_boundary, members_of, one_of_in_re2, pieces
+from ....utils.regex import Piece, class_in_re2, is_leading_boundary, members_of, one_of_in_re2, pieces, word_class
 
 _ANYTHING = ".*"
 
@@ -25,7 +26,9 @@ def in_re2(pattern: Pattern, case: Case | None = None) -> str:
         if piece.kind == "characters":
             return _class_before(piece, flags, case)
         if piece.kind == "boundary" and not flags & re.ASCII:
-            return rf"(?:\A|[^{WORD}])" if is_leading_boundary(found, position) else rf"(?:[^{WORD}]|\z)"
+            return (
+                rf"(?:\A|{word_class(True)})" if is_leading_boundary(found, position) else rf"(?:{word_class(True)}|\z)"
+            )
         return piece.syntax_in_re2()
 
     return "".join(spelled(*each) for each in enumerate(found))
@@ -35,6 +38,29 @@ def search_in_re2(pattern: Pattern, case: Case | None = None) -> str:
     """Fully matches the texts in which `re.search` finds it. Python's `$` also matches before a last newline."""
     ending = r"\n?$" if not pattern.flags & re.ASCII else "$"
     return f"(?s).*(?:{in_re2(pattern, case).replace('$', ending)}).*"
+
+
+def tells_sigmas_apart(pattern: Pattern) -> bool:
+    """Which of the two a capital becomes depends on its neighbours, so no pattern on the capital can tell."""
+    return any(bool(test("σ")) != bool(test("ς")) for test in _character_tests(pattern))  # noqa: RUF001
+
+
+def may_match_part_of(pattern: Pattern, expanded: str) -> bool:
+    """For the text that one character becomes, such as an i and its dot. Errs towards True.
+
+    A match cannot end in the i if another character must follow it, as in "online".
+    """
+    found, flags = list(pieces(pattern.text)), pattern.compiled.flags
+    kinds = [*(each.kind for each in found), None, None]
+    if "boundary" in kinds or any(test(each) for test in _character_tests(pattern) for each in expanded[1:]):
+        return True
+    starts = [i for i, each in enumerate(found) if kinds[i] == "characters" and re.match(each.text, expanded, flags)]
+    return any(kinds[i + 1] != "characters" or kinds[i + 2] == "repeat" for i in starts)
+
+
+def _character_tests(pattern: Pattern) -> list[Callable[[str], Any]]:
+    flags = pattern.compiled.flags
+    return [re.compile(each.text, flags).fullmatch for each in pieces(pattern.text) if each.kind == "characters"]
 
 
 @lru_cache(maxsize=512)

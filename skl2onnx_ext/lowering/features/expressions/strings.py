@@ -5,33 +5,35 @@ characters or find a match need onnxruntime's Tokenizer.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from onnx import helper
 
 from ....errors import OptionError
-from ....ir.expressions.text import NUMBER, Case, case_table, cased_characters
+from ....ir.expressions.text import DIGITS, NUMBER, Case, case_table, cased_characters, sigma_contexts
 from ....onnx_utils.builder import Value, value_info
+from ....onnx_utils.control_flow import emit_if
 from ....onnx_utils.tokenizer import emit_tokenizer
 from ....utils.arrays import BOOL, I64, OBJECT, DType
-from ....utils.regex import one_of_in_re2
+from ....utils.regex import class_in_re2, one_of_in_re2
 
-_STRING_OPSET = 20
+STRING_OPSET = 20
 _END = 2**62
-#: They have no common factor, so the three remainders of a length tell it up to their product, which is a million.
-_LENGTH_MODULI = (128, 127, 63)
+#: They have no common factor, so the remainders of a length tell it up to their product. No file holds such a text.
+_LENGTH_MODULI = (512, 511, 255, 127)
 #: No pattern that is accepted matches empty text, so this only has to be a character that no real text consists of.
 _EXTRA_ROW = "\U0010ffff"
 
 
 def _require_string_operators(text: Value) -> None:
-    if text.graph.target.opset < _STRING_OPSET:
+    if text.graph.target.opset < STRING_OPSET:
         raise OptionError(
-            f"the code works on text, which needs the string operators of opset {_STRING_OPSET}. "
-            f"Use a target_opset of {_STRING_OPSET} or later."
+            f"the code works on text, which needs the string operators of opset {STRING_OPSET}. "
+            f"Use a target_opset of {STRING_OPSET} or later."
         )
 
 
@@ -55,10 +57,17 @@ def emit_number_from_bits(text: Value, patterns: Sequence[str | None]) -> Value:
 def emit_length(text: Value) -> Value:
     """No operator counts characters, but a pattern can test one bit of the length modulo 2**k or 2**k - 1.
 
-    The Chinese remainder theorem then gives the length from its remainders.
+    The Chinese remainder theorem then gives the length from its remainders. Short texts need only the first.
     """
-    patterns, weights, product = [], [], math.prod(_LENGTH_MODULI)
-    for modulus in _LENGTH_MODULI:
+    is_long = emit_full_match(text, f"(?s).{{{_LENGTH_MODULI[0]},}}")
+    return emit_if_any(
+        is_long, lambda: _emit_length(text, _LENGTH_MODULI), lambda: _emit_length(text, _LENGTH_MODULI[:1])
+    )
+
+
+def _emit_length(text: Value, moduli: Sequence[int]) -> Value:
+    patterns, weights, product = [], [], math.prod(moduli)
+    for modulus in moduli:
         n_bits, others = (modulus - 1).bit_length(), product // modulus
         for bit in range(n_bits):
             higher = f"(?:.{{{2 << bit}}}){{0,{2 ** (n_bits - bit - 1) - 1}}}"
@@ -68,20 +77,53 @@ def emit_length(text: Value) -> Value:
     return text.graph.emit("Mod", bits @ np.array(weights, I64), product)
 
 
-def emit_to_number(text: Value, dtype: DType, is_checked: bool) -> Value:
-    """A Cast fails the whole batch on text that is no number. `is_checked` says that there is none."""
-    return (text if is_checked else text.graph.where(emit_full_match(text, NUMBER), text, "nan")).cast(dtype)
+def emit_if_any(is_rare: Value, general: Callable[[], Value], usual: Callable[[], Value]) -> Value:
+    """`usual` is right only for the rows that are not rare."""
+    if not is_rare.graph.target.subgraphs:
+        return general()
+    return emit_if(is_rare.reshape(-1).emit("NonZero", dtype=I64).emit("Size", dtype=I64) > 0, general, usual)
+
+
+def emit_to_number(text: Value, dtype: DType, known: bool | str) -> Value:
+    """A Cast fails the whole batch on text that is no number. `known` says that there is none, or only `DIGITS`.
+
+    It also follows the locale of the process, which may have a decimal comma. So each run first tries a decimal point.
+    """
+    graph = text.graph
+    text = text if known else graph.where(emit_full_match(text, NUMBER), text, "nan")
+    if known == DIGITS:
+        return text.cast(dtype)
+
+    def emit_misreads_point() -> Value:
+        first = graph.emit("Min", text.emit("Size", dtype=I64), 0)  # from the data, so that it is not computed at load
+        return graph.emit("Less", first.gather_from(np.array(["0.5"], OBJECT)).cast(dtype), 0.5)
+
+    is_misread = graph.cached("misreads a decimal point", emit_misreads_point)
+    without_point = partial(_emit_without_point, text, dtype)
+    return emit_if(is_misread, without_point, lambda: text.cast(dtype)) if graph.target.subgraphs else without_point()
+
+
+def _emit_without_point(text: Value, dtype: DType) -> Value:
+    """Reads "1.25e3" as "125e1", which every locale rounds alike."""
+    graph, tail = text.graph, emit_part(text, ".", 1, 1)
+    fraction, exponent = tail, emit_concat(emit_part(tail, "e", 1, 1), emit_part(tail, "E", 1, 1))
+    for ending in "eE \t\n\r":
+        fraction = emit_part(fraction, ending, 1, 0)
+    power = graph.where(exponent.equal(""), "0", exponent).cast(I64) - _emit_length(fraction, _LENGTH_MODULI[:1])
+    digits = emit_concat(emit_part(text, ".", 1, 0), fraction)
+    spelled = emit_concat(emit_concat(digits, "e"), power.cast(OBJECT))
+    return graph.where(emit_full_match(text, r"(?s).*\..*"), spelled, text).cast(dtype)
 
 
 def emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
     """The parts as `[rows, most parts]`, and their number. StringSplit gives empty text no part, and Python one."""
     parts, count = _emit_padded_split(text, separator, max_splits)
-    return _emit_without_extra_row(parts), _emit_without_extra_row(count)
+    return emit_without_extra_row(parts), emit_without_extra_row(count)
 
 
 def emit_part(text: Value, separator: str, max_splits: int, index: int) -> Value:
     """Cuts the extra row off last, because copying strings takes most of the time."""
-    return _emit_without_extra_row(emit_nth(*_emit_padded_split(text, separator, max_splits), index))
+    return emit_without_extra_row(emit_nth(*_emit_padded_split(text, separator, max_splits), index))
 
 
 def _emit_padded_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
@@ -93,7 +135,7 @@ def _emit_padded_split(text: Value, separator: str, max_splits: int) -> tuple[Va
         node = helper.make_node("StringSplit", [padded.name], names, delimiter=separator, **limit)
         return replace(graph.append(node, OBJECT, 1), as_vector=Value(graph, names[1], I64))
 
-    padded = _emit_with_extra_row(text)
+    padded = emit_with_extra_row(text)
     parts = graph.cached(("StringSplit", padded.name, separator, max_splits), split)
     assert parts.as_vector is not None
     return parts, graph.emit("Max", parts.as_vector.reshape(-1, 1), 1)
@@ -115,6 +157,16 @@ def emit_replace(text: Value, old: str, new: str) -> Value:
         has_next = text.graph.emit("Less", _emit_positions(parts), count - 1)
         parts = text.graph.where(has_next, emit_concat(parts, new), parts)
     return emit_join(parts)
+
+
+def emit_rare_replace(text: Value, old: str, new: str) -> Value:
+    """For a character that few batches hold."""
+
+    def emit() -> Value:
+        is_held = emit_full_match(text, f"(?s).*{one_of_in_re2(old)}.*")
+        return emit_if_any(is_held, lambda: emit_replace(text, old, new), lambda: text)
+
+    return text.graph.cached(("replace", text.name, old, new), emit)
 
 
 def emit_join(parts: Value) -> Value:
@@ -142,7 +194,10 @@ def _emit_join_loop(parts: Value) -> Value:
 def emit_matches(text: Value, pattern: str) -> tuple[Value, Value]:
     """The matches as `[rows, most matches]`, and their number."""
     tokens = _emit_tokens(text, tokenexp=f"{pattern}|{one_of_in_re2(_EXTRA_ROW)}")
-    return tokens, (~tokens.equal("")).cast(I64).sum()
+    is_padding = (
+        tokens.equal("") if text.graph.target.opset >= 19 else text.graph.emit_string_codes(tokens, [""], 1) > 0
+    )
+    return tokens, (~is_padding).cast(I64).sum()
 
 
 def emit_first_match(text: Value, pattern: str) -> Value:
@@ -182,35 +237,46 @@ def emit_case(text: Value, case: Case) -> Value:
         found = graph.emit_ml("LabelEncoder", characters, OBJECT, default_string="", **mapping)
         return graph.where(found.equal(""), characters, found)
 
-    def has_cased_neighbour(before: int) -> Value:
-        is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
-        # Negative pads would do in one step, but onnxruntime 1.18 returns arbitrary values if they crop all columns.
-        padded = graph.emit("Pad", is_cased, graph.constant([0, 1, 0, 1], I64))
-        start, end = (0, -2) if before > 0 else (2, _END)
-        return graph.emit("Slice", padded, *(graph.constant([each], I64) for each in (start, end, 1))) > 0
-
     result = changed(case)
     if case.method == "title":
-        result = graph.where(has_cased_neighbour(1), changed(replace(case, method="lower")), result)
+        is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
+        before = graph.emit("Slice", _emit_padded(is_cased), *(graph.constant([each], I64) for each in (0, -2, 1)))
+        result = graph.where(before > 0, changed(replace(case, method="lower")), result)
     if case(["ΑΣ"])[0].endswith("ς"):
-        is_final_sigma = characters.equal("Σ") & has_cased_neighbour(1) & ~has_cased_neighbour(-1)
-        result = graph.where(is_final_sigma, "ς", result)
+        result = graph.where(characters.equal("Σ") & _emit_ends_word(characters), "ς", result)
     return emit_join(result)
+
+
+def _emit_ends_word(characters: Value) -> Value:
+    """Whether a cased character comes before each, and none after it. Such characters as dots and accents are skipped.
+
+    The others are moved together, each to the column of its rank. Column 0 takes the skipped ones, which are not cased.
+    """
+    graph, (cased, skipped) = characters.graph, (class_in_re2(each) for each in sigma_contexts())
+    counts = (~emit_full_match(characters, skipped)).cast(I64)
+    is_cased, rank = emit_full_match(characters, cased).cast(I64), graph.emit("CumSum", counts, 1)
+    by_rank = graph.emit("ScatterElements", _emit_padded(is_cased) * 0, rank * counts, is_cased, axis=1)
+    before, after = (by_rank.gather_elements(each, axis=1) > 0 for each in (graph.emit("Max", rank - 1, 0), rank + 1))
+    return before & ~after
+
+
+def _emit_padded(x: Value) -> Value:
+    """With a column of zeros on each side."""
+    return x.graph.emit("Pad", x, x.graph.constant([0, 1, 0, 1], I64))
 
 
 def _emit_tokens(text: Value, **splitting: str | Sequence[str]) -> Value:
     """As `[rows, most tokens]`."""
-    _require_string_operators(text)
-    return _emit_without_extra_row(emit_tokenizer(_emit_with_extra_row(text), **splitting))
+    return emit_without_extra_row(emit_tokenizer(emit_with_extra_row(text), **splitting))
 
 
-def _emit_with_extra_row(text: Value) -> Value:
+def emit_with_extra_row(text: Value) -> Value:
     """As a vector. The extra row has a part, so that the result has a column even if no real row has any."""
     return text.graph.concat([text.reshape(-1), text.graph.constant([_EXTRA_ROW], OBJECT)], axis=0)
 
 
-def _emit_without_extra_row(x: Value) -> Value:
-    return x.graph.emit("Slice", x, x.graph.constant([0], I64), x.graph.constant([-1], I64))
+def emit_without_extra_row(x: Value) -> Value:
+    return x.graph.emit("Slice", x, x.graph.constant([0], I64), x.graph.constant([-1], I64), width=x.width)
 
 
 def _emit_width(parts: Value) -> Value:

@@ -20,6 +20,7 @@ from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification
 from ....utils.arrays import F32, F64, I64
 from ....utils.class_names import isinstance_by_name
+from ....utils.quiet import quiet
 
 
 def emit_multi_output_regressor(context: Context, model: Any, table: Table) -> Value:
@@ -89,7 +90,11 @@ def emit_one_vs_rest(context: Context, model: Any, table: Table) -> Classificati
     ]
     probabilities = emit_concat(positives) if len(positives) == len(members) else None
     if probabilities is not None and not model.multilabel_:
-        probabilities = emit_with_complement(probabilities) if len(members) == 1 else emit_normalized(probabilities, 0)
+        probabilities = (
+            emit_with_complement(probabilities)
+            if len(members) == 1
+            else emit_normalized(probabilities, _probability_of_zeros())
+        )
     return Classification(np.asarray(model.classes_), index, probabilities, lambda: scores, model.multilabel_)
 
 
@@ -112,6 +117,14 @@ def _last_class_wins_ties() -> bool:
     """It depends on the release of scikit-learn, so this asks a model whose three classes tie."""
     X = np.zeros((3, 1))
     return bool(OneVsRestClassifier(DummyClassifier()).fit(X, [0, 1, 2]).predict(X)[0] == 2)
+
+
+def _probability_of_zeros() -> float:
+    """Where every member gives zero, older releases of scikit-learn divide by it."""
+    X = np.zeros((3, 1))
+    with quiet():
+        model = OneVsRestClassifier(DummyClassifier(strategy="most_frequent")).fit(X, [0, 1, 2])
+        return float(model.predict_proba(X)[0, 0])
 
 
 def emit_one_vs_one(context: Context, model: Any, table: Table) -> Classification:

@@ -22,7 +22,7 @@ from ....onnx_utils.runtime import create_session
 from ....onnx_utils.tokenizer import CONTRIB, PADDING, tokenizer_attributes
 from ....utils import regex
 from ....utils.arrays import OBJECT, Array
-from ....utils.regex import WORD, class_in_re2, members_of
+from ....utils.regex import class_in_re2, members_of, word_class
 
 _N_EXHAUSTIVE_TEXTS, _N_RANDOM_TEXTS = 5000, 2000
 
@@ -44,11 +44,11 @@ class _Piece:
 @lru_cache(maxsize=64)
 def translate(pattern: str) -> TokenPattern:
     r"""
-    >>> translate(r"(?u)\b\w+\b").expressions
-    ('[\\pL\\pN_]+',)
+    >>> translate(r"(?a)\b\d+").expressions
+    ('\\b[0-9]+',)
     """
     if pattern == CountVectorizer().token_pattern:
-        return TokenPattern((f"[{WORD}]{{2,}}",))
+        return TokenPattern((f"{word_class()}{{2,}}",))
     pieces = list(_pieces(pattern))
     classes = [each.members for each in pieces if each.members is not None]
     texts = _test_texts(classes, [int(each) for each in re.findall(r"(?<=[{,])\d+(?=[,}])", pattern)])
@@ -77,7 +77,7 @@ def _rewritings(pieces: Sequence[_Piece], classes: Sequence[Array]) -> Iterator[
     without_boundaries = "".join(each.in_re2 for each in pieces if each.in_re2 != r"\b")
     yield (without_boundaries,)
     inside_words = class_in_re2(reduce(np.logical_or, classes, members_of(r"\w")))
-    yield f"[{WORD}](?:{inside_words}*[{WORD}])?", f"^(?:{without_boundaries})$"
+    yield f"{word_class()}(?:{inside_words}*{word_class()})?", f"^(?:{without_boundaries})$"
     yield ("".join(each.in_re2 for each in pieces),)  # right under the flag re.ASCII
 
 

@@ -1,5 +1,6 @@
 """CountVectorizer, TfidfVectorizer and TfidfTransformer."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from sklearn.feature_extraction.text import CountVectorizer
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.table import Container, Table
-from ....lowering.features.materialize import emit_columns, emit_text_column
+from ....lowering.features.expressions.functions import emit_accurate_log
+from ....lowering.features.expressions.strings import emit_without_extra_row
+from ....lowering.features.gather import WideMatrix
+from ....lowering.features.materialize import emit_text_column
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F32, F64
+from ....utils.arrays import F32, F64, DType
 from ....utils.class_names import require_inherited_behaviour
-from ..transformers.row_arithmetic import emit_unit_rows
+from ..transformers.row_arithmetic import emit_row_function, emit_sparse_unit_rows
 from .ngrams import emit_counts
 from .tokens import emit_tokens
 
@@ -39,30 +43,31 @@ def emit_count_vectorizer(context: Context, model: Any, table: Table) -> Table:
 
 
 def emit_tfidf_vectorizer(context: Context, model: Any, table: Table) -> Table:
-    dtype = context.precision.working_dtype(np.dtype(model.dtype))
-    return _emit_tfidf(model, _emit_counts(context, model, table).cast(dtype))
+    weights = _emit_counts(context, model, table).then(partial(_emit_tfidf, context, model, np.dtype(model.dtype)))
+    return Table.from_tensor(weights, "weights", Container.SPARSE)
 
 
 def emit_tfidf_transformer(context: Context, model: Any, table: Table) -> Table:
-    return _emit_tfidf(model, emit_columns(table.numbers().columns, context.precision.working_dtype(table.dtype)))
+    weights = emit_row_function(
+        table.numbers(), partial(_emit_tfidf, context, model, table.dtype), context.precision.working_dtype(table.dtype)
+    )
+    return Table.from_tensor(weights, "weights", Container.SPARSE)
 
 
 def terms_of(model: Any) -> list[str]:
     return [" ".join(term) if isinstance(term, tuple) else str(term) for term in model.vocabulary_]
 
 
-def _emit_tfidf(model: Any, x: Value) -> Table:
-    graph = x.graph
+def _emit_tfidf(context: Context, model: Any, dtype: DType, counts: Value) -> Value:
+    x = counts.cast(context.precision.working_dtype(dtype))
     if model.sublinear_tf:
-        x = graph.where(x.equal(0), x, x.emit("Log") + 1)
+        x = x.graph.where(x.equal(0), x, (emit_accurate_log(x) if x.dtype == F64 else x.emit("Log")) + 1)
     if model.use_idf:
         x = x * np.asarray(model.idf_)
-    if model.norm is not None:
-        x = emit_unit_rows(x, model.norm)
-    return Table.from_tensor(x, "weights", Container.SPARSE)
+    return x if model.norm is None else emit_sparse_unit_rows(context, x, model.norm)
 
 
-def _emit_counts(context: Context, model: Any, table: Table) -> Value:
+def _emit_counts(context: Context, model: Any, table: Table) -> WideMatrix:
     if len(table) != 1 or not table.columns[0].is_text:
         message = "it takes one column of text. Give the sample the columns and dtypes of the training data."
         raise ColumnTypeError(message, table.columns[0].name, needs_text=True)
@@ -73,4 +78,5 @@ def _emit_counts(context: Context, model: Any, table: Table) -> Value:
                 f"{name}={getattr(value, '__name__', value)!r} has no ONNX equivalent. "
                 f"Refit with {name}={supported[0]!r}, and do that part of the work before the pipeline."
             )
-    return emit_counts(model, emit_tokens(model, emit_text_column(table.columns[0]), context.node.explicit))
+    text, options = emit_text_column(table.columns[0]), context.node.explicit
+    return WideMatrix.of(text, lambda x: emit_without_extra_row(emit_counts(model, emit_tokens(model, x, options))))

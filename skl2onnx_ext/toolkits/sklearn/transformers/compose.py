@@ -11,6 +11,7 @@ from ....frontend.set_output import as_in_training, as_output_of, outputs_frames
 from ....ir.column_ops import Lookup, OnStoredEntries
 from ....ir.expressions.expr import Expr
 from ....ir.table import Column, Container, Table, column_count_error, hstack
+from ....lowering.features.computed_columns import with_function
 from ....onnx_utils.builder import Value
 from ....passes.folding.formulas import formula_of
 from ....registry.structure import holds_own_code, holds_trees
@@ -64,7 +65,7 @@ def emit_column_transformer(context: Context, model: Any, table: Table) -> Table
         return as_in_training(part, model.feature_names_in_[indices]) if needs_labels else part
 
     tables = [
-        _apply_weight(context.emit_transform(step, selected(step, indices, is_vector)), model, name)
+        _apply_weight(context, context.emit_transform(step, selected(step, indices, is_vector)), model, name)
         for name, step, indices, is_vector in parts
     ]
     dense = Container.FRAME if outputs_frames(model) else Container.ARRAY
@@ -102,7 +103,7 @@ def emit_feature_union(context: Context, model: Any, table: Table) -> Table:
                 "Refit it with copy=True."
             )
     tables = [
-        _apply_weight(context.emit_transform(step, table), model, name)
+        _apply_weight(context, context.emit_transform(step, table), model, name)
         for name, step in model.transformer_list
         if not (isinstance(step, str) and step == "drop")
     ]
@@ -118,7 +119,7 @@ def _works_in_place(step: Any) -> bool:
     return is_elementwise and getattr(step, "copy", True) is False
 
 
-def _apply_weight(table: Table, model: Any, name: str) -> Table:
+def _apply_weight(context: Context, table: Table, model: Any, name: str) -> Table:
     weight = (model.transformer_weights or {}).get(name)
     if weight is None:
         return table
@@ -133,6 +134,8 @@ def _apply_weight(table: Table, model: Any, name: str) -> Table:
                 f"the integer weight {weight} of {name!r} can overflow column {column.name!r}, of {column.dtype}. "
                 f"Refit with the weight {float(weight)}."
             )
+        if column.dtype.kind in "iu" and type(weight) is int and not is_small_integer and not table.is_sparse:
+            return with_function(column, times_weight, context.precision.working_dtype(F64), context.node.label)
         dtype = (np.ones(1, column.dtype) * weight).dtype if column.dtype.kind == "f" else F64
         op = formula_of(times_weight, dtype)
         return column.cast(dtype).then(OnStoredEntries(op) if table.is_sparse else op)

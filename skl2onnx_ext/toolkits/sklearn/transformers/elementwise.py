@@ -11,6 +11,7 @@ from ....frontend.own_code.roles import emit_own_function, emit_own_inverse
 from ....frontend.set_output import as_in_training, as_output_of
 from ....ir.categories import map_categories
 from ....ir.table import Container, Table
+from ....lowering.features.computed_columns import with_function
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....registry.entry import SubEstimators
@@ -67,7 +68,12 @@ def emit_function_transformer(context: Context, model: Any, table: Table) -> Tab
         return table.cast(np.dtype(model.func))
     if table.is_sparse and function(np.zeros(1))[0] != 0:
         raise UnsupportedModelError(f"{model.func.__name__} does not keep the zeros of a sparse matrix. Make it dense.")
-    columns = [function.applied_to(column, table.is_sparse) for column in table.columns]
+    columns = [
+        with_function(column, function.expression, context.precision.working_dtype(F64), context.node.label)
+        if function.wraps_around(column) and not table.is_sparse
+        else function.applied_to(column, table.is_sparse)
+        for column in table.columns
+    ]
     if model.func is np.reciprocal:
         dtype = context.precision.working_dtype(F32 if all(column.dtype == F32 for column in columns) else F64)
         computed = Table.derived(emit_columns(columns, dtype), "reciprocal", ([each] for each in columns)).columns

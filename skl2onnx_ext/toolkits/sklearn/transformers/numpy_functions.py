@@ -16,12 +16,12 @@ from scipy import special
 
 from ....errors import UnsupportedModelError
 from ....ir.column_ops import OnStoredEntries
-from ....ir.expressions.expr import node
+from ....ir.expressions.expr import Expr, node
 from ....ir.expressions.formula import Formula
 from ....ir.expressions.operations import OPERATIONS
 from ....ir.table import Column
 from ....tracing import arithmetic
-from ....utils.arrays import F64, DType
+from ....utils.arrays import F64, I64, DType
 
 FUNCTIONS = (
     *(np.log, np.log2, np.log10, np.log1p, np.exp, np.expm1, np.exp2, special.expit, special.logit),
@@ -58,6 +58,17 @@ class NumpyFunction:
         result = self._in_dtype(column, dtype if dtype.kind == "f" else F64)
         return replace(result, is_extension_dtype=True, pandas_dtype=shown)
 
+    def wraps_around(self, column: Column) -> bool:
+        """For the largest values of a wide integer column. `_result_dtype` refuses the narrow ones."""
+        name, dtype = self.function.__name__, column.dtype
+        return (dtype.kind == "i" and name in ("negative", "absolute")) or (dtype == I64 and name == "square")
+
+    def expression(self, x: Expr) -> Expr:
+        if self.function is not np.clip:
+            return arithmetic.FUNCTIONS[self.function.__name__](x)
+        bounds = (self.arguments.get(key, self.arguments.get(f"a_{key}")) for key in ("min", "max"))
+        return x.apply("clip", parameter=tuple(np.asarray(each).item() for each in bounds))
+
     def _result_dtype(self, column: Column, dtype: DType) -> DType:
         """Integer arithmetic wraps around, and is then not monotone. Where ordinary values do that, this refuses."""
         name = self.function.__name__
@@ -76,10 +87,6 @@ class NumpyFunction:
 
     def _formula(self, dtype: DType) -> Formula:
         x = node("variable", (), dtype)
-        if self.function is np.clip:
-            bounds = (self.arguments.get(key, self.arguments.get(f"a_{key}")) for key in ("min", "max"))
-            expr = x.apply("clip", parameter=tuple(np.asarray(each).item() for each in bounds))
-        else:
-            expr = arithmetic.FUNCTIONS[self.function.__name__](x)
+        expr = self.expression(x)
         points = () if expr is x else OPERATIONS[expr.op].breakpoints
         return Formula(expr, x, points or (), is_piecewise_constant=False)
