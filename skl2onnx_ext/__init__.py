@@ -5,7 +5,7 @@ import typing
 
 import wrapt
 
-from .errors import ExportError, InputError, OptionError, UnsupportedModelError
+from .errors import ExportError, InputError, OptionError, RejectedRowError, UnsupportedModelError
 from .errors import needing_full_install as _needing_full_install
 from .utils.versions import VERSION as __version__
 
@@ -54,6 +54,7 @@ __all__ = [
     "MultiOutput",
     "OptionError",
     "Predictor",
+    "RejectedRowError",
     "StableKNNImputer",
     "Tree",
     "TreeEnsemble",

@@ -37,6 +37,20 @@ class ColumnTypeError(InputError):
         self.column, self.needs_text = column, needs_text
 
 
+class RejectedRowError(InputError):
+    """The model gives no answer for a row. `row` counts from 0, and `cause` names the column and the value."""
+
+    def __init__(self, cause: str, row: int) -> None:
+        super().__init__(cause, row)
+        self.cause, self.row = cause, row
+
+    def __str__(self) -> str:
+        return (
+            f"Row {self.row} gets no prediction: {self.cause}. "
+            "Correct or remove it, or pass on_invalid='nan' to score the other rows."
+        )
+
+
 class OptionError(ExportError, ValueError):
     """An option, an opset or a list of operators is unknown or cannot be honoured."""
 

@@ -23,6 +23,7 @@ from sklearn import ensemble
 from skl2onnx_ext import feeds, verify
 from skl2onnx_ext.onnx_utils.builder import Target
 from skl2onnx_ext.onnx_utils.opsets import opset_limits
+from skl2onnx_ext.onnx_utils.protos import live_nodes
 
 accelerator = importlib.util.find_spec("skl2onnx_ext_accelerator") and importlib.import_module(
     "skl2onnx_ext_accelerator"
@@ -146,12 +147,27 @@ def instruction_sets_for(onx):
     return [None, *(INSTRUCTION_SETS if is_accelerated(onx) else [])]
 
 
-def operators(onx):
-    found, waiting = [], [*onx.graph.node, *(node for function in onx.functions for node in function.node)]
+def operators(onx, with_guards=False):
+    """By default only those that compute the predictions."""
+    found, waiting = [], [*(onx.graph.node if with_guards else unguarded_nodes(onx))]
+    waiting += [node for function in onx.functions for node in function.node]
     for node in waiting:
         found.append(node.op_type)
         waiting += [inner for attribute in node.attribute for inner in attribute.g.node]
     return found
+
+
+def unguarded_nodes(onx):
+    """The guards end in an If that fails by name, and otherwise passes the outputs on."""
+    nodes = []
+    for node in onx.graph.node:
+        if node.op_type == "If" and b"Invalid row: " in node.SerializeToString():
+            passed_on = next(each.g.node for each in node.attribute if each.name == "then_branch")
+            names = dict(zip(node.output, (each.input[0] for each in passed_on), strict=True))
+            later = [each for each in onx.graph.node if names.keys() & set(each.input)]
+            return [*live_nodes(nodes, names.values())[0], *later]
+        nodes.append(node)
+    return nodes
 
 
 def plans(onx):
@@ -190,7 +206,12 @@ def keep_for_replay(onx, X):
     folder = Path(os.environ["KEEP_EXPORTS_IN"])
     name, fed = hashlib.sha256(onx.SerializeToString()).hexdigest()[:16], feeds(onx, X)
     test = os.environ["PYTEST_CURRENT_TEST"]
-    record = {"test": test, "inputs": fed, "outputs": run(onx, X), "operators": sorted(set(operators(onx)))}
+    record = {
+        "test": test,
+        "inputs": fed,
+        "outputs": run(onx, X),
+        "operators": sorted(set(operators(onx, with_guards=True))),
+    }
     record["is_accelerated"] = is_accelerated(onx)
     onnx.save(onx, folder / f"{name}.onnx")
     (folder / f"{name}.json").write_text(json.dumps(record, default=np.ndarray.tolist))

@@ -18,6 +18,8 @@ from ..registry.structure import descendants
 from ..utils.arrays import Array, offsets
 from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
 from .likely_rows import likely_rows
+from .onnx_model import OnnxModel
+from .rejected_rows import SetAside
 from .split_rows import RowBuilder, count_splits, sample_nodes
 from .split_values import Accepted
 from .usage import ModelUsage
@@ -41,6 +43,8 @@ class Budget:
     attempts: int
     #: Calls of the Python model, for each batch of which it rejects some rows.
     retries: int
+    #: Calls of the Python model, each with one row that the file rejects.
+    rejected_rows: int
     #: Calls of the file with a few rows, for each batch.
     small_calls: int
     #: Rows times columns.
@@ -67,6 +71,8 @@ class BatchMaker:
     budget: Budget
     #: The rows that the synthetic ones start from.
     X: Any
+    #: Without it, only the description of the model tells which rows Python rejects.
+    file: OnnxModel | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     #: What is known so far. `rejected` holds the Python model's last error for each kind.
     n_splits_reached: int = 0
@@ -74,6 +80,7 @@ class BatchMaker:
     accepted: dict[ProbeKind, set[int]] = field(default_factory=dict)
     n_tried: int = 0
     n_rejected: int = 0
+    set_aside: list[SetAside] = field(default_factory=list)
 
     @property
     def n_splits(self) -> int:
@@ -82,6 +89,22 @@ class BatchMaker:
     @property
     def max_rows(self) -> int:
         return max(self.budget.values_per_batch // width_of(self.X), _MIN_ROWS)
+
+    def given(self, X: Any) -> Batch:
+        """Raises as the model does. A row without an answer is marked as dropped, and repeats another's results."""
+        python, unreadable = replace(self.python, are_rows_given=True), self.usage.meets(self.usage.unreadable, self.X)
+        aside = self._unanswered(self.X, None, unreadable)
+        kept = np.setdiff1d(np.flatnonzero(~unreadable), [*aside.rejected, *aside.answered])
+        if len(kept) in (0, X.shape[0]):
+            found = python.predict(X)
+        else:
+            found, place = python.predict(take_rows(X, kept)), np.full(X.shape[0], -1)
+            place[kept] = np.arange(len(kept))
+            found = found.take(place)
+            found = replace(found, is_dropped=(place < 0) | (found.is_dropped is not None and found.is_dropped))
+            self.set_aside.append(replace(aside, X=X))
+            self.X = take_rows(self.X, kept)
+        return Batch(X, found)
 
     def random(self, with_examples: bool = False) -> list[Batch]:
         count = min(self.budget.random_rows, self.max_rows)
@@ -129,15 +152,18 @@ class BatchMaker:
     def _all_predicted(self, probes: Sequence[Probe]) -> Iterator[tuple[list[Batch], Array]]:
         """`_predicted` for each. One call is tried first, because most of a small call's time is overhead."""
         parts = [rows_of(self.X, probe) for probe in probes]
-        masks = [~self.usage.is_excluded(X) for X in parts]
+        skipped = list(map(self._is_incomparable, parts))
+        asides = list(map(self._unanswered, parts, probes, skipped))
+        masks = list(map(_to_predict, asides, skipped))
         kept = [X if mask.all() else take_rows(X, np.flatnonzero(mask)) for X, mask in zip(parts, masks, strict=True)]
         try:
             together = None if self.usage.changes_batch else self.python.predict(stack_rows(kept))
         except Exception:  # each library has its own exception classes
             together = None
-        if together is None:
+        if together is None or (together.is_dropped is not None and together.is_dropped.any()):
             yield from map(self._predicted, probes, parts)
             return
+        self.set_aside += asides
         counts = [X.shape[0] for X in kept]
         for probe, X, mask, start, count in zip(probes, kept, masks, offsets(counts), counts, strict=True):
             self.n_tried += count * (probe.kind in _ORDINARY)
@@ -147,7 +173,8 @@ class BatchMaker:
     def _predicted(self, probe: Probe, X: Any = None) -> tuple[list[Batch], Array]:
         """The rows that the Python model accepts, found by halving the batch where it raises, and a mask of them."""
         X, is_accepted, batches = rows_of(self.X, probe) if X is None else X, np.zeros(len(probe.base), bool), []
-        tried = np.flatnonzero(~self.usage.is_excluded(X))
+        aside = self._unanswered(X, probe, skipped := self._is_incomparable(X))
+        tried = np.flatnonzero(_to_predict(aside, skipped))
 
         def predict(rows: Array) -> Batch | None:
             part = X if len(rows) == len(is_accepted) else take_rows(X, rows)
@@ -159,10 +186,22 @@ class BatchMaker:
 
         for rows, batch in accepted_parts(tried, predict, partial(self._halves, probe=probe), self.budget.retries):
             batches.append(batch)
-            is_accepted[rows] = True
+            is_accepted[rows] = True if batch.python.is_dropped is None else ~batch.python.is_dropped
+        self.set_aside.append(replace(aside, answered=np.concatenate([aside.answered, tried[~is_accepted[tried]]])))
         if probe.kind in _ORDINARY:
             self.n_tried, self.n_rejected = self.n_tried + len(tried), self.n_rejected + (~is_accepted[tried]).sum()
         return batches, is_accepted
+
+    def _is_incomparable(self, X: Any) -> Array:
+        return np.asarray(self.usage.is_incomparable(X) | (self.file is not None and self.file.cannot_take(X)))
+
+    def _unanswered(self, X: Any, probe: Probe | None, is_skipped: Array) -> SetAside:
+        """The rows that the file rejects, and the others that Python is expected to. One would fail its whole batch."""
+        is_expected, rows = self.usage.meets(self.usage.rejections, X), np.flatnonzero(~is_skipped)
+        is_rejected = np.zeros(len(rows), bool)
+        if self.file is not None and self.usage.has_rejections and len(rows):
+            is_rejected = self.file.rejects(take_rows(X, rows) if is_skipped.any() else X)
+        return SetAside(X, probe, rows[is_rejected], rows[is_expected[rows] & ~is_rejected], is_expected)
 
     def _halves(self, rows: Array, probe: Probe) -> list[Array]:
         """By the steps that read each row's column. A special value that those reject, they mostly reject anywhere."""
@@ -183,3 +222,9 @@ class BatchMaker:
             return None
         error = next(self.rejected[kind] for kind in _ORDINARY if kind in self.rejected)
         return f"The Python model rejected {self.n_rejected} of {self.n_tried} synthetic rows ({error})."
+
+
+def _to_predict(aside: SetAside, is_skipped: Array) -> Array:
+    is_kept = ~is_skipped
+    is_kept[aside.rejected] = is_kept[aside.answered] = False
+    return is_kept

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError, short_message
 from ..ir.table import Column
 from ..onnx_utils import metadata
-from ..probing.data import width_of
+from ..probing.data import take_rows, width_of
 from ..probing.predictions import Predictions
 from ..probing.probes import ProbeKind
 from ..program.program import Program
@@ -19,8 +19,10 @@ from ..utils.arrays import Array
 from .batches import Batch, BatchMaker, Budget
 from .contributions import require_additive
 from .onnx_model import OnnxModel
+from .rejected_rows import RejectionCheck
 from .report import Report, WrongRow
 from .runner import ACCELERATOR_CAUSE, Result, judge, label_thresholds, run_batches
+from .special_faults import Faults
 from .steps import explain
 from .tolerance import Tolerance, default_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
@@ -63,12 +65,19 @@ def compare(
     rows: GivenRows,
     budget: Budget,
     choose_tolerance: ChooseTolerance | None = None,
+    faults: Faults | None = None,
 ) -> Report:
-    """Without a `program`, the synthetic rows do not aim at the splits. May raise an `IncomparableError`."""
+    """Without a `program`, the synthetic rows do not aim at the splits. May raise an `IncomparableError`.
+
+    The special values for which the file is wrong are added to `faults`.
+    """
+    faults = Faults() if faults is None else faults
     usage = usage_of(program) if program else ModelUsage([ColumnUsage() for _ in range(width_of(rows.given))])
     python, is_our_file = replace(python, extras=file.extras), bool(metadata.read(file.proto))
-    maker = BatchMaker(python, replace(usage, max_integer=file.signature.max_integer), budget, rows.declared)
+    maker = BatchMaker(python, replace(usage, max_integer=file.signature.max_integer), budget, rows.declared, file)
     ordinary = _ordinary_batches(maker, rows)
+    if not rows.with_synthetic:
+        maker.set_aside = [each for each in maker.set_aside if each.probe is None]
     synthetic = [maker.special(), maker.at_splits(), ordinary[1:], _likely_batches(maker, program)]
     batches = chain(ordinary[:1], *(synthetic if rows.with_synthetic else []))
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
@@ -80,8 +89,9 @@ def compare(
         tolerance = choose_tolerance(samples if rows.with_synthetic else samples[:1])
     thresholds = label_thresholds(python.model, usage.ensembles)
     results = (judge(run, tolerance, thresholds) for run in chain([first], runs))
-    report = _summary(results, program if is_our_file else None, python, rows)
+    report = _summary(results, program if is_our_file else None, python, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
+    report = _with_rejections(report, maker, file, faults)
     if report.ok and program and program.contributions:
         require_additive(program, program.contributions.total, file, maker.X)
     if report.ok and rows.are_sample and maker.problem:
@@ -93,7 +103,7 @@ def compare(
 def _ordinary_batches(maker: BatchMaker, rows: GivenRows) -> list[Batch]:
     """The given rows and random ones. Where Python rejects a sample, the other rows start from the random ones."""
     try:
-        given = Batch(rows.given, replace(maker.python, are_rows_given=True).predict(rows.given))
+        given = maker.given(rows.given)
     except Exception as error:  # each library has its own exception classes
         reason = f"{type(error).__name__}: {short_message(error)}"
         if not rows.are_sample:
@@ -116,14 +126,16 @@ def _likely_batches(maker: BatchMaker, program: Program | None) -> Iterator[Batc
 
 def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
     if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
-        yield f"{n_dropped} of the given rows were not compared, because the model drops them."
+        yield f"{n_dropped} of the given rows were not compared, because they get no answer."
     if names := file.uncompared_outputs(given.python):
         yield f"The outputs {names} were not compared, because the model has no counterpart for them."
     if "contributions" in metadata.read(file.proto) and not (program and program.contributions):
         yield "The contributions were not checked."
 
 
-def _summary(results: Iterator[Result], program: Program | None, python: Reference, rows: GivenRows) -> Report:
+def _summary(
+    results: Iterator[Result], program: Program | None, python: Reference, rows: GivenRows, faults: Faults
+) -> Report:
     """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
     scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
     largest, certain = 0.0, {ACCELERATOR_CAUSE, TIE_CAUSE}
@@ -138,6 +150,7 @@ def _summary(results: Iterator[Result], program: Program | None, python: Referen
         counts = ~explanation.is_rounding | is_real | is_common
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
+        faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]))
         largest = max(largest, float(found.errors[counts].max(initial=0)))
         for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
             if spelling := result.missing_text_cause(int(i), python):
@@ -157,6 +170,24 @@ def _summary(results: Iterator[Result], program: Program | None, python: Referen
         labels_differing=np.flatnonzero(np.concatenate(labels)).tolist(),
         largest_error=largest,
         examples=[replace(each, cause=cause) if cause and each.cause not in certain else each for each in examples],
+    )
+
+
+def _with_rejections(report: Report, maker: BatchMaker, file: OnnxModel, faults: Faults) -> Report:
+    """Adds the rows that only one of the two rejects."""
+    check = RejectionCheck(replace(maker.python, extras=()), file, take_rows(maker.X, np.zeros(1, int)))
+    wrong, first = (
+        check.wrong_rows(maker.set_aside, maker.budget.rejected_rows),
+        report.rows_given + report.rows_made_up,
+    )
+    for part in maker.set_aside if wrong else ():
+        faults.add_answered(part, check)
+    synthetic = range(first, first + sum(each.row is None for each in wrong))
+    return replace(
+        report,
+        rows_made_up=report.rows_made_up + len(synthetic),
+        rows_differing=sorted([*report.rows_differing, *(e.row for e in wrong if e.row is not None), *synthetic]),
+        examples=[*report.examples, *wrong][:_MAX_EXAMPLES],
     )
 
 

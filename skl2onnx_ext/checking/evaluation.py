@@ -1,14 +1,17 @@
 """Computes values inside the graph of a `Program`, by running that part of it."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from onnx import helper
 
 from ..ir.table import Table
 from ..lowering.features.gather import tensor_of
+from ..lowering.missing_texts import missing_texts
 from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
+from ..onnx_utils.contract import ColumnContract, MissingTexts
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.protos import declared_shape, names_read_by
 from ..onnx_utils.runtime import create_session
@@ -27,7 +30,12 @@ def values_in(table: Table) -> list[Value]:
 def input_specs_of(program: Program) -> list[InputSpec]:
     """The inputs of its graph, by position. A file with another layout has others."""
     inputs = zip(program.inputs.values(), program.inputs.declared, strict=True)
-    return [InputSpec(value.name, value.dtype, declared_shape(each.type), []) for value, each in inputs]
+    texts, columns = missing_texts(program), iter(program.inputs.table.columns)
+
+    def contract(width: int) -> list[ColumnContract]:
+        return [ColumnContract(missing=texts.get(each.source, MissingTexts())) for each in islice(columns, width)]
+
+    return [InputSpec(v.name, v.dtype, declared_shape(each.type), [], contract(v.width)) for v, each in inputs]
 
 
 def calls_behind(program: Program, values: Sequence[Value]) -> list[TreeCall]:

@@ -15,6 +15,7 @@ from ..frontend.sample import rounded_to_float
 from ..onnx_utils.protos import ML, opsets_of
 from ..probing.data import take_rows, width_of
 from ..probing.predictions import Predictions
+from ..program.parts import Rejection
 from ..program.program import Program
 from ..program.reference import Reference
 from ..registry.lookup import entry_of, is_tree_model
@@ -27,7 +28,9 @@ from .compare import ROUNDING_CAUSE, TIE_CAUSE, GivenRows, NoAcceptedRowsError, 
 from .evaluation import input_specs_of
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
+from .rejected_rows import WRONGLY_ANSWERED
 from .report import Report, WrongRow
+from .special_faults import Faults
 from .tied_steps import require_no_deciding_ties
 from .tolerance import EXTREME_FACTOR, Tolerance, uniform_tolerance
 
@@ -39,6 +42,7 @@ BUDGET = Budget(
     splits=120,
     attempts=1,
     retries=7,
+    rejected_rows=6,
     small_calls=2,
     values_per_batch=500_000,
     is_one_call=True,
@@ -51,18 +55,26 @@ _WAYS_OUT = {
         "Python's own result hangs on the last bits of the value that this step gets. Round that value in the "
         "pipeline, as `np.round(x, 4)` does, or compute it in float64 or before the pipeline, and refit."
     ),
+    WRONGLY_ANSWERED: (
+        "Give such values a meaning ahead of the step that raises, as an imputer does, or reject them in a function of "
+        "the pipeline, as `if (X['age'] < 0).any(): raise ValueError` does."
+    ),
     TIE_CAUSE: "Export with precision='double', which makes such ties rarer, or refit with more trees.",
 }
 _WAY_OUT = "Refit the step with other settings, replace it, or register a correct converter for it."
 
 
-def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
+def check_export(program: Program, proto: onnx.ModelProto, sample: Any, may_reject: bool = False) -> list[Rejection]:
     """Raises a `MismatchError` if the file differs from the model.
+
+    With `may_reject`, a file that is wrong for some special values instead gets rejections for those, which are
+    returned. It must then be lowered and checked again.
 
     If the two cannot be compared it warns, unless another converter has written nodes that no row has then tried.
     """
+    faults = Faults()
     try:
-        report = _compare(program, proto, sample)
+        report = _compare(program, proto, sample, faults)
     except UncheckedError as error:
         if isinstance(error, NoAcceptedRowsError) and program.delegated:
             raise InputError(
@@ -74,18 +86,19 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any) -> None:
     except IncomparableError as error:
         raise MismatchError(f"{error} {_HINT}") from error
     else:
-        if not report.ok:
+        if not report.ok and not (may_reject and faults.found):
             raise _mismatch_error(report.examples[0])
+    return faults.as_rejections(program)
 
 
-def _compare(program: Program, proto: onnx.ModelProto, sample: Any) -> Report:
+def _compare(program: Program, proto: onnx.ModelProto, sample: Any, faults: Faults) -> Report:
     has_delegated_outputs = any(each is final_estimator(program.model) for each in program.delegated)
     file, (python, rows) = _load(program, proto), python_and_rows(program, sample)
     python = replace(python, omits_margins=has_delegated_outputs)
     require_no_deciding_ties(program, python, rows.given)
     has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
     try:
-        return compare(program, python, file, rows, BUDGET, _loose_tolerance if has_other_predictor else None)
+        return compare(program, python, file, rows, BUDGET, _loose_tolerance if has_other_predictor else None, faults)
     except LayoutError as error:
         if has_delegated_outputs:  # its parser chooses their layout
             raise UncheckedError(f"Its outputs are not those of `predict`: {error}") from error

@@ -63,7 +63,13 @@ def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: 
         ProbeKind.ZERO: (list(numeric), scaled([0])),
         ProbeKind.NEGATED: (list(numeric), scaled([-1, -1, -10, -1e3])),
         ProbeKind.MAGNITUDE: (list(numeric), scaled(_MAGNITUDES)),
-        ProbeKind.MISSING: (takes_missing, repeated(lambda each: each.missing)),
+        ProbeKind.MISSING: (takes_missing, repeated(lambda each: np.nan)),
+        ProbeKind.NONE: ([i for i in texts if columns[i].dtype == OBJECT], repeated(lambda each: None)),
+        ProbeKind.EMPTY: ([i for i in texts if with_unseen and _is_plain_text(columns[i])], repeated(lambda each: "")),
+        ProbeKind.INFINITE: (
+            [i for i in numeric if columns[i].dtype.kind == "f"],
+            lambda i, base: rng.choice([-np.inf, np.inf], len(base)),
+        ),
         ProbeKind.UNSEEN: (takes_unseen, repeated(unseen_category)),
     }
     for kind, (chosen, new_values) in kinds.items():
@@ -116,6 +122,10 @@ def _spread_over_columns(
 
 def _is_numeric(column: Any) -> bool:
     return input_dtype(column) != OBJECT and not isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _is_plain_text(column: Any) -> bool:
+    return not isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def _has_room(column: Any, usage: ColumnUsage) -> bool:

@@ -1,4 +1,4 @@
-"""The file has one spelling for missing text, where Python has three."""
+"""A file of an earlier release or of another converter has one spelling for missing text, where Python has three."""
 
 from typing import Any
 

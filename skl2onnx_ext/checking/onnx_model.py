@@ -13,12 +13,15 @@ from ..errors import short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import Library
 from ..onnx_utils.protos import nodes_of, with_outputs
+from ..onnx_utils.rejections import all_labels, cause_of, has_no_answer, without_failures
 from ..onnx_utils.runtime import create_session
+from ..probing.data import take_rows
 from ..probing.predictions import Predictions, concatenate, from_scores
 from ..program.reference import Reference
+from ..serving.bad_values import UnreadableRowsError
 from ..serving.outputs import EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of
-from ..serving.tensors import as_inputs
+from ..serving.tensors import as_inputs, tensors_for
 from ..utils.arrays import Array
 
 #: A larger batch is sure to reach the library's algorithm for batches.
@@ -51,17 +54,20 @@ class OnnxModel:
 
     @classmethod
     def load(cls, whole: onnx.ModelProto, python: Reference) -> OnnxModel:
-        """Without the contributions, which cost far more than the rest. `contributions.py` checks those."""
+        """Without the contributions, which cost far more than the rest. `contributions.py` checks those.
+
+        A rejected row gets no answer in it, and does not fail its batch.
+        """
         proto, names = whole, standard_names(whole, python.options)
         if metadata.read(proto).get("contributions") is not None:
             proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
         try:
-            session = create_session(proto)
+            session = create_session(without_failures(proto))
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load; `diagnose` tells why. {short_message(error)}") from error
         plans = metadata.read(proto).get("plans", ())
         thresholds = [int(plan["large_batch"].get("above_rows", 1)) for plan in plans if "large_batch" in plan]
-        if not thresholds and any(node.op_type == "If" for node in nodes_of(proto)):
+        if not plans and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
         offset = metadata.read(proto).get("offset", {}).get("default", ())
         return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes)
@@ -69,7 +75,7 @@ class OnnxModel:
     def with_accelerator(self, library: Library) -> OnnxModel:
         try:
             proto = with_outputs(self.proto, [each.name for each in self.session.get_outputs()])
-            return replace(self, accelerated_session=create_session(proto, library.path))
+            return replace(self, accelerated_session=create_session(without_failures(proto), library.path))
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error
 
@@ -84,6 +90,41 @@ class OnnxModel:
             shape = len(next(iter(tensors.values()))), *spec.shape[1:]
             inputs[spec.name] = np.full(shape, self.default_offset, spec.dtype)  # type: ignore[type-var]
         return inputs
+
+    def cannot_take(self, X: Any) -> Array:
+        """`[rows]`: those that `feeds` refuses."""
+        is_refused = np.zeros(X.shape[0], bool)
+        while len(rows := np.flatnonzero(~is_refused)):
+            try:
+                tensors_for(self.specs, take_rows(X, rows) if is_refused.any() else X)
+                break
+            except UnreadableRowsError as error:
+                is_refused[rows[error.rows]] = True
+        return is_refused
+
+    def rejects(self, X: Any) -> Array:
+        """`[rows]`: those without an answer. It finds none in a file that fails for them instead."""
+        tensors, rows = tensors_for(self.specs, X), np.arange(X.shape[0])
+        inputs, size = self.inputs_for(tensors), next(iter(self.specs[0].shape), None) or max(len(rows), 1)
+        labels, found = all_labels(metadata.read(self.proto).get("classes")), [np.zeros(0, bool)]
+        for start in range(0, len(rows), size):
+            batch = np.resize(rows[start : start + size], size)
+            try:
+                first = self.session.run(None, {name: x[batch] for name, x in inputs.items()})[0]
+            except Exception:  # onnxruntime's errors share no base class
+                first = None
+            has_rows = isinstance(first, np.ndarray) and first.shape[:1] == (size,)
+            found.append(has_no_answer(first, labels) if has_rows else np.zeros(size, bool))
+        return np.concatenate(found)[: len(rows)]
+
+    def failure(self, row: Any) -> str | None:
+        """The message with which the file itself fails on one row."""
+        try:
+            inputs, size = self.inputs_for(tensors_for(self.specs, row)), next(iter(self.specs[0].shape), None) or 1
+            create_session(self.proto).run(None, {name: x.repeat(size, axis=0) for name, x in inputs.items()})
+        except Exception as error:  # onnxruntime's errors share no base class
+            return cause_of(error) or short_message(error)
+        return None
 
     @property
     def extras(self) -> list[str]:

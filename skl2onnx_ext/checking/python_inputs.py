@@ -57,6 +57,4 @@ def with_model_dtypes(
             )
         elif values.dtype.kind == "f" and (values == values.round()).all():
             frame[name] = values.astype(I64)
-        elif values.dtype.kind == "O":
-            frame[name] = values.fillna("")
     return frame

@@ -26,8 +26,8 @@ class WrongRow:
         shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MAX_INPUTS_SHOWN]]
         return {
             "inputs": ", ".join([*shown, *(["..."] if len(self.inputs) > len(shown) else [])]),
-            "Python": ", ".join(f"{name} {value!r}" for name, value in self.python.items()),
-            "ONNX": ", ".join(f"{name} {value!r}" for name, value in self.onnx.items()),
+            "Python": _in_words(self.python),
+            "ONNX": _in_words(self.onnx),
             "likely cause": self.cause or "unknown",
         }
 
@@ -104,6 +104,13 @@ class Report:
             return text
         body = "".join(row([each.title, *each.lines().values()], "td") for each in self.examples)
         return f"{text}<table>{row(['', *self.examples[0].lines()], 'th')}{body}</table>"
+
+
+def _in_words(result: Mapping[str, Any]) -> str:
+    """Where only one side rejects a row, each has an "error", which is None for the other."""
+    if "error" in result:
+        return "an answer" if result["error"] is None else f"the error {result['error']!r}"
+    return ", ".join(f"{name} {value!r}" for name, value in result.items())
 
 
 def _as_json(value: Any) -> Any:

@@ -222,8 +222,8 @@ def _candidates(
     listed = [*usage.categories, *([unseen_category(usage)] if takes_unseen else [])]
     if source.dtype == OBJECT:
         has_missing = position in accepted.missing or not listed
-        python, onnx = (np.array(listed + [missing] * has_missing, OBJECT) for missing in (usage.missing, ""))
-        return Candidates(position, python, onnx, python[:0])
+        python = np.array(listed + [np.nan] * has_missing, OBJECT)
+        return Candidates(position, python, usage.as_sent(python), python[:0])
     compared = [each for each in thresholds if not categories_of(each) and (takes_unseen or not usage.categories)]
     cuts = np.concatenate([np.zeros(0, source.dtype), *(preimage_thresholds(c, thresholds[c])[0] for c in compared)])
     near = np.unique(np.concatenate([cuts, next_after(cuts, 1)]))

@@ -6,15 +6,18 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..frontend.sample import as_source_values
 from ..ir.categories import is_missing
-from ..ir.column_ops import EMPTY_TEXT, Cast, Lookup, Op, Replace
-from ..ir.ctr import Ctr
+from ..ir.column_ops import Cast, Lookup, Op, Replace
 from ..ir.ensemble import Ensemble
 from ..ir.expressions.expr import Expr, evaluate, in_order, inputs_of
 from ..ir.expressions.formula import Formula
-from ..ir.table import Column, Source, Table
+from ..ir.missing_text import EMPTY_TEXT, NAN_TEXT, NONE_TEXT, RESERVED, Respell, spelled
+from ..ir.table import Column, Source
+from ..lowering.missing_texts import missing_texts
+from ..onnx_utils.contract import MissingTexts
 from ..probing.data import columns_of
 from ..program.program import CategoriesByColumn, Program
 from ..utils.arrays import OBJECT, Array
@@ -29,10 +32,16 @@ class ColumnUsage:
     #: Other values that the user's own code may treat specially.
     examples: dict[Any, None] = field(default_factory=dict)
     ordinary_examples: Sequence[Any] = ()
-    #: How Python spells a missing value of this column.
-    missing: Any = np.nan
+    #: How its missing and empty text travel.
+    texts: MissingTexts = field(default_factory=MissingTexts)
     #: The paths of the steps that read it. Columns with the same steps mostly accept the same values.
     steps: dict[str, None] = field(default_factory=dict)
+
+    def as_sent(self, values: Any) -> Array:
+        """Text as the file gets it."""
+        sent = dict(zip((NAN_TEXT, NONE_TEXT, EMPTY_TEXT, "nan"), self.texts, strict=False))
+        texts = (self.texts.null if each is pd.NA else sent.get(text := spelled(each), text) for each in values)
+        return np.array([each or "" for each in texts], OBJECT)
 
 
 @dataclass(frozen=True)
@@ -41,25 +50,34 @@ class ModelUsage:
     columns: Sequence[ColumnUsage]
     position: Mapping[Source, int] = field(default_factory=dict)
     ensembles: Sequence[Ensemble] = ()
+    #: Whether the model rejects some rows.
+    has_rejections: bool = False
     #: Conditions on the input columns under which Python rejects a row.
     rejections: Sequence[Expr] = ()
+    #: Those under which the file cannot read a row that Python may accept.
+    unreadable: Sequence[Expr] = ()
     #: Those under which a row changes the dtype of its batch, and so the results of the other rows.
     changes_batch: Sequence[Expr] = ()
     categories_by_column: CategoriesByColumn = field(default_factory=dict)
     #: The largest integer that the file's matrix holds exactly, if it has one.
     max_integer: int | None = None
 
-    def is_excluded(self, X: Any) -> Array:
-        """`[rows]`"""
-        conditions = [*self.rejections, *self.changes_batch]
-        leaves, found = inputs_of(conditions), [np.zeros(X.shape[0], bool)]
+    def is_incomparable(self, X: Any) -> Array:
+        """`[rows]`: those that the file cannot read, or that change the results of other rows."""
+        found = [self.meets([*self.unreadable, *self.changes_batch], X)]
         if self.max_integer is not None:
             integers = [np.asarray(each) for each in columns_of(X) if each.dtype.kind in "iu"]
             found += [(each > self.max_integer) | (each < -self.max_integer) for each in integers]
+        return np.asarray(np.any(found, axis=0))
+
+    def meets(self, conditions: Sequence[Expr], X: Any) -> Array:
+        """`[rows]`: whether any of the conditions holds."""
+        leaves, found = inputs_of(conditions), [np.zeros(X.shape[0], bool)]
         columns = columns_of(X) if leaves else []
 
         def values_of(column: Column) -> Array:
-            return column(as_source_values(columns[self.position[column.source]], column.source.dtype))
+            values, dtype = columns[i := self.position[column.source]], column.source.dtype
+            return column(self.columns[i].as_sent(values) if dtype == OBJECT else as_source_values(values, dtype))
 
         if leaves:
             found += evaluate(conditions, {leaf: values_of(leaf.parameter) for leaf in leaves})
@@ -69,31 +87,38 @@ class ModelUsage:
 def usage_of(program: Program) -> ModelUsage:
     table = program.inputs.table
     position = {column.source: i for i, column in enumerate(table.columns)}
-    usage = {source: ColumnUsage() for source in position}
+    texts = missing_texts(program)
+    usage = {source: ColumnUsage(texts=texts.get(source, MissingTexts())) for source in position}
     for column in table.columns:
         usage[column.source].categories.update(dict.fromkeys(_as_file_categories(column)))
     for step in program.steps:
         for source in {column.source for column in step.input.columns} & usage.keys():
             usage[source].steps[step.node.path] = None
             usage[source].vocabulary += step.entry.vocabulary(step.node.model)
-    for column in _all_columns(program):
+    for column in program.columns:
         if (each := usage.get(column.source)) is not None:
             each.categories.update(dict.fromkeys(categories_of(column)))
-            each.missing = next(iter(column.notes.missing_markers), each.missing)
     for ensemble in program.ensembles.values():
         for column, codes in _codes_in_sets(ensemble):
             if column.source in usage and not any(op.is_discrete for op in column.ops):
                 usage[column.source].categories.update(dict.fromkeys(codes))
     _add_traced_values(usage, program, {column.source for column in table.columns if column.categories is not None})
     for each in usage.values():
-        for values, special in product((each.categories, each.examples), ("", EMPTY_TEXT)):
+        for values, special in product((each.categories, each.examples), ("", *RESERVED)):
             values.pop(special, None)
-    sources = {column.source for column in _all_columns(program)}
+    sources = {column.source for column in program.columns}
     position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
-    rejections = [each.condition for each in program.rejections if _reads_only(each.condition, position)]
-    changes_batch = [each for code in program.traced_code for each in code.changes_batch if _reads_only(each, position)]
-    columns, ensembles = list(usage.values()), list(program.ensembles.values())
-    return ModelUsage(columns, position, ensembles, rejections, changes_batch, program.categories_by_column)
+    plain = [each for each in program.rejections if _reads_only(each.condition, position)]
+    return ModelUsage(
+        list(usage.values()),
+        position,
+        list(program.ensembles.values()),
+        has_rejections=bool(program.rejections),
+        rejections=[each.condition for each in plain if not each.is_unreadable],
+        unreadable=[each.condition for each in plain if each.is_unreadable],
+        changes_batch=[e for code in program.traced_code for e in code.changes_batch if _reads_only(e, position)],
+        categories_by_column=program.categories_by_column,
+    )
 
 
 def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, categorical: Container[Source]) -> None:
@@ -115,7 +140,6 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, ca
             each.ordinary_examples = [text for text in examples.ordinary if EMPTY_TEXT not in text]
             dirty = [text for text in examples.dirty if EMPTY_TEXT not in text]
             each.examples.update(dict.fromkeys([*each.ordinary_examples, *dirty]))
-            each.missing = None if column.source.missing_text is None else each.missing
     dates = {column.source for column, examples in traced if examples.is_date}
     made = [pair for code in program.traced_code for pair in code.columns.items()]
     texts_in = {
@@ -123,7 +147,7 @@ def _add_traced_values(usage: Mapping[Source, ColumnUsage], program: Program, ca
         for column, inputs in reversed(made)
         if column.is_text and inputs
     }
-    for column in _all_columns(program):
+    for column in program.columns:
         keys = [key for op in column.ops if isinstance(op, Lookup) for key in op.values if isinstance(key, str)]
         for source in texts_in.get(column.source, ()):
             if source is column.source and source in usage and source not in categorical:
@@ -147,7 +171,7 @@ def categories_of(column: Column) -> list[Any]:
 
 def _keeps_whole_numbers(op: Op) -> bool:
     is_floor = isinstance(op, Formula) and op.expr.op == "floor" and op.expr.operands == (op.variable,)
-    return is_floor or isinstance(op, Cast | Replace)
+    return is_floor or isinstance(op, Cast | Replace | Respell)
 
 
 def _as_file_categories(column: Column) -> list[Any]:
@@ -156,15 +180,6 @@ def _as_file_categories(column: Column) -> list[Any]:
     return (
         [str(each) for each in present] if column.is_text else [each for each in present if not isinstance(each, str)]
     )
-
-
-def _all_columns(program: Program) -> Iterator[Column]:
-    for step in program.steps:
-        yield from step.result.columns if isinstance(step.result, Table) else ()
-    for ensemble in program.ensembles.values():
-        yield from (column for column in ensemble.columns if isinstance(column, Column))
-        for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
-            yield from tables.elements
 
 
 def _codes_in_sets(ensemble: Ensemble) -> Iterator[tuple[Column, list[int]]]:

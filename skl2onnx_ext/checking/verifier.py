@@ -29,6 +29,7 @@ from .file_categories import categories_in
 from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order
 from .report import NOT_INSTALLED, Report
+from .special_faults import with_recorded_rejections
 from .tolerance import uniform_tolerance
 
 _BUDGET = Budget(
@@ -38,6 +39,7 @@ _BUDGET = Budget(
     splits=200_000,
     attempts=8,
     retries=31,
+    rejected_rows=100,
     small_calls=5000,
     values_per_batch=4_000_000,
 )
@@ -84,6 +86,7 @@ def _verify(
         file = OnnxModel.load(proto, python)
         file = file.with_accelerator(library) if library else file
         program, notes = _describe(model, proto, declared, kind)
+        program = program and with_recorded_rejections(program, set(metadata.read(proto).get("unreadable", ())))
         if options.get("precision") == "float" and (not program or program.root.precision.float32_only):
             python = replace(python, prepare=rounded_to_float)
         rows, budget = GivenRows(X, declared, with_synthetic=made_up_rows), _budget(program, all_splits)

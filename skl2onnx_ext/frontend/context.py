@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,10 +11,9 @@ import numpy as np
 import onnx
 
 from ..errors import UnsupportedModelError
-from ..ir.conditions import holds_no_value, is_unseen
-from ..ir.expressions.expr import FALSE, Expr
+from ..ir.expressions.expr import FALSE, TRUE, Expr, inputs_of
 from ..ir.precision import Arithmetic, Precision
-from ..ir.table import Column, Table
+from ..ir.table import Column, Source, Table, Tensor
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
@@ -24,13 +23,17 @@ from ..program.predictions import Classification, Prediction
 from ..registry.entry import Converter, Entry
 from ..registry.fitted import require_convertible
 from ..registry.lookup import entry_of
+from ..registry.own_code import runs_own_code
 from ..registry.structure import final_estimator
 from ..registry.table import FALLBACK, entries
 from ..utils.arrays import DType
 from ..utils.class_names import isinstance_by_name
 from .inputs import GraphInput
 from .options import ResolvedOptions
+from .rejected_values import is_finite, rejected_values
 from .set_output import with_output_labels
+
+_MAX_COLUMNS_NAMED = 8
 
 
 @dataclass
@@ -44,6 +47,41 @@ class Parts:
     delegated: list[Any] = field(default_factory=list)
     #: The ids of the traced predictors whose `predict` gives two axes.
     predict_matrices: set[int] = field(default_factory=set)
+    #: The input of the step that computed each tensor.
+    computed_from: dict[Tensor, Table] = field(default_factory=dict)
+    #: Those that hold no NaN and no large number, such as a vectorizer's.
+    finite: set[Tensor] = field(default_factory=set)
+    #: What calling the steps has shown them to reject, as a source and a word such as "missing".
+    problems: list[tuple[Source, str]] = field(default_factory=list)
+
+    def note_finite(self, given: Table, result: Table) -> None:
+        """A step that mixes columns keeps them finite."""
+        made = {column.source.tensor for column in result.columns if column.source.derived_from is None}
+        made -= {column.source.tensor for column in given.columns}
+        if made and all(column.is_text or is_finite(column, self.finite) for column in given.columns):
+            self.finite |= made
+
+    def add_step(self, step: Step) -> None:
+        self.steps.append(step)
+        given = {column.source.tensor for column in step.input.columns}
+        for column in step.result.columns if isinstance(step.result, Table) else ():
+            if column.source.tensor not in given:
+                self.computed_from.setdefault(column.source.tensor, step.input)
+
+    def origins_of(self, sources: Iterable[Source]) -> list[Source]:
+        """The sources that no step has computed, and that go into these."""
+        found, origins = list(sources), []
+        seen: set[Any] = set(found)
+        for source in found:
+            table = self.computed_from.get(source.tensor)
+            if (parents := source.derived_from) is None and table is None:
+                origins.append(source)
+            elif parents is None and table is not None and table not in seen:
+                parents = [column.source for column in table.columns]
+                seen.add(table)
+            found += [each for each in dict.fromkeys(parents or ()) if each not in seen]
+            seen.update(parents or ())
+        return list(dict.fromkeys(origins))
 
 
 @dataclass(eq=False)
@@ -64,6 +102,8 @@ class Context:
     use_custom_converters: bool = True
     #: The sample's index is 0, 1, 2 and so on, or it has none.
     has_default_index: bool = True
+    #: The rows that Python gives this estimator. The graph gives it all, also where traced code has a mask.
+    is_reached: Expr = TRUE
 
     @property
     def precision(self) -> Precision:
@@ -106,17 +146,30 @@ class Context:
             return tell(self, model)
         return isinstance_by_name(model, "sklearn.RegressorMixin") and np.ndim(getattr(model, "coef_", 0)) == 2
 
-    def reject(self, condition: Expr, message: str, drops_row: bool = False) -> None:
-        """Records that this estimator raises on the rows that meet `condition`, or drops them."""
-        if condition is not FALSE:
-            self.parts.rejections.append(Rejection(condition, self.node.label, message, drops_row))
+    def reject(self, condition: Expr, message: str, drops_row: bool = False, is_unreadable: bool = False) -> None:
+        """Records that this estimator raises on the rows that meet `condition`, or drops them.
 
-    def reject_categories(self, column: Column, keys: Sequence[Any], unseen: bool, missing: bool) -> None:
-        """`reject` for an encoder that knows `keys`, and raises on an `unseen` or on a `missing` value."""
-        if unseen:
-            self.reject(is_unseen(column, keys), f"column {column.name!r} holds a category that it has not seen")
-        if missing:
-            self.reject(holds_no_value(column), f"column {column.name!r} is missing")
+        The input columns that go into the condition are added to `message`, unless it names them.
+        """
+        if (condition := condition & self.is_reached) is not FALSE:
+            origins = self.parts.origins_of(each.parameter.source for each in inputs_of([condition]))
+            names = [repr(each.name) for each in origins if repr(each.name) not in message]
+            listed = ", ".join(names[:_MAX_COLUMNS_NAMED]) + ", ..." * (len(names) > _MAX_COLUMNS_NAMED)
+            message += f", for the value{'s' * (len(names) > 1)} of {listed}" if names else ""
+            self.parts.rejections.append(Rejection(condition, self.node.label, message, drops_row, is_unreadable))
+
+    def reject_values(self, column: Column, condition: Expr, problem: str) -> None:
+        """`reject` for one column of the estimator's input, with a `problem` such as "is missing"."""
+        self.reject(
+            condition, f"column {column.name!r} {problem}, which {type(self.node.model).__name__} does not take"
+        )
+
+    def cannot_read(self, column: Column, condition: Expr, problem: str) -> None:
+        """As `reject_values`, for values that Python may take, but for which the graph would not give its result."""
+        message = (
+            f"column {column.name!r} {problem}, for which the file cannot compute {type(self.node.model).__name__}"
+        )
+        self.reject(condition, message, is_unreadable=True)
 
     def emit_transform(self, model: Any, table: Table) -> Table:
         """`model` may be None or "passthrough"."""
@@ -171,11 +224,24 @@ class Context:
             require_convertible(model)
         converter = converter or role(entries()[FALLBACK])
         assert converter is not None
+        n_known = len(self.parts.problems)
         result = converter(self, model, table)
-        self.parts.steps.append(
-            Step(self.node, entry, table, result if isinstance(result, Table | Prediction) else None)
-        )
+        self.parts.add_step(Step(self.node, entry, table, result if isinstance(result, Table | Prediction) else None))
+        self._reject_what_it_rejects(entry, table, isinstance(result, Table) or not hasattr(model, "predict"), n_known)
+        if isinstance(result, Table) and not self.node.children and not runs_own_code(model):
+            self.parts.note_finite(table, result)
         return result
+
+    def _reject_what_it_rejects(self, entry: Entry, table: Table, to_transform: bool, n_known: int) -> None:
+        """The first `n_known` of `Parts.problems` were found before this estimator's members were converted."""
+        model, problems, is_called = self.node.model, self.parts.problems, entry.validates_input
+        if is_called is None:
+            is_called = entry.is_registered or not (runs_own_code(model) or (self.node.children and to_transform))
+        of_members = set(problems[n_known:]) if self.node.children and not to_transform else None
+        found = rejected_values(model, table, to_transform, self.parts.finite, of_members) if is_called else ()
+        for column, condition, (*others, last) in found:
+            self.reject_values(column, condition, f"is {', '.join(others)} or {last}" if others else f"is {last}")
+            problems += [(column.source, each) for each in (*others, last)]
 
     @contextmanager
     def at_final_step(
@@ -193,6 +259,8 @@ class Context:
             inner, entry = model, self.entry_of(model)
             if entry.unwrap and not (to_transform and entry.transform):
                 require_convertible(model)
+                if entry.transform:  # a selector
+                    context._reject_what_it_rejects(entry, table, to_transform=True, n_known=0)
                 inner, table = entry.unwrap(context, model, table)
             if inner is model or inner is None:
                 yield context, inner, table

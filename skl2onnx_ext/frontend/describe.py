@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from ..errors import OptionError
+from ..ir.expressions.expr import inputs_of
 from ..ir.precision import Precision
 from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Target
@@ -135,6 +136,7 @@ def _inputs_of(context: Context, table: Table, sample: Any, open_dates: Mapping[
         known = table.names or column_names(descendants(context.request.model))
         names = [known if known and len(known) == len(table) else None]
     read = {each.source for code in context.parts.traced_code for each in chain(*code.columns.values())}
+    read |= {each.parameter.source for each in inputs_of(each.condition for each in context.parts.rejections)}
     dates = {i for i, column in enumerate(table.columns) if column.unsupported_dtype and column.source in read}
     declared = [each.declared for each in context.inputs]
     for i, name in open_dates.items():

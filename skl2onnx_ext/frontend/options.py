@@ -6,13 +6,14 @@ from typing import Any
 from ..errors import OptionError
 from ..ir.precision import Precision
 from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.rejections import ON_INVALID
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode, add_descendants
 from ..registry.lookup import entry_of, is_classifier_class, is_tree_model, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
 from ..registry.table import registered_base
 
-PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions")
+PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions", "on_invalid")
 LAYOUTS = ("columns", "matrix", "flat")
 TREES_VALUES = ("auto", "operator", "tensor", "accelerated")
 
@@ -27,6 +28,7 @@ _ALLOWED_VALUES = {
     **dict.fromkeys((*LEAF_OPTIONS, "score_samples", "check", "offset", "contributions"), (True, False)),
     "trees": TREES_VALUES,
     "inputs": LAYOUTS,
+    "on_invalid": ON_INVALID,
 }
 
 
@@ -171,7 +173,7 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
         return Precision.parse(value)
     if name == "categories":
         return _validated_categories(value)
-    if name in ("check", "inputs") and node.parent is not None:
+    if name in ("check", "inputs", "on_invalid") and node.parent is not None:
         raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
     allowed = _ALLOWED_VALUES.get(name)
     if allowed is not None and value is not None and value not in allowed:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import OptionError, UnsupportedModelError
+from ..ir.conditions import input_of, is_infinite
 from ..ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ..ir.table import Table
 from ..lowering.links import LINKS, emit_binary_probabilities, emit_softmax
@@ -34,6 +35,7 @@ def tree_model_entry(toolkit: TreeToolkit) -> Entry:
         predicts_a_matrix=lambda context, model: toolkit.predicts_a_matrix(model),
         sub_estimators=toolkit.sub_estimators,
         trees=toolkit,
+        validates_input=toolkit.validates_input,
     )
 
 
@@ -54,6 +56,11 @@ def emit_trees(context: Context, model: Any, table: Table, leaf_outputs: Sequenc
     if context.node.options.get("offset") and model is final_estimator(context.request.model):
         call = _emit_offset(call)
     context.parts.trees.append(call)
+    for each in ensemble.rejected_values:
+        context.reject_values(*each)
+    if ensemble.linear_leaves is not None or ensemble.linear_coef is not None:  # a zero weight would make it NaN
+        for column in (each for each in table.columns if not each.is_text):
+            context.cannot_read(column, is_infinite(input_of(column)), "is infinite")
     return call
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..errors import ColumnTypeError, InputError, OptionError, UnsupportedModelError
 from ..utils.arrays import F32, F64, OBJECT, astype_quiet, next_after
-from .column_ops import EMPTY_TEXT, Lookup, Replace, RoundInput
+from .column_ops import Lookup, RoundInput
+from .missing_text import MISSING, resolved, spelled
 from .table import Column, TracedText
 
 
@@ -17,8 +18,10 @@ def is_missing(category: Any) -> bool:
     return bool(pd.isna(category) is True)
 
 
-def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> list[Any]:
-    """Each category as the column carries it: text with "" for missing, or a number with NaN for missing.
+def read_categories(
+    column: Column, categories: Sequence[Any], model_saw_missing: bool = False
+) -> tuple[Column, list[Any]]:
+    """The column as a step with these categories reads it, and each category as that column carries it.
 
     `model_saw_missing` says that the training data had missing values, even if `categories` lists none.
     """
@@ -27,21 +30,25 @@ def category_keys(column: Column, categories: Sequence[Any], model_saw_missing: 
             f"column {column.name!r} holds {column.unsupported_dtype}, which ONNX has no type for. "
             "Convert it to text or numbers, in a step of the pipeline or before fitting."
         )
-    if column.is_text and (traced := column.notes.traced_text):
+    if not column.is_text:
+        return column, _number_keys(column, categories)
+    if traced := column.notes.traced_text:
         categories = _as_traced_text(column, traced, categories)
-    if column.is_text:
-        keys = ["" if is_missing(category) else str(category) for category in categories]
-        imputed = any(isinstance(op, Replace) and op.marker == "" for op in column.ops)
-        sees_missing = model_saw_missing or imputed or column.source.has_missing
-        has_empty = any(isinstance(category, str) and not category for category in categories)
-        if keys.count("") > 1 or (has_empty and sees_missing):
-            raise ambiguous_missing_error(column)
-        if len(set(keys)) < len(keys):
-            raise UnsupportedModelError(
-                f"column {column.name!r} has two categories with the same text, such as 1 and '1'. "
-                "Refit with categories of one type."
-            )
-        return keys
+    keys = list(map(spelled, categories))
+    if traced and set(MISSING) <= set(keys):
+        raise UnsupportedModelError(
+            f"column {column.name!r} is computed by code, and has both NaN and None as categories. "
+            "Merge them into one missing value, as `fillna` does, and refit."
+        )
+    if len(set(keys)) < len(keys):
+        raise UnsupportedModelError(
+            f"column {column.name!r} has two categories with the same text, such as 1 and '1'. "
+            "Refit with categories of one type."
+        )
+    return resolved(column, categories, model_saw_missing), keys
+
+
+def _number_keys(column: Column, categories: Sequence[Any]) -> list[Any]:
     numbers = [np.nan if is_missing(category) else _as_number(column, category) for category in categories]
     if column.source.dtype == F64 and not column.ops and (large := [n for n in numbers if n == n and float(n) != n]):
         raise InputError(
@@ -62,16 +69,8 @@ def _as_traced_text(column: Column, traced: TracedText, categories: Sequence[Any
     for pattern, advice in traced.warning_signs:
         if found := [each for each in categories if isinstance(each, str) and re.search(pattern, each)]:
             raise UnsupportedModelError(f"column {column.name!r} has the category {found[0]!r}: {advice}")
-    spelled = {**{each: str(each) for each in traced.intervals}, **({"": EMPTY_TEXT} if traced.may_be_empty else {})}
-    return [spelled.get(each, each) for each in categories]
-
-
-def ambiguous_missing_error(column: Column) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"in column {column.name!r} the model treats at least two of NaN, None and the empty string as different "
-        "categories, but an ONNX input has only the empty string for all three. "
-        "Merge them into one missing value, or rename the empty category, and refit."
-    )
+    intervals = {each: str(each) for each in traced.intervals}
+    return [intervals.get(each, each) for each in categories]
 
 
 def _as_number(column: Column, category: Any) -> int | float:
@@ -87,32 +86,23 @@ def _as_number(column: Column, category: Any) -> int | float:
 
 
 def map_categories(column: Column, keys: Iterable[Any], values: Iterable[float], default: float) -> Column:
-    """The column with each of `keys` (see `category_keys`) mapped to its value, and anything else to `default`."""
+    """The column with each of `keys` (see `read_categories`) mapped to its value, and anything else to `default`."""
     pairs = list(zip(keys, values, strict=True))
     missing = next((value for key, value in pairs if key != key), default)
     return column.then(Lookup({key: value for key, value in pairs if key == key}, default, missing), F64)
 
 
-def with_missing_marker(column: Column, categories: Iterable[Any]) -> Column:
-    """Records None or the empty string as the text column's missing value, if one of them is among `categories`."""
-    markers = [each for each in categories if each is None or (isinstance(each, str) and not each)]
-    if not markers or not column.is_text or column.notes.traced_text:  # whose categories say nothing about the input
-        return column
-    return column.noting(missing_markers=(*column.notes.missing_markers, markers[0]))
-
-
 def encode_categories(column: Column, categories: Sequence[Any], model_saw_missing: bool = False) -> Column:
     """The position of each value among `categories`, or NaN if it is NaN or unseen. None can be a category."""
     codes = [np.nan if category != category else code for code, category in enumerate(categories)]
-    keys = category_keys(column, categories, model_saw_missing)
-    return map_categories(with_missing_marker(column, categories), keys, codes, np.nan)
+    return map_categories(*read_categories(column, categories, model_saw_missing), codes, np.nan)
 
 
 def known_values(column: Column) -> list[Any]:
     """The values that the column is known to take, from the sample and from the steps that produced it."""
     known = [*column.source.observed_categories(), *(point for op in column.ops for point in op.breakpoints)]
     if column.source.dtype == OBJECT:
-        probes = np.array([*map(str, known), *([] if column.is_unchanged else [""])], OBJECT)
+        probes = np.array([*map(spelled, known), ""], OBJECT)
     else:
         if column.is_text:  # a formula that makes text has one value on each side of a breakpoint
             points = np.array([each for each in known if not isinstance(each, str)]).astype(column.source.dtype)
@@ -120,4 +110,4 @@ def known_values(column: Column) -> list[Any]:
         numbers = [_as_number(column, value) for value in known]
         probes = np.array([*numbers, *([np.nan] if column.source.dtype.kind == "f" else [])], column.source.dtype)
     values = column(probes).tolist() if len(probes) else []
-    return list(dict.fromkeys(value for value in values if value == value))
+    return list(dict.fromkeys(value for value in values if value == value and value not in ("", *MISSING)))

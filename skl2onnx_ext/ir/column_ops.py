@@ -1,6 +1,6 @@
 """Column operations: what a fitted step does to one column, as a numpy function that accepts any value.
 
-Text is an object array in which a missing value is the empty string.
+Text is an object array of strings; `missing_text.py` says which of those stand for missing values.
 """
 
 import copy
@@ -11,10 +11,6 @@ from typing import Any
 import numpy as np
 
 from ..utils.arrays import F32, F64, OBJECT, Array, DType, astype_quiet, next_after
-
-#: Stands for text that is really empty, in a column that a user's code made. There too the empty string means missing.
-#: Unicode reserves this character for such internal use.
-EMPTY_TEXT = "\ufdd0"
 
 
 class Op:
@@ -60,7 +56,7 @@ class RoundInput(Cast):
 
 @dataclass(frozen=True)
 class Replace(Op):
-    """Replaces `marker`, which may be NaN, with `value`."""
+    """Replaces the number `marker`, which may be NaN, with `value`."""
 
     marker: Any
     value: Any

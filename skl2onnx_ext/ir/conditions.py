@@ -1,9 +1,13 @@
 """Columns as the inputs of expressions, and conditions on them."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
-from .expressions.expr import Expr, is_in, node
+import numpy as np
+
+from ..utils.arrays import BOOL, F32
+from .expressions.expr import FALSE, TRUE, Expr, in_order, is_in, node
+from .missing_text import MISSING, resolved
 from .table import Column
 
 
@@ -12,9 +16,38 @@ def input_of(column: Column) -> Expr:
 
 
 def holds_no_value(column: Column) -> Expr:
-    return input_of(column).equals("") if column.is_text else input_of(column).is_nan()
+    return is_in(input_of(resolved(column)), MISSING) if column.is_text else input_of(column).is_nan()
 
 
 def is_unseen(column: Column, keys: Iterable[Any]) -> Expr:
-    """Whether it holds a value that is not missing, and not among `keys`; see `category_keys`."""
+    """Whether it holds a value that is not missing, and not among `keys`; see `read_categories`."""
     return ~is_in(input_of(column), [key for key in keys if key == key]) & ~holds_no_value(column)
+
+
+def is_infinite(x: Expr) -> Expr:
+    if x.dtype.kind != "f":
+        return FALSE
+    largest = float(np.finfo(x.dtype).max)
+    return (x < -largest) | (x > largest)
+
+
+def is_beyond_float32(x: Expr) -> Expr:
+    return is_infinite(x.cast(F32)) if x.dtype.kind == "f" else FALSE
+
+
+def assuming(condition: Expr, are_false: Container[Expr]) -> Expr:
+    """The condition, simplified for rows that meet none of `are_false`."""
+    new: dict[Expr, Expr] = {}
+    for each in in_order([condition]):
+        operands = [new[operand] for operand in each.operands]
+        if each.op == "logical_not":
+            new[each] = ~operands[0]
+        elif each.op == "logical_and":
+            new[each] = operands[0] & operands[1]
+        elif each.op == "logical_or":
+            new[each] = TRUE if operands[0] is ~operands[1] else operands[0] | operands[1]
+        else:
+            new[each] = each
+        if each.dtype == BOOL and (new[each] in are_false or ~new[each] in are_false):
+            new[each] = FALSE if new[each] in are_false else TRUE
+    return new[condition]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ..utils.arrays import Array, ReadOnlyArrays
 from .ctr import Ctr
+from .expressions.expr import Expr
 from .forest import Forest, Splits, SymmetricForest, unreadable_model_error
 from .table import Column, Table
 
@@ -109,6 +110,8 @@ class Ensemble(ReadOnlyArrays):
     #: For a library that splits at values of its training data, and not between them: whether such a value is the
     #: threshold itself and goes "left", or is the next float32 and goes "right".
     training_values_go: Literal["left", "right"] | None = None
+    #: Each column on which `predict` can raise, with the condition, and that in words, such as "is missing".
+    rejected_values: Sequence[tuple[Column, Expr, str]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -61,17 +61,21 @@ class Source:
     near_copy_of: Source | None = None
 
     @cached_property
+    def sampled(self) -> frozenset[str]:
+        """The texts in the first rows of the sample, for an input."""
+        values = self.sample(N_INSPECTED_ROWS) if self.dtype == OBJECT and self.derived_from is None else None
+        return frozenset(() if values is None else values.tolist())
+
+    @property
     def has_empty_text(self) -> bool:
         """Whether the sample has empty text and no missing text, so that the empty string stands for itself."""
-        is_complete = self.dtype == OBJECT and not self.has_missing
-        return is_complete and (values := self.sample(N_INSPECTED_ROWS)) is not None and "" in values.tolist()
+        return not self.has_missing and "" in self.sampled
 
 
 @dataclass(frozen=True)
 class TracedText:
     """What later steps must know about text that a user's code made."""
 
-    may_be_empty: bool
     #: Patterns of categories which show that the code behaved otherwise in training, each with the cause and the fix.
     warning_signs: tuple[tuple[str, str], ...] = ()
     #: The intervals of `pd.cut` that the text spells. An encoder may hold equal ones that are spelled with floats.
@@ -82,10 +86,6 @@ class TracedText:
 class Notes:
     """What Python has that a column's values in the graph do not show. Every later operation passes them on."""
 
-    #: The steps' spellings of missing text other than NaN, which are None and the empty string. The first one counts.
-    missing_markers: tuple[str | None, ...] = ()
-    #: For text from polars or Arrow. Unlike a marker, it is certain, and not a guess from the categories.
-    null_is_none: bool = False
     traced_text: TracedText | None = None
     #: The name of a sparse column in which a zero may be stored as well as absent.
     may_store_zeros: str | None = None
@@ -117,11 +117,6 @@ class Column:
     def is_unchanged(self) -> bool:
         """Whether it is its source, in Python too."""
         return not self.ops and self.notes is _NO_NOTES
-
-    @property
-    def marks_empty_text(self) -> bool:
-        """Whether `EMPTY_TEXT` may occur in it."""
-        return self.notes.traced_text is not None and self.notes.traced_text.may_be_empty
 
     @property
     def name(self) -> str:

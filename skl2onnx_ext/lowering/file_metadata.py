@@ -40,6 +40,8 @@ def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Se
         fields["predict_ndim"] = 2
     if (trees := program.trees_with_offset) is not None:
         fields["offset"] = {"name": metadata.OFFSET, "default": trees.ensemble.default_offset}
+    if causes := [each.message for each in program.rejections if each.is_unreadable]:
+        fields["unreadable"] = list(dict.fromkeys(causes))
     if program.contributions is not None:
         fields["contributions"] = program.contributions.names
     # A model counts once, even if it is called twice, or its margin and its leaves have the same plan.

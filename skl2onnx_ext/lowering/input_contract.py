@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
-from ..ir.column_ops import EMPTY_TEXT, Lookup, Replace
-from ..ir.ctr import Ctr
+from ..ir.column_ops import Lookup
 from ..ir.date_use import DateUse
 from ..ir.expressions.expr import inputs_of
-from ..ir.table import Column, Source, Table
+from ..ir.missing_text import RESERVED, Respell
+from ..ir.table import Column, Source
 from ..onnx_utils.contract import ColumnContract, ColumnKind
 from ..onnx_utils.input_columns import texts_looked_up, values_read
 from ..program.program import Program
@@ -23,14 +23,14 @@ from .missing_texts import missing_texts
 def contract_of(program: Program) -> list[ColumnContract]:
     """For each input column. The trees must have been lowered."""
     used, categories, dates = _used_columns(program), _categories(program), _date_uses(program)
-    contract = []
+    contract, texts = [], missing_texts(program)
     for i, column in enumerate(program.inputs.table.columns):
         source = column.source
         each = ColumnContract(_kind_of(column, i in program.inputs.objects), i in used)
         use = dates.get(source, DateUse())
         if column.is_text and each.used:
-            missing = missing_texts(program, column)
-            known = tuple(sorted(categories[source] - ({"", EMPTY_TEXT, *missing} - {"nan"})))
+            missing = texts[source]
+            known = tuple(sorted(categories[source] - {"", *RESERVED}))
             each = replace(each, categories=known, missing=missing, date_format=use.format)
         elif each.kind is ColumnKind.DATE and each.used:
             each = _with_zone(each, zone_name(source.sample_dtype), use)
@@ -92,10 +92,10 @@ def _categories(program: Program) -> dict[Source, set[str]]:
         for source in _with_origins([column.source]) if texts else ():
             found[source].update(texts)
 
-    for column in [*inputs, *_computed_columns(program)]:
+    for column in [*inputs, *program.columns]:
         if column.source.dtype == OBJECT:
             add(column, next((op.values for op in column.ops if isinstance(op, Lookup)), ()))
-            add(column, (op.marker for op in column.ops if isinstance(op, Replace)))
+            add(column, (old for op in column.ops if isinstance(op, Respell) for old in op.new if old != "nan"))
     for column in inputs:
         add(column, () if column.categories is None else column.categories)
     for column, examples in (pair for code in program.traced_code for pair in code.examples.items()):
@@ -110,15 +110,6 @@ def _categories(program: Program) -> dict[Source, set[str]]:
         for i, keys in texts_looked_up(*graph.live_nodes([each.value.name for each in program.outputs]), texts).items():
             add(inputs[i], keys)
     return found
-
-
-def _computed_columns(program: Program) -> Iterator[Column]:
-    for step in program.steps:
-        yield from step.result.columns if isinstance(step.result, Table) else ()
-    for ensemble in program.ensembles.values():
-        yield from (column for column in ensemble.columns if isinstance(column, Column))
-        for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
-            yield from tables.elements
 
 
 def _date_uses(program: Program) -> dict[Source, DateUse]:

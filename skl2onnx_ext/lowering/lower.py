@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import onnx
@@ -16,7 +17,9 @@ from ..program.predictions import Output
 from ..program.program import Program
 from .contributions import emit_contributions
 from .file_metadata import fields_of
+from .guards import emit_guarded_outputs
 from .layouts import LAYOUTS, with_offset
+from .layouts.matrix import matrix_rejections
 from .trees import LoweredTrees, lower_trees_of
 
 
@@ -26,7 +29,15 @@ def lower(program: Program, name: str, doc_string: str = "") -> onnx.ModelProto:
         if (contributions := program.contributions) is not None:
             program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
             program.graph.sort_nodes()
-        return _model_proto(program, lowered, name, doc_string)
+        outputs = program.graph.cached(("guards", program.rejections), lambda: _emit_guarded(program))
+        return _model_proto(replace(program, outputs=outputs), lowered, name, doc_string)
+
+
+def _emit_guarded(program: Program) -> tuple[Output, ...]:
+    rejections = list(program.rejections)
+    if program.root.layout == "matrix":
+        rejections += matrix_rejections(program.inputs, [each.value.name for each in program.outputs])
+    return tuple(emit_guarded_outputs(program, rejections))
 
 
 def _model_proto(program: Program, lowered: Sequence[LoweredTrees], name: str, doc_string: str) -> onnx.ModelProto:
@@ -60,7 +71,7 @@ def _fill_graph(program: Program, proto: onnx.GraphProto) -> list[dict[str, Any]
             value = graph.emit_node("Identity", [value], value.dtype, value.width)
         names[value.name] = output.name
         proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
-    layout = LAYOUTS[program.root.layout](inputs, list(names))
+    layout = LAYOUTS[program.root.layout](program, list(names))
     entries = layout.entries
     if (trees := program.trees_with_offset) is not None and trees.offset is not None:
         layout = with_offset(layout, trees.offset, inputs.n_rows, program.root.layout == "flat")

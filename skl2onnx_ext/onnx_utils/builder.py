@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -18,6 +18,8 @@ from onnx import helper, numpy_helper
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
 from .protos import ML, live_nodes, names_read_by, topological_order
+
+Emitted = TypeVar("Emitted")
 
 MAX_FILE_BYTES = 2**31 - 1
 #: The `width` of a value in a function that is called with matrices of different widths.
@@ -168,7 +170,7 @@ class _Scope:
     """The main graph, a subgraph or a function body."""
 
     nodes: list[onnx.NodeProto] = field(default_factory=list)
-    cse_cache: dict[Hashable, Value] = field(default_factory=dict)
+    cse_cache: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class Graph:
@@ -242,7 +244,7 @@ class Graph:
         result_width = width or max(value.width for value in values)
         return self.cached(key, lambda: self.emit_node(op_type, values, result_dtype, result_width, **attributes))
 
-    def cached(self, key: Hashable, emit: Callable[[], Value]) -> Value:
+    def cached(self, key: Hashable, emit: Callable[[], Emitted]) -> Emitted:
         """What `emit` gave for this key in the current scope or one around it, or else what it gives now."""
         for scope in self._scopes:
             if key in scope.cse_cache:
@@ -290,6 +292,11 @@ class Graph:
             return emit("LabelEncoder", keys_strings=keys, values_int64s=codes, default_int64=default)
         if self.target.allows_ml("CategoryMapper"):
             return emit("CategoryMapper", cats_strings=keys, cats_int64s=codes, default_int64=default)
+        if self.target.opset >= 19 and not any(len(key) > 1 and key != "nan" for key in keys):  # for missing text
+            result = self.constant(default, I64)
+            for key, code in zip(keys, codes, strict=True):
+                result = self.where(text.equal(np.array(key, OBJECT)), code, result)
+            return result
         raise OptionError(
             "text needs the LabelEncoder operator of ai.onnx.ml, which the options rule out. Allow it (black_op can "
             "rule out the tree operators alone), or pass inputs='matrix', which takes text as codes."
@@ -340,7 +347,7 @@ class Graph:
         value = emit()
         if len(scope.nodes) > count and scope.nodes[-1].output == [value.name]:  # so no node has read it yet
             scope.nodes[-1].output[0] = declared.name
-            if scope.cse_cache and next(reversed(scope.cse_cache.values())).name == value.name:
+            if scope.cse_cache and getattr(next(reversed(scope.cse_cache.values())), "name", None) == value.name:
                 scope.cse_cache.popitem()
         else:
             self.alias(value, declared.name)

@@ -1,6 +1,7 @@
 """Loops, branches and sorting."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from onnx import helper
 
@@ -78,9 +79,22 @@ def emit_loop(state: Value, times: int, advance: Callable[[Value], Value]) -> Va
 
 
 def emit_if(condition: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
-    graph, branches = condition.graph, {}
+    return emit_branches(condition, lambda: [yes()], lambda: [no()])[0]
+
+
+def emit_branches(
+    condition: Value,
+    yes: Callable[[], Sequence[Value]],
+    no: Callable[[], Sequence[Value]],
+    shapes: Sequence[Sequence[int | None]] | None = None,
+) -> list[Value]:
+    """An If with several results. They are matrices, unless `shapes` says otherwise."""
+    graph, branches = condition.graph, dict[str, Any]()
     for name, compute in (("then_branch", yes), ("else_branch", no)):
         with graph.subgraph() as finish:
-            result = compute()
-            branches[name] = finish([], [(result, [None, result.width])])
-    return graph.emit_node("If", [condition], result.dtype, result.width, **branches)
+            results = compute()
+            declared = shapes or [[None, each.width] for each in results]
+            branches[name] = finish([], list(zip(results, declared, strict=True)))
+    results = [graph.placeholder(each) for each in results]
+    graph.extend([helper.make_node("If", [condition.name], [each.name for each in results], **branches)])
+    return results

@@ -74,6 +74,7 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         and all(map(_is_input, fields["inputs"]))
         and _is_output_list(fields.get("outputs", []))
         and _is_text_list(fields.get("contributions", []))
+        and _is_text_list(fields.get("unreadable", []))
         and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
         and all(map(_is_plan, fields.get("plans", [])))
     )

@@ -20,6 +20,9 @@ from ..registry.lookup import standalone_toolkit_of
 from ..registry.side_effects import side_effects_undone
 from .final_check import require_allowed_operators, require_loadable
 
+#: Of lowering and checking. Each but the last may add guards; see `checking/special_faults.py`.
+_MAX_ROUNDS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Export:
@@ -52,10 +55,13 @@ def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto
         name = f"ONNX({type(program.model).__name__})"
     with side_effects_undone(program.model), program.root.named_in_errors():
         program = with_rounding_errors(program, export.sample.rows)
-        model = lower(program, name, doc_string)
-        require_allowed_operators(model, export.request)
-        require_loadable(model, program.graph.target.opset)
-        if program.root.options.get("check", True):
-            check_export(program, model, export.sample.rows)
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            model = lower(program, name, doc_string)
+            require_allowed_operators(model, export.request)
+            require_loadable(model, program.graph.target.opset)
+            is_checked = program.root.options.get("check", True)
+            if not (added := is_checked and check_export(program, model, export.sample.rows, bool(rounds_left))):
+                break
+            program = replace(program, rejections=(*program.rejections, *added))
     declare_requested_opset(model, export.request.target_opset)
     return model

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from ..utils.arrays import F64, Array, DType
+from ..utils.arrays import F64, OBJECT, Array, DType
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,4 +56,5 @@ def as_matrix(values: Any, rows: int) -> Array:
 
 def from_scores(scores: Any, rows: int, **fields: Any) -> Predictions:
     matrix = as_matrix(scores, rows)
+    matrix = np.where(pd.isna(matrix), np.nan, matrix) if matrix.dtype == OBJECT else matrix  # it may hold pd.NA
     return Predictions(matrix.astype(F64), dtype=matrix.dtype if matrix.dtype.kind in "iuf" else F64, **fields)

@@ -29,6 +29,9 @@ class ProbeKind(Enum):
     NEGATED = "has the opposite sign"
     MAGNITUDE = "has a different magnitude"
     MISSING = "is missing"
+    NONE = "is None"
+    EMPTY = "is empty text"
+    INFINITE = "is infinite"
     UNSEEN = "is a category that the model has not seen"
     SPLIT = "leads to one side of a split"
 
@@ -80,7 +83,7 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
     elif held.kind == "f" and values.dtype.kind == "f":
         values = astype_quiet(values, getattr(held, "numpy_dtype", dense_dtype(held)))
     elif held is dtype and (spelled := _spelled_objects(objects)):
-        values = np.array([spelled.get(new, old) for new, old in zip(values, objects[positions], strict=True)], OBJECT)
+        values = np.fromiter(map(spelled.get, values, objects[positions]), OBJECT, len(values))
     objects[positions] = values
     # The string dtypes would make None NaN.
     keeps_none = (

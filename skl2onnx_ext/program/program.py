@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
+from ..ir.table import Column, Table
 from ..onnx_utils.builder import Graph
 from ..passes.shift_thresholds import RoundingErrors
 from .estimator_tree import EstimatorNode
@@ -60,6 +62,16 @@ class Program:
     def ensembles(self) -> Mapping[int, Ensemble]:
         """By the id of the tree model."""
         return {id(call.node.model): call.ensemble for call in self.trees}
+
+    @cached_property
+    def columns(self) -> Sequence[Column]:
+        """All that its steps give, and that its trees test."""
+        found = [column for step in self.steps if isinstance(step.result, Table) for column in step.result.columns]
+        for ensemble in self.ensembles.values():
+            found += [column for column in ensemble.columns if isinstance(column, Column)]
+            for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
+                found += tables.elements
+        return found
 
     @cached_property
     def categories_by_column(self) -> CategoriesByColumn:

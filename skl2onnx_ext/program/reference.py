@@ -33,6 +33,8 @@ class Reference:
 
     #: Whether the model can be copied, and its steps run one by one.
     can_run_steps: ClassVar[bool] = True
+    #: Whether it costs little, and prints nothing, when the model raises.
+    raises_quietly: ClassVar[bool] = True
 
     model: Any
     #: skl2onnx's options that change what the outputs mean.

@@ -93,6 +93,8 @@ class TreeToolkit(Toolkit, ABC):
     bare_classes: tuple[str, ...] = ()
     #: Whether it stores column names with underscores for spaces.
     replaces_spaces_in_names = False
+    #: See `Entry.validates_input`. Otherwise `parse` must state the `rejected_values`.
+    validates_input = False
     #: Whether its own `predict` adds the trees in float32.
     sums_in_float32 = False
     #: Whether it reads the absent entries of a sparse matrix as missing, and not as zero.

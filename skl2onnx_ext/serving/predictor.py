@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, OptionError, short_message
+from ..errors import InputError, OptionError, RejectedRowError, short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import installed_library, may_be_accelerated
 from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
+from ..onnx_utils.rejections import ON_INVALID, cause_of, has_no_answer, may_fail, without_failures
 from ..onnx_utils.runtime import create_session, is_session
 from ..utils.arrays import OBJECT, Array
 from .feeding import Feeder
@@ -25,25 +26,34 @@ from .outputs import (
     standard_names,
     with_tensor_outputs,
 )
+from .rejections import first_rejected_row, with_values
 from .signature import signature_of
 
 _MAX_SHARED = 8
 _unpickling = threading.Lock()
 
 
-def load(onx: ModelSource, *, threads: int | None = None) -> Predictor:
+def load(onx: ModelSource, *, threads: int | None = None, on_invalid: str | None = None) -> Predictor:
     """A predictor for an ONNX file, given as a path, bytes or a proto.
 
     `threads` is the number that one call may use. The default is `OMP_NUM_THREADS`, or else one for each core.
+    With `on_invalid="nan"` a rejected row gets no answer and the others do, as if the file were exported that way.
     """
     if threads is not None and not (isinstance(threads, int) and threads > 0):
         raise OptionError(f"threads must be a whole number from 1 up, or None, not {threads!r}.")
+    if on_invalid not in (None, *ON_INVALID):
+        raise OptionError(f"on_invalid={on_invalid!r} is unknown. Use one of {', '.join(map(repr, ON_INVALID))}.")
     content = read_bytes(onx)
+    if on_invalid == "nan" and may_fail(content):
+        content = without_failures(read_onnx(onx)).SerializeToString()
     try:
-        return Predictor(content, threads)
+        predictor = Predictor(content, threads)
     except (InputError, UnicodeDecodeError):
         read_onnx(onx)  # names the file and its damage, which onnxruntime does not
         raise
+    if on_invalid == "error" and predictor.metadata.get("options", {}).get("", {}).get("on_invalid") == "nan":
+        raise OptionError("The file was exported with on_invalid='nan', so it cannot fail. Export it without that.")
+    return predictor
 
 
 class Predictor:
@@ -90,9 +100,9 @@ class Predictor:
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The labels or the predictions, in the shape that the Python model gave them."""
-        result = self._session.run(self.main_outputs[:1], self._feeder.feeds(X, offset))[0]
+        result = self._run(self._session, self.main_outputs[:1], X, offset)[0]
         if self._label_dtype is not None:
-            result = result.astype(self._label_dtype, copy=False)
+            result = _as_label_dtype(result, self._label_dtype)
         if result.ndim == 1:
             return result if self._is_vector else result[:, None]
         return result[:, 0] if self._is_vector and result.shape[1] == 1 else result
@@ -104,7 +114,7 @@ class Predictor:
                 "The file gives no probabilities: its model has none, or it was exported with raw_scores=True. "
                 "Call `predict`, or `run` for every output."
             )
-        scores = self._session.run(self.main_outputs[1:], self._feeder.feeds(X, offset))
+        scores = self._run(self._session, self.main_outputs[1:], X, offset)
         if isinstance(self.classes_, list):  # a forest pads all targets to the widest
             return [target[:, : len(labels)] for target, labels in zip(scores[0], self.classes_, strict=True)]
         return np.column_stack(scores) if scores[0].ndim == 1 else scores[0]  # zipmap="columns" has an output a class
@@ -112,7 +122,17 @@ class Predictor:
     def run(self, X: Any, *, offset: Any = None, outputs: Sequence[str] | None = None) -> dict[str, Any]:
         """Every output by its name, or only `outputs`, as the file gives it. Only a ZipMap comes as a matrix."""
         names = self._names if outputs is None else list(outputs)
-        return dict(zip(names, self._session_for(names).run(names, self._feeder.feeds(X, offset)), strict=True))
+        return dict(zip(names, self._run(self._session_for(names), names, X, offset), strict=True))
+
+    def _run(self, session: Any, names: Sequence[str], X: Any, offset: Any) -> Any:
+        inputs = self._feeder.feeds(X, offset)
+        try:
+            return session.run(names, inputs)
+        except Exception as error:  # onnxruntime's errors share no base class
+            if (cause := cause_of(error)) is None:
+                raise
+        row, own_cause = first_rejected_row(partial(session.run, names), inputs, self.signature.specs[0].shape[0])
+        raise RejectedRowError(with_values(own_cause or cause, self._feeder.values_in_row(X, row)), row)
 
     def _session_for(self, names: Sequence[str]) -> Any:
         """onnxruntime runs every node whatever outputs are asked for, so each choice has a session without the rest."""
@@ -162,3 +182,12 @@ def _label_dtype(classes: Any) -> np.dtype[Any] | None:
         return None
     dtype = np.result_type(*(classes if isinstance(classes, list) else [classes]))
     return dtype if dtype.kind in "bf" else None
+
+
+def _as_label_dtype(labels: Array, dtype: np.dtype[Any]) -> Array:
+    """A row without an answer gets NaN, or None among booleans."""
+    result = labels.astype(dtype, copy=False)
+    if (is_rejected := has_no_answer(labels)).any():
+        result = result.astype(OBJECT if dtype.kind == "b" else dtype)
+        result[is_rejected] = None
+    return result

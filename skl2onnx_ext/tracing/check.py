@@ -4,7 +4,6 @@ The rows come in three batches: the sample, ordinary values, and dirty values am
 trace expects an error are left out of those. A few of them are then tried alone, in case the code catches that error.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -51,7 +50,7 @@ class Check:
 
     def require_same(self) -> Any:
         """Returns what the code gave for some rows."""
-        sample, ordinary, dirty = self._batches()
+        sample, ordinary, dirty = self.batches()
         self._require_readable(sample)
         outputs = [each for rows in (sample, ordinary, dirty) for each in self._compare_accepted(rows)]
         if not outputs:
@@ -68,7 +67,7 @@ class Check:
         for condition, cause in self.session.unreadable.items():
             leaves = inputs_of([condition])
             is_shown = all(leaf.parameter.source.sample(1) is not None for leaf in leaves)
-            if is_shown and self._any_holds([condition], sample).all():
+            if is_shown and self.any_holds([condition], sample).all():
                 given = {a.parameter.name: b.item(0) for a, b in zip(self.examples, sample, strict=True) if a in leaves}
                 fix = "Give a sample with other rows, or convert such values before the pipeline."
                 refuse(f"the file could not read the sample, in which {cause}: {str(given)[:300]}", fix, self.place)
@@ -78,7 +77,7 @@ class Check:
         cells, roots = self.result.cells_, exprs_of(self.result.cells_)
         if not any(each.op == "in_batch" for each in in_order(roots)):
             return
-        kept = ~self._any_holds([*self.session.raises, *self.session.unreadable, *self.session.changes_batch], rows)
+        kept = ~self.any_holds([*self.session.raises, *self.session.unreadable, *self.session.changes_batch], rows)
         rows = [each[kept] for each in rows]
         with suppress(RejectedRowsError):
             alone = list(values_by_cell(cells, evaluator(roots, self.examples)(rows)))
@@ -92,27 +91,7 @@ class Check:
                             f"a row's result depends on the rows that are served with it: {problem}", fix, self.place
                         )
 
-    def signs_of_none(self) -> dict[Expr, tuple[str, str]]:
-        """The sample need not show whether missing text is NaN or None. Only the second gives these texts."""
-        cells, leaves = self.argument.cells_, list(self.examples)
-        objects = [i for i, cell in enumerate(cells) if cell.is_text and cell.dtype == OBJECT]
-        if self.session.is_missing_text_known or not objects or not any(each.is_text for each in self.result.cells_):
-            return {}
-        rows = [np.resize(sample_of(each.parameter)[:1], len(objects) + 1) for each in leaves]
-        for row, position in enumerate(objects):
-            rows[leaves.index(inputs_of([cells[position].expr])[0])][row] = ""
-        outputs = [self._real_output(rows, marker) for marker in (np.nan, None)]
-        if any(each is None for each in outputs):
-            return {}
-        signs, advice = {}, "missing text was None. Give a sample in which a value is None, or NaN if it was not."
-        for cell, *pair in zip(self.result.cells_, *map(series_of, outputs), strict=True):
-            with_nan, with_none = (from_real(each, is_text=True) for each in pair)
-            found = sorted(set(filter(None, with_none[with_nan != with_none]))) if cell.is_text else []
-            if patterns := ["None" if "None" in each else rf"\A{re.escape(each)}\Z" for each in found]:
-                signs[cell.expr] = "|".join(patterns), advice
-        return signs
-
-    def _batches(self) -> tuple[TrialRows, TrialRows, TrialRows]:
+    def batches(self) -> tuple[TrialRows, TrialRows, TrialRows]:
         """A dirty row starts from the sample or from an ordinary row, and has about one dirty value."""
         width = len(self.examples)
         n_ordinary, n_dirty = (max(min(each, _MAX_VALUES // width), 8) for each in (_N_ORDINARY_ROWS, _N_DIRTY_ROWS))
@@ -133,14 +112,14 @@ class Check:
         plain = [each for each in conditions if not any(own.op in ("call", "refused") for own in in_order([each]))]
         return evaluator(plain, self.examples)(rows)
 
-    def _any_holds(self, conditions: Sequence[Expr], rows: TrialRows) -> Array:
+    def any_holds(self, conditions: Sequence[Expr], rows: TrialRows) -> Array:
         return np.asarray(np.any([np.zeros(len(rows[0]), BOOL), *self._holds(conditions, rows)], axis=0))
 
     def _compare_accepted(self, rows: TrialRows) -> Iterator[Any]:
         """Halves the batch wherever the code raises. Missing values are the usual cause, so those rows go first."""
         has_missing = np.any([each == "" if each.dtype == OBJECT else each != each for each in rows], axis=0)
         session = self.session
-        tried = np.flatnonzero(~self._any_holds([*session.raises, *session.unreadable, *session.changes_batch], rows))
+        tried = np.flatnonzero(~self.any_holds([*session.raises, *session.unreadable, *session.changes_batch], rows))
 
         def halve(part: Array) -> list[Array]:
             halves = [part[~has_missing[part]], part[has_missing[part]]]
@@ -151,19 +130,19 @@ class Check:
 
     def _rejected_rows(self, rows: TrialRows) -> Iterator[TrialRows]:
         """For each condition, the row that meets it and the fewest others."""
-        is_excluded = self._any_holds([*self.session.unreadable, *self.session.changes_batch], rows)
+        is_excluded = self.any_holds([*self.session.unreadable, *self.session.changes_batch], rows)
         holds = [each & ~is_excluded for each in self._holds(list(self.session.raises), rows)]
         n_held = np.sum(holds, axis=0)
         best = [int(np.flatnonzero(each)[n_held[each].argmin()]) for each in holds if each.any()]
         for row in list(dict.fromkeys(best))[:_MAX_REJECTED_ROWS]:
             yield [each[[row]] for each in rows]
 
-    def _real_output(self, rows: TrialRows, missing_text: Any) -> Any:
+    def real_output(self, rows: TrialRows, missing_text: Any, argument: Proxy | None = None) -> Any:
         """None if the code raises."""
         count = len(rows[0])
         index = None if self.session.has_default_index else 3 * self.rng.permutation(count) + 1
         arrays = evaluator(exprs_of(self.argument.cells_), self.examples)(rows)
-        X = to_real(self.argument, arrays, missing_text, index)
+        X = to_real(self.argument if argument is None else argument, arrays, missing_text, index)
         try:
             with quiet():
                 return self.run(X)
@@ -176,23 +155,23 @@ class Check:
 
         A row that differs is tried alone, to name the cause.
         """
-        output = self._real_output(rows, self.session.missing_text)
+        output = self.real_output(rows, self.session.missing_text)
         try:
-            if output is None or (found := self._difference(rows, output)) is None:
+            if output is None or (found := self.difference(rows, output)) is None:
                 return output
         except RejectedRowsError as error:
             self.last_error = str(error)
             return None
         row, description = found
         single = [each[[row]] for each in rows]
-        alone = self._real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
-        if alone is not None and self._difference(single, alone) is None:
+        alone = self.real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
+        if alone is not None and self.difference(single, alone) is None:
             fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and set it in `fit`."
             refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
         fix = f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}"
         refuse(f"the traced code differs from the real one: {description}", fix, self.place)
 
-    def _difference(self, rows: TrialRows, output: Any) -> tuple[int, str] | None:
+    def difference(self, rows: TrialRows, output: Any) -> tuple[int, str] | None:
         """A row that differs, and a description."""
         cells, columns = self.result.cells_, series_of(output)
         labels = self.result.labels_ if isinstance(self.result, Frame) else list(range(len(cells)))

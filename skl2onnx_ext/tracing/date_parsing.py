@@ -18,6 +18,7 @@ from ..ir.expressions.expr import NAN, TRUE, Expr, constant, evaluate, inputs_of
 from ..ir.expressions.text import DIGITS, Case, Pattern
 from ..utils.arrays import BOOL, F64
 from .calendar import days_from_date, days_in_month, quotient, remainder, timestamp
+from .inputs import input_behind
 from .session import batch_changes_if, current, file_cannot_read_if, refuse
 
 ISO_8601 = "ISO8601"
@@ -72,8 +73,8 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
         assert format is not None
         shown, may_be_date = format, _pattern_of(format, is_exact=False)
     _suggest_examples(text, shown, examples)
-    if text.op == "input" and text.parameter.is_unchanged:
-        current().date_uses.setdefault(text, DateUse(format))
+    if (leaf := input_behind(text)) is not None and leaf.parameter.is_unchanged:
+        current().date_uses.setdefault(leaf, DateUse(format))
     fields, offset, is_read = _iso_fields(text) if format == ISO_8601 else _fields_in_format(text, format)
     parsed = ParsedDates(from_fields(fields, is_read), offset, is_read)
     is_doubtful = _matches(text, f"{may_be_date}|now|today", re.I | re.S) if coerces else ~is_not_a_time(text)
@@ -99,7 +100,7 @@ def _suggest_examples(text: Expr, format: str, given: list[str]) -> None:
     spelling = format.replace("%z", offset[0] if offset else "Z")
     examples = list(pd.to_datetime(seconds, unit="s").append(edges).strftime(spelling))
     for each in (leaf for leaf in inputs_of([text]) if leaf.is_text):
-        current().date_texts[each] = examples if each is text or text.op in ("where", "strip") else []
+        current().date_texts[each] = examples if text.op in ("where", "strip") else []
 
 
 def _matches(text: Expr, pattern: str, flags: int = re.ASCII) -> Expr:

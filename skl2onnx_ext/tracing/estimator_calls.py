@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import short_message
-from ..ir.expressions.expr import Expr, evaluate, node
+from ..ir.expressions.expr import FALSE, Expr, evaluate, node
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, predict, tree_toolkit_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
@@ -22,7 +22,7 @@ from .lookups import contains, interpolate, look_up
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
 from .real_data import exprs_of, from_real, to_real
-from .session import current, python_raises_if, refuse, require_usable
+from .session import current, python_raises_if, refuse, require_usable, where_reached
 
 METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function", "score_samples")
 
@@ -42,6 +42,8 @@ class EstimatorCall:
     missing_text: Any
     frame_kind: FrameKind
     results: list[Expr] = field(default_factory=list)
+    #: The rows that the real code gives the estimator.
+    is_reached: Expr = FALSE
 
     def run(self, arrays: Sequence[Array]) -> Any:
         with quiet():  # about unseen categories, column names and the like
@@ -87,8 +89,9 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         except Exception as error:  # each library has its own exception classes
             problem = f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})"
             refuse(problem, "Give a sample with rows that `predict` takes.")
-        session.calls[key] = example, _result_cells(call, node("call", operands, OBJECT, call), example)
-    example, cells = session.calls[key]
+        session.calls[key] = call, example, _result_cells(call, node("call", operands, OBJECT, call), example)
+    call, example, cells = session.calls[key]
+    call.is_reached |= where_reached(argument.rows_.mask)
     if isinstance(example, pd.DataFrame):
         return Frame(example.columns, cells, argument.rows_ if argument.rows_.index else Rows("default"))
     kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
@@ -110,7 +113,7 @@ def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:
     """A LabelEncoder is only a lookup, and no step of a pipeline."""
     (cell,), codes = as_array(X).cells_, list(range(len(classes)))
     keys, values = (codes, classes.tolist()) if is_inverse else (classes.tolist(), codes)
-    python_raises_if(~contains(keys, [cell]), "a LabelEncoder has not seen the value")
+    python_raises_if(as_array(X).rows_.mask & ~contains(keys, [cell]), "a LabelEncoder has not seen the value")
     found = look_up(keys, values, [cell], default=values[0] if is_inverse else -1)
     return ArrayProxy.of([found.with_dtype(classes.dtype) if found.is_text else found], (1,), rows=as_array(X).rows_)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..ir.expressions.expr import Expr, in_order
 from ..ir.expressions.text import Pattern
+from ..ir.missing_text import EMPTY_TEXT, RESERVED
 from ..probing.values import MAX_EXAMPLES_PER_KIND, Examples, number_examples, text_examples
 from ..utils.arrays import BOOL
 from .cells import Cell
@@ -21,19 +22,21 @@ def find_examples(
     constants: dict[Expr, dict[Any, None]] = {each: {} for each in cells}
     categories: dict[Expr, dict[Any, None]] = {each: {} for each in cells}
     depends_on: dict[Expr, list[Expr]] = {}
+    leaf_of = {cell.expr: leaf for leaf, cell in cells.items()}
     for expr in in_order(roots):
         inputs = [expr] if expr in cells else [leaf for each in expr.operands for leaf in depends_on[each]]
         depends_on[expr] = list(dict.fromkeys(inputs))[:MAX_EXAMPLES_PER_KIND]
-        found = dict.fromkeys(_constants_of(expr))
+        found = dict.fromkeys(each for each in _constants_of(expr) if each not in (*RESERVED, "nan"))
         for each in depends_on[expr] if found else ():
             constants[each].update(found)
-        if expr.op == "lookup" and expr.operands[0] in cells and (expr.operands[0].is_text or expr.dtype != BOOL):
-            categories[expr.operands[0]].update(dict.fromkeys(expr.parameter[0]))
+        if expr.op == "lookup" and expr.operands[0] in leaf_of and (expr.operands[0].is_text or expr.dtype != BOOL):
+            categories[leaf_of[expr.operands[0]]].update(dict.fromkeys(expr.parameter[0]))
     rng, examples = np.random.default_rng(0), {}
     for leaf, cell in cells.items():
         sample, named = sample_of(leaf.parameter), list(constants[leaf])
         if leaf.is_text:
             ordinary, dirty = text_examples(sample, named, date_texts.get(leaf), rng)
+            dirty = dirty if cell.is_categorical else np.append(dirty, EMPTY_TEXT)
         else:
             ordinary, dirty = number_examples(sample.astype(leaf.dtype), cell.dtype, named, rng)
         compared = [each for each in categories[leaf] if each != ""]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir.column_ops import EMPTY_TEXT
 from ..ir.conditions import input_of
-from ..ir.expressions.expr import where
+from ..ir.expressions.expr import Expr, inputs_of, is_in, where
+from ..ir.missing_text import EMPTY_TEXT, ESCAPED_NAN, MISSING, is_resolved, reads_nan_as_missing
 from ..ir.table import N_INSPECTED_ROWS, Column, Table
 from ..utils.arrays import OBJECT, Array
 from .broadcasting import with_common_dtype
@@ -24,9 +24,17 @@ def cell_of_column(column: Column) -> Cell:
         return Cell(refused_value(np.dtype(float), problem, "Declare dates as DoubleTensorType."), dtype)
     if not column.is_text:
         return Cell(expr, dtype)
-    if column.marks_empty_text:
-        return Cell(where(expr.equals(EMPTY_TEXT), "", expr), dtype, expr.equals(""))
-    return Cell(expr, dtype) if column.source.has_empty_text else Cell(expr, dtype, expr.equals(""))
+    missing = [*MISSING, *([] if column.source.has_empty_text and not is_resolved(column) else [""])]
+    missing += ["nan"] * (not is_resolved(column) and reads_nan_as_missing(column))
+    text = where(is_in(expr, [*missing, EMPTY_TEXT]), "", expr)
+    may_be_escaped = not is_resolved(column) and column.notes.traced_text is None
+    return Cell(where(expr.equals(ESCAPED_NAN), "nan", text) if may_be_escaped else text, dtype, is_in(expr, missing))
+
+
+def input_behind(text: Expr) -> Expr | None:
+    """The input expression, if `text` is that of its cell."""
+    leaves = inputs_of([text])
+    return leaves[0] if len(leaves) == 1 and cell_of_column(leaves[0].parameter).expr is text else None
 
 
 def proxy_of(table: Table, cells: list[Cell]) -> Proxy:

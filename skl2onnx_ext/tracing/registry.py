@@ -10,8 +10,9 @@ from typing import Any, NoReturn, TypeVar
 
 import pandas as pd
 
+from ..ir.expressions.expr import TRUE
 from .cross_row import CROSS_ROW
-from .session import current_place, refuse
+from .session import current_place, on_rows, refuse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -99,7 +100,8 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         RULES[name].signature.bind(*arguments, **keywords)
     except TypeError as error:
         refuse(f"`{name}` cannot be traced with these arguments ({error})")
-    return RULES[name].function(*arguments, **keywords)
+    with on_rows(next((each.rows_.mask for each in arguments if hasattr(each, "rows_")), TRUE)):
+        return RULES[name].function(*arguments, **keywords)
 
 
 def unknown(name: str) -> Unusable:

@@ -115,18 +115,18 @@ def running(session: Session) -> Iterator[None]:
 
 
 def python_raises_if(condition: Expr, cause: str) -> None:
-    if (on_path := _on_current_path(condition)) is not FALSE:
+    if (on_path := where_reached(condition)) is not FALSE:
         current().raises.setdefault(on_path, cause)
 
 
 def file_cannot_read_if(condition: Expr, cause: str) -> None:
     """The run fails for such a row, whatever Python makes of it."""
-    if (on_path := _on_current_path(condition)) is not FALSE:
+    if (on_path := where_reached(condition)) is not FALSE:
         current().unreadable.setdefault(on_path, cause)
 
 
 def batch_changes_if(condition: Expr) -> None:
-    if (on_path := _on_current_path(condition)) is not FALSE:
+    if (on_path := where_reached(condition)) is not FALSE:
         current().changes_batch[on_path] = None
 
 
@@ -141,7 +141,8 @@ def on_rows(mask: Expr) -> Iterator[None]:
         masks.pop()
 
 
-def _on_current_path(condition: Expr) -> Expr:
+def where_reached(condition: Expr) -> Expr:
+    """The condition, for the rows that the running line of code gets."""
     facts = [each if holds else ~each for path in current().paths for each, holds in path.facts.items()]
     return reduce(Expr.__and__, [*facts, *current().masks], TRUE) & condition
 

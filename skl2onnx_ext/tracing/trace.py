@@ -26,6 +26,7 @@ from .check import Check, Run
 from .cross_row import DROPS_ROWS
 from .examples import find_examples
 from .inputs import cell_of_column, proxy_of, sample_of
+from .missing_spellings import MissingSpellings, signs_of_none
 from .paths import explore
 from .proxies import Array, Frame, Proxy, Series
 from .real_data import exprs_of
@@ -49,6 +50,8 @@ class Trace:
     date_uses: Mapping[Expr, DateUse]
     changes_batch: Sequence[Expr]
     warning_signs: Mapping[Expr, tuple[str, str]]
+    #: See `MissingSpellings.results`.
+    missing_spellings: Mapping[Expr, Mapping[Expr, str]]
     #: The code has changed or removed a column of the data that it was given.
     changes_input: bool
     #: Of the real result.
@@ -134,7 +137,10 @@ def _trace(
 
     check = Check(session, run_real, original, result, examples, place)
     output = check.require_same()
-    session.warning_signs.update(check.signs_of_none())
+    session.warning_signs.update(signs_of_none(check))
+    spellings = MissingSpellings(check)
+    if not table.is_polars_or_arrow:
+        spellings.compare()
     given = original.cells_
     changes_input = any(exprs_of(each.cells_[: len(given)]) != exprs_of(given) for each in arguments)
     result = _with_real_dtypes(result, output)
@@ -146,6 +152,7 @@ def _trace(
         date_uses=session.date_uses,
         changes_batch=list(session.changes_batch),
         warning_signs=session.warning_signs,
+        missing_spellings=spellings.results,
         changes_input=changes_input,
         frame_kind=kinds[0],
     )

@@ -25,7 +25,7 @@ from support import (
     xgb,
 )
 
-from skl2onnx_ext import InputError, OptionError, UnsupportedModelError
+from skl2onnx_ext import InputError, OptionError
 
 NATIVE = {"lgbm": {"cat_smooth": 1}, "xgb": {"enable_categorical": True}, "hgb": {"categorical_features": "from_dtype"}}
 each_library = pytest.mark.parametrize("library", ["lgbm", "xgb", pytest.param("hgb", marks=needs(sklearn, "1.4"))])
@@ -108,11 +108,10 @@ def test_xgboost_names_that_are_stored_truncated_must_come_from_the_sample():
     assert_same(model, to_onnx(model, X.astype({"tier": object})), X)
 
 
-def test_an_empty_category_beside_missing_values_is_refused():
+def test_an_empty_category_beside_missing_values():
     X, y = shops(missing=0.2)
     X["town"] = X.town.cat.rename_categories({"town 1": ""})
-    with pytest.raises(UnsupportedModelError, match=r"'town'.*empty"):
-        to_onnx(lgbm().fit(X, y), X)
+    exported(lgbm().fit(X, y), X)
 
 
 def test_float_precision_does_not_round_a_category_away():

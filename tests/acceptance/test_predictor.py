@@ -1,5 +1,6 @@
 """`load`: a file that answers as its model did."""
 
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +20,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import CLASSIFIERS, cat, classes, forest, lgbm, needs_accelerator, numbers, shops, xgb
 
 from skl2onnx_ext import InputError, OptionError, feeds, load, verify
-from skl2onnx_ext.errors import MismatchError
 
 
 class AsColumn(RegressorMixin, BaseEstimator):
@@ -171,8 +171,10 @@ def test_verify_names_the_spellings_of_missing_text(spelling):
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["town"]))
     model = make_pipeline(encoder, lgbm()).fit(frame, y + 9 * frame.town.isna())
     respelled = frame.assign(town=pd.Series([spelling if pd.isna(each) else each for each in frame.town], dtype=object))
-    cause = f"column 'town' holds {spelling!r}, which the model tells from nan. To the file, None, NaN and '' are all"
+    onx = to_onnx(model, frame)
+    assert verify(model, onx, respelled).ok
 
-    assert verify(model, to_onnx(model, frame), respelled).examples[0].cause.startswith(cause)
-    with pytest.raises(MismatchError, match=cause):
-        to_onnx(model, pd.concat([frame[:20], respelled[:20]]))
+    (entry,) = onx.metadata_props  # as an earlier release wrote it
+    entry.value = json.dumps({name: each for name, each in json.loads(entry.value).items() if name != "contract"})
+    cause = f"column 'town' holds {spelling!r}, which the model tells from nan. To the file, None, NaN and '' are all"
+    assert verify(model, onx, respelled).examples[0].cause.startswith(cause)

@@ -260,7 +260,8 @@ def test_a_conversion_keeps_nothing_whether_it_fails_or_not():
 
 def test_the_public_names():
     assert skl2onnx_ext.__all__ == [
-        *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Predictor", "Tree", "TreeEnsemble"),
+        *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Predictor", "RejectedRowError"),
+        *("StableKNNImputer", "Tree", "TreeEnsemble"),
         *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
         *("load", "register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
     ]
@@ -272,6 +273,7 @@ def test_the_public_names():
         "inputs",
         "offset",
         "contributions",
+        "on_invalid",
     )
     assert list(Precision) == ["auto", "float", "double"]
     assert TREES_VALUES == ("auto", "operator", "tensor", "accelerated")

@@ -93,7 +93,8 @@ def test_a_file_that_does_not_load_and_data_that_does_not_fit():
 def with_last_node(onx, operator, operand):
     """A copy in which the last output goes through one more operator."""
     changed, name = copy.deepcopy(onx), onx.graph.output[-1].name
-    next(node for node in changed.graph.node if name in node.output).output[0] = "before"
+    outputs = next(node.output for node in changed.graph.node if name in node.output)
+    outputs[list(outputs).index(name)] = "before"
     changed.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(operand), "operand"))
     changed.graph.node.append(onnx.helper.make_node(operator, ["before", "operand"], [name]))
     return changed

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ...errors import OptionError, UnsupportedModelError
-from ...ir.column_ops import EMPTY_TEXT
+from ...ir.conditions import assuming
 from ...ir.expressions.expr import FALSE, Expr, evaluate, in_order, inputs_of, substitute, where
 from ...ir.expressions.operations import OPERATIONS
+from ...ir.missing_text import EMPTY_TEXT, NAN_TEXT, NONE_TEXT, respelled
 from ...ir.table import Column, Container, Table, TracedText
 from ...lowering.features.computed_columns import ColumnMaker
 from ...program.estimator_tree import EstimatorNode
@@ -60,19 +61,21 @@ class TracedStep:
         exprs = in_order(expr for cell in traced.result.cells_ for expr in (cell.expr, cell.missing))
         # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
         has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
-        for call in (each.parameter for each in exprs if each.op == "call"):
+        raises, unreadable = _simplified(traced.raises), _simplified(traced.unreadable)
+        for call in (each.parameter for each in in_order([*exprs, *raises, *unreadable]) if each.op == "call"):
             argument = replace(self._table_of(call.argument, traced), frame_kind=call.frame_kind)
-            leaves = emit_call(context.upstream_of_trees(has_jumps), call, argument, self.predictions)
+            (is_reached,) = substitute([assuming(call.is_reached, raises)], self._results)
+            inner = replace(context.upstream_of_trees(has_jumps), is_reached=context.is_reached & is_reached)
+            leaves = emit_call(inner, call, argument, self.predictions)
             self._results.update(zip(call.results, leaves, strict=True))
             self._traced.update(zip(leaves, call.results, strict=True))
         result = self._table_of(traced.result, traced)
         examples = {leaf.parameter: each for leaf, each in traced.examples.items()}
-        context.parts.traced_code.append(TracedCode(examples, dict(self._made), traced.changes_batch))
-        for condition, cause in zip(
-            substitute(list(traced.raises), self._results), traced.raises.values(), strict=True
-        ):
-            names = ", ".join(dict.fromkeys(repr(each.parameter.name) for each in inputs_of([condition])))
-            context.reject(condition, f"{cause}, for the values of {names}")
+        date_uses = {leaf.parameter: use for leaf, use in traced.date_uses.items()}
+        context.parts.traced_code.append(TracedCode(examples, dict(self._made), traced.changes_batch, date_uses))
+        for causes in (raises, unreadable):
+            for condition, cause in zip(substitute(list(causes), self._results), causes.values(), strict=True):
+                context.reject(condition, cause, is_unreadable=causes is unreadable)
         return replace(result, frame_kind=traced.frame_kind)
 
     def _table_of(self, proxy: Proxy, traced: Trace) -> Table:
@@ -95,6 +98,8 @@ class TracedStep:
             if cell.dtype is cell_of_column(original).dtype:
                 return original
             column, inputs = original, list[Column]()
+            if column.is_text and cell.dtype != OBJECT:  # pandas' own dtypes have one missing value
+                column = respelled(column, {NONE_TEXT: NAN_TEXT})
         else:
             column, inputs = self._computed_column(cell, name, traced)
         self._made[column] = inputs
@@ -102,8 +107,11 @@ class TracedStep:
 
     def _computed_column(self, cell: Cell, name: str, traced: Trace) -> tuple[Column, list[Column]]:
         """With the columns that go into it."""
-        may_be_empty = cell.is_text and _may_be_empty(cell)
-        expr = where(cell.expr.equals("") & ~cell.missing, EMPTY_TEXT, cell.expr) if may_be_empty else cell.expr
+        expr = cell.expr
+        if cell.is_text and _may_be_empty(cell):
+            expr = where(expr.equals("") & ~cell.missing, EMPTY_TEXT, expr)
+        for condition, text in traced.missing_spellings.get(cell.expr, {}).items():
+            expr = where(cell.missing & condition, text, expr)
         (emitted,) = substitute([expr], self._results)
         inputs = [each.parameter for each in inputs_of([emitted])]
         dates = [each for each in inputs if each.unsupported_dtype]
@@ -121,8 +129,8 @@ class TracedStep:
         intervals = [each for text in earlier for each in text.intervals]
         if cell.is_categorical and isinstance(cell.dtype.categories, pd.IntervalIndex):
             intervals += list(cell.dtype.categories)
-        traced_text = TracedText(may_be_empty, tuple(dict.fromkeys(signs)), tuple(intervals))
-        return column.noting(traced_text=traced_text, null_is_none=False), inputs
+        traced_text = TracedText(tuple(dict.fromkeys(signs)), tuple(intervals))
+        return column.noting(traced_text=traced_text), inputs
 
     def _sample_of(self, emitted: Expr, n_rows: int | None) -> Array:
         """Where it depends on an estimator's result, that estimator itself gives the values."""
@@ -130,6 +138,19 @@ class TracedStep:
         given = {each: sample_of(each.parameter, n_rows) for each in inputs_of([expr])}
         count = max(map(len, given.values()))
         return evaluate([expr], {each: np.resize(values, count) for each, values in given.items()})[0]
+
+
+def _simplified(raises: Mapping[Expr, str]) -> dict[Expr, str]:
+    """Code that follows a check runs only if that passes, which later conditions need not repeat.
+
+    One that cannot be traced belongs to a value that the result does not use. It is left to the export's check.
+    """
+    result: dict[Expr, str] = {}
+    for condition, cause in raises.items():
+        if not any(each.op == "refused" for each in in_order([condition])):
+            result.setdefault(assuming(condition, result), cause)
+    result.pop(FALSE, None)
+    return result
 
 
 def _with_dtype(column: Column, cell: Cell) -> Column:
@@ -150,8 +171,6 @@ def _may_be_empty(cell: Cell) -> bool:
             choices.update(dict.fromkeys(each.operands[1:]))
 
     def is_safe(text: Expr) -> bool:
-        if text.op == "input":
-            return not text.parameter.source.has_empty_text
         if text.op == "lookup":
             _, values, default = text.parameter
             return all(values) and (bool(default) or cell.missing is not FALSE)

@@ -16,31 +16,36 @@ import pandas as pd
 from scipy import sparse
 
 from ...errors import UnsupportedModelError, short_message
-from ...ir.categories import category_keys, is_missing, map_categories, with_missing_marker
+from ...ir.categories import is_missing, map_categories, read_categories
+from ...ir.conditions import input_of, is_unseen
+from ...ir.expressions.expr import is_in
+from ...ir.missing_text import MISSING, NAN_TEXT, NONE_TEXT
 from ...ir.table import Column, Table
 from ...probing.data import as_series
 from ...probing.values import unseen_categories
-from ...utils.arrays import F64, Array, astype_quiet, equal_nan
+from ...utils.arrays import F64, OBJECT, Array, astype_quiet, equal_nan
 from ...utils.frames import as_pandas
 from ..context import Context
-from .python_step import PythonStep, as_frame_table, input_of_step
+from ..python_step import PythonStep, as_frame_table, input_of_step
 
 
 @dataclass(frozen=True, eq=False)
 class _Values:
-    """What is tried in one column. `unseen` and `missing` are empty if Python rejects them, or if none can occur."""
+    """What is tried in one column. The last three lists are empty if Python rejects them, or if none can occur."""
 
     position: int
     column: Column
     known: list[Any]
+    is_categorical: bool
     #: The categories as the column carries them.
     keys: list[Any]
     unseen: list[Any]
     missing: list[Any]
+    none: list[Any]
 
     @property
     def listed(self) -> list[Any]:
-        return [*self.known, *self.unseen, *self.missing]
+        return [*self.known, *self.unseen, *self.missing, *self.none]
 
 
 def tabulate_encoder(
@@ -49,10 +54,14 @@ def tabulate_encoder(
     python = PythonStep(model, input_of_step(model, table))
     inputs = [_values_of(python, label, list(each)) for label, each in categories(model).items()]
     example = _required(python, inputs, [each.known for each in inputs])
-    tried, inputs = inputs, _without_rejected(python, _without_rejected(python, inputs, "unseen"), "missing")
-    for before, each in zip(tried, inputs, strict=True):
-        unseen, missing = len(each.unseen) < len(before.unseen), len(each.missing) < len(before.missing)
-        context.reject_categories(each.column, each.keys, unseen, missing)
+    for kind in ("unseen", "missing", "none"):
+        tried, inputs = inputs, _without_rejected(python, inputs, kind)
+        for each in (each for each, after in zip(tried, inputs, strict=True) if each is not after):
+            if kind == "unseen":
+                context.reject_values(each.column, is_unseen(each.column, each.keys), "holds an unseen category")
+            else:
+                x, texts = input_of(each.column), _missing_keys(each)[kind]
+                context.reject_values(each.column, is_in(x, texts) if x.is_text else x.is_nan(), "is missing")
 
     output = _as_frame(example)
     labels = _output_labels(python, example, output.shape[1])
@@ -77,14 +86,14 @@ def _values_of(python: PythonStep, label: Any, categories: list[Any]) -> _Values
     position = python.labels.index(label)
     column, known = python.table.columns[position], [each for each in categories if not is_missing(each)]
     seen_missing = [each for each in categories if is_missing(each)]
-    keys = category_keys(column, known, model_saw_missing=bool(seen_missing))
+    read, keys = read_categories(column, [*known, *seen_missing[:1]])
     unseen = unseen_categories(known, column.is_text)
-    if column.is_text:
-        missing = [] if "" in keys else seen_missing[:1] or [column.source.missing_text]
-    else:
+    is_categorical = isinstance(python.first_row[position].dtype, pd.CategoricalDtype)
+    if not column.is_text:
         unseen = [bool(each) for each in unseen if each < 2] if _is_boolean(python.first_row[position]) else unseen
-        missing = [np.nan] if column.dtype.kind == "f" else []
-    return _Values(position, with_missing_marker(column, seen_missing), known or missing, keys, unseen, missing)
+    missing = [np.nan] if column.is_text or column.dtype.kind == "f" else []
+    none = [None] if column.is_text and not is_categorical else []
+    return _Values(position, read, known or missing, is_categorical, keys[: len(known)], unseen, missing, none)
 
 
 def _is_boolean(values: pd.Series) -> bool:
@@ -97,6 +106,7 @@ def _transform(python: PythonStep, inputs: Sequence[_Values], lists: Sequence[Se
     for each, values in zip(inputs, lists, strict=True):
         dtype = python.first_row[each.position].dtype  # a library may treat a `category` column differently
         dtype = pd.CategoricalDtype() if isinstance(dtype, pd.CategoricalDtype) else dtype
+        dtype = OBJECT if any(value is None for value in values) else dtype  # the string dtypes would make it NaN
         columns[each.position] = as_series(list(islice(cycle(values), n_rows)), dtype)
     return python.transform(columns)
 
@@ -112,7 +122,7 @@ def _required(python: PythonStep, inputs: Sequence[_Values], lists: Sequence[Seq
 
 
 def _without_rejected(python: PythonStep, inputs: Sequence[_Values], kind: str) -> list[_Values]:
-    """Drops the "unseen" or the "missing" values of the columns in which they make Python raise."""
+    """Drops the values of one `kind` of the columns in which they make Python raise."""
 
     def accepts(tried: Sequence[_Values]) -> bool:
         try:
@@ -168,17 +178,24 @@ def _tabulate(python: PythonStep, inputs: Sequence[_Values], positions: list[int
 
 
 def _lookup(given: _Values, results: Array) -> Column:
-    """A value on which Python raises counts as missing. If that raises too, the result is NaN."""
+    """A value on which Python raises gets any result, because a guard rejects its row."""
     n_known, n_unseen = len(given.known), len(given.unseen)
-    unseen, missing = results[n_known : n_known + n_unseen], results[n_known + n_unseen :][: len(given.missing)]
+    unseen, missing = results[n_known : n_known + n_unseen], results[n_known + n_unseen : len(given.listed)]
     if not equal_nan(unseen, unseen[:1]).all():
         raise _not_a_table_error(f"treats two unseen values of column {given.column.name!r} differently")
     default = float(np.concatenate([unseen, missing, [np.nan]])[0])
     values = dict(zip(given.keys, results.tolist(), strict=False))
-    if len(missing):
-        values["" if given.column.is_text else np.nan] = float(missing[0])
+    keys = [each for kind, each in _missing_keys(given).items() if getattr(given, kind)]
+    values |= {key: value for each, value in zip(keys, missing.tolist(), strict=True) for key in each}
     differing = {key: value for key, value in values.items() if value != default}
     return map_categories(given.column, differing, differing.values(), default)
+
+
+def _missing_keys(given: _Values) -> dict[str, list[Any]]:
+    """By the field that lists them. In a `category` column None is NaN."""
+    if not given.column.is_text:
+        return {"missing": [np.nan]}
+    return {"missing": list(MISSING)} if given.is_categorical else {"missing": [NAN_TEXT], "none": [NONE_TEXT]}
 
 
 def _with_dtype(column: Column, dtype: Any, values: Array) -> Column:

@@ -13,12 +13,12 @@ from ...registry.sub_estimators import in_attributes, in_fitted_attributes
 from ...utils.class_names import without_set_output
 from ..context import Context
 from ..own_code.traced_step import TracedStep
+from ..python_step import input_of_step
 from ..set_output import as_output_of
 from ..trees import tree_model_entry
 from .encoder import tabulate_encoder
 from .flat_trees import TreeEnsemble
 from .monotone import transform_monotone
-from .python_step import input_of_step
 from .trees import RegisteredTrees
 
 _registered = partial(Entry, is_registered=True, sub_estimators=in_attributes())
@@ -31,11 +31,11 @@ def formula_entry(formula: Callable[[Any, Any], Any]) -> Entry:
 
 
 def monotone_entry(breakpoints: Callable[[Any], Iterable[float]] | None) -> Entry:
-    return _registered(transform=partial(transform_monotone, breakpoints))
+    return _registered(transform=partial(transform_monotone, breakpoints), validates_input=False)
 
 
 def encoder_entry(categories: Callable[[Any], Mapping[Any, Iterable[Any]]]) -> Entry:
-    return _registered(transform=partial(tabulate_encoder, categories))
+    return _registered(transform=partial(tabulate_encoder, categories), validates_input=False)
 
 
 def trees_entry(read: Callable[[Any], TreeEnsemble]) -> Entry:

@@ -10,13 +10,15 @@ import numpy as np
 
 from ...errors import UnsupportedModelError, short_message
 from ...ir.column_ops import Cast, Opaque
+from ...ir.conditions import input_of
+from ...ir.expressions.expr import FALSE, Expr
 from ...ir.table import Column, Table
 from ...probing.data import series_of
 from ...tracing.inputs import sample_of
 from ...utils.arrays import BOOL, F32, F64, Array, DType, astype_quiet, next_after
 from ...utils.frames import as_pandas
 from ..context import Context
-from .python_step import PythonStep, as_frame_table, input_of_step
+from ..python_step import PythonStep, as_frame_table, input_of_step
 
 #: Where the claim that the step is monotone is tested, with both signs.
 _MAGNITUDES = np.geomspace(1e-6, 1e9, 600)
@@ -42,7 +44,9 @@ def transform_monotone(
             "Register it with a `formula`; see docs/extending.md."
         )
     columns = [
-        column if _passes_through(column) else _transformed(python, i, points, F32 if result.dtype == F32 else F64)
+        column
+        if _passes_through(column)
+        else _transformed(context, python, i, points, F32 if result.dtype == F32 else F64)
         for i, (column, result) in enumerate(zip(table.columns, results, strict=True))
     ]
     if not hasattr(output, "columns"):
@@ -54,10 +58,13 @@ def _passes_through(column: Column) -> bool:
     return column.is_text or column.categories is not None or column.unsupported_dtype is not None
 
 
-def _transformed(python: PythonStep, position: int, points: Array, dtype: DType) -> Column:
+def _transformed(context: Context, python: PythonStep, position: int, points: Array, dtype: DType) -> Column:
     column = python.table.columns[position]
     function = _ColumnFunction(python, position, points, dtype)
     _require_monotone(function)
+    context.reject_values(column, function.is_rejected(input_of(column)), "holds a value")
+    if (x := input_of(column)).dtype.kind == "f":
+        context.cannot_read(column, (x < -_largest(x.dtype)) | (x > _largest(x.dtype)), "is infinite or huge")
     return column.then(Opaque(function, points.tolist(), type(python.step).__name__), dtype)
 
 
@@ -80,9 +87,8 @@ class _ColumnFunction:
         return self.python.table.columns[self.position]
 
     def __call__(self, x: Array) -> Array:
-        if x.dtype.kind == "f":  # beyond this a square overflows, after which few formulas stay monotone
-            limit = np.sqrt(np.finfo(x.dtype).max) / 2**10
-            x = np.clip(x, -limit, limit)
+        if x.dtype.kind == "f":
+            x = np.clip(x, -_largest(x.dtype), _largest(x.dtype))
         accepted = self._accepted.astype(x.dtype)
         nearest = accepted[np.minimum(np.searchsorted(accepted, x), len(accepted) - 1)]
         is_kept = np.isin(self.region_of(x), self.region_of(accepted)) | ((x != x) & self._accepts_nan)
@@ -93,6 +99,17 @@ class _ColumnFunction:
         """Odd for a breakpoint, even for an interval, and -1 for NaN."""
         number = np.searchsorted(self.points, x, "left") + np.searchsorted(self.points, x, "right")
         return np.where(x == x, number, -1)
+
+    def is_rejected(self, x: Expr) -> Expr:
+        accepted, value = set(self.region_of(self._accepted).tolist()), x.cast(F64)
+        condition = FALSE if self._accepts_nan else x.is_nan()
+        bounds = [-np.inf, *self.points.tolist(), np.inf]
+        for i, (low, high) in enumerate(pairwise(bounds)):
+            if 2 * i not in accepted:
+                condition |= (value > low) & (value < high)
+            if 2 * i + 1 not in accepted and high < np.inf:
+                condition |= value.equals(high)
+        return condition
 
     @cached_property
     def _accepted(self) -> Array:
@@ -122,6 +139,11 @@ class _ColumnFunction:
         except Exception as error:  # each library has its own exception classes
             raise _breakpoints_error(self.column, f"raises ({short_message(error)})") from error
         return astype_quiet(series_of(output)[self.position].to_numpy(F64, na_value=np.nan), self.dtype)
+
+
+def _largest(dtype: DType) -> Any:
+    """Beyond this a square overflows, after which few formulas stay monotone."""
+    return np.sqrt(np.finfo(dtype).max) / 2**10
 
 
 def _require_monotone(function: _ColumnFunction) -> None:

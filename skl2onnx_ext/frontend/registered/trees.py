@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.categories import category_keys, is_missing, map_categories
+from ...ir.categories import is_missing, map_categories, read_categories
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits
+from ...ir.missing_text import MISSING
 from ...ir.table import Column, Table
 from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, F64, I64, Array, offsets
@@ -23,6 +24,7 @@ _BOOLEANS = {"False": 0, "True": 1}
 
 class RegisteredTrees(TreeToolkit):
     model_classes = ()
+    validates_input = True
 
     def __init__(self, read: Callable[[Any], TreeEnsemble]) -> None:
         super().__init__("a registered class", "skl2onnx_ext")
@@ -110,8 +112,9 @@ def _codes(column: Column, categories: Sequence[Any]) -> Column:
     """The position of each value among `categories`, -1 if it is unseen, and NaN if it is missing."""
     if not column.is_text:
         categories = [_as_number(each) for each in categories]
-    codes = {key: code for code, key in enumerate(category_keys(column, categories)) if not is_missing(key)}
-    codes.setdefault("" if column.is_text else np.nan, np.nan)  # type: ignore[arg-type]
+    column, keys = read_categories(column, categories)
+    codes: dict[Any, float] = dict.fromkeys(MISSING if column.is_text else [np.nan], np.nan)
+    codes |= {key: code for code, key in enumerate(keys) if not is_missing(key)}
     return map_categories(column, codes, codes.values(), -1)
 
 

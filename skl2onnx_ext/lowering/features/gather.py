@@ -178,4 +178,5 @@ def emit_source_codes(encoded: EncodedStrings) -> Value:
     if isinstance(encoded.source.tensor, DeferredText):
         return encoded.source.tensor.emit_codes(encoded.categories)
     text = tensor_of(encoded.source).take([encoded.source.index])
-    return text.graph.emit_string_codes(text, encoded.categories, first=1)
+    codes = {**{each: i for i, each in enumerate(encoded.categories, 1)}, **encoded.aliases} or {"": 0}
+    return text.graph.emit_string_lookup(text, list(codes), list(codes.values()), default=0)

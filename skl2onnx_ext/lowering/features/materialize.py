@@ -1,7 +1,7 @@
 """Computes columns in the graph, for functions that need their values and cannot fold them into thresholds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ...ir import column_ops as ops
 from ...ir.categories import map_categories
 from ...ir.expressions.expr import Expr
 from ...ir.expressions.formula import Formula
+from ...ir.missing_text import ESCAPED_NAN, RESERVED, Respell, respelled
 from ...ir.table import Column
 from ...onnx_utils.builder import Graph, Value
 from ...passes.folding.piecewise import EncodedStrings, tabulate, to_piecewise
@@ -58,8 +59,7 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
 
 def emit_text_column(column: Column) -> Value:
     """With the empty string for both missing and empty text."""
-    text = _emit_exactly(column, F64)
-    return _emit_replaced(text, ops.EMPTY_TEXT, "") if column.marks_empty_text else text
+    return _emit_exactly(respelled(column, {**dict.fromkeys(RESERVED, ""), ESCAPED_NAN: "nan"}), F64)
 
 
 def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
@@ -92,17 +92,19 @@ def _emit_exactly(column: Column, widest: DType) -> Value:
         return tensor_of(column.source).take([column.source.index])
     if not column.is_text:
         return emit_columns([column], widest)
-    # Besides a formula, the only operation that gives text is imputation.
+    # Besides a formula, the only operation that gives text is `Respell`.
     op, before = column.ops[-1], replace(column, ops=column.ops[:-1])
     if isinstance(op, Formula):
         x = _emit_exactly(replace(before, dtype=op.variable.dtype), widest)
         return _emit_formulas([op], x, widest)
     text = _emit_exactly(before, widest)
-    return _emit_replaced(text, op.marker, op.value) if isinstance(op, ops.Replace) else text
+    return _emit_respelled(text, op.new) if isinstance(op, Respell) else text
 
 
-def _emit_replaced(text: Value, old: str, new: str) -> Value:
-    return text.graph.where(text.graph.emit_string_codes(text, [old], first=1) > 0, np.array(new, OBJECT), text)
+def _emit_respelled(text: Value, new: Mapping[str, str]) -> Value:
+    changed = {old: each for old, each in new.items() if old != each}
+    codes = text.graph.emit_string_codes(text, list(changed), first=1)
+    return text.graph.where(codes > 0, codes.gather_from(np.array(["", *changed.values()], OBJECT)), text)
 
 
 def _emit_formulas(formulas: Sequence[Formula], x: Value, widest: DType) -> Value:

@@ -7,7 +7,7 @@ inputs, in nodes that go ahead of the model's.
 from .layout import Layout, column_inputs, flat_inputs, with_offset
 from .matrix import matrix_input
 
-#: Each takes the model and the names of the values that are its outputs.
+#: Each takes the program and the names of the values that are its outputs.
 LAYOUTS = {"columns": column_inputs, "flat": flat_inputs, "matrix": matrix_input}
 
 __all__ = ["LAYOUTS", "Layout", "with_offset"]

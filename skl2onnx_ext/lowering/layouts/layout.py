@@ -8,7 +8,7 @@ import onnx
 
 from ...onnx_utils import metadata
 from ...onnx_utils.builder import Value, value_info
-from ...program.inputs import ModelInputs
+from ...program.program import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +21,17 @@ class Layout:
     nodes: Sequence[onnx.NodeProto]
 
 
-def column_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
-    entries, first = [], 0
+def column_inputs(program: Program, outputs: Sequence[str]) -> Layout:
+    model, entries, first = program.inputs, [], 0
     for names, width in zip(model.names, model.widths, strict=True):
         entries.append(input_metadata(names, [i - first for i in sorted(model.dates) if first <= i < first + width]))
         first += width
     return Layout(model.declared, entries, model.graph.live_nodes(outputs)[0])
 
 
-def flat_inputs(model: ModelInputs, outputs: Sequence[str]) -> Layout:
+def flat_inputs(program: Program, outputs: Sequence[str]) -> Layout:
     """An input of shape `[rows]` for each column, under the column's exact name."""
-    graph, inputs = model.graph, []
+    graph, model, inputs = program.graph, program.inputs, []
     with graph.isolated_scope() as ahead:
         for value in model.values():
             columns = [Value(graph, graph.name(), value.dtype) for _ in range(value.width)]

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from ...ir.missing_text import RESERVED
 from ...ir.table import Column, Source
-from ...utils.arrays import F64, I64, OBJECT, Array, DType, ReadOnlyArrays, astype_quiet, equal_nan, next_after
+from ...utils.arrays import (
+    F64,
+    I64,
+    OBJECT,
+    Array,
+    DType,
+    ReadOnlyArrays,
+    astype_quiet,
+    equal_nan,
+    group_by,
+    next_after,
+)
 from .bisection import preimage_thresholds
 
+_SPELLINGS = frozenset({"", "nan", *RESERVED})
 _UNSEEN = "\0 a category that no model has seen"
 
 
@@ -21,6 +35,8 @@ class EncodedStrings:
     source: Source
     categories: Sequence[str]
     dtype: DType = I64
+    #: Further texts, each with the code of one of the categories.
+    aliases: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +91,9 @@ def to_piecewise(tables: Sequence[Tabulated]) -> list[PiecewiseConstant]:
     All tables of one text source share its codes. A category gets one only if some table treats it differently from
     unseen text.
     """
-    codes: dict[Source, dict[str, int]] = {}
-    for text in (table for table in tables if table.source.dtype == OBJECT):
-        known = codes.setdefault(text.source, {})
-        for category in text.keys[_differs_from_unseen(text)]:
-            known.setdefault(category, len(known) + 1)
-    encoded = {source: EncodedStrings(source, list(known)) for source, known in codes.items()}
+    by_source = group_by((table for table in tables if table.source.dtype == OBJECT), lambda table: table.source)
+    encoded = {source: _encode(source, texts) for source, texts in by_source.items()}
+    codes = {source: {text: i for i, text in enumerate(each.categories, 1)} for source, each in encoded.items()}
     return [
         _over_codes(table, encoded[table.source], codes[table.source])
         if table.source in encoded
@@ -89,12 +102,29 @@ def to_piecewise(tables: Sequence[Tabulated]) -> list[PiecewiseConstant]:
     ]
 
 
+def _encode(source: Source, tables: Sequence[Tabulated]) -> EncodedStrings:
+    """The spellings of a missing value share a code if the tables treat them alike, so that one test finds them all."""
+    results: dict[str, list[Any]] = {}
+    for number, table in enumerate(tables):
+        differs = _differs_from_unseen(table)
+        for text, value in zip(table.keys[differs], table.values[:-1][differs].tolist(), strict=True):
+            results.setdefault(text, []).append((number, repr(value)))
+    categories, aliases, code_of = list[str](), dict[str, int](), dict[Any, int]()
+    for text, found in results.items():
+        may_share, code = text in _SPELLINGS and source.derived_from is None, len(categories) + 1
+        if may_share and code_of.setdefault(tuple(found), code) < code:
+            aliases[text] = code_of[tuple(found)]
+        else:
+            categories.append(text)
+    return EncodedStrings(source, categories, aliases=aliases)
+
+
 def _differs_from_unseen(text: Tabulated) -> Array:
     return ~equal_nan(text.values[:-1], text.values[-1:])
 
 
 def _over_codes(text: Tabulated, source: EncodedStrings, codes: dict[str, int]) -> PiecewiseConstant:
-    differs = _differs_from_unseen(text)
+    differs = _differs_from_unseen(text) & np.array([key in codes for key in text.keys], bool)
     own_codes = np.array([codes[category] for category in text.keys[differs]], I64)
     highest = len(codes) + (len(own_codes) == 1)  # a spare code makes a single category an interval, even the last
     upper_bounds = np.unique(np.concatenate([own_codes - 1, own_codes, [highest]]))

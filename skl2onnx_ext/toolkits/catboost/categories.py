@@ -4,15 +4,18 @@ The model stores only 32-bit hashes of the category values, and ONNX has no oper
 come from the sample or from the `categories` option. They are hashed here, and checked against the stored hashes.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...errors import ColumnTypeError
 from ...ir.categories import known_values, map_categories
-from ...ir.column_ops import EMPTY_TEXT
+from ...ir.conditions import holds_no_value, input_of, is_infinite
+from ...ir.expressions.expr import Expr
+from ...ir.missing_text import EMPTY_TEXT, resolved
 from ...ir.table import Column, Table
 from ...utils.arrays import I64, Array
 from .json_dump import Json, hashes_of, to_int32
@@ -42,6 +45,31 @@ class Vocabulary:
         """1 where the column's hash is `value`, else 0."""
         categories = [category for category, hash_value in self.hashes.items() if hash_value == to_int32(value)]
         return map_categories(self.column, categories, [1] * len(categories), 0)
+
+
+def with_resolved_text(dump: Json, table: Table) -> Table:
+    """CatBoost takes no missing category. So the empty string and "nan" are missing only if it does not know them."""
+    features = dump["features_info"].get("categorical_features") or []
+    texts = {each["flat_feature_index"]: each["feature_index"] for each in features}
+    if not (texts := {position: index for position, index in texts.items() if table.columns[position].is_text}):
+        return table
+    stored, hash_of, columns = _stored_hashes(dump)[0], _hashes_of_open_texts(), list(table.columns)
+    for position, index in texts.items():
+        known = [text for text, value in hash_of.items() if value in stored.get(index, ())]
+        columns[position] = resolved(columns[position], [*known, *columns[position].source.observed_categories()])
+    return replace(table, columns=columns)
+
+
+@cache
+def _hashes_of_open_texts() -> dict[str, int]:
+    return hashes_of(["", "nan"])
+
+
+def rejected_categories(column: Column) -> Iterator[tuple[Column, Expr, str]]:
+    """For `Ensemble.rejected_values`. A category is text or an integer."""
+    yield column, holds_no_value(column), "is missing"
+    if (x := input_of(column)).dtype.kind == "f" and column.categories is None:
+        yield column, ~x.apply("floor").equals(x) | is_infinite(x), "is no whole number"
 
 
 def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:
@@ -95,7 +123,7 @@ def parse_ctr_table(table: Json) -> tuple[Array, Array]:
 def _hashed_texts(column: Column, categories: Iterable[Any]) -> dict[Any, str]:
     """The text that CatBoost hashes for each category. It accepts no fractional numbers."""
     if column.is_text:
-        return {category: "" if category == EMPTY_TEXT else category for category in [*categories, ""]}
+        return {category: "" if category == EMPTY_TEXT else category for category in [*categories, EMPTY_TEXT]}
     return {int(category): str(int(category)) for category in categories if float(category).is_integer()}
 
 

@@ -18,7 +18,7 @@ from ...registry.toolkit import ParsedModel
 from ...utils.arrays import F32, F64, I64, Array, astype_quiet, offsets
 from ...utils.class_names import isinstance_by_name
 from ..unknown import lookup_or_raise, require_known
-from .categories import vocabularies
+from .categories import rejected_categories, vocabularies, with_resolved_text
 from .cbm import lacks_leaf_weights, read_cbm
 from .ctr import read_ctrs
 from .json_dump import Json, dump_json
@@ -55,19 +55,23 @@ def parse(model: Any) -> ParsedModel:
     trees = replace(trees, split_id=split_id, values=trees.values * scale)
     base_score = np.broadcast_to(np.asarray(bias or 0, F64), trees.n_outputs)
 
+    indices = model.get_cat_feature_indices()
+
     def bind(table: Table) -> Ensemble:
-        table = _aligned(table, model.feature_names_)
+        given = _aligned(table, model.feature_names_)
+        table = with_resolved_text(dump, given)
         columns, positions, splits = _splits(dump, table)
         if ((used_splits < 0) | (used_splits >= len(splits))).any():
             raise unreadable_model_error("a tree uses a split that does not exist")
-        categorical = [table.columns[i] for i in model.get_cat_feature_indices()]
+        categorical = [table.columns[i] for i in indices]
         ensemble = Ensemble(
             columns or table.columns[:1],
             splits.take(used_splits),
             trees,
             base_score,
-            categories_by_column={column.name: None for column in categorical if column.is_unchanged},
+            categories_by_column={given.columns[i].name: None for i in indices if given.columns[i].is_unchanged},
             default_offset=np.zeros(trees.n_outputs),
+            rejected_values=[each for column in categorical for each in rejected_categories(column)],
             library_columns=[{i: table.columns[i] for i in each} for each in positions],
         )
         if isinstance_by_name(model, "catboost.CatBoostClassifier"):

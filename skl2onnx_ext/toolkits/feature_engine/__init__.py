@@ -108,7 +108,15 @@ def cap(step: Any, X: pd.DataFrame) -> pd.DataFrame:
 def log(step: Any, name: Any, values: pd.Series) -> pd.Series:
     shift = getattr(step, "C_", 0)
     shifted = values.astype(float) + (shift[name] if isinstance(shift, dict) else shift)
+    if (shifted <= 0).any():
+        raise ValueError("a logarithm needs a positive value")
     return np.log(shifted) if step.base == "e" else np.log10(shifted)
+
+
+def arcsin(step: Any, name: Any, values: pd.Series) -> pd.Series:
+    if ((values < 0) | (values > 1)).any():
+        raise ValueError("an arcsine needs a value from 0 to 1")
+    return np.arcsin(np.sqrt(values))
 
 
 _FUNCTIONS: dict[str, Callable[[Any, Any, pd.Series], Any]] = {
@@ -119,7 +127,7 @@ _FUNCTIONS: dict[str, Callable[[Any, Any, pd.Series], Any]] = {
     "DecisionTreeDiscretiser": discretize_by_tree,
     "LogTransformer": log,
     "LogCpTransformer": log,
-    "ArcsinTransformer": lambda step, name, x: np.arcsin(np.sqrt(x)),
+    "ArcsinTransformer": arcsin,
     "ArcSinhTransformer": lambda step, name, x: np.arcsinh((x.astype(float) - step.loc) / step.scale),
     "BoxCoxTransformer": lambda step, name, x: stats.boxcox(x, step.lambda_dict_[name]),
     "YeoJohnsonTransformer": lambda step, name, x: stats.yeojohnson(x, step.lambda_dict_[name]),

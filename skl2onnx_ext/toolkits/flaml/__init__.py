@@ -9,7 +9,7 @@ import pandas as pd
 from ...errors import UnsupportedModelError
 from ...frontend.context import Context
 from ...frontend.registered.entries import formula_entry
-from ...ir.categories import category_keys, map_categories
+from ...ir.categories import map_categories, read_categories
 from ...ir.table import Column, Table
 from ...program.predictions import Classification, Prediction
 from ...registry.entry import Combination, Combines, Entry, SubEstimators
@@ -68,7 +68,7 @@ def unwrap_learner(context: Context, model: Any, table: Table) -> tuple[Any, Tab
 def _as_codes(column: Column) -> Column:
     if column.categories is None:
         return column
-    codes = map_categories(column, category_keys(column, column.categories), range(len(column.categories)), -1)
+    codes = map_categories(*read_categories(column, column.categories), range(len(column.categories)), -1)
     return codes.cast(np.min_scalar_type(-len(column.categories) - 1))
 
 

@@ -23,6 +23,7 @@ class ScikitLearn(TreeToolkit):
     model_classes = tuple(_PARSERS)
     other_packages = ("imblearn", "skl2onnx", "skl2onnx_ext")
     is_known_to_skl2onnx = True
+    validates_input = True
 
     def parse(self, model: Any) -> ParsedModel:
         """Also takes a RandomTreesEmbedding, which is a forest although it predicts nothing."""

@@ -58,12 +58,21 @@ ENTRIES: dict[str, Entry] = {
         unwrap=compose.unwrap_search, sub_estimators=in_attributes(estimator="best_estimator_")
     ),
     "sklearn.FrozenEstimator": Entry(unwrap=compose.unwrap_frozen, sub_estimators=_WRAPPED, needs_fit=False),
-    "sklearn.ColumnTransformer": Entry(transform=compose.emit_column_transformer, sub_estimators=in_named_steps),
+    "sklearn.ColumnTransformer": Entry(
+        transform=compose.emit_column_transformer, sub_estimators=in_named_steps, validates_input=False
+    ),
     "sklearn.FeatureUnion": Entry(
         transform=compose.emit_feature_union, sub_estimators=in_named_steps, needs_fit=False, shares_input=True
     ),
-    "sklearn.SelectorMixin": Entry(transform=compose.select_features, sub_estimators=in_attributes()),
-    "sklearn.RFE": Entry(transform=compose.select_features, unwrap=compose.unwrap_selector, sub_estimators=_REFITTED),
+    "sklearn.SelectorMixin": Entry(
+        transform=compose.select_features, sub_estimators=in_attributes(), validates_input=True
+    ),
+    "sklearn.RFE": Entry(
+        transform=compose.select_features,
+        unwrap=compose.unwrap_selector,
+        sub_estimators=_REFITTED,
+        validates_input=True,
+    ),
     # Transformers that work column by column
     **{
         f"sklearn.{name}": Entry(
@@ -83,16 +92,20 @@ ENTRIES: dict[str, Entry] = {
     "skl2onnx.CastTransformer": Entry(transform=elementwise.cast, needs_fit=False),
     "skl2onnx_ext.RoundToFloat": Entry(transform=elementwise.round_to_float, needs_fit=False),
     "sklearn.SimpleImputer": Entry(transform=imputers.impute),
-    "sklearn.MissingIndicator": Entry(transform=imputers.indicate_missing),
-    "sklearn.OneHotEncoder": Entry(transform=encoders.encode_one_hot),
-    "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal),
-    "sklearn.TargetEncoder": Entry(transform=encoders.encode_target),
+    "sklearn.MissingIndicator": Entry(transform=imputers.indicate_missing, validates_input=False),
+    "sklearn.OneHotEncoder": Entry(transform=encoders.encode_one_hot, validates_input=False),
+    "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal, validates_input=False),
+    "sklearn.TargetEncoder": Entry(transform=encoders.encode_target, validates_input=False),
     # Transformers that mix columns
-    "sklearn.RandomTreesEmbedding": Entry(transform=encoders.emit_tree_embedding, sub_estimators=_CLONES),
+    "sklearn.RandomTreesEmbedding": Entry(
+        transform=encoders.emit_tree_embedding, sub_estimators=_CLONES, validates_input=True
+    ),
     "sklearn.PolynomialFeatures": Entry(transform=row_arithmetic.emit_polynomial_features),
-    "sklearn.SplineTransformer": Entry(transform=splines.emit_splines),
+    "sklearn.SplineTransformer": Entry(transform=splines.emit_splines, validates_input=False),
     "sklearn.IterativeImputer": Entry(
-        transform=iterative_imputer.emit_iterative_imputer, sub_estimators=iterative_imputer.in_imputation_sequence
+        transform=iterative_imputer.emit_iterative_imputer,
+        sub_estimators=iterative_imputer.in_imputation_sequence,
+        validates_input=True,
     ),
     "sklearn.Normalizer": Entry(transform=row_arithmetic.emit_normalizer, needs_fit=False),
     "sklearn.KNNImputer": Entry(
@@ -106,18 +119,27 @@ ENTRIES: dict[str, Entry] = {
     ),
     "skl2onnx_ext.StableKNNImputer": Entry(transform=partial(knn_imputer.emit_knn_imputer, is_stable=True)),
     "sklearn.FeatureHasher": Entry(
-        transform=feature_extraction.emit_feature_hasher, outputs=delegate.emit_outputs, needs_fit=False
+        transform=feature_extraction.emit_feature_hasher,
+        outputs=delegate.emit_outputs,
+        needs_fit=False,
     ),
     "sklearn.DictVectorizer": Entry(
         transform=feature_extraction.emit_dict_vectorizer,
         outputs=feature_extraction.emit_dict_vectorizer_outputs,
         takes="records",
+        validates_input=False,
     ),
     "sklearn.CountVectorizer": Entry(
-        transform=vectorizers.emit_count_vectorizer, takes="texts", vocabulary=vectorizers.terms_of
+        transform=vectorizers.emit_count_vectorizer,
+        takes="texts",
+        vocabulary=vectorizers.terms_of,
+        validates_input=False,
     ),
     "sklearn.TfidfVectorizer": Entry(
-        transform=vectorizers.emit_tfidf_vectorizer, takes="texts", vocabulary=vectorizers.terms_of
+        transform=vectorizers.emit_tfidf_vectorizer,
+        takes="texts",
+        vocabulary=vectorizers.terms_of,
+        validates_input=False,
     ),
     "sklearn.TfidfTransformer": Entry(transform=vectorizers.emit_tfidf_transformer),
     # Meta-estimators

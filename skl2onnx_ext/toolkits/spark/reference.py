@@ -27,6 +27,7 @@ class SparkReference(Reference):
     """Its stages live in the JVM, and the graph rounds nothing between them."""
 
     can_run_steps = False
+    raises_quietly = False
 
     @property
     def classes(self) -> Any:

@@ -4,6 +4,7 @@ Since 3.1 the model stores its categories and recodes its input. Before, it used
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,9 @@ import pandas as pd
 
 from ...errors import InputError, UnsupportedModelError
 from ...ir.categories import encode_categories, known_values
+from ...ir.column_ops import Lookup
+from ...ir.conditions import is_unseen
+from ...ir.expressions.expr import Expr
 from ...ir.table import Column, Table
 from ...utils.arrays import Array
 
@@ -39,6 +43,26 @@ def encode_category_columns(
         if (categories := _categories(columns[i], stored[i], _highest_code(model, i))) is not None:
             columns[i], categories_by_column[columns[i].name] = encode_categories(columns[i], categories), categories
     return columns, categories_by_column
+
+
+def unseen_categories(table: Table, encoded: Sequence[Column], model: dict[str, Any]) -> list[tuple[Column, Expr, str]]:
+    """For `Ensemble.rejected_values`. A model that stores its categories raises on any other.
+
+    A column of plain text is taken to get the dtype of training first, which makes an unseen value missing.
+    """
+    if not model.get("cats", {}).get("enc"):
+        return []
+    return [
+        (
+            given,
+            is_unseen(replace(codes, dtype=given.dtype, ops=codes.ops[:-1]), lookup.values),
+            "holds an unseen category",
+        )
+        for given, codes in zip(table.columns, encoded, strict=True)
+        if isinstance(given.pandas_dtype, pd.CategoricalDtype)
+        and codes is not given
+        and isinstance(lookup := codes.ops[-1], Lookup)
+    ]
 
 
 def _categories(column: Column, stored: dict[str, Any], highest_code: int) -> Sequence[Any] | None:

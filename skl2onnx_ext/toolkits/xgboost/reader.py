@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...ir.column_ops import AbsentIsMissing, Replace
+from ...ir.conditions import input_of, is_beyond_float32
 from ...ir.ensemble import ClassSpec, Ensemble, Link
 from ...ir.forest import Forest, Splits, unreadable_model_error
 from ...ir.table import Column, Table
@@ -20,7 +21,7 @@ from ...utils.arrays import F32, F64, I64, Array, DType, astype_quiet, next_afte
 from ...utils.class_names import isinstance_by_name
 from ..unknown import lookup_or_raise, require_known, unknown_error
 from . import ubjson
-from .categories import category_sets, encode_category_columns
+from .categories import category_sets, encode_category_columns, unseen_categories
 
 LINKS = {
     **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:absoluteerror"), Link.IDENTITY),
@@ -61,6 +62,7 @@ def parse(model: Any) -> ParsedModel:
     if isinstance_by_name(model, "xgboost.XGBClassifier", "xgboost.DaskXGBClassifier"):
         unbound = _as_classifier(unbound)
     missing = model.missing if is_wrapper and model.missing is not None else math.nan
+    builds_dmatrix = not is_wrapper or learner["gradient_booster"]["name"] == "gblinear"
 
     def bind(table: Table) -> Ensemble:
         table = table.aligned(int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names") or None)
@@ -70,7 +72,10 @@ def parse(model: Any) -> ParsedModel:
             _require_known_zeros(columns, unbound.splits)
         for feature in {int(unbound.splits.feature[split]) for split in unbound.splits.sets}:
             columns[feature] = with_formula(columns[feature], floor)
-        return replace(unbound, columns=columns, categories_by_column=categories_by_column)
+        rejected = unseen_categories(table, encoded, _booster_model(learner))
+        if builds_dmatrix and not math.isinf(missing):
+            rejected += [(each, is_beyond_float32(input_of(each)), "is infinite as a float32") for each in encoded]
+        return replace(unbound, columns=columns, categories_by_column=categories_by_column, rejected_values=rejected)
 
     return ParsedModel(unbound.trees, bind)
 

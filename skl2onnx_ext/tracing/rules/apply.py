@@ -36,6 +36,7 @@ def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
         if session.is_missing_text_known or not _tests_for_none(function):
             return result
         fails_on_nan, session.missing_text = len(session.raises) > known_failures, None
+        session.raises = dict(list(session.raises.items())[:known_failures])
         other = explore(run, join_results)
         if fails_on_nan or _exprs_in(other) == _exprs_in(result):
             return other

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.expressions.expr import Expr
 from ...utils.arrays import BOOL, I64
 from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, require_no_overflow, rounded
 from ..broadcasting import as_array, elementwise
@@ -15,7 +14,7 @@ from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
 from ..registry import call, of_pandas, rule
-from ..session import batch_changes_if, python_raises_if, refuse
+from ..session import batch_changes_if, refuse
 from .common import by_column, change_in_place, is_along_columns
 
 _ARITHMETIC = {
@@ -131,7 +130,6 @@ rule("numpy.polyval")(lambda p, x: reduce(lambda y, each: y * x + each, np.asarr
 def boxcox(x: Any, lmbda: float | None = None) -> Any:
     if lmbda is None:
         refuse(f"the exponent of `boxcox` {statistic('exponent')[0]}", statistic("exponent")[1])
-    python_raises_if(reduce(Expr.__or__, [each.expr <= 0 for each in x.cells_]), "`boxcox` needs a positive value")
     return ufunc("boxcox", as_array(x), lmbda)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.conditions import is_infinite
 from ...ir.expressions.expr import Expr
 from ...registry.own_code import code_objects
 from ...utils.arrays import F64, I64
@@ -67,7 +68,7 @@ def to_float(value: Any) -> Scalar:
 @rule("int", "math.trunc")
 def to_int(value: Any) -> Scalar:
     cell = _scalar(value)
-    is_valid = is_python_number(cell, is_integer=True) if cell.is_text else ~cell.is_missing
+    is_valid = is_python_number(cell, is_integer=True) if cell.is_text else ~cell.is_missing & ~is_infinite(cell.expr)
     if not decide(is_valid):
         raise ValueError("cannot convert the value to an integer")
     return Scalar(number(to_number(cell).expr.cast(I64)))

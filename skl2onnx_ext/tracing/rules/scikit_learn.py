@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.conditions import is_infinite
 from ...utils.arrays import F32, F64, OBJECT
 from ..broadcasting import as_array
 from ..proxies import Proxy, SparseMatrix
@@ -21,9 +22,12 @@ def check_array(X: Any, accept_sparse: Any = False, *, dtype: Any = "numeric", *
     elif isinstance(dtype, str) and dtype == "numeric":
         dtype = F64 if array.dtype == OBJECT else None
     array = array.astype(dtype) if dtype is not None else array.copy() if checks.get("copy") else array
-    if checks.get("ensure_all_finite", checks.get("force_all_finite", True)) is True:
-        for cell in array.cells_:
-            python_raises_if(cell.is_missing, "a value is missing")
+    finite = checks.get("ensure_all_finite", checks.get("force_all_finite", True))
+    for cell in array.cells_ if finite else ():
+        if finite != "allow-nan":
+            python_raises_if(cell.is_missing, "`check_array` finds a missing value")
+        if cell.dtype != OBJECT:
+            python_raises_if(is_infinite(cell.expr), "`check_array` finds an infinite value")
     return array
 
 

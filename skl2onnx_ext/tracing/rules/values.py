@@ -21,7 +21,7 @@ from ..lookups import contains
 from ..number_parsing import check_to_numeric
 from ..proxies import Array, Frame, Proxy, Scalar, Series, has_proxy
 from ..registry import call, of_pandas, rule, unknown
-from ..session import on_rows, refuse
+from ..session import refuse
 from .common import by_column, change_in_place, is_along_columns, returned
 
 
@@ -197,8 +197,7 @@ def astype_values(X: Any, dtype: Any, copy: Any = None, errors: str = "raise") -
 
 @rule("ndarray.astype", "sparse.astype")
 def astype_array(X: Array, dtype: Any, copy: bool = True) -> Any:
-    with on_rows(X.rows_.mask):
-        return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
+    return X.with_cells_([astype(cell, dtype, is_pandas=False) for cell in X.cells_])
 
 
 def _to_numpy_type(dtype: type, X: Any) -> Any:

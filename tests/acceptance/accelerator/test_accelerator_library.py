@@ -14,7 +14,7 @@ import pytest
 from onnx import helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn.tree import DecisionTreeRegressor
-from support import INSTRUCTION_SETS, accelerator, needs_accelerator, numbers, operators, session
+from support import INSTRUCTION_SETS, accelerator, needs_accelerator, numbers, operators, session, unguarded_nodes
 from test_accelerated_files import ACCELERATED, MODELS, fitted
 
 from skl2onnx_ext import feeds, verify
@@ -98,7 +98,7 @@ def test_a_batch_needs_no_memory_beyond_its_output(name, tmp_path):
     else:
         X, y = numbers(rows=70_000)
         onx = to_onnx(DecisionTreeRegressor().fit(X, y), X[:1], options=ACCELERATED)
-    assert len(onx.graph.node) == 1
+    assert len(unguarded_nodes(onx)) == 1
     onnx.save(onx, tmp_path / "model.onnx")
     assert float(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, tmp_path / "model.onnx"])) < 2.5
 

@@ -126,11 +126,10 @@ def test_what_has_no_exact_form_is_refused_with_a_replacement(encoder, words):
         to_onnx(make_pipeline(encoder, lgbm()).fit(X, y), X[:1])
 
 
-def test_an_empty_category_beside_missing_values_is_refused():
+def test_an_empty_category_beside_missing_values():
     X, y = orders(missing=0.1)
     X.loc[5:30, "town"] = ""
-    with pytest.raises(UnsupportedModelError, match="the empty string"):
-        to_onnx(make_pipeline(ce.TargetEncoder(), lgbm()).fit(X, y), X[5:6])
+    exported(make_pipeline(ce.TargetEncoder(), lgbm()).fit(X, y), X, sample=X[5:6])
 
 
 def test_an_unfitted_encoder_is_named():

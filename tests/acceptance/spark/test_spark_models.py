@@ -76,11 +76,13 @@ def test_the_outputs_are_those_of_a_scikit_learn_classifier(forest, train, want)
     assert predictor.metadata["versions"]["pyspark"] == spark().version
 
 
-def test_the_file_predicts_for_the_rows_that_spark_skips(forest):
-    rows = X[:20].assign(town="new")
-    keeping = forest.copy({forest.stages[0].stages[0].handleInvalid: "keep"})
-    assert transformed(forest, rows.assign(grade="low")).empty
-    assert_matches(to_onnx(forest, X, options=UNCHECKED), rows, transformed(keeping, rows))
+def test_a_row_that_spark_skips_gets_no_answer(forest):
+    rows = X[:20].assign(town=X.town[:20].astype(object).mask(X.index[:20] == 7, "new"))
+    want = transformed(forest, rows.assign(grade="low"))
+    labels, probabilities = run(to_onnx(forest, X, options=UNCHECKED), rows)
+    assert np.delete(labels, 7).tolist() == want.predicted.tolist()
+    assert labels[7] == ""
+    assert np.isnan(probabilities).all(axis=1).tolist() == [row == 7 for row in range(20)]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
+from ....ir.conditions import holds_no_value
+from ....ir.missing_text import resolved
 from ....ir.table import Container, Table
 from ....lowering.features.expressions.functions import emit_accurate_log
 from ....lowering.features.expressions.strings import emit_without_extra_row
@@ -78,5 +80,7 @@ def _emit_counts(context: Context, model: Any, table: Table) -> WideMatrix:
                 f"{name}={getattr(value, '__name__', value)!r} has no ONNX equivalent. "
                 f"Refit with {name}={supported[0]!r}, and do that part of the work before the pipeline."
             )
-    text, options = emit_text_column(table.columns[0]), context.node.explicit
+    documents = resolved(table.columns[0], ["", "nan"])
+    context.reject_values(documents, holds_no_value(documents), "is missing")
+    text, options = emit_text_column(documents), context.node.explicit
     return WideMatrix.of(text, lambda x: emit_without_extra_row(emit_counts(model, emit_tokens(model, x, options))))

@@ -12,8 +12,11 @@ from sklearn import config_context
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
 from ....frontend.trees import emit_trees
-from ....ir.categories import ambiguous_missing_error, category_keys, is_missing, map_categories, with_missing_marker
-from ....ir.column_ops import Replace, plain_copy
+from ....ir.categories import is_missing, map_categories, read_categories
+from ....ir.column_ops import plain_copy
+from ....ir.conditions import input_of, is_infinite
+from ....ir.expressions.expr import FALSE, is_in
+from ....ir.missing_text import NONE_TEXT, Respell
 from ....ir.table import Column, Table
 from ....probing.values import unseen_categories
 from ....utils.arrays import F64, OBJECT, Array
@@ -74,10 +77,7 @@ def _dense_table(inputs: Sequence[_EncodedColumn], encoded: Array) -> Table:
 
 
 def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[list[_EncodedColumn], Any]:
-    """Transforms a probe in which each column lists its categories, followed by unseen values.
-
-    If Python would raise on an unseen category, that counts as missing, provided that missing is a category.
-    """
+    """Transforms a probe in which each column lists its categories, followed by unseen values."""
     table = table.aligned_with(model)
     probe = np.empty((max(map(len, model.categories_)) + 1, len(table)), OBJECT)
     inputs = []
@@ -85,24 +85,28 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
         present = [each for each in categories.tolist() if not is_missing(each)]
         probe[:, i] = unseen_categories(present, is_text=any(isinstance(each, str) for each in present))[0]
         probe[: len(categories), i] = categories.tolist()
-        column = with_missing_marker(_without_imputation_of_none(column, categories), categories)
-        missing = [row for row, category in enumerate(categories) if is_missing(category)]
-        raises = getattr(model, "handle_unknown", None) == "error"
-        keys = category_keys(column, categories)
-        context.reject_categories(column, keys, unseen=raises, missing=raises and not missing and "" not in keys)
-        inputs.append(_EncodedColumn(column, keys, missing[0] if raises and missing else len(categories)))
+        column, keys = read_categories(_without_imputation_of_none(column, categories), categories)
+        if getattr(model, "handle_unknown", None) == "error":
+            x = input_of(column)
+            is_known = is_in(x, [key for key in keys if key == key]) | (
+                x.is_nan() if len(present) < len(keys) else FALSE
+            )
+            context.reject(
+                ~is_known, f"column {column.name!r} holds a category that {type(model).__name__} has not seen"
+            )
+        if not table.is_object_array:
+            context.reject_values(column, is_infinite(input_of(column)), "is infinite")
+        inputs.append(_EncodedColumn(column, keys, len(categories)))
     with config_context(transform_output="default"):
         return inputs, clone.transform(probe)
 
 
 def _without_imputation_of_none(column: Column, categories: Array) -> Column:
-    """An imputer of NaN lets None through. If None became a category, missing values reach the encoder unimputed."""
-    imputed = [op for op in column.ops if isinstance(op, Replace) and op.marker == ""]
-    if not imputed or not any(category is None for category in categories):
-        return column
-    if imputed[0].value == "missing_value" and imputed[0].value in categories:
-        raise ambiguous_missing_error(column)
-    return replace(column, ops=tuple(op for op in column.ops if op not in imputed))
+    """An imputer of NaN lets None through. If None became a category, that is how the data spells a missing value."""
+    last = column.ops[-1] if column.ops else None
+    if isinstance(last, Respell) and NONE_TEXT not in last.new and any(each is None for each in categories):
+        return replace(column, ops=(*column.ops[:-1], Respell({**last.new, "": NONE_TEXT})))
+    return column
 
 
 def emit_tree_embedding(context: Context, model: Any, table: Table) -> Table:

@@ -16,8 +16,9 @@ from ....frontend.context import Context
 from ....frontend.fallback import delegate
 from ....frontend.outputs import emit_outputs
 from ....frontend.set_output import as_output_of
-from ....ir.categories import category_keys, map_categories
+from ....ir.categories import map_categories, read_categories
 from ....ir.column_ops import Replace, Sparsify
+from ....ir.missing_text import MISSING, resolved
 from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
 from ....lowering.features.materialize import emit_columns
@@ -69,14 +70,16 @@ def _vectorize_records(model: Any, table: Table) -> Table:
     """As on `frame.to_dict("records")`: text gives the feature "column=text", and a number or NaN "column"."""
     by_label = dict(zip(map(str, table.labels or table.names or ()), table.columns, strict=False))
     texts = sorted((label for label, column in by_label.items() if column.is_text), key=len, reverse=True)
+    for key in texts:
+        known = [each for each in ("", "nan") if key + model.separator + each in model.vocabulary_]
+        by_label[key] = resolved(by_label[key], known, saw_missing=key in model.vocabulary_)
     columns = []
     for name in map(str, model.feature_names_):
         label = next((each for each in texts if name.startswith(each + model.separator)), None)
         if name in by_label:
             columns.append(_own_feature(by_label[name], np.dtype(model.dtype), model.sparse))
         elif label is not None:
-            column, category = by_label[label], name.removeprefix(label + model.separator)
-            keys = category_keys(column, [category], model_saw_missing=label in model.vocabulary_)
+            column, keys = read_categories(by_label[label], [name.removeprefix(label + model.separator)])
             indicator = map_categories(column, keys, [1], 0).cast(np.dtype(model.dtype))
             columns.append(indicator.then(Sparsify()) if model.sparse else indicator)
         else:
@@ -90,7 +93,7 @@ def _vectorize_records(model: Any, table: Table) -> Table:
 def _own_feature(column: Column, dtype: DType, is_sparse: bool) -> Column:
     """A number itself, whose zero is stored. For text it is NaN where that is missing, and absent elsewhere."""
     if column.is_text:
-        feature = map_categories(column, [""], [math.nan], 0).cast(dtype)
+        feature = map_categories(column, MISSING, [math.nan] * len(MISSING), 0).cast(dtype)
         return feature.then(Sparsify()) if is_sparse else feature
     if not is_sparse:
         return column.cast(dtype)

@@ -4,11 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
-from ....ir.categories import is_missing, map_categories, with_missing_marker
+from ....ir.categories import is_missing, map_categories
 from ....ir.column_ops import Replace
+from ....ir.conditions import holds_no_value, input_of, is_infinite
+from ....ir.missing_text import MISSING, resolved, respelled, spelled
 from ....ir.table import Column, Container, Table, hstack
 from ....utils.arrays import BOOL, F64
 
@@ -33,6 +36,14 @@ def imputer_output(model: Any, filled: Table, given: Table) -> Table:
 def indicate_missing(context: Context, model: Any, table: Table) -> Table:
     table = _with_none_for_nulls(table.aligned_with(model))
     indicators = _indicators(model, table.validated(), model.missing_values)
+    for i, column in enumerate(table.columns):
+        if table.dtype.kind == "f":
+            context.reject_values(column, is_infinite(input_of(column)), "is infinite")
+            if not is_missing(model.missing_values):
+                context.reject_values(column, holds_no_value(column), "is NaN")
+        if model.error_on_new and model.features == "missing-only" and i not in model.features_:
+            is_new = input_of(_indicator(column, model.missing_values)).equals(1)
+            context.reject_values(column, is_new, "is missing for the first time")
     is_sparse = table.is_sparse and model.missing_values != 0 if model.sparse == "auto" else model.sparse
     return indicators.sparse() if is_sparse else as_output_of(model, indicators)
 
@@ -41,17 +52,11 @@ def _with_none_for_nulls(table: Table) -> Table:
     """scikit-learn reads a null among the texts of polars or Arrow as None, which an imputer of NaN lets through."""
     if not table.is_polars_or_arrow:
         return table
-    return table.map(
-        lambda column: column.noting(missing_markers=(None,), null_is_none=True) if column.is_text else column
-    )
+    return table.map(lambda column: resolved(column, [None]))
 
 
 def _marker(column: Column, missing_values: Any) -> Any:
-    """The value that marks a missing entry as this column carries it, or None if it cannot occur there."""
-    if column.is_text and column.notes.null_is_none and isinstance(missing_values, float):
-        return None
-    if column.is_text:
-        return "" if is_missing(missing_values) else missing_values if isinstance(missing_values, str) else None
+    """The number that marks a missing entry in this column, or None if it cannot occur there."""
     if is_missing(missing_values):
         return math.nan if column.dtype.kind == "f" else None
     if isinstance(missing_values, str):
@@ -59,21 +64,34 @@ def _marker(column: Column, missing_values: Any) -> Any:
     return float(column.dtype.type(missing_values)) if column.dtype.kind == "f" else missing_values
 
 
+def _text_markers(column: Column, missing_values: Any) -> tuple[Column, list[Any]]:
+    """The column as the imputer reads it, and the texts that mark a missing entry there."""
+    if missing_values is pd.NA:
+        return resolved(column), list(MISSING)
+    can_occur = isinstance(missing_values, str) or is_missing(missing_values)
+    return resolved(column, [missing_values]), [spelled(missing_values)] * can_occur
+
+
 def _fill(column: Column, missing_values: Any, fill: Any, table: Table) -> Column:
+    if column.is_text:
+        column, markers = _text_markers(column, missing_values)
+        return respelled(column, dict.fromkeys(markers, spelled(fill)))
     marker = _marker(column, missing_values)
-    if column.is_text and marker not in (None, str(fill)):
-        return with_missing_marker(column, [missing_values]).then(Replace(marker, str(fill)))
     # Text among numbers can only go on to an encoder, as an unseen category.
-    if column.is_text or marker is None or isinstance(fill, str):
+    if marker is None or isinstance(fill, str):
         return column
     column = column.cast(F64) if table.is_object_array and column.dtype.kind == "f" else column
     return column.then(Replace(marker, -0.0 if table.is_sparse and fill == 0 else fill))
 
 
 def _indicators(indicator: Any, table: Table, missing_values: Any) -> Table:
-    def indicator_of(column: Column) -> Column:
-        marker = _marker(column, missing_values)
-        keys = [] if marker is None else [marker]
-        return map_categories(with_missing_marker(column, [missing_values]), keys, [1] * len(keys), 0)
+    columns = [_indicator(table.columns[i], missing_values) for i in np.asarray(indicator.features_)]
+    return Table(columns, Container.ARRAY).cast(BOOL)
 
-    return Table([indicator_of(table.columns[i]) for i in np.asarray(indicator.features_)], Container.ARRAY).cast(BOOL)
+
+def _indicator(column: Column, missing_values: Any) -> Column:
+    if column.is_text:
+        column, keys = _text_markers(column, missing_values)
+    else:
+        keys = [] if (marker := _marker(column, missing_values)) is None else [marker]
+    return map_categories(column, keys, [1] * len(keys), 0)

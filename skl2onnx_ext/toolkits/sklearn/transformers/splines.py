@@ -7,6 +7,7 @@ import numpy as np
 
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
+from ....ir.conditions import input_of, is_infinite
 from ....ir.table import Table
 from ....lowering.features.binary_search import emit_count_below
 from ....lowering.features.expressions.division import emit_divmod
@@ -19,6 +20,13 @@ def emit_splines(context: Context, model: Any, table: Table) -> Table:
     graph, table, degree = context.graph, table.aligned_with(model).numbers().floats(), model.degree
     knots = np.column_stack([spline.t for spline in model.bsplines_])
     low, high, n_splines = knots[degree], knots[-degree - 1], model.bsplines_[0].c.shape[1]
+    for column, first, last in zip(table.columns, low, high, strict=True):
+        value = input_of(column.cast(F64))
+        if getattr(model, "handle_missing", None) != "zeros":
+            context.reject_values(column, value.is_nan() | is_infinite(value), "is missing or infinite")
+        if model.extrapolation == "error":
+            context.reject_values(column, (value < first) | (value > last), "lies outside the knots")
+        context.cannot_read(column, is_infinite(value), "is infinite")
     dtype = context.precision.working_dtype(F64)
     # Before numpy 2, float32 values stay float32 in arithmetic with a knot.
     promoted = context.precision.working_dtype((np.ones(1, table.dtype) - low[0]).dtype)

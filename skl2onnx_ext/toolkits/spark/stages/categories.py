@@ -12,7 +12,7 @@ import numpy as np
 
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
-from ....ir.categories import category_keys, map_categories, with_missing_marker
+from ....ir.categories import map_categories, read_categories
 from ....ir.column_ops import Lookup
 from ....ir.conditions import input_of
 from ....ir.expressions.expr import lookup
@@ -36,8 +36,8 @@ def index_strings(context: Context, stage: Any, inputs: Sequence[SparkColumn | N
 
 
 def _string_index(context: Context, given: SparkColumn, labels: Sequence[str], handle_invalid: str) -> SparkColumn:
-    column, unknown = with_missing_marker(given.scalar, labels), len(labels)
-    keys = category_keys(column, labels if column.is_text else [_as_number(given, label) for label in labels])
+    known, unknown = labels if given.scalar.is_text else [_as_number(given, label) for label in labels], len(labels)
+    column, keys = read_categories(given.scalar, known)
     codes = [unknown if key != key and given.missing_is_null else code for code, key in enumerate(keys)]
     index = map_categories(column, keys, codes, unknown)
     if not (keeps := handle_invalid == "keep"):

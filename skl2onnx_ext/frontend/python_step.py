@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import UnsupportedModelError
-from ...ir.expressions.expr import evaluate, inputs_of
-from ...ir.table import Column, Container, Table
-from ...registry.own_code import disposable_copy
-from ...tracing.inputs import cell_of_column, proxy_of, sample_of
-from ...tracing.real_data import exprs_of, to_real
-from ...utils.frames import as_kind, frame_kind
-from ...utils.quiet import quiet
+from ..errors import UnsupportedModelError
+from ..ir.expressions.expr import evaluate, inputs_of
+from ..ir.table import Column, Container, Table
+from ..registry.own_code import disposable_copy
+from ..tracing.inputs import cell_of_column, proxy_of, sample_of
+from ..tracing.real_data import exprs_of, to_real
+from ..utils.frames import as_kind, frame_kind
+from ..utils.quiet import quiet
 
 
 def input_of_step(step: Any, table: Table) -> Table:
@@ -59,13 +59,16 @@ class PythonStep:
         frame = proxy_of(Table(self.table.columns, Container.FRAME), cells)
         return to_real(frame, evaluate(exprs, leaves), np.nan)
 
-    def transform(self, columns: Mapping[int, Any]) -> Any:
-        """The step's result for rows that have these values, by position, and the sample's in the other columns."""
+    def input_with(self, columns: Mapping[int, Any]) -> Any:
+        """Rows that have these values, by position, and the sample's in the other columns."""
         count = max(map(len, columns.values()), default=1)
         repeated = self.first_row.iloc[np.zeros(count, int)].reset_index(drop=True)
         frame = pd.DataFrame({i: columns.get(i, each) for i, each in repeated.items()}).set_axis(self.labels, axis=1)
         X: Any = frame.iloc[:, 0] if self.table.is_vector else frame
         if not self.table.is_frame:
             X = X.to_numpy(object if self.table.is_object_array else None, copy=True)
+        return as_kind(X, self.table.frame_kind)
+
+    def transform(self, columns: Mapping[int, Any]) -> Any:
         with quiet():  # about unseen categories and the like
-            return disposable_copy(self.step).transform(as_kind(X, self.table.frame_kind))
+            return disposable_copy(self.step).transform(self.input_with(columns))

@@ -1,0 +1,72 @@
+"""How a file rejects a row.
+
+ONNX has no assertion. But a Gather fails on an index that is out of range, and onnxruntime's message has the name of
+the node. So each guard ends in a Gather whose index is 1 for a rejected row, from a table of one entry, and whose name
+says what is wrong. Without those nodes the run goes on, and every output of such a row holds `no_answer`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..utils.arrays import Array, DType
+
+if TYPE_CHECKING:
+    import onnx
+
+#: The values of the option `on_invalid`, with the default first.
+ON_INVALID = ("error", "nan")
+#: The name of each failing node starts with it.
+PREFIX = "Invalid row: "
+_FAILURE = re.compile(rf"{PREFIX}(.*?)' Status Message", re.DOTALL)
+
+
+def cause_of(error: BaseException) -> str | None:
+    """What is wrong with a row, if that is why onnxruntime has raised."""
+    return found[1] if (found := _FAILURE.search(str(error))) else None
+
+
+def may_fail(content: bytes) -> bool:
+    return PREFIX.encode() in content
+
+
+def without_failures(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The file as `on_invalid="nan"` would have made it. That is the model itself if it has no failing node."""
+    import onnx
+
+    from .protos import nodes_of
+
+    if not any(PREFIX in node.name for node in nodes_of(model)):
+        return model
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for node in nodes_of(copy):
+        if PREFIX in node.name:
+            node.CopyFrom(onnx.helper.make_node("Identity", node.input[1:], node.output))
+    return copy
+
+
+def no_answer(dtype: DType, classes: Iterable[Any] = ()) -> Any:
+    """What an output of this dtype holds for a rejected row. A label is never one of the `classes`."""
+    if dtype.kind == "O":
+        labels = {str(each) for each in classes}
+        return next(text for text in ("?" * length for length in range(len(labels) + 1)) if text not in labels)
+    return np.nan if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def has_no_answer(values: Array, classes: Iterable[Any] = ()) -> Array:
+    """`[rows]`, from an output with the rows on its first axis. It cannot tell for booleans and unsigned integers."""
+    if values.dtype.kind in "bu" or not values.size:
+        return np.zeros(len(values), bool)
+    found = np.isnan(values) if values.dtype.kind == "f" else values == no_answer(values.dtype, classes)
+    return np.asarray(found.reshape(len(values), -1).all(axis=1))
+
+
+def all_labels(classes: Any) -> list[Any]:
+    """From the metadata's `classes`, which may be None or have a list for each target."""
+    listed = [] if classes is None else list(classes)
+    return [label for each in listed for label in (each if isinstance(each, list | np.ndarray) else [each])]
