@@ -28,6 +28,11 @@ _PICKLES = (
 _decimal = click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
 )
+_on_invalid = click.option(
+    "--on-invalid",
+    type=click.Choice(["error", "nan"]),
+    help="What a row that the model rejects does: fail the run, or get no answer.  [default: error]",
+)
 _tolerance = click.option(
     "--tolerance", type=click.FloatRange(0), help="The error allowed, relative to the largest prediction."
 )
@@ -125,6 +130,7 @@ def main() -> None:
 @click.option(
     "--categories", type=_FILE, help="A JSON file that lists the categories of columns: {column: categories}."
 )
+@_on_invalid
 @_decimal
 @_tolerance
 @_with_reporting
@@ -165,6 +171,7 @@ def verify_file(
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an id. May be repeated.")
 @click.option("--offset", multiple=True, metavar="COLUMN", help="The column of the offset. Once for each output.")
 @click.option("--contributions", is_flag=True, help="Add each feature's contribution, if the file has them.")
+@_on_invalid
 @_decimal
 @_with_reporting
 def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: Any) -> Outcome:

@@ -1,7 +1,7 @@
 """DATA on the command line, in the container and the dtypes that the model's `predict` takes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -81,16 +81,17 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     The model is described once. Only if it objects to a column, as to digits that it knows as text, is that column
     retyped and the model described again.
     """
-    batch, names = reader.read_all(), reader.features
+    batch, names = reader.read_all(warn), reader.features
     has_own_code, is_named = holds_own_code(model), _may_take_frames(model)
     labels = names if is_named else [str(i) for i in range(len(names))]  # as the model calls them
     if names != labels:
         warn(order_note(names))
-    declared = {spec.columns[0]: spec.dtype for spec in specs if spec.columns and len(spec.columns) == 1}
+    declared = {spec.columns[0]: spec for spec in specs if spec.columns and len(spec.columns) == 1}
     may_be_dates = [name for name in names if has_own_code and _holds_only(batch, name, ISO_DATE)]
     dates = [name for name in may_be_dates if not batch.is_missing(name).all()]
-    settled = {name: dtype == OBJECT for name, dtype in declared.items()} | dict.fromkeys(dates, True)
+    settled = {name: spec.dtype == OBJECT for name, spec in declared.items()} | dict.fromkeys(dates, True)
     looks_like_text = {name: not _looks_numeric(batch, name) for name in names}
+    digits = [name for name in names if has_own_code and name not in declared and _holds_only(batch, name, r"\d+")]
 
     def read(known: Mapping[str, Any]) -> pd.DataFrame:
         is_text = looks_like_text | settled
@@ -98,7 +99,7 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
         wanted = [InputSpec(name, OBJECT if is_text[name] else F64, [None], None, contracts[name]) for name in names]
         columns = {}
         for name, label, values in zip(names, labels, reader.typed(batch, wanted), strict=True):
-            keeps_integers = has_own_code and is_named and declared.get(name, I64) != F64
+            keeps_integers = has_own_code and is_named and (name not in declared or declared[name].dtype != F64)
             values = _as_objects(values) if is_text[name] else _narrowed(batch, name, values, keeps_integers)
             columns[label] = pd.Series(values, dtype=values.dtype)
         return pd.DataFrame(columns)
@@ -106,29 +107,34 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
     def as_taken(frame: pd.DataFrame) -> Any:
         if not is_named:
             return _as_array(frame)
-        return as_model_takes(frame, dates, model, declared) if has_own_code else frame
+        return as_model_takes(frame, dates, digits, model, declared) if has_own_code else frame
 
-    every_cell, usage = {name: batch.columns[name].unique().to_pylist() for name in names}, None
+    every_cell, usage = {name: _distinct_cells(batch, name, reader.is_padded) for name in names}, None
     while usage is None:
         try:
-            usage = _usage_if_readable(model, as_taken(read(every_cell)), categories)
+            usage = _usage_if_readable(model, as_taken(read(every_cell)), categories, set(digits) - set(settled))
         except ColumnTypeError as error:
             name = dict(zip(labels, names, strict=True)).get(error.column)
             if name is None or name in settled or looks_like_text[name] == error.needs_text:
                 raise
             settled[name] = error.needs_text
     known = dict.fromkeys(names, ()) | {name: each.categories for name, each in zip(names, usage.columns, strict=False)}
-    for note in (note for name in names for note in CategoryNotes(name, known[name]).find(batch)):
-        warn(note)
+    for name in (name for name in names if (looks_like_text | settled)[name]):
+        for note in CategoryNotes(name, ColumnContract(categories=tuple(known[name])), reader.is_padded).find(batch):
+            warn(note)
     X = as_taken(with_model_dtypes(read(known), usage.categories_by_column))
     if has_own_code:
         require_accepted(X, batch, model)
     return X
 
 
+def _distinct_cells(batch: RowBatch, name: str, is_padded: bool) -> list[str]:
+    return [cell.strip() if is_padded else cell for cell in batch.columns[name].unique().to_pylist()]
+
+
 def _as_objects(texts: Any) -> Array:
     codes, distinct = factorize(texts)
-    return np.array([*distinct, np.nan], OBJECT)[codes]
+    return np.array([*(each or np.nan for each in distinct), np.nan], OBJECT)[codes]
 
 
 def _holds_only(batch: RowBatch, name: str, pattern: str) -> bool:
@@ -150,13 +156,18 @@ def _narrowed(batch: RowBatch, name: str, values: Array, keeps_integers: bool) -
     return values
 
 
-def _usage_if_readable(model: Any, X: Any, categories: Categories) -> ModelUsage:
+def _usage_if_readable(model: Any, X: Any, categories: Categories, digits: Collection[str] = ()) -> ModelUsage:
+    """`digits` are the columns that were read as integers, and may be codes."""
     try:
-        return usage_of(describe_for_checks(model, X, {"categories": categories} if categories else {}))
+        program = describe_for_checks(model, X, {"categories": categories} if categories else {})
     except ColumnTypeError:
         raise
     except ExportError:  # `convert` will report it, and `verify` can do without
         return ModelUsage([])
+    for column, examples in (pair for code in program.traced_code for pair in code.examples.items()):
+        if examples.is_compared_with_text and column.name in digits:
+            raise ColumnTypeError(f"The model compares column {column.name!r} with text.", column.name, needs_text=True)
+    return usage_of(program)
 
 
 def _as_array(frame: pd.DataFrame) -> Any:

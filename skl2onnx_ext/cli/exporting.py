@@ -29,7 +29,7 @@ def convert_model(
     fitted, categories = load_model(model), read_categories(flags["categories"])
     notes: list[str] = []
     X = read_data(sample, fitted, categories, flags["decimal"], notes.append)
-    options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset")}
+    options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset", "on_invalid")}
     options = {name: value for name, value in {**options, "categories": categories}.items() if value}
     opsets = {domain: flags[name] for domain, name in (("", "opset"), (ML, "ml_opset")) if flags[name] is not None}
     progress("Converting")

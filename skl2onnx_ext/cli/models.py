@@ -12,6 +12,8 @@ from ..registry.table import toolkits
 from ..registry.toolkit import Toolkit
 
 _HEAD_BYTES = 4096
+#: How pickle says that `__main__` lacks a name, before Python 3.14 and from then on.
+_IN_SCRIPT = re.compile(r"(?=.*'__(?:mp_)?main__').*attribute '(?P<name>[^']+)'")
 
 
 def load_model(path: Path) -> Any:
@@ -29,6 +31,11 @@ def load_model(path: Path) -> Any:
         if isinstance(error, ImportError) and not re.match(b"i|c(?!copy_reg\n)", head):
             raise InputError(
                 f"{path} needs the package {error.name!r}. Install it, or add its folder to PYTHONPATH."
+            ) from error
+        if isinstance(error, AttributeError) and (found := _IN_SCRIPT.search(str(error))):
+            raise InputError(
+                f"{path} needs {found['name']!r}, which was defined in the script or notebook that saved it. Move it "
+                "to a module, import it from there, and save the model again. Or call `to_onnx` in that script."
             ) from error
         raise _unreadable_error(path, toolkit, error) from error
     require_single_model(model)

@@ -1,28 +1,48 @@
 """A CSV for a model with the user's own code, which does not record the dtypes that it takes, nor always the names."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, combinations, islice, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, short_message
+from ..frontend.describe import describe_for_checks
+from ..ir.date_use import DateUse
 from ..program.reference import Reference
-from ..utils.arrays import F64, OBJECT, DType
-from .tables.cells import BOOLEAN, ISO_DATE, NUMBER, RowBatch
+from ..serving.signature import InputSpec
+from ..utils.arrays import F64, OBJECT
+from .tables.cells import BOOLEAN, ISO_DATE, NUMBER, WITH_OFFSET, RowBatch
 
 _N_TRIED_ROWS = 20
+_MAX_READINGS = 200
 
 
-def as_model_takes(frame: pd.DataFrame, dates: Sequence[str], model: Any, declared: Mapping[str, DType]) -> Any:
-    """The first reading that the model's `predict` accepts, or else the first."""
-    readings = list(_readings(frame, dates, declared))
-    for X in readings:
-        with suppress(Exception):  # the user's code can raise anything
-            Reference(model).predict(X[:_N_TRIED_ROWS])
-            return X
-    return readings[0]
+def as_model_takes(
+    frame: pd.DataFrame, dates: Sequence[str], digits: Sequence[str], model: Any, declared: Mapping[str, InputSpec]
+) -> Any:
+    """The first reading that the model's `predict` accepts, or else the first.
+
+    `dates` are the columns of ISO text, and `digits` those of integers that may be codes.
+    """
+    plain = pd.DataFrame({name: column.infer_objects() for name, column in frame.items()})
+    typed = [name for name in dates if name in declared and declared[name].dtype == F64]
+    first = plain.assign(**{name: _as_dates(frame[name], declared[name].contract[0].zone) for name in typed})
+    for X in _readings(first, [name for name in dates if name not in typed], digits):
+        if _accepts(model, X):
+            return _on_the_clock_it_reads(X, frame, [name for name in dates if name not in typed], model)
+    array = np.asarray(frame, OBJECT if (frame.dtypes == OBJECT).any() else F64)
+    return array if _accepts(model, array) else first
+
+
+def _accepts(model: Any, X: Any) -> bool:
+    with suppress(Exception):  # the user's code can raise anything
+        Reference(model).predict(X[:_N_TRIED_ROWS])
+        return True
+    return False
 
 
 def require_accepted(X: Any, batch: RowBatch, model: Any) -> None:
@@ -45,16 +65,47 @@ def _describe_text(batch: RowBatch, name: str) -> str:
     return f"{name!r} (line {batch.numbers[row]} has {batch.cell(name, row)!r})"
 
 
-def _readings(frame: pd.DataFrame, dates: Sequence[str], declared: Mapping[str, DType]) -> Iterator[Any]:
-    """With the dtypes that `pd.read_csv` gives, then with ISO text as dates, then as an array."""
-    plain = pd.DataFrame({name: column.infer_objects() for name, column in frame.items()})
+def _readings(frame: pd.DataFrame, dates: Sequence[str], digits: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """As `pd.read_csv` gives it, then with ISO text as dates, then with one, two or all columns of digits as text."""
+    frames = [frame]
+    yield frame
+    if dates:
+        frames.append(frame.assign(**{name: _as_dates(frame[name], _zone_if_any(frame[name])) for name in dates}))
+        yield frames[-1]
+    numbers = [name for name in digits if frame[name].dtype.kind in "if"]
+    few = islice(chain(combinations(numbers, 1), combinations(numbers, 2)), _MAX_READINGS)
+    for names, each in product([*few, *[numbers] * (len(numbers) > 2)], frames):
+        yield each.assign(**{name: frame[name].map(lambda each: str(int(each)), na_action="ignore") for name in names})
 
-    def with_dates(names: Sequence[str]) -> pd.DataFrame:
-        parsed = {name: pd.to_datetime(frame[name].str.strip(), format="ISO8601", errors="coerce") for name in names}
-        return plain.assign(**parsed)
 
-    required = [name for name in dates if declared.get(name) == F64]
-    yield with_dates(required)
-    if len(required) < len(dates):
-        yield with_dates(dates)
-    yield np.asarray(frame, OBJECT if (frame.dtypes == OBJECT).any() else F64)
+def _zone_if_any(texts: pd.Series) -> str | None:
+    return "UTC" if texts.str.fullmatch(WITH_OFFSET, na=False).any() else None
+
+
+def _as_dates(texts: pd.Series, zone: str | None) -> pd.Series:
+    """In that zone, or else on their own clock."""
+    if zone is not None and _zone_if_any(texts):
+        return pd.to_datetime(texts.str.strip(), format="ISO8601", errors="coerce", utc=True).dt.tz_convert(zone)
+    local = texts.str.strip().str.replace(f"^{ISO_DATE}$", r"\1\2\3", regex=True)
+    return pd.to_datetime(local, format="ISO8601", errors="coerce")
+
+
+def _on_the_clock_it_reads(X: pd.DataFrame, texts: pd.DataFrame, dates: Sequence[str], model: Any) -> pd.DataFrame:
+    """A CSV has offsets, but names no zone. UTC serves code that uses instants, and no zone code that reads fields."""
+    zoned = [name for name in dates if isinstance(X[name].dtype, pd.DatetimeTZDtype)]
+    local = {name: _as_dates(texts[name], None) for name in zoned}
+    if not (shifted := [name for name in zoned if not local[name].equals(X[name].dt.tz_localize(None))]):
+        return X
+    uses = defaultdict[str, DateUse](DateUse)
+    for column, use in (
+        pair for code in describe_for_checks(model, X, {}).traced_code for pair in code.date_uses.items()
+    ):
+        uses[column.name] = uses[column.name].joined(use)
+    for name in (name for name in shifted if uses[name].reads_clock):
+        if uses[name].reads_instant or uses[name].assumes_utc:
+            raise InputError(
+                f"The model reads both the local times and the instants of column {name!r}, and a CSV does not name "
+                "their time zone. Give the sample as Parquet."
+            )
+        X = X.assign(**{name: local[name]})
+    return X

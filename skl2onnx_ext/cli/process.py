@@ -1,8 +1,10 @@
 """Runs the command in a child process, because a bad file can crash a model library or onnxruntime."""
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 
 import click
 
@@ -36,11 +38,19 @@ def run() -> None:
 
 def _run_command() -> None:
     _exit_cleanly_on_signals()
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
         with needing_full_install("This command"):
             main(prog_name="skl2onnx-ext")
     except SlimInstallError as error:
         exit_with_error(str(error), as_json="--json" in sys.argv)
+
+
+def _stop_with_parent() -> None:
+    """A scheduler kills only the process that it started, which then cannot stop this one."""
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _exit_cleanly_on_signals() -> None:

@@ -33,6 +33,8 @@ class Examples:
     categories: Sequence[Any]
     #: The input is text that the code parses as a date.
     is_date: bool
+    #: The input holds numbers, and the code compares it with digits in text, which it can never equal.
+    is_compared_with_text: bool = False
 
 
 def unseen_categories(known: Collection[Any], is_text: bool) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import RejectedRowError
 from ..utils.arrays import Array
 
 
@@ -18,15 +18,15 @@ class BadValues(Exception):
         self.mask, self.value, self.cause = mask, value, cause
 
 
-class UnreadableRowsError(InputError):
+class UnreadableRowsError(RejectedRowError):
     """Some `rows` hold a value that the file cannot take. `cause` is about the first, and names its column."""
 
-    def __init__(self, cause: str, rows: Any = (0,)) -> None:
-        super().__init__(cause, rows)
-        self.cause, self.rows = cause, rows
+    def __init__(self, cause: str, rows: Array) -> None:
+        super().__init__(cause, int(rows[0]))
+        self.rows, self.args = rows, (cause, rows)
 
     def __str__(self) -> str:
-        return f"Row {self.rows[0]}: {self.cause}"
+        return f"Row {self.row}: {self.cause}"
 
 
 def refuse_where(mask: Array, values: Array, cause: str) -> None:

@@ -1,5 +1,6 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .records import Record, RecordReader, as_object_array, as_record, specs_for_records
-from .signature import InputSpec, Signature, signature_of
+from .signature import InputSpec, Signature, respelling_missing, signature_of
 from .tables import NamedColumns, as_array, as_table, first_value, take_rows
 from .tensors import as_inputs, positions_for, tensors_for, to_tensor
 
@@ -22,6 +23,10 @@ class Feeder:
         self.signature = signature
         self._record_reader = RecordReader(signature)
         self._record_specs = specs_for_records(signature.specs)
+
+    @cached_property
+    def _cell_specs(self) -> list[InputSpec]:
+        return respelling_missing(self.signature.specs, lambda missing: missing._replace(empty=""))
 
     def feeds(self, X: Any, offset: Any = None) -> dict[str, Array]:
         record = X[0] if type(X) is list and len(X) == 1 else X
@@ -60,7 +65,8 @@ class Feeder:
         has_text = any(spec.dtype == OBJECT for spec in signature.specs)
         if signature.matrix and has_text and isinstance(X, np.ndarray) and X.dtype.kind == "f":
             return tensors_for([signature.matrix], X)  # it holds the codes already
-        return as_inputs(signature, tensors_for(signature.specs, X))
+        specs = self._cell_specs if isinstance(X, NamedColumns) and X.are_cells else signature.specs
+        return as_inputs(signature, tensors_for(specs, X))
 
     def _as_records(self, X: Any) -> list[Record]:
         """Empty unless `X` is one row with names, or a list of such rows."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -15,7 +14,7 @@ from ..utils.arrays import OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
 from ..utils.loaded import is_instance
 from .dates import time_of
-from .signature import InputSpec, Signature
+from .signature import InputSpec, Signature, respelling_missing
 from .tensors import NUMBER_TYPES, UNSEEN_CODE, filler_for
 from .text import RESPELLED, text_of
 
@@ -74,12 +73,7 @@ def _keys_in(record: Record, names: Sequence[str]) -> list[Any]:
 
 def specs_for_records(specs: Sequence[InputSpec]) -> list[InputSpec]:
     """JSON has one spelling for a missing value, so None and NaN in a record are nulls."""
-
-    def adapted(contract: ColumnContract) -> ColumnContract:
-        missing = contract.missing
-        return replace(contract, missing=missing._replace(nan=missing.null, none=missing.null))
-
-    return [replace(spec, contract=[*map(adapted, spec.contract)]) if spec.dtype == OBJECT else spec for spec in specs]
+    return respelling_missing(specs, lambda missing: missing._replace(nan=missing.null, none=missing.null))
 
 
 class RecordReader:

@@ -1,6 +1,6 @@
 """The inputs of a file, and the columns of data that they stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice, repeat
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..onnx_utils import metadata
-from ..onnx_utils.contract import ColumnContract, contract_from_json
+from ..onnx_utils.contract import ColumnContract, MissingTexts, contract_from_json
 from ..onnx_utils.files import read_onnx
 from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, DType, group_by
@@ -87,6 +87,16 @@ def names_of(specs: Sequence[InputSpec]) -> list[str] | None:
     if not all(names and spec.width in (None, len(names)) for names, spec in zip(own, specs, strict=True)):
         return None
     return [name for names in own for name in names]
+
+
+def respelling_missing(specs: Sequence[InputSpec], change: Callable[[MissingTexts], MissingTexts]) -> list[InputSpec]:
+    """For data that has fewer spellings of a missing value than Python."""
+    return [
+        replace(spec, contract=[replace(each, missing=change(each.missing)) for each in spec.contract])
+        if spec.dtype == OBJECT
+        else spec
+        for spec in specs
+    ]
 
 
 def signature_of(onx: Any) -> Signature:

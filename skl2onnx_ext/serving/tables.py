@@ -18,6 +18,8 @@ class NamedColumns:
     names: Sequence[Any]
     #: Each is a numpy array, or a column of the table's library.
     columns: Sequence[Any]
+    #: They are from a CSV, where an empty cell may be missing or empty, and so is the file's own empty string.
+    are_cells: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
 from .cross_row import STORE_CATEGORIES
 from .date_arithmetic import compare_dates, compute_on_dates
-from .session import batch_changes_if, file_cannot_read_if, python_raises_if, refuse
+from .session import batch_changes_if, file_cannot_read_if, note_compared, python_raises_if, refuse
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "less": Expr.__lt__,
@@ -182,6 +182,8 @@ def _compare(name: str, a: Cell, b: Cell) -> Expr:
     if a.is_text or b.is_text:
         if not is_equality:
             refuse("text is compared by its order", "Map it to numbers first, or use `isin`.")
+        if a.is_text != b.is_text:
+            note_compared((b if a.is_text else a).expr, [(a if a.is_text else b).literal])
         is_same = _same_text(a, b) if a.is_text and b.is_text else FALSE
         return is_same if name == "equal" else ~is_same
     dtype = common_dtype([a, b]) if "f" in (a.number_dtype.kind, b.number_dtype.kind) else I64

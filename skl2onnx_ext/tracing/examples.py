@@ -13,6 +13,7 @@ from ..utils.arrays import BOOL
 from .cells import Cell
 from .inputs import sample_of
 from .patterns import example_texts
+from .session import current
 
 
 def find_examples(
@@ -40,7 +41,7 @@ def find_examples(
         else:
             ordinary, dirty = number_examples(sample.astype(leaf.dtype), cell.dtype, named, rng)
         compared = [each for each in categories[leaf] if each != ""]
-        examples[leaf] = Examples(ordinary, dirty, compared, leaf in date_texts)
+        examples[leaf] = Examples(ordinary, dirty, compared, leaf in date_texts, leaf in current().compared_with_text)
     return examples
 
 

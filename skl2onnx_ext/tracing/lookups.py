@@ -13,7 +13,7 @@ from ..ir.date_use import DateUse
 from ..ir.expressions.expr import FALSE, Expr, constant, is_in, lookup, where
 from ..utils.arrays import F64, I64, OBJECT, DType, next_after
 from .cells import TEXT_DTYPE, Cell, literal
-from .session import refuse
+from .session import note_compared, refuse
 from .zones import note_use
 
 
@@ -30,6 +30,8 @@ def _key_of(cell: Cell, key: Any) -> Any:
 def _table(cell: Cell, keys: Sequence[Any], values: Sequence[Any], default: Any, dtype: DType) -> Expr:
     """The value at each key. Among the keys, a missing value matches a missing cell."""
     note_use(cell, DateUse(reads_instant=True))
+    if not (cell.is_text or cell.is_temporal or cell.alternative):
+        note_compared(cell.expr, keys)
     views = [cell, *([cell.alternative] if cell.alternative else [])]
     result = constant(default, dtype)
     for view in sorted(views, key=lambda each: each.is_text):

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
+from numbers import Real
 from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..ir.date_use import DateUse
-from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, node
+from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, inputs_of, node
 from ..utils.arrays import Array, DType
 from ..utils.frames import FrameKind
 
@@ -66,6 +67,8 @@ class Session:
     parsed_offsets: dict[Expr, tuple[Expr, float]] = field(default_factory=dict)
     #: The conditions under which one row changes the dtype of the whole batch.
     changes_batch: dict[Expr, None] = field(default_factory=dict)
+    #: See `Examples.is_compared_with_text`.
+    compared_with_text: set[Expr] = field(default_factory=set)
     #: The only texts to try for an input that the code parses as a date.
     date_texts: dict[Expr, list[str]] = field(default_factory=dict)
     #: For `TracedText`.
@@ -123,6 +126,13 @@ def file_cannot_read_if(condition: Expr, cause: str) -> None:
     """The run fails for such a row, whatever Python makes of it."""
     if (on_path := where_reached(condition)) is not FALSE:
         current().unreadable.setdefault(on_path, cause)
+
+
+def note_compared(numbers: Expr, others: Iterable[Any]) -> None:
+    """Code that has both 7 and "7" takes either."""
+    present = [each for each in others if isinstance(each, str) or (isinstance(each, Real) and each == each)]
+    if all(isinstance(each, str) for each in present) and any(str(each).isdecimal() for each in present):
+        current().compared_with_text.update(inputs_of([numbers]))
 
 
 def batch_changes_if(condition: Expr) -> None:

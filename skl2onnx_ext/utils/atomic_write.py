@@ -23,9 +23,18 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if _is_orphan():
+            raise InputError(f"{path} was not written, because the command was killed.")
         partial.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+def _is_orphan() -> bool:
+    """Whether this is a child process whose parent has ended."""
+    from multiprocessing import parent_process  # slow to import, and serving writes nothing
+
+    return (parent := parent_process()) is not None and not parent.is_alive()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...onnx_utils.rejections import all_labels, has_no_answer
 from ...serving import Predictor
 from ...serving.tables import NamedColumns
 from ...utils.arrays import Array
@@ -23,8 +24,6 @@ _COLUMN_NAMES = {
 
 
 class ResultColumns:
-    """Runs a file once for each batch, without the outputs that get no column."""
-
     def __init__(self, predictor: Predictor, with_contributions: bool) -> None:
         self._predictor = predictor
         self._classes: Any = predictor.classes_
@@ -37,17 +36,20 @@ class ResultColumns:
         if with_contributions and not (self._contributions and self._contribution_names):
             raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
 
-    def compute(self, features: Sequence[Any], offset: Sequence[Any]) -> list[NamedValues]:
-        """Both are lists of columns, in the file's order."""
-        n_rows, names = len(features[0]), self._predictor.signature.column_names or range(len(features))
-        offsets = NamedColumns(range(len(offset)), offset) if offset else None
-        wanted = [*self._predictor.main_outputs, *self._contributions]
-        outputs = self._predictor.run(NamedColumns(names, features), offset=offsets, outputs=wanted)
+    @property
+    def outputs(self) -> list[str]:
+        """Those that get columns."""
+        return [*self._predictor.main_outputs, *self._contributions]
+
+    def of(self, outputs: dict[str, Any], n_rows: int) -> tuple[list[NamedValues], Array]:
+        """The columns, and whether each row is rejected."""
         main = {name: outputs[name] for name in self._predictor.main_outputs}
         columns = list(self._of_other(main, n_rows) if self._classes is None else self._of_classifier(main, n_rows))
         for name in self._contributions:
             columns += self._of_contributions(outputs[name], n_rows)
-        return columns
+        first = next(iter(main.values()))
+        is_tensor = isinstance(first, np.ndarray) and first.shape[:1] == (n_rows,)
+        return columns, has_no_answer(first, all_labels(self._classes)) if is_tensor else np.zeros(n_rows, bool)
 
     def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[NamedValues]:
         for i, (output, values) in enumerate(outputs.items()):

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError, short_message
+from ...onnx_utils.contract import ColumnContract
 from ...serving import load
 from ...serving.bad_values import UnreadableRowsError
 from ...serving.signature import InputSpec, Signature
@@ -20,6 +22,7 @@ from ..tables.header import WantedColumns
 from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
 from ..tables.writers import Columns, writer_for
 from .categories import with_known_categories
+from .scoring import Scorer
 from .results import NamedValues, ResultColumns
 
 #: Counts the cells that are read and those that are written. It sets the memory that the command needs.
@@ -29,6 +32,7 @@ CELLS_PER_BATCH = 200_000
 @dataclass(frozen=True)
 class Summary:
     rows: int
+    rows_without_answer: int
     columns: Sequence[str]
     notes: Sequence[str]
 
@@ -41,6 +45,7 @@ def predict_table(
     keep: Sequence[str],
     offset: Sequence[str],
     contributions: bool,
+    on_invalid: str | None,
     decimal: str | None,
     on_progress: Callable[[int, float], None],
 ) -> Summary:
@@ -51,77 +56,67 @@ def predict_table(
         if note not in notes:
             notes.append(note)
 
-    write, predictor = writer_for(output), load(file)
+    write, predictor = writer_for(output), load(file, on_invalid=on_invalid)
     results, signature = ResultColumns(predictor, contributions), predictor.signature
     _check_offset(signature, offset)
-    reader = _open(data, signature, [*keep, *offset], decimal)
     contract = signature.contract if "contract" in predictor.metadata else with_known_categories(file, signature)
-    by_column = [spec for spec in signature.specs for _ in range(spec.width or len(reader.features))]
-    specs = [
-        replace(spec, name=name, contract=[contract[min(i, len(contract) - 1)]])
-        for i, (name, spec) in enumerate(zip(reader.features, by_column, strict=False))
-    ]
-    specs += [InputSpec(name, F64, [None], None) for name in offset]
-    doubts = [CategoryNotes(each.name, each.contract[0].categories) for each in specs if isinstance(reader, CsvReader)]
+    reader, specs = _open(data, signature, contract, [*keep, *offset], decimal)
+    doubts = _doubts_about(reader, specs)
     if not signature.column_names and reader.has_header:
         warn(order_note(reader.features))
     elif not reader.has_header and all(spec.dtype == OBJECT or spec.contract[0].holds_times for spec in specs):
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
-
-    def compute(batch: RowBatch) -> list[NamedValues]:
-        if len(batch):
-            columns, place = reader.typed(batch, specs), batch.place
-        else:  # one row that the file is likely to accept
-            row = [max(spec.contract[0].categories, default="") if spec.dtype == OBJECT else 0 for spec in specs]
-            columns, place = [np.array([each]) for each in row], "which has no rows, was tried with a row of zeros"
-        with _naming(f"{data}, {place}"):
-            computed = results.compute(columns[: len(reader.features)], columns[len(reader.features) :])
-        return [(name, values[: len(batch)]) for name, values in computed]
-
-    # Files declare the shapes of their outputs loosely, so one row shows which columns there are.
-    names = [*keep, *(name for name, _ in compute(next(reader.batches(1))))]
+    skips_bad_rows = (on_invalid or predictor.metadata.get("options", {}).get("", {}).get("on_invalid")) == "nan"
+    scorer = Scorer(file, predictor, results, reader, specs, offset, skips_bad_rows)
+    names = [*keep, *(name for name, _ in scorer.score(next(reader.batches(1)))[0])]
     _check_names(names, keep)
-    n_rows = 0
+    n_rows = n_unanswered = 0
 
     def batches() -> Iterator[Columns]:
-        nonlocal n_rows
+        nonlocal n_rows, n_unanswered
+        first_unanswered = ""
         for batch in reader.batches(max(1, CELLS_PER_BATCH // (reader.row_width + len(names))), warn):
             for note in (note for each in doubts for note in each.find(batch)):
                 warn(note)
-            yield {**{name: reader.kept(batch, name) for name in keep}, **dict(compute(batch))}
-            n_rows += len(batch)
+            columns, has_no_answer = scorer.score(batch)
+            yield {**{name: reader.kept(batch, name) for name in keep}, **dict(columns)}
+            if has_no_answer.any():
+                first_unanswered = first_unanswered or batch.place_of(int(has_no_answer.argmax()))
+            n_rows, n_unanswered = n_rows + len(batch), n_unanswered + int(has_no_answer.sum())
             on_progress(n_rows, batch.progress)
+        if n_unanswered:
+            warn(f"Rows that got no answer: {n_unanswered:,} of {n_rows:,}, the first on {first_unanswered}.")
+        if scorer.first_fault:
+            warn(scorer.first_fault)
         if not n_rows:
             warn(f"{data} has no rows, so the result has only its column names.")
 
     with atomic_write(output) as out:
         write(out, batches(), warn)
-    return Summary(n_rows, names, notes)
+    return Summary(n_rows, n_unanswered, names, notes)
 
 
-def _open(data: Path, signature: Signature, others: Sequence[str], decimal: str | None) -> CsvReader | ParquetReader:
-    widths = [spec.width or 0 for spec in signature.specs]
-    wanted, kind = WantedColumns(signature.column_names, sum(widths) if all(widths) else None, others), format_of(data)
-    if kind == "npy":
+def _open(
+    data: Path, signature: Signature, contract: Sequence[ColumnContract], others: Sequence[str], decimal: str | None
+) -> tuple[CsvReader | ParquetReader, list[InputSpec]]:
+    """With a spec for each of the reader's features. Those are the columns that are used, if they have names."""
+    if (kind := format_of(data)) == "npy":
         raise InputError(f"{data} is a .npy file, which `predict` does not read. Save the rows as Parquet or CSV.")
-    return ParquetReader(data, wanted) if kind == "parquet" else CsvReader(data, wanted, decimal)
+    names, has_width = signature.column_names, all(spec.width for spec in signature.specs)
+    inputs = [spec for spec in signature.specs for _ in range(spec.width or len(names or spec.contract))]
+    specs = [replace(spec, contract=[contract[min(i, len(contract) - 1)]]) for i, spec in enumerate(inputs)]
+    if names and any(used := [spec.contract[0].used for spec in specs]):
+        names, specs = list(compress(names, used)), list(compress(specs, used))
+    wanted = WantedColumns(names, len(specs) if has_width else None, others)
+    reader = ParquetReader(data, wanted) if kind == "parquet" else CsvReader(data, wanted, decimal)
+    return reader, [replace(specs[min(i, len(specs) - 1)], name=name) for i, name in enumerate(reader.features)]
 
 
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UnreadableRowsError as error:
-        raise InputError(f"{place}: {error.cause}") from error
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error
-    except Exception as error:  # onnxruntime's errors share no base class
-        if not type(error).__module__.startswith("onnxruntime"):
-            raise
-        raise InputError(
-            f"{place}: the file fails on these rows ({short_message(error)}). "
-            "Check them for values that the model rejects, such as an unseen category."
-        ) from error
+def _doubts_about(reader: CsvReader | ParquetReader, specs: Sequence[InputSpec]) -> list[CategoryNotes]:
+    if not isinstance(reader, CsvReader):
+        return []
+    texts = [spec for spec in specs if spec.dtype == OBJECT and spec.contract[0].used]
+    return [CategoryNotes(spec.name, spec.contract[0], reader.is_padded) for spec in texts]
 
 
 def _check_offset(signature: Signature, columns: Sequence[str]) -> None:

@@ -1,8 +1,10 @@
 """Parses cells as numbers, booleans, dates or text. What can be read in two ways is refused."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -12,19 +14,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ...onnx_utils.contract import ColumnContract
 from ...utils.arrays import Array, DType, astype_quiet
 from ...utils.arrow import factorize, from_numpy, from_texts, to_numpy, with_nulls
 from .header import MISSING
+from .spellings import Spellings
 
 #: Patterns for `RowBatch.matches`.
 BOOLEAN = "(?i)true|false"
 INTEGER = r"[-+]?\d+"
 NUMBER = r"(?i)[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)"
-ISO_DATE = r"(\d{4}-\d\d-\d\d)(?:([T ]\d\d:\d\d(?::\d\d)?)(?:(\.\d{1,6})\d*)?(?:Z|[+-]\d\d:\d\d)?)?"
+ISO_DATE = r"(\d{4}-\d\d-\d\d)(?:([T ]\d\d:\d\d(?::\d\d)?)(?:(\.\d{1,6})\d*)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+WITH_OFFSET = r".*:.*[-+Z].*"
+_DURATION = r"(-?\d+) days?(?: \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?))?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 #: For the numbers that Arrow does not parse as they are. pyarrow 17 refuses a plus sign.
 _RESPELLINGS = {"(?i)^true$": "1", "(?i)^false$": "0", r"^\+([^-+])": r"\1"}
 _MISSING = from_texts(MISSING)
+
+
+class BadRowsError(InputError):
+    """Some `rows` of a batch cannot be scored. The message names the first by its place in the file."""
+
+    def __init__(self, message: str, rows: Array) -> None:
+        super().__init__(message)
+        self.rows = rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +61,21 @@ class RowBatch:
         first, last = self.numbers[0], self.numbers[-1]
         return f"{self.unit} {first}" if first == last else f"{self.unit}s {first} to {last}"
 
+    def place_of(self, row: int) -> str:
+        return f"{self.unit} {self.numbers[row]}"
+
     def cell(self, name: str, row: int) -> str:
         return str(self.columns[name][row].as_py())
 
-    def error_at(self, name: str, row: int, what: str) -> InputError:
-        return InputError(f"{self.path}, line {self.numbers[row]}, column {name!r}: {self.cell(name, row)!r} {what}")
+    def take(self, rows: Array) -> RowBatch:
+        columns = {name: column.take(from_numpy(rows)) for name, column in self.columns.items()}
+        return replace(self, numbers=[self.numbers[row] for row in rows.tolist()], columns=columns)
+
+    def error_at(self, name: str, rows: Any, what: str) -> BadRowsError:
+        """`rows` are one or several positions. The message is about the first."""
+        row = int(np.ravel(rows)[0])
+        place = f"{self.path}, line {self.numbers[row]}, column {name!r}"
+        return BadRowsError(f"{place}: {self.cell(name, row)!r} {what}", np.ravel(rows))
 
     def present(self, name: str) -> Any:
         """The cells without their surrounding spaces, and with nulls for the missing ones."""
@@ -61,8 +85,9 @@ class RowBatch:
     def is_missing(self, name: str) -> Array:
         return to_numpy(self.present(name).is_null())
 
-    def matches(self, name: str, pattern: str) -> Array:
-        return to_numpy(pc.match_substring_regex(pc.utf8_trim_whitespace(self.columns[name]), f"^(?:{pattern})$"))
+    def matches(self, name: str, pattern: str, trims: bool = True) -> Array:
+        texts = pc.utf8_trim_whitespace(self.columns[name]) if trims else self.columns[name]
+        return to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
 def decimal_mark(batches: Iterable[RowBatch], names: Collection[str], delimiter: str) -> str:
@@ -77,7 +102,7 @@ def decimal_mark(batches: Iterable[RowBatch], names: Collection[str], delimiter:
                 what = "may have a decimal mark or a thousands separator. Say which is decimal with --decimal."
                 ambiguous = batch.error_at(name, int(is_open.argmax()), what)
     if ambiguous:
-        raise ambiguous
+        raise InputError(str(ambiguous))
     return "."
 
 
@@ -91,7 +116,7 @@ def parse_floats(batch: RowBatch, name: str, mark: str) -> Array:
     for pattern, replacement in _RESPELLINGS.items():
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     what = f"is not a plain number with {mark!r} as its decimal mark. Correct the cell."
-    return _cast_or_name_cell(batch, name, texts, pa.float64(), what)
+    return _cast_or_name_cell(batch, name, texts, pa.float64(), what, f"{NUMBER}|nan")
 
 
 def parse_integers(batch: RowBatch, name: str, mark: str, dtype: DType) -> Array:
@@ -105,31 +130,40 @@ def parse_integers(batch: RowBatch, name: str, mark: str, dtype: DType) -> Array
         integers[row] = int(number) if is_exact[row] else 0
     if not is_exact.all():
         fix = "Correct the cell, or export the model from a sample in which that column is float."
-        raise batch.error_at(name, int(is_exact.argmin()), f"does not fit the file's input of type {dtype}. {fix}")
+        raise batch.error_at(name, np.flatnonzero(~is_exact), f"does not fit the file's input of type {dtype}. {fix}")
     return integers
 
 
-def parse_dates(batch: RowBatch, name: str) -> Array:
-    """ISO dates on their own clock, to the microsecond: a time zone is left out."""
+def parse_dates(batch: RowBatch, name: str, contract: ColumnContract) -> Any:
+    """ISO dates, to the microsecond. If their offsets matter they stay text, which `feeds` then converts."""
     texts = batch.present(name)
     texts = pc.if_else(pc.match_like(texts, "NaT"), pa.nulls(len(texts), pa.string()), texts)
     what = "is not a date such as 2024-12-31 or 2024-12-31 23:59:00. Write it in that form."
     local = pc.replace_substring_regex(texts, f"^{ISO_DATE}$", r"\1\2\3")
-    return _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what)
+    dates = _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what, ISO_DATE)
+    return texts if (contract.zone or contract.reads_instant) and batch.matches(name, WITH_OFFSET).any() else dates
 
 
-def parse_text(batch: RowBatch, name: str, categories: Collection[Any]) -> Any:
-    """As an Arrow array. A cell such as NA is null, unless the model knows it as a category."""
+def parse_durations(batch: RowBatch, name: str) -> Array:
+    """As pandas writes them, in milliseconds. A plain number would leave its unit open."""
+    texts = pc.if_else(
+        pc.match_like(batch.present(name), "NaT"), pa.nulls(len(batch), pa.string()), batch.present(name)
+    )
+    if len(bad := np.flatnonzero(~batch.matches(name, _DURATION) & ~to_numpy(texts.is_null()))):
+        raise batch.error_at(name, bad, "is not a duration such as 2 days 03:30:00. Write it in that form.")
+    parts = (
+        pc.replace_substring_regex(texts, f"^{_DURATION}$", rf"\{i}" if i == 1 else rf"0\{i}") for i in range(1, 5)
+    )
+    days, hours, minutes, seconds = (to_numpy(each.cast(pa.float64())) for each in parts)
+    return np.asarray(((days * 24 + hours) * 60 + minutes) * 60_000 + np.rint(seconds * 1e9) / 1e6)
 
-    def read(cell: str) -> str:
-        if cell in categories:
-            return cell
-        stripped = cell.strip()
-        return stripped if stripped in categories else "" if stripped in MISSING else cell
 
+def parse_text(batch: RowBatch, name: str, spellings: Spellings) -> Any:
+    """As an Arrow array."""
     codes, distinct = factorize(batch.columns[name])
-    texts = list(map(read, distinct))
-    return with_nulls(from_texts(texts), np.array([not each for each in texts], bool)).take(from_numpy(codes))
+    texts = list(map(spellings.read, distinct))
+    is_null = np.array([each is None for each in texts], bool)
+    return with_nulls(from_texts([each or "" for each in texts]), is_null).take(from_numpy(codes))
 
 
 def _cast(texts: Any, kind: Any) -> Array | None:
@@ -139,9 +173,13 @@ def _cast(texts: Any, kind: Any) -> Array | None:
         return None
 
 
-def _cast_or_name_cell(batch: RowBatch, name: str, texts: Any, kind: Any, what: str) -> Array:
-    """Arrow does not say in which row a cast fails, so a bisection finds the shortest start on which it does."""
+def _cast_or_name_cell(batch: RowBatch, name: str, texts: Any, kind: Any, what: str, pattern: str) -> Array:
+    """Arrow does not say in which row a cast fails, so a bisection finds the shortest start on which it does.
+
+    The error also lists the later rows that do not have the `pattern`.
+    """
     if (values := _cast(texts, kind)) is None:
         row = bisect_left(range(len(texts)), True, key=lambda last: _cast(texts[: last + 1], kind) is None)
-        raise batch.error_at(name, row, what)
+        others = np.flatnonzero(to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$")) == 0)
+        raise batch.error_at(name, [row, *others[others > row]], what)
     return values

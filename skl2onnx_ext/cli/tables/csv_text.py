@@ -15,6 +15,8 @@ import pyarrow.csv
 from ...errors import InputError
 
 _MAX_CELL_CHARACTERS = 1 << 24
+#: A noncharacter, which Unicode reserves for such internal use.
+_HIDDEN_SPACE = "\uffff"
 
 #: The line on which a row ends, and its cells.
 Row = tuple[int, list[str]]
@@ -33,9 +35,13 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def parse_rows(path: Path, lines: Iterable[str], delimiter: str, *, strict: bool, above: int = 0) -> Iterator[Row]:
     """`above` is the number of the file's lines that come before `lines`."""
     csv.field_size_limit(_MAX_CELL_CHARACTERS)  # the default is too small for a document, or for a wide row in one cell
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    # The reader must skip the spaces before a quote. Others may belong to a category, so they are hidden from it.
+    leading_space = re.compile(rf'(?<![^{re.escape(delimiter)}]) (?! *")')
+    hidden = (leading_space.sub(_HIDDEN_SPACE, line) if " " in line else line for line in lines)
+    reader = csv.reader(hidden, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
-        yield from ((above + reader.line_num, cells) for cells in reader)
+        for cells in reader:
+            yield above + reader.line_num, [cell.replace(_HIDDEN_SPACE, " ") for cell in cells]
     except csv.Error as error:
         raise InputError(f"{path}, line {above + reader.line_num}: {error}. Check its quotes.") from error
 
@@ -60,13 +66,12 @@ def trim(cells: Sequence[str]) -> list[str]:
 def split_regular(lines: Sequence[str], delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
     """The columns at `positions`, if each line is one row of `width` cells.
 
-    None too for what pyarrow would accept and misread: a quote that is unclosed or not at the edge of its cell, spaces
-    before a cell, and a blank row.
+    None too for what pyarrow would accept and misread: a quote that is unclosed or not at the edge of its cell, and a
+    blank row.
     """
     text, edge, blank = "".join(lines), rf"{re.escape(delimiter)}\r\n", f'{delimiter}" \t\r\n\xa0'
     unquoted = re.sub(rf'"(?<![^{edge}]")[^"\r\n]*(?:""[^"\r\n]*)*"(?![^{edge}])', "", text)
-    has_spaces = unquoted.startswith(" ") or any(f"{before} " in unquoted for before in (delimiter, "\r", "\n"))
-    if '"' in unquoted or has_spaces or not all(line.strip(blank) for line in lines):
+    if '"' in unquoted or not all(line.strip(blank) for line in lines):
         return None
     data, names = text.encode(), [str(i) for i in range(width)]
     with suppress(pa.ArrowInvalid):

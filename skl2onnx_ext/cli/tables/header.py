@@ -55,6 +55,14 @@ def normalize_spelling(text: str) -> str:
 _SPELLINGS: Sequence[Callable[[str], str]] = (str, str.strip, normalize_spelling)
 
 
+def is_padded(path: Path, delimiter: str, line: int, names: Sequence[str]) -> bool:
+    """Whether the header on that line has spaces around its cells, which the model's `names` have not."""
+    with open_text(path) as file:
+        rows = parse_rows(path, read_lines(path, file, line), delimiter, strict=False)
+        header = next((cells for number, cells in rows if number == line), [])
+    return any(cell.strip() and cell != cell.strip() and cell not in names for cell in header)
+
+
 def find_header(path: Path, wanted: WantedColumns) -> tuple[str, int, list[str]]:
     """The delimiter, the last line above the rows, and a name for each column. Without a header, that is its number."""
     with open_text(path) as file:
