@@ -18,15 +18,19 @@ from ..utils.arrays import OBJECT, offsets
 from ..utils.class_names import isinstance_by_name
 from ..utils.dates import zone_name
 from .missing_texts import missing_texts
+from .sparse_contract import sparse_values
 
 
 def contract_of(program: Program) -> list[ColumnContract]:
     """For each input column. The trees must have been lowered."""
     used, categories, dates = _used_columns(program), _categories(program), _date_uses(program)
     contract, texts = [], missing_texts(program)
+    absent_entry, stored_zero = sparse_values(program)
     for i, column in enumerate(program.inputs.table.columns):
         source = column.source
-        each = ColumnContract(_kind_of(column, i in program.inputs.objects), i in used)
+        each = ColumnContract(
+            _kind_of(column, i in program.inputs.objects), i in used, absent_entry=absent_entry, stored_zero=stored_zero
+        )
         use = dates.get(source, DateUse())
         if column.is_text and each.used:
             missing = texts[source]

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 #: As a `date_format`: a date such as 2024-12-31, with or without a time.
 ISO_8601 = "ISO8601"
+#: The smallest normal float32.
+TINY = 2.0**-126
 
 
 class ColumnKind(str, Enum):
@@ -19,6 +21,13 @@ class ColumnKind(str, Enum):
     DURATION = "duration"
     #: Whatever can be converted to the input's type, as by `str`.
     ANY = "any"
+
+
+class SparseValue(str, Enum):
+    ZERO = "zero"
+    NAN = "nan"
+    #: `TINY`, which every split of the model treats as it does a stored zero.
+    TINY = "tiny"
 
 
 class MissingTexts(NamedTuple):
@@ -53,10 +62,9 @@ class ColumnContract:
     reads_instant: bool = False
     #: It takes dates without a zone to be in UTC.
     assumes_utc: bool = False
-    #: The model takes an absent entry of a sparse matrix for a missing value, and the file takes NaN for that.
-    absent_is_nan: bool = False
-    #: What stands for a zero that a sparse matrix stores. None if the file would take it for an absent entry.
-    stored_zero: float | None = 0.0
+    #: What stands for an entry that a sparse matrix lacks, and for a zero that it stores. None if nothing can.
+    absent_entry: SparseValue | None = SparseValue.ZERO
+    stored_zero: SparseValue | None = SparseValue.ZERO
 
     @property
     def holds_times(self) -> bool:
@@ -85,10 +93,13 @@ def contract_from_json(entries: Sequence[Mapping[str, Any]]) -> list[tuple[Colum
         kind, count = ColumnKind(entry["kind"]), entry.get("count", 1)
         given = {name: value for name, value in entry.items() if name in _DEFAULTS}
         categories, missing = tuple(entry.get("categories", ())), MissingTexts(**entry.get("missing", {}))
+        given |= {
+            name: SparseValue(given[name]) for name in ("absent_entry", "stored_zero") if given.get(name) is not None
+        }
         column = ColumnContract(**{**given, "kind": kind, "categories": categories, "missing": missing})
         texts = [*categories, *(each for each in (*missing, column.date_format, column.zone) if each is not None)]
-        flags = column.used, column.reads_clock, column.reads_instant, column.assumes_utc, column.absent_is_nan
-        types = [(texts, str), (flags, bool), ([count], int), ([column.stored_zero], int | float | None)]
+        flags = column.used, column.reads_clock, column.reads_instant, column.assumes_utc
+        types = [(texts, str), (flags, bool), ([count], int)]
         if not all(isinstance(each, expected) for values, expected in types for each in values) or count < 1:
             raise TypeError(entry)
         runs.append((column, count))

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..utils.arrays import F64, OBJECT, Array
 from ..utils.dates import zone_name
-from ..utils.loaded import is_instance, is_sparse
+from ..utils.loaded import is_instance
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,6 @@ def as_table(X: Any) -> Array | NamedColumns:
         return NamedColumns(X.schema.names, X.columns)
     if is_instance(X, "pandas", "Series") or is_instance(X, "polars", "Series"):
         return NamedColumns(range(1), [X])
-    if is_sparse(X):
-        return np.asarray(X.toarray())
     if is_instance(X, "polars", "LazyFrame"):
         raise InputError("X is a LazyFrame, which has no rows yet. Call `collect()` on it.")
     if hasattr(X, "repartition"):

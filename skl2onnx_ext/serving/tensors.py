@@ -18,6 +18,7 @@ from ..utils.loaded import is_sparse, isna
 from .bad_values import BadValues, UnreadableRowsError, convert_each, refuse_where
 from .dates import to_times
 from .signature import InputSpec, Signature, names_of
+from .sparse import to_dense
 from .tables import NamedColumns, as_array, as_table
 from .text import to_text
 
@@ -29,7 +30,7 @@ _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
-    data = as_table(X)
+    data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
     if isinstance(data, np.ndarray) and data.ndim == 1:
         if len(specs) > 1 or specs[0].width != 1:
             raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")

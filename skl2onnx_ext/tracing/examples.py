@@ -10,6 +10,7 @@ from ..ir.expressions.text import Pattern
 from ..ir.missing_text import EMPTY_TEXT, RESERVED
 from ..probing.values import MAX_EXAMPLES_PER_KIND, Examples, number_examples, text_examples
 from ..utils.arrays import BOOL
+from ..utils.dates import from_milliseconds, to_milliseconds
 from .cells import Cell
 from .inputs import sample_of
 from .patterns import example_texts
@@ -40,6 +41,8 @@ def find_examples(
             dirty = dirty if cell.is_categorical else np.append(dirty, EMPTY_TEXT)
         else:
             ordinary, dirty = number_examples(sample.astype(leaf.dtype), cell.dtype, named, rng)
+        if cell.is_temporal:  # the dtype may hold only days, and a zone skips an hour
+            ordinary, dirty = (to_milliseconds(from_milliseconds(each, cell.dtype)) for each in (ordinary, dirty))
         compared = [each for each in categories[leaf] if each != ""]
         examples[leaf] = Examples(ordinary, dirty, compared, leaf in date_texts, leaf in current().compared_with_text)
     return examples

@@ -97,12 +97,12 @@ def utc_offset(instant: float, zone: tzinfo) -> float:
 
 
 def from_milliseconds(values: Array, dtype: Any) -> pd.Series:
-    """To the microsecond. A local time that does not exist, or exists twice, becomes missing."""
+    """To the microsecond. A local time that does not exist becomes missing, and one that occurs twice is the first."""
     import pandas as pd
 
     missing = ~np.isfinite(values)
     microseconds = np.rint(np.where(missing, 0, values) * 1000).astype(I64).astype(f"{dtype.kind}8[us]")
     series = pd.Series(microseconds).mask(missing)
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        series = series.dt.tz_localize(dtype.tz, ambiguous="NaT", nonexistent="NaT")
+    if (zone := zone_of(dtype)) is not None:
+        series = series.dt.tz_localize(zone, ambiguous=np.ones(len(series), bool), nonexistent="NaT")
     return series.astype(dtype)

@@ -12,10 +12,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder
 from support import lgbm, numbers, xgb
 
 from skl2onnx_ext import InputError, feeds, load
@@ -196,3 +197,49 @@ def test_the_values_of_a_row_are_found_in_any_container(onx):
     feeder = Feeder(signature_of(onx))
     for rows in (X, X.to_dict("records"), X.to_numpy(), X.to_numpy().tolist(), pa.table(X), pl.from_pandas(X)):
         assert feeder.values_in_row(rows, 2) == X[USED].iloc[2].to_dict()
+
+
+def with_stored_zeros(dtype):
+    A, y = numbers(np.float64)
+    A = np.where(np.random.default_rng(0).random(A.shape) < 0.4, 0, np.ceil(A)).astype(dtype)
+    rows = sparse.csr_matrix(A)
+    rows.data[12::3] = 0
+    return rows, y + 3 * (A[:, 0] == 0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"missing": 0}], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_sample_sparse", [True, False])
+def test_xgboost_tells_a_stored_zero_from_an_absent_entry(is_sample_sparse, dtype, settings):
+    rows, y = with_stored_zeros(dtype)
+    model = xgb(**settings).fit(rows, y)
+    predictor = load(to_onnx(model, rows if is_sample_sparse else rows.toarray()))
+
+    for data in (rows, rows.tocsc(), rows.tocoo()):
+        np.testing.assert_allclose(predictor.predict(data), model.predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "steps"), [(np.int64, []), (np.float64, [MaxAbsScaler()])], ids=["int", "scaled"])
+def test_a_sparse_matrix_that_the_file_would_misread_is_refused(dtype, steps):
+    rows, y = with_stored_zeros(dtype)
+    model, plain = make_pipeline(*steps, xgb()).fit(rows, y), sparse.csr_matrix(rows.toarray())
+    predictor = load(to_onnx(model, rows[:1]))
+
+    np.testing.assert_allclose(predictor.predict(plain), model.predict(plain), atol=1e-5)
+    with pytest.raises(InputError, match="stores a zero"):
+        predictor.predict(rows)
+    with pytest.raises(InputError, match="sparse sample"):
+        load(to_onnx(model, rows[:1].toarray())).predict(plain)
+
+
+def test_other_libraries_read_both_as_zero():
+    rows, y = with_stored_zeros(np.float64)
+    model = lgbm().fit(rows, y)
+
+    for sample in (rows[:1], rows[:1].toarray()):
+        np.testing.assert_allclose(load(to_onnx(model, sample)).predict(rows), model.predict(rows), atol=1e-6)
+
+
+def test_an_empty_batch_gives_no_rows(onx):
+    for rows in (X[:0], [], X[:0].to_numpy(), pa.table(X[:1]).slice(0, 0), pl.from_pandas(X[:1]).clear()):
+        assert load(onx).predict(rows).shape == (0,)

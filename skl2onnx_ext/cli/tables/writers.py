@@ -14,7 +14,7 @@ from ...errors import InputError, short_message
 from ...utils.arrays import F64
 from ...utils.arrow import from_numpy, from_texts, with_nulls
 
-#: A column is an array of results that may be masked, an Arrow array kept from Parquet, or a list of the cells kept from a CSV.
+#: A column is an array of results, perhaps masked, an Arrow array kept from Parquet, or a list of the cells of a CSV.
 Columns = Mapping[str, Any]
 #: Takes at least one batch, whose columns all have the names and types of the first.
 Writer = Callable[[BinaryIO, Iterator[Columns], Callable[[str], None]], None]
@@ -56,7 +56,10 @@ def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Iterable[s
         return f'"{cell}"' if _NEGATIVE_NUMBER.fullmatch(cell) else quote(cell)
 
     if isinstance(values, np.ma.MaskedArray):
-        return ["" if absent else cell for cell, absent in zip(_as_cells(name, values.data, warn), values.mask, strict=True)]
+        return [
+            "" if absent else cell
+            for cell, absent in zip(_as_cells(name, values.data, warn), np.ma.getmaskarray(values), strict=True)
+        ]
     if isinstance(values, list):
         return map(quote_unless_number, values)
     if not isinstance(values, np.ndarray):
@@ -99,7 +102,7 @@ def _write_parquet(file: BinaryIO, batches: Iterator[Columns], warn: Callable[[s
         if isinstance(values, list):
             return from_texts(values)
         if isinstance(values, np.ma.MaskedArray):
-            return with_nulls(from_numpy(values.data), values.mask)
+            return with_nulls(from_numpy(values.data), np.ma.getmaskarray(values))
         return from_numpy(values) if isinstance(values, np.ndarray) else values
 
     tables = (pa.table({name: as_array(values) for name, values in columns.items()}) for columns in batches)

@@ -216,7 +216,7 @@ def test_arrow_backed_dates(dtype):
         file.assert_same(file.rows(backed[:150]))
 
 
-@pytest.mark.parametrize("zone", ["Europe/Berlin", "+05:30", "UTC"])
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Kolkata", "UTC"])
 @pytest.mark.parametrize(
     "function",
     [
@@ -232,9 +232,16 @@ def test_the_same_instants_in_another_zone_give_the_same_features(function, zone
     file = Exported(function, at=HOURS, end=HOURS + pd.Timedelta(minutes=30))
     moved = file.rows(HOURS.dt.tz_convert(zone))
 
-    for data in containers(moved)[:: 1 if zone != "+05:30" else 3]:  # polars has no such zone
+    for data in containers(moved):
         file.assert_same(data, like=moved)
     file.assert_same(moved.iloc[100].to_dict(), like=moved[100:101])
+
+
+def test_a_sample_may_have_a_fixed_offset():
+    file = Exported(lambda X: clock(X["at"].dt.tz_convert("Asia/Tokyo")), at=HOURS.dt.tz_convert("-03:30"))
+
+    for rows in (file.X, pa.table(file.X), file.rows(HOURS), pa.table(file.rows(HOURS.dt.tz_convert("+05:30")))):
+        file.assert_same(rows, like=file.X)
 
 
 def test_dates_without_a_zone_are_no_instants():
