@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..ir.expressions.expr import NAN, is_in, where
+from ..ir.expressions.expr import NAN, Expr, is_in, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import unit_of
 from .cells import Cell, as_text, text, to_number, to_text, truth
 from .date_arithmetic import microseconds
 from .number_parsing import require_plain_number
-from .session import python_raises_if, refuse
+from .session import file_cannot_read_if, python_raises_if, refuse
 from .zones import utc_of
 
 
@@ -53,6 +53,8 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
         is_fraction = ~value.apply("trunc").equals(value) & ~value.is_nan()
         python_raises_if(is_fraction, "a fraction cannot become a nullable integer")
         return Cell(value.cast(F64), dtype)
+    if not cell.is_text and not np.can_cast(cell.number_dtype, plain):
+        _require_in_range(value, plain)
     if is_pandas or cell.dtype == OBJECT or cell.is_text:
         is_infinite = value.apply("absolute").equals(np.inf)
         python_raises_if(value.is_nan() | is_infinite, "a missing or infinite value cannot become an integer")
@@ -60,6 +62,13 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
     with np.errstate(invalid="ignore"):
         from_nan = np.full(4, np.nan).astype(plain)[0]
     return Cell(where(value.apply("absolute") < np.inf, value.cast(plain), from_nan), dtype)
+
+
+def _require_in_range(value: Expr, dtype: DType) -> None:
+    """Beyond it, numpy's result depends on the processor. A narrow type is reached through int32, and wraps."""
+    limits = np.iinfo(dtype if dtype.itemsize >= 4 else np.int32)
+    is_beyond = (value < limits.min) | (value >= limits.max)
+    file_cannot_read_if(is_beyond & (value.apply("absolute") < np.inf), f"a number is too large for {dtype}")
 
 
 def _to_text(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:

@@ -245,10 +245,10 @@ def test_the_flags():
     flags = {name: " ".join(each.opts[-1] for each in command.params) for name, command in main.commands.items()}
     assert flags == {
         "convert": "model --sample --output --precision --trees --inputs --contributions --offset "
-        "--opset --ml-opset --categories "
+        "--opset --ml-opset --categories --on-invalid "
         "--decimal --tolerance --json",
         "verify": "model file data --decimal --tolerance --json",
-        "predict": "file data --output --keep --offset --contributions --decimal --json",
+        "predict": "file data --output --keep --offset --contributions --on-invalid --decimal --json",
         "doctor": "file --fix --runtime --json",
         "inspect": "file --json",
     }

@@ -9,9 +9,9 @@ import uuid
 import numpy as np
 import onnx
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
+from frame_kinds import OTHER_FRAMES, as_other_frames
 from scipy import sparse
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
@@ -103,7 +103,7 @@ def test_what_is_not_text_is_refused_in_a_text_input(onx, value):
             load(onx).predict(data)
 
 
-@pytest.mark.parametrize("kind", [pd.DataFrame, pa.table, pl.from_pandas])
+@pytest.mark.parametrize("kind", [pd.DataFrame, *OTHER_FRAMES])
 def test_codes_that_were_read_as_floats_are_refused_unless_all_are_missing(onx, kind):
     rows = pd.read_csv(io.StringIO(X[CODE % 3 == 0].to_csv(index=False)))
     with pytest.raises(InputError, match=r"'postcode' holds 10115\.0, but takes text"):
@@ -142,7 +142,7 @@ def test_each_spelling_of_missing_text_travels_as_the_contract_says():
     assert sent(every, kind=pd.DataFrame.to_numpy).tolist() == ["<nan>", "<none>", "<null>", *present]
     assert sent(every, kind=lambda rows: rows.to_dict("records")).tolist() == ["<null>"] * 3 + present
     assert sent(every[2:], "category").tolist() == ["<nan>", *present]
-    for dtype, kind in (("string", pd.DataFrame), (object, pa.table), (object, pl.from_pandas)):
+    for dtype, kind in (("string", pd.DataFrame), *((object, each) for each in OTHER_FRAMES)):
         assert sent(every[2:], dtype, kind).tolist() == ["<null>", *present]
     alone = [feeds(onx, {**X.iloc[0], "postcode": each})["postcode"].item() for each in every]
     assert alone == ["<null>"] * 3 + present
@@ -195,7 +195,7 @@ def test_an_integer_beyond_its_input_is_refused(value):
 
 def test_the_values_of_a_row_are_found_in_any_container(onx):
     feeder = Feeder(signature_of(onx))
-    for rows in (X, X.to_dict("records"), X.to_numpy(), X.to_numpy().tolist(), pa.table(X), pl.from_pandas(X)):
+    for rows in (X, X.to_dict("records"), X.to_numpy(), X.to_numpy().tolist(), *as_other_frames(X)):
         assert feeder.values_in_row(rows, 2) == X[USED].iloc[2].to_dict()
 
 
@@ -241,5 +241,5 @@ def test_other_libraries_read_both_as_zero():
 
 
 def test_an_empty_batch_gives_no_rows(onx):
-    for rows in (X[:0], [], X[:0].to_numpy(), pa.table(X[:1]).slice(0, 0), pl.from_pandas(X[:1]).clear()):
+    for rows in (X[:0], [], X[:0].to_numpy(), *(each[:0] for each in as_other_frames(X))):
         assert load(onx).predict(rows).shape == (0,)

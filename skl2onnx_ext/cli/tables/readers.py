@@ -72,8 +72,8 @@ class CsvReader:
                 return
         self._totals_note = f"Line {line} starts with {label!r}, but holds no sums, so it was read as a row."
 
-    def _scan(self, warn: Warn = lambda note: None) -> Iterator[RowBatch]:
-        return self.batches(max(1, _CELLS_PER_SCAN // self.row_width), warn)
+    def _scan(self) -> Iterator[RowBatch]:
+        return self.batches(max(1, _CELLS_PER_SCAN // self.row_width))
 
     def batches(self, max_rows: int, warn: Warn = lambda note: None) -> Iterator[RowBatch]:
         """A file without rows gives one empty batch. `warn` is told of skipped rows.
@@ -128,7 +128,9 @@ class CsvReader:
         return rows
 
     def read_all(self, warn: Warn) -> RowBatch:
-        batches = list(self._scan(warn))
+        batches = list(self._scan())
+        if self._totals_note:
+            warn(self._totals_note)
         if not len(batches[0]):
             raise InputError(f"{self._path} has a header, but no rows.")
         columns = {name: pa.chunked_array([each.columns[name] for each in batches]) for name in self._positions}
@@ -136,7 +138,11 @@ class CsvReader:
 
     def typed(self, batch: RowBatch, specs: Sequence[InputSpec]) -> list[Any]:
         """Each spec stands for one column, and has its name."""
-        numeric = [spec.name for spec in specs if spec.dtype != OBJECT and not spec.contract[0].holds_times and spec.contract[0].used]
+        numeric = [
+            spec.name
+            for spec in specs
+            if spec.dtype != OBJECT and not spec.contract[0].holds_times and spec.contract[0].used
+        ]
         marks = (pc.any(pc.match_substring(batch.columns[name], mark)).as_py() for name in numeric for mark in ".,")
         if self._mark is None and any(marks):
             # The whole file decides, so that it does not matter where a batch ends. Integers need no second pass.

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
+from frame_kinds import as_other_frames
 from skl2onnx import to_onnx
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -52,7 +52,7 @@ def containers(rows):
     records = rows.to_dict("records")
     as_text = [{**each, "at": each["at"].isoformat()} for each in records]
     arrow_backed = pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype)
-    return [rows, pa.table(rows), pl.from_pandas(rows), arrow_backed, records, as_text, rows.to_numpy()]
+    return [rows, *as_other_frames(rows), arrow_backed, records, as_text, rows.to_numpy()]
 
 
 TEXTS = [
@@ -170,7 +170,7 @@ def test_real_dates_are_written_in_the_format_that_the_code_parses(format):
     file = Exported(lambda X: clock(pd.to_datetime(X["at"], format=format)), at=days.dt.strftime(format or "%Y-%m-%d"))
     rows = file.rows(days.where(days.dt.day > 1))
 
-    for data in (rows, pa.table(rows), pl.from_pandas(rows), rows.to_dict("records"), file.rows(rows["at"].dt.date)):
+    for data in (rows, *as_other_frames(rows), rows.to_dict("records"), file.rows(rows["at"].dt.date)):
         file.assert_same(data, like=rows)
     if format is None:
         file.assert_same(file.rows(NAIVE))
@@ -374,3 +374,10 @@ def test_numbers_in_text_are_read_as_python_reads_them_or_rejected(convert, read
         answered.append(text)
         file.assert_same(file.rows([text]))
     assert set(readable) <= set(answered)
+
+
+def test_a_float_beyond_an_integer_dtype_is_rejected():
+    file = Exported(lambda X: [X["at"].astype("int32"), X["at"].to_numpy().astype("int8")], at=[1.5] * 3)
+
+    file.assert_same(file.rows([300.7, -(2.0**31), 2.0**31 - 2]))
+    file.assert_refused(file.rows([2.0**31]), "too large")
