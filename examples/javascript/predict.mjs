@@ -7,7 +7,10 @@ const ort = await import(runtime === "web" ? "onnxruntime-web" : "onnxruntime-no
 if (runtime === "web") ort.env.wasm.numThreads = 1;
 
 // An empty cell is a missing value: NaN for a number, and the empty string for text.
-const number = (cell) => (cell === "" ? NaN : Number(cell));
+function number(cell) {
+  if (cell !== "" && Number.isNaN(Number(cell))) throw new Error(`${JSON.stringify(cell)} is not a number`);
+  return cell === "" ? NaN : Number(cell);
+}
 const arrayOf = {
   float32: (cells) => Float32Array.from(cells, number),
   float64: (cells) => Float64Array.from(cells, number),

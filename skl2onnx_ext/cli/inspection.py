@@ -11,8 +11,10 @@ from rich.text import Text
 from ..doctor.types import shape_of, type_str
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
+from ..onnx_utils.contract import contract_from_json
 from ..onnx_utils.protos import opsets_of
 from ..serving.outputs import classes_in_nodes
+from ..serving.signature import signature_of
 
 _CLIENT_TYPES = {
     "tensor(float)": ("float", "Float32Array"),
@@ -31,6 +33,8 @@ _NOT_SETTINGS = ("step", "models", "reason", "large_batch", "strategy")
 
 def summary_of(model: onnx.ModelProto) -> dict[str, Any]:
     ours = metadata.read(model)
+    if "contract" in ours:
+        signature_of(model)  # refuses one that does not match the inputs
     entries = {entry["name"]: entry for entry in ours.get("inputs", ())}
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in constants]
@@ -52,6 +56,7 @@ def render(fields: dict[str, Any]) -> Group:
     lines = {
         **{f"Columns of {each['name']!r}": each["columns"] for each in named_inputs},
         **{name: value for each in fields["inputs"] for name, value in _column_lines(each).items()},
+        **(_contract_lines(fields["inputs"], ours["contract"]) if "contract" in ours else {}),
         "Classes, in order": fields["classes"],
         "Contributions, in order, before the base value": ours.get("contributions"),
         "IR version": fields["ir_version"],
@@ -83,6 +88,18 @@ def _column_lines(entry: dict[str, Any]) -> dict[str, Any]:
             for i, each in enumerate(categories)
             if each is not None
         },
+    }
+
+
+def _contract_lines(inputs: list[dict[str, Any]], entries: list[dict[str, Any]]) -> dict[str, Any]:
+    """What a client must do itself, where `load` would do it."""
+    contract = [column for column, count in contract_from_json(entries) for _ in range(count)]
+    names = [name for each in inputs for name in each["columns"] or ()]
+    columns = dict(zip(names if len(names) == len(contract) else range(len(contract)), contract, strict=True))
+    return {
+        "Not used, so any value will do": [name for name, each in columns.items() if not each.used],
+        "Time zones, on whose clocks the dates are": {name: each.zone for name, each in columns.items() if each.zone},
+        "Dates as text": {name: each.date_format for name, each in columns.items() if each.date_format},
     }
 
 

@@ -19,8 +19,8 @@ from .tables import as_objects
 #: The plain texts that may travel as others.
 RESPELLED = frozenset({"", "nan"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
-#: Also the noncharacters, among which the reserved texts are.
-_SUSPECT = re.compile("[\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]")
+_RESERVED = re.compile("[\ufdd0-\ufdef]")
+_SUSPECT = re.compile("[\ud800-\udfff\ufdd0-\ufdef]")
 
 
 def to_text(column: Any, contract: ColumnContract) -> Array:
@@ -76,7 +76,7 @@ def text_of(contract: ColumnContract, missing: MissingTexts, value: Any) -> str:
         )
     if text in RESPELLED:
         return _readable(missing.nan_text if text else missing.empty)
-    if text in contract.missing:
+    if text in contract.missing or (contract.kind is ColumnKind.TEXT and _RESERVED.fullmatch(text)):
         raise ValueError("which the file reserves for missing or empty text. Remove it from the data.")
     return text
 

@@ -174,6 +174,14 @@ def test_offsets_of_another_zone_are_refused_where_local_times_are_read():
     assert "another time zone than Europe/Berlin" in error_for(X.assign(at=HOURS))
 
 
+def test_inspect_shows_zones_formats_and_unused_columns():
+    X = pd.DataFrame({"at": BERLIN, "day": HOURS.dt.strftime("%Y-%m-%d"), "id": 1})
+    exported(after(lambda X: days(local_hour(X))[["at", "day"]]), X, CODE)
+
+    shown = CliRunner().invoke(main, ["inspect", "model.onnx"]).output
+    assert all(each in shown for each in ("will do: ['id']", "{'at': 'Europe/Berlin'}", "{'day': '%Y-%m-%d'}"))
+
+
 def test_durations_are_read_as_pandas_writes_them():
     X = pd.DataFrame({"wait": (HOURS - HOURS[9] + pd.Timedelta("1.5s")).mask(CODE == 2), "size": 1.0})
 

@@ -95,7 +95,9 @@ def test_a_member_of_an_enum_is_its_value(onx):
     np.testing.assert_allclose(predictor.predict(records[1]), EXPECTED[1:2], atol=1e-6)
 
 
-@pytest.mark.parametrize("value", [10115, 10115.0, b"10115", True, uuid.UUID(int=0), "lone \ud800"], ids=ascii)
+@pytest.mark.parametrize(
+    "value", [10115, 10115.0, b"10115", True, uuid.UUID(int=0), "lone \ud800", "\ufdd1"], ids=ascii
+)
 def test_what_is_not_text_is_refused_in_a_text_input(onx, value):
     rows = X[:3].assign(postcode=pd.Series(["NA", "NA", value], dtype=object))
     for data, row in ((rows, 2), (rows.to_dict("records"), 2), (rows.to_numpy(), 2), (rows.iloc[2].to_dict(), 0)):
