@@ -13,7 +13,7 @@ from ..registry.toolkit import Toolkit
 
 _HEAD_BYTES = 4096
 #: How pickle says that `__main__` lacks a name, before Python 3.14 and from then on.
-_IN_SCRIPT = re.compile(r"(?=.*'__(?:mp_)?main__').*attribute '(?P<name>[^']+)'")
+_IN_SCRIPT = re.compile(r"(?=.*__(?:mp_)?main__').*attribute '(?P<name>[^']+)'")
 
 
 def load_model(path: Path) -> Any:

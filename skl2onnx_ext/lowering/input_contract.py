@@ -35,7 +35,9 @@ def contract_of(program: Program) -> list[ColumnContract]:
         if column.is_text and each.used:
             missing = texts[source]
             known = tuple(sorted(categories[source] - {"", *RESERVED}))
-            each = replace(each, categories=known, missing=missing, date_format=use.format)
+            each = replace(
+                each, categories=known, missing=missing, date_format=min(use.formats) if len(use.formats) == 1 else None
+            )
         elif each.kind is ColumnKind.DATE and each.used:
             each = _with_zone(each, zone_name(source.sample_dtype), use)
         contract.append(each)

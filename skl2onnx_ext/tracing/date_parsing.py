@@ -73,8 +73,8 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
         assert format is not None
         shown, may_be_date = format, _pattern_of(format, is_exact=False)
     _suggest_examples(text, shown, examples)
-    if (leaf := input_behind(text)) is not None and leaf.parameter.is_unchanged:
-        current().date_uses.setdefault(leaf, DateUse(format))
+    if not is_alone:
+        _note_format(text, format)
     fields, offset, is_read = _iso_fields(text) if format == ISO_8601 else _fields_in_format(text, format)
     parsed = ParsedDates(from_fields(fields, is_read), offset, is_read)
     is_doubtful = _matches(text, f"{may_be_date}|now|today", re.I | re.S) if coerces else ~is_not_a_time(text)
@@ -85,6 +85,13 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
     if is_guessed and (text.op == "concat" or any(each.op == "concat" for each in text.operands)):
         batch_changes_if(parsed.clock.is_nan())  # pandas would guess another format for odd parts
     return parsed
+
+
+def _note_format(text: Expr, format: str) -> None:
+    """Only if the code parses every row of an input as it is, so that a real date there would pass through."""
+    session, leaf = current(), input_behind(text)
+    if leaf is not None and leaf.parameter.is_unchanged and all(each is TRUE for each in session.masks):
+        session.date_uses[leaf] = session.date_uses.get(leaf, DateUse()).joined(DateUse(frozenset([format])))
 
 
 def is_not_a_time(text: Expr) -> Expr:

@@ -52,7 +52,7 @@ def instant_of(cell: Cell) -> Expr:
 
 def converted(expr: Expr, given: Expr | None = None) -> Expr:
     """Marks dates as independent of the data's zone. They must be another expression than the `given` ones."""
-    expr = expr + 0 if expr is given else expr
+    expr = expr + 0 if expr is given and expr not in current().converted_dates else expr
     current().converted_dates.add(expr)
     return expr
 

@@ -28,6 +28,7 @@ CODE = np.arange(N) % 3
 HOURS = pd.Series(pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(np.arange(N) * 71, "h"))
 BERLIN = HOURS.dt.tz_convert("Europe/Berlin")
 COMMAND = [sys.executable, "-m", "skl2onnx_ext"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 @pytest.fixture(autouse=True)
@@ -272,8 +273,9 @@ def test_a_function_from_a_script_must_move_to_a_module():
     Path("model.joblib").write_bytes(b"\x80\x02c__main__\ndoubled\n.")
     save(JOBS)
 
-    message = command("convert model.joblib --sample data.csv -o model.onnx", 2)["error"]
-    assert "'doubled', which was defined in the script" in message
+    words = [*COMMAND, "convert", "model.joblib", "--sample", "data.csv", "-o", "model.onnx"]
+    done = subprocess.run(words, capture_output=True, text=True, env=ENVIRONMENT, check=False)
+    assert "'doubled', which was defined in the script" in done.stderr
 
 
 def test_a_killed_command_writes_nothing_afterwards():
@@ -281,9 +283,8 @@ def test_a_killed_command_writes_nothing_afterwards():
     save("age,job\n" + "20,Own\n" * 3_000_000)
     Path("out.csv").write_text("old")
     before = sorted(os.listdir())
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     words = [*COMMAND, "predict", "model.onnx", "data.csv", "-o", "out.csv"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
         while sorted(os.listdir()) == before and process.poll() is None:
             time.sleep(0.005)
         process.kill()

@@ -128,9 +128,12 @@ def to_float(step: Any, column: pd.Series) -> pd.Series:
 
 
 def to_dates(step: Any, column: pd.Series) -> pd.Series:
+    """It converts real dates to the time zone of training, and takes those without one to be in UTC."""
     if column.dtype.kind != "M":
-        column = pd.to_datetime(column, format=step.format_, errors="coerce", utc="%z" in (step.format_ or ""))
-    return column
+        return pd.to_datetime(column, format=step.format_, errors="coerce", utc="%z" in (step.format_ or ""))
+    if step.output_time_zone_ in (None, "UTC"):
+        column = pd.to_datetime(column, utc=True)
+    return column.dt.tz_convert(step.output_time_zone_)
 
 
 def _date_field(dates: pd.Series, name: str) -> pd.Series:

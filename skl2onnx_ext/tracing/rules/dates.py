@@ -14,7 +14,7 @@ import pandas as pd
 from ...ir.date_use import DateUse
 from ...ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
-from ...utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_of
+from ...utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_name, zone_of
 from .. import calendar as gregorian
 from ..broadcasting import as_array, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
@@ -264,7 +264,8 @@ def tz_localize(X: Any, tz: Any) -> Any:
 @rule("dt.tz_convert")
 def tz_convert(X: Any, tz: Any) -> Any:
     dtype = X.example_().dt.tz_convert(tz).dtype
-    local = on_clock_of(utc_of(X.cell_), zone_of(dtype) or timezone.utc)
+    is_same = zone_name(dtype) == zone_name(X.cell_.dtype)
+    local = instant_of(X.cell_) if is_same else on_clock_of(utc_of(X.cell_), zone_of(dtype) or timezone.utc)
     return X.with_cells_([Cell(converted(local, X.cell_.expr), dtype)])
 
 

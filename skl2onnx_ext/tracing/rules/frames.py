@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...ir.date_use import DateUse
 from ...ir.expressions.expr import TRUE
 from ...utils.frames import FrameKind
 from ..broadcasting import as_array, cell_of, common_rows, is_row_list, require_same_index
@@ -18,6 +19,7 @@ from ..proxies import Array, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar
 from ..rebinding import for_apply
 from ..registry import attribute, of_pandas, rule
 from ..session import current, refuse
+from ..zones import note_use
 from .common import as_frame, column_at, find_open_column, is_along_columns, leading_parts, require_columns, returned
 from .indexing import column_cell, set_column
 
@@ -130,6 +132,8 @@ attribute("DataFrame.dtypes")(lambda X: pd.Series([each.dtype for each in X.cell
 
 @attribute(*of_pandas("values"))
 def values(X: Any) -> Any:
+    if isinstance(X, Series) and isinstance(X.cell_.dtype, pd.DatetimeTZDtype):  # numpy gets them in UTC
+        note_use(X.cell_, DateUse(reads_instant=True))
     is_categorical = isinstance(X, Series) and X.cell_.is_categorical
     return X.with_cells_(X.cells_, replace(X.rows_, index=None)) if is_categorical else as_array(X)
 

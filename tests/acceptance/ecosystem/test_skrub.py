@@ -17,8 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from support import cat, exported, forest, hgb, lgbm, operators, run, xgb
 
-from skl2onnx_ext import UnsupportedModelError, verify
+from skl2onnx_ext import UnsupportedModelError, load, verify
 from skl2onnx_ext.registry.table import declared_entry
+from skl2onnx_ext.serving.predictor import load
 
 skrub = pytest.importorskip("skrub")
 
@@ -113,3 +114,14 @@ def test_an_embedding_of_text_is_refused_with_its_column_and_a_replacement():
     model = make_pipeline(skrub.TableVectorizer(cardinality_threshold=5), lgbm()).fit(X, y)
     with pytest.raises(UnsupportedModelError, match=r"'town' goes to StringEncoder.*high_cardinality=TargetEncoder"):
         to_onnx(model, X[:1])
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
+def test_dates_in_another_zone_are_converted_as_skrub_converts_them(zone):
+    hours = pd.Series(pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(np.arange(200) * 43, "h"))
+    X = pd.DataFrame({"at": hours.dt.tz_convert(zone), "size": np.arange(200.0)})
+    vectorizer = skrub.TableVectorizer(datetime=skrub.DatetimeEncoder(add_total_seconds=False))
+    model = make_pipeline(vectorizer, lgbm()).fit(X, hours.dt.hour)
+    moved = X.assign(at=hours.dt.tz_convert("Asia/Tokyo"))
+
+    np.testing.assert_allclose(load(to_onnx(model, X[:1])).predict(moved), model.predict(moved), atol=1e-5)

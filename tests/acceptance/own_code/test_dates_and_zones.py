@@ -381,3 +381,21 @@ def test_a_float_beyond_an_integer_dtype_is_rejected():
 
     file.assert_same(file.rows([300.7, -(2.0**31), 2.0**31 - 2]))
     file.assert_refused(file.rows([2.0**31]), "too large")
+
+
+def test_values_hands_numpy_the_dates_in_utc():
+    file = Exported(lambda X: [pd.DatetimeIndex(X["at"].values).hour], at=HOURS)
+
+    file.assert_same(file.X)
+    file.assert_refused(file.rows(HOURS.dt.tz_convert("Europe/Berlin")), "another time zone")
+
+
+def test_code_that_tries_two_formats_records_neither():
+    def either(X):
+        first, second = (pd.to_datetime(X["at"], format=each, errors="coerce") for each in ("%Y-%m-%d", "%d.%m.%Y"))
+        return clock(first.fillna(second))
+
+    file = Exported(either, at=NAIVE.dt.strftime("%d.%m.%Y"))
+
+    file.assert_same(file.rows(["2024-03-01", "02.04.2024", "never"]))
+    assert file.predictor.signature.contract[0].date_format is None
