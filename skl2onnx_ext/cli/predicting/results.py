@@ -8,7 +8,6 @@ import numpy as np
 from ...errors import InputError
 from ...onnx_utils.rejections import all_labels, has_no_answer
 from ...serving import Predictor
-from ...serving.tables import NamedColumns
 from ...utils.arrays import Array
 
 NamedValues = tuple[str, Array]

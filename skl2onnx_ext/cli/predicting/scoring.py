@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +34,8 @@ class Scorer:
         skips_bad_rows: bool,
     ) -> None:
         self._file, self._predictor, self._results, self._reader = file, predictor, results, reader
-        self._specs, self._skips_bad_rows = [*specs, *(InputSpec(name, F64, [None], None) for name in offset)], skips_bad_rows
+        self._specs = [*specs, *(InputSpec(name, F64, [None], None) for name in offset)]
+        self._skips_bad_rows = skips_bad_rows
         self._names = reader.features if predictor.signature.column_names else range(len(specs))
         #: Why the first row that could not be converted was left out.
         self.first_fault: str | None = None

@@ -2,28 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
-import numpy as np
-
-from ...errors import InputError, short_message
+from ...errors import InputError
 from ...onnx_utils.contract import ColumnContract
 from ...serving import load
-from ...serving.bad_values import UnreadableRowsError
 from ...serving.signature import InputSpec, Signature
-from ...utils.arrays import F64, OBJECT
+from ...utils.arrays import OBJECT
 from ...utils.atomic_write import atomic_write
 from ..tables.category_notes import CategoryNotes
-from ..tables.cells import RowBatch
 from ..tables.header import WantedColumns
 from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
 from ..tables.writers import Columns, writer_for
 from .categories import with_known_categories
+from .results import ResultColumns
 from .scoring import Scorer
-from .results import NamedValues, ResultColumns
 
 #: Counts the cells that are read and those that are written. It sets the memory that the command needs.
 CELLS_PER_BATCH = 200_000
