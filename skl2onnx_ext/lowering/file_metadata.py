@@ -15,6 +15,7 @@ from ..utils.class_names import package_of
 from ..utils.versions import VERSION, version_of
 from .input_contract import contract_of
 from .trees import LoweredTrees
+from .widest_tensor import widest_row_bytes
 
 
 def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Sequence[LoweredTrees]) -> dict[str, Any]:
@@ -30,6 +31,7 @@ def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Se
         "contract": contract_to_json(contract_of(program)),
         "outputs": [{"name": each.name, "role": each.role} for each in program.outputs],
         "classes": program.classes,
+        "widest_row_bytes": widest_row_bytes(program),
     }
     final, width = final_estimator(program.model), program.outputs[0].value.width
     if (combination := declared_entry(final).combination(final)) and len(combination.names or ()) == width:
