@@ -37,6 +37,11 @@ class Feeder:
             raise InputError("The file takes no offset. Export the model with options={'offset': True}.")
         return inputs
 
+    def offset_of_rows(self, offset: Any, n_rows: int, rows: slice) -> Any:
+        """The part of an `offset` for `n_rows` rows that belongs to some of them."""
+        spec = self.signature.offset
+        return offset if spec is None else _offset_tensor(offset, spec, n_rows)[rows]
+
     def values_in_row(self, X: Any, row: int) -> dict[str, Any]:
         """The values as they were given, by the name or else the position of each column that is used."""
         specs, contract = self.signature.specs, self.signature.contract

@@ -17,6 +17,7 @@ from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
 from ..onnx_utils.rejections import ON_INVALID, cause_of, has_no_answer, may_fail, without_failures
 from ..onnx_utils.runtime import create_session, is_session
 from ..utils.arrays import OBJECT, Array
+from ..utils.loaded import is_sparse
 from .feeding import Feeder
 from .outputs import (
     EXTRA_OUTPUTS,
@@ -27,6 +28,7 @@ from .outputs import (
     with_tensor_outputs,
 )
 from .rejections import first_rejected_row, with_values
+from .sessions import Session, rows_per_run
 from .signature import signature_of
 
 _MAX_SHARED = 8
@@ -63,7 +65,7 @@ class Predictor:
     """
 
     def __init__(self, content: bytes, threads: int | None = None) -> None:
-        self._content, self._threads = content, threads
+        self._content, self._threads, self._open = content, threads, partial(_open, threads)
         # Importing onnx takes longer than all the rest, so a file that can run as it is gets read from its session.
         file = read_onnx(content) if may_need_editing(content) else self._open(content)
         #: The fields that docs/inputs.md lists. Empty for a file from another converter.
@@ -75,7 +77,10 @@ class Predictor:
         self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
         main = [name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS]
         self.main_outputs = main or self._names
-        self._sessions = {tuple(self._names): file} if is_session(file) else {}
+        self._row_bytes = row_bytes if isinstance(row_bytes := self.metadata.get("widest_row_bytes"), int) else 0
+        self._sessions: dict[tuple[str, ...], Session] = {}
+        if is_session(file):
+            self._sessions[tuple(self._names)] = Session(self._open, content, self._row_bytes, file)
         self._session = self._session_for(self.main_outputs)
 
         classes = self.metadata.get("classes")
@@ -124,7 +129,21 @@ class Predictor:
         names = self._names if outputs is None else list(outputs)
         return dict(zip(names, self._run(self._session_for(names), names, X, offset), strict=True))
 
-    def _run(self, session: Any, names: Sequence[str], X: Any, offset: Any) -> Any:
+    def _run(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
+        """The file takes a sparse matrix as a dense one, so a large one is converted in parts."""
+        if not is_sparse(X) or X.shape[0] <= (size := rows_per_run(8 * X.shape[-1])):
+            return self._run_at_once(session, names, X, offset)
+        rows, results = X.tocsr(), []
+        for start in range(0, X.shape[0], size):
+            part = slice(start, start + size)
+            own_offset = self._feeder.offset_of_rows(offset, X.shape[0], part)
+            try:
+                results.append(self._run_at_once(session, names, rows[part], own_offset))
+            except RejectedRowError as error:
+                raise RejectedRowError(error.cause, start + error.row) from None
+        return session.joined(names, results)
+
+    def _run_at_once(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
         inputs = self._feeder.feeds(X, offset)
         try:
             return session.run(names, inputs)
@@ -134,20 +153,22 @@ class Predictor:
         row, own_cause = first_rejected_row(partial(session.run, names), inputs, self.signature.specs[0].shape[0])
         raise RejectedRowError(with_values(own_cause or cause, self._feeder.values_in_row(X, row)), row)
 
-    def _session_for(self, names: Sequence[str]) -> Any:
+    def _session_for(self, names: Sequence[str]) -> Session:
         """onnxruntime runs every node whatever outputs are asked for, so each choice has a session without the rest."""
         if (key := tuple(names)) not in self._sessions:
             if not names or not set(names) <= set(self._names):
                 raise InputError(f"`outputs` must list some of {self._names}, and is {names}.")
-            self._sessions[key] = self._open(with_tensor_outputs(self._content, names).SerializeToString())
+            content = with_tensor_outputs(self._content, names).SerializeToString()
+            self._sessions[key] = Session(self._open, content, self._row_bytes)
         return self._sessions[key]
 
-    def _open(self, content: bytes) -> Any:
-        library = installed_library() if may_be_accelerated(content) else None
-        try:
-            return create_session(content, library.path if library else None, self._threads or _thread_limit())
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
+
+def _open(threads: int | None, content: bytes) -> Any:
+    library = installed_library() if may_be_accelerated(content) else None
+    try:
+        return create_session(content, library.path if library else None, threads or _thread_limit())
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
 
 
 def _unpickled(content: bytes, threads: int | None) -> Predictor:
@@ -156,11 +177,11 @@ def _unpickled(content: bytes, threads: int | None) -> Predictor:
     Users' pickles name this function, so it cannot move.
     """
     with _unpickling:
-        return _shared(content, threads, os.getpid())  # a forked process lacks the threads of its parent's session
+        return _shared(content, threads)
 
 
 @lru_cache(maxsize=_MAX_SHARED)
-def _shared(content: bytes, threads: int | None, process: int) -> Predictor:
+def _shared(content: bytes, threads: int | None) -> Predictor:
     return Predictor(content, threads)
 
 

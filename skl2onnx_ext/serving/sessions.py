@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import ctypes
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 from ..utils.arrays import OBJECT, Array
 
 #: The most that the widest tensor of one run takes. The runtime holds a few tensors at a time.
-BYTES_PER_RUN = 2**25
+_BYTES_PER_RUN = 2**25
 #: A row that is narrower than this takes about as much as its data does.
 _NARROW_ROW_BYTES = 1024
 #: Text is cut into a matrix as wide as its longest row, of strings that take this much each.
@@ -37,11 +36,17 @@ class Session:
         self._row_axes = {each.name: _row_axis(each.shape) for each in self._session.get_outputs()}
         _sessions.add(self)
 
+    @property
+    def runtime(self) -> Any:
+        """onnxruntime's own session. A forked process opens a new one."""
+        if self._session is None:
+            self._session = self._open(self._content)
+        return self._session
+
     def run(self, names: Sequence[str], inputs: Mapping[str, Array]) -> list[Any]:
-        session = self._session = self._session or self._open(self._content)
-        count = len(next(iter(inputs.values())))
+        session, count = self.runtime, len(next(iter(inputs.values())))
         if count <= _MIN_ROWS or self._has_fixed_rows or count <= (size := self._rows_per_run(inputs, count)):
-            return session.run(names, inputs)  # type: ignore[no-any-return]
+            return session.run(names, inputs)
         parts = ({name: x[start : start + size] for name, x in inputs.items()} for start in range(0, count, size))
         return self.joined(names, [session.run(names, each) for each in parts])
 
@@ -53,12 +58,16 @@ class Session:
         row_bytes = self._row_bytes
         for texts in (each for each in inputs.values() if each.dtype == OBJECT and self._splits_text):
             row_bytes = max(row_bytes, _BYTES_PER_TOKEN * max(map(len, texts.ravel().tolist())))
-        return count if row_bytes < _NARROW_ROW_BYTES else max(BYTES_PER_RUN // row_bytes, _MIN_ROWS)
+        return count if row_bytes < _NARROW_ROW_BYTES else rows_per_run(row_bytes)
 
     def abandon(self) -> None:
         """In a forked process, whose copy of the session would wait for its parent's threads when it is freed."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
         self._session = None
+
+
+def rows_per_run(row_bytes: int) -> int:
+    return max(_BYTES_PER_RUN // max(row_bytes, 1), _MIN_ROWS)
 
 
 def _row_axis(shape: Sequence[Any]) -> int | None:

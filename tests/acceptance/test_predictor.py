@@ -140,7 +140,7 @@ def test_unpickled_predictors_share_a_session_unless_they_differ(fitted):
 @pytest.mark.parametrize(("limit", "threads", "used"), [("3", None, 3), ("3", 2, 2), ("", None, 0)])
 def test_the_default_number_of_threads_follows_the_environment(fitted, monkeypatch, limit, threads, used):
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert load(to_onnx(*fitted), threads=threads)._session.get_session_options().intra_op_num_threads == used
+    assert load(to_onnx(*fitted), threads=threads)._session.runtime.get_session_options().intra_op_num_threads == used
 
 
 @needs_accelerator

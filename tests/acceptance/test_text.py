@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 from support import exported, forest, operators, run, session, xgb
 
-from skl2onnx_ext import UnsupportedModelError
+from skl2onnx_ext import InputError, UnsupportedModelError, load
 
 WORDS = ["the", "not", "a", "is", "good", "bad", "late", "Größe", "café", "caf", "año", "LOUD", "x1", "24", "٣٤"]
 WORDS += ["e-mail", "don't", "_id", "日本", "!", "#tag"]
@@ -122,6 +122,14 @@ def test_every_character_is_lowercased_and_tokenized_as_in_python():
     running = session(to_onnx(vectorizer, texts[:1], options={"check": False}))
     got = np.vstack([running.run(None, {"X": texts[i : i + 1]})[0] for i in range(len(texts))])
     assert (got == vectorizer.transform(texts).toarray()).all()
+
+
+@pytest.mark.parametrize("arguments", [{"target_opset": 15}, {"options": {"trees": "tensor"}}], ids=str)
+def test_a_file_that_cannot_hold_the_table_rejects_such_letters(arguments):
+    model = make_pipeline(TfidfVectorizer(), forest()).fit(documents(0), np.arange(200))
+    predictor = load(exported(model, documents(1), **arguments))
+    with pytest.raises(InputError, match=r"Row 1 .*İ or Σ"):
+        predictor.predict(np.array(["late", "İzmir"], object))
 
 
 def test_a_file_names_only_the_locale_that_every_image_has():

@@ -138,6 +138,7 @@ def yeojohnson(x: Any, lmbda: float | None = None) -> Any:
     if lmbda is None:
         refuse(f"the exponent of `yeojohnson` {statistic('exponent')[0]}", statistic("exponent")[1])
     values: Any = as_array(x)
+    values = values.astype(float) if values.dtype.kind in "iu" else values
     return np.where(values >= 0, ufunc("boxcox1p", values, lmbda), -ufunc("boxcox1p", -values, 2 - lmbda))
 
 

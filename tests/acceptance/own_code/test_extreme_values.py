@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from support import assert_same, exported, feeds, lgbm, numbers, run, session
 
-from skl2onnx_ext import UnsupportedModelError
+from skl2onnx_ext import InputError, UnsupportedModelError, load
 
 DOUBLE = {"precision": "double"}
 
@@ -72,6 +72,20 @@ def test_integers_wrap_around_as_in_numpy(step):
     assert_same(model, to_onnx(model, LARGE[:1]), LARGE)
 
 
+@pytest.mark.parametrize(
+    ("code", "values", "words"),
+    [(lambda n: n * n, [3, 4, 2**40], "outgrows 64 bits"), (lambda s: ord(s[0]), ["a", "Ж", "日"], "`ord`")],
+    ids=["Python's integers", "ord"],
+)
+def test_a_value_that_the_file_cannot_compute_is_rejected(code, values, words):
+    X = pd.DataFrame({"given": values})
+    step = FunctionTransformer(lambda X: X.given.apply(code).to_frame()).fit(X)
+    predictor = load(to_onnx(step, X[:1], options=DOUBLE))
+    assert predictor.predict(X[:2]).tolist() == step.transform(X[:2]).to_numpy().tolist()
+    with pytest.raises(InputError, match=f"Row 2 .*{words}.*'given'"):
+        predictor.predict(X)
+
+
 def test_the_length_of_a_long_text():
     X = pd.DataFrame({"note": ["é" * each for each in (3, 1, 511, 512, 513, 70_000, 1_100_000, 2)]})
     assert_same_features(lambda X: X.note.str.len(), X)
@@ -119,6 +133,18 @@ def test_a_branch_on_the_batch_that_changes_other_rows_is_refused(code):
 def test_a_branch_on_the_batch_that_changes_only_its_own_rows_is_exported():
     X = PAIRS.mask(PAIRS.abs() < 0.1)
     exported(make_pipeline(FunctionTransformer(filled_if_any), lgbm()).fit(X, PAIRS.a), X)
+
+
+def test_a_branch_on_the_batch_that_raises_rejects_only_its_own_rows():
+    def validated(X):
+        if (X.a > 50).any():
+            raise ValueError("too large")
+        return X
+
+    predictor = load(
+        exported(make_pipeline(FunctionTransformer(validated), lgbm()).fit(PAIRS, PAIRS.a), PAIRS), on_invalid="nan"
+    )
+    assert np.isnan(predictor.predict(PAIRS[:3].assign(a=[1.0, 51.0, 2.0]))).tolist() == [False, True, False]
 
 
 def test_a_local_function_imports_the_opset_of_its_file():

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
-from ....ir.conditions import holds_no_value
+from ....ir.conditions import holds_no_value, input_of
 from ....ir.missing_text import resolved
 from ....ir.table import Container, Table
 from ....lowering.features.expressions.functions import emit_accurate_log
@@ -16,11 +16,11 @@ from ....lowering.features.expressions.strings import emit_without_extra_row
 from ....lowering.features.gather import WideMatrix
 from ....lowering.features.materialize import emit_text_column
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F32, F64, DType
+from ....utils.arrays import F32, F64, I64, DType
 from ....utils.class_names import require_inherited_behaviour
 from ..transformers.row_arithmetic import emit_row_function, emit_sparse_unit_rows
 from .ngrams import emit_counts
-from .tokens import emit_tokens
+from .tokens import can_lowercase_exactly, emit_tokens, letters_that_no_locale_lowercases
 
 _SUPPORTED_SETTINGS = {
     "analyzer": ("word", "char"),
@@ -82,5 +82,8 @@ def _emit_counts(context: Context, model: Any, table: Table) -> WideMatrix:
             )
     documents = resolved(table.columns[0], ["", "nan"])
     context.reject_values(documents, holds_no_value(documents), "is missing")
+    if model.lowercase and not can_lowercase_exactly(context.graph.target):
+        count = input_of(documents).apply("count_matches", dtype=I64, parameter=letters_that_no_locale_lowercases())
+        context.cannot_read(documents, count > 0, "holds a letter such as İ or Σ, which needs opset 20 and ai.onnx.ml")
     text, options = emit_text_column(documents), context.node.explicit
     return WideMatrix.of(text, lambda x: emit_without_extra_row(emit_counts(model, emit_tokens(model, x, options))))
