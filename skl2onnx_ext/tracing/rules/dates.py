@@ -20,7 +20,7 @@ from ..broadcasting import as_array, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
 from ..cells import Cell, as_text, concat, number, text
 from ..date_arithmetic import microseconds, ticks
-from ..date_parsing import from_digits, parse_dates
+from ..date_parsing import from_digits, is_not_a_time, parse_dates
 from ..proxies import Accessor, Array, Frame, Rows, Scalar, Series
 from ..registry import RULES, attribute, rule
 from ..session import current, file_cannot_read_if, python_raises_if, refuse
@@ -64,7 +64,8 @@ def to_datetime(
             dates = parse_dates(cell.expr, format, dayfirst, coerces, is_alone=isinstance(arg, Scalar))
             clock = _within_bounds(dates.clock, _DATE_DTYPE)
             if not coerces:
-                python_raises_if(dates.is_read & clock.is_nan(), "a date does not exist, or is out of bounds")
+                is_invalid = dates.is_read & clock.is_nan() & ~is_not_a_time(cell.expr)
+                python_raises_if(is_invalid, "a date does not exist, or is out of bounds")
             return _with_offset(clock, dates.offset, utc)
         if format in ("%Y%m%d", "%Y%m", "%Y"):
             expr = from_digits(cell.expr.cast(F64), format)
@@ -86,14 +87,18 @@ def to_datetime(
 
 
 def _assembled(letters: list[str], coerces: bool, *cells: Cell) -> Cell:
-    """pandas adds the time to the date, so it may be any number."""
+    """pandas adds the time to the date, so it may be any number. Its releases differ on dates with odd fields."""
     fields = {name: each.expr.cast(F64) for name, each in zip(letters, cells, strict=True)}
-    year, month, day = (fields.pop(name).apply("trunc") for name in "Ymd")
-    expr = _within_bounds(from_digits(year * 10_000 + month * 100 + day, "%Y%m%d"), _DATE_DTYPE)
+    year, month, day = (fields.pop(name) for name in "Ymd")
+    digits = year * 10_000 + month * 100 + day  # pandas 2 reads these
+    is_present, expr = ~digits.is_nan(), from_digits(digits, "%Y%m%d")
+    is_whole = reduce(Expr.__and__, (each.apply("floor").equals(each) for each in (year, month, day)))
     is_in_range = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    file_cannot_read_if(~expr.is_nan() & ~is_in_range, "a month or a day is out of range")  # pandas 2 carries it over
+    is_odd = (year < 1000) | (year > 9999) | ~is_whole | (~expr.is_nan() & ~is_in_range)
+    file_cannot_read_if(is_present & is_odd, "the year, the month or the day is out of range")
+    expr = _within_bounds(expr, _DATE_DTYPE)
     if not coerces:
-        python_raises_if(expr.is_nan(), "the fields do not make a date")
+        python_raises_if(expr.is_nan() & is_present & ~is_odd, "the fields do not make a date")
     for name, value in fields.items():
         expr += _scaled(value, {"H": "h", "M": "min", "S": "s"}[name])
     return Cell(converted(expr), _DATE_DTYPE)

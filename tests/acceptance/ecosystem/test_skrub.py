@@ -19,7 +19,6 @@ from support import cat, exported, forest, hgb, lgbm, operators, run, xgb
 
 from skl2onnx_ext import UnsupportedModelError, load, verify
 from skl2onnx_ext.registry.table import declared_entry
-from skl2onnx_ext.serving.predictor import load
 
 skrub = pytest.importorskip("skrub")
 

@@ -198,6 +198,20 @@ def test_the_last_nanosecond_of_a_day_stays_in_it():
     file.assert_same(file.rows(NAIVE.dt.to_period("Y").dt.end_time))
 
 
+def test_assembled_fields_are_read_as_pandas_reads_them_or_rejected():
+    file = Exported(lambda X: clock(pd.to_datetime({"year": X["at"], "month": 2, "day": 29})), at=[2024.0] * 2)
+
+    file.assert_same(file.rows([2020, np.nan]))
+    for year, cause in ((2023, "do not make a date"), (20, "out of range|digits"), (2020.5, "out of range|digits")):
+        file.assert_refused(file.rows([year]), cause)
+
+
+def test_nat_is_missing_although_it_looks_like_a_month():
+    file = Exported(lambda X: clock(pd.to_datetime(X["at"], format="%b")), at=["Jan"] * 3)
+
+    file.assert_same(file.rows(["Feb", "NaT", "nan"]))
+
+
 def test_the_time_of_assembled_fields_is_added():
     def assembled(X):
         return clock(pd.to_datetime({"year": 2024, "month": 2, "day": 28, "hour": X["at"]}, errors="coerce"))
