@@ -96,6 +96,16 @@ def layout_cells(row, default):
     }
 
 
+def guard_cells(row):
+    one, batch = row["one"], row["all"]
+    return {
+        "10,000 rows, µs a row without guards": number(batch["plain"]),
+        "with them": f"{batch['guarded'] / batch['plain'] - 1:+.1%}",
+        "one row, µs without guards": number(one["plain"]),
+        "µs added": number(one["guarded"] - one["plain"]),
+    }
+
+
 def contribution_cells(row):
     return {
         "1 row": speedup(row["one"], "file", over="own"),
@@ -171,6 +181,7 @@ def page(results):
         other_models=table("model", sections["other_models"], lambda row: other_model_cells(row, sets[0])),
         start=table("model", sections["start"], start_cells),
         layouts=table("`inputs`", layouts, lambda row: layout_cells(row, sections["layouts"]["columns"])),
+        guards=table("model", sections["guards"], guard_cells),
         contributions=table("model", sections["contributions"], contribution_cells),
         feature_code=table("feature code", sections["feature_code"], python_cells),
         libraries=table("model", sections["libraries"], python_cells),

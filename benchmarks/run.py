@@ -21,6 +21,7 @@ SECTIONS = {
     "other_models": "trees.other_models",
     "start": "start.measure",
     "layouts": "serving.layouts",
+    "guards": "guards.measure",
     "contributions": "serving.contributions",
     "feature_code": "own_code.measure",
     "libraries": "libraries.measure",

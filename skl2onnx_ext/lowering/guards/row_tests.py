@@ -69,7 +69,9 @@ def _emit_size_test(guards: Sequence[Guard], dtype: DType) -> RowTest:
     limit = min(*map(_limit, guards), float(np.sqrt(np.finfo(dtype).max))) / 2
     is_clean = is_small = _emit_all_below(x, limit)
     if not guards[0].rejects_others and graph.target.allows("If"):  # NaN spoils the sum, and needs a slower test
-        is_clean = emit_if(is_small, lambda: is_small, lambda: _emit_none(x.emit("Abs").exceeds(limit)))
+        is_clean = emit_if(
+            is_small, lambda: is_small, lambda: _emit_none(x.emit("Abs").emit("Flatten", axis=0).exceeds(limit))
+        )
 
     def emit_flags() -> Value:
         return _emit_outside(x.reshape(len(guards), -1).transpose(len(guards)) if is_stacked else x, guards)
@@ -98,15 +100,16 @@ def _emit_exact_test(guards: Sequence[Guard], outputs: Sequence[str]) -> RowTest
     numbers = [guard for guard in guards if guard.source.dtype != OBJECT]
     parts = [_emit_text_flag(guard, outputs) for guard in texts]
     if functions := [guard.function for guard in numbers]:
-        found = emit_lookups(emit_sources(guard.source for guard in numbers), functions, F32)
-        parts.append(found.take(functions) > 0)
+        parts.append(emit_lookups(emit_sources(guard.source for guard in numbers), functions, F32).take(functions))
     graph = parts[0].graph
-    is_stacked = all(each.width == 1 for each in parts)
-    is_clean = _emit_none(graph.concat(parts, axis=0 if is_stacked else 1))
+    if len({each.dtype for each in parts}) > 1:
+        parts = [each.cast(F32) for each in parts]
+    is_clean = _emit_none(graph.concat(parts, axis=0 if all(each.width == 1 for each in parts) else 1))
     return RowTest([*texts, *numbers], is_clean, lambda: graph.concat(parts).cast(F32))
 
 
 def _emit_text_flag(guard: Guard, outputs: Sequence[str]) -> Value:
+    """1 or true for a rejected row."""
     table, source = guard.table, guard.source
     exceptions = table.keys[table.values[:-1] != table.values[-1]].tolist()
     if not isinstance(source.tensor, DeferredText):
@@ -120,7 +123,7 @@ def _emit_text_flag(guard: Guard, outputs: Sequence[str]) -> Value:
 def _lookup_of(text: Value, outputs: Sequence[str]) -> onnx.NodeProto | None:
     """A node of the model that gives the text codes from 0 up. Where the file takes codes, it has none."""
     target = text.graph.target
-    if target.has_coded_text or target.opset < 12 or not all(map(target.allows, ("Max", "Identity"))):
+    if target.has_coded_text or target.opset < 12 or not all(map(target.allows, ("Clip", "Identity"))):
         return None
     for node in text.graph.live_nodes(outputs)[0]:
         if node.op_type == "LabelEncoder" and node.input[0] == text.name:
@@ -137,9 +140,10 @@ def _emit_shared_lookup(text: Value, lookup: onnx.NodeProto, exceptions: Sequenc
     keys, default = list(dict.fromkeys([*own, *exceptions])), fields["default_int64"]
     codes = [_REJECTED_CODE if (key in listed) != rejects_others else own.get(key, default) for key in keys]
     signed = graph.emit_string_lookup(text, keys, codes, _REJECTED_CODE if rejects_others else default)
-    lookup.CopyFrom(helper.make_node("Identity", [graph.emit("Max", signed, 0).name], lookup.output))
+    clipped = graph.emit("Clip", signed, 0)  # Max and Less are slow to broadcast over a single column
+    lookup.CopyFrom(helper.make_node("Identity", [clipped.name], lookup.output))
     graph.sort_nodes()
-    return graph.emit("Less", signed, 0)
+    return clipped - signed
 
 
 def _fields_of(node: onnx.NodeProto) -> dict[str, Any]:
