@@ -236,7 +236,8 @@ class Context:
         """The first `n_known` of `Parts.problems` were found before this estimator's members were converted."""
         model, problems, is_called = self.node.model, self.parts.problems, entry.validates_input
         if is_called is None:
-            is_called = entry.is_registered or not (runs_own_code(model) or (self.node.children and to_transform))
+            only_routes = self.node.children and to_transform and entry.transform
+            is_called = entry.is_registered or not (runs_own_code(model) or only_routes)
         of_members = set(problems[n_known:]) if self.node.children and not to_transform else None
         found = rejected_values(model, table, to_transform, self.parts.finite, of_members) if is_called else ()
         for column, condition, (*others, last) in found:

@@ -85,7 +85,7 @@ class Entry:
     rounding: Rounding = field(default_factory=Rounding)
     needs_fit: bool = True
     #: Whether it is called to find out which values it rejects. With None it is, unless it is the user's code or
-    #: a transformer that holds others. A converter states whatever that cannot show, with `Context.reject`.
+    #: its `transform` converts others. A converter states whatever that cannot show, with `Context.reject`.
     validates_input: bool | None = None
     #: It comes from the extension API.
     is_registered: bool = False
