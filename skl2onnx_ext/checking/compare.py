@@ -89,7 +89,7 @@ def compare(
         tolerance = choose_tolerance(samples if rows.with_synthetic else samples[:1])
     thresholds = label_thresholds(python.model, usage.ensembles)
     results = (judge(run, tolerance, thresholds) for run in chain([first], runs))
-    report = _summary(results, program if is_our_file else None, python, rows, faults)
+    report = _summary(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
     report = _with_rejections(report, maker, file, faults)
     if report.ok and program and program.contributions:
@@ -134,7 +134,7 @@ def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[s
 
 
 def _summary(
-    results: Iterator[Result], program: Program | None, python: Reference, rows: GivenRows, faults: Faults
+    results: Iterator[Result], program: Program | None, maker: BatchMaker, rows: GivenRows, faults: Faults
 ) -> Report:
     """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
     scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
@@ -144,16 +144,16 @@ def _summary(
         is_real = batch.probe is None and not rows.are_placeholders
         is_tie = found.ties & ~found.any & is_real
         found = replace(found, labels=found.labels | is_tie)
-        explanation = explain(program, python, batch.X, found.any & ~is_tie)
+        explanation = explain(program, maker.python, batch.X, found.any & ~is_tie)
         is_likely = batch.probe is not None and batch.probe.kind is ProbeKind.LIKELY
         is_common = is_likely and explanation.is_rounding.sum() >= _MIN_COMMON_ROWS
         counts = ~explanation.is_rounding | is_real | is_common
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
-        faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]))
+        faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]), maker.usage)
         largest = max(largest, float(found.errors[counts].max(initial=0)))
         for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
-            if spelling := result.missing_text_cause(int(i), python):
+            if spelling := result.missing_text_cause(int(i), maker.python):
                 certain.add(spelling)
             rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if explanation.is_rounding[i] else None
             row = result.describe(int(i), spelling or rounding)

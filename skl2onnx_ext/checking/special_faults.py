@@ -19,6 +19,7 @@ from ..program.parts import Rejection
 from ..program.program import Program
 from ..utils.arrays import Array, group_by
 from .rejected_rows import RejectionCheck, SetAside
+from .usage import ModelUsage
 
 
 def _holds(text: str) -> Callable[[Column], Expr]:
@@ -43,9 +44,11 @@ class Faults:
     #: Each is a kind of value and the position of an input column.
     found: dict[tuple[ProbeKind, int], None] = field(default_factory=dict)
 
-    def add_differing(self, probe: Probe | None, rows: Array) -> None:
+    def add_differing(self, probe: Probe | None, rows: Array, usage: ModelUsage) -> None:
+        """Also the columns that the same steps read, because the few rows of each may have missed the fault."""
         if probe is not None and probe.kind in _RARE:
-            self.found |= {(probe.kind, column): None for column in probe.column[rows].tolist()}
+            steps = [usage.columns[i].steps for i in probe.column[rows].tolist()]
+            self.found |= {(probe.kind, i): None for i in probe.changes if usage.columns[i].steps in steps}
 
     def add_answered(self, part: SetAside, check: RejectionCheck) -> None:
         """The columns in which Python rejects the batch's kind of value, while the file answers."""

@@ -16,6 +16,7 @@ from ..errors import ExportError
 from ..ir.column_ops import Cast, Lookup, OnStoredEntries, Sparsify
 from ..ir.conditions import holds_no_value, input_of, is_beyond_float32, is_infinite
 from ..ir.expressions.expr import FALSE, Expr
+from ..ir.missing_text import NAN_TEXT, NONE_TEXT, resolved
 from ..ir.table import Column, Table, Tensor
 from ..lowering.features.materialize import EmittingOp
 from ..probing.data import as_series
@@ -33,7 +34,7 @@ class _Kind:
     """Values that a step is taken to accept or reject as a whole."""
 
     problem: str
-    example: float
+    example: Any
     condition: Callable[[Column], Expr]
     can_occur: Callable[[Column], bool]
 
@@ -46,7 +47,16 @@ def _is_float(column: Column) -> bool:
     return _is_number(column) and getattr(column.pandas_dtype, "kind", "f") in "fO" and column.dtype.kind == "f"
 
 
-_MISSING = _Kind("missing", np.nan, holds_no_value, lambda column: column.dtype.kind in "fO")
+def _is_plain_text(column: Column) -> bool:
+    return column.is_text and column.categories is None
+
+
+def _is_nan(column: Column) -> Expr:
+    return input_of(resolved(column)).equals(NAN_TEXT) if _is_plain_text(column) else holds_no_value(column)
+
+
+_MISSING = _Kind("missing", np.nan, _is_nan, lambda column: column.dtype.kind in "fO")
+_NONE = _Kind("None", None, lambda column: input_of(resolved(column)).equals(NONE_TEXT), _is_plain_text)
 _INFINITE = _Kind("infinite", np.inf, lambda column: is_infinite(input_of(column)), _is_float)
 _LARGE = _Kind(
     "too large for a float32",
@@ -76,7 +86,7 @@ def rejected_values(
     columns = {i: column for i, column in enumerate(table.columns) if not (is_meta and column.is_text)}
     doubtful = {i: column for i, column in columns.items() if not is_finite(column, finite)}
     tried = {}
-    for kind in (_MISSING, _INFINITE, _LARGE, *(() if table.is_sparse or is_meta else _SIGNS)):
+    for kind in (_MISSING, _NONE, _INFINITE, _LARGE, *(() if table.is_sparse or is_meta else _SIGNS)):
         candidates = (columns if kind in _SIGNS else doubtful).items()
         known = of_members or ()
         if positions := [i for i, c in candidates if kind.can_occur(c) and (c.source, kind.problem) not in known]:
@@ -90,6 +100,8 @@ def rejected_values(
             found.setdefault(i, []).append(kind)
     for i, kinds in sorted(found.items()):
         column, condition = table.columns[i], FALSE
+        if _NONE not in kinds:  # then that is the missing value which the empty string can stand for
+            column = resolved(column, [None])
         for kind in (each for each in kinds if not (each is _INFINITE and _LARGE in kinds)):
             condition |= kind.condition(column)
         yield column, condition, [kind.problem for kind in kinds]
@@ -149,8 +161,12 @@ class _Step:
             columns[i] = ordinary.iloc[np.zeros(1 + len(changes), int)].reset_index(drop=True)
         for row, (kind, positions) in enumerate(changes.items(), 1):
             for i in positions:
-                value = np.nan if kind is _MISSING else _example(kind, first[i].dtype)
-                columns[i] = columns[i].mask(columns[i].index == row, value)
+                if kind is _NONE:
+                    columns[i] = columns[i].astype(OBJECT)
+                    columns[i].iloc[row] = None
+                else:
+                    value = np.nan if kind is _MISSING else _example(kind, first[i].dtype)
+                    columns[i] = columns[i].mask(columns[i].index == row, value)
         return self._python.input_with(columns)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Columns as the inputs of expressions, and conditions on them."""
 
 from collections.abc import Container, Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,3 +52,12 @@ def assuming(condition: Expr, are_false: Container[Expr]) -> Expr:
         if each.dtype == BOOL and (new[each] in are_false or ~new[each] in are_false):
             new[each] = FALSE if new[each] in are_false else TRUE
     return new[condition]
+
+
+def overflows(result: Expr, *operands: Expr) -> Expr:
+    """Whether finite operands give an infinite result."""
+    return reduce(Expr.__and__, [~is_infinite(each) for each in operands], is_infinite(result))
+
+
+def is_whole(x: Expr) -> Expr:
+    return x.apply("floor").equals(x)

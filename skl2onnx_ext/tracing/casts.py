@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..ir.conditions import is_infinite
 from ..ir.expressions.expr import NAN, Expr, is_in, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import unit_of
@@ -52,12 +53,13 @@ def _to_numbers(cell: Cell, dtype: Any, is_pandas: bool) -> Cell:
     if plain is not dtype:  # a nullable integer
         is_fraction = ~value.apply("trunc").equals(value) & ~value.is_nan()
         python_raises_if(is_fraction, "a fraction cannot become a nullable integer")
+        is_beyond = (value < np.iinfo(plain).min) | (value > np.iinfo(plain).max)
+        python_raises_if(is_beyond, f"a number is too large for {dtype}")
         return Cell(value.cast(F64), dtype)
     if not cell.is_text and not np.can_cast(cell.number_dtype, plain):
         _require_in_range(value, plain)
     if is_pandas or cell.dtype == OBJECT or cell.is_text:
-        is_infinite = value.apply("absolute").equals(np.inf)
-        python_raises_if(value.is_nan() | is_infinite, "a missing or infinite value cannot become an integer")
+        python_raises_if(value.is_nan() | is_infinite(value), "a missing or infinite value cannot become an integer")
         return Cell(value.cast(plain), dtype)
     with np.errstate(invalid="ignore"):
         from_nan = np.full(4, np.nan).astype(plain)[0]

@@ -223,10 +223,10 @@ def truth(cell: Cell) -> Expr:
     return ~cell.expr.equals("") | (FALSE if current().missing_text is None else cell.missing)
 
 
-def as_mask(cell: Cell) -> Expr:
+def as_mask(cell: Cell, may_be_missing: bool = False) -> Expr:
     if cell.is_text or cell.number_dtype != BOOL:
         refuse("rows are chosen by something other than a boolean mask, so they could move", "Use a boolean mask.")
-    if cell.is_widened and not cell.is_nullable:
+    if cell.is_widened and not (cell.is_nullable or may_be_missing):
         python_raises_if(cell.is_missing, "a mask is missing")
     return cell.expr.equals(1) if cell.is_widened else cell.expr
 

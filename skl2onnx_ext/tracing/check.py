@@ -59,8 +59,17 @@ class Check:
         for rows in (sample, ordinary, dirty):
             self._require_same_in_any_batch(rows)
         for rows in (*self._rejected_rows(ordinary), *self._rejected_rows(dirty)):
-            self._compare(rows)
+            if self._compare(rows) is not None:
+                self._note_accepted(rows)
         return outputs[0]
+
+    def _note_accepted(self, row: TrialRows) -> None:
+        """The code takes a row on which the trace expects it to raise, and so may catch the error.
+
+        Whether it does for other such rows is not known, so the file still rejects them all.
+        """
+        for condition in [each for each in self.session.raises if self.any_holds([each], row)[0]]:
+            self.session.unreadable.setdefault(condition, self.session.raises.pop(condition))
 
     def _require_readable(self, sample: TrialRows) -> None:
         """A file that can read no row of its sample is of no use."""

@@ -1,12 +1,15 @@
 """Where Python raises, the file fails and names the column, or gives that row alone no answer."""
 
+import math
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
 import xgboost
+from scipy import stats
 from skl2onnx import to_onnx, update_registered_converter
 from sklearn import ensemble, multioutput
 from sklearn import preprocessing as pre
@@ -36,7 +39,7 @@ from support import (
     xgb,
 )
 
-from skl2onnx_ext import OptionError, RejectedRowError, UnsupportedModelError, feeds, load, verify
+from skl2onnx_ext import OptionError, RejectedRowError, UnsupportedModelError, feeds, load, register_elementwise, verify
 
 LOWEST = np.iinfo(np.int64).min
 
@@ -97,6 +100,9 @@ NUMERIC = {
     "newly missing": (lambda: make_pipeline(make_union("passthrough", MissingIndicator()), lgbm()), np.nan),
     "infinite ratio": (lambda: after(lambda X: X.assign(a=X.a / X.b), forest()), 0.0),
     "cast to int": (lambda: after(lambda X: X.astype({"b": int}), lgbm()), np.nan),
+    "math overflows": (lambda: after(lambda X: X.assign(a=X.b.apply(math.exp)), lgbm()), 1e3),
+    "outside the domain of math": (lambda: after(lambda X: X.assign(a=(X.b / 99).apply(math.asin)), lgbm()), 1e3),
+    "a negative power of zero": (lambda: after(lambda X: X.assign(a=X.b.apply(lambda b: b**-2)), lgbm()), 0.0),
     "own raise": (lambda: after(checked, lgbm()), 1e4),
     "a meta-estimator's own check": (lambda: ensemble.AdaBoostRegressor(hgb(max_iter=2), n_estimators=2), np.nan),
     "a selector": (lambda: RFE(gb(), n_features_to_select=1, step=4), np.nan),
@@ -315,3 +321,19 @@ def test_an_export_is_refused_if_python_raises_where_the_file_would_not():
     model = make_pipeline(Picky().fit(X.to_numpy()), lgbm().fit(X.to_numpy(), y))
     with pytest.raises(UnsupportedModelError, match=r"too large.*the file answers a row that Python rejects"):
         to_onnx(model, X.to_numpy()[:1])
+
+
+def test_a_special_value_that_the_check_finds_wrong_is_rejected_and_the_model_is_exported():
+    class Widths(pre.StandardScaler):
+        def transform(self, X):
+            return X.assign(a=stats.iqr(X, axis=1, rng=(0, 100)))  # NaN for an infinite value
+
+    register_elementwise(Widths, formula=lambda step, X: X.assign(a=np.ptp(X.to_numpy(), axis=1)))
+    X, y = frame()
+    model = make_pipeline(Widths().fit(X), lgbm().fit(Widths().fit(X).transform(X), y))
+    predictor = load(exported(model, X))
+    assert any("is infinite" in cause for cause in predictor.metadata["unreadable"])
+    for column in X:
+        rows = with_cell(X, column, np.inf)
+        with suppress(RejectedRowError):
+            np.testing.assert_allclose(predictor.predict(rows), model.predict(rows), atol=1e-5)

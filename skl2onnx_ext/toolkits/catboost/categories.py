@@ -13,7 +13,7 @@ import numpy as np
 
 from ...errors import ColumnTypeError
 from ...ir.categories import known_values, map_categories
-from ...ir.conditions import holds_no_value, input_of, is_infinite
+from ...ir.conditions import holds_no_value, input_of, is_infinite, is_whole
 from ...ir.expressions.expr import Expr
 from ...ir.missing_text import EMPTY_TEXT, resolved
 from ...ir.table import Column, Table
@@ -69,7 +69,7 @@ def rejected_categories(column: Column) -> Iterator[tuple[Column, Expr, str]]:
     """For `Ensemble.rejected_values`. A category is text or an integer."""
     yield column, holds_no_value(column), "is missing"
     if (x := input_of(column)).dtype.kind == "f" and column.categories is None:
-        yield column, ~x.apply("floor").equals(x) | is_infinite(x), "is no whole number"
+        yield column, ~is_whole(x) | is_infinite(x), "is no whole number"
 
 
 def vocabularies(dump: Json, table: Table) -> dict[int, Vocabulary]:

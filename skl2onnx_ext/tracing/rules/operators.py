@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.conditions import is_whole, overflows
 from ...utils.arrays import BOOL, I64
 from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, require_no_overflow, rounded
 from ..broadcasting import as_array, elementwise
@@ -14,7 +15,7 @@ from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
 from ..registry import call, of_pandas, rule
-from ..session import batch_changes_if, refuse
+from ..session import file_cannot_read_if, refuse
 from .common import by_column, change_in_place, is_along_columns
 
 _ARITHMETIC = {
@@ -71,11 +72,13 @@ def _on_scalars(name: str, *operands: Any) -> Any:
             raise ZeroDivisionError("division by zero")
         if name == "power" and cells[1].number_dtype.kind == "i" and decide(cells[1].expr < 0):
             cells = (astype(cells[0], float), cells[1])
-        if is_python and name == "power" and cells[1].number_dtype.kind == "f":  # the result would be complex
-            batch_changes_if((cells[0].expr < 0) & ~cells[1].expr.apply("floor").equals(cells[1].expr))
+        if is_python and name == "power" and cells[1].number_dtype.kind == "f":
+            file_cannot_read_if((cells[0].expr < 0) & ~is_whole(cells[1].expr), "a power is a complex number")
         found = apply_ufunc(name, cells, is_pandas=False)
         if is_python:
             require_no_overflow(found.expr)
+        if is_python and name == "power" and decide(overflows(found.expr, *(each.expr for each in cells))):
+            raise (ZeroDivisionError if decide(cells[0].expr.equals(0)) else OverflowError)("the power is infinite")
         return found
 
     result = elementwise(function, *operands)

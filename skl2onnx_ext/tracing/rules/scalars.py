@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.conditions import is_infinite
+from ...ir.conditions import is_infinite, is_whole, overflows
 from ...ir.expressions.expr import Expr
 from ...registry.own_code import code_objects
 from ...utils.arrays import F64, I64
@@ -41,6 +41,8 @@ _DOMAINS: dict[str, Callable[[Expr], Expr]] = {
     **dict.fromkeys(("log", "log2", "log10"), lambda x: ~(x <= 0)),
     "log1p": lambda x: ~(x <= -1),
     "sqrt": lambda x: ~(x < 0),
+    **dict.fromkeys(("arcsin", "arccos"), lambda x: ~((x < -1) | (x > 1))),
+    **dict.fromkeys(("sin", "cos", "tan"), lambda x: ~is_infinite(x)),
 }
 
 
@@ -171,7 +173,12 @@ def _math(name: str, *values: Any) -> Any:
         raise TypeError("must be real number, not str")
     if name in _DOMAINS and not decide(_DOMAINS[name](cells[0].expr)):
         raise ValueError("math domain error")
-    return Scalar(apply_ufunc(name, cells, is_pandas=False))
+    result, given = apply_ufunc(name, cells, is_pandas=False), [each.expr for each in cells]
+    if name == "power" and decide((given[0] < 0) & ~is_infinite(given[0]) & ~is_whole(given[1])):
+        raise ValueError("math domain error")
+    if name in ("exp", "expm1", "power") and decide(overflows(result.expr, *given)):
+        raise OverflowError("math range error")
+    return Scalar(result)
 
 
 for _name, _ufunc in _MATH.items():

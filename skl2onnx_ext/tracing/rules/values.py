@@ -78,7 +78,7 @@ def mask(
     cond, other = (each(X) if callable(each) else each for each in (cond, other))
 
     def function(old: Cell, chosen: Cell, new: Cell) -> Cell:
-        return overwrite(~as_mask(chosen) if keeps else as_mask(chosen), new, old)
+        return overwrite(~as_mask(chosen, may_be_missing=True) if keeps else as_mask(chosen), new, old)
 
     result = elementwise(function, X, cond, other, along_rows=not is_along_columns(axis), within=True)
     return returned(X, result, inplace)
