@@ -143,9 +143,7 @@ def _inputs_of(context: Context, table: Table, sample: Any, open_dates: Mapping[
         is_read = i in dates if len(declared) > 1 else bool(dates)
         declared[i] = emit_date_input(context.graph, declared[i], name, is_read)
     dtype = {Precision.FLOAT: F32, Precision.DOUBLE: F64}.get(context.precision)
-    return ModelInputs(
-        context.graph, table, declared, names, dates, object_columns(context.inputs, table, sample), dtype
-    )
+    return ModelInputs(context.graph, table, declared, names, dates, object_columns(table, sample), dtype)
 
 
 def _target_of(request: Request, options: ResolvedOptions) -> Target:

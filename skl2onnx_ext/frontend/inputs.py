@@ -14,6 +14,7 @@ from scipy import sparse
 from ..errors import InputError, OptionError
 from ..ir.categories import is_missing
 from ..ir.table import N_INSPECTED_ROWS, Column, Container, Source, Table
+from ..lowering.features.expressions.strings import STRING_OPSET, emit_to_number
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value, element_type, value_info
 from ..onnx_utils.protos import declared_shape
@@ -107,16 +108,15 @@ def emit_input_table(
     return table
 
 
-def object_columns(inputs: Sequence[GraphInput], table: Table, sample: Any) -> set[int]:
+def object_columns(table: Table, sample: Any) -> set[int]:
     """See `ModelInputs.objects`."""
-    is_all_text = all(each.declared.type.tensor_type.elem_type == onnx.TensorProto.STRING for each in inputs)
 
     def holds_objects(i: int, column: Column) -> bool:
         values = _sample_values(sample, column.name, i, len(table))
         shown = [] if values is None else list(pd.Series(values).iloc[:N_INSPECTED_ROWS])
         return not all(isinstance(each, str) or is_missing(each) for each in [*shown, *(column.categories or ())])
 
-    return {i for i, each in enumerate(table.columns) if (each.is_text or is_all_text) and holds_objects(i, each)}
+    return {i for i, column in enumerate(table.columns) if column.is_text and holds_objects(i, column)}
 
 
 def _emit_as_matrix(graph: Graph, declared: onnx.ValueInfoProto, estimators: Sequence[Any]) -> Value:
@@ -163,11 +163,7 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
     if values is None:
         return Column(source, source.dtype, categories=categories_option)
     if tensor.dtype == OBJECT and holds_numbers(values):  # an object array is fed as text, with its numbers
-        text = tensor.take([index])
-        number = tensor.graph.where(
-            tensor.graph.emit_string_codes(text, [""], first=1) > 0, np.array("nan", OBJECT), text
-        ).cast(F64)
-        source = replace(source, tensor=number, index=0, dtype=F64)
+        source = replace(source, tensor=_emit_number_in_text(tensor.take([index])), index=0, dtype=F64)
     elif tensor.dtype == OBJECT:
         missing = pd.Series(values)[np.asarray(pd.isna(values))].iloc[:1].tolist()
         source = replace(
@@ -186,6 +182,13 @@ def _emit_column(tensor: Value, index: int, name: str, values: Any, categories_o
         is_extension_dtype=not is_numpy,
         pandas_dtype=None if isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM" else values.dtype,
     )
+
+
+def _emit_number_in_text(text: Value) -> Value:
+    """With NaN for empty text. Older opsets have only Cast, which follows the locale."""
+    graph = text.graph
+    filled = graph.where(graph.emit_string_codes(text, [""], first=1) > 0, np.array("nan", OBJECT), text)
+    return emit_to_number(filled, F64, known=True) if graph.target.opset >= STRING_OPSET else filled.cast(F64)
 
 
 def _first_values(values: Any, dtype: DType, n_rows: int | None) -> Array:

@@ -25,7 +25,7 @@ class ModelInputs:
     names: Sequence[Sequence[str] | None]
     #: The positions, among the columns of all inputs, of the columns that hold dates.
     dates: Collection[int]
-    #: Those of the columns that are fed as text, although the sample holds other objects there, such as numbers.
+    #: Those of the columns of text in which the sample holds other objects too, such as intervals.
     objects: Collection[int]
     #: The dtype that the option `precision` asks for, if any.
     precision_dtype: DType | None

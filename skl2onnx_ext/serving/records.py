@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..onnx_utils.contract import ColumnContract
+from ..onnx_utils.contract import ColumnContract, ColumnKind
 from ..utils.arrays import OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
 from ..utils.loaded import is_instance
@@ -85,7 +85,10 @@ class RecordReader:
     def __init__(self, signature: Signature) -> None:
         specs, names = specs_for_records(signature.specs), signature.column_names or []
         self._groups: list[_Group] = []
-        if not names or any(spec.width is None for spec in specs):
+        has_numbers_in_text = any(
+            spec.dtype == OBJECT and each.kind is ColumnKind.NUMBER for spec in specs for each in spec.contract
+        )
+        if not names or has_numbers_in_text or any(spec.width is None for spec in specs):
             return
         remaining = iter(names)
         columns = {

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import compress, repeat
 from typing import Any
@@ -31,9 +32,11 @@ _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
-    if isinstance(data, np.ndarray) and data.ndim == 1:
+    if isinstance(data, np.ndarray) and data.ndim < 2:
         if len(specs) > 1 or specs[0].width != 1:
-            raise InputError("X has one axis. Give rows and columns, such as X.reshape(1, -1) for one row.")
+            raise InputError(
+                f"X has {'one' if data.ndim else 'no'} axis. Give rows and columns, such as X.reshape(1, -1) for one row."
+            )
         data = data.reshape(-1, 1)
     tensors = {}
     for spec, positions in zip(specs, positions_for(specs, data), strict=True):
@@ -124,6 +127,9 @@ def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Seq
     """`values` is a column of any library, or an array whose columns have these `names`."""
     shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
     try:
+        if spec.dtype == OBJECT and contract.kind is ColumnKind.NUMBER:  # among text, in an array of objects
+            numbers = _to_numbers(as_array(values), replace(spec, dtype=F64), contract)
+            return np.where(np.isnan(numbers), "", numbers.astype(str)).astype(OBJECT)
         if spec.dtype == OBJECT:
             return to_text(values, contract).reshape(shape)
         if contract.holds_times:

@@ -120,6 +120,19 @@ def test_a_column_of_other_objects_still_takes_them():
     np.testing.assert_allclose(load(to_onnx(model, bands[:1])).predict(bands), model.predict(bands), atol=1e-6)
 
 
+def test_an_array_of_objects_has_numbers_among_its_text():
+    rows = X[USED].assign(visits=X.visits > 3).to_numpy()
+    encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), [0]), remainder="passthrough")
+    model = make_pipeline(encode, lgbm()).fit(rows, CODE + X["price ($)"] + X.visits)
+    predictor = load(to_onnx(model, rows[:1]))
+    rows[5, 1] = np.nan
+
+    np.testing.assert_allclose(predictor.predict(rows), model.predict(rows), atol=1e-6)
+    rows[7, 1] = "1,5"
+    with pytest.raises(InputError, match="Row 7: Column 1 holds '1,5'"):
+        predictor.predict(rows)
+
+
 def test_a_file_without_a_contract_takes_anything_as_text(onx):
     old = with_fields(onx, lambda fields: fields.pop("contract"))
 

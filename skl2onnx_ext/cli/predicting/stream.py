@@ -7,10 +7,10 @@ from itertools import compress
 from pathlib import Path
 
 from ...errors import InputError
-from ...onnx_utils.contract import ColumnContract
+from ...onnx_utils.contract import ColumnContract, ColumnKind
 from ...serving import load
 from ...serving.signature import InputSpec, Signature
-from ...utils.arrays import OBJECT
+from ...utils.arrays import F64, OBJECT
 from ...utils.atomic_write import atomic_write
 from ..tables.category_notes import CategoryNotes
 from ..tables.header import WantedColumns
@@ -100,11 +100,16 @@ def _open(
     names, has_width = signature.column_names, all(spec.width for spec in signature.specs)
     inputs = [spec for spec in signature.specs for _ in range(spec.width or len(names or spec.contract))]
     specs = [replace(spec, contract=[contract[min(i, len(contract) - 1)]]) for i, spec in enumerate(inputs)]
+    specs = [replace(each, dtype=F64) if _is_number_in_text(each) else each for each in specs]
     if names and any(used := [spec.contract[0].used for spec in specs]):
         names, specs = list(compress(names, used)), list(compress(specs, used))
     wanted = WantedColumns(names, len(specs) if has_width else None, others)
     reader = ParquetReader(data, wanted) if kind == "parquet" else CsvReader(data, wanted, decimal)
     return reader, [replace(specs[min(i, len(specs) - 1)], name=name) for i, name in enumerate(reader.features)]
+
+
+def _is_number_in_text(spec: InputSpec) -> bool:
+    return spec.dtype == OBJECT and spec.contract[0].kind is ColumnKind.NUMBER
 
 
 def _doubts_about(reader: CsvReader | ParquetReader, specs: Sequence[InputSpec]) -> list[CategoryNotes]:
