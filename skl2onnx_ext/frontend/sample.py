@@ -76,13 +76,14 @@ def as_source_values(values: Any, dtype: DType) -> Array:
     """A column of a sample as its input would hold it."""
     if dtype != OBJECT and values.dtype.kind in "mM":
         return to_milliseconds(values)
+    if dtype != OBJECT and isinstance(values.dtype, np.dtype) and values.dtype != OBJECT:
+        return astype_quiet(values, dtype)
     series = pd.Series(values)
     if dtype == OBJECT:
         return np.array(
             ["" if absent else str(each) for each, absent in zip(series, series.isna(), strict=True)], OBJECT
         )
-    is_plain = isinstance(series.dtype, np.dtype) and series.dtype != OBJECT
-    return astype_quiet(series if is_plain else pd.to_numeric(series.astype(OBJECT), errors="coerce"), dtype)
+    return astype_quiet(pd.to_numeric(series.astype(OBJECT), errors="coerce"), dtype)
 
 
 def has_default_index(X: Any) -> bool:

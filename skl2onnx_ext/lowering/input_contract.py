@@ -26,18 +26,17 @@ def contract_of(program: Program) -> list[ColumnContract]:
     used, categories, dates = _used_columns(program), _categories(program), _date_uses(program)
     contract, texts = [], missing_texts(program)
     absent_entry, stored_zero = sparse_values(program)
+    common = ColumnContract(absent_entry=absent_entry, stored_zero=stored_zero)
     for i, column in enumerate(program.inputs.table.columns):
         source = column.source
-        each = ColumnContract(
-            _kind_of(column, i in program.inputs.objects), i in used, absent_entry=absent_entry, stored_zero=stored_zero
-        )
+        each = replace(common, kind=_kind_of(column, i in program.inputs.objects), used=i in used)
         use = dates.get(source, DateUse())
         if column.is_text and each.used:
-            missing = texts[source]
-            known = tuple(sorted(categories[source] - {"", *RESERVED}))
-            each = replace(
-                each, categories=known, missing=missing, date_format=min(use.formats) if len(use.formats) == 1 else None
-            )
+            known = categories[source] - {"", *RESERVED}
+            if use.formats:  # the parser looks up the words for a missing date
+                known = {text for text in known if text.lower() not in ("nat", "nan")}
+            date_format = min(use.formats) if len(use.formats) == 1 else None
+            each = replace(each, categories=tuple(sorted(known)), missing=texts[source], date_format=date_format)
         elif each.kind is ColumnKind.DATE and each.used:
             each = _with_zone(each, zone_name(source.sample_dtype), use)
         contract.append(each)

@@ -34,9 +34,8 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
     if isinstance(data, np.ndarray) and data.ndim < 2:
         if len(specs) > 1 or specs[0].width != 1:
-            raise InputError(
-                f"X has {'one' if data.ndim else 'no'} axis. Give rows and columns, such as X.reshape(1, -1) for one row."
-            )
+            axes = "one axis" if data.ndim else "no axis"
+            raise InputError(f"X has {axes}. Give rows and columns, such as X.reshape(1, -1) for one row.")
         data = data.reshape(-1, 1)
     tensors = {}
     for spec, positions in zip(specs, positions_for(specs, data), strict=True):

@@ -59,7 +59,7 @@ def test_metadata_of_format_1_still_reads():
         "classes": None,
     }
     assert metadata.parse(json.dumps(stored)) == stored
-    assert metadata.read(ONX).keys() == {*stored, "contract", "outputs", "plans"}
+    assert metadata.read(ONX).keys() == {*stored, "contract", "outputs", "plans", "widest_row_bytes"}
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 1}', '{"format": 2}', "[" * 100_000], ids=len)
