@@ -209,7 +209,7 @@ def _emit_piecewise(x: Value, function: PiecewiseConstant) -> Value:
 
 
 def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
-    """The number that is scaled into the angle, and the function's values at 0, 1, 2 and so on, for one turn."""
+    """The number that is scaled into the angle, and the function's values at 0, 1, 2 and so on, for up to two turns."""
     angle = x = expr.operands[0]
     best = None
     while x.op in _SCALINGS:
@@ -218,9 +218,9 @@ def _cycle_of(expr: Expr) -> tuple[Expr, Array] | None:
             break
         whole = np.arange(min(_MAX_CYCLE_TABLE, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else _MAX_CYCLE_TABLE)
         angles, values = evaluate([angle, expr], {x: whole.astype(x.dtype)})
-        count = int((np.abs(angles - angles[0]) <= _TURN).sum()) + 1
-        if count <= len(whole) and abs(angles[0]) <= _TURN:
-            best = x, values[:count]
+        turns = np.abs(angles - angles[0]) / _TURN
+        if turns[-1] > 1 and abs(angles[0]) <= _TURN:
+            best = x, values[: (turns <= 2).sum() + 1]
     return best
 
 
