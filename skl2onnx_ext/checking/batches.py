@@ -197,9 +197,11 @@ class BatchMaker:
 
     def _unanswered(self, X: Any, probe: Probe | None, is_skipped: Array) -> SetAside:
         """The rows that the file rejects, and the others that Python is expected to. One would fail its whole batch."""
-        is_expected, rows = self.usage.meets(self.usage.rejections, X), np.flatnonzero(~is_skipped)
-        is_rejected = np.zeros(len(rows), bool)
-        if self.file is not None and self.usage.has_rejections and len(rows):
+        rows = np.flatnonzero(~is_skipped)
+        is_rejected, is_expected = np.zeros(len(rows), bool), np.zeros(len(is_skipped), bool)
+        if self.file is None or not self.file.has_guards or not self.python.raises_quietly:
+            is_expected = self.usage.meets(self.usage.rejections, X)  # slow for many columns
+        if self.file is not None and self.file.has_guards and len(rows):
             is_rejected = self.file.rejects(take_rows(X, rows) if is_skipped.any() else X)
         return SetAside(X, probe, rows[is_rejected], rows[is_expected[rows] & ~is_rejected], is_expected)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,10 @@ class OnnxModel:
             shape = len(next(iter(tensors.values()))), *spec.shape[1:]
             inputs[spec.name] = np.full(shape, self.default_offset, spec.dtype)  # type: ignore[type-var]
         return inputs
+
+    @cached_property
+    def has_guards(self) -> bool:
+        return bool(metadata.read(self.proto).get("has_guards"))
 
     def cannot_take(self, X: Any) -> Array:
         """`[rows]`: those that `feeds` refuses."""

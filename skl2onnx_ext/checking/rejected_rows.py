@@ -39,7 +39,7 @@ class SetAside:
     #: The positions of those that the file rejects, and of those that it answers.
     rejected: Array
     answered: Array
-    #: `[rows]`: those on which the description of the model expects Python to raise.
+    #: `[rows]`: those on which the description of the model expects Python to raise, if that was worked out.
     is_expected: Array
 
 

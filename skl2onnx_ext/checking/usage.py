@@ -50,8 +50,6 @@ class ModelUsage:
     columns: Sequence[ColumnUsage]
     position: Mapping[Source, int] = field(default_factory=dict)
     ensembles: Sequence[Ensemble] = ()
-    #: Whether the model rejects some rows.
-    has_rejections: bool = False
     #: Conditions on the input columns under which Python rejects a row.
     rejections: Sequence[Expr] = ()
     #: Those under which the file cannot read a row that Python may accept.
@@ -113,7 +111,6 @@ def usage_of(program: Program) -> ModelUsage:
         list(usage.values()),
         position,
         list(program.ensembles.values()),
-        has_rejections=bool(program.rejections),
         rejections=[each.condition for each in plain if not each.is_unreadable],
         unreadable=[each.condition for each in plain if each.is_unreadable],
         changes_batch=[e for code in program.traced_code for e in code.changes_batch if _reads_only(e, position)],

@@ -30,7 +30,8 @@ def lower(program: Program, name: str, doc_string: str = "") -> onnx.ModelProto:
             program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
             program.graph.sort_nodes()
         outputs = program.graph.cached(("guards", program.rejections), lambda: _emit_guarded(program))
-        return _model_proto(replace(program, outputs=outputs), lowered, name, doc_string)
+        guards = {"has_guards": True} if outputs != program.outputs else {}
+        return _model_proto(replace(program, outputs=outputs), lowered, name, doc_string, **guards)
 
 
 def _emit_guarded(program: Program) -> tuple[Output, ...]:
@@ -40,7 +41,9 @@ def _emit_guarded(program: Program) -> tuple[Output, ...]:
     return tuple(emit_guarded_outputs(program, rejections))
 
 
-def _model_proto(program: Program, lowered: Sequence[LoweredTrees], name: str, doc_string: str) -> onnx.ModelProto:
+def _model_proto(
+    program: Program, lowered: Sequence[LoweredTrees], name: str, doc_string: str, **fields: Any
+) -> onnx.ModelProto:
     skl2onnx = skl2onnx_api.package()
     model = onnx.ModelProto(
         producer_name=skl2onnx.__producer__,
@@ -56,7 +59,7 @@ def _model_proto(program: Program, lowered: Sequence[LoweredTrees], name: str, d
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
     ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
     model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
-    metadata.write(model, **fields_of(program, entries, lowered))
+    metadata.write(model, **fields_of(program, entries, lowered), **fields)
     return model
 
 

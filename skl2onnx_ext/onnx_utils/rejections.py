@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 ON_INVALID = ("error", "nan")
 #: The name of each failing node starts with it.
 PREFIX = "Invalid row: "
-_FAILURE = re.compile(rf"{PREFIX}(.*?)' Status Message", re.DOTALL)
+#: Names the column in a node that serves many. Its index is then not 1, but the column's number.
+BY_INDEX = "the column whose number, counted from 1, is idx below"
+_FAILURE = re.compile(rf"{PREFIX}(.*?)' Status Message.*?idx=(\d+)", re.DOTALL)
 
 
 def cause_of(error: BaseException) -> str | None:
     """What is wrong with a row, if that is why onnxruntime has raised."""
-    return found[1] if (found := _FAILURE.search(str(error))) else None
+    found = _FAILURE.search(str(error))
+    return found and found[1].replace(BY_INDEX, f"column '{int(found[2]) - 1}'")
 
 
 def may_fail(content: bytes) -> bool:

@@ -337,3 +337,17 @@ def test_a_special_value_that_the_check_finds_wrong_is_rejected_and_the_model_is
         rows = with_cell(X, column, np.inf)
         with suppress(RejectedRowError):
             np.testing.assert_allclose(predictor.predict(rows), model.predict(rows), atol=1e-5)
+
+
+def test_the_guards_of_a_wide_array_share_their_nodes():
+    def export(width):
+        X = np.random.default_rng(0).normal(size=(40, width))
+        return X, to_onnx(gb(n_estimators=2).fit(X, X[:, 0]), X[:1], options={"trees": "operator"})
+
+    (_, narrow), (X, wide) = export(50), export(400)
+    assert len(operators(wide, with_guards=True)) == len(operators(narrow, with_guards=True))
+    X[9, 317] = np.inf
+    with pytest.raises(Exception, match=r"counted from 1, is idx below is missing.*idx=318"):
+        run(wide, X)
+    with pytest.raises(RejectedRowError, match=r"Row 9 .* column '317' is missing .*\('317' is inf\)"):
+        load(wide).predict(X)

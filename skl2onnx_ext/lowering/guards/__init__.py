@@ -7,6 +7,7 @@
 See `onnx_utils/rejections.py` for how a node fails. The model's own nodes run for every row, so they must not fail.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -16,7 +17,7 @@ from onnx import helper
 from ...ir.expressions.expr import Expr
 from ...onnx_utils.builder import Value
 from ...onnx_utils.control_flow import emit_branches
-from ...onnx_utils.rejections import PREFIX, all_labels
+from ...onnx_utils.rejections import BY_INDEX, PREFIX, all_labels
 from ...passes.guards import Guard, fold_rejections
 from ...program.parts import Rejection
 from ...program.predictions import Output
@@ -25,6 +26,8 @@ from ...utils.arrays import F32, F64, I64, Array, group_by
 from ..features.computed_columns import ColumnMaker
 from .outputs import emit_unanswered, tensors_with_rows, with_tensors
 from .row_tests import emit_row_tests
+
+_MAX_NAMED_COLUMNS = 32
 
 
 def emit_guarded_outputs(program: Program, rejections: Sequence[Rejection]) -> Sequence[Output]:
@@ -72,9 +75,12 @@ def _emit_rejected(program: Program, flags: Value, guards: Sequence[Guard]) -> V
         return total
     if dropping:  # a row that Python has dropped cannot make it raise
         flags = graph.where(flags.take(dropping).sum() > 0, 0, flags)
-    indices, results = flags.cast(I64), []
+    results = []
     for cause, positions in _by_cause(guards).items():
-        index = indices.take(positions) if len(positions) == 1 else flags.take(positions).sum().cast(I64)
+        own = flags.take(positions)
+        if BY_INDEX in cause:
+            own = own * np.array([guards[i].source.index + 1 for i in positions])
+        index = (own if len(positions) == 1 else own.max()).cast(I64)
         names = [graph.constant([0], I64).name, index.name]
         results.append(graph.append(helper.make_node("Gather", names, [graph.name()], PREFIX + cause), I64, 1))
     # A runtime that does not check its indices goes on, and still gives the row no answer.
@@ -82,5 +88,8 @@ def _emit_rejected(program: Program, flags: Value, guards: Sequence[Guard]) -> V
 
 
 def _by_cause(guards: Sequence[Guard]) -> Mapping[str, list[int]]:
-    raising = (i for i, guard in enumerate(guards) if not guard.drops_row)
-    return group_by(raising, lambda i: "; or ".join(dict.fromkeys(guards[i].causes)))
+    """The positions of the guards that fail the run. Many columns without names share a cause, and so a node."""
+    causes = {i: "; or ".join(dict.fromkeys(each.causes)) for i, each in enumerate(guards) if not each.drops_row}
+    shared = {i: cause.replace(f"column '{guards[i].source.index}'", BY_INDEX) for i, cause in causes.items()}
+    counts = Counter(shared.values())
+    return group_by(causes, lambda i: shared[i] if counts[shared[i]] > _MAX_NAMED_COLUMNS else causes[i])

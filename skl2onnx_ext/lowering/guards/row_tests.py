@@ -90,7 +90,8 @@ def _emit_none(flags: Value) -> Value:
 
 def _emit_outside(x: Value, guards: Sequence[Guard]) -> Value:
     """For guards that have an `accepted_range`, and all accept NaN or all reject it."""
-    low, high = np.array([guard.accepted_range for guard in guards]).T
+    ranges = [guard.accepted_range for guard in guards]
+    low, high = np.array(ranges[:1] if len(set(ranges)) == 1 else ranges).T
     is_outside = x.graph.emit("Or", x.graph.emit("Less", x, low), x.exceeds(high))
     return (x.graph.emit("Or", is_outside, x.emit("IsNaN")) if guards[0].rejects_others else is_outside).cast(F32)
 
