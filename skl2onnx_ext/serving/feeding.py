@@ -1,6 +1,7 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,6 +11,7 @@ from ..errors import InputError
 from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
+from .bad_values import UnreadableRowsError
 from .records import Record, RecordReader, as_object_array, as_record, specs_for_records
 from .signature import InputSpec, Signature, respelling_missing, signature_of
 from .tables import NamedColumns, as_array, as_table, first_value, take_rows
@@ -37,7 +39,7 @@ class Feeder:
             raise InputError("The file takes no offset. Export the model with options={'offset': True}.")
         return inputs
 
-    def offset_of_rows(self, offset: Any, n_rows: int, rows: slice) -> Any:
+    def offset_of_rows(self, offset: Any, n_rows: int, rows: slice | Array) -> Any:
         """The part of an `offset` for `n_rows` rows that belongs to some of them."""
         spec = self.signature.offset
         return offset if spec is None else _offset_tensor(offset, spec, n_rows)[rows]
@@ -45,12 +47,11 @@ class Feeder:
     def values_in_row(self, X: Any, row: int) -> dict[str, Any]:
         """The values as they were given, by the name or else the position of each column that is used."""
         specs, contract = self.signature.specs, self.signature.contract
-        if records := self._as_records(X):
-            data: Array | NamedColumns = as_object_array(records[row : row + 1], self.signature)
-        elif is_sparse(X) or isinstance(X, list | tuple):
-            data = X.tocsr()[[row]].toarray() if is_sparse(X) else np.array(X[row : row + 1], OBJECT)
-        else:
-            data = take_rows(as_table(X), slice(row, row + 1))
+        data = self._rows_of(X)[1](np.array([row]))
+        if records := self._as_records(data):
+            data = as_object_array(records, self.signature)
+        elif is_sparse(data) or isinstance(data, list):
+            data = data.toarray() if is_sparse(data) else np.array(data, OBJECT)
         if isinstance(data, np.ndarray):
             data = NamedColumns(range(data.size), list(data.reshape(-1, 1)))
         positions = [i for each in positions_for(specs, data) for i in each]
@@ -60,6 +61,27 @@ class Feeder:
             for i, (name, position) in enumerate(zip(names, positions, strict=True))
             if contract[min(i, len(contract) - 1)].used
         }
+
+    def feeds_of_readable(self, X: Any, offset: Any, error: UnreadableRowsError) -> tuple[dict[str, Array], Array]:
+        """The inputs for the rows that can be converted, and a mask of those. `feeds` has raised `error` for `X`."""
+        count, take = self._rows_of(X)
+        is_kept = np.ones(count, bool)
+        while True:
+            is_kept[np.flatnonzero(is_kept)[error.rows]] = False
+            rows = np.flatnonzero(is_kept)
+            try:
+                return self.feeds(take(rows), self.offset_of_rows(offset, count, rows)), is_kept
+            except UnreadableRowsError as further:
+                error = further
+
+    def _rows_of(self, X: Any) -> tuple[int, Callable[[Array], Any]]:
+        """How many it has, and a function that gives some of them in a form that `feeds` takes."""
+        if listed := self._as_records(X) or (X if isinstance(X, list | tuple) else None):
+            return len(listed), lambda rows: [listed[i] for i in rows]
+        if is_sparse(X):
+            return X.shape[0], lambda rows: X.tocsr()[rows]
+        table = as_table(X)
+        return table.shape[0], partial(take_rows, table)
 
     def _inputs_for(self, X: Any) -> dict[str, Array]:
         signature = self.signature

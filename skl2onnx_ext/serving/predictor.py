@@ -14,10 +14,11 @@ from ..errors import InputError, OptionError, RejectedRowError, short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import installed_library, may_be_accelerated
 from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
-from ..onnx_utils.rejections import ON_INVALID, cause_of, has_no_answer, may_fail, without_failures
+from ..onnx_utils.rejections import ON_INVALID, all_labels, cause_of, has_no_answer, may_fail, without_failures
 from ..onnx_utils.runtime import create_session, is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
+from .bad_values import UnreadableRowsError
 from .feeding import Feeder
 from .outputs import (
     EXTRA_OUTPUTS,
@@ -46,14 +47,12 @@ def load(onx: ModelSource, *, threads: int | None = None, on_invalid: str | None
     if on_invalid not in (None, *ON_INVALID):
         raise OptionError(f"on_invalid={on_invalid!r} is unknown. Use one of {', '.join(map(repr, ON_INVALID))}.")
     content = read_bytes(onx)
-    if on_invalid == "nan" and may_fail(content):
-        content = without_failures(read_onnx(onx)).SerializeToString()
     try:
-        predictor = Predictor(content, threads)
+        predictor = Predictor(content, threads, on_invalid == "nan")
     except (InputError, UnicodeDecodeError):
         read_onnx(onx)  # names the file and its damage, which onnxruntime does not
         raise
-    if on_invalid == "error" and predictor.metadata.get("options", {}).get("", {}).get("on_invalid") == "nan":
+    if on_invalid == "error" and predictor.skips_bad_rows:
         raise OptionError("The file was exported with on_invalid='nan', so it cannot fail. Export it without that.")
     return predictor
 
@@ -64,7 +63,9 @@ class Predictor:
     Its methods take what `feeds` takes: an array, a table of pandas, polars or Arrow, a list of records or one record.
     """
 
-    def __init__(self, content: bytes, threads: int | None = None) -> None:
+    def __init__(self, content: bytes, threads: int | None = None, skips_bad_rows: bool = False) -> None:
+        if skips_bad_rows and may_fail(content):
+            content = without_failures(read_onnx(content)).SerializeToString()
         self._content, self._threads, self._open = content, threads, partial(_open, threads)
         # Importing onnx takes longer than all the rest, so a file that can run as it is gets read from its session.
         file = read_onnx(content) if may_need_editing(content) else self._open(content)
@@ -73,6 +74,8 @@ class Predictor:
         self.signature = signature_of(file)
         self._feeder = Feeder(self.signature)
         options, self._names = metadata.options_in(file), output_names(file)
+        #: Whether a row that is rejected, or cannot be converted, gets no answer and raises nothing.
+        self.skips_bad_rows = skips_bad_rows or options.get("on_invalid") == "nan"
         #: The standard name of each output, by its name in the file.
         self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
         main = [name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS]
@@ -98,7 +101,7 @@ class Predictor:
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._content, self._threads)
+        return _unpickled, (self._content, self._threads, self.skips_bad_rows)
 
     def __repr__(self) -> str:
         return f"Predictor(columns={self.signature.column_names}, outputs={self._names})"
@@ -144,7 +147,13 @@ class Predictor:
         return session.joined(names, results)
 
     def _run_at_once(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
-        inputs = self._feeder.feeds(X, offset)
+        try:
+            inputs = self._feeder.feeds(X, offset)
+        except UnreadableRowsError as error:
+            if not self.skips_bad_rows or self.signature.specs[0].shape[0]:
+                raise
+            inputs, is_kept = self._feeder.feeds_of_readable(X, offset, error)
+            return session.spread(names, session.run(names, inputs), is_kept, all_labels(self.classes_))
         try:
             return session.run(names, inputs)
         except Exception as error:  # onnxruntime's errors share no base class
@@ -171,18 +180,18 @@ def _open(threads: int | None, content: bytes) -> Any:
         raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
 
 
-def _unpickled(content: bytes, threads: int | None) -> Predictor:
+def _unpickled(content: bytes, threads: int | None, skips_bad_rows: bool = False) -> Predictor:
     """A cluster unpickles a predictor for every task, so the tasks of one process share it, and its session.
 
     Users' pickles name this function, so it cannot move.
     """
     with _unpickling:
-        return _shared(content, threads)
+        return _shared(content, threads, skips_bad_rows)
 
 
 @lru_cache(maxsize=_MAX_SHARED)
-def _shared(content: bytes, threads: int | None) -> Predictor:
-    return Predictor(content, threads)
+def _shared(content: bytes, threads: int | None, skips_bad_rows: bool) -> Predictor:
+    return Predictor(content, threads, skips_bad_rows)
 
 
 def _thread_limit() -> int | None:

@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from ..onnx_utils.rejections import no_answer
 from ..utils.arrays import OBJECT, Array
 
 #: The most that the widest tensor of one run takes. The runtime holds a few tensors at a time.
@@ -54,6 +55,10 @@ class Session:
         """The outputs of several runs, as those of one."""
         return [_joined(parts, self._row_axes[name]) for name, *parts in zip(names, *results, strict=True)]
 
+    def spread(self, names: Sequence[str], results: Sequence[Any], is_kept: Array, labels: Sequence[Any]) -> list[Any]:
+        """The outputs for some rows, as those for all, of which the others have no answer."""
+        return [_spread(each, self._row_axes[name], is_kept, labels) for name, each in zip(names, results, strict=True)]
+
     def _rows_per_run(self, inputs: Mapping[str, Array], count: int) -> int:
         row_bytes = self._row_bytes
         for texts in (each for each in inputs.values() if each.dtype == OBJECT and self._splits_text):
@@ -79,6 +84,17 @@ def _joined(parts: Sequence[Any], axis: int | None) -> Any:
     if isinstance(parts[0], list):  # a matrix for each target, or their classes
         return [each[0] if each[0].ndim == 1 else np.concatenate(each) for each in zip(*parts, strict=True)]
     return parts[0] if axis is None else np.concatenate(parts, axis)
+
+
+def _spread(values: Any, axis: int | None, is_kept: Array, labels: Sequence[Any]) -> Any:
+    if isinstance(values, list):
+        return [each if each.ndim == 1 else _spread(each, 0, is_kept, labels) for each in values]
+    if axis is None:
+        return values
+    answers = np.moveaxis(values, axis, 0)
+    result = np.full((len(is_kept), *answers.shape[1:]), no_answer(values.dtype, labels), values.dtype)
+    result[is_kept] = answers
+    return np.moveaxis(result, 0, axis)
 
 
 def _abandon_all() -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,10 +48,11 @@ def as_table(X: Any) -> Array | NamedColumns:
     )
 
 
-def take_rows(table: Array | NamedColumns, rows: slice) -> Array | NamedColumns:
+def take_rows(table: Array | NamedColumns, rows: Array) -> Array | NamedColumns:
     if isinstance(table, np.ndarray):
         return table[rows]
-    return NamedColumns(table.names, [getattr(column, "iloc", column)[rows] for column in table.columns])
+    columns = [each.take(rows) if _is_arrow(each) else getattr(each, "iloc", each)[rows] for each in table.columns]
+    return replace(table, columns=columns)
 
 
 def first_value(column: Any) -> Any:

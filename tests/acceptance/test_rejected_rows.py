@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import onnx
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xgboost
 from scipy import stats
@@ -349,5 +350,22 @@ def test_the_guards_of_a_wide_array_share_their_nodes():
     X[9, 317] = np.inf
     with pytest.raises(Exception, match=r"counted from 1, is idx below is missing.*idx=318"):
         run(wide, X)
-    with pytest.raises(RejectedRowError, match=r"Row 9 .* column '317' is missing .*\('317' is inf\)"):
+    with pytest.raises(RejectedRowError, match=r"Row 9 .* column '317' is missing.*\('317' is inf\)"):
         load(wide).predict(X)
+
+
+@pytest.mark.parametrize("form", ["frame", "records", "arrow"])
+def test_on_invalid_nan_also_skips_a_row_that_cannot_be_converted(form):
+    X, y = shops(text=object)
+    model = strict(CLASSIFIERS["lgbm"]()).fit(X, np.where(classes(y), "yes", "no"))
+    predictor = pickle.loads(pickle.dumps(load(to_onnx(model, X[:1]), on_invalid="nan")))
+    rows = with_cell(X, "town", "nowhere").assign(staff=X.staff[:6].mask(X.index[:6] == 1))
+
+    def given(frame):
+        return frame if form == "frame" else frame.to_dict("records") if form == "records" else pa.table(frame)
+
+    want = model.predict(X[:6]).astype(object)
+    want[[1, 3]] = ""
+    assert predictor.predict(given(rows)).tolist() == want.tolist()
+    assert np.isnan(predictor.predict_proba(given(rows))).all(axis=1).tolist() == (want == "").tolist()
+    assert predictor.predict(given(rows[1:2])).tolist() == [""]

@@ -31,11 +31,9 @@ class Scorer:
         reader: CsvReader | ParquetReader,
         specs: Sequence[InputSpec],
         offset: Sequence[str],
-        skips_bad_rows: bool,
     ) -> None:
         self._file, self._predictor, self._results, self._reader = file, predictor, results, reader
         self._specs = [*specs, *(InputSpec(name, F64, [None], None) for name in offset)]
-        self._skips_bad_rows = skips_bad_rows
         self._names = reader.features if predictor.signature.column_names else range(len(specs))
         #: Why the first row that could not be converted was left out.
         self.first_fault: str | None = None
@@ -48,7 +46,7 @@ class Scorer:
                 columns, is_rejected = self._score_all(part) if len(part) else self._without_rows
                 break
             except BadRowsError as error:
-                if not self._skips_bad_rows:
+                if not self._predictor.skips_bad_rows:
                     raise
                 self.first_fault = self.first_fault or str(error)
                 rows = np.delete(rows, error.rows)
@@ -64,7 +62,7 @@ class Scorer:
         try:
             return self._run(self._predictor, columns)
         except UnreadableRowsError as error:
-            raise BadRowsError(f"{batch.path}, {batch.place_of(error.row)}: {error.cause}", error.rows) from error
+            raise InputError(f"{batch.path}, {batch.place_of(error.row)}: {error.cause}") from error
         except RejectedRowError as error:
             fix = "Correct or remove that row, or give --on-invalid nan to score the others."
             raise InputError(f"{batch.path}, {batch.place_of(error.row)}: {error.cause}. {fix}") from error

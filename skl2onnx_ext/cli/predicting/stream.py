@@ -61,8 +61,7 @@ def predict_table(
         warn(order_note(reader.features))
     elif not reader.has_header and all(spec.dtype == OBJECT or spec.contract[0].holds_times for spec in specs):
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
-    skips_bad_rows = (on_invalid or predictor.metadata.get("options", {}).get("", {}).get("on_invalid")) == "nan"
-    scorer = Scorer(file, predictor, results, reader, specs, offset, skips_bad_rows)
+    scorer = Scorer(file, predictor, results, reader, specs, offset)
     names = [*keep, *(name for name, _ in scorer.score(next(reader.batches(1)))[0])]
     _check_names(names, keep)
     n_rows = n_unanswered = 0
