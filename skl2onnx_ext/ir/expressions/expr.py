@@ -29,6 +29,10 @@ class Expr:
     dtype: DType
     parameter: Any = None
 
+    def __repr__(self) -> str:
+        """Without the operands, because spelling out their shared parts can take exponential time."""
+        return f"Expr({self.parameter if self.is_constant else self.op!r}, {self.dtype})"
+
     @property
     def is_constant(self) -> bool:
         return self.op == "constant"
