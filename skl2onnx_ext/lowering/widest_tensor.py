@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from ..onnx_utils.protos import names_read_by
 from ..program.program import Program
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .builder import Value
+from .builder import Value, element_type
 
 CONTRIB = "com.microsoft"
 #: What a Tokenizer gives where a row has fewer tokens than the longest. No token is empty.
@@ -18,3 +18,8 @@ def tokenizer_attributes(**splitting: str | Sequence[str]) -> dict[str, Any]:
 def emit_tokenizer(text: Value, **splitting: Any) -> Value:
     text.graph.other_domains[CONTRIB] = 1
     return text.emit("Tokenizer", **tokenizer_attributes(**splitting))
+
+
+def emit_typed(tokens: Value) -> Value:
+    """The checker of onnx 1.16 crashes on a LabelEncoder whose input has no known type, as after a Tokenizer."""
+    return tokens.emit("Cast", to=element_type(tokens.dtype))

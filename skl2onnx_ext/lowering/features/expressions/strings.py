@@ -17,7 +17,7 @@ from ....errors import OptionError
 from ....ir.expressions.text import DIGITS, NUMBER, Case, case_table, cased_characters, sigma_contexts
 from ....onnx_utils.builder import Value, value_info
 from ....onnx_utils.control_flow import emit_if
-from ....onnx_utils.tokenizer import emit_tokenizer
+from ....onnx_utils.tokenizer import emit_tokenizer, emit_typed
 from ....utils.arrays import BOOL, I64, OBJECT, DType
 from ....utils.regex import class_in_re2, one_of_in_re2
 
@@ -267,7 +267,7 @@ def _emit_padded(x: Value) -> Value:
 
 def _emit_tokens(text: Value, **splitting: str | Sequence[str]) -> Value:
     """As `[rows, most tokens]`."""
-    return emit_without_extra_row(emit_tokenizer(emit_with_extra_row(text), **splitting))
+    return emit_without_extra_row(emit_typed(emit_tokenizer(emit_with_extra_row(text), **splitting)))
 
 
 def emit_with_extra_row(text: Value) -> Value:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ....errors import UnsupportedModelError
-from ....onnx_utils.builder import Value, element_type
-from ....onnx_utils.tokenizer import PADDING
+from ....onnx_utils.builder import Value
+from ....onnx_utils.tokenizer import PADDING, emit_typed
 from ....utils.arrays import F32, I64
 from .tokens import Tokens
 
@@ -94,10 +94,8 @@ def _ids_of(tokens: Sequence[str], known: Sequence[str]) -> list[int]:
 def _emit_ids(tokens: Value, known: Sequence[str], stop_words: Collection[str]) -> Value:
     """With a first column of `_REMOVED`, so that even a batch without tokens has one."""
     graph, removed = tokens.graph, sorted({PADDING, *map(str, stop_words)})
-    # The checker of onnx 1.16 crashes on a LabelEncoder whose input has no known type, as after a Tokenizer.
-    tokens = tokens.emit("Cast", to=element_type(tokens.dtype))
     codes = [*_ids_of(known, known), *[_REMOVED] * len(removed)]
-    ids = graph.emit_string_lookup(tokens, [*known, *removed], codes, default=_UNKNOWN)
+    ids = graph.emit_string_lookup(emit_typed(tokens), [*known, *removed], codes, default=_UNKNOWN)
     return graph.emit("Pad", ids, graph.constant([0, 1, 0, 0], I64))
 
 
