@@ -12,7 +12,6 @@ from ..frontend.describe import Sample, describe
 from ..frontend.inputs import initial_types_of, normalize_initial_types
 from ..lowering.lower import lower
 from ..onnx_utils import skl2onnx_api
-from ..onnx_utils.opsets import declare_requested_opset
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
 from ..program.program import Program
@@ -63,5 +62,4 @@ def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto
             if not (added := is_checked and check_export(program, model, export.sample.rows, bool(rounds_left))):
                 break
             program = replace(program, rejections=(*program.rejections, *added))
-    declare_requested_opset(model, export.request.target_opset)
     return model

@@ -30,7 +30,7 @@ from ..frontend.reading import parse_once
 from ..frontend.sample import is_sample, read_sample
 from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
-from ..onnx_utils.opsets import opset_too_low_error
+from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.structure import holds_trees
@@ -73,7 +73,10 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     if keywords.get("target_opset") == 0 and holds_trees(model):
         raise opset_too_low_error(0)
     with filters_restored():
-        return internals().convert_sklearn(model, *arguments, **keywords)
+        result = internals().convert_sklearn(model, *arguments, **keywords)
+    if isinstance(result, onnx.ModelProto):  # only here can a requested opset be told from skl2onnx's default
+        declare_requested_opset(result, keywords.get("target_opset"))
+    return result
 
 
 @filters_restored()

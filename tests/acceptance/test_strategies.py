@@ -187,3 +187,10 @@ def test_a_model_past_two_gigabytes_is_refused_with_its_size():
     )
     with pytest.raises(UnsupportedModelError, match=r"about \d+\.\d GB"):
         to_onnx(model, whole[:1], options={"decision_path": True})
+
+
+@pytest.mark.parametrize("requested", [None, 17, onnx.defs.onnx_opset_version() - 1])
+def test_a_function_has_the_opset_of_its_file_which_is_21_by_default(requested):
+    onx = to_onnx(lgbm(n_estimators=520).fit(*numbers()), X[:1], target_opset=requested)
+    opsets = [each.version for owner in (onx, *onx.functions) for each in owner.opset_import if not each.domain]
+    assert opsets == [requested or 21] * 2
