@@ -40,11 +40,12 @@ class _Kind:
 
 
 def _is_number(column: Column) -> bool:
-    return column.dtype.kind in "iuf" and column.categories is None and not column.unsupported_dtype
+    kinds = column.dtype.kind + getattr(column.pandas_dtype, "kind", "f")
+    return set(kinds) <= set("iuf") and column.categories is None and not column.unsupported_dtype
 
 
 def _is_float(column: Column) -> bool:
-    return _is_number(column) and getattr(column.pandas_dtype, "kind", "f") in "fO" and column.dtype.kind == "f"
+    return _is_number(column) and getattr(column.pandas_dtype, "kind", "f") == "f" and column.dtype.kind == "f"
 
 
 def _is_plain_text(column: Column) -> bool:
@@ -131,6 +132,10 @@ class _Step:
         try:
             with quiet():
                 X = self._array(changes) if self._is_plain else self._objects(changes)
+        except (TypeError, ValueError):  # a dtype cannot hold the value, so the step never gets it
+            return True
+        try:
+            with quiet():
                 model.transform(X) if self.to_transform else predict(model, X)
         except Exception:  # each library has its own exception classes
             return False
@@ -158,6 +163,7 @@ class _Step:
         for i, column in enumerate(self.table.columns):
             known = [*(column.categories or ()), "a" if column.is_text else 1]
             ordinary = as_series(known[:1], first[i].dtype) if first[i].isna().any() else first[i]
+            ordinary = ordinary.sparse.to_dense() if hasattr(ordinary, "sparse") else ordinary  # to be changed
             columns[i] = ordinary.iloc[np.zeros(1 + len(changes), int)].reset_index(drop=True)
         for row, (kind, positions) in enumerate(changes.items(), 1):
             for i in positions:

@@ -82,6 +82,8 @@ def _changed_column(column: pd.Series, positions: Array, values: Array) -> pd.Se
         values = representable(np.floor(values.astype(F64)), held)
     elif held.kind == "f" and values.dtype.kind == "f":
         values = astype_quiet(values, getattr(held, "numpy_dtype", dense_dtype(held)))
+    elif held == OBJECT and values.dtype.kind == "f" and pd.api.types.infer_dtype(objects) == "integer":
+        values = np.array([int(each) if np.isfinite(each) else each for each in values.tolist()], OBJECT)
     elif held is dtype and (spelled := _spelled_objects(objects)):
         values = np.fromiter(map(spelled.get, values, objects[positions]), OBJECT, len(values))
     objects[positions] = values

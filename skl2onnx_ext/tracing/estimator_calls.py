@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ..errors import short_message
 from ..ir.expressions.expr import FALSE, Expr, evaluate, node
+from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, predict, tree_toolkit_of
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
@@ -18,6 +19,7 @@ from ..utils.frames import FrameKind, as_kind, as_pandas
 from ..utils.quiet import quiet
 from .broadcasting import as_array
 from .cells import Cell
+from .inputs import text_cell
 from .lookups import contains, interpolate, look_up
 from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
@@ -60,7 +62,7 @@ class EstimatorCall:
             raise RejectedRowsError(short_message(error)) from error
         columns = [from_real(each, expr.is_text) for each, expr in zip(series_of(output), self.results, strict=True)]
         return [
-            np.array([text or "" for text in each], OBJECT) if expr.is_text else astype_quiet(each, expr.dtype)
+            np.array(list(map(spelled, each)), OBJECT) if expr.is_text else astype_quiet(each, expr.dtype)
             for each, expr in zip(columns, self.results, strict=True)
         ]
 
@@ -127,5 +129,5 @@ def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Ce
         is_number = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
         dtype = OBJECT if is_text else column.dtype if is_number else F64
         call.results.append(expr := node("result", [call_node], dtype, position))
-        cells.append(Cell(expr, column.dtype, expr.equals("")) if is_text else Cell(expr, column.dtype))
+        cells.append(text_cell(expr, column.dtype, ["", *MISSING]) if is_text else Cell(expr, column.dtype))
     return cells

@@ -1,6 +1,8 @@
 """The proxy that stands for a step's input, and the columns that the proxies of its result stand for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +28,14 @@ def cell_of_column(column: Column) -> Cell:
         return Cell(expr, dtype)
     missing = [*MISSING, *([] if column.source.has_empty_text and not is_resolved(column) else [""])]
     missing += ["nan"] * (not is_resolved(column) and reads_nan_as_missing(column))
-    text = where(is_in(expr, [*missing, EMPTY_TEXT]), "", expr)
+    cell = text_cell(expr, dtype, missing)
     may_be_escaped = not is_resolved(column) and column.notes.traced_text is None
-    return Cell(where(expr.equals(ESCAPED_NAN), "nan", text) if may_be_escaped else text, dtype, is_in(expr, missing))
+    return replace(cell, expr=where(expr.equals(ESCAPED_NAN), "nan", cell.expr)) if may_be_escaped else cell
+
+
+def text_cell(carried: Expr, dtype: Any, missing: Sequence[str]) -> Cell:
+    """From text as a column carries it, in which these texts are `missing`."""
+    return Cell(where(is_in(carried, [*missing, EMPTY_TEXT]), "", carried), dtype, is_in(carried, missing))
 
 
 def input_behind(text: Expr) -> Expr | None:

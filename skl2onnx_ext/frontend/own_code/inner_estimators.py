@@ -5,6 +5,7 @@ from typing import Any
 from ...errors import UnsupportedModelError
 from ...ir.conditions import input_of
 from ...ir.expressions.expr import Expr, lookup
+from ...ir.missing_text import spelled
 from ...ir.table import Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
@@ -55,7 +56,7 @@ def _response(prediction: Prediction, call: EstimatorCall) -> list[Expr]:
     if call.method != "predict" or prediction.multilabel:
         return _leaves_of(prediction.emit_response(call.method), call.estimator)
     (index,), result = _leaves_of(prediction.index, call.estimator), call.results[0]
-    labels = [str(each) if result.is_text else each for each in prediction.classes.tolist()]
+    labels = [spelled(each) if result.is_text else each for each in prediction.classes.tolist()]
     return [lookup(index, dict(enumerate(labels)), labels[0], result.dtype)]
 
 

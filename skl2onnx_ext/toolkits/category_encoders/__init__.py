@@ -71,6 +71,8 @@ def _item_indicators(encoder: Any, fitted: dict[str, Any], cells: pd.Series) -> 
         found[fitted["nan_value_pos"]] = is_missing
     columns = {name: found[i].astype(np.int64) for i, name in enumerate(fitted["columns"])}
     for setting, rows in ((encoder.handle_missing, is_missing), (encoder.handle_unknown, has_unknown)):
+        if setting == "error" and rows.any():
+            raise ValueError("an item is missing or unknown")
         if setting == "return_nan":
             columns = {name: each.mask(rows) for name, each in columns.items()}
     return columns

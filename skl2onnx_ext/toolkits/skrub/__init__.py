@@ -139,6 +139,8 @@ def to_dates(step: Any, column: pd.Series) -> pd.Series:
 def _date_field(dates: pd.Series, name: str) -> pd.Series:
     if name == "total_seconds":
         in_utc = dates if getattr(dates.dtype, "tz", None) is None else dates.dt.tz_convert(None)
+        if hasattr(dates, "to_pandas"):  # with polars it counts whole milliseconds
+            return np.floor((in_utc - pd.Timestamp(0)) / pd.Timedelta(milliseconds=1)) / 1000
         return (in_utc - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
     return dates.dt.day_of_week + 1 if name == "weekday" else getattr(dates.dt, name)
 

@@ -43,7 +43,7 @@ def check(model, train, X, drops=False):
     assert_matches(onx, X, want)
     report = verify(model, onx, X)
     assert report.ok, report
-    dropped = f"{len(X) - len(want)} of the given rows were not compared, because the model drops them."
+    dropped = f"{len(X) - len(want)} of the given rows were not compared, because they get no answer."
     assert report.notes == [dropped] * drops
     return onx
 

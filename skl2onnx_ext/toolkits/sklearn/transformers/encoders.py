@@ -94,7 +94,7 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
             context.reject(
                 ~is_known, f"column {column.name!r} holds a category that {type(model).__name__} has not seen"
             )
-        if not table.is_object_array:
+        if not (table.is_object_array or (column.is_extension_dtype and column.pandas_dtype is None)):  # not objects
             context.reject_values(column, is_infinite(input_of(column)), "is infinite")
         inputs.append(_EncodedColumn(column, keys, len(categories)))
     with config_context(transform_output="default"):

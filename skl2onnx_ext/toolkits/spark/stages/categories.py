@@ -18,8 +18,9 @@ from ....ir.conditions import input_of
 from ....ir.expressions.expr import lookup
 from ....ir.table import Column, Source, column_count_error
 from ....lowering.features.materialize import emit_columns
+from ....onnx_utils.builder import Value
 from ....passes.folding.formulas import floor, with_formula
-from ....utils.arrays import F32, F64, OBJECT
+from ....utils.arrays import BOOL, F32, F64, OBJECT
 from ..columns import Columns, SparkColumn
 from ..pipeline import UNKNOWN_LABEL
 
@@ -103,7 +104,12 @@ def emit_vector_indices(context: Context, stage: Any, inputs: Columns) -> Column
         values[position] = column.then(Lookup(known, len(codes), len(codes)))
         if not keeps:
             message = f"column {column.name!r} holds a category that it has not seen"
-            context.reject(input_of(values[position]).equals(len(codes)), message, stage.getHandleInvalid() == "skip")
+            is_unseen = input_of(values[position]).equals(len(codes))
+            if 0 not in known and vector.sparsity_from is not None:
+                is_dense = _emit_is_dense(vector.sparsity_from)
+                source = Source(is_dense, 0, BOOL, column.name, derived_from=[column.source])
+                is_unseen &= ~input_of(column).equals(0) | input_of(Column(source, BOOL))
+            context.reject(is_unseen, message, stage.getHandleInvalid() == "skip")
         if 0 not in known and len(known) > 1 and vector.sparsity_from is not None:  # no tree splits on a constant
             in_sparse_rows = column.then(Lookup({**known, 0.0: 0}, len(codes), len(codes)))
             if keeps:
@@ -115,12 +121,17 @@ def emit_vector_indices(context: Context, stage: Any, inputs: Columns) -> Column
     return [replace(vector, values=values)]
 
 
+def _emit_is_dense(entries: Sequence[Column]) -> Value:
+    """Spark stores a vector as a sparse one where that is smaller."""
+    n_nonzero = emit_columns([column.then(Lookup({0.0: 0}, 1, 1)) for column in entries], F32).sum()
+    return (n_nonzero + 1) * 1.5 >= len(entries)
+
+
 def _emit_by_storage(
     dense: Sequence[Column], sparse: Mapping[int, Column], sparsity_from: Sequence[Column]
 ) -> list[Column]:
-    """`dense`, but `sparse` in the rows whose vector Spark stores as a sparse one, which is when that is smaller."""
-    n_nonzero = emit_columns([column.then(Lookup({0.0: 0}, 1, 1)) for column in sparsity_from], F32).sum()
-    is_dense = (n_nonzero + 1) * 1.5 >= len(sparsity_from)
+    """`dense`, but `sparse` in the rows whose vector Spark stores as a sparse one."""
+    is_dense = _emit_is_dense(sparsity_from)
     if_dense, if_sparse = (emit_columns([columns[i] for i in sparse], F32) for columns in (dense, sparse))
     chosen, result = is_dense.graph.where(is_dense, if_dense, if_sparse), list(dense)
     for index, i in enumerate(sparse):
