@@ -19,7 +19,7 @@ from ..utils.arrays import Array
 from .batches import Batch, BatchMaker, Budget
 from .contributions import require_additive
 from .onnx_model import OnnxModel
-from .rejected_rows import RejectionCheck
+from .rejected_rows import WRONGLY_ANSWERED, RejectionCheck
 from .report import Report, WrongRow
 from .runner import ACCELERATOR_CAUSE, Result, judge, label_thresholds, run_batches
 from .special_faults import Faults
@@ -174,20 +174,30 @@ def _summary(
 
 
 def _with_rejections(report: Report, maker: BatchMaker, file: OnnxModel, faults: Faults) -> Report:
-    """Adds the rows that only one of the two rejects."""
+    """Adds the rows that only one of the two rejects.
+
+    A file without an input contract does not claim to reject anything, so only a given row counts against it for that.
+    """
     check = RejectionCheck(replace(maker.python, extras=()), file, take_rows(maker.X, np.zeros(1, int)))
-    wrong, first = (
-        check.wrong_rows(maker.set_aside, maker.budget.rejected_rows),
-        report.rows_given + report.rows_made_up,
-    )
+    wrong, notes = check.wrong_rows(maker.set_aside, maker.budget.rejected_rows), report.notes
     for part in maker.set_aside if wrong else ():
         faults.add_answered(part, check)
+    answered = [each for each in wrong if each.row is None and each.cause == WRONGLY_ANSWERED]
+    if answered and "contract" not in metadata.read(file.proto):
+        wrong = [each for each in wrong if each.row is not None or each.cause != WRONGLY_ANSWERED]
+        notes = [
+            *notes,
+            f"The file answers synthetic rows that Python rejects ({answered[0].python['error']}). "
+            "A new export with skl2onnx_ext rejects them too.",
+        ]
+    first = report.rows_given + report.rows_made_up
     synthetic = range(first, first + sum(each.row is None for each in wrong))
     return replace(
         report,
         rows_made_up=report.rows_made_up + len(synthetic),
         rows_differing=sorted([*report.rows_differing, *(e.row for e in wrong if e.row is not None), *synthetic]),
         examples=[*report.examples, *wrong][:_MAX_EXAMPLES],
+        notes=notes,
     )
 
 

@@ -293,6 +293,20 @@ def test_verify_finds_a_file_that_answers_what_python_rejects():
     assert verify(model, onx, with_cell(X, "tier", "gold"), made_up_rows=False).rows_differing == [3]
 
 
+def test_verify_holds_a_file_without_a_contract_to_rejecting_only_the_given_rows():
+    X, y = shops(text=object)
+    model = strict(lgbm()).fit(X, y)
+    lenient = pickle.loads(pickle.dumps(model))
+    lenient[0].named_transformers_["onehotencoder"].handle_unknown = "ignore"
+    onx = to_onnx(lenient, X[:1])
+    del onx.metadata_props[:]
+
+    report = verify(model, onx, X)
+    assert report.ok
+    assert any("answers synthetic rows that Python rejects" in note for note in report.notes)
+    assert verify(model, onx, with_cell(X, "tier", "gold")).rows_differing == [3]
+
+
 def test_verify_finds_a_file_that_rejects_what_python_accepts():
     X, y = shops(text=object)
     model = strict(lgbm()).fit(X, y)
