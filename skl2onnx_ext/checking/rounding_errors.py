@@ -18,6 +18,7 @@ from ..program.program import Program
 from ..utils.arrays import F32, Array
 from ..utils.quiet import quiet
 from .batches import BatchMaker
+from .compare import GivenRows
 from .evaluation import calls_behind, evaluate_values, values_in
 from .export_check import BUDGET, python_and_rows
 from .likely_rows import has_repeating_values
@@ -51,13 +52,16 @@ def with_rounding_errors(program: Program, sample: Any) -> Program:
             found = {call: _errors_of(call, given.get(id(call.node.model)), values) for call in ready}
             program = replace(program, rounding_errors={**program.rounding_errors, **found})
             waiting = [call for call in waiting if call not in found]
-    if program.rounding_errors and has_repeating_values(python_and_rows(program, sample)[1].given):
-        _require_thresholds_on_values(program)
+    if program.rounding_errors:
+        _require_thresholds_on_values(program, python_and_rows(program, sample)[1])
     return program
 
 
-def _require_thresholds_on_values(program: Program) -> None:
+def _require_thresholds_on_values(program: Program, rows: GivenRows) -> None:
     """A shift helps the rows that lie on a threshold. It cannot help those that lie a few bits to either side."""
+    if not (rows.are_placeholders or has_repeating_values(rows.given)):
+        return
+    hint = " If your rows do not repeat, show that with a sample: `to_onnx(model, X[:1])`." * rows.are_placeholders
     inexact = {
         call.ensemble.columns[feature].source  # type: ignore[union-attr]
         for call, errors in program.rounding_errors.items()
@@ -73,7 +77,7 @@ def _require_thresholds_on_values(program: Program) -> None:
         if made & inexact and step.entry.rounding.trains_on_other_bits(step.node.model):
             error = MismatchError(
                 "in float32, a row that repeats one of training comes within rounding error of the thresholds, on "
-                f"either side, so no file can match it. {step.entry.rounding.way_out}"
+                f"either side, so no file can match it. {step.entry.rounding.way_out}{hint}"
             )
             error.step = step.node.label
             raise error

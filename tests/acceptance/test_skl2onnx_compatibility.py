@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 import skl2onnx
-from onnxmltools.convert.common.data_types import FloatTensorType
+from onnxmltools.convert.common.data_types import DoubleTensorType, FloatTensorType
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from skl2onnx import convert_sklearn, to_onnx
 from skl2onnx.algebra.onnx_operator import OnnxSubEstimator
@@ -140,10 +140,19 @@ def test_a_model_without_trees_keeps_its_bytes(model):
     assert to_onnx(model, X[:1], options=options).SerializeToString() == before
 
 
+def test_an_svd_in_float32_ahead_of_xgboost_needs_a_sample_to_show_that_rows_do_not_repeat():
+    model = make_pipeline(pre.PowerTransformer(), decomposition.PCA(svd_solver="full"), REGRESSORS["xgb"]()).fit(X, Y)
+    with pytest.raises(skl2onnx_ext.UnsupportedModelError, match="show that with a sample"):
+        convert_sklearn(model, initial_types=[("X", FloatTensorType([None, 5]))])
+
+    unseen = numbers(seed=1)[0]
+    assert skl2onnx_ext.load(to_onnx(model, X[:1])).predict(unseen) == pytest.approx(model.predict(unseen), abs=1e-5)
+
+
 @pytest.mark.parametrize("library", REGRESSORS)
 def test_the_model_is_unchanged_and_the_bytes_repeat(library):
-    model = make_pipeline(pre.PowerTransformer(copy=False), decomposition.PCA(), REGRESSORS[library]()).fit(X.copy(), Y)
-    before, types = pickle.dumps(model), [("X", FloatTensorType([None, 5]))]
+    model = make_pipeline(pre.PowerTransformer(copy=False), decomposition.PCA(), REGRESSORS[library]())
+    before, types = pickle.dumps(model.fit(X.astype(float), Y)), [("X", DoubleTensorType([None, 5]))]
     first, second = (convert_sklearn(model, initial_types=types).SerializeToString() for _ in range(2))
     assert first == second
     assert pickle.dumps(model) == before
