@@ -31,9 +31,10 @@ def as_model_takes(
     plain = pd.DataFrame({name: column.infer_objects() for name, column in frame.items()})
     typed = [name for name in dates if name in declared and declared[name].dtype == F64]
     first = plain.assign(**{name: _as_dates(frame[name], declared[name].contract[0].zone) for name in typed})
-    for X in _readings(first, [name for name in dates if name not in typed], digits):
+    untyped = [name for name in dates if name not in typed]
+    for X in _readings(first, untyped, digits):
         if _accepts(model, X):
-            return _on_the_clock_it_reads(X, frame, [name for name in dates if name not in typed], model)
+            return _on_the_clock_it_reads(X, frame, untyped, model)
     array = np.asarray(frame, OBJECT if (frame.dtypes == OBJECT).any() else F64)
     return array if _accepts(model, array) else first
 

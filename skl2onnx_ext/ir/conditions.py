@@ -1,5 +1,6 @@
 """Columns as the inputs of expressions, and conditions on them."""
 
+import re
 from collections.abc import Container, Iterable
 from functools import reduce
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from ..utils.arrays import BOOL, F32
 from .expressions.expr import FALSE, TRUE, Expr, in_order, is_in, node
+from .expressions.text import Pattern
 from .missing_text import MISSING, resolved
 from .table import Column
 
@@ -61,3 +63,7 @@ def overflows(result: Expr, *operands: Expr) -> Expr:
 
 def is_whole(x: Expr) -> Expr:
     return x.apply("floor").equals(x)
+
+
+def is_full_match(text: Expr, pattern: str, flags: int = re.ASCII) -> Expr:
+    return text.apply("matches", dtype=BOOL, parameter=Pattern(rf"\A(?:{pattern})\Z", flags))

@@ -14,7 +14,7 @@ from ..ir.table import Column, Source
 from ..onnx_utils.contract import ColumnContract, ColumnKind
 from ..onnx_utils.input_columns import texts_looked_up, values_read
 from ..program.program import Program
-from ..utils.arrays import OBJECT, offsets
+from ..utils.arrays import OBJECT
 from ..utils.class_names import isinstance_by_name
 from ..utils.dates import zone_name
 from .missing_texts import missing_texts
@@ -58,12 +58,6 @@ def _with_zone(contract: ColumnContract, zone: str | None, use: DateUse) -> Colu
     return replace(contract, zone=zone, reads_clock=use.reads_clock, reads_instant=use.reads_instant or use.assumes_utc)
 
 
-def _positions_by_input(program: Program) -> dict[str, range]:
-    declared, widths = program.inputs.declared, program.inputs.widths
-    starts = offsets(widths).tolist()
-    return {each.name: range(start, start + n) for each, start, n in zip(declared, starts, widths, strict=True)}
-
-
 def _used_columns(program: Program) -> set[int]:
     """Those that the graph reads, and those that reach a tree model, even if it never splits on them."""
     columns = [column for call in program.trees for column in call.input.columns]
@@ -72,7 +66,7 @@ def _used_columns(program: Program) -> set[int]:
     tensors = [getattr(source.tensor, "name", "") for source in sources if source.derived_from is None]
     roots = [*(each.value.name for each in program.outputs), *tensors]
     read = values_read(program.graph.live_nodes(roots)[0], roots)
-    used = {i for name, positions in _positions_by_input(program).items() if name in read for i in positions}
+    used = {i for name, positions in program.inputs.positions.items() if name in read for i in positions}
     return used | {i for i, column in enumerate(program.inputs.table.columns) if column.source in sources}
 
 
@@ -110,7 +104,7 @@ def _categories(program: Program) -> dict[Source, set[str]]:
             for column, known in zip(step.input.aligned_with(model).columns, model.categories_, strict=False):
                 add(column, known)  # it has no output for a category that it drops
     if program.delegated:
-        graph, positions = program.graph, _positions_by_input(program)
+        graph, positions = program.graph, program.inputs.positions
         texts = {name: each for name, each in positions.items() if inputs[each[0]].source.tensor.dtype == OBJECT}
         for i, keys in texts_looked_up(*graph.live_nodes([each.value.name for each in program.outputs]), texts).items():
             add(inputs[i], keys)

@@ -10,7 +10,7 @@ from ..errors import OptionError
 from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.protos import declared_shape
-from ..utils.arrays import DType
+from ..utils.arrays import DType, offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,12 @@ class ModelInputs:
         """Only a single input can leave its width open."""
         dims = [each.type.tensor_type.shape.dim for each in self.declared]
         return [self.width] if len(dims) == 1 else [each[1].dim_value if len(each) == 2 else 1 for each in dims]
+
+    @property
+    def positions(self) -> dict[str, range]:
+        """By the name of each input: those of its columns, among the columns of all inputs."""
+        inputs = zip(self.declared, offsets(self.widths).tolist(), self.widths, strict=True)
+        return {each.name: range(start, start + width) for each, start, width in inputs}
 
     @property
     def given_names(self) -> list[str] | None:

@@ -13,15 +13,16 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from ..ir.conditions import is_full_match, is_whole
 from ..ir.date_use import DateUse
 from ..ir.expressions.expr import NAN, TRUE, Expr, constant, evaluate, inputs_of, is_in, lookup, where
-from ..ir.expressions.text import DIGITS, Case, Pattern
-from ..utils.arrays import BOOL, F64
+from ..ir.expressions.text import DIGITS, Case
+from ..onnx_utils.contract import ISO_8601
+from ..utils.arrays import F64
 from .calendar import days_from_date, days_in_month, quotient, remainder, timestamp
 from .inputs import input_behind
 from .session import batch_changes_if, current, file_cannot_read_if, refuse
 
-ISO_8601 = "ISO8601"
 _OFFSET = r"(?:Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)"
 #: For each directive: what the file reads, and at least all that pandas reads.
 _FIELDS = {
@@ -77,7 +78,7 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
         _note_format(text, format)
     fields, offset, is_read = _iso_fields(text) if format == ISO_8601 else _fields_in_format(text, format)
     parsed = ParsedDates(from_fields(fields, is_read), offset, is_read)
-    is_doubtful = _matches(text, f"{may_be_date}|now|today", re.I | re.S) if coerces else ~is_not_a_time(text)
+    is_doubtful = is_full_match(text, f"{may_be_date}|now|today", re.I | re.S) if coerces else ~is_not_a_time(text)
     spelling = "such as 2024-12-31 23:59:00" if format == ISO_8601 else f"in the format {format}"
     file_cannot_read_if(~is_read & is_doubtful, f"text is not a date {spelling}")
     if coerces and is_guessed:  # pandas may take such a month for the day
@@ -110,10 +111,6 @@ def _suggest_examples(text: Expr, format: str, given: list[str]) -> None:
         current().date_texts[each] = examples if text.op in ("where", "strip") else []
 
 
-def _matches(text: Expr, pattern: str, flags: int = re.ASCII) -> Expr:
-    return text.apply("matches", dtype=BOOL, parameter=Pattern(rf"\A(?:{pattern})\Z", flags))
-
-
 def _pattern_of(format: str, is_exact: bool) -> str:
     """The texts that the file reads, or else at least all that pandas reads."""
     names, separators = re.findall(r"%(.)", format), re.split(r"%.", format)
@@ -140,23 +137,23 @@ def _number(digits: Expr, has_fraction: bool = False) -> Expr:
 
 def _without_offset(time: Expr) -> tuple[Expr, Expr]:
     """The text before an offset such as +02:00, +0200, +02 or Z, and that in milliseconds, with NaN for none."""
-    is_ahead, is_behind = _matches(time, r".*[Z+].*"), _matches(time, r".*-.*")
+    is_ahead, is_behind = is_full_match(time, r".*[Z+].*"), is_full_match(time, r".*-.*")
     # Now each has one of the two signs, and what follows it is a number before and after a colon.
-    marked = where(_matches(time, r".*[+-].*"), time, _cut(time, "Z")[0] + "+0") + ":0"
+    marked = where(is_full_match(time, r".*[+-].*"), time, _cut(time, "Z")[0] + "+0") + ":0"
     before_plus, after_plus = _cut(marked, "+")
     hours, minutes = (_number(_cut(after_plus, "-")[1].apply("part", parameter=(":", -1, i))) for i in range(2))
-    has_no_colon = _matches(time, r".*[+-][0-9]{4}")
+    has_no_colon = is_full_match(time, r".*[+-][0-9]{4}")
     total = where(has_no_colon, hours - quotient(hours, 100) * 40, hours * 60 + minutes) * 60_000
     return _cut(before_plus, "-")[0], where(is_ahead, total, where(is_behind, total * -1, NAN))
 
 
 def _iso_fields(text: Expr) -> tuple[dict[str, Expr], Expr, Expr]:
     """With the offset, and whether the text has the pattern. Zeros are appended, so that a time has three fields."""
-    is_read = _matches(text, _ISO)
+    is_read = is_full_match(text, _ISO)
     whole = where(is_read, text, "1970-1-1")
     before, after = _cut(whole, "T")
     date, time = _cut(before, " ")[0], _cut(after, " ")[1]
-    time, offset = _without_offset(where(_matches(whole, ".*:.*"), time, "0:0"))
+    time, offset = _without_offset(where(is_full_match(whole, ".*:.*"), time, "0:0"))
     fields = {
         name: _number(part.apply("part", parameter=(separator, -1, position)), has_fraction=name == "S")
         for names, part, separator in (("Ymd", date, "-"), ("HMS", time + ":0", ":"))
@@ -169,9 +166,9 @@ def _fields_in_format(text: Expr, format: str) -> tuple[dict[str, Expr], Expr, E
     """As `_iso_fields`."""
     stand_in = pd.Timestamp(0, tz="UTC").strftime(format)
     if format in ("%Y%m%d", "%Y%m"):
-        is_read = _matches(text, "[0-9]" * len(stand_in))
+        is_read = is_full_match(text, "[0-9]" * len(stand_in))
         return fields_of_digits(_number(where(is_read, text, "0")), format), NAN, is_read
-    is_read, offset = _matches(text, _pattern_of(format, is_exact=True)), NAN
+    is_read, offset = is_full_match(text, _pattern_of(format, is_exact=True)), NAN
     body = format.removesuffix("%z").replace("%S.%f", "%S")  # the seconds are read with their fraction
     names, separators = re.findall(r"%(.)", body), re.split(r"%.", body)
     rest = where(is_read, text, stand_in)
@@ -200,7 +197,7 @@ def from_digits(digits: Expr, format: str) -> Expr:
     """From a number such as 20241231. pandas reads it as text, in which a month or a day may have one digit."""
     n_fields = format.count("%")
     is_read = (digits >= 10.0 ** (2 * n_fields + 1)) & (digits < 10.0 ** (2 * n_fields + 2))
-    is_read &= digits.apply("floor").equals(digits)
+    is_read &= is_whole(digits)
     size = digits.apply("absolute")
     is_doubtful = (size >= 10.0 ** (n_fields + 2)) & (size < 10.0 ** (2 * n_fields + 2))
     file_cannot_read_if(is_doubtful & ~is_read, f"a number does not have the digits of the date format {format}")

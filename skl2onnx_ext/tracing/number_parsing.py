@@ -6,9 +6,10 @@ import re
 
 import numpy as np
 
+from ..ir.conditions import is_full_match
 from ..ir.expressions.expr import Expr
-from ..ir.expressions.text import NUMBER, Pattern
-from ..utils.arrays import BOOL, DType
+from ..ir.expressions.text import NUMBER
+from ..utils.arrays import DType
 from .cells import Cell, to_number
 from .session import file_cannot_read_if, python_raises_if
 
@@ -23,12 +24,8 @@ _DOUBTFUL_IN_PANDAS = r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:e\s*[+-]?\d+)?\s*|\s+[+-]?
 _CAUSE = "text is not a plain number such as -1234.5"
 
 
-def _matches(cell: Cell, pattern: str, flags: int = re.ASCII) -> Expr:
-    return cell.expr.apply("matches", dtype=BOOL, parameter=Pattern(rf"\A(?:{pattern})\Z", flags))
-
-
 def _is_plain(cell: Cell, is_integer: bool) -> Expr:
-    return _matches(cell, _PLAIN_INTEGER if is_integer else f"{NUMBER}|[nN][aA][nN]")
+    return is_full_match(cell.expr, _PLAIN_INTEGER if is_integer else f"{NUMBER}|[nN][aA][nN]")
 
 
 def require_plain_number(cell: Cell, dtype: DType) -> None:
@@ -44,13 +41,15 @@ def require_plain_number(cell: Cell, dtype: DType) -> None:
 def is_python_number(cell: Cell, is_integer: bool) -> Expr:
     """Whether `float` or `int` accepts the text."""
     is_plain = _is_plain(cell, is_integer)
-    file_cannot_read_if(~is_plain & _matches(cell, _PYTHON_INTEGER if is_integer else _PYTHON_FLOAT, re.I), _CAUSE)
+    file_cannot_read_if(
+        ~is_plain & is_full_match(cell.expr, _PYTHON_INTEGER if is_integer else _PYTHON_FLOAT, re.I), _CAUSE
+    )
     return is_plain
 
 
 def check_to_numeric(cell: Cell, value: Expr, coerces: bool) -> None:
     """`value` is what the file reads in the text."""
-    is_doubtful = ~(value.apply("absolute") < np.inf) & _matches(cell, _DOUBTFUL_IN_PANDAS, re.ASCII | re.I)
+    is_doubtful = ~(value.apply("absolute") < np.inf) & is_full_match(cell.expr, _DOUBTFUL_IN_PANDAS, re.ASCII | re.I)
     file_cannot_read_if(is_doubtful, _CAUSE)
     if not coerces:
         python_raises_if(value.is_nan() & ~is_doubtful & ~cell.expr.equals(""), _CAUSE)

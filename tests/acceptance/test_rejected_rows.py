@@ -282,23 +282,23 @@ def test_the_option_is_validated():
         load(to_onnx(model, X[:1], options={"on_invalid": "nan"}), on_invalid="error")
 
 
-def test_verify_finds_a_file_that_answers_what_python_rejects():
+def strict_model_and_lenient_file():
     X, y = shops(text=object)
     model = strict(lgbm()).fit(X, y)
     lenient = pickle.loads(pickle.dumps(model))
     lenient[0].named_transformers_["onehotencoder"].handle_unknown = "ignore"
-    onx = to_onnx(lenient, X[:1])
+    return model, to_onnx(lenient, X[:1]), X
+
+
+def test_verify_finds_a_file_that_answers_what_python_rejects():
+    model, onx, X = strict_model_and_lenient_file()
 
     assert verify(model, onx, X).examples[0].cause == "the file answers a row that Python rejects"
     assert verify(model, onx, with_cell(X, "tier", "gold"), made_up_rows=False).rows_differing == [3]
 
 
 def test_verify_holds_a_file_without_a_contract_to_rejecting_only_the_given_rows():
-    X, y = shops(text=object)
-    model = strict(lgbm()).fit(X, y)
-    lenient = pickle.loads(pickle.dumps(model))
-    lenient[0].named_transformers_["onehotencoder"].handle_unknown = "ignore"
-    onx = to_onnx(lenient, X[:1])
+    model, onx, X = strict_model_and_lenient_file()
     del onx.metadata_props[:]
 
     report = verify(model, onx, X)

@@ -14,7 +14,7 @@ from ...onnx_utils.protos import live_nodes
 from ...program.inputs import ModelInputs
 from ...program.parts import Rejection
 from ...program.program import Program
-from ...utils.arrays import F32, F64, OBJECT, group_by, offsets
+from ...utils.arrays import F32, F64, OBJECT, group_by
 from ..missing_texts import missing_texts
 from .layout import Layout, input_metadata
 from .matrix_reader import MatrixReader
@@ -73,5 +73,4 @@ def _matrix_of(model: ModelInputs) -> Value:
 
 
 def _columns_by_input(model: ModelInputs) -> dict[Value, range]:
-    starts = offsets(model.widths).tolist()
-    return {value: range(first, first + value.width) for value, first in zip(model.values(), starts, strict=True)}
+    return dict(zip(model.values(), model.positions.values(), strict=True))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...ir.conditions import is_whole
 from ...ir.date_use import DateUse
 from ...ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
@@ -92,9 +93,9 @@ def _assembled(letters: list[str], coerces: bool, *cells: Cell) -> Cell:
     year, month, day = (fields.pop(name) for name in "Ymd")
     digits = year * 10_000 + month * 100 + day  # pandas 2 reads these
     is_present, expr = ~digits.is_nan(), from_digits(digits, "%Y%m%d")
-    is_whole = reduce(Expr.__and__, (each.apply("floor").equals(each) for each in (year, month, day)))
+    are_whole = is_whole(year) & is_whole(month) & is_whole(day)
     is_in_range = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    is_odd = (year < 1000) | (year > 9999) | ~is_whole | (~expr.is_nan() & ~is_in_range)
+    is_odd = (year < 1000) | (year > 9999) | ~are_whole | (~expr.is_nan() & ~is_in_range)
     file_cannot_read_if(is_present & is_odd, "the year, the month or the day is out of range")
     expr = _within_bounds(expr, _DATE_DTYPE)
     if not coerces:

@@ -39,6 +39,19 @@ class Exported:
             self.predictor.predict(rows)
         assert "'at'" in str(raised.value)
 
+    def answered(self, texts):
+        """Each text must get Python's answer, or an error that names the column."""
+        answered = []
+        for text in texts:
+            try:
+                self.predictor.predict(self.rows([text]))
+            except InputError as error:
+                assert "'at'" in str(error)
+                continue
+            answered.append(text)
+            self.assert_same(self.rows([text]))
+        return answered
+
     def rows(self, at):
         return self.X[: len(at)].assign(at=at)
 
@@ -110,15 +123,8 @@ def test_text_is_read_as_pandas_reads_it_or_rejected(written, settings, readable
 
     file = Exported(parsed, at=NAIVE.dt.strftime(written))
     file.assert_same(file.X)
-    answered = []
-    for text in TEXTS:
-        try:
-            file.predictor.predict(file.rows([text]))
-        except InputError as error:
-            assert "'at'" in str(error)
-            continue
-        answered.append(text)
-        file.assert_same(file.rows([text]))
+    answered = file.answered(TEXTS)
+    for text in answered:
         if errors == "coerce" and ("format" not in settings or settings.get("utc")):
             file.assert_same(file.rows([file.X["at"][0], text]))
     assert {*readable, *["soon", "-", "unmarked", "2024-02-30"][: 3 * (errors == "coerce")]} <= set(answered)
@@ -378,16 +384,8 @@ def _or_zero(convert):
     ids=["float", "int", "int8", "to_numeric", "coerce", "try float", "try int"],
 )
 def test_numbers_in_text_are_read_as_python_reads_them_or_rejected(convert, readable):
-    file, answered = Exported(lambda X: [convert(X["at"])], at=["7", "8"]), []
-    for text in NUMBERS:
-        try:
-            file.predictor.predict(file.rows([text]))
-        except InputError as error:
-            assert "'at'" in str(error)
-            continue
-        answered.append(text)
-        file.assert_same(file.rows([text]))
-    assert set(readable) <= set(answered)
+    file = Exported(lambda X: [convert(X["at"])], at=["7", "8"])
+    assert set(readable) <= set(file.answered(NUMBERS))
 
 
 def test_a_float_beyond_an_integer_dtype_is_rejected():
