@@ -14,6 +14,7 @@ from ..errors import UnsupportedModelError
 from ..ir.expressions.expr import FALSE, TRUE, Expr, inputs_of
 from ..ir.precision import Arithmetic, Precision
 from ..ir.table import Column, Source, Table, Tensor
+from ..lowering.features.materialize import emit_columns
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
@@ -26,7 +27,7 @@ from ..registry.lookup import entry_of
 from ..registry.own_code import runs_own_code
 from ..registry.structure import final_estimator
 from ..registry.table import FALLBACK, entries
-from ..utils.arrays import DType
+from ..utils.arrays import F64, DType
 from ..utils.class_names import isinstance_by_name
 from .inputs import GraphInput
 from .options import ResolvedOptions
@@ -95,6 +96,8 @@ class Context:
     #: The estimator being converted.
     node: EstimatorNode
     parts: Parts = field(default_factory=Parts)
+    #: The outputs that plain skl2onnx declares, if the file keeps them. See `interface.py`.
+    declared_outputs: Sequence[onnx.ValueInfoProto] = ()
     #: Later trees split on this estimator's result, so it must be computed as Python computes it.
     feeds_splits: bool = False
     #: Its input has already been rounded to float32.
@@ -112,14 +115,24 @@ class Context:
     @property
     def dtype(self) -> DType:
         """The dtype of this estimator's prediction."""
-        return self.precision.output_dtype(self._has_float64_input, self.feeds_splits)
+        return self.precision.output_dtype(self._is_float64, self.feeds_splits)
 
     def tree_arithmetic(self, library_sums_in_float32: bool) -> Arithmetic:
-        return self.precision.tree_arithmetic(self._has_float64_input, self.feeds_splits, library_sums_in_float32)
+        return self.precision.tree_arithmetic(self._is_float64, self.feeds_splits, library_sums_in_float32)
 
     @property
-    def _has_float64_input(self) -> bool:
-        return any(each.declared.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for each in self.inputs)
+    def _is_float64(self) -> bool:
+        declared = [*(each.declared for each in self.inputs), *self.declared_outputs]
+        return any(each.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for each in declared)
+
+    def working_dtype(self, table: Table) -> DType:
+        """The dtype in which to compute from this input. It is float64 for integers, whatever the outputs are."""
+        return F64 if self.dtype == F64 else self.precision.working_dtype(table.float_dtype)
+
+    def emit_columns(self, columns: Sequence[Column], dtype: DType) -> Value:
+        """As a matrix of `dtype`. Only the result is rounded to that, because the steps so far may cancel digits."""
+        is_float32 = all(each.declared.type.tensor_type.elem_type == onnx.TensorProto.FLOAT for each in self.inputs)
+        return emit_columns(columns, dtype, None if is_float32 else self.precision.working_dtype(F64))
 
     def upstream_of_trees(self, is_upstream: bool) -> Context:
         """The context for a sub-estimator, where `is_upstream` says that trees will split on its result."""

@@ -35,6 +35,7 @@ from .inputs import (
     object_columns,
     skl2onnx_type,
 )
+from .interface import Declared, emit_as_declared
 from .matrix_types import require_exact_integers, types_for_matrix
 from .options import LEAF_OPTIONS, ResolvedOptions
 from .outputs import emit_final_types, emit_model
@@ -51,7 +52,9 @@ class Sample:
     gives_types: bool = False
 
 
-def describe(request: Request, sample: Sample, names: Names, use_custom_converters: bool = True) -> Program:
+def describe(
+    request: Request, sample: Sample, names: Names, declared_outputs: Declared = (), use_custom_converters: bool = True
+) -> Program:
     """Only the user's own code can read dates. A column of them that nothing reads is an input of text."""
     options = ResolvedOptions(request)
     with options.root.named_in_errors(), parse_once():
@@ -62,7 +65,7 @@ def describe(request: Request, sample: Sample, names: Names, use_custom_converte
         if options.root.layout == "matrix":
             require_exact_integers(sample.rows, options.root.precision)
             types = types_for_matrix(types, options)
-        walk = partial(_walk, request, options, sample, names, use_custom_converters)
+        walk = partial(_walk, request, options, sample, names, declared_outputs, use_custom_converters)
         if has_own_code and dates:
             program = walk(types, dates)
             # If dates that it drops were the only doubles, every step has computed in too wide a type.
@@ -85,6 +88,7 @@ def _walk(
     options: ResolvedOptions,
     sample: Sample,
     names: Names,
+    declared_outputs: Declared,
     use_custom_converters: bool,
     types: Sequence[tuple[str, Any]],
     open_dates: Sequence[int],
@@ -94,6 +98,7 @@ def _walk(
     used_names = [graph.name() if i in open_dates else name for i, name in enumerate(names.input_names)]
     given = [graph_input(*pair, name) for pair, name in zip(types, used_names, strict=True)]
     context = Context(request, options, graph, given, options.root, use_custom_converters=use_custom_converters)
+    context.declared_outputs = declared_outputs
     context.has_default_index = has_default_index(sample.rows)
     model, parts = request.model, context.parts
     table = emit_input_table(graph, given, list(descendants(model)), sample.rows, options.categories)
@@ -106,7 +111,7 @@ def _walk(
             "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
         )
     inputs = _inputs_of(context, table, sample.rows, {i: names.input_names[i] for i in open_dates})
-    outputs, contributions = list(result.outputs), None
+    outputs, contributions = emit_as_declared(result.outputs, declared_outputs), None
     if options.is_set("contributions"):
         contributions, output = declare_contributions(context, inputs)
         outputs.append(output)
@@ -151,7 +156,7 @@ def _target_of(request: Request, options: ResolvedOptions) -> Target:
     # Plain skl2onnx writes older opsets for scikit-learn's own trees, so those are tried, and checked at the end.
     used = toolkits_among(node.model for node in options.nodes)
     has_booster = any(isinstance(each, TreeToolkit) and not each.is_known_to_skl2onnx for each in used)
-    if opset < MIN_OPSET and (options.has_plugin_options or has_booster):
+    if opset < MIN_OPSET and has_booster:
         raise opset_too_low_error(opset)
     is_tensor = options.root.options.get("trees") == "tensor"
     return Target(opset, 0 if is_tensor else ml_opset, request.allows, has_coded_text=options.root.layout == "matrix")

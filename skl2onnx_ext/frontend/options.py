@@ -64,10 +64,6 @@ class ResolvedOptions:
             self._add(parent.children[-1])
         return self._by_id[id(model)]
 
-    @property
-    def has_plugin_options(self) -> bool:
-        return any(name in node.explicit for node in self.nodes for name in PLUGIN_OPTIONS)
-
     def is_set(self, name: str) -> bool:
         """Whether the option is true for any tree model."""
         return any(node.options.get(name) for node in self.nodes if is_tree_model(node.model))
@@ -104,11 +100,14 @@ class ResolvedOptions:
             node.options = {**(node.parent.options if node.parent else {}), **node.explicit}
 
 
-def has_plugin_options(options: Mapping[Any, Any] | None) -> bool:
-    """Whether unresolved options name one of `PLUGIN_OPTIONS`."""
-    names = [key.rpartition("__")[2] for key in options or {} if isinstance(key, str)]
-    names += [name for value in (options or {}).values() if isinstance(value, Mapping) for name in value]
-    return any(name in PLUGIN_OPTIONS for name in names)
+def for_skl2onnx(options: Mapping[Any, Any] | None) -> dict[Any, Any] | None:
+    """Unresolved options, without those of the plugin."""
+    kept = {
+        key: without_plugin_options(value) if isinstance(value, Mapping) else value
+        for key, value in (options or {}).items()
+        if not isinstance(key, str) or key.rpartition("__")[2] not in PLUGIN_OPTIONS
+    }
+    return kept or None
 
 
 def without_plugin_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
 from ..ir.table import Table
-from ..lowering.features.materialize import emit_columns
+from ..lowering.features.materialize import emit_text_column
 from ..onnx_utils.builder import Value, element_type
 from ..onnx_utils.protos import declared_shape
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context
+from .interface import dtype_of
 from .scores import emit_common_type
 
 
@@ -34,6 +35,8 @@ def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
     label, scores = emit_label_and_scores(prediction, classes, options.get("raw_scores", False))
     first = tensor_output("label", label, None if prediction.multilabel else [None])
     zipmap = options.get("zipmap", True)
+    if zipmap is True and context.declared_outputs:
+        zipmap = any(each.type.HasField("sequence_type") for each in context.declared_outputs)
     if not zipmap:
         listed = [tensor_output("class_labels", context.graph.constant(classes), classes.shape)]
         rest = [tensor_output("probabilities", scores), *(listed if options.get("output_class_labels") else [])]
@@ -48,6 +51,17 @@ def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
         rest = [_emit_zipmap(context, scores, classes)]
     outputs = [replace(first, name="output_label") if zipmap else first, *rest]
     return ModelOutputs(outputs, _classes_for_metadata(prediction, options))
+
+
+def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
+    """A transformer's result. Integers stay integers where skl2onnx declares them so."""
+    if all(column.is_text for column in table.columns):
+        return emit_outputs(context, context.graph.concat([emit_text_column(column) for column in table.columns]))
+    table, declared = table.numbers(), next(map(dtype_of, context.declared_outputs), None)
+    is_usable = declared is not None and declared != OBJECT and (declared.kind == "f" or table.dtype.kind != "f")
+    return emit_outputs(
+        context, context.emit_columns(table.columns, declared if declared and is_usable else context.dtype)
+    )
 
 
 def labels_of(prediction: Classification, numbered: bool) -> Array:
@@ -138,7 +152,7 @@ def emit_final_types(outputs: Sequence[Output], final_types: Sequence[tuple[str,
             f"final_types must give a unique name to each of the outputs {[o.name for o in outputs]}, not {names}."
         )
     return [
-        replace(_emit_final_type(replace(output, name=name), wanted), standard_name=output.name)
+        replace(_emit_final_type(replace(output, name=name), wanted), standard_name=output.role)
         for output, (name, wanted) in zip(outputs, final_types, strict=True)
     ]
 
@@ -173,6 +187,5 @@ def emit_model(context: Context, table: Table) -> ModelOutputs:
         if entry.predict and not entry.outputs:
             return emit_outputs(context, context.convert(final, table, lambda entry: entry.predict))
         if final is None or (entry.transform and not entry.outputs):
-            columns = context.emit_transform(final, table).numbers().columns
-            return emit_outputs(context, emit_columns(columns, context.dtype))
+            return emit_table_outputs(context, context.emit_transform(final, table))
         return context.convert(final, table, lambda entry: entry.outputs)

@@ -92,9 +92,10 @@ class Request:
 
 
 def convert(request: Request) -> onnx.ModelProto:
-    """skl2onnx's own conversion. The request's options must be given by id."""
+    """skl2onnx's own conversion."""
     topology = internals().parse_sklearn_model(**vars(request))
-    return internals().convert_topology(topology, "step", "", request.target_opset, options=request.options)
+    options = internals().process_options(request.model, request.options)
+    return internals().convert_topology(topology, "step", "", request.target_opset, options=options)
 
 
 def registered_converter(cls: type) -> Any:

@@ -10,6 +10,9 @@ from ..checking.export_check import check_export
 from ..checking.rounding_errors import with_rounding_errors
 from ..frontend.describe import Sample, describe
 from ..frontend.inputs import initial_types_of, normalize_initial_types
+from ..frontend.interface import kept_inputs, outputs_of_skl2onnx
+from ..frontend.options import ResolvedOptions
+from ..frontend.reading import parse_once
 from ..lowering.lower import lower
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.skl2onnx_api import Request
@@ -33,19 +36,27 @@ class Export:
 
 
 def start_export(request: Request, sample: Sample) -> Export:
+    with side_effects_undone(request.model), parse_once():
+        declared_outputs = outputs_of_skl2onnx(request, ResolvedOptions(request))
+        with EstimatorNode(request.model, "", None).named_in_errors():
+            request, sample = _with_input_types(request, sample, keeps_guess=bool(declared_outputs))
+        topology = skl2onnx_api.declare_topology(request)
+        program = describe(request, sample, topology.names, declared_outputs)
+    for output in program.outputs:
+        topology.add_output(output.name, output.type)
+    return Export(request, sample, program, topology.topology)
+
+
+def _with_input_types(request: Request, sample: Sample, keeps_guess: bool) -> tuple[Request, Sample]:
+    """For a sample, the request comes with the types that skl2onnx has guessed."""
     rows = sample.rows
     if toolkit := standalone_toolkit_of(request.model):
         needed = toolkit.select_columns(request.model, rows)  # also refuses a model that it cannot read
         rows = needed if sample.gives_types else rows
-    with EstimatorNode(request.model, "", None).named_in_errors():
-        types = initial_types_of(rows) if sample.gives_types else normalize_initial_types(request.initial_types)
-    request, sample = replace(request, initial_types=types), replace(sample, rows=rows)
-    topology = skl2onnx_api.declare_topology(request)
-    with side_effects_undone(request.model):
-        program = describe(request, sample, topology.names)
-    for output in program.outputs:
-        topology.add_output(output.name, output.type)
-    return Export(request, sample, program, topology.topology)
+    types = initial_types_of(rows) if sample.gives_types else normalize_initial_types(request.initial_types)
+    if sample.gives_types and keeps_guess:
+        types = kept_inputs(types, request.initial_types, rows)
+    return replace(request, initial_types=types), replace(sample, rows=rows)
 
 
 def finish_export(export: Export, name: str, doc_string: str) -> onnx.ModelProto:

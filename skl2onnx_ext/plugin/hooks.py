@@ -9,39 +9,31 @@ and `frontend/reading.py`.
 3. `parse_sklearn_model`: ours describes the whole model, and returns a topology with the `Export` as an attribute.
 4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
 5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
-
-An estimator with no trees and none of our options goes to skl2onnx's own functions. Its file keeps its
-bytes, unless its types keep it from loading: then it is repaired. Where skl2onnx cannot convert it at all, we try.
 """
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import onnx
 
 from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
-from ..frontend.options import has_plugin_options
-from ..frontend.reading import parse_once
 from ..frontend.sample import is_sample, read_sample
 from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
-from ..registry.lookup import require_single_model, standalone_toolkit_of
-from ..registry.structure import holds_trees
+from ..registry.lookup import require_single_model
 from ..utils.quiet import filters_restored
 from . import registration
-from .export import Export, finish_export, start_export
-from .final_check import repair_if_unloadable
+from .export import finish_export, start_export
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
-Result = TypeVar("Result")
 
 
 class _TypesWithSample(list[tuple[str, Any]]):
@@ -70,7 +62,7 @@ def uninstall() -> None:
 
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     require_single_model(model)
-    if keywords.get("target_opset") == 0 and holds_trees(model):
+    if keywords.get("target_opset") == 0:
         raise opset_too_low_error(0)
     with filters_restored():
         result = internals().convert_sklearn(model, *arguments, **keywords)
@@ -96,18 +88,6 @@ def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
 
 def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     given = inspect.signature(internals().parse_sklearn_model).bind(*arguments, **keywords).arguments
-    if standalone_toolkit_of(given["model"]) or holds_trees(given["model"]) or has_plugin_options(given.get("options")):
-        return _our_topology(given)
-    try:
-        topology = internals().parse_sklearn_model(*arguments, **keywords)
-    except Exception as error:  # its converters raise anything
-        return _second_attempt(error, lambda: _our_topology(given))
-    setattr(topology, _STATE_ATTR, given)
-    return topology
-
-
-def _our_topology(given: Mapping[str, Any]) -> Any:
-    """`given` are the arguments of `parse_sklearn_model`."""
     known, types = {field.name for field in fields(Request)}, given.get("initial_types")
     if unknown := [name for name, value in given.items() if name not in known and value is not None]:
         raise skl2onnx_api.incompatible_version_error(f"parse_sklearn_model({unknown[0]})")
@@ -119,36 +99,13 @@ def _our_topology(given: Mapping[str, Any]) -> Any:
 
 
 def _process_options(model: Any, options: Any) -> Any:
-    """`_convert_topology` processes them later, and only for a model that skl2onnx converts."""
     return options
 
 
 def _convert_topology(
     topology: Any, model_name: str, doc_string: str, *arguments: Any, **keywords: Any
 ) -> onnx.ModelProto:
-    state = vars(topology).pop(_STATE_ATTR, None)
-    if isinstance(state, Export):
-        return finish_export(state, model_name, doc_string)
-    if state is not None and "options" in keywords:
-        keywords["options"] = internals().process_options(state["model"], keywords["options"])
-    try:
-        with parse_once():  # a user's converter may hand a booster to `frontend/fallback/callback.py`
-            model = internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
-        return repair_if_unloadable(model)
-    except Exception as error:  # its converters raise anything
-        if state is None:
-            raise
-        return _second_attempt(error, lambda: _convert_topology(_our_topology(state), model_name, doc_string))
-
-
-def _second_attempt(first_error: Exception, attempt: Callable[[], Result]) -> Result:
-    """If that fails too, callers get skl2onnx's own exception as before, with ours as its cause."""
-    try:
-        return attempt()
-    except Exception as error:
-        if isinstance(first_error, internals().MissingConverter | internals().MissingShapeCalculator):
-            first_error.args = (f"{first_error}\n\nskl2onnx_ext has tried too. {error}",)
-        raise first_error from error
+    return finish_export(vars(topology).pop(_STATE_ATTR), model_name, doc_string)
 
 
 _HOOKS: dict[str, Callable[..., Any]] = {

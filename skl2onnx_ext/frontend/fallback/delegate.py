@@ -35,7 +35,7 @@ def emit_transform(context: Context, model: Any, table: Table) -> Table:
     example: Any = _example_output(clone, table, python_dtype) if hasattr(model, "transform") else None
     if getattr(example, "dtype", None) == F64:
         python_dtype = F64
-    inlined = _emit_delegated(context, model, table, F32 if context.dtype == F32 else python_dtype, {})
+    inlined = _emit_delegated(context, model, table, context.precision.working_dtype(python_dtype), {})
     width = np.shape(example)[1] if np.ndim(example) == 2 else _probed_width(inlined, -1)
     container = Container.SPARSE if sparse.issparse(example) else Container.ARRAY
     return as_output_of(model, Table.from_tensor(inlined.emit_matrix(-1, width), type(model).__name__, container))
@@ -57,7 +57,8 @@ def emit_prediction(context: Context, model: Any, table: Table) -> Prediction:
 
 def emit_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
     """A last step keeps the outputs that its own parser declares."""
-    inlined = _emit_delegated(context, model, table, context.dtype, without_plugin_options(context.node.options))
+    options = without_plugin_options(context.node.options)
+    inlined = _emit_delegated(context, model, table, context.working_dtype(table), options)
     outputs = []
     for declared, value in zip(inlined.model.graph.output, inlined.values, strict=True):
         onnx_type = onnx.TypeProto()
@@ -92,7 +93,8 @@ def _emit_scores(
     context: Context, model: Any, table: Table, method: str, options: dict[str, Any]
 ) -> tuple[InlinedModel, Value]:
     """The inlined model, and its output that corresponds to the Python `method`."""
-    inlined, output = _emit_delegated(context, model, table, context.dtype, options), 0 if method == "predict" else 1
+    inlined = _emit_delegated(context, model, table, context.working_dtype(table), options)
+    output = 0 if method == "predict" else 1
     return inlined, inlined.emit_matrix(output, _probed_width(inlined, output)).cast(context.dtype)
 
 

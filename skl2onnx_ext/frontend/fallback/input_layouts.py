@@ -31,13 +31,13 @@ def emit_input_layouts(context: Context, model: Any, table: Table, dtype: DType)
     unchanged, is_custom = _unchanged_inputs(context, table), context.has_custom_converter(model)
     is_merged = is_custom and _is_in_column_transformer(context.node)
     if any(column.is_text for column in table.columns):
-        values = [emit_text_column(each) if each.is_text else emit_columns([each], dtype) for each in table.columns]
+        values = [emit_text_column(c) if c.is_text else context.emit_columns([c], dtype) for c in table.columns]
         separate = [*unchanged, [SubgraphInput(each.name, x) for each, x in zip(table.columns, values, strict=True)]]
         is_all_text = all(value.dtype == OBJECT for value in values)
         merged: list[Layout] = [[SubgraphInput("X", context.graph.concat(values))]] if is_all_text else []
         return [*merged, *separate] if is_merged and len(values) > 1 else [*separate, *merged]
     columns = table.aligned_with(model).numbers().columns
-    probe, x = probe_rows(model, len(columns), dtype), emit_columns(columns, dtype)
+    probe, x = probe_rows(model, len(columns), dtype), context.emit_columns(columns, dtype)
     if holds_trees(model) and not context.precision.float32_only:  # they must see Python's values
         x = emit_columns(columns, F64 if any(map(_needs_float64, columns)) else dtype)
         x = x.cast(dtype) if is_tree_model(model) else x  # the user's converter rounds its thresholds anyway

@@ -7,7 +7,6 @@ from ...ir.conditions import input_of
 from ...ir.expressions.expr import Expr, lookup
 from ...ir.missing_text import spelled
 from ...ir.table import Table
-from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
 from ...program.predictions import Classification, Prediction
 from ...registry.structure import final_estimator
@@ -28,7 +27,7 @@ def emit_call(context: Context, call: EstimatorCall, table: Table, predictions: 
     if call.method == "transform":
         leaves = [input_of(each) for each in context.emit_transform(model, table).columns]
     elif call.method == "inverse_transform":
-        y = emit_columns(table.numbers().columns, context.dtype)
+        y = context.emit_columns(table.numbers().columns, context.working_dtype(table))
         leaves = _leaves_of(context.emit_inverse_transform(model, y), model)
     elif isinstance_by_name(final_estimator(model), "sklearn.IsolationForest"):
         leaves = _emit_outlier_response(context, call, table)

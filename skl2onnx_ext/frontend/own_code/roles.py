@@ -30,7 +30,7 @@ def emit_own_transform(context: Context, model: Any, table: Table) -> Table:
 
 def emit_own_link(context: Context, link: Any, margin: Value) -> Value:
     result = TracedStep(context, Table.from_tensor(margin, "margin")).run(link, None)
-    return emit_columns(result.numbers().columns, context.dtype)
+    return context.emit_columns(result.numbers().columns, context.dtype)
 
 
 def emit_own_function(context: Context, function: Any, keywords: Mapping[str, Any] | None, table: Table) -> Table:
@@ -50,7 +50,7 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
     step = TracedStep(context, table)
 
     def emit_scores(method: str) -> Value:
-        return emit_columns(step.run(model, method).numbers().columns, context.dtype)
+        return context.emit_columns(step.run(model, method).numbers().columns, context.dtype)
 
     predicted = step.run(model, "predict")
     if not predicted.is_vector:
@@ -58,7 +58,7 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
     has_probabilities = hasattr(model, "predict_proba")
     has_classes = hasattr(model, "classes_") and not isinstance_by_name(model, "sklearn.RegressorMixin")
     if not (has_probabilities or has_classes or predicted.columns[0].is_text):
-        return emit_columns(predicted.numbers().columns, context.dtype)
+        return context.emit_columns(predicted.numbers().columns, context.dtype)
     if len(predicted) > 1:
         raise UnsupportedModelError(
             "its `predict` gives several labels for a row. Export each target's model by itself."

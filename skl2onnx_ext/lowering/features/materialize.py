@@ -35,13 +35,13 @@ class EmittingOp(ops.Op, ABC):
         """Applies one operation of this signature to each column of `x`."""
 
 
-def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
-    """The columns as one matrix of `dtype`. If that is float32, no intermediate value is float64.
+def emit_columns(columns: Sequence[Column], dtype: DType, widest: DType | None = None) -> Value:
+    """The columns as one matrix of `dtype`. No intermediate value is wider than `widest`, by default `dtype`.
 
     A discrete column is tabulated and looked up, which is exact. The others replay their operations, with one set of
     nodes for all columns that went through the same steps.
     """
-    distinct, parts = list(dict.fromkeys(columns)), []
+    distinct, widest, parts = list(dict.fromkeys(columns)), widest or dtype, []
     if discrete := [column for column in distinct if any(op.is_discrete for op in column.ops)]:
         functions = to_piecewise([tabulate(column) for column in discrete])
         found = emit_lookups(emit_sources(each.source for each in functions), functions, dtype)
@@ -50,9 +50,10 @@ def emit_columns(columns: Sequence[Column], dtype: DType) -> Value:
     done = set(discrete)
     for group in group_by((column for column in distinct if column not in done), _op_signature).values():
         sources = [column.source for column in group]
-        x = emit_source_columns(emit_sources(sources), sources, _working_dtype(sources[0].dtype, dtype))
+        read_as = _working_dtype(sources[0].dtype, widest) if group[0].ops else dtype
+        x = emit_source_columns(emit_sources(sources), sources, read_as)
         for at_one_position in zip(*(column.ops for column in group), strict=True):
-            x = _emit_op(at_one_position, x, dtype)
+            x = _emit_op(at_one_position, x, widest)
         parts.append(KeyedTensor.of(x.cast(dtype), group))
     return emit_hstack(parts).take(columns)
 

@@ -14,14 +14,13 @@ import numpy as np
 from ....errors import InputError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
-from ....frontend.outputs import emit_outputs
+from ....frontend.outputs import emit_table_outputs
 from ....frontend.set_output import as_output_of
 from ....ir.categories import map_categories, read_categories
 from ....ir.column_ops import Replace, Sparsify
 from ....ir.missing_text import MISSING, resolved
 from ....ir.table import Column, Container, Table
 from ....lowering.features.gather import tensor_of
-from ....lowering.features.materialize import emit_columns
 from ....program.predictions import ModelOutputs
 from ....registry.lookup import tree_toolkits_of
 from ....utils.arrays import F32, F64, DType
@@ -58,7 +57,7 @@ def emit_dict_vectorizer(context: Context, model: Any, table: Table) -> Table:
 def emit_dict_vectorizer_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
     if not _gets_records_of_frame(context, table):
         return delegate.emit_outputs(context, model, table)
-    return emit_outputs(context, emit_columns(_vectorize_records(model, table).columns, context.dtype))
+    return emit_table_outputs(context, _vectorize_records(model, table))
 
 
 def _gets_records_of_frame(context: Context, table: Table) -> bool:

@@ -8,7 +8,6 @@ from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.categories import is_missing
 from ....ir.table import Table
-from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....onnx_utils.control_flow import emit_if
 from ....registry.entry import SubEstimators
@@ -30,7 +29,7 @@ def emit_iterative_imputer(context: Context, model: Any, table: Table) -> Table:
     dtype, fills = context.precision.working_dtype(table.dtype), model.initial_imputer_.statistics_.astype(table.dtype)
     is_empty = np.asarray(getattr(model, "_is_empty_feature", np.isnan(fills)))
     kept = np.flatnonzero(~is_empty | model.keep_empty_features)
-    given = emit_columns(table.take(kept).columns, dtype)
+    given = context.emit_columns(table.take(kept).columns, dtype)
     mask = given.emit("IsNaN") if is_missing(model.missing_values) else given.equal(model.missing_values)
     initial = graph.where(mask, fills[kept], given)
     sequence = [each for each in model.imputation_sequence_ if not is_empty[kept[each.feat_idx]]]

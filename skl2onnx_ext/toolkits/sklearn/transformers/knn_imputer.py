@@ -10,7 +10,6 @@ from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.categories import is_missing
 from ....ir.table import Table
-from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Graph, Value
 from ....onnx_utils.control_flow import emit_chunked, emit_if, emit_sort_descending
 from ....utils.arrays import F32, F64, I64, Array, DType
@@ -29,8 +28,8 @@ def emit_knn_imputer(context: Context, model: Any, table: Table, is_stable: bool
             raise UnsupportedModelError(f"its `{name}` is arbitrary code. Refit it with one of the built-in choices.")
     graph, table = context.graph, table.aligned_with(model).floats()
     python_dtype = context.precision.working_dtype(table.dtype)
-    x = emit_columns(table.columns, python_dtype).cast(
-        context.precision.working_dtype(F64) if is_stable else context.dtype
+    x = context.emit_columns(table.columns, python_dtype).cast(
+        context.precision.working_dtype(F64) if is_stable else context.working_dtype(table)
     )
     if not is_missing(model.missing_values):
         x = graph.where(x.equal(np.array(model.missing_values, python_dtype)), np.nan, x)

@@ -18,13 +18,13 @@ from ....ir.table import Container, Table
 from ....lowering.features.gather import WideMatrix
 from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F32, F64, I64, DType
+from ....utils.arrays import F64, I64, DType
 
 
 def emit_polynomial_features(context: Context, model: Any, table: Table) -> Table:
     """Each term is a product of `degree` columns, where an appended column of ones pads the terms of lower degree."""
     graph, table = context.graph, table.aligned_with(model).floats()
-    x = emit_columns(table.columns, F64 if table.dtype == F64 and context.dtype == F64 else F32)
+    x = context.emit_columns(table.columns, context.precision.working_dtype(table.dtype))
     with_ones = graph.emit("Pad", x, graph.constant([0, 0, 0, 1], I64), 1, width=x.width + 1)
     factors = np.full((len(model.powers_), max(model.powers_.sum(axis=1).max(), 1)), x.width)
     for row, powers in zip(factors, model.powers_, strict=True):
@@ -40,7 +40,7 @@ def emit_normalizer(context: Context, model: Any, table: Table) -> Table:
     if table.is_sparse:
         rows = emit_row_function(table, lambda x: emit_sparse_unit_rows(context, x, model.norm), dtype)
         return Table.from_tensor(rows, "Normalizer", Container.SPARSE)
-    x = emit_columns(table.columns, dtype)
+    x = context.emit_columns(table.columns, dtype)
     min_norm = 10 * np.finfo(table.dtype).eps  # scikit-learn leaves a dense row as it is if its norm is almost zero
     return as_output_of(model, Table.from_tensor(emit_unit_rows(x, model.norm, min_norm), "Normalizer"))
 

@@ -11,7 +11,6 @@ from ....ir.conditions import input_of, is_infinite
 from ....ir.table import Table
 from ....lowering.features.binary_search import emit_count_below
 from ....lowering.features.expressions.division import emit_divmod
-from ....lowering.features.materialize import emit_columns
 from ....onnx_utils.builder import Value
 from ....utils.arrays import F64, Array, astype_quiet, next_after
 
@@ -30,7 +29,7 @@ def emit_splines(context: Context, model: Any, table: Table) -> Table:
     dtype = context.precision.working_dtype(F64)
     # Before numpy 2, float32 values stay float32 in arithmetic with a knot.
     promoted = context.precision.working_dtype((np.ones(1, table.dtype) - low[0]).dtype)
-    x = emit_columns(table.columns, context.precision.working_dtype(table.dtype))
+    x = context.emit_columns(table.columns, context.precision.working_dtype(table.dtype))
     is_missing = x.emit("IsNaN")
     x = graph.where(is_missing, low, x)
     if model.extrapolation == "periodic":

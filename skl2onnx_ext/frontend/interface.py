@@ -1,0 +1,85 @@
+"""A model without trees keeps the names, types and shapes that plain skl2onnx gives its inputs and outputs.
+
+They depend on every step: a scaler passes a double on, and an encoder ahead of it makes that a float. So skl2onnx is
+asked, by converting the model. Only the declarations of that graph are used.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+import pandas as pd
+from onnx import helper
+
+from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.protos import declared_shape
+from ..onnx_utils.skl2onnx_api import Request
+from ..program.predictions import Output
+from ..utils.arrays import OBJECT, DType
+from ..utils.quiet import quiet
+from .options import ResolvedOptions, for_skl2onnx
+
+Declared = Sequence[onnx.ValueInfoProto]
+
+
+def outputs_of_skl2onnx(request: Request, options: ResolvedOptions) -> Declared:
+    """Empty if skl2onnx cannot convert the model, or if its trees or options decide the outputs."""
+    if options.root.holds_trees or any({"precision", "inputs"} & set(node.explicit) for node in options.nodes):
+        return ()
+    try:
+        with quiet():
+            plain = replace(request, options=for_skl2onnx(request.options), final_types=None)
+            return list(skl2onnx_api.convert(plain).graph.output)
+    except Exception:  # its converters raise anything
+        return ()
+
+
+def kept_inputs(ours: Sequence[tuple[str, Any]], guessed: Sequence[tuple[str, Any]], sample: Any) -> list[Any]:
+    """skl2onnx declares a `category` column as int64 unless its first value is text, whatever the others are."""
+
+    def is_wrong(position: int) -> bool:
+        values = sample.iloc[:, position] if isinstance(sample, pd.DataFrame) else None
+        if values is None or not isinstance(values.dtype, pd.CategoricalDtype):
+            return False
+        return values.dtype.categories.dtype.kind not in "biu" or values.hasnans
+
+    return [own if is_wrong(i) else theirs for i, (own, theirs) in enumerate(zip(ours, guessed, strict=True))]
+
+
+def dtype_of(declared: onnx.ValueInfoProto) -> DType | None:
+    """None for a map or a sequence."""
+    element = declared.type.tensor_type.elem_type
+    return helper.tensor_dtype_to_np_dtype(element) if element else None
+
+
+def emit_as_declared(outputs: Sequence[Output], declared: Declared) -> list[Output]:
+    """Whatever in a declaration does not fit the values stays as it is in `outputs`."""
+    if [each.type.WhichOneof("value") for each in outputs] != [each.type.WhichOneof("value") for each in declared]:
+        return list(outputs)
+    return [
+        replace(_emit_reshaped(_emit_cast(output, each), each), name=each.name, standard_name=output.role)
+        for output, each in zip(outputs, declared, strict=True)
+    ]
+
+
+def _emit_cast(output: Output, declared: onnx.ValueInfoProto) -> Output:
+    own, wanted = output.value.dtype, dtype_of(declared)
+    if wanted is None or OBJECT in (own, wanted) or (own.kind == "f" and wanted.kind != "f"):
+        return output
+    onnx_type = helper.make_tensor_type_proto(declared.type.tensor_type.elem_type, declared_shape(output.type))
+    return replace(output, value=output.value.cast(wanted), type=onnx_type)
+
+
+def _emit_reshaped(output: Output, declared: onnx.ValueInfoProto) -> Output:
+    """Adds or drops a second axis of length 1. The rows stay as they are."""
+    own, wanted = declared_shape(output.type), declared_shape(declared.type)
+    if not own or not wanted:
+        return output
+    value = output.value
+    if len(own) != len(wanted) and own[1:] in ([], [1]) and wanted[1:] in ([], [1], [None]):
+        value, own = value.reshape(-1, *[1] * (len(wanted) - 1)), [own[0], 1][: len(wanted)]
+    if len(own) != len(wanted) or any(b not in (None, a) for a, b in zip(own[1:], wanted[1:], strict=True)):
+        return output
+    shape = [own[0], *wanted[1:]]
+    return replace(output, value=value, type=helper.make_tensor_type_proto(output.type.tensor_type.elem_type, shape))
