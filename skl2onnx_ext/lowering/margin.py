@@ -9,6 +9,7 @@ import numpy as np
 from ..ir.ensemble import LinearLeaves
 from ..ir.forest import Forest, Splits, SymmetricForest
 from ..ir.plan import LargeBatch, Plan, Strategy
+from ..ir.precision import Arithmetic
 from ..ir.table import Column
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.control_flow import emit_chunked, emit_if, emit_sorted_chunked
@@ -17,7 +18,7 @@ from ..passes.folding.features import RawFeature
 from ..passes.partial_sums import split_into_partial_sums
 from ..passes.reorder_trees import reorder_trees
 from ..passes.row_sort_key import row_sort_key
-from ..utils.arrays import F32, I32, I64, DType
+from ..utils.arrays import F32, F64, I32, I64, DType
 from . import tree_operator
 from .accelerated import calls
 from .features.feature_matrix import emit_feature_matrix
@@ -25,6 +26,7 @@ from .features.gather import KeyedTensor, emit_sources
 from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
+from .linear import emit_linear
 from .segment_sum import emit_zero_column
 from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
@@ -39,8 +41,9 @@ def emit_margin(graph: Graph, folded: FoldedEnsemble, plan: Plan) -> Value:
     if plan.strategy is Strategy.LINEAR:
         assert ensemble.linear_coef is not None
         columns = [each for each in ensemble.columns if isinstance(each, Column)]
-        x = emit_columns(columns, folded.arithmetic.output_dtype)
-        return graph.where(x.emit("IsNaN"), 0, x) @ ensemble.linear_coef + ensemble.base_score
+        x = emit_columns(columns, _linear_dtype(folded.arithmetic))
+        margin = emit_linear(graph.where(x.emit("IsNaN"), 0, x), ensemble.linear_coef, ensemble.base_score)
+        return margin.cast(folded.arithmetic.output_dtype)
     sources = emit_sources(folded.sources)
     if ensemble.linear_leaves is not None:
         return _emit_linear_leaves(_Emitter(folded.leaf_finder, plan, sources), folded, ensemble.linear_leaves)
@@ -216,7 +219,7 @@ class _Emitter:
 
 def _emit_linear_leaves(leaf_finder: _Emitter, folded: FoldedEnsemble, linear: LinearLeaves) -> Value:
     """Finds each tree's leaf, gathers that leaf's columns and weights as `[rows, trees, terms]`, and sums them."""
-    forest, dtype, plan = folded.trees, folded.arithmetic.output_dtype, leaf_finder.plan
+    forest, dtype, plan = folded.trees, _linear_dtype(folded.arithmetic), leaf_finder.plan
     assert isinstance(forest, Forest)
     n_trees, n_terms = forest.n_trees, linear.features.shape[1]
     padded = emit_zero_column(emit_columns(linear.columns, dtype))
@@ -232,4 +235,9 @@ def _emit_linear_leaves(leaf_finder: _Emitter, folded: FoldedEnsemble, linear: L
         per_tree = graph.where(has_nan, leaf.gather_from(forest.values[:, 0], dtype), predicted)
         return traversal.emit_sum_by_output(per_tree, forest.output_index, forest.n_outputs)
 
-    return emit_chunked([padded, *leaf_finder.inputs], plan.chunk_rows, compute)
+    return emit_chunked([padded, *leaf_finder.inputs], plan.chunk_rows, compute).cast(folded.arithmetic.output_dtype)
+
+
+def _linear_dtype(arithmetic: Arithmetic) -> DType:
+    """The terms of a column with a large mean cancel the constant, so their digits beyond the output's count."""
+    return F32 if arithmetic.float32_only else F64

@@ -26,6 +26,8 @@ MAX_FILE_BYTES = 2**31 - 1
 UNKNOWN_WIDTH = -1
 #: Beyond this length, indices are stored in a narrow type, and columns are selected by GatherElements.
 _MAX_SHORT_INDEX_LIST = 48
+#: A matrix with more entries than this, of which at most this share is not zero, is stored as a sparse one.
+_MAX_DENSE_ENTRIES, _MAX_SPARSE_DENSITY = 2**14, 0.25
 _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN"}
 
 
@@ -188,6 +190,8 @@ class Graph:
         self.unique_name = unique_name
         #: By the name of a node's output: the bytes that one of its rows takes.
         self.row_bytes: dict[str, int] = {}
+        #: By the name of a matrix: a narrower one that is finite only if the first is.
+        self.products: dict[str, Value] = {}
         self._scopes = [_Scope()]
         self._constants: dict[Any, Value] = {}
         self._count = 0
@@ -225,13 +229,21 @@ class Graph:
 
     def emit_indicator(self, positions: Value, size: int | Value, dtype: DType) -> Value:
         """A vector with ones at `positions` and zeros elsewhere. Constant folding computes it once, at load."""
-
-        def filled(shape: Value, value: int) -> Value:
-            return shape.emit("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
-
-        ones = filled(positions.emit("Shape", dtype=I64), 1)
+        ones = _emit_filled(positions.emit("Shape", dtype=I64), 1, dtype)
         shape = size if isinstance(size, Value) else self.constant([size], I64)
-        return self.emit("ScatterElements", filled(shape, 0), positions, ones)
+        return self.emit("ScatterElements", _emit_filled(shape, 0, dtype), positions, ones)
+
+    def emit_matrix(self, values: Array, dtype: DType) -> Value:
+        """A constant. One that is large and mostly zero is stored without its zeros, and expanded at load."""
+        if values.size <= _MAX_DENSE_ENTRIES or np.count_nonzero(values) > _MAX_SPARSE_DENSITY * values.size:
+            return self.constant(values, dtype)
+        zeros, stored = _emit_filled(self.constant([values.size], I64), 0, dtype), np.flatnonzero(values)
+        return self.emit("ScatterElements", zeros, self.indices(stored), values.flat[stored]).reshape(*values.shape)
+
+    def note_product(self, x: Value, product: Value) -> None:
+        """NaN or infinity in a row of `x` spoils that row of its product with any matrix, even one of zeros."""
+        if len(self._scopes) == 1 and product.width < x.width:
+            self.products.setdefault(x.name, product)
 
     def emit(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
         """A node with one output. Numbers and arrays among the inputs become constants of the first value's dtype.
@@ -387,6 +399,10 @@ def element_type(dtype: DType) -> int:
 
 def value_info(value: Value, shape: Sequence[int | None] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(value.name, element_type(value.dtype), shape)
+
+
+def _emit_filled(shape: Value, value: int, dtype: DType) -> Value:
+    return shape.emit("ConstantOfShape", dtype=dtype, value=numpy_helper.from_array(np.array([value], dtype)))
 
 
 def _is_one(factor: Any) -> bool:
