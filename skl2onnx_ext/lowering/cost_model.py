@@ -87,6 +87,8 @@ ACCELERATOR_MIN_ROWS_PER_CHUNK = 1024
 TENSOR_ELEMENTS_PER_CHUNK = 2**18
 TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK = 64, 512
 TRAVERSAL_ELEMENTS_PER_CHUNK = 2**16
+#: For distances and kernels. A matrix product packs its weights on each call, so it gets rows beyond the cache.
+PAIRWISE_ELEMENTS_PER_CHUNK, PAIRWISE_MAX_ELEMENTS_PER_CHUNK, PAIRWISE_MIN_ROWS_PER_CHUNK = 2**17, 2**22, 64
 #: SHAP values: the elements of a chunk's largest tensor, and the path features of a block of trees. Indices into such a
 #: block fit 16 bits.
 SHAP_ELEMENTS_PER_CHUNK, SHAP_PATH_FEATURES_PER_BLOCK = 2**18, 60_000
@@ -166,3 +168,8 @@ def traversal_chunk_rows(forest: Forest) -> int:
 
 def linear_leaves_chunk_rows(terms_per_row: int) -> int:
     return max(1, BYTES_PER_CHUNK // (BYTES_PER_LINEAR_TERM * terms_per_row))
+
+
+def pairwise_chunk_rows(elements_per_row: int) -> int:
+    fewest = np.clip(PAIRWISE_MAX_ELEMENTS_PER_CHUNK // elements_per_row, 1, PAIRWISE_MIN_ROWS_PER_CHUNK)
+    return max(PAIRWISE_ELEMENTS_PER_CHUNK // elements_per_row, int(fewest))

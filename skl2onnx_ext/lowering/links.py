@@ -17,7 +17,7 @@ def emit_sigmoid(z: Value) -> Value:
 
 def emit_binary_probabilities(z: Value, scale: float = 1.0) -> Value:
     """`[rows, 2]`, each column computed separately so that a small probability keeps its accuracy."""
-    return _emit_sigmoid_of_negative(z * np.array([scale, -scale]))
+    return _emit_sigmoid_of_negative(z @ np.array([[scale, -scale]]))
 
 
 def _emit_sigmoid_of_negative(z: Value) -> Value:

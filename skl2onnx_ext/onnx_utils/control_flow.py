@@ -78,6 +78,19 @@ def emit_loop(state: Value, times: int, advance: Callable[[Value], Value]) -> Va
     return graph.emit_node("Loop", start, state.dtype, state.width, body=body)
 
 
+def emit_while(state: Value, max_times: int, advance: Callable[[Value], tuple[Value, Value]]) -> Value:
+    """Applies `advance`, which also gives one boolean, until that is false."""
+    graph = state.graph
+    with graph.subgraph() as finish:
+        trip, keep_going = Value(graph, graph.name(), I64), Value(graph, graph.name(), BOOL)
+        current, shape = graph.placeholder(state), [None, None]
+        inputs = [value_info(trip, []), value_info(keep_going, []), value_info(current, shape)]
+        result, goes_on = advance(current)
+        body = finish(inputs, [(goes_on, []), (result, shape)])
+    start = [graph.constant(max_times, I64), graph.constant(True), state]
+    return graph.emit_node("Loop", start, state.dtype, state.width, body=body)
+
+
 def emit_if(condition: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
     return emit_branches(condition, lambda: [yes()], lambda: [no()])[0]
 

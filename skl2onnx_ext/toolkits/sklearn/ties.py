@@ -14,6 +14,8 @@ from .stable_imputer import training_rows, with_stable_values
 
 #: Of a float32 score, relative and absolute.
 _SCORE_ROUNDING = 1e-6
+#: Of a distance, relative.
+_DISTANCE_ROUNDING = 1e-5
 #: Of an imputed value, relative to the spread of its column.
 _IMPUTED_ROUNDING = 1e-3
 #: The training rows that an imputer is tried on, and how many of them times all its training values.
@@ -27,10 +29,15 @@ def chosen_threshold(model: Any) -> list[float]:
 
 
 def equidistant_neighbours(model: Any, X: Any) -> Array:
-    if model.n_samples_fit_ <= model.n_neighbors:
+    """Whether the last neighbour is as far as the next, or a training row as far as the radius."""
+    if not hasattr(model, "kneighbors"):
+        found = model.radius_neighbors(X, model.radius * (1 + _DISTANCE_ROUNDING))[0]
+        return np.array([(each > model.radius * (1 - _DISTANCE_ROUNDING)).any() for each in found])
+    count = getattr(model, "n_neighbors_", model.n_neighbors) + (getattr(model, "mode", None) == "distance")
+    if model.n_samples_fit_ <= count:
         return np.zeros(X.shape[0], bool)
-    last, next_one = model.kneighbors(X, model.n_neighbors + 1)[0][:, -2:].T
-    return np.isclose(last, next_one)
+    last, next_one = model.kneighbors(X, count + 1)[0][:, -2:].T
+    return np.isclose(last, next_one, _DISTANCE_ROUNDING)
 
 
 def on_steep_parts(model: Any, X: Any) -> Array:

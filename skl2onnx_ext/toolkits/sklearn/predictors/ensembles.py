@@ -107,3 +107,8 @@ def _emit_bagged(emit: Callable[[Any, Table], Any], model: Any, table: Table) ->
 def combination_of_votes(model: Any) -> Combination | None:
     is_hard = getattr(model, "voting", None) == "hard"
     return None if is_hard else Combination(Combines.MEAN, weights=model._weights_not_none)
+
+
+def emit_consensus_regressor(context: Context, model: Any, table: Table) -> Value:
+    """For RANSACRegressor."""
+    return context.emit_regression(model.estimator_, table.aligned_with(model).numbers())

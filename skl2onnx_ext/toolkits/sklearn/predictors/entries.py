@@ -7,7 +7,26 @@ from typing import Any
 from ....registry.entry import Combination, Combines, Entry, Rounding
 from ....registry.sub_estimators import in_attributes, in_named_estimators
 from .. import ties
-from . import adaboost, calibration, combinations, ensembles, linear, multioutput, target_transforms
+from . import (
+    adaboost,
+    calibration,
+    centroids,
+    combinations,
+    constant,
+    ensembles,
+    gaussian_processes,
+    gaussians,
+    isotonic,
+    kernel_machines,
+    linear,
+    multioutput,
+    naive_bayes,
+    neighbours,
+    neural_networks,
+    projections,
+    target_transforms,
+)
+from .converters import predictor_entry
 
 _CLONES = in_attributes(estimator="estimators_")
 _WRAPPED = in_attributes(estimator="estimator")
@@ -26,6 +45,7 @@ _thresholded = partial(
     sub_estimators=_REFITTED,
     rounding=Rounding(label_thresholds=ties.chosen_threshold),
 )
+_by_neighbours = partial(predictor_entry, rounding=Rounding(tied_rows=ties.equidistant_neighbours))
 _voting = partial(Entry, combination=ensembles.combination_of_votes, sub_estimators=in_named_estimators)
 _bagging = partial(Entry, combination=_combined(Combines.MEAN), sub_estimators=_CLONES)
 
@@ -94,16 +114,88 @@ PREDICTORS: dict[str, Entry] = {
         sub_estimators=_WRAPPED,
         needs_fit=False,
     ),
-    # Usual members of meta-estimators
+    "sklearn.RANSACRegressor": Entry(
+        predict=ensembles.emit_consensus_regressor,
+        predicts_a_matrix=lambda context, model: context.predicts_a_matrix(model.estimator_),
+        sub_estimators=_REFITTED,
+    ),
+    # Linear models
+    **dict.fromkeys(("sklearn.LinearModel", "sklearn.BaseSGDRegressor"), predictor_entry(linear.emit_linear_regressor)),
     **dict.fromkeys(
-        ("sklearn.LogisticRegression", "sklearn.LinearSVC", "sklearn.RidgeClassifier", "sklearn.RidgeClassifierCV"),
-        Entry(predict=linear.emit_linear_classifier),
+        ("sklearn.BayesianRidge", "sklearn.ARDRegression"),
+        predictor_entry(linear.emit_linear_regressor, linear.emit_bayesian_outputs),
+    ),
+    "sklearn._GeneralizedLinearRegressor": predictor_entry(linear.emit_generalized_linear),
+    "sklearn.LinearClassifierMixin": predictor_entry(linear.emit_linear_classifier),
+    **dict.fromkeys(
+        ("sklearn.LinearSVC", "sklearn.RidgeClassifier", "sklearn.RidgeClassifierCV"),
+        predictor_entry(linear.emit_linear_classifier, linear.emit_margin_classifier_outputs),
+    ),
+    "sklearn.SGDOneClassSVM": predictor_entry(linear.emit_linear_one_class, linear.emit_linear_one_class_outputs),
+    "sklearn.LinearDiscriminantAnalysis": predictor_entry(
+        linear.emit_linear_classifier, transform=projections.emit_discriminant_scores
+    ),
+    "sklearn._PLS": predictor_entry(
+        projections.emit_partial_least_squares,
+        transform=projections.emit_partial_least_squares_scores,
+        predicts_a_matrix=lambda context, model: not getattr(model, "_predict_1d", False),
+    ),
+    **dict.fromkeys(("sklearn.MultinomialNB", "sklearn.ComplementNB"), predictor_entry(naive_bayes.emit_multinomial)),
+    "sklearn.BernoulliNB": predictor_entry(naive_bayes.emit_bernoulli),
+    "sklearn.CategoricalNB": predictor_entry(naive_bayes.emit_categorical),
+    # Kernels
+    **dict.fromkeys(("sklearn.SVR", "sklearn.NuSVR"), predictor_entry(kernel_machines.emit_support_vector_regressor)),
+    "sklearn.BaseSVC": predictor_entry(
+        kernel_machines.emit_support_vector_classifier, kernel_machines.emit_support_vector_outputs
+    ),
+    "sklearn.OneClassSVM": predictor_entry(kernel_machines.emit_one_class, kernel_machines.emit_one_class_outputs),
+    "sklearn.KernelRidge": predictor_entry(
+        kernel_machines.emit_kernel_ridge, predicts_a_matrix=lambda context, model: model.dual_coef_.ndim == 2
+    ),
+    "sklearn.GaussianProcessRegressor": predictor_entry(
+        gaussian_processes.emit_process_regressor, gaussian_processes.emit_process_regressor_outputs, needs_fit=False
+    ),
+    "sklearn.GaussianProcessClassifier": predictor_entry(
+        gaussian_processes.emit_process_classifier, sub_estimators=in_attributes(estimator="base_estimator_")
+    ),
+    "sklearn._BinaryGaussianProcessClassifierLaplace": predictor_entry(
+        gaussian_processes.emit_binary_process_classifier
+    ),
+    # Distances
+    **dict.fromkeys(
+        ("sklearn.KNeighborsRegressor", "sklearn.RadiusNeighborsRegressor"),
+        _by_neighbours(
+            neighbours.emit_neighbours_regressor, predicts_a_matrix=lambda context, model: model._y.ndim == 2
+        ),
+    ),
+    **dict.fromkeys(
+        ("sklearn.KNeighborsClassifier", "sklearn.RadiusNeighborsClassifier"),
+        _by_neighbours(neighbours.emit_neighbours_classifier, neighbours.emit_neighbours_classifier_outputs),
+    ),
+    "sklearn.LocalOutlierFactor": _by_neighbours(
+        neighbours.emit_local_outlier_factor, neighbours.emit_local_outlier_factor_outputs
+    ),
+    "sklearn.NearestNeighbors": _by_neighbours(None, neighbours.emit_nearest_neighbours_outputs),
+    "sklearn.KNeighborsTransformer": _by_neighbours(None, transform=neighbours.emit_neighbours_graph),
+    "sklearn.NearestCentroid": predictor_entry(centroids.emit_nearest_centroid),
+    **dict.fromkeys(
+        ("sklearn.KMeans", "sklearn.MiniBatchKMeans"),
+        predictor_entry(centroids.emit_k_means, centroids.emit_k_means_outputs, centroids.emit_k_means_distances),
+    ),
+    "sklearn.GaussianNB": predictor_entry(gaussians.emit_gaussian_naive_bayes),
+    "sklearn.QuadraticDiscriminantAnalysis": predictor_entry(gaussians.emit_quadratic_discriminant),
+    **dict.fromkeys(
+        ("sklearn.GaussianMixture", "sklearn.BayesianGaussianMixture"),
+        predictor_entry(gaussians.emit_mixture, gaussians.emit_mixture_outputs),
+    ),
+    # Others
+    "sklearn.MLPRegressor": predictor_entry(neural_networks.emit_perceptron_regressor),
+    "sklearn.MLPClassifier": predictor_entry(neural_networks.emit_perceptron_classifier),
+    "sklearn.IsotonicRegression": predictor_entry(
+        isotonic.emit_isotonic, transform=isotonic.emit_isotonic_column, rounding=Rounding(is_steep=lambda model: True)
     ),
     **dict.fromkeys(
         ("sklearn.DummyRegressor", "sklearn.DummyClassifier", "sklearn._ConstantPredictor"),
-        Entry(predict=linear.emit_constant),
+        Entry(predict=constant.emit_constant),
     ),
-    # Converted by skl2onnx or traced, and listed for the checks
-    "sklearn.KNeighborsMixin": Entry(rounding=Rounding(tied_rows=ties.equidistant_neighbours), needs_fit=False),
-    "sklearn.IsotonicRegression": Entry(rounding=Rounding(is_steep=lambda model: True), needs_fit=False),
 }

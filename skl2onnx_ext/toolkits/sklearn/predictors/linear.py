@@ -1,71 +1,121 @@
-"""Linear classifiers and constant predictors. skl2onnx has no converter for these, or no usable margin in float64."""
+"""Linear regressors and classifiers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.fallback import delegate
-from ....frontend.scores import emit_class_index, emit_most_likely, emit_normalized
+from ....frontend.outputs import tensor_output
+from ....frontend.scores import emit_class_index, emit_normalized, emit_with_complement
 from ....ir.column_ops import plain_copy
 from ....ir.table import Table
-from ....lowering.features.gather import tensor_of
-from ....lowering.features.materialize import emit_columns
+from ....lowering.linear import emit_linear
 from ....lowering.links import emit_binary_probabilities, emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
-from ....program.predictions import Classification, Prediction
-from ....utils.arrays import Array
+from ....program.predictions import Classification, ModelOutputs
+from ....utils.arrays import I64, Array
 from ....utils.class_names import isinstance_by_name
+from .converters import (
+    emit_named_outputs,
+    emit_outlier_outputs,
+    emit_outputs_without_zipmap,
+    emit_prediction_outputs,
+    outlier_prediction,
+)
+from .features import as_dense, emit_features, emit_weighted, numbers_for
 
 
-def emit_linear_classifier(context: Context, model: Any, table: Table) -> Prediction:
+def emit_linear_regressor(context: Context, model: Any, table: Table) -> Value:
+    return _emit_margin(context, model, table, model.intercept_)
+
+
+def emit_generalized_linear(context: Context, model: Any, table: Table) -> Value:
+    link = type(model._base_loss.link).__name__
+    if link not in ("IdentityLink", "LogLink"):
+        raise UnsupportedModelError(f"its link {link} is unknown. Refit with link='identity' or 'log'.")
+    margin = emit_linear_regressor(context, model, table)
+    return margin.emit("Exp") if link == "LogLink" else margin
+
+
+def emit_bayesian_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    """For BayesianRidge and ARDRegression. The latter has the covariance only of the weights that it has kept."""
+    mean = emit_linear_regressor(context, model, table)
+    if not context.node.options.get("return_std"):
+        return emit_named_outputs(context, variable=mean)
+    x, noise = emit_features(context, model, table), 1 / float(model.alpha_)
+    x = x - model.X_offset_ if _centers_for_deviation(model) else x
+    if hasattr(model, "threshold_lambda"):
+        x = x.take(np.flatnonzero(model.lambda_ < model.threshold_lambda)) if model.sigma_.size else x
+    covariance = model.sigma_ if model.sigma_.size else np.zeros((x.width, x.width))
+    return emit_named_outputs(context, variable=mean, std=((emit_linear(x, covariance) * x).sum() + noise).emit("Sqrt"))
+
+
+def _centers_for_deviation(model: Any) -> bool:
+    """It depends on the release of scikit-learn. If it does, the deviation is smallest at the mean row."""
+    at_mean, at_zero = plain_copy(model).predict(np.outer([1, 0], model.X_offset_), return_std=True)[1]
+    return bool(abs(at_mean - model.alpha_**-0.5) < abs(at_zero - model.alpha_**-0.5))
+
+
+def emit_linear_classifier(context: Context, model: Any, table: Table) -> Classification:
+    margin, classes = _emit_margin(context, model, table, model.intercept_), np.asarray(model.classes_)
     if getattr(getattr(model, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
-        return delegate.emit_prediction(context, model, table)
-    weights = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
-    margin = emit_columns(table.aligned_with(model).numbers().columns, context.dtype) @ weights.T + model.intercept_
+        return Classification(classes, (margin > 0).cast(I64), None, lambda: margin, multilabel=True)
     probabilities = _link(model, margin.width)(margin) if hasattr(model, "predict_proba") else None
-    return Classification(np.asarray(model.classes_), emit_class_index(margin), probabilities, lambda: margin)
+    return Classification(classes, emit_class_index(margin), probabilities, lambda: margin)
+
+
+def emit_margin_classifier_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    """For LinearSVC and the ridge classifiers. skl2onnx gives them no ZipMap, and a binary LinearSVC one score."""
+    prediction, options = emit_linear_classifier(context, model, table), context.node.options
+    if not context.declared_outputs:
+        return emit_prediction_outputs(context, prediction)
+    if isinstance_by_name(model, "sklearn.LinearSVC") and not options.get("raw_scores"):
+        prediction = replace(prediction, probabilities=prediction.emit_response("decision_function"))
+    return emit_outputs_without_zipmap(context, prediction)
+
+
+def emit_linear_one_class(context: Context, model: Any, table: Table) -> Classification:
+    decision = _emit_margin(context, model, table, -model.offset_)
+    return outlier_prediction(~(-decision > 0), decision)
+
+
+def emit_linear_one_class_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    """skl2onnx gives this class vectors."""
+    outputs = emit_outlier_outputs(context, emit_linear_one_class(context, model, table)).outputs
+    return ModelOutputs([tensor_output(each.name, each.value.ravel(), [None]) for each in outputs])
+
+
+def _emit_margin(context: Context, model: Any, table: Table, intercept: Any) -> Value:
+    return emit_weighted(context, numbers_for(model, table), np.atleast_2d(as_dense(model.coef_)).T, intercept)
 
 
 def _link(model: Any, width: int) -> Callable[[Value], Value]:
     """Identified by calling `predict_proba`, because it depends on the model's settings and on the release."""
     clone, z = plain_copy(model), np.linspace(0.5, 2, width)[None]
     clone.coef_, clone.intercept_, clone.n_features_in_ = np.eye(width), np.zeros(width), width
-    given = clone.predict_proba(z)[:, -1]
+    given, sigmoid, ramp = clone.predict_proba(z)[:, -1], special.expit(z), (z.clip(-1, 1) + 1) / 2
+
+    def emit_ramp(margin: Value) -> Value:
+        return (margin.clip(-1, 1) + 1) / 2
+
     candidates: list[tuple[Array, Callable[[Value], Value]]] = (
         [
-            (special.expit(z), emit_binary_probabilities),
+            (sigmoid, emit_binary_probabilities),
             (special.expit(2 * z), lambda m: emit_binary_probabilities(m, 2)),
+            (ramp, lambda m: emit_with_complement(emit_ramp(m))),
         ]
         if width == 1
         else [
             (special.softmax(z), emit_softmax),
-            (special.expit(z) / special.expit(z).sum(), lambda m: emit_normalized(emit_sigmoid(m), 0)),
+            (sigmoid / sigmoid.sum(), lambda m: emit_normalized(emit_sigmoid(m), 1 / width)),
+            (ramp / ramp.sum(), lambda m: emit_normalized(emit_ramp(m), 1 / width)),
         ]
     )
     for expected, link in candidates:
         if np.allclose(expected[:, -1], given, rtol=1e-9):
             return link
     raise UnsupportedModelError("its probabilities follow no known link. Register your own converter for it.")
-
-
-def emit_constant(context: Context, model: Any, table: Table) -> Prediction:
-    if getattr(model, "strategy", None) in ("stratified", "uniform"):
-        raise UnsupportedModelError(
-            f"strategy={model.strategy!r} is random, not deterministic. Refit it with a different strategy."
-        )
-    graph, row = context.graph, np.zeros((1, len(table)))
-
-    def emit_repeated(values: Any) -> Value:
-        return tensor_of(table.columns[0].source).broadcast_rows(graph.constant(np.ravel(values), context.dtype))
-
-    if isinstance_by_name(model, "sklearn._ConstantPredictor"):  # OneVsRest's member for a label that never changes
-        label = float(model.y_[0])
-        return emit_most_likely(np.arange(2), emit_repeated([1 - label, label]), lambda: emit_repeated(label))
-    clone = plain_copy(model)
-    if isinstance_by_name(model, "sklearn.DummyRegressor"):
-        return emit_repeated(clone.predict(row))
-    return emit_most_likely(model.classes_, emit_repeated(clone.predict_proba(row)))

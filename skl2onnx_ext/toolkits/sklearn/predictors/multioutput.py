@@ -16,6 +16,7 @@ from ....frontend.outputs import emit_outputs, tensor_output
 from ....frontend.scores import emit_concat, emit_normalized, emit_with_complement
 from ....ir.precision import Precision
 from ....ir.table import Container, Table, hstack
+from ....lowering.one_vs_one import emit_votes_with_confidence
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification
 from ....utils.arrays import F32, F64, I64
@@ -158,5 +159,4 @@ def _emit_class_scores(context: Context, model: Any, table: Table) -> Value:
     label = emit_concat(labels, context.dtype)
     first, second = np.eye(len(model.classes_))[np.array([*combinations(range(len(model.classes_)), 2)]).T]
     votes = label.equal(0).cast(context.dtype) @ first + label.equal(1).cast(context.dtype) @ second
-    total = confidence @ (second - first)
-    return votes + total / ((total.emit("Abs") + 1) * 3)
+    return emit_votes_with_confidence(votes, -confidence)

@@ -1,0 +1,107 @@
+"""Makes the entry of a predictor that computes with weights or with stored rows.
+
+Its converters keep the dtype in which Python computes, and the entry rounds their results. Where they cannot serve,
+skl2onnx's converter is tried.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....errors import ExportError, UnsupportedModelError
+from ....frontend.context import Context
+from ....frontend.fallback import delegate
+from ....frontend.outputs import emit_outputs, tensor_output
+from ....ir.table import Table
+from ....onnx_utils import skl2onnx_api
+from ....onnx_utils.builder import Value
+from ....onnx_utils.opsets import MIN_OPSET
+from ....onnx_utils.protos import all_nodes
+from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification, Prediction
+from ....registry.entry import Converter, Entry
+from ....utils.arrays import I64, DType
+
+#: The other operators that are used here work in the opset before `MIN_OPSET` too, for all dtypes.
+_NEED_MIN_OPSET = {"Clip", "GreaterOrEqual", "LessOrEqual", "Max", "Min"}
+
+
+def predictor_entry(
+    predict: Converter | None, outputs: Converter | None = None, transform: Converter | None = None, **fields: Any
+) -> Entry:
+    """Without `outputs`, those of a last step are its prediction."""
+
+    def emit_prediction(context: Context, model: Any, table: Table) -> Prediction:
+        assert predict is not None
+        return _emit_rounded(predict(context, model, table), context.dtype)
+
+    def emit_own_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+        if outputs is not None:
+            return outputs(context, model, table)
+        return emit_outputs(context, emit_prediction(context, model, table))
+
+    return Entry(
+        predict=predict and partial(_emit_or_delegate, emit_prediction, delegate.emit_prediction),
+        outputs=(predict or outputs) and partial(_emit_or_delegate, emit_own_outputs, delegate.emit_outputs),
+        transform=transform and partial(_emit_or_delegate, transform, delegate.emit_transform),
+        **fields,
+    )
+
+
+def emit_named_outputs(context: Context, **values: Value) -> ModelOutputs:
+    rounded = {name: each.cast(context.dtype) if each.dtype.kind == "f" else each for name, each in values.items()}
+    return ModelOutputs([tensor_output(*each) for each in rounded.items()])
+
+
+def emit_outputs_without_zipmap(context: Context, prediction: Prediction) -> ModelOutputs:
+    """skl2onnx gives some classifiers no ZipMap, whatever the options say."""
+    node = replace(context.node, options={**context.node.options, "zipmap": False})
+    return emit_outputs(replace(context, node=node), _emit_rounded(prediction, context.dtype))
+
+
+def emit_prediction_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
+    return emit_outputs(context, _emit_rounded(prediction, context.dtype))
+
+
+def emit_outlier_outputs(context: Context, prediction: Classification, **others: Value) -> ModelOutputs:
+    label, scores = prediction.emit_response("predict"), prediction.emit_response("decision_function")
+    return emit_named_outputs(context, label=label, scores=scores, **others)
+
+
+def outlier_prediction(is_inlier: Value, decision: Value) -> Classification:
+    return Classification(np.array([-1, 1]), is_inlier.cast(I64), None, lambda: decision)
+
+
+def _emit_rounded(prediction: Any, dtype: DType) -> Any:
+    if isinstance(prediction, Value):
+        return prediction.cast(dtype)
+    if isinstance(prediction, MultiTargetClassification):
+        return replace(prediction, targets=[_emit_rounded(each, dtype) for each in prediction.targets])
+    probabilities, emit_margin = prediction.probabilities, prediction.emit_margin
+    return replace(
+        prediction,
+        probabilities=probabilities and probabilities.cast(dtype),
+        emit_margin=emit_margin and (lambda: emit_margin().cast(dtype)),
+    )
+
+
+def _emit_or_delegate(own: Converter, fallback: Converter, context: Context, model: Any, table: Table) -> Any:
+    target = context.graph.target
+    if not skl2onnx_api.registered_converter(type(model)):
+        return own(context, model, table)
+    try:
+        with context.graph.recorded_nodes() as nodes:
+            result = own(context, model, table)
+    except UnsupportedModelError as error:
+        try:
+            return fallback(context, model, table)
+        except ExportError:
+            raise error from None
+    used = {node.op_type for node in all_nodes(nodes)}
+    needed_opset = MIN_OPSET if used & _NEED_MIN_OPSET else MIN_OPSET - 1
+    if target.opset < needed_opset or not all(map(target.allows, used)):
+        with suppress(ExportError):  # the file's own checks then name the opset or the operator
+            return fallback(context, model, table)
+    return result

@@ -1,0 +1,76 @@
+"""Models with a normal distribution for each class or component."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....frontend.context import Context
+from ....ir.column_ops import plain_copy
+from ....ir.table import Table
+from ....lowering.distances import Pairwise
+from ....lowering.linear import emit_linear
+from ....lowering.links import emit_softmax
+from ....onnx_utils.builder import Value
+from ....program.predictions import Classification, ModelOutputs
+from ....utils.arrays import F64, Array
+from .converters import emit_named_outputs
+from .features import emit_features
+
+
+def emit_gaussian_naive_bayes(context: Context, model: Any, table: Table) -> Classification:
+    variances = model.var_.astype(F64)
+    with np.errstate(divide="ignore"):
+        peaks = np.log(model.class_prior_) - np.log(2 * np.pi * variances).sum(axis=1) / 2
+        scores = _emit_log_densities(emit_features(context, model, table), model.theta_, variances**-0.5, peaks)
+    return Classification(np.asarray(model.classes_), scores.argmax(), emit_softmax(scores))
+
+
+def emit_quadratic_discriminant(context: Context, model: Any, table: Table) -> Classification:
+    whitenings = [rotation * each**-0.5 for rotation, each in zip(model.rotations_, model.scalings_, strict=True)]
+    peaks = np.log(model.priors_) - np.array([np.log(each).sum() for each in model.scalings_]) / 2
+    scores = _emit_log_densities(emit_features(context, model, table), model.means_, whitenings, peaks)
+    return discriminant_prediction(model, scores)
+
+
+def discriminant_prediction(model: Any, scores: Value) -> Classification:
+    margin = scores.take([1]) - scores.take([0]) if scores.width == 2 else scores
+    return Classification(np.asarray(model.classes_), scores.argmax(), emit_softmax(scores), lambda: margin)
+
+
+def emit_mixture(context: Context, model: Any, table: Table) -> Classification:
+    scores = _emit_mixture_scores(context, model, table)
+    return Classification(np.arange(scores.width), scores.argmax(), emit_softmax(scores))
+
+
+def emit_mixture_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    scores = _emit_mixture_scores(context, model, table)
+    outputs = {"label": scores.argmax(), "probabilities": emit_softmax(scores)}
+    if context.node.options.get("score_samples"):
+        outputs["score_samples"] = (scores - scores.max()).emit("Exp").sum().emit("Log") + scores.max()
+    return emit_named_outputs(context, **outputs)
+
+
+def _emit_mixture_scores(context: Context, model: Any, table: Table) -> Value:
+    """The model gives each component's peak: its score at its own mean, which is moved to zero to lose no digits."""
+    clone, (count, width) = plain_copy(model), model.means_.shape
+    clone.means_ = np.zeros((count, width))
+    peaks, factors = clone._estimate_weighted_log_prob(np.zeros((1, width)))[0], model.precisions_cholesky_
+    whitenings = [factors] * count if model.covariance_type == "tied" else factors
+    return _emit_log_densities(emit_features(context, model, table), model.means_, whitenings, peaks)
+
+
+def _emit_log_densities(x: Value, means: Array, whitenings: Sequence[Array] | Array, peaks: Array) -> Value:
+    """`peak - |(x - mean) @ whitening|**2 / 2` for each mean. A whitening with fewer than two axes is a diagonal."""
+
+    def emit_exponent(x: Value, mean: Array, whitening: Array) -> Value:
+        if np.ndim(whitening) == 2:
+            z, factors = emit_linear(x - mean, whitening), np.ones(whitening.shape[1])
+        else:
+            z, factors = x - mean, np.broadcast_to(whitening, x.width).astype(F64) ** 2
+        return emit_linear(z * z, -factors[:, None] / 2)
+
+    def emit_all(x: Value) -> Value:
+        return x.graph.concat([emit_exponent(x, *each) for each in zip(means, whitenings, strict=True)]) + peaks
+
+    return Pairwise(emit_all, x.width).emit_in_chunks(x)
