@@ -250,7 +250,8 @@ class Context:
         model, problems, is_called = self.node.model, self.parts.problems, entry.validates_input
         if is_called is None:
             only_routes = self.node.children and to_transform and entry.transform
-            is_called = entry.is_registered or not (runs_own_code(model) or only_routes)
+            is_traced = runs_own_code(model) and not self.has_custom_converter(model)
+            is_called = entry.is_registered or not (is_traced or only_routes)
         of_members = set(problems[n_known:]) if self.node.children and not to_transform else None
         found = rejected_values(model, table, to_transform, self.parts.finite, of_members) if is_called else ()
         for column, condition, (*others, last) in found:

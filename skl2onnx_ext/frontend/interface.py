@@ -13,10 +13,11 @@ import pandas as pd
 from onnx import helper
 
 from ..onnx_utils import skl2onnx_api
+from ..onnx_utils.builder import element_type
 from ..onnx_utils.protos import declared_shape
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.predictions import Output
-from ..utils.arrays import OBJECT, DType
+from ..utils.arrays import F32, I64, OBJECT, DType
 from ..utils.quiet import quiet
 from .options import ResolvedOptions, for_skl2onnx
 
@@ -54,32 +55,25 @@ def dtype_of(declared: onnx.ValueInfoProto) -> DType | None:
 
 
 def emit_as_declared(outputs: Sequence[Output], declared: Declared) -> list[Output]:
-    """Whatever in a declaration does not fit the values stays as it is in `outputs`."""
+    """Renames and casts them. A declared shape that the values do not have is not kept."""
     if [each.type.WhichOneof("value") for each in outputs] != [each.type.WhichOneof("value") for each in declared]:
         return list(outputs)
-    return [
-        replace(_emit_reshaped(_emit_cast(output, each), each), name=each.name, standard_name=output.role)
-        for output, each in zip(outputs, declared, strict=True)
-    ]
+    return [_emit_as_declared(*pair) for pair in zip(outputs, declared, strict=True)]
 
 
-def _emit_cast(output: Output, declared: onnx.ValueInfoProto) -> Output:
-    own, wanted = output.value.dtype, dtype_of(declared)
-    if wanted is None or OBJECT in (own, wanted) or (own.kind == "f" and wanted.kind != "f"):
+def _emit_as_declared(output: Output, declared: onnx.ValueInfoProto) -> Output:
+    output, dtype = replace(output, name=declared.name, standard_name=output.role), dtype_of(declared)
+    if dtype is None or OBJECT in (dtype, output.value.dtype):
         return output
-    onnx_type = helper.make_tensor_type_proto(declared.type.tensor_type.elem_type, declared_shape(output.type))
-    return replace(output, value=output.value.cast(wanted), type=onnx_type)
-
-
-def _emit_reshaped(output: Output, declared: onnx.ValueInfoProto) -> Output:
-    """Adds or drops a second axis of length 1. The rows stay as they are."""
     own, wanted = declared_shape(output.type), declared_shape(declared.type)
-    if not own or not wanted:
-        return output
-    value = output.value
-    if len(own) != len(wanted) and own[1:] in ([], [1]) and wanted[1:] in ([], [1], [None]):
-        value, own = value.reshape(-1, *[1] * (len(wanted) - 1)), [own[0], 1][: len(wanted)]
-    if len(own) != len(wanted) or any(b not in (None, a) for a, b in zip(own[1:], wanted[1:], strict=True)):
-        return output
-    shape = [own[0], *wanted[1:]]
-    return replace(output, value=value, type=helper.make_tensor_type_proto(output.type.tensor_type.elem_type, shape))
+    if len(own) == len(wanted) > 0 and all(b in (None, a) for a, b in zip(own[1:], wanted[1:], strict=True)):
+        own, output = [own[0], *wanted[1:]], replace(output, has_rows=output.has_rows and wanted[0] is not None)
+    onnx_type = helper.make_tensor_type_proto(element_type(dtype), own or None)
+    return replace(output, value=output.value.cast(dtype), type=onnx_type)
+
+
+def with_floats(declared: Declared) -> Declared:
+    """skl2onnx declares the result of a transformer on integers as integers, also where it has fractions."""
+    if [dtype_of(each) for each in declared] != [I64]:
+        return declared
+    return [helper.make_tensor_value_info(declared[0].name, element_type(F32), declared_shape(declared[0].type))]

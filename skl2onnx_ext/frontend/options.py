@@ -12,6 +12,7 @@ from ..program.estimator_tree import EstimatorNode, add_descendants
 from ..registry.lookup import entry_of, is_classifier_class, is_tree_model, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
 from ..registry.table import registered_base
+from ..utils.class_names import isinstance_by_name
 
 PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions", "on_invalid")
 LAYOUTS = ("columns", "matrix", "flat")
@@ -174,8 +175,8 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
         return _validated_categories(value)
     if name in ("check", "inputs", "on_invalid") and node.parent is not None:
         raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
-    allowed = _ALLOWED_VALUES.get(name)
-    if allowed is not None and value is not None and value not in allowed:
+    allowed = _ALLOWED_VALUES.get(name) or (skl2onnx_api.converter_options(node.model) or {}).get(name)
+    if isinstance(allowed, Sequence) and value is not None and value not in allowed:
         raise OptionError(f"{name}={value!r} is unknown. Use one of {', '.join(map(repr, allowed))}.")
     return value
 
@@ -217,6 +218,7 @@ def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
         return registered
     return {
         *registered,
+        *(["return_std"] if isinstance_by_name(model, "sklearn.ARDRegression") else ()),
         *(CLASSIFIER_OPTIONS if is_classifier_class(type(model)) else ()),
         *(toolkit.extra_options(model) if (toolkit := tree_toolkit_of(model)) else ()),
     }

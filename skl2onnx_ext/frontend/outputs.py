@@ -13,6 +13,7 @@ from ..lowering.features.materialize import emit_text_column
 from ..onnx_utils.builder import Value, element_type
 from ..onnx_utils.protos import declared_shape
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
+from ..registry.structure import final_estimator
 from ..utils.arrays import F32, I64, OBJECT, Array
 from .context import Context
 from .interface import dtype_of
@@ -54,14 +55,14 @@ def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
 
 
 def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
-    """A transformer's result. Integers stay integers where skl2onnx declares them so."""
+    """A transformer's result."""
+    if not table.columns:
+        raise UnsupportedModelError("it gives no column. Refit it so that it keeps at least one.")
     if all(column.is_text for column in table.columns):
         return emit_outputs(context, context.graph.concat([emit_text_column(column) for column in table.columns]))
-    table, declared = table.numbers(), next(map(dtype_of, context.declared_outputs), None)
-    is_usable = declared is not None and declared != OBJECT and (declared.kind == "f" or table.dtype.kind != "f")
-    return emit_outputs(
-        context, context.emit_columns(table.columns, declared if declared and is_usable else context.dtype)
-    )
+    declared = next(map(dtype_of, context.declared_outputs), None)
+    dtype = context.dtype if declared is None or declared == OBJECT else declared
+    return emit_outputs(context, context.emit_columns(table.numbers().columns, dtype))
 
 
 def labels_of(prediction: Classification, numbered: bool) -> Array:
@@ -182,7 +183,11 @@ def _emit_final_type(output: Output, wanted: Any) -> Output:
 
 def emit_model(context: Context, table: Table) -> ModelOutputs:
     """Converts every step of the request's model, whose input is `table`."""
-    with context.at_final_step(context.request.model, table) as (context, final, table):
+    model, last = context.request.model, context.entry_of(final_estimator(context.request.model, past_selectors=False))
+    if context.declared_outputs and last.unwrap and last.transform:  # skl2onnx exports a selector's `transform`
+        (output,) = emit_table_outputs(context, context.emit_transform(model, table)).outputs
+        return ModelOutputs([replace(output, standard_name="selected")])
+    with context.at_final_step(model, table) as (context, final, table):
         entry = context.entry_of(final)
         if entry.predict and not entry.outputs:
             return emit_outputs(context, context.convert(final, table, lambda entry: entry.predict))

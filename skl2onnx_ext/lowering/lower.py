@@ -74,12 +74,12 @@ def _fill_graph(program: Program, proto: onnx.GraphProto) -> list[dict[str, Any]
             value = graph.emit_node("Identity", [value], value.dtype, value.width)
         names[value.name] = output.name
         proto.output.append(helper.make_value_info(value.name, _with_batch_size(output, inputs.n_rows)))
-    layout = LAYOUTS[program.root.layout](program, list(names))
+    layout = LAYOUTS[program.root.layout](program, [*names, *program.kept_values])
     entries = layout.entries
     if (trees := program.trees_with_offset) is not None and trees.offset is not None:
         layout = with_offset(layout, trees.offset, inputs.n_rows, program.root.layout == "flat")
     names.update({each.name: e["name"] for each, e in zip(layout.inputs, layout.entries, strict=True) if "name" in e})
-    nodes, needed = live_nodes(layout.nodes, [each.name for each in proto.output])
+    nodes, needed = live_nodes(layout.nodes, [*(each.name for each in proto.output), *program.kept_values])
     proto.input.extend(layout.inputs)
     proto.node.extend(nodes)
     proto.initializer.extend(tensor for tensor in graph.initializers if tensor.name in needed)

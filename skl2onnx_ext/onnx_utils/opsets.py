@@ -14,13 +14,18 @@ MIN_OPSET = 12
 _MAX_OPSET = 21
 
 
+def requested_opset(target_opset: Any) -> int:
+    """Of the main domain."""
+    named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
+    return next(each for each in (named.get(""), named.get("ai.onnx"), _MAX_OPSET) if each is not None)
+
+
 def opset_limits(target_opset: Any) -> tuple[int, int]:
     """The highest main and ai.onnx.ml opsets to use.
 
     ai.onnx.ml 5 must be asked for, as few deployed runtimes load it.
     """
-    named = target_opset if isinstance(target_opset, Mapping) else {"": target_opset}
-    opset = next(each for each in (named.get(""), named.get("ai.onnx"), _MAX_OPSET) if each is not None)
+    opset, named = requested_opset(target_opset), target_opset if isinstance(target_opset, Mapping) else {}
     if opset < 1:
         raise opset_too_low_error(opset)
     if opset > onnx.defs.onnx_opset_version():
@@ -38,7 +43,7 @@ def opset_too_low_error(opset: int) -> OptionError:
 
 def opsets_needed(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> dict[str, int]:
     """The opset of each domain that these nodes, their subgraphs or the graph's functions use."""
-    opsets = {"": graph.target.opset}
+    opsets = {"": max(graph.target.opset, graph.other_domains.get("", 0))}
     inner = [*all_nodes(nodes), *(node for function in graph.functions for node in all_nodes(function.node))]
     for domain in sorted({node.domain for node in inner} - {"", ML}):
         opsets[domain] = graph.other_domains[domain]

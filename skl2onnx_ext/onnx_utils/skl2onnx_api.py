@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType, SimpleNamespace
@@ -29,9 +30,11 @@ _INTERNALS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "shape_calculators": ("common._registration", "_shape_calculator_pool", ()),
     "ir_versions": ("common._topology", "OPSET_TO_IR_VERSION", ()),
     "register_converter": ("_supported_operators", "update_registered_converter", ()),
-    "MissingConverter": ("common.exceptions", "MissingConverter", ()),
     "MissingShapeCalculator": ("common.exceptions", "MissingShapeCalculator", ()),
 }
+
+#: Whether skl2onnx is converting for us. A user's converter may call `to_onnx` meanwhile.
+is_converting: ContextVar[bool] = ContextVar("is_converting", default=False)
 
 
 def package() -> ModuleType:
@@ -91,11 +94,15 @@ class Request:
         return (not self.white_op or op_type in self.white_op) and op_type not in (self.black_op or ())
 
 
-def convert(request: Request) -> onnx.ModelProto:
+def convert(request: Request, name: str = "step", doc_string: str = "") -> onnx.ModelProto:
     """skl2onnx's own conversion."""
-    topology = internals().parse_sklearn_model(**vars(request))
-    options = internals().process_options(request.model, request.options)
-    return internals().convert_topology(topology, "step", "", request.target_opset, options=options)
+    token = is_converting.set(True)
+    try:
+        topology = internals().parse_sklearn_model(**vars(request))
+        options = internals().process_options(request.model, request.options)
+        return internals().convert_topology(topology, name, doc_string, request.target_opset, options=options)
+    finally:
+        is_converting.reset(token)
 
 
 def registered_converter(cls: type) -> Any:
@@ -108,7 +115,8 @@ def has_custom_converter(model: Any, request: Request) -> bool:
     if hasattr(model, "onnx_converter") or cls in custom or internals().aliases.get(cls) in custom:
         return True
     converter = registered_converter(cls)
-    if cls in (request.custom_parsers or {}):
+    parser_module = getattr(internals().parsers.get(cls), "__module__", "skl2onnx.")
+    if cls in (request.custom_parsers or {}) or not parser_module.startswith("skl2onnx."):
         return converter is not None
     if converter is None:
         return False
@@ -119,13 +127,13 @@ def has_custom_converter(model: Any, request: Request) -> bool:
     return not is_builtin and not module.startswith("skl2onnx_ext.")
 
 
-def converter_options(model: Any) -> Sequence[str] | None:
-    """The options that the registered converter takes; None for any."""
+def converter_options(model: Any) -> Mapping[str, Any] | None:
+    """The options that the registered converter takes, with their allowed values. None for any."""
     if hasattr(model, "onnx_converter"):
         return None
     converter = registered_converter(type(model))
     allowed = converter.get_allowed_options() if converter else None
-    return list(allowed) if isinstance(allowed, Mapping) else []
+    return allowed if isinstance(allowed, Mapping) else {}
 
 
 @dataclass(frozen=True)
@@ -137,34 +145,33 @@ class Names:
 
 
 @dataclass
-class SingleOperatorTopology:
-    """A topology of one operator, which stands for the whole model."""
+class DeclaredTopology:
+    """skl2onnx's topology with only the inputs. Helpers such as `collect_intermediate_steps` read its operators."""
 
     topology: Any = None
     scope: Any = None
-    operator: Any = None
-    input_names: list[str] = field(default_factory=list)
+    inputs: list[Any] = field(default_factory=list)
 
     @property
     def names(self) -> Names:
-        return Names(self.input_names, self.scope.get_unique_variable_name)
+        return Names([variable.onnx_name for variable in self.inputs], self.scope.get_unique_variable_name)
 
-    def add_output(self, name: str, onnx_type: onnx.TypeProto) -> None:
-        """For the helpers that read the topology, such as `collect_intermediate_steps`."""
-        declared = tensor_type(onnx_type) or _tensor_types()[onnx.TensorProto.FLOAT]()
-        variable = self.scope.declare_local_variable("result", declared)
-        variable.set_onnx_name(name)
-        self.operator.outputs.append(variable)
+    def add_operator(self, model: Any, outputs: Sequence[onnx.ValueInfoProto]) -> None:
+        operator = self.scope.declare_local_operator(type(model).__name__, model)
+        operator.inputs = self.inputs
+        for output in outputs:
+            declared = tensor_type(output.type) or _tensor_types()[onnx.TensorProto.FLOAT]()
+            variable = self.scope.declare_local_variable("result", declared)
+            variable.set_onnx_name(output.name)
+            operator.outputs.append(variable)
 
 
-def declare_topology(request: Request) -> SingleOperatorTopology:
+def declare_topology(request: Request) -> DeclaredTopology:
     """Lets skl2onnx name the inputs, by parsing the model with a parser that declares nothing else."""
-    declared = SingleOperatorTopology()
+    declared = DeclaredTopology()
 
     def parser(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> list[Any]:
-        declared.scope, declared.input_names = scope, [variable.onnx_name for variable in inputs]
-        declared.operator = scope.declare_local_operator(type(model).__name__, model)
-        declared.operator.inputs = inputs
+        declared.scope, declared.inputs = scope, inputs
         return []
 
     declared.topology = internals().parse_sklearn_model(

@@ -6,9 +6,12 @@ and `frontend/reading.py`.
 
 1. `guess_initial_types` is the only one that sees the sample. Ours returns a list subclass that carries it.
 2. `convert_sklearn`: ours refuses `target_opset=0`, which skl2onnx would read as the newest opset.
-3. `parse_sklearn_model`: ours describes the whole model, and returns a topology with the `Export` as an attribute.
+3. `parse_sklearn_model`: ours finds the inputs, and returns a topology with the `Export` as an attribute.
 4. `_process_options`: ours does nothing, because skl2onnx would reject our options.
 5. `convert_topology`: ours turns that `Export` into the file, and checks the file against the model.
+
+Where a user's converter calls `to_onnx` for a part without trees, that call gets skl2onnx's own nodes, which
+`add_onnx_graph` can merge. The export around it checks them.
 """
 
 import inspect
@@ -28,6 +31,7 @@ from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model
+from ..registry.structure import holds_trees
 from ..utils.quiet import filters_restored
 from . import registration
 from .export import finish_export, start_export
@@ -92,10 +96,14 @@ def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
     if unknown := [name for name, value in given.items() if name not in known and value is not None]:
         raise skl2onnx_api.incompatible_version_error(f"parse_sklearn_model({unknown[0]})")
     request = Request(**{name: value for name, value in given.items() if name in known})
+    if skl2onnx_api.is_converting.get() and not holds_trees(request.model):
+        topology = internals().parse_sklearn_model(*arguments, **keywords)
+        setattr(topology, _STATE_ATTR, request)
+        return topology
     registration.register_boosters_in(request.model)
     export = start_export(request, types.sample if isinstance(types, _TypesWithSample) else Sample())
-    setattr(export.topology, _STATE_ATTR, export)
-    return export.topology
+    setattr(export.topology.topology, _STATE_ATTR, export)
+    return export.topology.topology
 
 
 def _process_options(model: Any, options: Any) -> Any:
@@ -105,7 +113,12 @@ def _process_options(model: Any, options: Any) -> Any:
 def _convert_topology(
     topology: Any, model_name: str, doc_string: str, *arguments: Any, **keywords: Any
 ) -> onnx.ModelProto:
-    return finish_export(vars(topology).pop(_STATE_ATTR), model_name, doc_string)
+    state = vars(topology).pop(_STATE_ATTR)
+    if isinstance(state, Request):
+        keywords["options"] = internals().process_options(state.model, state.options)
+        return internals().convert_topology(topology, model_name, doc_string, *arguments, **keywords)
+    keeps_steps = not keywords.get("remove_identity", True)  # by `intermediate=True` or `model_optim=False`
+    return finish_export(state, model_name, doc_string, keeps_steps)
 
 
 _HOOKS: dict[str, Callable[..., Any]] = {

@@ -44,6 +44,8 @@ class Program:
     #: For the calls that split on inexact values: the rounding error of each of the ensemble's columns. See
     #: `passes/shift_thresholds.py`.
     rounding_errors: Mapping[TreeCall, RoundingErrors] = field(default_factory=dict)
+    #: The names of values that the file computes although no output needs them.
+    kept_values: tuple[str, ...] = ()
 
     @property
     def model(self) -> Any:

@@ -49,9 +49,13 @@ def descendants(model: Any) -> Iterator[Any]:
             waiting += [each for _, each in reversed(find(current))]
 
 
-def final_estimator(model: Any) -> Any:
+def final_estimator(model: Any, past_selectors: bool = True) -> Any:
     """The one that gives the result of a pipeline or wrapper."""
-    while entry_of(model).unwrap and (inner := sub_estimators(model)):
+    while (
+        (entry := entry_of(model)).unwrap
+        and (past_selectors or not entry.transform)
+        and (inner := sub_estimators(model))
+    ):
         model = inner[-1][1]
     return model
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import onnx
 import pandas as pd
+from onnx import helper
 from scipy import sparse
 from sklearn.base import is_classifier
 
@@ -14,6 +14,7 @@ from ...ir.column_ops import plain_copy
 from ...ir.table import Container, Table
 from ...onnx_utils import skl2onnx_api
 from ...onnx_utils.builder import Value, element_type
+from ...onnx_utils.protos import declared_shape
 from ...program.predictions import Classification, ModelOutputs, Output, Prediction
 from ...registry.entry import Entry
 from ...registry.lookup import is_tree_model
@@ -60,17 +61,27 @@ def emit_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
     options = without_plugin_options(context.node.options)
     inlined = _emit_delegated(context, model, table, context.working_dtype(table), options)
     outputs = []
-    for declared, value in zip(inlined.model.graph.output, inlined.values, strict=True):
-        onnx_type = onnx.TypeProto()
-        onnx_type.CopyFrom(declared.type)
+    for i, (declared, value) in enumerate(zip(inlined.model.graph.output, inlined.values, strict=True)):
+        onnx_type = declared.type
         if onnx_type.sequence_type.elem_type.HasField("map_type"):
             require_zipmap_support(context)
-        elif onnx_type.HasField("tensor_type") and value.dtype.kind == "f":
-            value = value.cast(context.dtype)
-            onnx_type.tensor_type.elem_type = element_type(value.dtype)
+        elif onnx_type.HasField("tensor_type"):
+            value = value.cast(context.dtype) if value.dtype.kind == "f" else value
+            onnx_type = helper.make_tensor_type_proto(element_type(value.dtype), _shape_of(inlined, i))
         outputs.append(Output(declared.name, value, onnx_type, has_rows=False))
     classes = getattr(model, "classes_", None)
-    return ModelOutputs(outputs, classes.tolist() if isinstance(classes, np.ndarray) else None)
+    if not isinstance(classes, np.ndarray):
+        return ModelOutputs(outputs)
+    return ModelOutputs(outputs, list(range(len(classes))) if options.get("nocl") else classes.tolist())
+
+
+def _shape_of(inlined: InlinedModel, output: int) -> list[int | None] | None:
+    """As declared, unless the probe shows that to be wrong."""
+    declared, result = declared_shape(inlined.model.graph.output[output].type), inlined.run_on_probe(output)
+    if result is None:
+        return declared or None
+    fits = len(declared) == result.ndim and all(a in (None, b) for a, b in zip(declared, result.shape, strict=True))
+    return declared if fits else [None if i == 0 and n == PROBE_ROWS else n for i, n in enumerate(result.shape)]
 
 
 def _example_output(model: Any, table: Table, dtype: DType) -> Any:
@@ -116,7 +127,9 @@ def _emit_margin(context: Context, model: Any, table: Table) -> Value:
 def _emit_delegated(context: Context, model: Any, table: Table, dtype: DType, options: dict[str, Any]) -> InlinedModel:
     has_custom_functions = context.request.custom_conversion_functions or context.request.custom_parsers
     if not (skl2onnx_api.registered_converter(type(model)) or hasattr(model, "onnx_converter") or has_custom_functions):
-        raise UnsupportedModelError(
+        from ...onnx_utils.missing_converter import MissingConverterError
+
+        raise MissingConverterError(
             "neither skl2onnx nor skl2onnx_ext has a converter for it. Replace the step, or register its class as "
             "docs/extending.md shows."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from ...doctor import apply_fixes
 from ...errors import ExportError, UnsupportedModelError, short_message
 from ...onnx_utils.builder import Graph, Value
+from ...onnx_utils.opsets import requested_opset
 from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
 from ...onnx_utils.runtime import create_session, load_error
 from ...onnx_utils.skl2onnx_api import Request
@@ -78,9 +80,12 @@ def emit_inlined(
     """Uses the first layout of inputs for which skl2onnx gives a graph that loads."""
     context.parts.delegated.append(model)
     failures: list[tuple[Sequence[SubgraphInput], Exception]] = []
-    for inputs in layouts:
+    opsets = [context.graph.target.opset]
+    if context.has_custom_converter(model):  # it may insist on the opset that was asked for, which ours can be below
+        opsets.append(requested_opset(context.request.target_opset))
+    for opset, inputs in product(dict.fromkeys(opsets), layouts):
         try:
-            proto, _ = apply_fixes(run_skl2onnx(context, _inner_request(context, model, inputs, options)))
+            proto, _ = apply_fixes(run_skl2onnx(context, _inner_request(context, model, inputs, options, opset)))
             if (refusal := load_error(proto)) and not _has_custom_operators(proto):
                 raise RuntimeError(refusal)
         except ExportError:
@@ -114,7 +119,7 @@ def _require_precision(context: Context, model: Any, proto: onnx.ModelProto) -> 
 
 
 def _inner_request(
-    context: Context, model: Any, inputs: Sequence[SubgraphInput], options: Mapping[str, Any]
+    context: Context, model: Any, inputs: Sequence[SubgraphInput], options: Mapping[str, Any], opset: int
 ) -> Request:
     request, target = context.request, context.graph.target
     options_by_id = {id(node.model): without_plugin_options(node.explicit) for node in context.node.subtree()[1:]}
@@ -125,7 +130,7 @@ def _inner_request(
         initial_types=[
             (each.name, each.type or skl2onnx_type(each.value.dtype, [None, each.value.width])) for each in inputs
         ],
-        target_opset={**other_opsets, "": target.opset, ML: min(target.ml_opset, 3) or 1},
+        target_opset={**other_opsets, "": opset, ML: min(target.ml_opset, 3) or 1},
         options={key: each for key, each in {id(model): dict(options), **options_by_id}.items() if each},
         black_op={*(request.black_op or ()), *(() if target.ml_opset else _ML_OPERATORS)},
         final_types=None,
@@ -151,7 +156,9 @@ def _emit_renamed(graph: Graph, model: onnx.ModelProto, inputs: Sequence[Subgrap
     graph.reserve(renamed.ByteSize())
     graph.initializers += renamed.initializer
     graph.functions += [function for function in model.functions if function not in graph.functions]
-    graph.other_domains.update(opsets_of(model))
+    graph.other_domains |= {
+        name: max(each, graph.other_domains.get(name, 0)) for name, each in opsets_of(model).items()
+    }
     element_types = [output.type.tensor_type.elem_type for output in renamed.output]
     dtypes = [helper.tensor_dtype_to_np_dtype(element) if element else F32 for element in element_types]
     return [Value(graph, output.name, dtype) for output, dtype in zip(renamed.output, dtypes, strict=True)]

@@ -16,6 +16,7 @@ from .transformers import (
     imputers,
     iterative_imputer,
     knn_imputer,
+    labels,
     row_arithmetic,
     splines,
 )
@@ -78,6 +79,10 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.OneHotEncoder": Entry(transform=encoders.encode_one_hot, validates_input=False),
     "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal, validates_input=False),
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target, validates_input=False),
+    "sklearn.LabelEncoder": Entry(
+        transform=labels.encode_labels, outputs=labels.emit_label_encoder_outputs, validates_input=False
+    ),
+    "sklearn.LabelBinarizer": Entry(transform=labels.binarize_labels, validates_input=False),
     # Transformers that mix columns
     "sklearn.RandomTreesEmbedding": Entry(
         transform=encoders.emit_tree_embedding, sub_estimators=_CLONES, validates_input=True

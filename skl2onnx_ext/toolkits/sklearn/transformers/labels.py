@@ -1,0 +1,45 @@
+"""LabelEncoder and LabelBinarizer, which take a vector of labels."""
+
+from typing import Any
+
+import numpy as np
+
+from ....frontend.context import Context
+from ....frontend.outputs import tensor_output
+from ....ir.categories import map_categories, read_categories
+from ....ir.conditions import input_of
+from ....ir.expressions.expr import FALSE, is_in
+from ....ir.table import Table
+from ....program.predictions import ModelOutputs
+from ....utils.arrays import I64
+
+
+def encode_labels(context: Context, model: Any, table: Table) -> Table:
+    (given,) = table.aligned(1, None).columns
+    column, keys = read_categories(given, model.classes_.tolist())
+    x, present = input_of(column), [key for key in keys if key == key]
+    is_known = is_in(x, present) | (x.is_nan() if len(present) < len(keys) else FALSE)
+    context.reject(~is_known, f"column {column.name!r} holds a label that LabelEncoder has not seen")
+    return Table([map_categories(column, keys, range(len(keys)), 0).cast(I64)], is_vector=True)
+
+
+def emit_label_encoder_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
+    """The codes have the shape of the input."""
+    codes = context.emit_columns(encode_labels(context, model, table).columns, I64)
+    if len(context.inputs[0].declared.type.tensor_type.shape.dim) == 1:
+        return ModelOutputs([tensor_output("variable", codes.reshape(-1), [None])])
+    return ModelOutputs([tensor_output("variable", codes)])
+
+
+def binarize_labels(context: Context, model: Any, table: Table) -> Table:
+    """Two classes give one column, for the second."""
+    if model.y_type_ == "multilabel-indicator":
+        indicators = [map_categories(each, [0], [model.neg_label], model.pos_label) for each in table.columns]
+        return Table(indicators).cast(I64)
+    (given,) = table.aligned(1, None).columns
+    column, keys = read_categories(given, model.classes_.tolist())
+    if len(keys) == 2:
+        context.cannot_read(column, ~is_in(input_of(column), keys), "holds a third label")  # Python adds a column
+    positive = [[key] for key in keys] if len(keys) > 2 else [keys[1:]]
+    columns = [map_categories(column, each, np.full(len(each), model.pos_label), model.neg_label) for each in positive]
+    return Table(columns).cast(I64)
