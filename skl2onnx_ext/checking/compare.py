@@ -1,7 +1,9 @@
 """`compare`: runs a file and its model on given and synthetic rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,21 +13,22 @@ from ..errors import InputError, short_message
 from ..ir.table import Column
 from ..onnx_utils import metadata
 from ..probing.data import take_rows, width_of
-from ..probing.predictions import Predictions
 from ..probing.probes import ProbeKind
 from ..program.program import Program
 from ..program.reference import Reference
+from ..registry.lookup import entry_of
+from ..registry.structure import descendants, final_estimator, holds_trees
 from ..utils.arrays import Array
 from .batches import Batch, BatchMaker, Budget
-from .contributions import require_additive
-from .onnx_model import OnnxModel
+from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .rejected_rows import WRONGLY_ANSWERED, RejectionCheck
 from .report import Report, WrongRow
-from .runner import ACCELERATOR_CAUSE, Result, judge, label_thresholds, run_batches
+from .runner import ACCELERATOR_CAUSE, Judge, Result, label_thresholds, run_batches
 from .special_faults import Faults
 from .steps import explain
-from .tolerance import Tolerance, default_tolerance
+from .tolerance import default_tolerance, uniform_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
+from .whole_outputs import require_additive, require_same_pairs
 
 _MAX_EXAMPLES = 3
 #: Chance puts a row within rounding of a threshold far less often than this, so real rows would be there too.
@@ -34,12 +37,22 @@ ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
 TIE_CAUSE = "the scores of two classes tie within rounding error"
 _ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
 
-#: From Python's predictions for ordinary rows.
-ChooseTolerance = Callable[[Sequence[Predictions]], Tolerance]
+#: The names of the main outputs that skl2onnx's own parsers declare, where Python has the usual counterparts.
+_USUAL_LAYOUTS = (
+    ["variable"],
+    ["label", "probabilities"],
+    ["label", "scores"],
+    ["output_label", "output_probability"],
+)
+_METHODS = ("transform", "predict", "predict_proba", "decision_function", "score_samples")
 
 
 class UncheckedError(Exception):
     """The file cannot be compared with the model, which is no sign of a fault."""
+
+
+class NoCounterpartError(IncomparableError):
+    """No method of the model gives the outputs that the user's own parser has declared."""
 
 
 class NoAcceptedRowsError(UncheckedError):
@@ -57,6 +70,9 @@ class GivenRows:
     are_placeholders: bool = False
     with_synthetic: bool = True
 
+    def are_real(self, batch: Batch) -> bool:
+        return batch.probe is None and not self.are_placeholders
+
 
 def compare(
     program: Program | None,
@@ -64,14 +80,57 @@ def compare(
     file: OnnxModel,
     rows: GivenRows,
     budget: Budget,
-    choose_tolerance: ChooseTolerance | None = None,
+    relative: float | None = None,
     faults: Faults | None = None,
 ) -> Report:
     """Without a `program`, the synthetic rows do not aim at the splits. May raise an `IncomparableError`.
 
-    The special values for which the file is wrong are added to `faults`.
+    `relative` replaces the default tolerance. The special values for which the file is wrong are added to `faults`.
     """
-    faults = Faults() if faults is None else faults
+    compared = partial(_compare, program, file=file, rows=rows, budget=budget, relative=relative)
+    outcome: Report | IncomparableError = NoCounterpartError("the model has no method that gives the file's outputs.")
+    if python.has_main_outputs:
+        try:
+            outcome = compared(python, faults=faults or Faults())
+        except LayoutError as error:
+            outcome = error
+    if isinstance(outcome, Report) and not outcome.rows_differing:
+        return outcome
+    for method in _other_methods(program, python):
+        with suppress(LayoutError, UncheckedError, InputError):
+            if not (report := compared(replace(python, method=method), faults=Faults())).rows_differing:
+                return replace(report, notes=[*report.notes, f"The file gives the result of `{method}`."])
+    if rows.are_sample and program and _has_own_layout(program, file):
+        raise NoCounterpartError("the file's outputs are those of the user's own parser.")
+    if isinstance(outcome, IncomparableError):
+        raise outcome
+    return outcome
+
+
+def _other_methods(program: Program | None, python: Reference) -> list[str]:
+    """A user's converter chooses which method it converts, and skl2onnx takes `transform` for a selector."""
+    final = final_estimator(python.model)
+    if not python.has_main_outputs or (program and program.has_custom_converter(final)):
+        return [name for name in _METHODS if hasattr(python.model, name)]
+    is_selector = any((entry := entry_of(each)).unwrap and entry.transform for each in descendants(python.model))
+    return ["transform"] if is_selector and hasattr(python.model, "transform") else []
+
+
+def _has_own_layout(program: Program, file: OnnxModel) -> bool:
+    names = [name.rstrip("0123456789") for name in file.output_names]
+    is_usual = any(names[: len(each)] == each for each in _USUAL_LAYOUTS)
+    return not is_usual and program.has_custom_converter(final_estimator(program.model))
+
+
+def _compare(
+    program: Program | None,
+    python: Reference,
+    file: OnnxModel,
+    rows: GivenRows,
+    budget: Budget,
+    relative: float | None,
+    faults: Faults,
+) -> Report:
     usage = usage_of(program) if program else ModelUsage([ColumnUsage() for _ in range(width_of(rows.given))])
     python, is_our_file = replace(python, extras=file.extras), bool(metadata.read(file.proto))
     maker = BatchMaker(python, replace(usage, max_integer=file.signature.max_integer), budget, rows.declared, file)
@@ -83,20 +142,28 @@ def compare(
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
     runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
     first, samples = next(runs), [each.python for each in ordinary]
-    if choose_tolerance is None:
-        tolerance = default_tolerance(python.model, program, samples, first.branches[0][1].dtype, is_our_file)
+    if rows.are_placeholders and len(samples) > 1:  # no prediction is real, and one alone may be small by chance
+        samples = samples[1:]
+    if relative is None:
+        dtype = first.branches[0][1].dtype
+        tolerance = default_tolerance(python.model, program, maker.X, samples, dtype, is_our_file)
     else:
-        tolerance = choose_tolerance(samples if rows.with_synthetic else samples[:1])
-    thresholds = label_thresholds(python.model, usage.ensembles)
-    results = (judge(run, tolerance, thresholds) for run in chain([first], runs))
+        tolerance = uniform_tolerance(relative, samples[0])
+    judge = Judge(python, usage, tolerance, label_thresholds(python.model, usage.ensembles))
+    results = (judge(run, rows.are_real(run.batch)) for run in chain([first], runs))
     report = _summary(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
     report = _with_rejections(report, maker, file, faults)
     if report.ok and program and program.contributions:
         require_additive(program, program.contributions.total, file, maker.X)
+    if report.ok:
+        require_same_pairs(python, file, ordinary[: 1 + rows.with_synthetic], tolerance.relative)
+    # The user's own shape calculator may declare what it likes.
+    if not (rows.are_sample and program and program.has_custom_converter(final_estimator(python.model))):
+        report = replace(report, problem=file.misdeclared_shape(take_rows(maker.X, np.arange(1))))
     if report.ok and rows.are_sample and maker.problem:
-        has_real_rows = ordinary[0].probe is None and not rows.are_placeholders
-        raise (UncheckedError if has_real_rows else NoAcceptedRowsError)(f"{maker.problem} {_ASK_FOR_SAMPLE}")
+        kind = UncheckedError if rows.are_real(ordinary[0]) else NoAcceptedRowsError
+        raise kind(f"{maker.problem} {_ASK_FOR_SAMPLE}")
     return _with_coverage(report, maker) if rows.with_synthetic else report
 
 
@@ -139,15 +206,21 @@ def _summary(
     """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
     scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
     largest, certain = 0.0, {ACCELERATOR_CAUSE, TIE_CAUSE}
+    has_trees = holds_trees(maker.python.model)
+    # Thresholds are known to be rounded only in the nodes of another converter. `verify` is there to show that.
+    may_jump = not has_trees or bool(program and program.delegated)
+    is_users_choice = bool(program and any(map(program.has_custom_converter, program.delegated)))
     for result in results:
         found, batch = result.differences, result.run.batch
-        is_real = batch.probe is None and not rows.are_placeholders
-        is_tie = found.ties & ~found.any & is_real
+        is_real, is_likely = rows.are_real(batch), batch.probe is not None and batch.probe.kind is ProbeKind.LIKELY
+        # Without trees, no option makes near ties rarer. An exact one is decided by a rule, which the file must follow.
+        is_tie = (found.ties & is_real if has_trees else found.exact_ties & (is_real or is_likely)) & ~found.any
         found = replace(found, labels=found.labels | is_tie)
+        is_unstable = result.is_unstable & may_jump & ~is_tie
         explanation = explain(program, maker.python, batch.X, found.any & ~is_tie)
-        is_likely = batch.probe is not None and batch.probe.kind is ProbeKind.LIKELY
-        is_common = is_likely and explanation.is_rounding.sum() >= _MIN_COMMON_ROWS
-        counts = ~explanation.is_rounding | is_real | is_common
+        is_rounding = found.any & (explanation.is_rounding | is_unstable | is_tie)
+        is_common = is_likely and not is_users_choice and is_rounding.sum() >= _MIN_COMMON_ROWS
+        counts = ~is_rounding | is_real | is_common
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
         faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]), maker.usage)
@@ -155,7 +228,7 @@ def _summary(
         for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
             if spelling := result.missing_text_cause(int(i), maker.python):
                 certain.add(spelling)
-            rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if explanation.is_rounding[i] else None
+            rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if is_rounding[i] else None
             row = result.describe(int(i), spelling or rounding)
             examples.append(replace(row, step=explanation.step[i]))
     cause = None

@@ -1,19 +1,21 @@
 """Where two sets of predictions differ, and how to describe such a row."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..probing.data import columns_of, take_rows
-from ..probing.predictions import Predictions
+from ..probing.predictions import SCORES, Predictions
 from ..probing.probes import Probe, ProbeKind
 from ..utils.arrays import F64, Array, astype_quiet
 from .report import WrongRow
 from .tolerance import Tolerance, absolute_error
 
+#: A class with a lower probability does not compete for the label.
+_NEGLIGIBLE = 2e-5
 _ROUNDED_THRESHOLDS = "the file's thresholds, or the steps ahead of them, are rounded differently from Python's"
 _LIKELY_CAUSES = {
     ProbeKind.THRESHOLD: _ROUNDED_THRESHOLDS,
@@ -29,13 +31,15 @@ _LIKELY_CAUSES = {
 class Differences:
     """`[rows]`"""
 
+    errors: Array
     scores: Array
     labels: Array
     #: In an output other than those two.
     extras: Array
     #: The labels differ, but the scores that decide them tie within rounding.
     ties: Array
-    errors: Array
+    #: Those of the ties in which Python's scores are equal.
+    exact_ties: Array
 
     @property
     def any(self) -> Array:
@@ -43,28 +47,39 @@ class Differences:
 
 
 def differences_of(
-    python: Predictions, onnx: Predictions, tolerance: Tolerance, thresholds: Sequence[float]
+    python: Predictions,
+    onnx: Predictions,
+    tolerance: Tolerance,
+    thresholds: Sequence[float],
+    slack: Mapping[str, Array] | None = None,
 ) -> Differences:
-    """`thresholds` are the scores, besides the usual one, at which a binary label may change."""
-    rows = len(python.labels if python.scores is None else python.scores)  # type: ignore[arg-type]
-    scores: Any
-    scores, labels, extras, ties = (np.zeros(rows, bool) for _ in range(4))
-    errors = np.zeros(rows)
-    if python.scores is not None and onnx.scores is not None:
-        overflows = np.isinf(onnx.scores) & (astype_quiet(python.scores, onnx.dtype) == onnx.scores)
-        expected = np.where(overflows, onnx.scores, python.scores)
-        scores = tolerance.exceeded(expected, onnx.scores).any(axis=1)
-        errors = absolute_error(expected, onnx.scores).max(axis=1)
+    """`thresholds` are the scores, besides the usual one, at which a binary label may change.
+
+    `slack` is a further error that is allowed, for each of `Predictions.numbers`.
+    """
+    scores, labels, extras, ties, exact_ties = (np.zeros(len(python), bool) for _ in range(5))
+    errors, numbers = np.zeros(len(python)), python.numbers
+    results = [*{SCORES: onnx.scores, **onnx.extras}.items(), (SCORES, onnx.mirrored)]
+    for name, actual in results:
+        if actual is None or name not in numbers:
+            continue
+        narrow = onnx.dtype if name == SCORES else actual.dtype
+        expected = np.where(np.isinf(actual) & (astype_quiet(numbers[name], narrow) == actual), actual, numbers[name])
+        own = tolerance.of_output(name)
+        own = replace(own, floor=own.floor + slack[name]) if slack else own
+        differs = scores if name == SCORES else extras
+        differs |= own.exceeded(expected, actual).any(axis=1)
+        errors = np.maximum(errors, absolute_error(expected, actual).max(axis=1, initial=0))
+    for name in python.extras.keys() - numbers.keys():
+        extras |= _unequal(python.extras[name], onnx.extras[name])
     if python.labels is not None and onnx.labels is not None:
         labels = _unequal(python.labels, onnx.labels)
-        ties = labels & _is_tie(python, thresholds, 2 * tolerance.relative)
-    for name, expected in python.extras.items():
-        if expected.dtype.kind == "f" and name != "class_labels":
-            extras |= ~np.isclose(onnx.extras[name], expected, tolerance.relative, tolerance.relative).all(axis=1)
-        else:
-            extras |= _unequal(expected, onnx.extras[name])
-    kept = np.ones(rows, bool) if python.is_dropped is None else ~python.is_dropped
-    return Differences(scores & kept, labels & ~ties & kept, extras & kept, ties & kept, np.where(kept, errors, 0))
+        labels &= True if python.has_arbitrary_labels is None else ~python.has_arbitrary_labels
+        gap = _gap_to_other_label(python, thresholds)
+        ties, exact_ties = labels & (gap <= 2 * tolerance.relative), labels & (gap == 0)
+    kept = np.ones(len(python), bool) if python.is_dropped is None else ~python.is_dropped
+    masks = (each & kept for each in (scores, labels & ~ties, extras, ties, exact_ties))
+    return Differences(np.where(kept, errors, 0), *masks)
 
 
 def _unequal(expected: Array, actual: Array) -> Array:
@@ -76,25 +91,26 @@ def _unequal(expected: Array, actual: Array) -> Array:
     return np.asarray((expected != actual).any(axis=1))
 
 
-def _is_tie(python: Predictions, thresholds: Sequence[float], margin: float) -> Array:
+def _gap_to_other_label(python: Predictions, thresholds: Sequence[float]) -> Array:
+    """`[rows]`: how far the scores are from a tie, relative to their size."""
     scores = python.scores
     assert python.labels is not None
-    if scores is None:
-        return np.zeros(len(python.labels), bool)
+    if scores is None or python.has_arbitrary_labels is not None:
+        return np.full(len(python.labels), np.inf)
     if python.class_thresholds is not None:
         scores = scores / python.class_thresholds
         scores = scores / scores.sum(axis=1, keepdims=True)
     with np.errstate(invalid="ignore"):
         size = 1 if python.are_probabilities else np.maximum(np.abs(scores).max(axis=1), 1)
         if python.labels.shape[1] > 1:  # which scores belong to which target is not known here
-            competing = np.where((scores > margin) & python.are_probabilities, scores, np.nan)
+            competing = np.where((scores > _NEGLIGIBLE) & python.are_probabilities, scores, np.nan)
             gap = np.fmin.reduce(np.diff(np.sort(competing, axis=1)), axis=1, initial=np.inf)
         else:
             gap = np.diff(np.sort(scores, axis=1)[:, -2:]).min(axis=1, initial=np.inf)
         is_binary = scores.shape[1] == 1 or python.labels.shape[1] > 1
         for threshold in [*thresholds, *([0.5 if python.are_probabilities else 0] if is_binary else [])]:
             gap = np.minimum(gap, np.abs(np.abs(scores) - abs(threshold)).min(axis=1))
-        return np.asarray(gap <= margin * size)
+        return np.asarray(gap / size)
 
 
 def describe_row(

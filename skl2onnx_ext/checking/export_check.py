@@ -1,7 +1,6 @@
 """The check that every export makes before it returns: `compare` with a small budget."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,25 +13,31 @@ from ..errors import InputError, MismatchError
 from ..frontend.sample import rounded_to_float
 from ..onnx_utils.protos import ML, opsets_of
 from ..probing.data import take_rows, width_of
-from ..probing.predictions import Predictions
 from ..program.parts import Rejection
 from ..program.program import Program
 from ..program.reference import Reference
 from ..registry.lookup import entry_of, is_tree_model
-from ..registry.structure import descendants, final_estimator, first_estimator
+from ..registry.structure import descendants, first_estimator
 from ..registry.training_columns import column_names
 from ..serving.signature import signature_of
 from ..utils.arrays import OBJECT
 from .batches import Budget
-from .compare import ROUNDING_CAUSE, TIE_CAUSE, GivenRows, NoAcceptedRowsError, UncheckedError, compare
+from .compare import (
+    ROUNDING_CAUSE,
+    TIE_CAUSE,
+    GivenRows,
+    NoAcceptedRowsError,
+    NoCounterpartError,
+    UncheckedError,
+    compare,
+)
 from .evaluation import input_specs_of
-from .onnx_model import IncomparableError, LayoutError, OnnxModel
+from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .rejected_rows import WRONGLY_ANSWERED
 from .report import Report, WrongRow
 from .special_faults import Faults
 from .tied_steps import require_no_deciding_ties
-from .tolerance import EXTREME_FACTOR, Tolerance, uniform_tolerance
 
 _MAX_GIVEN_ROWS = 10_000
 BUDGET = Budget(
@@ -47,8 +52,6 @@ BUDGET = Budget(
     values_per_batch=500_000,
     is_one_call=True,
 )
-#: For predictors that another converter computes, often in float32. The check then looks for a wrong formula.
-_DELEGATED_TOLERANCE = 1e-3
 _HINT = "To export it without this check, pass options={'check': False}."
 _WAYS_OUT = {
     ROUNDING_CAUSE: (
@@ -83,26 +86,22 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any, may_reje
             ) from error
         message = f"The export of {program.root.label} could not be checked against the model. {error} {_HINT}"
         warnings.warn(message, stacklevel=7)
+    except NoCounterpartError:
+        return []
     except IncomparableError as error:
         raise MismatchError(f"{error} {_HINT}") from error
     else:
+        if report.problem:
+            raise MismatchError(f"{report.problem} {_HINT}")
         if not report.ok and not (may_reject and faults.found):
             raise _mismatch_error(report.examples[0])
     return faults.as_rejections(program)
 
 
 def _compare(program: Program, proto: onnx.ModelProto, sample: Any, faults: Faults) -> Report:
-    has_delegated_outputs = any(each is final_estimator(program.model) for each in program.delegated)
     file, (python, rows) = _load(program, proto), python_and_rows(program, sample)
-    python = replace(python, omits_margins=has_delegated_outputs)
     require_no_deciding_ties(program, python, rows.given)
-    has_other_predictor = any(hasattr(each, "predict") and not is_tree_model(each) for each in program.delegated)
-    try:
-        return compare(program, python, file, rows, BUDGET, _loose_tolerance if has_other_predictor else None, faults)
-    except LayoutError as error:
-        if has_delegated_outputs:  # its parser chooses their layout
-            raise UncheckedError(f"Its outputs are not those of `predict`: {error}") from error
-        raise
+    return compare(program, python, file, rows, BUDGET, faults=faults)
 
 
 def python_and_rows(program: Program, sample: Any) -> tuple[Reference, GivenRows]:
@@ -127,10 +126,6 @@ def _load(program: Program, proto: onnx.ModelProto) -> OnnxModel:
             raise UncheckedError(f"In this process {error}") from error
         raise
     return replace(file, signature=replace(signature, specs=[replace(each, columns=[]) for each in signature.specs]))
-
-
-def _loose_tolerance(samples: Sequence[Predictions]) -> Tolerance:
-    return replace(uniform_tolerance(_DELEGATED_TOLERANCE, samples), extreme_factor=EXTREME_FACTOR)
 
 
 def _mismatch_error(row: WrongRow) -> MismatchError:
@@ -173,10 +168,11 @@ def _placeholder_row(program: Program) -> Any:
 def _for_python(program: Program, X: Any) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     model, table = program.model, program.inputs.table
-    if entry_of(first_estimator(model)).takes == "texts":  # it would iterate over the column names of a frame
-        return np.asarray(X, OBJECT).ravel()
+    first = first_estimator(model)
+    if (takes := entry_of(first).takes) in ("texts", "vector"):  # it would iterate over the column names of a frame
+        return np.asarray(X, OBJECT if takes == "texts" else None).ravel()
     names = column_names(descendants(model))
-    if isinstance(X, np.ndarray) and X.ndim == 1:
+    if isinstance(X, np.ndarray) and X.ndim == 1 and not program.has_custom_converter(first):
         X = X[:, None]
     if isinstance(X, np.ndarray) and names is not None and len(names) == width_of(X) and not is_tree_model(model):
         X = pd.DataFrame(X, columns=[column.name for column in table.columns]).infer_objects()

@@ -13,7 +13,7 @@ import onnx
 from ..errors import short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import Library
-from ..onnx_utils.protos import nodes_of, with_outputs
+from ..onnx_utils.protos import declared_shape, nodes_of, with_outputs
 from ..onnx_utils.rejections import all_labels, cause_of, has_no_answer, without_failures
 from ..onnx_utils.runtime import create_session
 from ..probing.data import take_rows
@@ -50,18 +50,32 @@ class OnnxModel:
     batch_thresholds: Sequence[int]
     #: The model's, for the order of a ZipMap and the widths of several targets.
     classes: Any
+    #: The names of the outputs that come after the label and the scores, and that Python can give.
+    extras: Sequence[str]
+    #: For each output that has a value for each pair of rows: its standard name, and its name in the file.
+    pairwise: Mapping[str, str]
     #: The same file with the accelerator library.
     accelerated_session: Any = None
 
     @classmethod
     def load(cls, whole: onnx.ModelProto, python: Reference) -> OnnxModel:
-        """Without the contributions, which cost far more than the rest. `contributions.py` checks those.
+        """Without the contributions and the pairwise outputs, which cost far more. `whole_outputs.py` checks those.
 
         A rejected row gets no answer in it, and does not fail its batch.
         """
         proto, names = whole, standard_names(whole, python.options)
         if metadata.read(proto).get("contributions") is not None:
             proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
+        declared = dict(zip(names, proto.graph.output, strict=True))
+        pairwise = {
+            name: declared[name].name
+            for name in python.counterparts.pairwise.keys() & declared.keys()
+            if _is_pairwise(declared[name], python.options)
+        }
+        if pairwise:
+            names = [name for name in names if name not in pairwise]
+            proto = with_outputs(proto, [declared[name].name for name in names])
+        extras = [name for name in names[1:] if name in EXTRA_OUTPUTS or name in python.counterparts.extras]
         try:
             session = create_session(without_failures(proto))
         except Exception as error:  # onnxruntime's errors share no base class
@@ -71,7 +85,7 @@ class OnnxModel:
         if not plans and any(node.op_type == "If" for node in nodes_of(proto)):
             thresholds = [1]
         offset = metadata.read(proto).get("offset", {}).get("default", ())
-        return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes)
+        return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes, extras, pairwise)
 
     def with_accelerator(self, library: Library) -> OnnxModel:
         try:
@@ -131,9 +145,27 @@ class OnnxModel:
             return cause_of(error) or short_message(error)
         return None
 
-    @property
-    def extras(self) -> list[str]:
-        return [name for name in self.output_names[1:] if name in EXTRA_OUTPUTS]
+    def run_whole(self, X: Any, name: str) -> Any:
+        """One output, also if `session` lacks it."""
+        try:
+            session = create_session(without_failures(with_outputs(self.proto, [name])))
+            return session.run(None, self.inputs_for(tensors_for(self.specs, X)))[0]
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise IncomparableError(f"the file fails to give {name!r}: {short_message(error)}") from error
+
+    def misdeclared_shape(self, X: Any) -> str | None:
+        """Says which output has another shape than the file declares, for one row or for several."""
+        tensors, declared = self.inputs_for(tensors_for(self.specs, X)), {o.name: o for o in self.proto.graph.output}
+        fixed = next(iter(self.specs[0].shape), None)
+        for size in [fixed] if fixed else [1, 2]:
+            try:
+                outputs = self.session.run(None, {name: x[np.arange(size) % len(x)] for name, x in tensors.items()})
+            except Exception as error:  # onnxruntime's errors share no base class
+                return f"the file fails for a batch of {size}: {short_message(error)}"
+            for output, value in zip(self.session.get_outputs(), outputs, strict=True):
+                if (shape := declared_shape(declared[output.name].type)) and not _fits(value.shape, shape):
+                    return f"the file declares {output.name!r} as {shape}, but gives {list(value.shape)}."
+        return None
 
     def predict(
         self, tensors: Mapping[str, Array], like: Predictions, max_calls: int
@@ -177,6 +209,9 @@ class OnnxModel:
 
     def _read(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
         named = dict(zip(self.output_names, outputs, strict=True))
+        for name, value in named.items():
+            if name in self._compared(like) and name != "class_labels" and not _has_rows(value, rows):
+                raise LayoutError(f"for {rows} rows, the file's {name!r} has the shape {list(np.shape(value))}.")
         try:
             extras = {name: _as_extra(name, named[name], rows) for name in like.extras}
             found = self._read_main([each for name, each in named.items() if name not in self.extras], like, rows)
@@ -186,7 +221,7 @@ class OnnxModel:
         for name, (expected, actual) in {**pairs, **{k: (like.extras[k], v) for k, v in extras.items()}}.items():
             if expected is not None and actual is not None and expected.shape[1] != actual.shape[1]:
                 raise LayoutError(f"the file gives {actual.shape[1]} {name} a row, and the model {expected.shape[1]}.")
-        return Predictions(found.scores, found.labels, like.are_probabilities, found.dtype, extras)
+        return replace(found, are_probabilities=like.are_probabilities, extras=extras)
 
     def _read_main(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
         if like.scores is None:
@@ -194,11 +229,11 @@ class OnnxModel:
         first = np.asarray(outputs[0])
         has_label = len(outputs) > 1 and (first.dtype.kind != "f" or like.labels is not None)
         if not has_label or (like.labels is None and like.dtype.kind != "f"):  # such as the number of a cluster
-            return from_scores(self._as_scores(outputs[:1], like), rows)
+            return self._read_scores(outputs[:1], like, rows)
         labels = None if like.labels is None else first.reshape(rows, -1)
-        return from_scores(self._as_scores(outputs[1:], like), rows, labels=labels)
+        return replace(self._read_scores(outputs[1:], like, rows), labels=labels)
 
-    def _as_scores(self, outputs: Sequence[Any], like: Predictions) -> Any:
+    def _read_scores(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
         scores = outputs[0]
         assert like.scores is not None
         if isinstance(scores, list) and isinstance(scores[0], dict):
@@ -208,22 +243,43 @@ class OnnxModel:
             ]
             order = named if len(named) == len(keys) and all(key in scores[0] for key in named) else sorted(scores[0])
             scores = np.array([[row[key] for key in order] for row in scores], np.float32)
-        elif not isinstance(scores, list) and scores.ndim == 3:  # a forest with several targets, padded to the widest
+        elif not isinstance(scores, list) and scores.ndim == 3 and like.labels is not None:  # padded to the widest
             scores = [target[:, : len(each)] for target, each in zip(scores, self.classes, strict=True)]
         elif len(outputs) > 1 and np.ndim(scores) == 1:  # zipmap="columns"
             scores = np.column_stack([each for each in outputs if np.ndim(each) == 1])
         parts = scores if isinstance(scores, list) else [scores]
-        if sum(each[0].size for each in parts) == like.scores.shape[1]:
-            return parts if isinstance(scores, list) else scores
-        return [each[:, 1:] if each.shape[1:] == (2,) else each.reshape(len(each), -1) for each in parts]  # margins
+        if sum(each[0].size for each in parts) == like.scores.shape[1] or like.labels is None or like.are_probabilities:
+            return from_scores(parts if isinstance(scores, list) else scores, rows)
+        parts = [each.reshape(rows, -1) for each in parts]
+        mirrored = np.hstack([-each[:, :1] if each.shape[1] == 2 else each for each in parts])
+        return from_scores([each[:, 1:] if each.shape[1] == 2 else each for each in parts], rows, mirrored=mirrored)
+
+    def _compared(self, like: Predictions) -> list[str]:
+        """By their standard names."""
+        main = [name for name in self.output_names if name not in self.extras]
+        if len(main) <= 2 or any(len(each.shape) != 1 for each in self.session.get_outputs()[: len(main)]):
+            main = main[: (like.labels is not None) + (like.scores is not None)]  # unless zipmap="columns"
+        return [*main, *self.extras]
 
     def uncompared_outputs(self, like: Predictions) -> list[str]:
-        """Those for which the Python model has no counterpart that is known here."""
-        main = [each for each in self.session.get_outputs() if each.name not in self.extras]
-        main = main[: len(self.output_names) - len(self.extras)]
-        if len(main) > 2 and all(len(each.shape) == 1 for each in main):  # zipmap="columns"
-            return []
-        return [each.name for each in main[1 if like.labels is None else 2 :]]
+        """Those for which the Python model has no counterpart that is known here. Votes as scores are not listed."""
+        names = [*zip(self.output_names, self.session.get_outputs(), strict=True)][1 if like.labels is None else 2 :]
+        return [output.name for name, output in names if name not in self._compared(like)]
+
+
+def _is_pairwise(output: onnx.ValueInfoProto, options: Mapping[str, Any]) -> bool:
+    """Another converter's file does not record its options."""
+    is_square = declared_shape(output.type) == [None, None]
+    return bool(options.get("return_cov", is_square and not options.get("return_std")))
+
+
+def _fits(shape: Sequence[int], declared: Sequence[int | None]) -> bool:
+    return len(shape) == len(declared) and all(d in (None, size) for size, d in zip(shape, declared, strict=True))
+
+
+def _has_rows(value: Any, rows: int) -> bool:
+    """A forest with several targets has those on its first axis, and the rows on its second."""
+    return not isinstance(value, np.ndarray) or rows in value.shape[: 2 if value.ndim == 3 else 1]
 
 
 def _as_extra(name: str, value: Any, rows: int) -> Array:

@@ -47,7 +47,7 @@ class Report:
     largest_error: float = 0.0
     tolerance: float = 0.0
     examples: Sequence[WrongRow] = ()
-    #: Why the file could not be compared at all.
+    #: A fault that lies in no single row, such as why the file could not be compared at all.
     problem: str | None = None
     notes: Sequence[str] = ()
     #: The splits of all trees, and how many of them a synthetic row is known to reach.
@@ -70,11 +70,11 @@ class Report:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def _summary(self) -> list[str]:
-        if self.problem:
+        if self.problem and not self.tolerance:
             return [f"FAILED: {self.problem}", *self.notes]
         given = sum(row < self.rows_given for row in self.rows_differing)
         return [
-            "OK: the file matches the model." if self.ok else "FAILED: the file does not match the model.",
+            self._verdict(),
             f"Rows that differ: {given} of {self.rows_given} given, "
             f"{len(self.rows_differing) - given} of {self.rows_made_up} synthetic.",
             *([f"Splits reached: {self.splits_reached} of {self.splits}."] if self.splits else []),
@@ -82,6 +82,11 @@ class Report:
             *self._accelerator_lines(),
             *self.notes,
         ]
+
+    def _verdict(self) -> str:
+        if self.ok:
+            return "OK: the file matches the model."
+        return f"FAILED: {self.problem or 'the file does not match the model.'}"
 
     def _accelerator_lines(self) -> list[str]:
         if self.accelerator == NOT_INSTALLED:

@@ -1,6 +1,6 @@
 """Runs batches through the file, and finds the rows that differ from Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from ..ir.ensemble import Ensemble
 from ..probing.data import take_rows
 from ..probing.predictions import Predictions
-from ..probing.probes import ProbeKind
 from ..program.reference import Reference
 from ..registry.lookup import entry_of
 from ..registry.structure import descendants
@@ -19,9 +18,14 @@ from .differences import Differences, describe_row, differences_of
 from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .report import WrongRow
+from .sensitivity import sensitivity_of
 from .tolerance import Tolerance
+from .usage import ModelUsage
 
 ACCELERATOR_CAUSE = "the row is right without the accelerator, and differs with it"
+#: The file's roundings add up otherwise than those of a few moved rows do.
+_MARGIN = 3
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 128, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,8 @@ class Result:
     #: `[rows]`: the last such branch.
     branch: Array
     tolerance: Tolerance
+    #: `[rows]`: a change in the last bits of the row changes Python's result by as much as the file's differs.
+    is_unstable: Array
 
     def describe(self, i: int, cause: str | None = None) -> WrongRow:
         batch = self.run.batch
@@ -72,18 +78,61 @@ def run_batches(file: OnnxModel, batches: Sequence[Batch], small_calls: int) -> 
         start += len(batch)
 
 
-def judge(run: Run, tolerance: Tolerance, thresholds: Sequence[float]) -> Result:
-    count, probe = len(run.batch), run.batch.probe
-    if probe is not None and probe.kind in (ProbeKind.MAGNITUDE, ProbeKind.NEGATED):
-        tolerance = replace(tolerance, relative=tolerance.relative * tolerance.extreme_factor)
-    total = Differences(*(np.zeros(count, bool) for _ in range(4)), np.zeros(count))  # type: ignore[call-arg]
-    branch = np.zeros(count, int)
-    for number, (rows, onnx) in enumerate(run.branches):
-        found = differences_of(run.batch.python.take(rows), onnx, tolerance, thresholds)
-        branch[rows[found.any | found.ties]] = number
-        for name, each in vars(found).items():
-            getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)
-    return Result(run, total, branch, tolerance)
+@dataclass(frozen=True, eq=False)
+class Judge:
+    python: Reference
+    usage: ModelUsage
+    tolerance: Tolerance
+    #: See `differences_of`.
+    thresholds: Sequence[float]
+
+    def __call__(self, run: Run, is_real: bool) -> Result:
+        """Only the rows that differ at first sight are tried for their sensitivity."""
+        result = self._judge(run)
+        suspects = np.flatnonzero(result.differences.any | result.differences.ties)
+        if not self.tolerance.cancellation or not len(suspects):
+            return result
+        python, noise, jump = run.batch.python, dict[str, Array](), dict[str, Array]()
+        for name, each in python.numbers.items():
+            noise[name], jump[name] = np.zeros(each.shape), np.zeros(each.shape)
+        label_changes = np.zeros(len(python), bool)
+        size = int(np.clip(_VALUES_AT_ONCE // len(self.usage.columns), 1, _ROWS_AT_ONCE))
+        for start in range(0, len(suspects), size):
+            rows = suspects[start : start + size]
+            X, own = take_rows(run.batch.X, rows), python.take(rows)
+            found = sensitivity_of(self.python, self.usage, X, own, self.tolerance.cancellation)
+            label_changes[rows] = found.label_changes
+            for name, each in own.numbers.items():
+                noise[name][rows] = self._slack(name, each, found.noise[name], is_real)
+                jump[name][rows] = noise[name][rows] + _MARGIN * found.jump[name]
+            result = self._judge(run, noise, label_changes)
+            if result.differences.any[rows].all():  # the file is wrong, and more rows would only cost time
+                break
+        return replace(result, is_unstable=~self._judge(run, jump, label_changes).differences.any)
+
+    def _slack(self, name: str, values: Array, noise: Array, is_real: bool) -> Array:
+        """Constant terms make no noise. The row's other results give an idea of their size."""
+        typical = np.quantile(np.nan_to_num(np.abs(values), posinf=0), 0.5, axis=1, method="lower", keepdims=True)
+        slack = _MARGIN * (noise + 4 * self.tolerance.cancellation * typical)
+        if not is_real or np.isinf(self.tolerance.max_cancellation):
+            return np.asarray(slack)
+        size = np.maximum(self.tolerance.of_output(name).spread, np.maximum(np.abs(values), typical))
+        return np.asarray(np.fmin(slack, self.tolerance.max_cancellation * size))
+
+    def _judge(self, run: Run, slack: Mapping[str, Array] | None = None, label_changes: Array | None = None) -> Result:
+        count = len(run.batch)
+        total = Differences(np.zeros(count), *(np.zeros(count, bool) for _ in range(5)))
+        branch = np.zeros(count, int)
+        for number, (rows, onnx) in enumerate(run.branches):
+            own = {name: each[rows] for name, each in (slack or {}).items()}
+            found = differences_of(run.batch.python.take(rows), onnx, self.tolerance, self.thresholds, own)
+            branch[rows[found.any | found.ties]] = number
+            for name, each in vars(found).items():
+                getattr(total, name)[rows] = np.maximum(getattr(total, name)[rows], each)
+        if label_changes is not None:
+            for each in (total.labels, total.ties, total.exact_ties):
+                each[label_changes] = False
+        return Result(run, total, branch, self.tolerance, np.zeros(count, bool))
 
 
 def label_thresholds(model: object, ensembles: Sequence[Ensemble]) -> list[float]:

@@ -28,7 +28,7 @@ def require_no_deciding_ties(program: Program, python: Reference, X: Any) -> Non
         if rounding.tied_results is None or not len((results := rounding.tied_results(step.node.model))[0]):
             continue
         own, other = (_predict_with(python, step.node.model, each, X) for each in results)
-        if count := differences_of(own, other, uniform_tolerance(FLOAT32_TOLERANCE, [own]), ()).any.sum():
+        if count := differences_of(own, other, uniform_tolerance(FLOAT32_TOLERANCE, own), ()).any.sum():
             error = MismatchError(
                 f"it breaks ties in an order that depends on the CPU, so no file can match it. That changes the "
                 f"predictions for at least {count} of its training rows. {rounding.way_out}"

@@ -7,30 +7,40 @@ small compared with the largest prediction. So errors are measured on the scale 
 - relative to the value itself, for a forest whose leaves all have one sign;
 - otherwise relative to the spread of the predictions, which leaves a large offset out.
 
-A few units in the last place of the output are always allowed.
+Without such leaves, an error is relative to the largest prediction for the given rows, or to the row's own if that is
+larger. So a synthetic row of extreme size widens the tolerance for no other row. The terms of such a model can cancel,
+and `sensitivity.py` finds out by how much. A few units in the last place of the output are always allowed.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ..errors import ExportError
+from ..frontend.reading import read
 from ..ir.ensemble import Ensemble, Link
 from ..ir.precision import Precision
 from ..passes.center_leaves import leaf_ranges
-from ..probing.predictions import Predictions
+from ..probing.data import columns_of, dense_dtype
+from ..probing.predictions import SCORES, Predictions
 from ..program.program import Program
 from ..registry.entry import STEEP_TOLERANCE, Combines
-from ..registry.lookup import entry_of, is_tree_model, tree_toolkits_of
+from ..registry.lookup import entry_of, is_tree_model, tree_toolkit_of, tree_toolkits_of
 from ..registry.structure import descendants, final_estimator, sub_estimators
 from ..registry.table import declared_entry
 from ..utils.arrays import F32, F64, Array
 
 FLOAT64_TOLERANCE, FLOAT32_TOLERANCE = 1e-10, 1e-5
-#: Synthetic values reach a thousand times the given ones, and the rounding error of a linear model grows with them.
-EXTREME_FACTOR = 100.0
 _ULPS = 4
+#: The share of the largest prediction that cancellation in float32 may cost a given row for which Python has float64.
+_MAX_CANCELLATION = 1e-4
+#: Fewer given rows may all have small predictions by chance.
+_MIN_TYPICAL_ROWS = 10
 #: Below this, float32 has few digits left.
 _UNDERFLOW = 1e-36
 #: The size to which the margins of a classifier commonly grow.
@@ -48,11 +58,19 @@ class Tolerance:
     #: Roundings of the whole value that add up, in units of the dtype's epsilon.
     ulps: float = 0.0
     epsilon: float = 0.0
-    #: `[outputs]`, or a number: errors up to `floor` always pass, and those above `ceiling` never do.
+    #: Errors up to `floor` always pass, and otherwise those above `ceiling` never do.
     floor: Array | float = 0.0
     ceiling: float = np.inf
-    #: The factor on `relative` for rows of extreme magnitude. It is 1 for trees, whose sums do not grow with the input.
-    extreme_factor: float = 1.0
+    #: The `spread` of each extra output, by name.
+    extra_spreads: Mapping[str, Array] = field(default_factory=dict)
+    #: The epsilon of the arithmetic in which terms may cancel. It is 0 for leaves, whose size is known.
+    cancellation: float = 0.0
+    #: For a given row, the most that this may add to the error, as a share of `spread`.
+    max_cancellation: float = np.inf
+
+    def of_output(self, name: str) -> Tolerance:
+        """For one of `Predictions.numbers`."""
+        return self if name == SCORES else Tolerance(self.relative, self.extra_spreads.get(name, 1.0))
 
     def exceeded(self, expected: Array, actual: Array) -> Array:
         """`[rows, outputs]`"""
@@ -76,12 +94,16 @@ def absolute_error(expected: Array, actual: Array) -> Array:
     return np.where(is_same, 0, np.where(np.isnan(error), np.inf, error))
 
 
-def uniform_tolerance(relative: float, samples: Sequence[Predictions]) -> Tolerance:
-    """Relative to the largest prediction. `samples` start with the given rows; extreme synthetic ones count less."""
-    sizes = [np.nan_to_num(np.abs(each.scores), posinf=0) for each in samples if each.scores is not None]
-    if not sizes or samples[0].are_probabilities:
-        return Tolerance(relative, 1.0)
-    return Tolerance(relative, np.maximum(sizes[0].max(axis=0), np.quantile(np.vstack(sizes), 0.9, axis=0)))
+def uniform_tolerance(relative: float, given: Predictions) -> Tolerance:
+    """Relative to the largest prediction for the given rows, or to a row's own if that is larger.
+
+    The scores of all classes have one unit, and an extra output, such as a deviation, has that of the scores.
+    """
+    sizes = {name: np.nan_to_num(np.abs(each), posinf=0).max(axis=0, initial=0) for name, each in given.numbers.items()}
+    spread = sizes.pop(SCORES, np.ones(1))
+    if given.labels is not None or given.are_probabilities:
+        spread = np.ones(1) if given.are_probabilities else spread.max(keepdims=True, initial=0)
+    return Tolerance(relative, spread, extra_spreads={n: np.maximum(each, spread.min()) for n, each in sizes.items()})
 
 
 def relative_tolerance(model: Any, program: Program | None) -> float:
@@ -101,23 +123,64 @@ def loses_digits(model: Any) -> bool:
 
 
 def default_tolerance(
-    model: Any, program: Program | None, samples: Sequence[Predictions], file_dtype: Any, is_our_file: bool
+    model: Any, program: Program | None, X: Any, samples: Sequence[Predictions], file_dtype: Any, is_our_file: bool
 ) -> Tolerance:
-    """`program` is None if the model cannot be described. `samples` are Python's, for ordinary rows."""
-    relative = relative_tolerance(model, program)
-    final, python = final_estimator(model), samples[0]
-    if _has_other_predictors(final):
-        return replace(uniform_tolerance(relative, samples), extreme_factor=EXTREME_FACTOR)
-    if program is None or python.scores is None or relative == STEEP_TOLERANCE:
-        return uniform_tolerance(relative, samples)
-    if file_dtype.kind != "f":  # by `final_types`
-        return replace(uniform_tolerance(relative, samples), floor=1.0)
+    """`samples` are Python's, for the given rows `X` and for random ones. `program` is None if that is unknown."""
+    relative, final, python = relative_tolerance(model, program), final_estimator(model), samples[0]
+    if file_dtype.kind != "f" and python.scores is not None:  # as `final_types` may ask for
+        return replace(uniform_tolerance(relative, python), floor=1.0) if python.dtype.kind == "f" else Tolerance(0, 0)
+    is_unread = program is None or any(
+        id(each) not in program.ensembles for each in filter(is_tree_model, descendants(final))
+    )
+    has_only_leaves = not (program is None or is_unread or _has_other_predictors(final))
+    tolerance = uniform_tolerance(relative, python)
+    if program and has_only_leaves and python.scores is not None and relative != STEEP_TOLERANCE:
+        of_leaves = _for_leaves(relative, final, program, samples, file_dtype, is_our_file)
+        tolerance = replace(of_leaves, extra_spreads=tolerance.extra_spreads)
+    elif program and not python.are_probabilities:
+        leaves = [_sum_spread(each).max() for each in _all_ensembles(program, final)]
+        tolerance = replace(tolerance, spread=np.maximum(tolerance.spread, max(leaves, default=0)))
+    if program and has_only_leaves and all(map(_is_bounded, program.ensembles.values())):
+        return tolerance
+    return _with_cancellation(tolerance, program, X, python, is_our_file)
 
+
+def _with_cancellation(
+    tolerance: Tolerance, program: Program | None, X: Any, python: Predictions, is_our_file: bool
+) -> Tolerance:
+    """Another converter may compute in float32 where Python does not. That must not cost a real row its digits."""
+    dtypes = {dense_dtype(each.dtype) for each in (columns_of(X) if hasattr(X, "columns") else [X])}
+    is_float32 = python.dtype == F32 or dtypes == {F32} or bool(program and program.root.precision.float32_only)
+    columns = (column for step in (program.steps if program else ()) for column in step.input.columns)
+    has_float32 = is_float32 or program is None or program.delegated or any(each.dtype == F32 for each in columns)
+    epsilon = np.finfo(F32 if has_float32 or not is_our_file else F64).eps
+    limit = np.inf if is_float32 else _MAX_CANCELLATION * max(_MIN_TYPICAL_ROWS / len(python), 1)
+    return replace(tolerance, cancellation=float(epsilon), max_cancellation=limit)
+
+
+def _all_ensembles(program: Program, final: Any) -> Iterator[Ensemble]:
+    """Those inside the last step, also where the user's converter wrote their nodes."""
+    inside = set(map(id, descendants(final)))
+    for step in (each for each in program.steps if id(each.node.model) in inside):
+        if ensemble := program.ensembles.get(id(step.node.model)):
+            yield ensemble
+        elif toolkit := tree_toolkit_of(step.node.model):
+            with suppress(ExportError):  # that may be why it has such a converter
+                yield read(toolkit, step.node.model, step.input)
+
+
+def _is_bounded(ensemble: Ensemble) -> bool:
+    return ensemble.init is ensemble.linear_leaves is ensemble.linear_coef is None
+
+
+def _for_leaves(
+    relative: float, final: Any, program: Program, samples: Sequence[Predictions], file_dtype: Any, is_our_file: bool
+) -> Tolerance:
+    python = samples[0]
+    assert python.scores is not None
     members = _tree_members(final)
     ensembles = [each for member in members or () if (each := program.ensembles.get(id(member)))]
-    is_plain = bool(ensembles) and all(
-        each.init is each.linear_leaves is each.linear_coef is each.link_function is None for each in ensembles
-    )
+    is_plain = bool(ensembles) and all(_is_bounded(each) and each.link_function is None for each in ensembles)
     if any(each.outlier_threshold is not None for each in ensembles):  # a difference of two scores in [0, 1]
         return Tolerance(relative, 1.0)
     is_ours = is_our_file and not any(map(program.has_custom_converter, descendants(final)))
@@ -127,8 +190,7 @@ def default_tolerance(
     ulps = _ULPS + np.sqrt(len(program.ensembles) + rounds_each_term * n_terms)
     tolerance = Tolerance(relative, 0.0, ulps=float(ulps), epsilon=epsilon)
 
-    scores = np.vstack([each.scores for each in samples if each.scores is not None])
-    links = {each.link for each in ensembles} if is_plain else set()
+    scores, links = python.scores, {each.link for each in ensembles} if is_plain else set()
     if python.are_probabilities and Link.IDENTITY in links:  # margins under that name
         return Tolerance(relative, max(np.abs(scores).max(), 1))
     if python.are_probabilities:
@@ -139,7 +201,8 @@ def default_tolerance(
     if links == {Link.EXP}:
         center, spread = _center_and_spread(np.log, ensembles, scores)
         return replace(tolerance, transform=np.log, center=center, spread=np.maximum(spread, 1), floor=_UNDERFLOW)
-    return _for_other_models(tolerance, final, scores)
+    everywhere = np.vstack([each.scores for each in samples if each.scores is not None])
+    return _for_other_models(tolerance, final, scores, everywhere, all(map(_is_bounded, program.ensembles.values())))
 
 
 def _for_probabilities(tolerance: Tolerance, python: Predictions, margin: float, has_exact_tails: bool) -> Tolerance:
@@ -162,14 +225,20 @@ def _for_sums(tolerance: Tolerance, ensembles: Sequence[Ensemble], scores: Array
     return replace(tolerance, center=center, spread=spread)
 
 
-def _for_other_models(tolerance: Tolerance, model: Any, scores: Array) -> Tolerance:
-    """The size of the terms is not known, so the widest spread counts."""
-    if logarithm := entry_of(model).rounding.log_scale(model):
-        center, distances = _center_and_distances(logarithm, scores)
-        spread = np.maximum(distances.max(axis=0), logarithm is not np.log1p)
+def _for_other_models(tolerance: Tolerance, model: Any, given: Array, everywhere: Array, is_bounded: bool) -> Tolerance:
+    """The size of the terms is not known. The predictions `everywhere` tell how much of the given ones is no offset.
+
+    If those are bounded by the leaves, a few roundings of their size are allowed even for a prediction near zero.
+    """
+    logarithm = entry_of(model).rounding.log_scale(model)
+    center, distances = _center_and_distances(logarithm or np.positive, given)
+    widest = _center_and_distances(logarithm or np.positive, everywhere)[1].max(axis=0)
+    spread = np.maximum(distances.max(axis=0), np.minimum(np.abs(center), widest))
+    if logarithm:
+        spread = np.maximum(spread, logarithm is not np.log1p)
         return replace(tolerance, transform=logarithm, center=center, spread=spread, floor=_UNDERFLOW)
-    center, distances = _center_and_distances(np.positive, scores)
-    return replace(tolerance, center=center, spread=distances.max(axis=0))
+    floor = tolerance.ulps * tolerance.epsilon * widest * is_bounded
+    return replace(tolerance, center=center, spread=spread, floor=floor)
 
 
 def _center_and_spread(
@@ -177,7 +246,7 @@ def _center_and_spread(
 ) -> tuple[Array, Array]:
     """`[outputs]`. Large leaves may cancel in a small sum, so the spread is at least theirs."""
     center, distances = _center_and_distances(transform, scores)
-    leaves = [_leaf_spread(each) for each in ensembles]
+    leaves = [_sum_spread(each) for each in ensembles]
     largest = np.concatenate(leaves) if sum(map(len, leaves)) == len(center) else max(each.max() for each in leaves)
     return center, np.maximum(np.quantile(distances, 0.9, axis=0), largest)
 
@@ -188,6 +257,13 @@ def _leaf_spread(ensemble: Ensemble) -> Array:
     spread = np.zeros(ensemble.trees.n_outputs)
     np.maximum.at(spread, output, high - low)
     return spread * abs(ensemble.scale)
+
+
+def _sum_spread(ensemble: Ensemble) -> Array:
+    """`[outputs]`: about how much the sum of all trees varies, if they vary independently."""
+    low, high, output = leaf_ranges(ensemble.trees)
+    squares = np.bincount(output.ravel(), np.square(high - low).ravel(), ensemble.trees.n_outputs)
+    return np.maximum(np.sqrt(squares) * abs(ensemble.scale / ensemble.divisor), _leaf_spread(ensemble))
 
 
 def _center_and_distances(transform: Callable[[Array], Array], scores: Array) -> tuple[Array, Array]:

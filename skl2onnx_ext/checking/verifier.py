@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.side_effects import side_effects_undone
+from ..registry.structure import holds_trees
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind
@@ -30,7 +30,6 @@ from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order
 from .report import NOT_INSTALLED, Report
 from .special_faults import with_recorded_rejections
-from .tolerance import uniform_tolerance
 
 _BUDGET = Budget(
     random_rows=500,
@@ -90,9 +89,7 @@ def _verify(
         if options.get("precision") == "float" and (not program or program.root.precision.float32_only):
             python = replace(python, prepare=rounded_to_float)
         rows, budget = GivenRows(X, declared, with_synthetic=made_up_rows), _budget(program, all_splits)
-        report = compare(
-            program, python, file, rows, budget, None if tolerance is None else partial(uniform_tolerance, tolerance)
-        )
+        report = compare(program, python, file, rows, budget, tolerance)
     except IncomparableError as error:
         return Report(X.shape[0], problem=str(error))
     accelerator = library.instruction_set if library else NOT_INSTALLED if is_accelerated else None
@@ -114,7 +111,8 @@ def _describe(model: Any, proto: onnx.ModelProto, X: Any, kind: FrameKind) -> tu
                 whole["categories"] = {**categories_in(proto, X), **whole.get("categories", {})}
             return describe_for_checks(model, X, options, kind), []
     except ExportError as error:
-        return None, [f"No synthetic rows reach the splits, because the model could not be read. {error}"]
+        note = f"No synthetic rows reach the splits, because the model could not be read. {error}"
+        return None, [note] * holds_trees(model)
 
 
 def _budget(program: Program | None, all_splits: bool) -> Budget:

@@ -109,3 +109,20 @@ def _holds(dtype: Any, value: Any) -> bool:
 def as_floats(column: Any) -> Array:
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype != OBJECT
     return np.asarray(column, F64) if is_plain else pd.Series(column).to_numpy(F64, na_value=np.nan)
+
+
+def scaled_numbers(X: Any, factors: Array) -> Any:
+    """Each number times its factor in `[rows, columns]`. Integers become floats, unless all their factors are 1."""
+
+    def scaled(values: Any, by: Array) -> Any:
+        kind = dense_dtype(values.dtype).kind
+        if kind not in "iuf" or (by == 1).all():
+            return values
+        return (values * by).astype(values.dtype) if kind == "f" else values * by
+
+    if isinstance(X, pd.DataFrame):
+        columns = [scaled(column, by) for column, by in zip(columns_of(X), factors.T, strict=True)]
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(X.columns, axis=1)
+    if sparse.issparse(X):
+        return sparse.csr_matrix(scaled(X.toarray(), factors))
+    return scaled(X, factors.reshape(X.shape))

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..probing.predictions import Predictions, as_matrix, from_scores
+from ..probing.predictions import Predictions, as_matrix, from_scores, from_values
+from ..registry.entry import Counterparts, Method
 from ..registry.lookup import entry_of, predict, standalone_toolkit_of, tree_toolkit_of, tree_toolkits_of
 from ..registry.own_code import disposable_copy, is_own_estimator
 from ..registry.structure import (
@@ -21,6 +22,7 @@ from ..registry.structure import (
     holds_own_code,
     sub_estimators,
 )
+from ..registry.table import known_bases
 from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -47,8 +49,8 @@ class Reference:
     frame_kind: FrameKind = FrameKind.PANDAS
     #: The rows are the user's own, and not synthetic.
     are_rows_given: bool = False
-    #: Leaves out a classifier's scores unless they are probabilities, for a file that has scores of its own.
-    omits_margins: bool = False
+    #: The one method whose result the file gives, if that is not as usual for such a model.
+    method: str | None = None
 
     @property
     def classes(self) -> Any:
@@ -57,6 +59,15 @@ class Reference:
     @property
     def has_probabilities(self) -> bool:
         return hasattr(self.model, "predict_proba")
+
+    @cached_property
+    def counterparts(self) -> Counterparts:
+        bases = known_bases(type(final_estimator(self.model)))
+        return next((entry.counterparts for _, entry in bases if entry.counterparts), Counterparts())
+
+    @property
+    def has_main_outputs(self) -> bool:
+        return bool(self.counterparts.scores) or hasattr(self.model, "predict") or hasattr(self.model, "transform")
 
     def input_for(self, X: Any) -> Any:
         """Prepared rows as the model gets them. Each call gets a copy, because a step may change its input."""
@@ -92,13 +103,34 @@ class Reference:
 
     def predict_prepared(self, X: Any) -> Predictions:
         with quiet():  # about unseen categories, column names and the like
-            extras = {name: _EXTRAS[name](self.model, self.input_for(X)) for name in self.extras}
+            extras = {name: self._extra_output(name, X) for name in self.extras}
             return replace(self._main_outputs(X), extras=extras)
+
+    def predict_pairwise(self, name: str, X: Any) -> Array:
+        with quiet():
+            return self._of_final_estimator(self.counterparts.pairwise[name], self.prepare(X))
+
+    def _of_final_estimator(self, method: Method, X: Any) -> Array:
+        return as_matrix(method(*_at_final_estimator(self._disposable_model, self.input_for(X))), X.shape[0])
+
+    def _extra_output(self, name: str, X: Any) -> Array:
+        if method := self.counterparts.extras.get(name):
+            return self._of_final_estimator(method, X)
+        return _EXTRAS[name](self.model, self.input_for(X))
+
+    def _own_outputs(self, scores: Method, X: Any) -> Predictions:
+        labels = self._of_final_estimator(self.counterparts.labels or predict, X)
+        found = from_scores(self._of_final_estimator(scores, X), X.shape[0], labels=self._as_file_labels(labels))
+        if are_arbitrary := self.counterparts.has_arbitrary_labels:
+            return replace(found, has_arbitrary_labels=self._of_final_estimator(are_arbitrary, X).ravel())
+        return found
 
     def _main_outputs(self, X: Any) -> Predictions:
         model, rows, raw_scores = self._disposable_model, X.shape[0], self.options.get("raw_scores")
-        if not hasattr(model, "predict"):
-            return from_scores(as_pandas(model.transform(self.input_for(X))), rows)
+        if self.counterparts.scores and not self.method:
+            return self._own_outputs(self.counterparts.scores, X)
+        if self.method or not hasattr(model, "predict"):
+            return from_values(as_pandas(getattr(model, self.method or "transform")(self.input_for(X))), rows)
         if toolkit := tree_toolkit_of(model):
             model = toolkit.local_model(model)
         predicted = as_matrix(predict(model, self.input_for(X)), rows)
@@ -116,8 +148,6 @@ class Reference:
         if predicted.dtype.kind == "f" and np.array_equal(predicted, as_matrix(scores, rows)):
             return from_scores(scores, rows)  # a classifier with a custom objective may give margins for both
         are_probabilities = method == "predict_proba" and not raw_scores
-        if self.omits_margins and not are_probabilities:
-            return Predictions(None, self._as_file_labels(predicted))
         return from_scores(scores, rows, labels=self._as_file_labels(predicted), are_probabilities=are_probabilities)
 
     def _as_file_labels(self, labels: Array) -> Array:

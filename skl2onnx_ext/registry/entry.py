@@ -1,6 +1,6 @@
 """`Entry`: all that the package knows about one class of estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal
@@ -17,6 +17,8 @@ Converter = Callable[[Any, Any, Any], Any]
 SubEstimators = list[tuple[str, Any]]
 #: Gives None for a model that is not fitted.
 FindSubEstimators = Callable[[Any], SubEstimators | None]
+#: Takes the fitted estimator and its input in Python.
+Method = Callable[[Any, Any], Any]
 #: The error that the checks allow a model with a steep step; see `Rounding.is_steep`.
 STEEP_TOLERANCE = 1e-3
 
@@ -63,6 +65,20 @@ class Rounding:
 
 
 @dataclass(frozen=True)
+class Counterparts:
+    """What Python gives for the outputs of a last step, where `predict` and the usual method for scores do not."""
+
+    labels: Method | None = None
+    scores: Method | None = None
+    #: `[rows]`: those whose labels Python picks among equals, in no fixed order.
+    has_arbitrary_labels: Method | None = None
+    #: By the name that skl2onnx gives the output.
+    extras: Mapping[str, Method] = field(default_factory=dict)
+    #: The same for an output that may have a value for each pair of rows.
+    pairwise: Mapping[str, Method] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Entry:
     """It also serves the subclasses. Where a converter is None, skl2onnx's runs."""
 
@@ -83,14 +99,15 @@ class Entry:
     #: The toolkit that reads its trees.
     trees: TreeToolkit | None = None
     rounding: Rounding = field(default_factory=Rounding)
+    counterparts: Counterparts | None = None
     needs_fit: bool = True
     #: Whether it is called to find out which values it rejects. With None it is, unless it is the user's code or
     #: its `transform` converts others. A converter states whatever that cannot show, with `Context.reject`.
     validates_input: bool | None = None
     #: It comes from the extension API.
     is_registered: bool = False
-    #: What it takes in place of a table: a list of "records", or a vector of "texts".
-    takes: Literal["records", "texts"] | None = None
+    #: What it takes in place of a table: a list of "records", a vector of "texts", or any "vector".
+    takes: Literal["records", "texts", "vector"] | None = None
     #: The terms that it counts in text.
     vocabulary: Callable[[Any], Sequence[str]] = lambda model: ()
     #: It hands its input as it is to each of its members.
