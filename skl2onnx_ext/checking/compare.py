@@ -87,6 +87,8 @@ def compare(
 
     `relative` replaces the default tolerance. The special values for which the file is wrong are added to `faults`.
     """
+    if [*file.output_names] == ["selected"]:
+        python = replace(python, method="transform")
     compared = partial(_compare, program, file=file, rows=rows, budget=budget, relative=relative)
     outcome: Report | IncomparableError = NoCounterpartError("the model has no method that gives the file's outputs.")
     if python.has_main_outputs:
@@ -114,6 +116,10 @@ def _other_methods(program: Program | None, python: Reference) -> list[str]:
         return [name for name in _METHODS if hasattr(python.model, name)]
     is_selector = any((entry := entry_of(each)).unwrap and entry.transform for each in descendants(python.model))
     return ["transform"] if is_selector and hasattr(python.model, "transform") else []
+
+
+def _has_users_nodes(program: Program | None) -> bool:
+    return program is not None and any(map(program.has_custom_converter, program.delegated))
 
 
 def _has_own_layout(program: Program, file: OnnxModel) -> bool:
@@ -153,7 +159,7 @@ def _compare(
     results = (judge(run, rows.are_real(run.batch)) for run in chain([first], runs))
     report = _summary(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
-    report = _with_rejections(report, maker, file, faults)
+    report = _with_rejections(report, maker, file, faults, _has_users_nodes(program))
     if report.ok and program and program.contributions:
         require_additive(program, program.contributions.total, file, maker.X)
     if report.ok:
@@ -209,7 +215,7 @@ def _summary(
     has_trees = holds_trees(maker.python.model)
     # Thresholds are known to be rounded only in the nodes of another converter. `verify` is there to show that.
     may_jump = not has_trees or bool(program and program.delegated)
-    is_users_choice = bool(program and any(map(program.has_custom_converter, program.delegated)))
+    is_users_choice = _has_users_nodes(program)
     for result in results:
         found, batch = result.differences, result.run.batch
         is_real, is_likely = rows.are_real(batch), batch.probe is not None and batch.probe.kind is ProbeKind.LIKELY
@@ -221,6 +227,8 @@ def _summary(
         is_rounding = found.any & (explanation.is_rounding | is_unstable | is_tie)
         is_common = is_likely and not is_users_choice and is_rounding.sum() >= _MIN_COMMON_ROWS
         counts = ~is_rounding | is_real | is_common
+        if is_users_choice and not is_real and batch.python.scores is not None:  # outside the domain of the user's step
+            counts &= ~np.isnan(batch.python.scores).any(axis=1)
         for collected, each in ((scores, found.scores), (labels, found.labels), (wrong, found.any)):
             collected.append(each & counts)
         faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]), maker.usage)
@@ -246,17 +254,20 @@ def _summary(
     )
 
 
-def _with_rejections(report: Report, maker: BatchMaker, file: OnnxModel, faults: Faults) -> Report:
+def _with_rejections(
+    report: Report, maker: BatchMaker, file: OnnxModel, faults: Faults, has_users_nodes: bool
+) -> Report:
     """Adds the rows that only one of the two rejects.
 
     A file without an input contract does not claim to reject anything, so only a given row counts against it for that.
+    Nor do the nodes of the user's own converter, beyond the special values for which a guard is added.
     """
     check = RejectionCheck(replace(maker.python, extras=()), file, take_rows(maker.X, np.zeros(1, int)))
     wrong, notes = check.wrong_rows(maker.set_aside, maker.budget.rejected_rows), report.notes
     for part in maker.set_aside if wrong else ():
         faults.add_answered(part, check)
     answered = [each for each in wrong if each.row is None and each.cause == WRONGLY_ANSWERED]
-    if answered and "contract" not in metadata.read(file.proto):
+    if answered and ("contract" not in metadata.read(file.proto) or (has_users_nodes and not faults.found)):
         wrong = [each for each in wrong if each.row is not None or each.cause != WRONGLY_ANSWERED]
         notes = [
             *notes,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-_MAX_INPUTS_SHOWN = 16
+_MAX_INPUTS_SHOWN, _MAX_VALUES_SHOWN = 16, 10
 NOT_INSTALLED = "not installed"
 
 
@@ -26,8 +26,8 @@ class WrongRow:
         shown = [f"{name!r}: {value!r}" for name, value in list(self.inputs.items())[:_MAX_INPUTS_SHOWN]]
         return {
             "inputs": ", ".join([*shown, *(["..."] if len(self.inputs) > len(shown) else [])]),
-            "Python": _in_words(self.python),
-            "ONNX": _in_words(self.onnx),
+            "Python": _in_words(self.python, self.onnx),
+            "ONNX": _in_words(self.onnx, self.python),
             "likely cause": self.cause or "unknown",
         }
 
@@ -111,11 +111,24 @@ class Report:
         return f"{text}<table>{row(['', *self.examples[0].lines()], 'th')}{body}</table>"
 
 
-def _in_words(result: Mapping[str, Any]) -> str:
+def _in_words(result: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     """Where only one side rejects a row, each has an "error", which is None for the other."""
     if "error" in result:
         return "an answer" if result["error"] is None else f"the error {result['error']!r}"
-    return ", ".join(f"{name} {value!r}" for name, value in result.items())
+    return ", ".join(f"{name} {_shortened(value, other.get(name))}" for name, value in result.items())
+
+
+def _shortened(value: Any, other: Any) -> str:
+    """Of a long list, the entries that differ most from the `other`, by their position."""
+    if not isinstance(value, list) or not isinstance(other, list) or len(value) <= _MAX_VALUES_SHOWN:
+        return repr(value)
+
+    def distance(i: int) -> float:
+        a, b = value[i], other[i]
+        return 0 if repr(a) == repr(b) else abs(a - b) if isinstance(a, float) and math.isfinite(a - b) else math.inf
+
+    shown = sorted(sorted(range(len(value)), key=distance, reverse=True)[:_MAX_VALUES_SHOWN])
+    return f"{{{', '.join(f'{i}: {value[i]!r}' for i in shown)}, ...}}"
 
 
 def _as_json(value: Any) -> Any:

@@ -22,7 +22,6 @@ from ..registry.structure import (
     holds_own_code,
     sub_estimators,
 )
-from ..registry.table import known_bases
 from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -62,8 +61,7 @@ class Reference:
 
     @cached_property
     def counterparts(self) -> Counterparts:
-        bases = known_bases(type(final_estimator(self.model)))
-        return next((entry.counterparts for _, entry in bases if entry.counterparts), Counterparts())
+        return entry_of(final_estimator(self.model)).counterparts or Counterparts()
 
     @property
     def has_main_outputs(self) -> bool:
@@ -179,6 +177,8 @@ def _raw_scores(model: Any, X: Any) -> Any:
         return final.decision_function(X)
     if (toolkit := tree_toolkit_of(final)) is not None:
         return toolkit.predict_margin(toolkit.local_model(final), X)
+    if not hasattr(final, "estimators_"):  # skl2onnx ignores the option for a model without margins
+        return final.predict_proba(X)
     return [_raw_scores(member, X).reshape(X.shape[0], -1) for member in final.estimators_]
 
 

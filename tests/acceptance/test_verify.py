@@ -2,9 +2,9 @@ import copy
 import json
 
 import numpy as np
-import onnx
 import onnxmltools
 import pytest
+from changed_files import with_last_node
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn.ensemble import VotingRegressor
@@ -88,16 +88,6 @@ def test_a_file_that_does_not_load_and_data_that_does_not_fit():
         verify(model, onx, X[:0])
     onx.graph.output[0].type.tensor_type.elem_type = 11
     assert "does not load" in verify(model, onx, X).problem
-
-
-def with_last_node(onx, operator, operand):
-    """A copy in which the last output goes through one more operator."""
-    changed, name = copy.deepcopy(onx), onx.graph.output[-1].name
-    outputs = next(node.output for node in changed.graph.node if name in node.output)
-    outputs[list(outputs).index(name)] = "before"
-    changed.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(operand), "operand"))
-    changed.graph.node.append(onnx.helper.make_node(operator, ["before", "operand"], [name]))
-    return changed
 
 
 @pytest.mark.parametrize("library", REGRESSORS)

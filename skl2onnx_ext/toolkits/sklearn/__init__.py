@@ -5,7 +5,6 @@ from typing import Any
 from ...registry.toolkit import ParsedModel, TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import find_base, isinstance_by_name, qualified_name
-from .counterparts import with_counterparts
 from .entries import ENTRIES
 from .trees import histogram, reader
 
@@ -52,4 +51,4 @@ class ScikitLearn(TreeToolkit):
         return F64 if isinstance_by_name(model, "sklearn.BaseHistGradientBoosting") else F32
 
 
-TOOLKIT = ScikitLearn("scikit-learn", "sklearn", with_counterparts(ENTRIES))
+TOOLKIT = ScikitLearn("scikit-learn", "sklearn", ENTRIES)

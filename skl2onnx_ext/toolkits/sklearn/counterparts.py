@@ -1,12 +1,10 @@
 """What Python gives for the outputs that skl2onnx declares for a class, where they are not the usual ones."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...registry.entry import Counterparts, Entry
+from ...registry.entry import Counterparts
 from ...utils.arrays import Array
 
 #: Distances that differ by less, relative to the largest, may come in either order in float32.
@@ -28,22 +26,19 @@ def _scores_of_all_classes(model: Any, X: Any) -> Array:
     return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else np.asarray(scores)
 
 
-_COUNTERPARTS = {
-    "sklearn._BaseKMeans": Counterparts(scores=lambda model, X: model.transform(X)),
-    "sklearn.NearestNeighbors": Counterparts(
-        labels=lambda model, X: model.kneighbors(X)[1],
-        scores=lambda model, X: model.kneighbors(X)[0],
-        has_arbitrary_labels=_has_equidistant_neighbours,
-    ),
-    "sklearn.OneVsOneClassifier": Counterparts(scores=_scores_of_all_classes),
-    "sklearn.BayesianRidge": Counterparts(extras={"std": _std}),
-    "sklearn.GaussianProcessRegressor": Counterparts(
-        extras={"GPcovstd": _std}, pairwise={"GPcovstd": lambda model, X: model.predict(X, return_cov=True)[1]}
-    ),
-}
+def _nearest_center(model: Any, X: Any) -> Any:
+    """`predict` takes only the dtype of the fit, and a file for float32 rows is common."""
+    return model.predict(X.astype(model.cluster_centers_.dtype) if hasattr(X, "astype") else X)
 
 
-def with_counterparts(entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    unconverted = Entry(needs_fit=False)
-    added = {name: replace(entries.get(name, unconverted), counterparts=each) for name, each in _COUNTERPARTS.items()}
-    return {**entries, **added}
+K_MEANS = Counterparts(labels=_nearest_center, scores=lambda model, X: model.transform(X))
+NEAREST_NEIGHBOURS = Counterparts(
+    labels=lambda model, X: model.kneighbors(X)[1],
+    scores=lambda model, X: model.kneighbors(X)[0],
+    has_arbitrary_labels=_has_equidistant_neighbours,
+)
+ONE_VS_ONE = Counterparts(scores=_scores_of_all_classes)
+BAYESIAN_REGRESSOR = Counterparts(extras={"std": _std})
+GAUSSIAN_PROCESS = Counterparts(
+    extras={"GPcovstd": _std}, pairwise={"GPcovstd": lambda model, X: model.predict(X, return_cov=True)[1]}
+)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ....registry.entry import Combination, Combines, Entry, Rounding
 from ....registry.sub_estimators import in_attributes, in_named_estimators
-from .. import ties
+from .. import counterparts, ties
 from . import (
     adaboost,
     calibration,
@@ -65,7 +65,10 @@ PREDICTORS: dict[str, Entry] = {
         sub_estimators=_CLONES,
     ),
     "sklearn.OneVsOneClassifier": Entry(
-        predict=multioutput.emit_one_vs_one, outputs=multioutput.emit_one_vs_one_outputs, sub_estimators=_CLONES
+        predict=multioutput.emit_one_vs_one,
+        outputs=multioutput.emit_one_vs_one_outputs,
+        counterparts=counterparts.ONE_VS_ONE,
+        sub_estimators=_CLONES,
     ),
     "sklearn.VotingRegressor": _voting(predict=ensembles.emit_voting_regressor),
     "sklearn.VotingClassifier": _voting(predict=ensembles.emit_voting_classifier),
@@ -123,7 +126,9 @@ PREDICTORS: dict[str, Entry] = {
     **dict.fromkeys(("sklearn.LinearModel", "sklearn.BaseSGDRegressor"), predictor_entry(linear.emit_linear_regressor)),
     **dict.fromkeys(
         ("sklearn.BayesianRidge", "sklearn.ARDRegression"),
-        predictor_entry(linear.emit_linear_regressor, linear.emit_bayesian_outputs),
+        predictor_entry(
+            linear.emit_linear_regressor, linear.emit_bayesian_outputs, counterparts=counterparts.BAYESIAN_REGRESSOR
+        ),
     ),
     "sklearn._GeneralizedLinearRegressor": predictor_entry(linear.emit_generalized_linear),
     "sklearn.LinearClassifierMixin": predictor_entry(linear.emit_linear_classifier),
@@ -153,7 +158,10 @@ PREDICTORS: dict[str, Entry] = {
         kernel_machines.emit_kernel_ridge, predicts_a_matrix=lambda context, model: model.dual_coef_.ndim == 2
     ),
     "sklearn.GaussianProcessRegressor": predictor_entry(
-        gaussian_processes.emit_process_regressor, gaussian_processes.emit_process_regressor_outputs, needs_fit=False
+        gaussian_processes.emit_process_regressor,
+        gaussian_processes.emit_process_regressor_outputs,
+        needs_fit=False,
+        counterparts=counterparts.GAUSSIAN_PROCESS,
     ),
     "sklearn.GaussianProcessClassifier": predictor_entry(
         gaussian_processes.emit_process_classifier, sub_estimators=in_attributes(estimator="base_estimator_")
@@ -175,12 +183,19 @@ PREDICTORS: dict[str, Entry] = {
     "sklearn.LocalOutlierFactor": _by_neighbours(
         neighbours.emit_local_outlier_factor, neighbours.emit_local_outlier_factor_outputs
     ),
-    "sklearn.NearestNeighbors": _by_neighbours(None, neighbours.emit_nearest_neighbours_outputs),
+    "sklearn.NearestNeighbors": _by_neighbours(
+        None, neighbours.emit_nearest_neighbours_outputs, counterparts=counterparts.NEAREST_NEIGHBOURS
+    ),
     "sklearn.KNeighborsTransformer": _by_neighbours(None, transform=neighbours.emit_neighbours_graph),
     "sklearn.NearestCentroid": predictor_entry(centroids.emit_nearest_centroid),
     **dict.fromkeys(
         ("sklearn.KMeans", "sklearn.MiniBatchKMeans"),
-        predictor_entry(centroids.emit_k_means, centroids.emit_k_means_outputs, centroids.emit_k_means_distances),
+        predictor_entry(
+            centroids.emit_k_means,
+            centroids.emit_k_means_outputs,
+            centroids.emit_k_means_distances,
+            counterparts=counterparts.K_MEANS,
+        ),
     ),
     "sklearn.GaussianNB": predictor_entry(gaussians.emit_gaussian_naive_bayes),
     "sklearn.QuadraticDiscriminantAnalysis": predictor_entry(gaussians.emit_quadratic_discriminant),
