@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..probing.data import scaled_numbers, take_rows
-from ..probing.predictions import Predictions
+from ..probing.predictions import SCORES, Predictions
 from ..program.reference import Reference
 from ..utils.arrays import Array
 from .tolerance import absolute_error
@@ -21,6 +21,8 @@ from .usage import ModelUsage
 #: Half of them are the opposites of the others.
 _DIRECTIONS = 8
 _ULPS_PER_STEP = 8
+#: Probabilities whose sum is further from one are not meant to add up.
+_MAX_EXCESS = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,10 @@ def sensitivity_of(python: Reference, usage: ModelUsage, X: Any, found: Predicti
     for name, own in found.numbers.items():
         near, far = moved.numbers[name].reshape(2, _DIRECTIONS, *own.shape)
         noise[name], jump[name] = (np.nan_to_num(absolute_error(near, each), posinf=0).max(0) for each in (far, own))
+    has_one_target = found.labels is not None and found.labels.shape[1] == 1
+    if found.are_probabilities and found.scores is not None and has_one_target:  # rounding shows in their sum too
+        excess = np.abs(found.scores.sum(axis=1, keepdims=True) - 1)
+        noise[SCORES] += np.where(excess < _MAX_EXCESS, excess, 0)
     if found.labels is not None and moved.labels is not None:
         label_changes = (moved.labels.reshape(-1, *found.labels.shape) != found.labels).any(axis=(0, 2))
     return Sensitivity(noise, jump, label_changes)
