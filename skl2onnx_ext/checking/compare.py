@@ -35,6 +35,7 @@ _MAX_EXAMPLES = 3
 _MIN_COMMON_ROWS, _N_LIKELY_ROWS = 4, 600
 ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
 TIE_CAUSE = "the scores of two classes tie within rounding error"
+NOISE_CAUSE = "large terms cancel, so that rounding decides the result"
 _ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
 
 #: The names of the main outputs that skl2onnx's own parsers declare, where Python has the usual counterparts.
@@ -211,7 +212,7 @@ def _summary(
 ) -> Report:
     """`program` is that of the file, if it is ours. It shows which differences come from rounding between the steps."""
     scores, labels, wrong, examples = list[Array](), list[Array](), list[Array](), list[WrongRow]()
-    largest, certain = 0.0, {ACCELERATOR_CAUSE, TIE_CAUSE}
+    largest, certain = 0.0, {ACCELERATOR_CAUSE, NOISE_CAUSE, TIE_CAUSE}
     has_trees = holds_trees(maker.python.model)
     # Thresholds are known to be rounded only in the nodes of another converter. `verify` is there to show that.
     may_jump = not has_trees or bool(program and program.delegated)
@@ -222,7 +223,7 @@ def _summary(
         # Without trees, no option makes near ties rarer. An exact one is decided by a rule, which the file must follow.
         is_tie = (found.ties & is_real if has_trees else found.exact_ties & (is_real or is_likely)) & ~found.any
         found = replace(found, labels=found.labels | is_tie)
-        is_unstable = result.is_unstable & may_jump & ~is_tie
+        is_unstable = result.is_jump & may_jump & ~is_tie
         explanation = explain(program, maker.python, batch.X, found.any & ~is_tie)
         is_rounding = found.any & (explanation.is_rounding | is_unstable | is_tie)
         is_common = is_likely and not is_users_choice and is_rounding.sum() >= _MIN_COMMON_ROWS
@@ -237,7 +238,8 @@ def _summary(
             if spelling := result.missing_text_cause(int(i), maker.python):
                 certain.add(spelling)
             rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if is_rounding[i] else None
-            row = result.describe(int(i), spelling or rounding)
+            is_noise = result.is_noise[i] and not is_tie[i]
+            row = result.describe(int(i), spelling or (NOISE_CAUSE if is_noise else rounding))
             examples.append(replace(row, step=explanation.step[i]))
     cause = None
     if np.concatenate(scores).mean() > 0.9:

@@ -23,6 +23,7 @@ from ..serving.signature import signature_of
 from ..utils.arrays import OBJECT
 from .batches import Budget
 from .compare import (
+    NOISE_CAUSE,
     ROUNDING_CAUSE,
     TIE_CAUSE,
     GivenRows,
@@ -62,6 +63,7 @@ _WAYS_OUT = {
         "Give such values a meaning ahead of the step that raises, as an imputer does, or reject them in a function of "
         "the pipeline, as `if (X['age'] < 0).any(): raise ValueError` does."
     ),
+    NOISE_CAUSE: "Put a StandardScaler ahead of it and refit, or fit and export it with float64 rows.",
     TIE_CAUSE: "Export with precision='double', which makes such ties rarer, or refit with more trees.",
 }
 _WAY_OUT = "Refit the step with other settings, replace it, or register a correct converter for it."

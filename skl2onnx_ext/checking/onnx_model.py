@@ -108,7 +108,13 @@ class OnnxModel:
 
     @cached_property
     def has_guards(self) -> bool:
-        return bool(metadata.read(self.proto).get("has_guards"))
+        """Whether `rejects` can tell which rows those are."""
+        return bool(metadata.read(self.proto).get("has_guards")) and not self._writes_zero_as_nan
+
+    @cached_property
+    def _writes_zero_as_nan(self) -> bool:
+        """A vectorizer's option, in a file that gives the result of transformers."""
+        return bool(metadata.options_in(self.proto).get("nan")) and len(self.output_names) == 1
 
     def cannot_take(self, X: Any) -> Array:
         """`[rows]`: those that `feeds` refuses."""
@@ -221,6 +227,8 @@ class OnnxModel:
         for name, (expected, actual) in {**pairs, **{k: (like.extras[k], v) for k, v in extras.items()}}.items():
             if expected is not None and actual is not None and expected.shape[1] != actual.shape[1]:
                 raise LayoutError(f"the file gives {actual.shape[1]} {name} a row, and the model {expected.shape[1]}.")
+        if self._writes_zero_as_nan and found.scores is not None:
+            found = replace(found, scores=np.where(np.isnan(found.scores), 0, found.scores))
         return replace(found, are_probabilities=like.are_probabilities, extras=extras)
 
     def _read_main(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:

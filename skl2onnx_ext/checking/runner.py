@@ -18,13 +18,11 @@ from .differences import Differences, describe_row, differences_of
 from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .report import WrongRow
-from .sensitivity import sensitivity_of
+from .sensitivity import sensitivity_of, typical_of
 from .tolerance import Tolerance
 from .usage import ModelUsage
 
 ACCELERATOR_CAUSE = "the row is right without the accelerator, and differs with it"
-#: The file's roundings add up otherwise than those of a few moved rows do.
-_MARGIN = 3
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 128, 100_000
 
 
@@ -46,8 +44,9 @@ class Result:
     #: `[rows]`: the last such branch.
     branch: Array
     tolerance: Tolerance
-    #: `[rows]`: a change in the last bits of the row changes Python's result by as much as the file's differs.
-    is_unstable: Array
+    #: `[rows]`: whether the difference is within Python's own noise, and within its jump. See `sensitivity.py`.
+    is_noise: Array
+    is_jump: Array
 
     def describe(self, i: int, cause: str | None = None) -> WrongRow:
         batch = self.run.batch
@@ -92,32 +91,26 @@ class Judge:
         suspects = np.flatnonzero(result.differences.any | result.differences.ties)
         if not self.tolerance.cancellation or not len(suspects):
             return result
-        python, noise, jump = run.batch.python, dict[str, Array](), dict[str, Array]()
-        for name, each in python.numbers.items():
-            noise[name], jump[name] = np.zeros(each.shape), np.zeros(each.shape)
-        label_changes = np.zeros(len(python), bool)
+        python, label_changes = run.batch.python, np.zeros(len(run.batch), bool)
+        slack, noise, jump = ({name: np.zeros(each.shape) for name, each in python.numbers.items()} for _ in range(3))
         size = int(np.clip(_VALUES_AT_ONCE // len(self.usage.columns), 1, _ROWS_AT_ONCE))
         for start in range(0, len(suspects), size):
             rows = suspects[start : start + size]
             X, own = take_rows(run.batch.X, rows), python.take(rows)
             found = sensitivity_of(self.python, self.usage, X, own, self.tolerance.cancellation)
             label_changes[rows] = found.label_changes
-            for name, each in own.numbers.items():
-                noise[name][rows] = self._slack(name, each, found.noise[name], is_real)
-                jump[name][rows] = noise[name][rows] + _MARGIN * found.jump[name]
-            result = self._judge(run, noise, label_changes)
+            for name, values in own.numbers.items():
+                noise[name][rows], jump[name][rows] = found.noise[name], found.noise[name] + found.jump[name]
+                scale = np.maximum(
+                    self.tolerance.of_output(name).spread, np.maximum(np.abs(values), typical_of(values))
+                )
+                limit = self.tolerance.max_cancellation * scale if is_real else np.inf
+                slack[name][rows] = np.fmin(found.noise[name], limit)
+            result = self._judge(run, slack, label_changes)
             if result.differences.any[rows].all():  # the file is wrong, and more rows would only cost time
                 break
-        return replace(result, is_unstable=~self._judge(run, jump, label_changes).differences.any)
-
-    def _slack(self, name: str, values: Array, noise: Array, is_real: bool) -> Array:
-        """Constant terms make no noise. The row's other results give an idea of their size."""
-        typical = np.quantile(np.nan_to_num(np.abs(values), posinf=0), 0.5, axis=1, method="lower", keepdims=True)
-        slack = _MARGIN * (noise + 4 * self.tolerance.cancellation * typical)
-        if not is_real or np.isinf(self.tolerance.max_cancellation):
-            return np.asarray(slack)
-        size = np.maximum(self.tolerance.of_output(name).spread, np.maximum(np.abs(values), typical))
-        return np.asarray(np.fmin(slack, self.tolerance.max_cancellation * size))
+        is_noise, is_jump = (~self._judge(run, each, label_changes).differences.any for each in (noise, jump))
+        return replace(result, is_noise=is_noise, is_jump=is_jump)
 
     def _judge(self, run: Run, slack: Mapping[str, Array] | None = None, label_changes: Array | None = None) -> Result:
         count = len(run.batch)
@@ -132,7 +125,7 @@ class Judge:
         if label_changes is not None:
             for each in (total.labels, total.ties, total.exact_ties):
                 each[label_changes] = False
-        return Result(run, total, branch, self.tolerance, np.zeros(count, bool))
+        return Result(run, total, branch, self.tolerance, *np.zeros((2, count), bool))
 
 
 def label_thresholds(model: object, ensembles: Sequence[Ensemble]) -> list[float]:

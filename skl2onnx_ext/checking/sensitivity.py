@@ -21,6 +21,8 @@ from .usage import ModelUsage
 #: Half of them are the opposites of the others.
 _DIRECTIONS = 8
 _ULPS_PER_STEP = 8
+#: The file's roundings add up otherwise than those of a few moved rows do.
+_MARGIN = 3
 #: Probabilities whose sum is further from one are not meant to add up.
 _MAX_EXCESS = 1e-2
 
@@ -49,10 +51,17 @@ def sensitivity_of(python: Reference, usage: ModelUsage, X: Any, found: Predicti
     for name, own in found.numbers.items():
         near, far = moved.numbers[name].reshape(2, _DIRECTIONS, *own.shape)
         noise[name], jump[name] = (np.nan_to_num(absolute_error(near, each), posinf=0).max(0) for each in (far, own))
+        noise[name] += _ULPS_PER_STEP / 2 * epsilon * typical_of(own)  # of constant terms, which no step moves
     has_one_target = found.labels is not None and found.labels.shape[1] == 1
     if found.are_probabilities and found.scores is not None and has_one_target:  # rounding shows in their sum too
         excess = np.abs(found.scores.sum(axis=1, keepdims=True) - 1)
         noise[SCORES] += np.where(excess < _MAX_EXCESS, excess, 0)
     if found.labels is not None and moved.labels is not None:
         label_changes = (moved.labels.reshape(-1, *found.labels.shape) != found.labels).any(axis=(0, 2))
+    noise, jump = ({name: _MARGIN * each for name, each in changes.items()} for changes in (noise, jump))
     return Sensitivity(noise, jump, label_changes)
+
+
+def typical_of(values: Array) -> Array:
+    """`[rows, 1]`: the median size of a row's results."""
+    return np.asarray(np.quantile(np.nan_to_num(np.abs(values), posinf=0), 0.5, axis=1, method="lower", keepdims=True))

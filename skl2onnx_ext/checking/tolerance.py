@@ -37,8 +37,8 @@ from ..utils.arrays import F32, F64, Array
 
 FLOAT64_TOLERANCE, FLOAT32_TOLERANCE = 1e-10, 1e-5
 _ULPS = 4
-#: The share of the largest prediction that cancellation in float32 may cost a given row for which Python has float64.
-_MAX_CANCELLATION = 1e-4
+#: The share of the largest prediction that cancellation may cost a given row, by the type in which Python computes.
+_MAX_CANCELLATION = {F32: 1e-3, F64: 1e-4}
 #: Fewer given rows may all have small predictions by chance.
 _MIN_TYPICAL_ROWS = 10
 #: Below this, float32 has few digits left.
@@ -154,7 +154,7 @@ def _with_cancellation(
     columns = (column for step in (program.steps if program else ()) for column in step.input.columns)
     has_float32 = is_float32 or program is None or program.delegated or any(each.dtype == F32 for each in columns)
     epsilon = np.finfo(F32 if has_float32 or not is_our_file else F64).eps
-    limit = np.inf if is_float32 else _MAX_CANCELLATION * max(_MIN_TYPICAL_ROWS / len(python), 1)
+    limit = _MAX_CANCELLATION[F32 if is_float32 else F64] * max(_MIN_TYPICAL_ROWS / len(python), 1)
     return replace(tolerance, cancellation=float(epsilon), max_cancellation=limit)
 
 

@@ -90,6 +90,12 @@ def test_python_s_own_rounding_in_float32_is_no_fault(model):
     assert verify(model.fit(X, y), to_onnx(model, X), X).ok
 
 
+def test_a_model_whose_own_result_is_mostly_rounding_is_refused():
+    X, y = numbers()
+    with pytest.raises(UnsupportedModelError, match=r"large terms cancel.*StandardScaler"):
+        to_onnx(InFloat32().fit(X + 1e5, y), X + 1e5)
+
+
 def test_a_label_may_flip_at_a_tie():
     X, y = numbers()
     model = LogisticRegression().fit(X, classes(y))

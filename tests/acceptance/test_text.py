@@ -1,20 +1,25 @@
 """Text vectorizers give scikit-learn's counts, on text that they have never seen."""
 
+import unicodedata
 from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from skl2onnx import to_onnx
+from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
+from skl2onnx import to_onnx, update_registered_converter
+from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
 from skl2onnx.sklapi import TraceableCountVectorizer, TraceableTfidfVectorizer
 from sklearn.ensemble import VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
-from support import exported, forest, operators, run, session, xgb
+from support import assert_same, exported, forest, operators, run, session, xgb
+from xgboost import XGBRegressor
 
-from skl2onnx_ext import InputError, UnsupportedModelError, load
+from skl2onnx_ext import InputError, UnsupportedModelError, load, verify
 
 WORDS = ["the", "not", "a", "is", "good", "bad", "late", "Größe", "café", "caf", "año", "LOUD", "x1", "24", "٣٤"]
 WORDS += ["e-mail", "don't", "_id", "日本", "!", "#tag"]
@@ -42,6 +47,7 @@ def assert_same_counts(vectorizer, texts, **options):
         [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, stop_words="english")],
         [CountVectorizer(lowercase=False), TfidfTransformer(norm="l1")],
         [TfidfVectorizer(analyzer="char", ngram_range=(1, 3))],
+        [TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 3), strip_accents="unicode")],
     ],
     ids=str,
 )
@@ -52,14 +58,16 @@ def test_words_reach_xgboost_as_a_sparse_matrix(steps):
 
 
 @given(
-    analyzer=st.sampled_from(["word", "word", "char"]),
-    ngram_range=st.sampled_from([(1, 1), (1, 2), (2, 2), (1, 3), (2, 4)]),
+    analyzer=st.sampled_from(["word", "word", "char", "char_wb"]),
+    ngram_range=st.sampled_from([(1, 1), (1, 2), (2, 2), (1, 3), (2, 4), (5, 6)]),
     stop_words=st.sampled_from([None, "english", ["good", "año"]]),
     pruning=st.sampled_from([{}, {"max_df": 0.1}, {"min_df": 2}, {"max_features": 12}]),
     binary=st.booleans(),
     lowercase=st.booleans(),
+    strip_accents=st.sampled_from([None, None, "ascii", "unicode"]),
 )
 def test_counts_whatever_was_pruned(pruning, **settings):
+    assume(settings["ngram_range"][0] < 5 or settings["analyzer"] != "word")  # the texts are too short
     assume("max_df" not in pruning or settings["analyzer"] == "word")  # every character is too frequent
     assert_same_counts(CountVectorizer(**settings, **pruning).fit(documents(0)), documents(1))
 
@@ -124,6 +132,37 @@ def test_every_character_is_lowercased_and_tokenized_as_in_python():
     assert (got == vectorizer.transform(texts).toarray()).all()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["ascii", "unicode"])
+def test_every_character_loses_its_accents_as_in_python(mode):
+    letters = [each for each in map(chr, range(0x30000)) if unicodedata.category(each) not in ("Cs", "Cn", "Co")]
+    texts = np.array(["".join(letters[i : i + 300]) for i in range(0, len(letters), 300)], object)
+    assert_same_counts(CountVectorizer(analyzer="char", strip_accents=mode, max_features=9000).fit(texts), texts)
+
+
+def test_accents_need_the_string_operators():
+    with pytest.raises(UnsupportedModelError, match="strip_accents needs opset 20"):
+        to_onnx(CountVectorizer(strip_accents="ascii").fit(documents(0)), documents(0), target_opset=18)
+
+
+@pytest.mark.parametrize("ngram_range", [(1, 1), (1, 4), (4, 5)])
+def test_padded_words_with_terms_that_cannot_occur(ngram_range):
+    vocabulary = [" ", "  ", " a ", " a", "a", "a b", " is ", "d\n", "\t", "good ", " good "]
+    vectorizer = CountVectorizer(analyzer="char_wb", ngram_range=ngram_range, vocabulary=vocabulary)
+    assert_same_counts(vectorizer.fit(documents(0)), documents(1))
+
+
+@pytest.mark.parametrize("locale", ["C", "xx_XX.UTF-8"])
+def test_a_locale_that_is_absent_or_lowercases_otherwise_is_not_used(locale):
+    texts = np.array(["ÉTÉ été", "ΑΒ αβ"], object)  # noqa: RUF001
+    assert_same_counts(CountVectorizer().fit(texts), texts, locale=locale)
+
+
+@pytest.mark.parametrize("options", [{"tokenexp": "[a-z]+"}, {"separators": [" "]}], ids=str)
+def test_a_pattern_that_can_be_translated_wins_over_skl2onnx_s_options(options):
+    assert_same_counts(CountVectorizer().fit(documents(0)), documents(1), **options)
+
+
 @pytest.mark.parametrize("arguments", [{"target_opset": 15}, {"options": {"trees": "tensor"}}], ids=str)
 def test_a_file_that_cannot_hold_the_table_rejects_such_letters(arguments):
     model = make_pipeline(TfidfVectorizer(), forest()).fit(documents(0), np.arange(200))
@@ -167,11 +206,10 @@ class Stemming(CountVectorizer):
     ("vectorizer", "words"),
     [
         (Stemming(), "Stemming overrides `build_tokenizer`"),
-        (CountVectorizer(analyzer="char_wb"), "analyzer='char_wb'"),
         (CountVectorizer(analyzer=str.split), "analyzer='split'"),
         (CountVectorizer(tokenizer=str.split), "tokenizer='split'"),
         (CountVectorizer(preprocessor=str.upper), "preprocessor='upper'"),
-        (CountVectorizer(strip_accents="unicode"), "strip_accents='unicode'"),
+        (CountVectorizer(strip_accents=str.casefold), "strip_accents='casefold'"),
     ],
     ids=str,
 )
@@ -179,3 +217,28 @@ def test_another_analyzer_is_refused_by_name(vectorizer, words):
     model = make_pipeline(vectorizer, forest()).fit(documents(0), np.arange(200))
     with pytest.raises(UnsupportedModelError, match=words):
         to_onnx(model, documents(0), options={"check": False})
+
+
+@pytest.mark.parametrize("steps", [[CountVectorizer()], [TfidfVectorizer()], [CountVectorizer(), TfidfTransformer()]])
+def test_the_option_nan_marks_absent_terms_in_the_output_and_changes_no_prediction(steps):
+    texts, options = documents(0), {id(steps[-1]): {"nan": True}}
+    model = make_pipeline(*steps, Ridge()).fit(texts, np.arange(200))
+    expected = model[:-1].transform(texts).toarray()
+    onx = to_onnx(model[:-1], texts, options=options)
+    np.testing.assert_allclose(run(onx, texts)[0], np.where(expected, expected, np.nan), rtol=1e-6)
+    assert verify(model[:-1], onx, texts).ok
+    exported(model, texts, options=options)
+
+
+class OwnXGBoost(XGBRegressor):
+    pass
+
+
+def test_the_option_nan_serves_a_registered_converter_of_xgboost():
+    update_registered_converter(
+        OwnXGBoost, "OwnXGBoostOnText", calculate_linear_regressor_output_shapes, convert_xgboost
+    )
+    texts = documents(0)
+    model = make_pipeline(CountVectorizer(), xgb(OwnXGBoost)).fit(texts, [len(each) for each in texts])
+    options = {"countvectorizer__nan": True}
+    assert_same(model, to_onnx(model, texts, options=options, target_opset={"": 20, "ai.onnx.ml": 2}), texts)

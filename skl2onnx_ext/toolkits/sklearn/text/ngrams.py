@@ -5,6 +5,7 @@ characters, so that the tokens on both sides become neighbours. To do the same, 
 and the ids that stay are moved together.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, pairwise
 from typing import Any
@@ -20,6 +21,8 @@ from .tokens import Tokens
 #: The ids of tokens that are removed, and of those that are in no term. The vocabulary's tokens follow.
 _REMOVED, _UNKNOWN = 0, 1
 _WHITE_SPACE = [character for character in map(chr, range(0x3001)) if character.isspace()]
+#: Stands for the start or the end of a word. No single character equals it.
+_EDGE = "edge"
 
 #: The tokens of an n-gram, and the column that counts it.
 Ngram = tuple[tuple[str, ...], int]
@@ -27,14 +30,21 @@ Ngram = tuple[tuple[str, ...], int]
 
 def emit_counts(model: Any, tokens: Tokens) -> Value:
     """`[rows, vocabulary]`, in float32."""
-    graph, (shortest, longest) = tokens.value.graph, model.ngram_range
+    graph, longest = tokens.value.graph, model.ngram_range[1]
     stop_words = (model.get_stop_words() or ()) if model.analyzer == "word" else ()
-    ngrams = sorted(_ngrams(model, tokens.may_hold_spaces, stop_words), key=lambda each: (len(each[0]), each))
+    found = (
+        _ngrams_in_words(model) if model.analyzer == "char_wb" else _ngrams(model, tokens.may_hold_spaces, stop_words)
+    )
+    ngrams = sorted(found, key=lambda each: (len(each[0]), each))
     if not ngrams:
         raise UnsupportedModelError("no text can hold a term of its vocabulary. Refit it with another `ngram_range`.")
     pool, x = [token for ngram, _ in ngrams for token in ngram], tokens.value
     pool_attribute: dict[str, Any] = {"pool_strings": pool}
-    if model.analyzer == "char" and set(pool).intersection(_WHITE_SPACE):
+    if model.analyzer == "char_wb":
+        known = [" ", _EDGE, *sorted(set(pool) - {" ", _EDGE})]
+        x = _emit_padded_words(_emit_ids(x, known, _WHITE_SPACE), with_edges=_EDGE in pool)
+        pool_attribute = {"pool_int64s": _ids_of(pool, known)}
+    elif model.analyzer == "char" and set(pool).intersection(_WHITE_SPACE):
         known = [*_WHITE_SPACE, *sorted(set(pool).difference(_WHITE_SPACE))]
         x = _emit_without_removed(_emit_single_spaces(_emit_ids(x, known, ())))
         pool_attribute = {"pool_int64s": _ids_of(pool, known)}
@@ -50,7 +60,7 @@ def emit_counts(model: Any, tokens: Tokens) -> Value:
         F32,
         max(columns) + 1,
         mode="TF",
-        min_gram_length=shortest,
+        min_gram_length=int(lengths.min()),
         max_gram_length=int(lengths.max()),
         max_skip_count=0,
         ngram_counts=[int(lengths[lengths < n].sum()) for n in range(1, lengths.max() + 1)],
@@ -75,6 +85,17 @@ def _ngrams(model: Any, may_hold_spaces: bool, stop_words: Collection[str]) -> I
                 yield tuple(map(str, ngram)), int(column)
 
 
+def _ngrams_in_words(model: Any) -> Iterator[Ngram]:
+    """For `char_wb`, which pads each word with a space on both sides. A word that is too short counts as a whole."""
+    shortest, longest = model.ngram_range
+    for term, column in model.vocabulary_.items():
+        term = "".join(term)
+        if term == " " and shortest == 1:
+            yield (_EDGE,), int(column)
+        elif re.fullmatch(r" ?\S+ ?" if len(term) >= shortest else r" \S+ ", term) and len(term) <= longest:
+            yield tuple(term), int(column)
+
+
 def _splits_at_spaces(term: str, lengths: range) -> Iterator[tuple[str, ...]]:
     """
     >>> list(_splits_at_spaces("new york city", range(1, 3)))
@@ -94,9 +115,24 @@ def _ids_of(tokens: Sequence[str], known: Sequence[str]) -> list[int]:
 def _emit_ids(tokens: Value, known: Sequence[str], stop_words: Collection[str]) -> Value:
     """With a first column of `_REMOVED`, so that even a batch without tokens has one."""
     graph, removed = tokens.graph, sorted({PADDING, *map(str, stop_words)})
-    codes = [*_ids_of(known, known), *[_REMOVED] * len(removed)]
-    ids = graph.emit_string_lookup(emit_typed(tokens), [*known, *removed], codes, default=_UNKNOWN)
+    codes = {**dict(zip(known, _ids_of(known, known), strict=True)), **dict.fromkeys(removed, _REMOVED)}
+    ids = graph.emit_string_lookup(emit_typed(tokens), list(codes), list(codes.values()), default=_UNKNOWN)
     return graph.emit("Pad", ids, graph.constant([0, 1, 0, 0], I64))
+
+
+def _emit_padded_words(ids: Value, with_edges: bool) -> Value:
+    """All that is removed becomes a space, so that each word has one on both sides.
+
+    Neighbouring words may share theirs. So the spaces themselves are counted as edges, which follow in further columns.
+    """
+    graph, (space, edge) = ids.graph, _ids_of([" ", _EDGE], [" ", _EDGE])
+    ids = graph.emit("Pad", ids, graph.constant([0, 0, 0, 1], I64))
+    is_space = ids.equal(_REMOVED)
+    spaced = graph.where(is_space, space, ids)
+    if not with_edges:
+        return spaced
+    next_is_space = graph.emit("Pad", ids, graph.constant([0, -1, 0, 1], I64)).equal(_REMOVED)
+    return graph.emit("Concat", spaced, graph.emit("Xor", is_space, next_is_space).cast(I64) * edge, axis=1)
 
 
 def _emit_single_spaces(ids: Value) -> Value:

@@ -8,25 +8,27 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
+from ....ir.column_ops import Replace
 from ....ir.conditions import holds_no_value, input_of
 from ....ir.missing_text import resolved
 from ....ir.table import Container, Table
 from ....lowering.features.expressions.functions import emit_accurate_log
-from ....lowering.features.expressions.strings import emit_without_extra_row
+from ....lowering.features.expressions.strings import STRING_OPSET, emit_without_extra_row
 from ....lowering.features.gather import WideMatrix
 from ....lowering.features.materialize import emit_text_column
 from ....onnx_utils.builder import Value
+from ....registry.lookup import tree_toolkits_of
 from ....utils.arrays import F32, F64, I64, DType
 from ....utils.class_names import require_inherited_behaviour
 from ..transformers.row_arithmetic import emit_row_function, emit_sparse_unit_rows
 from .ngrams import emit_counts
-from .tokens import can_lowercase_exactly, emit_tokens, letters_that_no_locale_lowercases
+from .tokens import emit_tokens, has_character_tables, letters_that_no_locale_lowercases
 
 _SUPPORTED_SETTINGS = {
-    "analyzer": ("word", "char"),
+    "analyzer": ("word", "char", "char_wb"),
     "input": ("content",),
     "preprocessor": (None,),
-    "strip_accents": (None, False),
+    "strip_accents": (None, False, "ascii", "unicode"),
     "tokenizer": (None,),
 }
 _ANALYZER_METHODS = (
@@ -36,28 +38,40 @@ _ANALYZER_METHODS = (
     "build_tokenizer",
     "_word_ngrams",
     "_char_ngrams",
+    "_char_wb_ngrams",
 )
 
 
 def emit_count_vectorizer(context: Context, model: Any, table: Table) -> Table:
     counts = Table.from_tensor(_emit_counts(context, model, table), "counts", Container.SPARSE)
-    return counts.cast(F32 if model.dtype == np.float32 else F64)
+    return _with_nan_option(context, counts.cast(F32 if model.dtype == np.float32 else F64))
 
 
 def emit_tfidf_vectorizer(context: Context, model: Any, table: Table) -> Table:
     weights = _emit_counts(context, model, table).then(partial(_emit_tfidf, context, model, np.dtype(model.dtype)))
-    return Table.from_tensor(weights, "weights", Container.SPARSE)
+    return _with_nan_option(context, Table.from_tensor(weights, "weights", Container.SPARSE))
 
 
 def emit_tfidf_transformer(context: Context, model: Any, table: Table) -> Table:
     weights = emit_row_function(
         table.numbers(), partial(_emit_tfidf, context, model, table.dtype), context.precision.working_dtype(table.dtype)
     )
-    return Table.from_tensor(weights, "weights", Container.SPARSE)
+    return _with_nan_option(context, Table.from_tensor(weights, "weights", Container.SPARSE))
 
 
 def terms_of(model: Any) -> list[str]:
     return [" ".join(term) if isinstance(term, tuple) else str(term) for term in model.vocabulary_]
+
+
+def _with_nan_option(context: Context, table: Table) -> Table:
+    """skl2onnx's option makes absent terms NaN, for trees that read them as missing. Ours know that anyway."""
+    if not context.node.explicit.get("nan"):
+        return table
+    custom = [node.model for node in context.options.nodes if context.has_custom_converter(node.model)]
+    is_needed = context.use_custom_converters and any(each.absent_is_missing for each in tree_toolkits_of(custom))
+    if is_needed or not hasattr(context.request.model, "predict"):
+        return table.map(lambda column: column.then(Replace(0, np.nan)))
+    return table
 
 
 def _emit_tfidf(context: Context, model: Any, dtype: DType, counts: Value) -> Value:
@@ -80,9 +94,13 @@ def _emit_counts(context: Context, model: Any, table: Table) -> WideMatrix:
                 f"{name}={getattr(value, '__name__', value)!r} has no ONNX equivalent. "
                 f"Refit with {name}={supported[0]!r}, and do that part of the work before the pipeline."
             )
+    if model.strip_accents and not has_character_tables(context.graph.target):
+        raise UnsupportedModelError(
+            f"strip_accents needs opset {STRING_OPSET}, ai.onnx.ml and subgraphs. Raise target_opset, and allow those."
+        )
     documents = resolved(table.columns[0], ["", "nan"])
     context.reject_values(documents, holds_no_value(documents), "is missing")
-    if model.lowercase and not can_lowercase_exactly(context.graph.target):
+    if model.lowercase and not has_character_tables(context.graph.target):
         count = input_of(documents).apply("count_matches", dtype=I64, parameter=letters_that_no_locale_lowercases())
         context.cannot_read(documents, count > 0, "holds a letter such as İ or Σ, which needs opset 20 and ai.onnx.ml")
     text, options = emit_text_column(documents), context.node.explicit
