@@ -14,7 +14,7 @@ from ..onnx_utils.builder import Value, element_type
 from ..onnx_utils.protos import declared_shape
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
 from ..registry.structure import final_estimator
-from ..utils.arrays import F32, I64, OBJECT, Array
+from ..utils.arrays import F32, F64, I64, OBJECT, Array
 from .context import Context
 from .interface import dtype_of
 from .scores import emit_common_type
@@ -27,6 +27,9 @@ def tensor_output(name: str, value: Value, shape: Sequence[int | None] | None = 
 
 def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
     """`variable` for a regressor. For a classifier, the label and the scores in the layout that `zipmap` asks for."""
+    is_double = any(node.precision.requires_float64 for node in context.node.subtree())
+    if context.dtype == F32 and not is_double:
+        prediction = _emit_rounded(prediction)
     if isinstance(prediction, Value):
         return ModelOutputs([tensor_output("variable", prediction)])
     if isinstance(prediction, MultiTargetClassification):
@@ -65,6 +68,20 @@ def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
     return emit_outputs(context, context.emit_columns(table.numbers().columns, dtype))
 
 
+def _emit_rounded(prediction: Any) -> Any:
+    """To float32. Up to here a prediction may have all the digits that it has in Python."""
+    if isinstance(prediction, Value):
+        return prediction.cast(F32) if prediction.dtype == F64 else prediction
+    if isinstance(prediction, MultiTargetClassification):
+        return replace(prediction, targets=[*map(_emit_rounded, prediction.targets)])
+    probabilities, emit_margin = prediction.probabilities, prediction.emit_margin
+    return replace(
+        prediction,
+        probabilities=probabilities and _emit_rounded(probabilities),
+        emit_margin=emit_margin and (lambda: _emit_rounded(emit_margin())),
+    )
+
+
 def labels_of(prediction: Classification, numbered: bool) -> Array:
     """As int64 or as text, the two types that skl2onnx gives labels."""
     classes = np.arange(len(prediction.classes)) if numbered else np.asarray(prediction.classes.tolist())
@@ -79,7 +96,9 @@ def labels_of(prediction: Classification, numbered: bool) -> Array:
 
 
 def emit_label_and_scores(prediction: Classification, classes: Array, raw_scores: bool) -> tuple[Value, Value]:
-    label = prediction.index if prediction.multilabel else _emit_label(prediction.index.ravel(), classes)
+    label = (
+        prediction.index if prediction.multilabel else _emit_label(prediction.index.ravel(), classes, is_vector=True)
+    )
     if not raw_scores and prediction.probabilities is not None:
         return label, prediction.probabilities
     if prediction.emit_margin is None:
@@ -99,9 +118,14 @@ def _classes_for_metadata(prediction: Classification, options: Mapping[str, Any]
     return list(range(len(prediction.classes))) if options.get("nocl") else prediction.classes.tolist()
 
 
-def _emit_label(index: Value, classes: Array) -> Value:
+def _emit_label(index: Value, classes: Array, is_vector: bool = False) -> Value:
     is_position = classes.dtype == I64 and np.array_equal(classes, np.arange(len(classes)))
-    return index if is_position else index.gather_from(classes)
+    if is_position:
+        return index
+    target = index.graph.target
+    if is_vector and classes.dtype == I64 and target.opset >= 11 and target.allows("GatherElements"):
+        return index.graph.constant(classes).gather_elements(index, axis=0)
+    return index.gather_from(classes)
 
 
 def _emit_zipmap(context: Context, scores: Value, classes: Array) -> Output:

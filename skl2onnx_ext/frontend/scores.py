@@ -1,6 +1,7 @@
 """Arithmetic on scores and probabilities that many converters share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -17,7 +18,10 @@ def emit_most_likely(
 
 
 def emit_class_index(margin: Value) -> Value:
-    return (margin > 0).cast(I64) if margin.width == 1 else margin.argmax()
+    if margin.width > 1:
+        return margin.argmax()
+    flat = (margin.ravel() > 0).cast(I64)  # onnxruntime compares a column row by row, and a vector at once
+    return replace(flat.reshape(-1, 1), as_vector=flat)
 
 
 def emit_with_complement(probability: Value) -> Value:

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..onnx_utils.builder import Value
 from ..onnx_utils.control_flow import emit_chunked
-from ..onnx_utils.opsets import MIN_OPSET
 from ..utils.arrays import F64, Array, DType
 from .cost_model import pairwise_chunk_rows
 from .linear import emit_linear
@@ -35,8 +34,7 @@ class Pairwise:
 
     def emit_in_chunks(self, x: Value) -> Value:
         """For a function that ends in a few columns. Its memory then does not grow with the batch."""
-        can_loop = x.graph.target.opset >= MIN_OPSET and x.graph.target.allows("Loop")
-        rows = pairwise_chunk_rows(max(self.elements_per_row, x.width)) if can_loop else None
+        rows = pairwise_chunk_rows(max(self.elements_per_row, x.width)) if x.graph.target.has_loops else None
         return emit_chunked([x], rows, lambda chunk: self.emit(chunk[0]))
 
 

@@ -48,6 +48,12 @@ class Target:
         """Model-local functions need the IR version that came with opset 15."""
         return self.subgraphs and self.opset >= 15
 
+    @property
+    def has_loops(self) -> bool:
+        """Whether `emit_chunked` can be used."""
+        needed = ("Loop", "Shape", "Gather", "Max", "Slice", "Pad", "Squeeze", "Concat", "Reshape", "Div")
+        return self.subgraphs and self.opset >= 12 and all(map(self.allows, needed))
+
     def allows_ml(self, op_type: str, since: int = 1) -> bool:
         return self.ml_opset >= since and self.allows(op_type)
 

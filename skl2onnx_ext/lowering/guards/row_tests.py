@@ -1,7 +1,8 @@
 """Finds the rows that guards reject, at little cost for a batch that has none.
 
 Most guards only keep out NaN, infinity and numbers of an absurd size. One sum of squares over the batch rules all those
-out, so their exact tests run only if that sum is large. A guard on text shares the model's own lookup of that text.
+out, so their exact tests run only if that sum is large. Where a linear model reads the batch, its few results are
+summed instead. A guard on text shares the model's own lookup of that text.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from ...onnx_utils.builder import Value
 from ...onnx_utils.control_flow import emit_if
 from ...passes.folding.piecewise import EncodedStrings
 from ...passes.guards import Guard
-from ...utils.arrays import F32, OBJECT, DType, group_by
+from ...utils.arrays import F32, F64, OBJECT, DType, group_by
 from ..features.gather import DeferredText, Stackable, emit_source_codes, emit_source_columns, emit_sources, tensor_of
 from ..features.lookups import emit_lookups
 
@@ -67,7 +68,9 @@ def _emit_size_test(guards: Sequence[Guard], dtype: DType) -> RowTest:
     else:
         x = emit_source_columns(emit_sources(sources), sources, dtype)
     limit = min(*map(_limit, guards), float(np.sqrt(np.finfo(dtype).max))) / 2
-    is_clean = is_small = _emit_all_below(x, limit)
+    rejects_only_non_finite = guards[0].rejects_others and min(map(_limit, guards)) >= np.finfo(dtype).max
+    product = graph.products.get(x.name) or graph.products.get(x.cast(F64).name) if rejects_only_non_finite else None
+    is_clean = is_small = _emit_all_below(product or x, limit)
     if not guards[0].rejects_others and graph.target.allows("If"):  # NaN spoils the sum, and needs a slower test
         is_clean = emit_if(
             is_small, lambda: is_small, lambda: _emit_none(x.emit("Abs").emit("Flatten", axis=0).exceeds(limit))

@@ -30,8 +30,7 @@ def emit_calibrated(context: Context, model: Any, table: Table) -> Classificatio
     inner = context.upstream_of_trees(model.method == "isotonic" or rounds_complement)
     folds = [_emit_calibrated_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
     probabilities = emit_average(folds).clip(0, 1)
-    prediction = emit_most_likely(model.classes_, probabilities)
-    return replace(prediction, probabilities=probabilities.cast(context.dtype))
+    return emit_most_likely(model.classes_, probabilities)
 
 
 def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:

@@ -1,6 +1,6 @@
-"""Makes the entry of a predictor that computes with weights or with stored rows.
+"""The entries and outputs of predictors that compute with weights or with stored rows.
 
-Its converters keep the dtype in which Python computes, and the entry rounds their results. Where they cannot serve,
+Their converters keep the dtype in which Python computes, and only the outputs are rounded. Where they cannot serve,
 skl2onnx's converter is tried.
 """
 
@@ -20,9 +20,9 @@ from ....onnx_utils import skl2onnx_api
 from ....onnx_utils.builder import Value
 from ....onnx_utils.opsets import MIN_OPSET
 from ....onnx_utils.protos import all_nodes
-from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification, Prediction
+from ....program.predictions import Classification, ModelOutputs, Prediction
 from ....registry.entry import Converter, Entry
-from ....utils.arrays import I64, DType
+from ....utils.arrays import I64
 
 #: The other operators that are used here work in the opset before `MIN_OPSET` too, for all dtypes.
 _NEED_MIN_OPSET = {"Clip", "GreaterOrEqual", "LessOrEqual", "Max", "Min"}
@@ -33,18 +33,14 @@ def predictor_entry(
 ) -> Entry:
     """Without `outputs`, those of a last step are its prediction."""
 
-    def emit_prediction(context: Context, model: Any, table: Table) -> Prediction:
+    def emit_usual_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
         assert predict is not None
-        return _emit_rounded(predict(context, model, table), context.dtype)
-
-    def emit_own_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
-        if outputs is not None:
-            return outputs(context, model, table)
-        return emit_outputs(context, emit_prediction(context, model, table))
+        return emit_outputs(context, predict(context, model, table))
 
     return Entry(
-        predict=predict and partial(_emit_or_delegate, emit_prediction, delegate.emit_prediction),
-        outputs=(predict or outputs) and partial(_emit_or_delegate, emit_own_outputs, delegate.emit_outputs),
+        predict=predict and partial(_emit_or_delegate, predict, delegate.emit_prediction),
+        outputs=(predict or outputs)
+        and partial(_emit_or_delegate, outputs or emit_usual_outputs, delegate.emit_outputs),
         transform=transform and partial(_emit_or_delegate, transform, delegate.emit_transform),
         **fields,
     )
@@ -58,11 +54,7 @@ def emit_named_outputs(context: Context, **values: Value) -> ModelOutputs:
 def emit_outputs_without_zipmap(context: Context, prediction: Prediction) -> ModelOutputs:
     """skl2onnx gives some classifiers no ZipMap, whatever the options say."""
     node = replace(context.node, options={**context.node.options, "zipmap": False})
-    return emit_outputs(replace(context, node=node), _emit_rounded(prediction, context.dtype))
-
-
-def emit_prediction_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
-    return emit_outputs(context, _emit_rounded(prediction, context.dtype))
+    return emit_outputs(replace(context, node=node), prediction)
 
 
 def emit_outlier_outputs(context: Context, prediction: Classification, **others: Value) -> ModelOutputs:
@@ -72,19 +64,6 @@ def emit_outlier_outputs(context: Context, prediction: Classification, **others:
 
 def outlier_prediction(is_inlier: Value, decision: Value) -> Classification:
     return Classification(np.array([-1, 1]), is_inlier.cast(I64), None, lambda: decision)
-
-
-def _emit_rounded(prediction: Any, dtype: DType) -> Any:
-    if isinstance(prediction, Value):
-        return prediction.cast(dtype)
-    if isinstance(prediction, MultiTargetClassification):
-        return replace(prediction, targets=[_emit_rounded(each, dtype) for each in prediction.targets])
-    probabilities, emit_margin = prediction.probabilities, prediction.emit_margin
-    return replace(
-        prediction,
-        probabilities=probabilities and probabilities.cast(dtype),
-        emit_margin=emit_margin and (lambda: emit_margin().cast(dtype)),
-    )
 
 
 def _emit_or_delegate(own: Converter, fallback: Converter, context: Context, model: Any, table: Table) -> Any:

@@ -113,6 +113,7 @@ PREDICTORS: dict[str, Entry] = {
     ),
     "skl2onnx.CastRegressor": Entry(
         predict=target_transforms.emit_cast_regressor,
+        outputs=target_transforms.emit_cast_regressor_outputs,
         combination=_combined(Combines.LAST),
         sub_estimators=_WRAPPED,
         needs_fit=False,

@@ -13,23 +13,23 @@ from ....lowering.linear import emit_linear
 from ....lowering.links import emit_softmax
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
-from ....utils.arrays import F64, Array
+from ....utils.arrays import F64, I64, Array
 from .converters import emit_named_outputs
-from .features import emit_features
+from .features import emit_features, numbers_for
 
 
 def emit_gaussian_naive_bayes(context: Context, model: Any, table: Table) -> Classification:
     variances = model.var_.astype(F64)
     with np.errstate(divide="ignore"):
         peaks = np.log(model.class_prior_) - np.log(2 * np.pi * variances).sum(axis=1) / 2
-        scores = _emit_log_densities(emit_features(context, model, table), model.theta_, variances**-0.5, peaks)
+        scores = _emit_exponents(emit_features(context, model, table), model.theta_, variances**-0.5) + peaks
     return Classification(np.asarray(model.classes_), scores.argmax(), emit_softmax(scores))
 
 
 def emit_quadratic_discriminant(context: Context, model: Any, table: Table) -> Classification:
     whitenings = [rotation * each**-0.5 for rotation, each in zip(model.rotations_, model.scalings_, strict=True)]
     peaks = np.log(model.priors_) - np.array([np.log(each).sum() for each in model.scalings_]) / 2
-    scores = _emit_log_densities(emit_features(context, model, table), model.means_, whitenings, peaks)
+    scores = _emit_exponents(emit_features(context, model, table), model.means_, whitenings) + peaks
     return discriminant_prediction(model, scores)
 
 
@@ -57,11 +57,21 @@ def _emit_mixture_scores(context: Context, model: Any, table: Table) -> Value:
     clone.means_ = np.zeros((count, width))
     peaks, factors = clone._estimate_weighted_log_prob(np.zeros((1, width)))[0], model.precisions_cholesky_
     whitenings = [factors] * count if model.covariance_type == "tied" else factors
-    return _emit_log_densities(emit_features(context, model, table), model.means_, whitenings, peaks)
+    exponents = _emit_exponents(emit_features(context, model, table), model.means_, whitenings)
+    if numbers_for(model, table).dtype.kind in "iu" and _truncates_squares(clone):
+        exponents = (exponents * 2).emit("Ceil") / 2
+    return exponents + peaks
 
 
-def _emit_log_densities(x: Value, means: Array, whitenings: Sequence[Array] | Array, peaks: Array) -> Value:
-    """`peak - |(x - mean) @ whitening|**2 / 2` for each mean. A whitening with fewer than two axes is a diagonal."""
+def _truncates_squares(centered: Any) -> bool:
+    """Some releases of scikit-learn store the squared distances in the dtype of the input, even in an integer one."""
+    row = np.ones((1, centered.means_.shape[1]), I64)
+    as_integers, as_floats = (centered._estimate_weighted_log_prob(each) for each in (row, row.astype(F64)))
+    return centered.covariance_type in ("full", "tied") and not np.array_equal(as_integers, as_floats)
+
+
+def _emit_exponents(x: Value, means: Array, whitenings: Sequence[Array] | Array) -> Value:
+    """`-|(x - mean) @ whitening|**2 / 2` for each mean. A whitening with fewer than two axes is a diagonal."""
 
     def emit_exponent(x: Value, mean: Array, whitening: Array) -> Value:
         if np.ndim(whitening) == 2:
@@ -71,6 +81,6 @@ def _emit_log_densities(x: Value, means: Array, whitenings: Sequence[Array] | Ar
         return emit_linear(z * z, -factors[:, None] / 2)
 
     def emit_all(x: Value) -> Value:
-        return x.graph.concat([emit_exponent(x, *each) for each in zip(means, whitenings, strict=True)]) + peaks
+        return x.graph.concat([emit_exponent(x, *each) for each in zip(means, whitenings, strict=True)])
 
     return Pairwise(emit_all, x.width).emit_in_chunks(x)

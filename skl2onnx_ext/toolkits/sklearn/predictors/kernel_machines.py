@@ -6,13 +6,15 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.outputs import emit_outputs
+from ....frontend.scores import emit_class_index
 from ....ir.table import Table
 from ....lowering import one_vs_one
 from ....lowering.kernels import Kernel, emit_kernel_sum
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
-from ....utils.arrays import F32, F64, I64, Array
-from .converters import emit_outlier_outputs, emit_outputs_without_zipmap, emit_prediction_outputs, outlier_prediction
+from ....utils.arrays import F32, F64, Array
+from .converters import emit_outlier_outputs, emit_outputs_without_zipmap, outlier_prediction
 from .features import as_columns, as_dense, emit_features, emit_weighted, numbers_for
 
 
@@ -37,7 +39,10 @@ def emit_support_vector_classifier(context: Context, model: Any, table: Table) -
     if hasattr(model, "predict_proba"):
         probabilities = one_vs_one.emit_coupled_probabilities(decisions, model._probA, model._probB, count)
     if count == 2:
-        return Classification(classes, (~(decisions > 0)).cast(I64), probabilities, lambda: -decisions)
+        margin = -decisions  # at zero the second class wins
+        return Classification(
+            classes, emit_class_index(margin + np.finfo(margin.dtype).tiny), probabilities, lambda: margin
+        )
     index = one_vs_one.emit_votes((decisions > 0).cast(F32), count).argmax()
     if model.decision_function_shape == "ovo":
         return Classification(classes, index, probabilities, lambda: decisions)
@@ -51,7 +56,7 @@ def emit_support_vector_outputs(context: Context, model: Any, table: Table) -> M
     prediction = emit_support_vector_classifier(context, model, table)
     gives_margin = prediction.probabilities is None or context.node.options.get("raw_scores")
     has_more_scores = gives_margin and prediction.emit_response("decision_function").width > len(prediction.classes)
-    emit = emit_outputs_without_zipmap if has_more_scores or not model.probability else emit_prediction_outputs
+    emit = emit_outputs_without_zipmap if has_more_scores or not model.probability else emit_outputs
     return emit(context, prediction)
 
 

@@ -9,7 +9,7 @@ from scipy import special
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.outputs import tensor_output
+from ....frontend.outputs import emit_outputs, tensor_output
 from ....frontend.scores import emit_class_index, emit_normalized, emit_with_complement
 from ....ir.column_ops import plain_copy
 from ....ir.table import Table
@@ -23,7 +23,6 @@ from .converters import (
     emit_named_outputs,
     emit_outlier_outputs,
     emit_outputs_without_zipmap,
-    emit_prediction_outputs,
     outlier_prediction,
 )
 from .features import as_dense, emit_features, emit_weighted, numbers_for
@@ -72,7 +71,7 @@ def emit_margin_classifier_outputs(context: Context, model: Any, table: Table) -
     """For LinearSVC and the ridge classifiers. skl2onnx gives them no ZipMap, and a binary LinearSVC one score."""
     prediction, options = emit_linear_classifier(context, model, table), context.node.options
     if not context.declared_outputs:
-        return emit_prediction_outputs(context, prediction)
+        return emit_outputs(context, prediction)
     if isinstance_by_name(model, "sklearn.LinearSVC") and not options.get("raw_scores"):
         prediction = replace(prediction, probabilities=prediction.emit_response("decision_function"))
     return emit_outputs_without_zipmap(context, prediction)

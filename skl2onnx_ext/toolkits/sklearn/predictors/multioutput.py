@@ -14,7 +14,6 @@ from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.outputs import emit_outputs, tensor_output
 from ....frontend.scores import emit_concat, emit_normalized, emit_with_complement
-from ....ir.precision import Precision
 from ....ir.table import Container, Table, hstack
 from ....lowering.one_vs_one import emit_votes_with_confidence
 from ....onnx_utils.builder import Value
@@ -39,9 +38,7 @@ def emit_regressor_chain(context: Context, model: Any, table: Table) -> Value:
         upstream = context.upstream_of_trees(member is not model.estimators_[-1])
         predictions.append(upstream.emit_regression(member, extended))
         extended = _with_prediction(extended, member, predictions[-1])
-    # Under "auto" the earlier members are wider than the output only because they feed the later ones.
-    dtype = context.dtype if context.precision is Precision.AUTO else None
-    return emit_concat([predictions[i] for i in np.argsort(model.order_)], dtype)
+    return emit_concat([predictions[i] for i in np.argsort(model.order_)])
 
 
 def emit_classifier_chain(context: Context, model: Any, table: Table) -> Classification:
@@ -154,9 +151,9 @@ def _emit_class_scores(context: Context, model: Any, table: Table) -> Value:
     table = table.aligned_with(model)
     table = table.numbers() if table.dtype.kind == "O" else table.validated()
     predictions: list[Any] = [context.emit_prediction(member, table) for member in model.estimators_]
-    confidence = emit_concat([*map(_emit_binary_score, model.estimators_, predictions)], context.dtype)
+    confidence = emit_concat([*map(_emit_binary_score, model.estimators_, predictions)])
     labels = [each.emit_response("predict") if isinstance(each, Classification) else each for each in predictions]
-    label = emit_concat(labels, context.dtype)
+    label = emit_concat(labels, confidence.dtype)
     first, second = np.eye(len(model.classes_))[np.array([*combinations(range(len(model.classes_)), 2)]).T]
-    votes = label.equal(0).cast(context.dtype) @ first + label.equal(1).cast(context.dtype) @ second
+    votes = label.equal(0).cast(label.dtype) @ first + label.equal(1).cast(label.dtype) @ second
     return emit_votes_with_confidence(votes, -confidence)

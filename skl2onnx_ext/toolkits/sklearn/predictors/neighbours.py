@@ -10,6 +10,7 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.outputs import emit_outputs
 from ....frontend.scores import emit_most_likely
 from ....ir.conditions import input_of
 from ....ir.table import Container, Table
@@ -23,7 +24,6 @@ from .converters import (
     emit_named_outputs,
     emit_outlier_outputs,
     emit_outputs_without_zipmap,
-    emit_prediction_outputs,
     outlier_prediction,
 )
 from .features import as_columns, as_dense, emit_features
@@ -57,7 +57,7 @@ def emit_neighbours_classifier(context: Context, model: Any, table: Table) -> Pr
 def emit_neighbours_classifier_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
     """In skl2onnx, the raw scores are the probabilities, and only the nearest neighbours have a ZipMap."""
     context = replace(context, node=replace(context.node, options={**context.node.options, "raw_scores": False}))
-    emit = emit_prediction_outputs if hasattr(model, "kneighbors") else emit_outputs_without_zipmap
+    emit = emit_outputs if hasattr(model, "kneighbors") else emit_outputs_without_zipmap
     return emit(context, emit_neighbours_classifier(context, model, table))
 
 
