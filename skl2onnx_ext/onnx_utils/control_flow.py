@@ -48,6 +48,16 @@ def emit_chunked(inputs: Sequence[Value], rows: int | Value | None, compute: Chu
     return _emit_row_slice(stacked, graph.constant([0], I64), count)
 
 
+def emit_never_empty(x: Value, compute: Callable[[Value], Value]) -> Value:
+    """`compute(x)`, which gets a row of zeros in place of an empty batch. On that, TopK crashes onnxruntime 1.18."""
+    graph, count = x.graph, emit_row_count(x)
+    if graph.target.opset < 11 or not all(map(graph.target.allows, ("Shape", "Pad", "Slice"))):
+        return compute(x)
+    missing_rows = count.equal(0).cast(I64)
+    pads = graph.concat([graph.constant([0, 0], I64), missing_rows, graph.constant([0], I64)], axis=0)
+    return _emit_row_slice(compute(graph.emit("Pad", x, pads, width=x.width)), graph.constant([0], I64), count)
+
+
 def emit_sorted_chunked(inputs: Sequence[Value], key: Value, rows: int, compute: ChunkFunction) -> Value:
     """`emit_chunked` that visits the rows in the order of `key`, and returns the results in the original order."""
     graph, order = key.graph, emit_sort_descending(key, emit_row_count(key), axis=0)[1]

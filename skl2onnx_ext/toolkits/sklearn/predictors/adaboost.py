@@ -1,6 +1,6 @@
 """AdaBoost."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,26 @@ from ....frontend.scores import emit_class_index, emit_common_type, emit_concat
 from ....ir.table import Table
 from ....lowering.links import emit_binary_probabilities, emit_softmax
 from ....onnx_utils.builder import Value
-from ....onnx_utils.control_flow import emit_sort_descending
+from ....onnx_utils.control_flow import emit_never_empty, emit_sort_descending
 from ....program.predictions import Classification
-from ....utils.arrays import F32, F64, I64
+from ....utils.arrays import F32, F64, I64, Array
 
 #: Since scikit-learn 1.3, a member's vote also counts against the other classes.
 _VOTES_AGAINST = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 3)
 
 
 def emit_adaboost_regressor(context: Context, model: Any, table: Table) -> Value:
-    """The weighted median: the first sorted prediction at which the cumulative weight reaches half the total."""
-    graph, array = context.graph, table.aligned_with(model).validated()
+    array = table.aligned_with(model).validated()
     predictions = emit_concat([context.emit_regression(member, array) for member in model.estimators_])
-    count = predictions.width
+    emit_median = partial(_emit_weighted_median, model.estimator_weights_[: predictions.width])
+    return emit_never_empty(predictions, emit_median)
+
+
+def _emit_weighted_median(member_weights: Array, predictions: Value) -> Value:
+    """The first sorted prediction at which the cumulative weight reaches half the total."""
+    graph, count = predictions.graph, predictions.width
     negated, order = emit_sort_descending(-predictions, graph.constant([count], I64), axis=1)
-    weights = order.gather_from(model.estimator_weights_[:count], predictions.dtype)
+    weights = order.gather_from(member_weights, predictions.dtype)
     has_cumsum = graph.target.opset >= 11
     cumulative = graph.emit("CumSum", weights, graph.constant(1, I64)) if has_cumsum else weights @ np.tri(count).T
     median = (~(cumulative.take([count - 1]) * 0.5 > cumulative)).cast(F32).argmax()

@@ -17,7 +17,7 @@ from ....ir.table import Container, Table
 from ....lowering.distances import Pairwise
 from ....lowering.linear import emit_linear
 from ....onnx_utils.builder import Value
-from ....onnx_utils.control_flow import emit_sort_descending
+from ....onnx_utils.control_flow import emit_never_empty, emit_sort_descending
 from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification, Prediction
 from ....utils.arrays import F64, I64, Array, DType, offsets
 from .converters import (
@@ -124,7 +124,7 @@ def _emit_weighted_sums(context: Context, model: Any, table: Table, values: Arra
         return emit_linear(x.graph.where(found > model.radius, 0, weights, x.dtype), values)
 
     emit_sums = emit_of_nearest if hasattr(model, "kneighbors") else emit_within_radius
-    sums = _distances_of(model, x.dtype).then(emit_sums).emit_in_chunks(x)
+    sums = emit_never_empty(x, _distances_of(model, x.dtype).then(emit_sums).emit_in_chunks)
     return sums.take(np.arange(sums.width - 1)), sums.take([sums.width - 1])
 
 
@@ -141,7 +141,7 @@ def _emit_nearest(context: Context, model: Any, table: Table, count: int) -> tup
     def emit_both(found: Value) -> Value:
         return x.graph.concat([each.cast(x.dtype) for each in _emit_smallest(found, count)])
 
-    both = _distances_of(model, x.dtype).then(emit_both).emit_in_chunks(x)
+    both = emit_never_empty(x, _distances_of(model, x.dtype).then(emit_both).emit_in_chunks)
     return both.take(np.arange(count)), both.take(count + np.arange(count)).cast(I64)
 
 
