@@ -10,6 +10,7 @@ from ....ir.categories import map_categories, read_categories
 from ....ir.conditions import input_of
 from ....ir.expressions.expr import FALSE, is_in
 from ....ir.table import Table
+from ....onnx_utils.protos import declared_shape
 from ....program.predictions import ModelOutputs
 from ....utils.arrays import I64
 
@@ -24,9 +25,9 @@ def encode_labels(context: Context, model: Any, table: Table) -> Table:
 
 
 def emit_label_encoder_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
-    """The codes have the shape of the input."""
+    """The codes are a vector where skl2onnx declares one."""
     codes = context.emit_columns(encode_labels(context, model, table).columns, I64)
-    if len(context.inputs[0].declared.type.tensor_type.shape.dim) == 1:
+    if [len(declared_shape(each.type)) for each in context.declared_outputs] == [1]:
         return ModelOutputs([tensor_output("variable", codes.reshape(-1), [None])])
     return ModelOutputs([tensor_output("variable", codes)])
 
