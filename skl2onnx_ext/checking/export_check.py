@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..errors import InputError, MismatchError
 from ..frontend.sample import rounded_to_float
-from ..onnx_utils.protos import ML, opsets_of
+from ..onnx_utils.protos import ML, nodes_of, opsets_of
+from ..onnx_utils.tokenizer import CONTRIB
 from ..probing.data import take_rows, width_of
 from ..program.parts import Rejection
 from ..program.program import Program
@@ -123,8 +124,18 @@ def _load(program: Program, proto: onnx.ModelProto) -> OnnxModel:
     except InputError as error:
         raise UncheckedError(str(error)) from error
     except IncomparableError as error:
-        # A user's operators may need their own library, and ai.onnx.ml 5 a newer onnxruntime than is installed.
-        if any(map(program.has_custom_converter, program.delegated)) or opsets_of(proto).get(ML, 0) >= 5:
+        # Other operators may need their own library, and ai.onnx.ml 5 a newer onnxruntime than is installed.
+        is_builtin = {node.domain for node in nodes_of(proto)} <= {
+            "",
+            ML,
+            CONTRIB,
+            *(f.domain for f in proto.functions),
+        }
+        if (
+            not is_builtin
+            or any(map(program.has_custom_converter, program.delegated))
+            or opsets_of(proto).get(ML, 0) >= 5
+        ):
             raise UncheckedError(f"In this process {error}") from error
         raise
     return replace(file, signature=replace(signature, specs=[replace(each, columns=[]) for each in signature.specs]))

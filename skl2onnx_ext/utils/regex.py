@@ -102,11 +102,14 @@ def word_class(is_negated: bool = False) -> str:
 def one_of_in_re2(characters: Iterable[str]) -> str:
     """
     >>> one_of_in_re2("Aa"), one_of_in_re2(".")
-    ('[Aa]', '\\\\x{2e}')
+    ('[Aa]', '\\\\x2e')
     """
     spelled = [_escaped(ord(each)) for each in sorted(set(characters))]
-    return spelled[0] if len(spelled) == 1 else f"[{''.join(spelled)}]" if spelled else r"[^\x{0}-\x{10ffff}]"
+    return spelled[0] if len(spelled) == 1 else f"[{''.join(spelled)}]" if spelled else "[^\\x00-\U0010ffff]"
 
 
 def _escaped(code_point: int) -> str:
-    return chr(code_point) if chr(code_point).isalnum() else f"\\x{{{code_point:x}}}"
+    """In a way that Python's `re` reads too, as onnx's reference evaluator needs. Only UTF-8 has no surrogates."""
+    if 0xD800 <= code_point <= 0xDFFF:
+        return f"\\x{{{code_point:x}}}"
+    return chr(code_point) if code_point > 0xFF or chr(code_point).isalnum() else f"\\x{code_point:02x}"

@@ -92,11 +92,21 @@ def test_token_patterns_on_text_that_is_not_ascii(pattern):
     assert_same_counts(vectorizer.fit(documents(0)), documents(1))
 
 
-@pytest.mark.parametrize("pattern", [r"(?<=#)\w+", r"#(\w+)", r"\w+?", r"\w|\w\w", r"\w*", r"(\w)\1", r"\Bo\w"])
+@pytest.mark.parametrize("pattern", [r"(?<=#)\w+", r"#(\w+)", r"\w+?", r"\w|\w\w", r"\w*", r"(\w)\1"])
 def test_a_pattern_that_re2_would_match_differently_is_refused(pattern):
     vectorizer = CountVectorizer(token_pattern=pattern).fit(documents(0))
     with pytest.raises(UnsupportedModelError, match=r"token_pattern.*`tokenexp`"):
         to_onnx(vectorizer, documents(0), options={"precision": "auto", "check": False})
+
+
+@pytest.mark.parametrize("pattern", [r"\b[a-z ]+\b", r"\b[a-z]+\b|\d+|[!#]", r"\Bo\w"])
+def test_a_boundary_that_must_stay_makes_the_file_reject_other_letters(pattern):
+    texts = np.array([each.encode("ascii", "ignore").decode() + " € " for each in documents(0)], object)
+    vectorizer = CountVectorizer(token_pattern=pattern).fit(texts)
+    onx = to_onnx(vectorizer, texts)
+    assert run(onx, texts)[0].tolist() == vectorizer.transform(texts).toarray().tolist()
+    with pytest.raises(InputError, match=r"Row 1 .*outside ASCII"):
+        load(onx).predict(np.array(["good", "café good"], object))
 
 
 @pytest.mark.parametrize("options", [{"tokenexp": "[^ ]+"}, {"separators": [" "]}], ids=str)

@@ -31,7 +31,7 @@ def emit_without_accents(text: Value, mode: str) -> Value:
         found = graph.emit_ml("LabelEncoder", characters, OBJECT, default_string=default, **mapping)
         return emit_join(found if mode == "ascii" else graph.where(found.equal(_UNLISTED), characters, found))
 
-    return emit_if_any(emit_full_match(text, r"(?s).*[^\x{0}-\x{7f}].*"), by_table, lambda: text)
+    return emit_if_any(emit_full_match(text, r"(?s).*[^\x00-\x7f].*"), by_table, lambda: text)
 
 
 @cache

@@ -3,7 +3,8 @@ r"""Translates a `token_pattern` from Python's `re` to RE2, which onnxruntime's 
 The two differ: RE2's `\w`, `\d`, `\s` and `\b` know only ASCII, and of several matches it takes the longest, not the
 first. So each character class is replaced by the characters that Python says it matches. `\b` has no such
 replacement, so a few rewritings without it are tried. One is accepted only if onnxruntime and Python find the same
-tokens in a large set of texts, which mix every kind of character that the pattern can tell apart.
+tokens in a large set of texts, which mix every kind of character that the pattern can tell apart. Failing that, the
+pattern keeps its `\b`, and the file rejects the texts on which the two may differ.
 """
 
 import re
@@ -18,6 +19,7 @@ from onnx import TensorProto, helper
 from sklearn.feature_extraction.text import CountVectorizer
 
 from ....errors import UnsupportedModelError
+from ....ir.expressions.text import Pattern
 from ....onnx_utils.runtime import create_session
 from ....onnx_utils.tokenizer import CONTRIB, PADDING, tokenizer_attributes
 from ....utils import regex
@@ -25,6 +27,8 @@ from ....utils.arrays import OBJECT, Array
 from ....utils.regex import class_in_re2, members_of, word_class
 
 _N_EXHAUSTIVE_TEXTS, _N_RANDOM_TEXTS = 5000, 2000
+#: One that RE2's `\b` does not know.
+OTHER_WORD_CHARACTER = Pattern(r"[^\W\x00-\x7f]")
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class TokenPattern:
     #: For Tokenizers in a row: each splits the tokens of the one before. The last may leave padding between tokens.
     expressions: tuple[str, ...]
     matches_space: bool = False
+    #: They keep a `\b`, and are right only for text without `OTHER_WORD_CHARACTER`.
+    needs_ascii_words: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +59,14 @@ def translate(pattern: str) -> TokenPattern:
     classes = [each.members for each in pieces if each.members is not None]
     texts = _test_texts(classes, [int(each) for each in re.findall(r"(?<=[{,])\d+(?=[,}])", pattern)])
     expected = [re.findall(pattern, text) for text in texts]
+    matches_space = any(members[ord(" ")] for members in classes)
     for expressions in _rewritings(pieces, classes):
-        if _tokens_in_onnxruntime(expressions, texts) == expected:
-            return TokenPattern(expressions, any(members[ord(" ")] for members in classes))
+        if (found := _tokens_in_onnxruntime(expressions, texts)) == expected:
+            return TokenPattern(expressions, matches_space)
+    if found and all(
+        a == b or OTHER_WORD_CHARACTER.compiled.search(t) for a, b, t in zip(found, expected, texts, strict=True)
+    ):
+        return TokenPattern(expressions, matches_space, needs_ascii_words=True)
     raise _untranslatable_error(pattern)
 
 
@@ -97,7 +108,8 @@ def _test_texts(classes: Sequence[Array], repeats: Sequence[int]) -> list[str]:
     run_lengths = [1, 1, 1, 2, *(count + step for count in repeats for step in (-1, 0, 1))]
     rng, shape = np.random.default_rng(0), (_N_RANDOM_TEXTS, 12)
     runs = rng.choice(np.array(alphabet, OBJECT), shape) * rng.choice(run_lengths, shape)
-    return [*texts, *runs.sum(axis=1)]
+    mixed = runs.sum(axis=1).tolist()
+    return [*texts, *mixed, *(OTHER_WORD_CHARACTER.compiled.sub("", each) for each in mixed[::4])]
 
 
 def _tokens_in_onnxruntime(expressions: Sequence[str], texts: Sequence[str]) -> list[list[str]] | None:

@@ -66,9 +66,15 @@ def _splitting_by_options(model: Any, options: Mapping[str, Any]) -> dict[str, A
     if not options.get("tokenexp") and (not separators or separators == "DEFAULT"):
         return {}
     with suppress(UnsupportedModelError):
-        translate(model.token_pattern)
-        return {}
+        if not translate(model.token_pattern).needs_ascii_words:
+            return {}
     return {"tokenexp": options["tokenexp"]} if options.get("tokenexp") else {"separators": separators}
+
+
+def needs_ascii_words(model: Any, options: Mapping[str, Any]) -> bool:
+    if model.analyzer != "word" or model.strip_accents == "ascii" or _splitting_by_options(model, options):
+        return False
+    return translate(model.token_pattern).needs_ascii_words
 
 
 @cache

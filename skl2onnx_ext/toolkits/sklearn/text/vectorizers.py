@@ -10,6 +10,7 @@ from ....errors import ColumnTypeError, UnsupportedModelError
 from ....frontend.context import Context
 from ....ir.column_ops import Replace
 from ....ir.conditions import holds_no_value, input_of
+from ....ir.expressions.text import Pattern
 from ....ir.missing_text import resolved
 from ....ir.table import Container, Table
 from ....lowering.features.expressions.functions import emit_accurate_log
@@ -22,7 +23,8 @@ from ....utils.arrays import F32, F64, I64, DType
 from ....utils.class_names import require_inherited_behaviour
 from ..transformers.row_arithmetic import emit_row_function, emit_sparse_unit_rows
 from .ngrams import emit_counts
-from .tokens import emit_tokens, has_character_tables, letters_that_no_locale_lowercases
+from .token_pattern import OTHER_WORD_CHARACTER
+from .tokens import emit_tokens, has_character_tables, letters_that_no_locale_lowercases, needs_ascii_words
 
 _SUPPORTED_SETTINGS = {
     "analyzer": ("word", "char", "char_wb"),
@@ -100,8 +102,18 @@ def _emit_counts(context: Context, model: Any, table: Table) -> WideMatrix:
         )
     documents = resolved(table.columns[0], ["", "nan"])
     context.reject_values(documents, holds_no_value(documents), "is missing")
-    if model.lowercase and not has_character_tables(context.graph.target):
-        count = input_of(documents).apply("count_matches", dtype=I64, parameter=letters_that_no_locale_lowercases())
-        context.cannot_read(documents, count > 0, "holds a letter such as İ or Σ, which needs opset 20 and ai.onnx.ml")
+
+    def reject(pattern: Pattern, problem: str) -> None:
+        count = input_of(documents).apply("count_matches", dtype=I64, parameter=pattern)
+        context.cannot_read(documents, count > 0, problem)
+
     text, options = emit_text_column(documents), context.node.explicit
+    if model.lowercase and not has_character_tables(context.graph.target):
+        reject(
+            letters_that_no_locale_lowercases(), "holds a letter such as İ or Σ, which needs opset 20 and ai.onnx.ml"
+        )
+    if needs_ascii_words(model, options):
+        # Stripping accents can make a letter of another character.
+        pattern = Pattern(r"[^\x00-\x7f]") if model.strip_accents else OTHER_WORD_CHARACTER
+        reject(pattern, r"holds a letter outside ASCII, which onnxruntime's \b does not know")
     return WideMatrix.of(text, lambda x: emit_without_extra_row(emit_counts(model, emit_tokens(model, x, options))))
