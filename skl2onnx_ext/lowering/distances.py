@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from ..onnx_utils.control_flow import emit_chunked
 from ..utils.arrays import F64, Array, DType
 from .cost_model import pairwise_chunk_rows
 from .linear import emit_linear
+
+#: Up to this many columns each get their own nodes.
+_MAX_UNROLLED_COLUMNS = 256
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def squared_distances(points: Array, dtype: DType, resolution: float, factor: fl
     by_product = Pairwise(emit_expanded, len(points))
     if not len(direct):
         return by_product
-    by_difference = column_sums(points[:, direct], lambda a, b: (a - b) * (a - b))
+    by_difference = minkowski_powers(points[:, direct], 2)
     by_difference = by_difference.after(lambda x: x.take(direct)).then(lambda total: total * factor)
     return by_difference.combined(by_product, Value.__add__) if len(expanded) else by_difference
 
@@ -77,12 +81,26 @@ def euclidean_distances(points: Array, dtype: DType, resolution: float) -> Pairw
 
 
 def minkowski_distances(points: Array, p: float) -> Pairwise:
+    return minkowski_powers(points, p).then(lambda total: emit_root(total, p))
+
+
+def minkowski_powers(points: Array, p: float) -> Pairwise:
+    """The distances before the root is taken."""
+    return gap_powers([points], lambda a, b: a - b, p)
+
+
+def gap_powers(tables: Sequence[Array], gap: Callable[..., Value], p: float) -> Pairwise:
+    """The sum over the columns of `abs(gap) ** p`, or for an infinite `p` the largest `abs(gap)`."""
+    if p == 2:
+        return _by_column(tables, lambda *values: gap(*values) * gap(*values), "Add")
     if p == np.inf:
-        return _by_column(points, lambda a, b: (a - b).emit("Abs").max().reshape(-1, len(points)))
-    if p == 1:
-        return column_sums(points, lambda a, b: (a - b).emit("Abs"))
-    powers = column_sums(points, lambda a, b: emit_power((a - b).emit("Abs"), p))
-    return powers.then(lambda total: emit_power(total, 1 / p))
+        return _by_column(tables, lambda *values: gap(*values).emit("Abs"), "Max")
+    return _by_column(tables, lambda *values: emit_power(gap(*values).emit("Abs"), p), "Add")
+
+
+def emit_root(total: Value, p: float) -> Value:
+    """A distance from its power."""
+    return total if p == np.inf else total.emit("Sqrt") if p == 2 else emit_power(total, 1 / p)
 
 
 def cosine_similarities(points: Array) -> Pairwise:
@@ -98,7 +116,7 @@ def cosine_similarities(points: Array) -> Pairwise:
 
 def column_sums(points: Array, term: Callable[[Value, Value], Value]) -> Pairwise:
     """The sum over the columns of an elementwise `term` of a row's value and a point's."""
-    return _by_column(points, lambda a, b: term(a, b).sum(1, keep=False, width=len(points)))
+    return _by_column([points], term, "Add")
 
 
 def emit_power(x: Value, exponent: float) -> Value:
@@ -109,6 +127,19 @@ def emit_quotient_or_zero(numerator: Value, denominator: Value) -> Value:
     return numerator.graph.where(denominator.equal(0), 0, numerator / denominator)
 
 
-def _by_column(points: Array, function: Callable[[Value, Value], Value]) -> Pairwise:
-    """`function` gets `[rows, columns, 1]` and `[columns, points]`, because broadcasting needs a long last axis."""
-    return Pairwise(lambda x: function(x.reshape(-1, x.width, 1), x.graph.emit_matrix(points.T, x.dtype)), points.size)
+def _by_column(tables: Sequence[Array], term: Callable[..., Value], operator: str) -> Pairwise:
+    """Adds, or takes the "Max" of, a `term` of a row's value and of each table's in that column.
+
+    Unless there are very many, the columns are added from left to right, which rounds as a loop in C does.
+    """
+    count, width = tables[0].shape
+
+    def emit_in_order(x: Value) -> Value:
+        terms = (term(x.take([i]), *(x.graph.constant(t[:, i], x.dtype) for t in tables)) for i in range(width))
+        return reduce(partial(x.graph.emit, operator), terms)
+
+    def emit_at_once(x: Value) -> Value:
+        terms = term(x.reshape(-1, width, 1), *(x.graph.emit_matrix(each.T, x.dtype) for each in tables))
+        return (terms.sum() if operator == "Add" else terms.max()).reshape(-1, count)
+
+    return Pairwise(emit_in_order, count) if width <= _MAX_UNROLLED_COLUMNS else Pairwise(emit_at_once, count * width)

@@ -348,14 +348,6 @@ class Graph:
         finally:
             self._scopes = outer
 
-    @contextmanager
-    def recorded_nodes(self) -> Iterator[list[onnx.NodeProto]]:
-        """After the block, the list that it yields has the nodes that it added."""
-        scope, added = self._scopes[-1], list[onnx.NodeProto]()
-        count = len(scope.nodes)
-        yield added
-        added += scope.nodes[count:]
-
     def placeholder(self, like: Value) -> Value:
         return Value(self, self.name(), like.dtype, like.width)
 

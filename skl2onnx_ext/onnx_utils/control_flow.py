@@ -76,6 +76,14 @@ def emit_sort_descending(x: Value, length: Value, axis: int) -> tuple[Value, Val
     return Value(graph, names[0], x.dtype, x.width), Value(graph, names[1], I64, x.width)
 
 
+def emit_smallest(x: Value, count: int | Value) -> tuple[Value, Value]:
+    """Of each row, in ascending order, and their positions. Of equal ones the earlier comes first."""
+    graph, names = x.graph, [x.graph.name(), x.graph.name()]
+    length, width = (count, UNKNOWN_WIDTH) if isinstance(count, Value) else (graph.constant([count], I64), count)
+    graph.extend([helper.make_node("TopK", [x.name, length.name], names, axis=1, largest=0)])
+    return Value(graph, names[0], x.dtype, width), Value(graph, names[1], I64, width)
+
+
 def emit_loop(state: Value, times: int, advance: Callable[[Value], Value]) -> Value:
     """Applies `advance` to `state` a fixed number of times."""
     graph = state.graph

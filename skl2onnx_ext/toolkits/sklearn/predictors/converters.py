@@ -11,21 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ExportError, UnsupportedModelError
+from ....errors import ExportError, MismatchError, UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
 from ....frontend.outputs import emit_outputs, tensor_output
 from ....ir.table import Table
-from ....onnx_utils import skl2onnx_api
 from ....onnx_utils.builder import Value
-from ....onnx_utils.opsets import MIN_OPSET
-from ....onnx_utils.protos import all_nodes
 from ....program.predictions import Classification, ModelOutputs, Prediction
 from ....registry.entry import Converter, Entry
 from ....utils.arrays import I64
-
-#: The other operators that are used here work in the opset before `MIN_OPSET` too, for all dtypes.
-_NEED_MIN_OPSET = {"Clip", "GreaterOrEqual", "LessOrEqual", "Max", "Min"}
 
 
 def predictor_entry(
@@ -67,20 +61,11 @@ def outlier_prediction(is_inlier: Value, decision: Value) -> Classification:
 
 
 def _emit_or_delegate(own: Converter, fallback: Converter, context: Context, model: Any, table: Table) -> Any:
-    target = context.graph.target
-    if not skl2onnx_api.registered_converter(type(model)):
-        return own(context, model, table)
     try:
-        with context.graph.recorded_nodes() as nodes:
-            result = own(context, model, table)
-    except UnsupportedModelError as error:
-        try:
+        return own(context, model, table)
+    except MismatchError:  # no file can match it
+        raise
+    except UnsupportedModelError:
+        with suppress(ExportError):
             return fallback(context, model, table)
-        except ExportError:
-            raise error from None
-    used = {node.op_type for node in all_nodes(nodes)}
-    needed_opset = MIN_OPSET if used & _NEED_MIN_OPSET else MIN_OPSET - 1
-    if target.opset < needed_opset or not all(map(target.allows, used)):
-        with suppress(ExportError):  # the file's own checks then name the opset or the operator
-            return fallback(context, model, table)
-    return result
+        raise

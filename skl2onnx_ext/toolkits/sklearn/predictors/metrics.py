@@ -13,7 +13,8 @@ from ....lowering.linear import emit_linear
 from ....onnx_utils.builder import Value
 from ....utils.arrays import F64, Array, DType
 
-_POWERS = {"manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf, "infinity": np.inf}
+#: The Minkowski distances that have names, by their `p`.
+POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf, "infinity": np.inf}
 
 
 def metric_distances(
@@ -38,8 +39,8 @@ def metric_distances(
             return distances.euclidean_distances(points, dtype, resolution)
         case "sqeuclidean":
             return distances.squared_distances(points, dtype, resolution).then(lambda squares: squares.emit("Relu"))
-        case str() if name in _POWERS:
-            return distances.minkowski_distances(points, _POWERS[name])
+        case str() if name in POWERS:
+            return distances.minkowski_distances(points, POWERS[name])
         case "minkowski" | "p":
             p, weights = settings.get("p", 2), settings.get("w")
             if weights is None:

@@ -1,7 +1,4 @@
-"""Nearest neighbours, found by comparing each row with all training rows.
-
-Of equally distant ones the earlier is taken. Python's choice depends on its search, and `ties.py` finds those rows.
-"""
+"""Models that predict from the training rows near a row."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,20 +11,18 @@ from ....frontend.outputs import emit_outputs
 from ....frontend.scores import emit_most_likely
 from ....ir.conditions import input_of
 from ....ir.table import Container, Table
-from ....lowering.distances import Pairwise
 from ....lowering.linear import emit_linear
 from ....onnx_utils.builder import Value
-from ....onnx_utils.control_flow import emit_never_empty, emit_sort_descending
 from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification, Prediction
-from ....utils.arrays import F64, I64, Array, DType, offsets
+from ....utils.arrays import F32, F64, Array, offsets
 from .converters import (
     emit_named_outputs,
     emit_outlier_outputs,
     emit_outputs_without_zipmap,
     outlier_prediction,
 )
-from .features import as_columns, as_dense, emit_features
-from .metrics import metric_distances
+from .features import as_columns, emit_features
+from .neighbour_search import Search, emit_nearest
 
 
 def emit_neighbours_regressor(context: Context, model: Any, table: Table) -> Value:
@@ -64,8 +59,9 @@ def emit_neighbours_classifier_outputs(context: Context, model: Any, table: Tabl
 def emit_local_outlier_factor(context: Context, model: Any, table: Table) -> Classification:
     if not model.novelty:
         raise UnsupportedModelError("it predicts only for its training rows. Refit it with novelty=True.")
-    found, index = _emit_nearest(context, model, table, model.n_neighbors_)
-    radius = index.gather_from(model._distances_fit_X_[:, model.n_neighbors_ - 1], found.dtype)
+    radii = model._distances_fit_X_[:, model.n_neighbors_ - 1]
+    found, index = emit_nearest(context, model, table, model.n_neighbors_, np.c_[radii, model._lrd].astype(F32))
+    radius = index.gather_from(radii, found.dtype)
     reach = found.graph.where(found > radius, found, radius).sum() / found.width + 1e-10
     decision = -(index.gather_from(model._lrd / found.width, found.dtype).sum() * reach) - model.offset_
     return outlier_prediction(~(-decision > 0), decision)
@@ -81,14 +77,16 @@ def emit_nearest_neighbours_outputs(context: Context, model: Any, table: Table) 
     """Those of `kneighbors`."""
     if model.n_neighbors is None:
         raise UnsupportedModelError("the number of neighbours in a radius varies. Refit it with `n_neighbors`.")
-    found, index = _emit_nearest(context, model, table, model.n_neighbors)
+    found, index = emit_nearest(context, model, table, model.n_neighbors, np.arange(model.n_samples_fit_))
     return emit_named_outputs(context, index=index, distance=found)
 
 
 def emit_neighbours_graph(context: Context, model: Any, table: Table) -> Table:
     """For KNeighborsTransformer. With distances it takes one more neighbour, because a training row finds itself."""
     has_distances = model.mode == "distance"
-    found, index = _emit_nearest(context, model, table, model.n_neighbors + has_distances)
+    found, index = emit_nearest(
+        context, model, table, model.n_neighbors + has_distances, np.arange(model.n_samples_fit_)
+    )
     zeros = found.broadcast_rows(found.graph.constant(np.zeros(model.n_samples_fit_), found.dtype))
     values = found if has_distances else found * 0.0 + 1
     matrix = found.graph.emit("ScatterElements", zeros, index, values, width=zeros.width, axis=1)
@@ -106,25 +104,25 @@ def _emit_with_outliers(prediction: Classification, has_neighbours: Value, label
     return emit_most_likely(prediction.classes, probabilities)
 
 
-def _emit_weighted_sums(context: Context, model: Any, table: Table, values: Array) -> tuple[Value, Value]:
-    """Of the neighbours' `values`, which are `[training rows, columns]`, and of their weights."""
+def _emit_weighted_sums(context: Context, model: Any, table: Table, targets: Array) -> tuple[Value, Value]:
+    """Of the neighbours' `targets`, which are `[training rows, columns]`, and of their weights."""
     if callable(model.weights):
         raise UnsupportedModelError("its `weights` is arbitrary code. Refit it with 'uniform' or 'distance'.")
-    x, values = emit_features(context, model, table), np.c_[values, np.ones(len(values))]
+    values, by_distance = np.c_[targets, np.ones(len(targets))], model.weights == "distance"
+    if hasattr(model, "kneighbors"):
+        found, index = emit_nearest(context, model, table, model.n_neighbors, targets)
+        rows = index.gather_from(values, found.dtype)
+        rows = rows * _emit_inverse_distances(found).reshape(-1, found.width, 1) if by_distance else rows
+        sums = rows.sum(1, keep=False, width=values.shape[1])
+    else:
+        search = Search.of(context, model, table)
 
-    def emit_of_nearest(found: Value) -> Value:
-        found, index = _emit_smallest(found, model.n_neighbors)
-        rows = index.gather_from(values, x.dtype)
-        if model.weights == "distance":
-            rows = rows * _emit_inverse_distances(found).reshape(-1, found.width, 1)
-        return rows.sum(1, keep=False, width=values.shape[1])
+        def emit_sums(powers: Value) -> Value:
+            weights = _emit_inverse_distances(search.emit_distances(powers)) if by_distance else 1
+            is_outside = powers > search.power_of(model.radius)
+            return emit_linear(powers.graph.where(is_outside, 0, weights, powers.dtype), values)
 
-    def emit_within_radius(found: Value) -> Value:
-        weights = _emit_inverse_distances(found) if model.weights == "distance" else 1
-        return emit_linear(x.graph.where(found > model.radius, 0, weights, x.dtype), values)
-
-    emit_sums = emit_of_nearest if hasattr(model, "kneighbors") else emit_within_radius
-    sums = emit_never_empty(x, _distances_of(model, x.dtype).then(emit_sums).emit_in_chunks)
+        sums = search.powers.then(emit_sums).emit_in_chunks(emit_features(context, model, table))
     return sums.take(np.arange(sums.width - 1)), sums.take([sums.width - 1])
 
 
@@ -132,29 +130,3 @@ def _emit_inverse_distances(found: Value) -> Value:
     """Neighbours at distance zero share all the weight."""
     is_equal = found.equal(0).cast(found.dtype)
     return found.graph.where(is_equal.sum() > 0, is_equal, found.emit("Reciprocal"))
-
-
-def _emit_nearest(context: Context, model: Any, table: Table, count: int) -> tuple[Value, Value]:
-    """The distances and the positions of the nearest training rows."""
-    x = emit_features(context, model, table)
-
-    def emit_both(found: Value) -> Value:
-        return x.graph.concat([each.cast(x.dtype) for each in _emit_smallest(found, count)])
-
-    both = emit_never_empty(x, _distances_of(model, x.dtype).then(emit_both).emit_in_chunks)
-    return both.take(np.arange(count)), both.take(count + np.arange(count)).cast(I64)
-
-
-def _emit_smallest(found: Value, count: int) -> tuple[Value, Value]:
-    negated, index = emit_sort_descending(-found, found.graph.constant([count], I64), axis=1)
-    return -replace(negated, width=count), replace(index, width=count)
-
-
-def _distances_of(model: Any, dtype: DType) -> Pairwise:
-    """Python's search trees subtract the coordinates, and its brute force expands the squares."""
-    if model.effective_metric_ == "precomputed":
-        return Pairwise(lambda x: x, model.n_samples_fit_)
-    resolution = np.inf if model._fit_method == "brute" and dtype == F64 else 0
-    return metric_distances(
-        model.effective_metric_, model.effective_metric_params_, as_dense(model._fit_X), dtype, resolution
-    )
