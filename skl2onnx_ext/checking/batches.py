@@ -97,6 +97,8 @@ class BatchMaker:
         kept = np.setdiff1d(np.flatnonzero(~unreadable), [*aside.rejected, *aside.answered])
         if len(kept) in (0, X.shape[0]):
             found = python.predict(X)
+            if not len(kept) and self.usage.is_found_unreadable(self.X).all():
+                found = replace(found, is_dropped=np.ones(X.shape[0], bool))
         else:
             found, place = python.predict(take_rows(X, kept)), np.full(X.shape[0], -1)
             place[kept] = np.arange(len(kept))

@@ -264,7 +264,8 @@ def _with_rejections(
     A file without an input contract does not claim to reject anything, so only a given row counts against it for that.
     Nor do the nodes of the user's own converter, beyond the special values for which a guard is added.
     """
-    check = RejectionCheck(replace(maker.python, extras=()), file, take_rows(maker.X, np.zeros(1, int)))
+    ordinary_row = take_rows(maker.X, np.zeros(1, int))
+    check = RejectionCheck(replace(maker.python, extras=()), file, ordinary_row, maker.usage.is_found_unreadable)
     wrong, notes = check.wrong_rows(maker.set_aside, maker.budget.rejected_rows), report.notes
     for part in maker.set_aside if wrong else ():
         faults.add_answered(part, check)

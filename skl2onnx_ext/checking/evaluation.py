@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 from onnx import helper
 
+from ..ir.expressions.expr import Expr, evaluate, inputs_of
 from ..ir.table import Table
 from ..lowering.features.gather import tensor_of
 from ..lowering.missing_texts import missing_texts
@@ -66,3 +68,13 @@ def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[s
     opsets = [helper.make_opsetid(*each) for each in opsets_needed(graph, nodes).items()]
     model = helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10)
     return {**fed, **dict(zip(wanted, create_session(model).run(None, fed), strict=True))}
+
+
+def meets_in_graph(program: Program, conditions: Sequence[Expr], X: Any) -> Array:
+    """`[rows]`: whether any of the conditions holds. They read numbers that the graph computes."""
+    columns = {leaf: leaf.parameter for leaf in inputs_of(conditions)}
+    if not columns:
+        return np.zeros(X.shape[0], bool)
+    values = evaluate_values(program, [tensor_of(each.source) for each in columns.values()], X)
+    leaves = {leaf: each(values[tensor_of(each.source).name][:, each.source.index]) for leaf, each in columns.items()}
+    return np.asarray(np.any(evaluate(conditions, leaves), axis=0))

@@ -4,7 +4,7 @@ Python raises for a batch as a whole, so each call can confirm only one rejected
 kind of value and column first.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
@@ -49,6 +49,8 @@ class RejectionCheck:
     file: OnnxModel
     #: One that Python accepts.
     ordinary_row: Any
+    #: See `ModelUsage`.
+    is_found_unreadable: Callable[[Any], Array]
 
     def wrong_rows(self, parts: Sequence[SetAside], max_calls: int) -> list[WrongRow]:
         """The first few. `max_calls` limits how many of the file's rejections are confirmed."""
@@ -83,6 +85,8 @@ class RejectionCheck:
         if self._error(row) or (
             (beside := self._ordinary_like(row)) is not None and self._error(stack_rows([row, beside]))
         ):
+            return None
+        if self.is_found_unreadable(row).any():
             return None
         onnx = {"error": failure} if (failure := self.file.failure(row)) else {"error": "no answer"}
         return self._describe(part, i, _ANSWER, onnx, WRONGLY_REJECTED)

@@ -25,7 +25,7 @@ from .tolerance import FLOAT32_TOLERANCE, uniform_tolerance
 def require_no_deciding_ties(program: Program, python: Reference, X: Any) -> None:
     for step in {id(each.node.model): each for each in program.steps}.values():
         rounding = step.entry.rounding
-        if rounding.tied_results is None or not len((results := rounding.tied_results(step.node.model))[0]):
+        if rounding.tied_results is None or not len((results := rounding.tied_results(step.node.model, step.input))[0]):
             continue
         own, other = (_predict_with(python, step.node.model, each, X) for each in results)
         if count := differences_of(own, other, uniform_tolerance(FLOAT32_TOLERANCE, own), ()).any.sum():

@@ -1,7 +1,8 @@
 """What a model makes of each of its input columns: its categories, its vocabulary, and the steps that read it."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -21,6 +22,7 @@ from ..onnx_utils.contract import MissingTexts
 from ..probing.data import columns_of
 from ..program.program import CategoriesByColumn, Program
 from ..utils.arrays import OBJECT, Array
+from .evaluation import meets_in_graph
 
 
 @dataclass
@@ -59,6 +61,8 @@ class ModelUsage:
     categories_by_column: CategoriesByColumn = field(default_factory=dict)
     #: The largest integer that the file's matrix holds exactly, if it has one.
     max_integer: int | None = None
+    #: `[rows]`: those that a value inside the file shows to be unreadable. It runs the graph, so ask only for few.
+    is_found_unreadable: Callable[[Any], Array] = lambda X: np.zeros(X.shape[0], bool)
 
     def is_incomparable(self, X: Any) -> Array:
         """`[rows]`: those that the file cannot read, or that change the results of other rows."""
@@ -107,6 +111,15 @@ def usage_of(program: Program) -> ModelUsage:
     sources = {column.source for column in program.columns}
     position |= {each: position[each.near_copy_of] for each in sources if each.near_copy_of in position}
     plain = [each for each in program.rejections if _reads_only(each.condition, position)]
+    computed = [
+        each.condition
+        for each in program.rejections
+        if each.is_unreadable
+        and not any(
+            leaf.parameter.source in position or leaf.parameter.source.dtype == OBJECT
+            for leaf in inputs_of([each.condition])
+        )
+    ]
     return ModelUsage(
         list(usage.values()),
         position,
@@ -115,6 +128,7 @@ def usage_of(program: Program) -> ModelUsage:
         unreadable=[each.condition for each in plain if each.is_unreadable],
         changes_batch=[e for code in program.traced_code for e in code.changes_batch if _reads_only(e, position)],
         categories_by_column=program.categories_by_column,
+        is_found_unreadable=partial(meets_in_graph, program, computed),
     )
 
 

@@ -48,8 +48,9 @@ class Rounding:
 
     #: Given its input: `[rows]`, those on which it breaks a tie.
     tied_rows: Callable[[Any, Any], Array] = lambda model, X: np.zeros(X.shape[0], bool)
-    #: For a transformer that keeps its training rows: its result for those on which it breaks a tie, and the file's.
-    tied_results: Callable[[Any], tuple[Array, Array]] | None = None
+    #: Given its input's `Table`, for a transformer that keeps its training rows: its result for those on which it
+    #: breaks a tie, and the file's.
+    tied_results: Callable[[Any, Any], tuple[Array, Array]] | None = None
     #: Whether its `fit_transform` rounds otherwise than its `transform`, so that training rows lie around thresholds.
     trains_on_other_bits: Callable[[Any], bool] = lambda model: False
     #: What to do if one of those two changes predictions.

@@ -6,7 +6,10 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
+from ...frontend.rejected_values import is_finite
+from ...ir.categories import is_missing
 from ...ir.column_ops import plain_copy
+from ...ir.table import Table
 from ...registry.entry import STEEP_TOLERANCE
 from ...utils.arrays import F32, F64, Array
 from ...utils.quiet import quiet
@@ -67,9 +70,11 @@ def equidistant_donors(model: Any, X: Any) -> Array:
     return is_tied
 
 
-def results_at_tied_donors(model: Any) -> tuple[Array, Array]:
+def results_at_tied_donors(model: Any, table: Table) -> tuple[Array, Array]:
     """For a KNNImputer's incomplete training rows. If it has none, each row loses one value."""
     fitted = training_rows(model)
+    if is_missing(model.missing_values) and all(is_finite(column, ()) for column in table.columns):
+        return fitted[:0], fitted[:0]  # it never gets a value to impute
     x = fitted[np.isnan(fitted[:, model._valid_mask]).any(axis=1)]
     if not len(x):
         x = np.where(np.arange(len(fitted))[:, None] % fitted.shape[1] == np.arange(fitted.shape[1]), np.nan, fitted)

@@ -107,8 +107,8 @@ def emit_nearest(context: Context, model: Any, table: Table, count: int, targets
     selection = Pairwise(lambda rows: _emit_selection(search, count, labels, rows), search.powers.elements_per_row)
     result = emit_never_empty(x, selection.emit_in_chunks)
     if labels:
-        is_tied = input_of(Table.from_tensor(result.take([2 * count]), "tie").columns[0]) > 0
-        cause = f"its last neighbour is as far as the next, and the choice of {type(model).__name__} is arbitrary"
+        is_tied = input_of(Table.derived(result.take([2 * count]), "tie", [table.columns]).columns[0]) > 0
+        cause = f"two training rows are equally near, and the choice of {type(model).__name__} is arbitrary"
         context.reject(is_tied, cause, is_unreadable=True)
     return search.emit_distances(result.take(np.arange(count))), result.take(count + np.arange(count)).cast(I64)
 

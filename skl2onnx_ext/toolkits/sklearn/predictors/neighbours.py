@@ -39,7 +39,8 @@ def emit_neighbours_classifier(context: Context, model: Any, table: Table) -> Pr
     outliers = getattr(model, "outlier_label_", None)
     if outliers is None and not hasattr(model, "kneighbors"):
         context.reject(
-            input_of(Table.from_tensor(total, "votes").columns[0]) <= 0, "no training row is within its radius"
+            input_of(Table.derived(total, "votes", [table.columns]).columns[0]) <= 0,
+            "no training row is within its radius",
         )
     targets = []
     for i, (own, first) in enumerate(zip(classes, offsets(counts), strict=True)):
