@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import catboost
@@ -20,6 +21,7 @@ from packaging.version import Version
 from skl2onnx import to_onnx
 from sklearn import ensemble
 
+import skl2onnx_ext
 from skl2onnx_ext import feeds, verify
 from skl2onnx_ext.onnx_utils.builder import Target
 from skl2onnx_ext.onnx_utils.opsets import opset_limits
@@ -233,3 +235,16 @@ def exported(model, X, tolerance=1e-5, sample=None, **arguments):
 
 def default_target():
     return Target(*opset_limits(None), allows=lambda op_type: True)
+
+
+@contextmanager
+def uninstalled():
+    skl2onnx_ext.uninstall()
+    try:
+        yield
+    finally:
+        skl2onnx_ext.install()
+
+
+def interface(onx):
+    return [(each.name, each.type) for each in (*onx.graph.input, *onx.graph.output)]

@@ -153,10 +153,10 @@ class Context:
     def predicts_a_matrix(self, model: Any) -> bool:
         """Whether Python gives a single value for each row as `[rows, 1]`, and not as `[rows]`."""
         model = final_estimator(model)
-        if not hasattr(model, "predict"):
-            return True
         if tell := entry_of(model).predicts_a_matrix:
             return tell(self, model)
+        if not hasattr(model, "predict"):
+            return True
         return isinstance_by_name(model, "sklearn.RegressorMixin") and np.ndim(getattr(model, "coef_", 0)) == 2
 
     def reject(self, condition: Expr, message: str, drops_row: bool = False, is_unreadable: bool = False) -> None:

@@ -61,7 +61,8 @@ def describe(
         has_own_code = any(runs_own_code(node.model) for node in options.nodes)
         if not has_own_code:
             options.require_used()
-        types, dates = list(request.initial_types), date_inputs(sample.rows) if sample.gives_types else []
+        types = list(request.initial_types)
+        dates = date_inputs(sample.rows) if sample.gives_types and not declared_outputs else []
         if options.root.layout == "matrix":
             require_exact_integers(sample.rows, options.root.precision)
             types = types_for_matrix(types, options)

@@ -4,8 +4,9 @@ They depend on every step: a scaler passes a double on, and an encoder ahead of 
 asked, by converting the model. Only the declarations of that graph are used.
 """
 
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import onnx
@@ -24,16 +25,24 @@ from .options import ResolvedOptions, for_skl2onnx
 Declared = Sequence[onnx.ValueInfoProto]
 
 
-def outputs_of_skl2onnx(request: Request, options: ResolvedOptions) -> Declared:
+@dataclass(frozen=True, eq=False)
+class Interface:
+    input_names: Sequence[str] = ()
+    outputs: Declared = ()
+
+
+def interface_of_skl2onnx(request: Request, options: ResolvedOptions) -> Interface:
     """Empty if skl2onnx cannot convert the model, or if its trees or options decide the outputs."""
     if options.root.holds_trees or any({"precision", "inputs"} & set(node.explicit) for node in options.nodes):
-        return ()
+        return Interface()
     try:
         with quiet():
-            plain = replace(request, options=for_skl2onnx(request.options), final_types=None)
-            return list(skl2onnx_api.convert(plain).graph.output)
+            graph = skl2onnx_api.convert(
+                replace(request, options=for_skl2onnx(request.options), final_types=None)
+            ).graph
     except Exception:  # its converters raise anything
-        return ()
+        return Interface()
+    return Interface([each.name for each in graph.input], copy.deepcopy(list(graph.output)))  # to free the graph
 
 
 def kept_inputs(ours: Sequence[tuple[str, Any]], guessed: Sequence[tuple[str, Any]], sample: Any) -> list[Any]:

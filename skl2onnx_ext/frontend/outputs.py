@@ -63,6 +63,10 @@ def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
         raise UnsupportedModelError("it gives no column. Refit it so that it keeps at least one.")
     if all(column.is_text for column in table.columns):
         return emit_outputs(context, context.graph.concat([emit_text_column(column) for column in table.columns]))
+    if text := next((column for column in table.columns if column.is_text), None):
+        raise UnsupportedModelError(
+            f"it gives column {text.name!r} as text beside numbers, which one output cannot hold. Encode or drop it."
+        )
     declared = next(map(dtype_of, context.declared_outputs), None)
     dtype = context.dtype if declared is None or declared == OBJECT else declared
     return emit_outputs(context, context.emit_columns(table.numbers().columns, dtype))

@@ -114,7 +114,7 @@ def _needs_rounding(values: Any, dtype: Any) -> bool:
 
 
 def read_sample(X: Any, max_rows: int | None = None) -> tuple[Any, FrameKind]:
-    """As an array or a pandas object, with its kind. A list of texts or of rows becomes an array.
+    """As an array or a pandas object, with its kind. A list of rows or of texts becomes an array.
 
     Records are left alone: a frame would hide which keys they lack.
     `max_rows` limits what is fetched from a toolkit's own frame, which may be distributed.
@@ -122,13 +122,14 @@ def read_sample(X: Any, max_rows: int | None = None) -> tuple[Any, FrameKind]:
     for toolkit in toolkits():
         if (frame := toolkit.read_frame(X, max_rows)) is not None:
             return frame, FrameKind.PANDAS
-    if isinstance(X, list) and X and isinstance(X[0], str | list | np.ndarray) and not _lists_types(X):
-        X = np.array(X, OBJECT)
-        X = X if X.ndim == 1 else pd.DataFrame(X).infer_objects().to_numpy()
+    if isinstance(X, list | tuple) and X and not isinstance(X[0], dict) and not lists_types(X):
+        rows = pd.DataFrame(list(X))
+        X = (rows if np.ndim(X[0]) else rows[0]).to_numpy()
     kind = frame_kind(X)
     return (X, FrameKind.PANDAS) if kind is FrameKind.RECORDS else (as_pandas(X), kind)
 
 
-def _lists_types(X: list[Any]) -> bool:
+def lists_types(X: Any) -> bool:
     """`to_onnx` also takes `initial_types` in the place of a sample."""
-    return not isinstance(X[0], str) and any(hasattr(each, "to_onnx_type") for each in X[0])
+    first = X[0] if isinstance(X, list) and X else None
+    return hasattr(first, "onnx_name") or (isinstance(first, tuple | list) and hasattr(first[-1], "to_onnx_type"))

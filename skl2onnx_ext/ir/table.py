@@ -309,6 +309,8 @@ def column_count_error(fitted: int, given: int) -> InputError:
     return InputError(
         f"it was fitted on {fitted} columns, but gets {given}. "
         "Give a sample or `initial_types` with the columns that `predict` takes."
+        + " One row needs two axes, as in `X[:1]`."
+        * (given == 1)
     )
 
 

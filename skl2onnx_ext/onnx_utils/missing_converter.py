@@ -10,3 +10,6 @@ _MissingShapeCalculator: Any = internals().MissingShapeCalculator
 
 class MissingConverterError(UnsupportedModelError, _MissingShapeCalculator):
     """Also skl2onnx's own exception for an unknown class, which its callers catch."""
+
+    def __init__(self, message: str) -> None:
+        RuntimeError.__init__(self, message)  # without the advice that skl2onnx appends

@@ -12,13 +12,13 @@ from ..doctor import apply_fixes
 from ..errors import ExportError, MismatchError, OptionError
 from ..frontend.describe import Sample, describe
 from ..frontend.inputs import initial_types_of, normalize_initial_types
-from ..frontend.interface import Declared, kept_inputs, outputs_of_skl2onnx, with_floats
+from ..frontend.interface import Declared, interface_of_skl2onnx, kept_inputs, with_floats
 from ..frontend.options import ResolvedOptions, for_skl2onnx
 from ..frontend.reading import parse_once
 from ..lowering.lower import lower
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import MIN_OPSET, requested_opset
-from ..onnx_utils.skl2onnx_api import DeclaredTopology, Request
+from ..onnx_utils.skl2onnx_api import DeclaredTopology, Names, Request
 from ..program.estimator_tree import EstimatorNode
 from ..registry.lookup import standalone_toolkit_of
 from ..registry.side_effects import side_effects_undone
@@ -33,6 +33,7 @@ _MAX_ROUNDS = 4
 class Export:
     request: Request
     sample: Sample
+    names: Names
     #: Empty unless the file keeps the outputs that plain skl2onnx declares; see `frontend/interface.py`.
     declared_outputs: Declared
     topology: DeclaredTopology
@@ -41,17 +42,19 @@ class Export:
 def start_export(request: Request, sample: Sample) -> Export:
     """Finds the inputs. For a sample, the request comes with the types that skl2onnx has guessed."""
     with side_effects_undone(request.model), parse_once():
-        declared_outputs = outputs_of_skl2onnx(request, ResolvedOptions(request))
+        interface = interface_of_skl2onnx(request, ResolvedOptions(request))
     rows = sample.rows
     if toolkit := standalone_toolkit_of(request.model):
         needed = toolkit.select_columns(request.model, rows)  # also refuses a model that it cannot read
         rows = needed if sample.gives_types else rows
     with EstimatorNode(request.model, "", None).named_in_errors():
         types = initial_types_of(rows) if sample.gives_types else normalize_initial_types(request.initial_types)
-    if sample.gives_types and declared_outputs:
+    if sample.gives_types and interface.outputs:
         types = kept_inputs(types, request.initial_types, rows)
     request = replace(request, initial_types=types)
-    return Export(request, replace(sample, rows=rows), declared_outputs, skl2onnx_api.declare_topology(request))
+    topology = skl2onnx_api.declare_topology(request)
+    names = replace(topology.names, input_names=interface.input_names or topology.names.input_names)
+    return Export(request, replace(sample, rows=rows), names, interface.outputs, topology)
 
 
 def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool) -> onnx.ModelProto:
@@ -72,7 +75,7 @@ def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool)
 
 def _compile(export: Export, name: str, doc_string: str, keeps_steps: bool) -> onnx.ModelProto:
     request, rows = export.request, export.sample.rows
-    program = describe(request, export.sample, export.topology.names, export.declared_outputs)
+    program = describe(request, export.sample, export.names, export.declared_outputs)
     program = with_rounding_errors(program, rows)
     if keeps_steps:
         program = with_step_results(program, export.topology)
@@ -90,7 +93,7 @@ def _compile(export: Export, name: str, doc_string: str, keeps_steps: bool) -> o
 def _checked_graph_of_skl2onnx(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
     """For a model without trees whose request rules out our nodes, by an old opset or a list of operators."""
     unlimited = replace(export.request, target_opset=None, white_op=None, black_op=None)
-    program = describe(unlimited, export.sample, export.topology.names, export.declared_outputs)
+    program = describe(unlimited, export.sample, export.names, export.declared_outputs)
     plain = replace(export.request, options=for_skl2onnx(export.request.options))
     model = apply_fixes(skl2onnx_api.convert(plain, name, doc_string))[0]
     if program.root.options.get("check", True):
@@ -99,6 +102,6 @@ def _checked_graph_of_skl2onnx(export: Export, name: str, doc_string: str) -> on
         warnings.warn(
             f"The file of {program.root.label} does not reject the rows that Python rejects, because target_opset, "
             "white_op or black_op rules out the nodes for that.",
-            stacklevel=6,
+            stacklevel=7,
         )
     return model

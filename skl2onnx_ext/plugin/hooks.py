@@ -23,15 +23,17 @@ from typing import Any
 
 import onnx
 
+from ..errors import InputError
 from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
-from ..frontend.sample import is_sample, read_sample
+from ..frontend.sample import is_sample, lists_types, read_sample
 from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model
 from ..registry.structure import holds_trees
+from ..utils.frames import FrameKind, frame_kind
 from ..utils.quiet import filters_restored
 from . import registration
 from .export import finish_export, start_export
@@ -79,6 +81,12 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
     X, kind = read_sample(X, N_INSPECTED_ROWS)
     if not is_sample(X):
+        if initial_types is None and not lists_types(X):
+            given = "records" if frame_kind(X) is FrameKind.RECORDS else type(X).__name__
+            raise InputError(
+                "The sample must be an array, a sparse matrix, a list of rows or texts, or a table of pandas, polars "
+                f"or Arrow, not {given}. Or give `initial_types`."
+            )
         return internals().guess_initial_types(X, initial_types)
     try:
         types = _TypesWithSample(internals().guess_initial_types(X, initial_types))

@@ -27,16 +27,16 @@ def require_convertible(model: Any) -> None:
 def require_fitted(model: Any) -> None:
     # Users' classes and some wrappers do not follow the convention by which scikit-learn tells a fitted estimator.
     if registered_base(type(model)) and (
-        is_own_class(type(model)) or any(_is_fitted(each) for _, each in by_reflection(model))
+        is_own_class(type(model)) or any(is_fitted(each) for _, each in by_reflection(model))
     ):
         return
-    if entry_of(model).needs_fit and not _is_fitted(model):
+    if entry_of(model).needs_fit and not is_fitted(model):
         raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
 
 
-def _is_fitted(model: Any) -> bool:
-    if (toolkit := tree_toolkit_of(model)) and (is_fitted := toolkit.is_fitted(model)) is not None:
-        return is_fitted
+def is_fitted(model: Any) -> bool:
+    if (toolkit := tree_toolkit_of(model)) and (told := toolkit.is_fitted(model)) is not None:
+        return told
     try:
         if hasattr(model, "__sklearn_is_fitted__"):
             return bool(model.__sklearn_is_fitted__())

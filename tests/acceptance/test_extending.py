@@ -6,6 +6,7 @@ import pytest
 from ecosystem_support import NUMBERS, orders
 from scipy import special
 from skl2onnx import to_onnx
+from skl2onnx.common.exceptions import MissingShapeCalculator
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge
@@ -48,8 +49,8 @@ def test_the_refusal_of_an_unknown_class_points_to_the_page():
         export_behind(step_class(special.ndtr)())
 
 
-def test_so_does_the_error_of_skl2onnx_for_a_model_without_trees():
-    with pytest.raises(RuntimeError, match=r"(?s)Unable to find a shape calculator.*docs/extending\.md"):
+def test_that_refusal_is_also_the_error_that_skl2onnx_raises():
+    with pytest.raises(MissingShapeCalculator, match=r"docs/extending\.md shows\.$"):
         to_onnx(step_class(special.ndtr)(), X[:1])
 
 

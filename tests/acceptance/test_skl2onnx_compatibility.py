@@ -6,7 +6,6 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import lightgbm
 import numpy as np
@@ -20,25 +19,25 @@ from skl2onnx.algebra.onnx_operator import OnnxSubEstimator
 from skl2onnx.algebra.onnx_ops import OnnxAdd, OnnxIdentity
 from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
 from sklearn import (
-    cluster,
-    compose,
     decomposition,
-    ensemble,
-    feature_selection,
-    impute,
-    linear_model,
-    mixture,
-    naive_bayes,
-    neural_network,
-    svm,
 )
 from sklearn import preprocessing as pre
-from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
-from support import REGRESSORS, assert_same, classes, exported, forest, lgbm, numbers, operators, run, shops
+from support import (
+    REGRESSORS,
+    assert_same,
+    classes,
+    exported,
+    lgbm,
+    numbers,
+    operators,
+    run,
+    shops,
+    uninstalled,
+)
 
 import skl2onnx_ext
 from skl2onnx_ext.frontend.options import PLUGIN_OPTIONS, TREES_VALUES
@@ -46,15 +45,6 @@ from skl2onnx_ext.ir.precision import Precision
 from skl2onnx_ext.onnx_utils.skl2onnx_api import internals
 
 X, Y = numbers()
-
-
-@contextmanager
-def uninstalled():
-    skl2onnx_ext.uninstall()
-    try:
-        yield
-    finally:
-        skl2onnx_ext.install()
 
 
 def python(code):
@@ -106,38 +96,6 @@ def test_uninstall_gives_skl2onnx_back():
             to_onnx(model, X)
     skl2onnx_ext.install()
     exported(model, X)
-
-
-WITHOUT_TREES = [
-    *(
-        linear_model.Ridge(),
-        linear_model.LogisticRegression(),
-        linear_model.SGDClassifier(),
-        linear_model.BayesianRidge(),
-    ),
-    *(svm.SVR(), svm.LinearSVC(dual=False), naive_bayes.GaussianNB(), linear_model.HuberRegressor()),
-    *(
-        neural_network.MLPClassifier(max_iter=5),
-        cluster.KMeans(2, n_init=1),
-        mixture.GaussianMixture(2),
-        decomposition.PCA(2),
-    ),
-    *(pre.StandardScaler(), pre.MinMaxScaler(), pre.PolynomialFeatures(), pre.Normalizer(), impute.SimpleImputer()),
-    *(CalibratedClassifierCV(naive_bayes.GaussianNB(), cv=2), GridSearchCV(linear_model.Ridge(), {"alpha": [1]}, cv=2)),
-    ensemble.VotingRegressor([("a", linear_model.Ridge()), ("b", svm.SVR())]),
-    ensemble.BaggingRegressor(linear_model.Ridge(), 2),
-    make_pipeline(compose.make_column_transformer((pre.RobustScaler(), [0, 2])), linear_model.LogisticRegression()),
-    make_pipeline(feature_selection.SelectFromModel(forest()), linear_model.Ridge()),
-]
-
-
-@pytest.mark.parametrize("model", WITHOUT_TREES, ids=lambda model: type(model).__name__)
-def test_a_model_without_trees_keeps_its_bytes(model):
-    model.fit(X, classes(Y, 3) if is_classifier(model) else Y)
-    options = {"nocl": True} if isinstance(model, linear_model.LogisticRegression) else None
-    with uninstalled():
-        before = to_onnx(model, X[:1], options=options).SerializeToString()
-    assert to_onnx(model, X[:1], options=options).SerializeToString() == before
 
 
 def test_an_svd_in_float32_ahead_of_xgboost_needs_a_sample_to_show_that_rows_do_not_repeat():

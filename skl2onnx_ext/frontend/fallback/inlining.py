@@ -17,7 +17,7 @@ from ...onnx_utils.opsets import requested_opset
 from ...onnx_utils.protos import ML, opsets_of, rename_in_graph
 from ...onnx_utils.runtime import create_session, load_error
 from ...onnx_utils.skl2onnx_api import Request
-from ...registry.fitted import UnfittedModelError
+from ...registry.fitted import UnfittedModelError, is_fitted
 from ...utils.arrays import F32, F64, Array
 from ..context import Context
 from ..inputs import skl2onnx_type
@@ -95,6 +95,8 @@ def emit_inlined(
         else:
             _require_precision(context, model, proto)
             return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
+    if not context.has_custom_converter(model) and not is_fitted(model):
+        raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
     inputs, cause = min(failures, key=lambda failure: _unusualness(failure[0]))
     is_double = inputs[0].value.dtype == F64 and len(inputs) == 1
     which, hint = (" for float64 input", f" {_FLOAT32_HINT}") if is_double else ("", "")

@@ -94,5 +94,7 @@ OWN_CODE_ENTRY = Entry(
     transform=emit_own_transform,
     predict=emit_own_prediction,
     inverse=emit_own_inverse,
-    predicts_a_matrix=lambda context, model: id(model) in context.parts.predict_matrices,
+    predicts_a_matrix=lambda context, model: (
+        id(model) in context.parts.predict_matrices or not hasattr(model, "predict")
+    ),
 )

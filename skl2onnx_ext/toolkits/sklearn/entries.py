@@ -80,7 +80,10 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.OrdinalEncoder": Entry(transform=encoders.encode_ordinal, validates_input=False),
     "sklearn.TargetEncoder": Entry(transform=encoders.encode_target, validates_input=False),
     "sklearn.LabelEncoder": Entry(
-        transform=labels.encode_labels, outputs=labels.emit_label_encoder_outputs, validates_input=False
+        transform=labels.encode_labels,
+        outputs=labels.emit_label_encoder_outputs,
+        predicts_a_matrix=lambda context, model: False,
+        validates_input=False,
     ),
     "sklearn.LabelBinarizer": Entry(transform=labels.binarize_labels, validates_input=False),
     # Transformers that mix columns

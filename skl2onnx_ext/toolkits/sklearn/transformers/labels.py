@@ -20,7 +20,10 @@ def encode_labels(context: Context, model: Any, table: Table) -> Table:
     column, keys = read_categories(given, model.classes_.tolist())
     x, present = input_of(column), [key for key in keys if key == key]
     is_known = is_in(x, present) | (x.is_nan() if len(present) < len(keys) else FALSE)
-    context.reject(~is_known, f"column {column.name!r} holds a label that LabelEncoder has not seen")
+    # Python first casts to the dtype of its classes, and so takes "ab" for "a", and 1.5 for 1.
+    context.reject(
+        ~is_known, f"column {column.name!r} holds a label that LabelEncoder has not seen", is_unreadable=True
+    )
     return Table([map_categories(column, keys, range(len(keys)), 0).cast(I64)], is_vector=True)
 
 
