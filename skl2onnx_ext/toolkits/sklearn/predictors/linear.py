@@ -68,11 +68,11 @@ def emit_linear_classifier(context: Context, model: Any, table: Table) -> Classi
 
 
 def emit_margin_classifier_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
-    """For LinearSVC and the ridge classifiers. skl2onnx gives them no ZipMap, and a binary LinearSVC one score."""
+    """For LinearSVC and the ridge classifiers. skl2onnx gives them no ZipMap, and mostly one score for two classes."""
     prediction, options = emit_linear_classifier(context, model, table), context.node.options
     if not context.declared_outputs:
         return emit_outputs(context, prediction)
-    if isinstance_by_name(model, "sklearn.LinearSVC") and not options.get("raw_scores"):
+    if (isinstance_by_name(model, "sklearn.LinearSVC") or model.coef_.ndim == 1) and not options.get("raw_scores"):
         prediction = replace(prediction, probabilities=prediction.emit_response("decision_function"))
     return emit_outputs_without_zipmap(context, prediction)
 

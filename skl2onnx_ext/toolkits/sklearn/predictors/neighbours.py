@@ -10,6 +10,7 @@ from ....frontend.context import Context
 from ....frontend.outputs import emit_outputs
 from ....frontend.scores import emit_most_likely
 from ....ir.conditions import input_of
+from ....ir.expressions.expr import Expr
 from ....ir.table import Container, Table
 from ....lowering.linear import emit_linear
 from ....onnx_utils.builder import Value
@@ -24,10 +25,14 @@ from .converters import (
 from .features import as_columns, emit_features
 from .neighbour_search import Search, emit_nearest
 
+_NO_NEIGHBOURS = "no training row is within its radius"
+
 
 def emit_neighbours_regressor(context: Context, model: Any, table: Table) -> Value:
     """NaN for a row without neighbours."""
     sums, total = _emit_weighted_sums(context, model, table, as_columns(model._y).astype(F64))
+    if model._y.dtype.kind != "f" and not hasattr(model, "kneighbors"):  # Python casts that NaN to an integer
+        context.reject(_is_zero(total, table), _NO_NEIGHBOURS, drops_row=True, is_unreadable=True)
     return sums / total
 
 
@@ -38,10 +43,7 @@ def emit_neighbours_classifier(context: Context, model: Any, table: Table) -> Pr
     sums, total = _emit_weighted_sums(context, model, table, votes)
     outliers = getattr(model, "outlier_label_", None)
     if outliers is None and not hasattr(model, "kneighbors"):
-        context.reject(
-            input_of(Table.derived(total, "votes", [table.columns]).columns[0]) <= 0,
-            "no training row is within its radius",
-        )
+        context.reject(_is_zero(total, table), _NO_NEIGHBOURS)
     targets = []
     for i, (own, first) in enumerate(zip(classes, offsets(counts), strict=True)):
         own_sums = sums.take(first + np.arange(len(own)))
@@ -92,6 +94,10 @@ def emit_neighbours_graph(context: Context, model: Any, table: Table) -> Table:
     values = found if has_distances else found * 0.0 + 1
     matrix = found.graph.emit("ScatterElements", zeros, index, values, width=zeros.width, axis=1)
     return Table.from_tensor(matrix, type(model).__name__, Container.SPARSE)
+
+
+def _is_zero(total: Value, table: Table) -> Expr:
+    return input_of(Table.derived(total, "weight", [table.columns]).columns[0]) <= 0
 
 
 def _emit_with_outliers(prediction: Classification, has_neighbours: Value, label: Any) -> Classification:
