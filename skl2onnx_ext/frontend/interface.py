@@ -37,12 +37,11 @@ def interface_of_skl2onnx(request: Request, options: ResolvedOptions) -> Interfa
         return Interface()
     try:
         with quiet():
-            graph = skl2onnx_api.convert(
-                replace(request, options=for_skl2onnx(request.options), final_types=None)
-            ).graph
+            graph = skl2onnx_api.convert(replace(request, options=for_skl2onnx(request.options))).graph
     except Exception:  # its converters raise anything
         return Interface()
-    return Interface([each.name for each in graph.input], copy.deepcopy(list(graph.output)))  # to free the graph
+    names = [each.name for each in graph.input[: len(request.initial_types)]]  # old opsets list the constants too
+    return Interface(names, copy.deepcopy(list(graph.output)))  # to free the graph
 
 
 def kept_inputs(ours: Sequence[tuple[str, Any]], guessed: Sequence[tuple[str, Any]], sample: Any) -> list[Any]:

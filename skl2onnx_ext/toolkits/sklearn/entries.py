@@ -15,6 +15,7 @@ from .transformers import (
     feature_extraction,
     imputers,
     iterative_imputer,
+    kernel_pca,
     knn_imputer,
     labels,
     row_arithmetic,
@@ -90,6 +91,7 @@ ENTRIES: dict[str, Entry] = {
     "sklearn.RandomTreesEmbedding": Entry(
         transform=encoders.emit_tree_embedding, sub_estimators=_CLONES, validates_input=True
     ),
+    "sklearn.KernelPCA": Entry(transform=kernel_pca.emit_kernel_pca),
     "sklearn.PolynomialFeatures": Entry(transform=row_arithmetic.emit_polynomial_features),
     "sklearn.SplineTransformer": Entry(transform=splines.emit_splines, validates_input=False),
     "sklearn.IterativeImputer": Entry(
