@@ -12,10 +12,12 @@ from ..probing.accepted import accepted_parts
 from ..probing.data import stack_rows, take_rows, width_of
 from ..probing.predictions import Predictions
 from ..probing.probes import Probe, ProbeKind, rows_of
+from ..program.program import Program
 from ..program.reference import Reference
 from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants
 from ..utils.arrays import Array, offsets
+from .feature_search import SearchSpace, computed_features
 from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
 from .likely_rows import likely_rows
 from .onnx_model import OnnxModel
@@ -51,6 +53,8 @@ class Budget:
     values_per_batch: int
     #: Whether all batches together are small enough for one call of the file.
     is_one_call: bool = False
+    #: Whether to search for rows that pass the splits on computed features.
+    searches: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +132,7 @@ class BatchMaker:
             self.accepted[probe.kind] = {i for i, (rows, _) in probe.changes.items() if is_accepted[rows].all()}
             yield from batches
 
-    def at_splits(self) -> Iterator[Batch]:
+    def at_splits(self, program: Program | None) -> Iterator[Batch]:
         """Call it after `special`, which finds out where missing and unseen values may be used.
 
         The tree models share the budget in proportion to their splits.
@@ -137,9 +141,15 @@ class BatchMaker:
         sizes = np.array([count_splits(each.trees) for each in self.usage.ensembles])
         shares = np.ceil(sizes * min(self.budget.splits / max(sizes.sum(), 1), 1)).astype(int)
         chosen = np.sort(self.rng.permutation(np.flatnonzero(shares))[: max(self.budget.splits // _MIN_ROWS, 1)])
+        is_needed = (
+            any(computed_features(e, np.arange(len(e.splits)), self.usage) for e in self.usage.ensembles)
+            if self.budget.searches
+            else False
+        )
+        space = SearchSpace.of(program, self.usage, self.X, self.accepted, self.rng) if program and is_needed else None
         for ensemble, share in ((self.usage.ensembles[i], shares[i]) for i in chosen):
             forest, nodes = sample_nodes(ensemble, share, self.rng)
-            builder = RowBuilder.of(ensemble, forest, self.usage, accepted, self.rng)
+            builder = RowBuilder.of(ensemble, forest, self.usage, accepted, self.rng, space)
             near = {each.position: each.near_thresholds for each in builder.values.candidates}
             if any(map(len, near.values())) and self.budget.attempts > 1:
                 limit = min(max(self.budget.listed_rows // len(chosen), _MIN_ROWS), self.max_rows)

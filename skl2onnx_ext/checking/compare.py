@@ -31,6 +31,8 @@ from .usage import ColumnUsage, ModelUsage, usage_of
 from .whole_outputs import require_additive, require_same_pairs
 
 _MAX_EXAMPLES = 3
+#: Of the splits that were tried. No row at all reaches some, as in a symmetric tree.
+_ENOUGH_COVERAGE = 0.75
 #: Chance puts a row within rounding of a threshold far less often than this, so real rows would be there too.
 _MIN_COMMON_ROWS, _N_LIKELY_ROWS = 4, 600
 ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
@@ -144,7 +146,7 @@ def _compare(
     ordinary = _ordinary_batches(maker, rows)
     if not rows.with_synthetic:
         maker.set_aside = [each for each in maker.set_aside if each.probe is None]
-    synthetic = [maker.special(), maker.at_splits(), ordinary[1:], _likely_batches(maker, program)]
+    synthetic = [maker.special(), maker.at_splits(program), ordinary[1:], _likely_batches(maker, program)]
     batches = chain(ordinary[:1], *(synthetic if rows.with_synthetic else []))
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
     runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
@@ -293,4 +295,8 @@ def _with_coverage(report: Report, maker: BatchMaker) -> Report:
     notes, limit = [*report.notes, *filter(None, [maker.problem])], maker.budget.splits
     if maker.n_splits > limit:
         notes.append(f"The model is large, so {limit} of its splits were sampled. all_splits=True tries all.")
-    return replace(report, splits=maker.n_splits, splits_reached=maker.n_splits_reached, notes=notes)
+    is_unread = not maker.usage.ensembles and holds_trees(maker.python.model)
+    is_low = is_unread or maker.n_splits_reached < _ENOUGH_COVERAGE * min(maker.n_splits, limit)
+    return replace(
+        report, splits=maker.n_splits, splits_reached=maker.n_splits_reached, low_coverage=is_low, notes=notes
+    )

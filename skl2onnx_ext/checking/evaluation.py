@@ -1,6 +1,6 @@
 """Computes values inside the graph of a `Program`, by running that part of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -57,17 +57,33 @@ def calls_behind(program: Program, values: Sequence[Value]) -> list[TreeCall]:
 
 def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[str, Array]:
     """By name, with the inputs."""
-    graph, declared, fed = program.graph, program.inputs.declared, tensors_for(input_specs_of(program), X)
-    wanted = {value.name: value for value in values if value.name not in fed}
+    return evaluator_of(program, values)(tensors_for(input_specs_of(program), X))
+
+
+def evaluator_of(program: Program, values: Sequence[Value]) -> Callable[[dict[str, Array]], dict[str, Array]]:
+    """`evaluate_values` for many calls, as a function of the tensors for `input_specs_of`."""
+    graph, declared, given = program.graph, program.inputs.declared, {each.name for each in program.inputs.values()}
+    wanted = {value.name: value for value in values if value.name not in given}
     if not wanted:
-        return fed
+        return dict
     lower_trees_of(program, calls_behind(program, list(wanted.values())))
     inputs = [helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, None) for each in declared]
     nodes, constants = graph.live_nodes(list(wanted))
     body = helper.make_graph(nodes, "steps", inputs, [value_info(each, None) for each in wanted.values()], constants)
     opsets = [helper.make_opsetid(*each) for each in opsets_needed(graph, nodes).items()]
-    model = helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10)
-    return {**fed, **dict(zip(wanted, create_session(model).run(None, fed), strict=True))}
+    session = create_session(helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10))
+    return lambda fed: {**fed, **dict(zip(wanted, session.run(None, fed), strict=True))}
+
+
+def table_values(table: Table, values: Mapping[str, Array]) -> Array:
+    """As a float64 matrix, with NaN for text."""
+    result = np.full((len(next(iter(values.values()))), len(table)), np.nan)
+    for i, column in enumerate(table.columns):
+        if not column.is_text:
+            result[:, i] = column(
+                values[tensor_of(column.source).name].reshape(len(result), -1)[:, column.source.index]
+            )
+    return result
 
 
 def meets_in_graph(program: Program, conditions: Sequence[Expr], X: Any) -> Array:

@@ -182,8 +182,8 @@ def _for_python(program: Program, X: Any) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     model, table = program.model, program.inputs.table
     first = first_estimator(model)
-    if (takes := entry_of(first).takes) in ("texts", "vector"):  # it would iterate over the column names of a frame
-        return np.asarray(X, OBJECT if takes == "texts" else None).ravel()
+    if entry_of(first).takes == "texts":  # it would iterate over the column names of a frame
+        return np.asarray(X, OBJECT).ravel()
     names = column_names(descendants(model))
     if isinstance(X, np.ndarray) and X.ndim == 1 and not program.has_custom_converter(first):
         X = X[:, None]
@@ -191,7 +191,19 @@ def _for_python(program: Program, X: Any) -> Any:
         X = pd.DataFrame(X, columns=[column.name for column in table.columns]).infer_objects()
     if isinstance(X, pd.DataFrame):
         recoded = [str(name) for node in program.nodes for name in node.explicit.get("categories", ())]
-        X = in_training_order(model, with_model_dtypes(X, program.categories_by_column, recoded))
+        X = in_training_order(model, with_model_dtypes(_with_lists(program, X), program.categories_by_column, recoded))
         if names is not None and hasattr(model, "feature_names_in_") and len(model.feature_names_in_) == X.shape[1]:
             X = X.set_axis(model.feature_names_in_, axis=1)
     return rounded_to_float(X) if program.root.precision.float32_only else X
+
+
+def _with_lists(program: Program, frame: pd.DataFrame) -> pd.DataFrame:
+    """Where a step takes a column of lists, the file takes one text in the place of each."""
+    listed = {s.input.columns[0].source for s in program.steps if s.entry.takes == "lists" and s.input.is_vector}
+    frame = frame.copy() if listed else frame
+    for i, column in enumerate(program.inputs.table.columns):
+        if column.source in listed:
+            frame.isetitem(
+                i, frame.iloc[:, i].astype(object).map(lambda each: [each] if isinstance(each, str) else each)
+            )
+    return frame

@@ -55,6 +55,8 @@ class Report:
     splits_reached: int = 0
     #: For a file with accelerated trees: the instruction set with which it also ran, or "not installed".
     accelerator: str | None = None
+    #: The synthetic rows reached too few of the splits for `ok` to say much about the others.
+    low_coverage: bool = False
 
     @property
     def ok(self) -> bool:
@@ -84,6 +86,12 @@ class Report:
         ]
 
     def _verdict(self) -> str:
+        if self.ok and self.low_coverage:
+            reached = f"only {self.splits_reached} of {self.splits}" if self.splits else "none of the"
+            return (
+                "OK, with LOW COVERAGE: the file matches the model on the rows tried, but synthetic rows reached "
+                f"{reached} splits. To try more, give more rows, such as the training data."
+            )
         if self.ok:
             return "OK: the file matches the model."
         return f"FAILED: {self.problem or 'the file does not match the model.'}"

@@ -19,10 +19,10 @@ from ..utils.arrays import F32, Array
 from ..utils.quiet import quiet
 from .batches import BatchMaker
 from .compare import GivenRows
-from .evaluation import calls_behind, evaluate_values, values_in
+from .evaluation import calls_behind, evaluate_values, table_values, values_in
 from .export_check import BUDGET, python_and_rows
 from .likely_rows import has_repeating_values
-from .steps import as_numbers, record_inputs, table_values
+from .steps import as_numbers, record_inputs
 from .usage import usage_of
 
 _N_ROWS = 300

@@ -5,7 +5,8 @@ in the right direction. Rows start random and are repaired: wherever a row fails
 that passes it, until none fails. The target's own column gets the value nearest to its threshold.
 
 A wrong split shows only if its two sides lead the row to different leaf values. Where they do not, the target is tried
-again with the further conditions of a random leaf below it.
+again with the further conditions of a random leaf below it. `feature_search.py` then meets the conditions on features
+that the graph computes from several columns.
 """
 
 from __future__ import annotations
@@ -20,10 +21,10 @@ from ..ir.ensemble import Ensemble
 from ..ir.forest import Forest, SymmetricForest
 from ..probing.probes import Probe, ProbeKind
 from ..utils.arrays import I32, I64, Array, offsets
-from .split_values import Accepted, SplitValues, split_values
+from .feature_search import FeatureSearch, SearchSpace, computed_features
+from .split_values import LEFT, MISSING, RIGHT, Accepted, Conditions, SplitValues, split_values
 from .usage import ModelUsage
 
-_LEFT, _RIGHT, _MISSING = range(3)
 _MAX_REPAIRS = 24
 #: After this many repairs, any value on the right side of a split will do, and not only the nearest.
 _REPAIRS_WITH_NEAREST = 6
@@ -62,42 +63,47 @@ def sample_nodes(ensemble: Ensemble, count: int, rng: np.random.Generator) -> tu
 
 
 @dataclass(frozen=True, eq=False)
-class _Conditions:
-    """Row `row[i]` must have the outcome `outcome[i]` at the split `split[i]`. Later conditions are repaired last."""
-
-    row: Array
-    split: Array
-    outcome: Array
-    is_target: Array
-
-    def take(self, which: Array) -> _Conditions:
-        return _Conditions(self.row[which], self.split[which], self.outcome[which], self.is_target[which])
-
-
-@dataclass(frozen=True, eq=False)
 class RowBuilder:
     forest: Forest
     values: SplitValues
     rng: np.random.Generator
+    #: For the features that the graph computes.
+    search: FeatureSearch | None
 
     @classmethod
     def of(
-        cls, ensemble: Ensemble, forest: Forest, usage: ModelUsage, accepted: Accepted, rng: np.random.Generator
+        cls,
+        ensemble: Ensemble,
+        forest: Forest,
+        usage: ModelUsage,
+        accepted: Accepted,
+        rng: np.random.Generator,
+        space: SearchSpace | None,
     ) -> RowBuilder:
-        """`forest` holds some of the ensemble's trees."""
+        """`forest` holds some of the ensemble's trees. Without a `space`, computed features are left to chance."""
         ids = forest.split_id[forest.tree_of_node[: forest.n_inner] >= 0]
-        return cls(forest, split_values(ensemble.columns, ensemble.splits, ids, usage, accepted), rng)
+        computed = computed_features(ensemble, ids, usage)
+        further = space.candidates if space and computed else {}
+        values = split_values(ensemble.columns, ensemble.splits, ids, usage, accepted, further)
+        return cls(
+            forest, values, rng, FeatureSearch.of(space.program, values, computed, rng) if space and computed else None
+        )
 
     def rows_for(self, nodes: Array, n_given: int, attempts: int, max_rows: int) -> Iterator[SplitRows]:
-        """In batches of at most `max_rows` rows. Nodes whose feature is not a function of the inputs get none."""
+        """In batches of at most `max_rows` rows."""
         feature = self.values.splits.feature[self.forest.split_id]
-        nodes, step = nodes[self.values.is_known[feature[nodes]]], max(max_rows // 3, 1)
+        can_aim = self.values.is_known | (self.search.is_computed if self.search else False)
+        nodes, step = nodes[can_aim[feature[nodes]]], max(max_rows // 3, 1)
         for start in range(0, len(nodes), step):
             number, outcome = np.divmod(np.arange(3 * len(nodes[start : start + step])), 3)
-            is_possible = (outcome != _MISSING) | (self.values.ranking.n_nan[feature[nodes[start + number]]] > 0)
+            is_possible = (outcome != MISSING) | (self.values.ranking.n_nan[feature[nodes[start + number]]] > 0)
             number, outcome = number[is_possible], outcome[is_possible]
             node = nodes[start + number]
             rows, is_solved, is_certain = self._best_rows(node, outcome, attempts)
+            if self.search and len(at := np.flatnonzero(is_solved & ~is_certain)):
+                conditions = self._conditions(node[at], outcome[at], to_a_leaf=False)
+                rows[at], is_certain[at] = self.search.improved(rows[at], conditions)
+                is_solved &= is_certain | self.values.is_known[feature[node]]
             if is_solved.any():
                 probe = self._as_probe(rows[is_solved], feature[node[is_solved]], n_given)
                 yield SplitRows(probe, number[is_solved], is_certain[is_solved])
@@ -133,7 +139,7 @@ class RowBuilder:
         parent[forest.left[inner]] = parent[forest.right[inner]] = inner
         return parent
 
-    def _conditions(self, node: Array, outcome: Array, to_a_leaf: bool) -> _Conditions:
+    def _conditions(self, node: Array, outcome: Array, to_a_leaf: bool) -> Conditions:
         """Those of the path to each node, its own, and perhaps those of a random path below it on other columns."""
         forest, every_row = self.forest, np.arange(len(node))
         slot = self.values.slot_of_feature[self.values.splits.feature[forest.split_id]]
@@ -141,17 +147,17 @@ class RowBuilder:
         row, child = every_row, node
         while len(row := row[has_parent := self._parent[child] >= 0]):
             child, below = self._parent[child[has_parent]], child[has_parent]
-            parts.append((row, child, np.where(forest.left[child] == below, _LEFT, _RIGHT)))
+            parts.append((row, child, np.where(forest.left[child] == below, LEFT, RIGHT)))
         row, current = every_row, node
         while to_a_leaf and len(row := row[is_inner := current < forest.n_inner]):
             current, side = current[is_inner], self.rng.integers(2, size=len(row))
             is_other = slot[current] != slot[node[row]]
             parts.append((row[is_other], current[is_other], side[is_other]))
-            current = np.where(side == _LEFT, forest.left[current], forest.right[current])
+            current = np.where(side == LEFT, forest.left[current], forest.right[current])
         row, at, side = (np.concatenate(each) for each in zip(*parts, (every_row, node, outcome), strict=True))
-        return _Conditions(row, forest.split_id[at], side, np.arange(len(row)) >= len(row) - len(node))
+        return Conditions(row, forest.split_id[at], side, np.arange(len(row)) >= len(row) - len(node))
 
-    def _solve(self, conditions: _Conditions, count: int) -> tuple[Array, Array]:
+    def _solve(self, conditions: Conditions, count: int) -> tuple[Array, Array]:
         values = self.values
         rows = (self.rng.random((count, len(values.counts))) * values.counts).astype(I32)
         is_possible = ~self._is_contradictory(conditions, count)
@@ -160,15 +166,13 @@ class RowBuilder:
         for repair in range(_MAX_REPAIRS):
             self._repair(rows, failed, nearest=repair < _REPAIRS_WITH_NEAREST)
             found = values.feature_values(values.splits.feature[conditions.split], rows, conditions.row)
-            went = np.where(values.goes_left(conditions.split, found), _LEFT, _RIGHT)
-            fails = np.where(conditions.outcome == _MISSING, ~np.isnan(found), went != conditions.outcome)
-            failed, is_solved = conditions.take(fails), is_possible.copy()
+            failed, is_solved = conditions.take(conditions.fail(values, found)), is_possible.copy()
             is_solved[failed.row] = False
             if not len((conditions := conditions.take(~is_solved[conditions.row])).row):
                 break
         return rows, is_solved
 
-    def _is_contradictory(self, conditions: _Conditions, count: int) -> Array:
+    def _is_contradictory(self, conditions: Conditions, count: int) -> Array:
         """`[rows]`: whether no value of some feature meets all its thresholds. That is common in symmetric trees."""
         values, ranking = self.values, self.values.ranking
         has_column = values.slot_of_feature[values.splits.feature[conditions.split]] >= 0
@@ -178,18 +182,16 @@ class RowBuilder:
         row, feature = np.divmod(keys, len(values.columns))
         first, end = np.zeros(len(keys), I64), ranking.n_numbers[feature].astype(I64)
         n_left = ranking.n_left[known.split]
-        np.maximum.at(first, group, np.where(known.outcome == _RIGHT, n_left, 0))
-        np.minimum.at(
-            end, group, np.select([known.outcome == _LEFT, known.outcome == _MISSING], [n_left, 0], end[group])
-        )
-        rejects_nan = known.outcome == np.where(values.splits.missing_left[known.split], _RIGHT, _LEFT)
+        np.maximum.at(first, group, np.where(known.outcome == RIGHT, n_left, 0))
+        np.minimum.at(end, group, np.select([known.outcome == LEFT, known.outcome == MISSING], [n_left, 0], end[group]))
+        rejects_nan = known.outcome == np.where(values.splits.missing_left[known.split], RIGHT, LEFT)
         allows_nan = (ranking.n_nan[feature] > 0) & (np.bincount(group, rejects_nan, len(keys)) == 0)
         return np.bincount(row, (first >= end) & ~allows_nan, count) > 0
 
-    def _repair(self, rows: Array, failed: _Conditions, nearest: bool) -> None:
+    def _repair(self, rows: Array, failed: Conditions, nearest: bool) -> None:
         """Gives the column of each failed condition a value that passes it, or else a random one."""
         values, rng, split = self.values, self.rng, failed.split
-        feature, is_left = values.splits.feature[split], failed.outcome == _LEFT
+        feature, is_left = values.splits.feature[split], failed.outcome == LEFT
         ranking = values.ranking
         n_numbers, n_nan, n_left = ranking.n_numbers, ranking.n_nan, ranking.n_left
         first = np.where(is_left, 0, n_left[split])
@@ -200,7 +202,7 @@ class RowBuilder:
 
         nan_passes = (n_nan[feature] > 0) & (values.splits.missing_left[split] == is_left)
         prefers_nan = (size <= 0) | (~failed.is_target & (rng.random(len(split)) < _SHARE_OF_NAN))
-        takes_nan = (failed.outcome == _MISSING) | (nan_passes & prefers_nan)
+        takes_nan = (failed.outcome == MISSING) | (nan_passes & prefers_nan)
         rank = np.where(takes_nan, n_numbers[feature] + (rng.random(len(split)) * n_nan[feature]).astype(I64), rank)
 
         slot = values.slot_of_feature[feature]

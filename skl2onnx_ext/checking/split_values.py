@@ -3,6 +3,8 @@
 A row is written as one integer per input column: the position of its value among that column's candidates.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +23,7 @@ from ..utils.arrays import F64, I64, OBJECT, Array, astype_quiet, group_by, grou
 from .generated_rows import unseen_category
 from .usage import ColumnUsage, ModelUsage, categories_of
 
+LEFT, RIGHT, MISSING = range(3)
 #: Cuts further out only separate numbers from infinity, which most models refuse.
 _MAX_MAGNITUDE = 1e30
 #: Above any category code. `split * _CODE_SPAN + code` identifies a member of a set.
@@ -170,9 +173,14 @@ class SplitValues:
 
 
 def split_values(
-    columns: Sequence[Column | Ctr], splits: Splits, ids: Array, usage: ModelUsage, accepted: Accepted
+    columns: Sequence[Column | Ctr],
+    splits: Splits,
+    ids: Array,
+    usage: ModelUsage,
+    accepted: Accepted,
+    further: Mapping[Source, Array],
 ) -> SplitValues:
-    """For the splits `ids`."""
+    """For the splits `ids`. The inputs in `further` get those candidates too, also if no split tests them."""
     thresholds: dict[Column, Array | None] = {}
     for group in group_positions(splits.feature, ids := np.unique(ids)):
         column = columns[splits.feature[group[0]]]
@@ -184,10 +192,11 @@ def split_values(
             thresholds[column] = np.unique(np.concatenate(found))
     by_source = group_by((each for each in thresholds if each.source in usage.position), lambda each: each.source)
     candidates, slot, values = list[Candidates](), {}, {}
-    for source, of_source in by_source.items():
+    for source, of_source in {**{each: [] for each in further}, **by_source}.items():
         position = usage.position[source]
         own = {column: thresholds[column] for column in of_source}
-        candidates.append(_candidates(source, position, own, usage.columns[position], accepted))
+        more = further.get(source, np.zeros(0, source.dtype))
+        candidates.append(_candidates(source, position, own, usage.columns[position], accepted, more))
         for column in of_source:
             slot[column], values[column] = len(candidates) - 1, column(candidates[-1].onnx).astype(F64)
     return SplitValues(columns, splits, ids, candidates, slot, values)
@@ -215,11 +224,16 @@ def _parts(column: Column | Ctr) -> list[Column]:
 
 
 def _candidates(
-    source: Source, position: int, thresholds: Mapping[Column, Array | None], usage: ColumnUsage, accepted: Accepted
+    source: Source,
+    position: int,
+    thresholds: Mapping[Column, Array | None],
+    usage: ColumnUsage,
+    accepted: Accepted,
+    further: Array,
 ) -> Candidates:
     """The categories, both neighbours of each threshold, and the special values that Python accepts."""
     takes_unseen = position in accepted.unseen
-    listed = [*usage.categories, *([unseen_category(usage)] if takes_unseen else [])]
+    listed = [*usage.categories, *([unseen_category(usage)] if takes_unseen else []), *further.tolist()]
     if source.dtype == OBJECT:
         has_missing = position in accepted.missing or not listed
         python = np.array(listed + [np.nan] * has_missing, OBJECT)
@@ -237,3 +251,21 @@ def _candidates(
     if position in accepted.missing and source.dtype.kind == "f":
         values = np.append(values, source.dtype.type(np.nan))
     return Candidates(position, values, values, near)
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """Row `row[i]` must have the outcome `outcome[i]` at the split `split[i]`. Later conditions are repaired last."""
+
+    row: Array
+    split: Array
+    outcome: Array
+    is_target: Array
+
+    def take(self, which: Array) -> Conditions:
+        return Conditions(self.row[which], self.split[which], self.outcome[which], self.is_target[which])
+
+    def fail(self, values: SplitValues, found: Array) -> Array:
+        """`found[i]` is the value that `split[i]` tests."""
+        went = np.where(values.goes_left(self.split, found), LEFT, RIGHT)
+        return np.where(self.outcome == MISSING, ~np.isnan(found), went != self.outcome)

@@ -18,7 +18,6 @@ import pandas as pd
 from scipy import sparse
 
 from ..ir.table import Table
-from ..lowering.features.gather import tensor_of
 from ..onnx_utils.builder import Value
 from ..probing.data import take_rows
 from ..probing.predictions import Predictions, from_scores
@@ -31,7 +30,7 @@ from ..utils.arrays import F32, F64, OBJECT, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from ..utils.quiet import quiet
 from .differences import differences_of
-from .evaluation import evaluate_values, values_in
+from .evaluation import evaluate_values, table_values, values_in
 from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -186,17 +185,6 @@ def _is_close(expected: Array, actual: Array, rounding: float) -> Array:
 def _scale_of(values: Array) -> Array:
     size = np.nan_to_num(np.abs(values), posinf=0)
     return np.asarray(np.maximum(size.max(axis=0, initial=0), np.median(size, axis=1, keepdims=True)))
-
-
-def table_values(table: Table, values: Mapping[str, Array]) -> Array:
-    """With NaN for text, as in `as_numbers`."""
-    result = np.full((len(next(iter(values.values()))), len(table)), np.nan)
-    for i, column in enumerate(table.columns):
-        if not column.is_text:
-            result[:, i] = column(
-                values[tensor_of(column.source).name].reshape(len(result), -1)[:, column.source.index]
-            )
-    return result
 
 
 def as_numbers(X: Any) -> Array:

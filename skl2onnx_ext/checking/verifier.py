@@ -41,6 +41,7 @@ _BUDGET = Budget(
     rejected_rows=100,
     small_calls=5000,
     values_per_batch=4_000_000,
+    searches=True,
 )
 #: Every row runs through every tree, so a model with many trees gets fewer splits, but never below the minimum.
 _SPLITS_TIMES_TREES, _MIN_SPLITS = 10**8, 20_000

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import numpy as np
 import onnxmltools
@@ -7,7 +8,10 @@ import pytest
 from changed_files import with_last_node
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
+from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from support import CLASSIFIERS, REGRESSORS, TENSORS, assert_same, cat, cents, classes, forest, lgbm, numbers, shops
 
 from skl2onnx_ext import InputError, OptionError, verify
@@ -154,3 +158,45 @@ def test_catboost_s_categories_come_from_the_file():
     assert report.ok
     assert not report.notes
     assert report.splits_reached > 0
+
+
+def with_ratio(X):
+    return np.column_stack([X, X[:, 0] / (1 + X[:, 1] ** 2)])
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("step", [FunctionTransformer(with_ratio), PCA()], ids=["ratio", "components"])
+def test_rows_are_found_that_pass_splits_on_computed_features(step, rows):
+    X, y = numbers(np.float64)
+    model = make_pipeline(step, lgbm()).fit(X, y + 9 * with_ratio(X)[:, -1])
+    report = verify(model, to_onnx(model, X[:1]), X[:rows])
+    assert str(report).startswith("OK: ")
+    assert report.splits_reached > 0.9 * report.splits
+    assert report.to_dict()["low_coverage"] is False
+
+
+def test_a_threshold_below_a_ratio_that_moved_by_one_step_is_found():
+    X, y = numbers()
+    model = make_pipeline(FunctionTransformer(with_ratio), forest(n_estimators=1, max_depth=5))
+    onx = to_onnx(model.fit(X, y + 30 * with_ratio(X)[:, -1]), X[:1], options={"trees": "operator"})
+    tree = model[-1].estimators_[0].tree_
+    is_plain = np.isin(
+        attribute(onx, "nodes_values").floats, np.float32(tree.threshold[np.isin(tree.feature, [2, 3, 4])])
+    )
+    assert tree.feature[0] == 5
+    assert is_plain.any()
+    for node in np.flatnonzero(is_plain)[:4]:
+        changed = copy.deepcopy(onx)
+        thresholds = attribute(changed, "nodes_values").floats
+        thresholds[node] = np.nextafter(np.float32(thresholds[node]), np.float32(np.inf))
+        assert not verify(model, changed, X[:1]).ok
+
+
+def test_low_coverage_is_in_the_verdict_and_in_the_json():
+    X, y = numbers(np.float64)
+    far = FunctionTransformer(lambda X: X[:, :4] - X[:, 4:])
+    model = make_pipeline(far, lgbm()).fit(X + 1e9 * (np.arange(5) < 4), y)
+    report = verify(model, to_onnx(model, X[:1]), X[:1])
+    assert report.ok
+    assert re.match(rf"OK, with LOW COVERAGE.* only {report.splits_reached} of {report.splits} splits", str(report))
+    assert json.loads(report.to_json())["low_coverage"] is True
