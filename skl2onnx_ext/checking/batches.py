@@ -14,11 +14,11 @@ from ..probing.predictions import Predictions
 from ..probing.probes import Probe, ProbeKind, rows_of
 from ..program.program import Program
 from ..program.reference import Reference
-from ..registry.lookup import tree_toolkit_of
-from ..registry.structure import descendants
+from ..registry.lookup import is_tree_model, tree_toolkit_of
+from ..registry.structure import descendants, final_estimator
 from ..utils.arrays import Array, offsets
 from .feature_search import SearchSpace, computed_features
-from .generated_rows import category_rows, one_value_per_row, random_rows, special_rows
+from .generated_rows import category_rows, nearby_rows, one_value_per_row, random_rows, special_rows
 from .likely_rows import likely_rows
 from .onnx_model import OnnxModel
 from .rejected_rows import SetAside
@@ -115,6 +115,16 @@ class BatchMaker:
     def random(self, with_examples: bool = False) -> list[Batch]:
         count = min(self.budget.random_rows, self.max_rows)
         return self._predicted(random_rows(self.X, self.usage, count, self.rng, with_examples))[0]
+
+    def nearby(self) -> Iterator[Batch]:
+        """For a few given rows, which may round well by luck. Trees alone have no terms that could cancel."""
+        if (
+            self.X.shape[0] < _MIN_ROWS
+            and not is_tree_model(final_estimator(self.python.model))
+            and self.python.can_run_steps
+        ):
+            probe = nearby_rows(self.X, self.usage, _MIN_ROWS)
+            yield from self._predicted(probe)[0] if probe.changes else ()
 
     def likely(self, count: int) -> list[Batch]:
         probes = likely_rows(self.X, self.usage, min(count, self.max_rows), self.rng)

@@ -76,6 +76,9 @@ class GivenRows:
     def are_real(self, batch: Batch) -> bool:
         return batch.probe is None and not self.are_placeholders
 
+    def could_be_real(self, batch: Batch) -> bool:
+        return self.are_real(batch) or (batch.probe is not None and batch.probe.kind is ProbeKind.NEARBY)
+
 
 def compare(
     program: Program | None,
@@ -147,6 +150,7 @@ def _compare(
     if not rows.with_synthetic:
         maker.set_aside = [each for each in maker.set_aside if each.probe is None]
     synthetic = [maker.special(), maker.at_splits(program), ordinary[1:], _likely_batches(maker, program)]
+    synthetic += [maker.nearby()] if rows.are_real(ordinary[0]) else []
     batches = chain(ordinary[:1], *(synthetic if rows.with_synthetic else []))
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
     runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
@@ -159,7 +163,7 @@ def _compare(
     else:
         tolerance = uniform_tolerance(relative, samples[0])
     judge = Judge(python, usage, tolerance, label_thresholds(python.model, usage.ensembles))
-    results = (judge(run, rows.are_real(run.batch)) for run in chain([first], runs))
+    results = (judge(run, rows.could_be_real(run.batch)) for run in chain([first], runs))
     report = _summary(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
     report = _with_rejections(report, maker, file, faults, _has_users_nodes(program))
@@ -225,9 +229,9 @@ def _summary(
         # Without trees, no option makes near ties rarer. An exact one is decided by a rule, which the file must follow.
         is_tie = (found.ties & is_real if has_trees else found.exact_ties & (is_real or is_likely)) & ~found.any
         found = replace(found, labels=found.labels | is_tie)
-        is_unstable = result.is_jump & may_jump & ~is_tie
+        is_unstable = result.is_jump & ~result.is_noise & may_jump & ~is_tie
         explanation = explain(program, maker.python, batch.X, found.any & ~is_tie)
-        is_rounding = found.any & (explanation.is_rounding | is_unstable | is_tie)
+        is_rounding = found.any & (explanation.is_rounding | is_unstable | is_tie) & ~(result.is_noise & ~is_tie)
         is_common = is_likely and not is_users_choice and is_rounding.sum() >= _MIN_COMMON_ROWS
         counts = ~is_rounding | is_real | is_common
         if is_users_choice and not is_real and batch.python.scores is not None:  # outside the domain of the user's step

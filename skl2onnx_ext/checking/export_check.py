@@ -88,7 +88,7 @@ def check_export(program: Program, proto: onnx.ModelProto, sample: Any, may_reje
                 f"checked against the model. {error} {_HINT}"
             ) from error
         message = f"The export of {program.root.label} could not be checked against the model. {error} {_HINT}"
-        warnings.warn(message, stacklevel=7)
+        warnings.warn(message, stacklevel=8)
     except NoCounterpartError:
         return []
     except IncomparableError as error:
@@ -182,8 +182,9 @@ def _for_python(program: Program, X: Any) -> Any:
     """The rows as `predict` takes them. The export accepts more: other names, orders, containers and dtypes."""
     model, table = program.model, program.inputs.table
     first = first_estimator(model)
-    if entry_of(first).takes == "texts":  # it would iterate over the column names of a frame
-        return np.asarray(X, OBJECT).ravel()
+    takes = entry_of(first).takes
+    if takes == "texts" or (takes == "vector" and width_of(X) == 1):  # it would iterate over the names of a frame
+        return np.asarray(X, OBJECT if takes == "texts" else None).ravel()
     names = column_names(descendants(model))
     if isinstance(X, np.ndarray) and X.ndim == 1 and not program.has_custom_converter(first):
         X = X[:, None]

@@ -169,7 +169,7 @@ class FeatureSearch:
         base, others = self._random_rows[:_TRIES_PER_COLUMN], self._random_rows[-_TRIES_PER_COLUMN:]
         changed = np.where(np.eye(n_slots, dtype=bool)[:, None], others, base)
         after = self.compute(changed.reshape(-1, n_slots)).reshape(n_slots, len(base), n_features)
-        found: Array = ~np.isclose(after, self.compute(base), rtol=0, atol=0, equal_nan=True).all(axis=1).T
+        found = np.transpose(~np.isclose(after, self.compute(base), rtol=0, atol=0, equal_nan=True).all(axis=1))
         return np.asarray(found | ~found.any(axis=1, keepdims=True))
 
     def _ranks(self, place: Array, numbers: Array) -> Array:

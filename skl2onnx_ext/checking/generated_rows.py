@@ -15,6 +15,8 @@ from ..utils.dates import to_milliseconds
 from .usage import ColumnUsage, ModelUsage
 
 _MAGNITUDES = (1e-3, 0.1, 10, 1e3)
+#: A share of the value. A large whole number moves by a few units instead.
+_NEARBY, _MIN_MOVED_INTEGER = 1e-6, 1000
 
 #: From a column's position and its present values in some rows to its new values there.
 NewValues = Callable[[int, Array], Array]
@@ -41,6 +43,23 @@ def random_rows(X: Any, usage: ModelUsage, count: int, rng: np.random.Generator,
             continue
         changes[i] = np.arange(count), values
     return Probe(ProbeKind.RANDOM, base, changes, np.full(count, -1))
+
+
+def nearby_rows(X: Any, usage: ModelUsage, count: int) -> Probe:
+    """Numbers that differ from the given ones in their last digits. So they could be real, but round differently."""
+    rng = np.random.default_rng(0)
+    base, changes = rng.integers(X.shape[0], size=count), {}
+    for i, column in enumerate(columns_of(X)):
+        if _is_numeric(column) and column.dtype.kind in "iuf" and not usage.columns[i].categories:
+            given = as_floats(column)[base]
+            values = np.nan_to_num(given, posinf=0, neginf=0)
+            is_whole = (values == np.round(values)) & (np.abs(values) > _MIN_MOVED_INTEGER)
+            step = np.where(is_whole, rng.integers(4, size=count), values * rng.uniform(0, _NEARBY, count))
+            changes[i] = (
+                np.arange(count),
+                np.where(np.isfinite(given), representable(values + step, column.dtype), given),
+            )
+    return Probe(ProbeKind.NEARBY, base, changes, np.full(count, -1))
 
 
 def special_rows(X: Any, usage: ModelUsage, count: int, with_unseen: bool, rng: np.random.Generator) -> Iterator[Probe]:

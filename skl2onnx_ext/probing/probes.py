@@ -20,6 +20,7 @@ _MAX_DATE = 4e12
 
 class ProbeKind(Enum):
     RANDOM = "has a random value"
+    NEARBY = "is close to the sample's value"
     LIKELY = "has a value like the sample's"
     THRESHOLD = "lies on or beside a threshold"
     CATEGORY = "is one of the model's categories"

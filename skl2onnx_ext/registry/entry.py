@@ -107,8 +107,8 @@ class Entry:
     validates_input: bool | None = None
     #: It comes from the extension API.
     is_registered: bool = False
-    #: What it takes in place of a table: a list of "records", a vector of "texts", or "lists" of texts, one for each row.
-    takes: Literal["records", "texts", "lists"] | None = None
+    #: What it takes in place of a table: a list of "records", a vector of "texts" or any "vector", or "lists" of texts.
+    takes: Literal["records", "texts", "vector", "lists"] | None = None
     #: The terms that it counts in text.
     vocabulary: Callable[[Any], Sequence[str]] = lambda model: ()
     #: It hands its input as it is to each of its members.

@@ -76,6 +76,15 @@ def test_float32_must_not_cost_a_double_row_its_digits(rows):
         to_onnx(InFloat32().fit(X, y), X[:rows])
 
 
+def test_nor_does_a_sample_that_rounds_well_by_luck_hide_that():
+    X, y = with_a_day()
+    model = InFloat32().fit(X, y)
+    errors = np.abs(run(to_onnx(model, X[:1], options={"check": False}), X)[0].ravel() / model.predict(X) - 1)
+    assert errors.min() < 1e-3
+    with pytest.raises(UnsupportedModelError, match="large terms cancel"):
+        to_onnx(model, X[[errors.argmin()]])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_terms_may_cancel_in_the_only_row_of_the_sample(dtype):
     X, y = numbers(dtype)
