@@ -106,6 +106,19 @@ def guard_cells(row):
     }
 
 
+def without_trees_cells(row):
+    def time_ratio(kind, batch):
+        times = row.get(kind, {}).get(batch, {})
+        return f"{times['ours'] / times['plain']:.2f}" if "plain" in times else "-"
+
+    return {
+        "batch, float32": time_ratio("float32", "all"),
+        "batch, float64": time_ratio("float64", "all"),
+        "one row, float32": time_ratio("float32", "one"),
+        "µs per row of a batch": number(row["float32"]["all"]["ours"], 3),
+    }
+
+
 def contribution_cells(row):
     return {
         "1 row": speedup(row["one"], "file", over="own"),
@@ -182,6 +195,7 @@ def page(results):
         start=table("model", sections["start"], start_cells),
         layouts=table("`inputs`", layouts, lambda row: layout_cells(row, sections["layouts"]["columns"])),
         guards=table("model", sections["guards"], guard_cells),
+        without_trees=table("model", sections["without_trees"], without_trees_cells),
         contributions=table("model", sections["contributions"], contribution_cells),
         feature_code=table("feature code", sections["feature_code"], python_cells),
         libraries=table("model", sections["libraries"], python_cells),

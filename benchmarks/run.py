@@ -22,6 +22,7 @@ SECTIONS = {
     "start": "start.measure",
     "layouts": "serving.layouts",
     "guards": "guards.measure",
+    "without_trees": "without_trees.measure",
     "contributions": "serving.contributions",
     "feature_code": "own_code.measure",
     "libraries": "libraries.measure",
