@@ -104,13 +104,13 @@ def emit_root(total: Value, p: float) -> Value:
 
 
 def cosine_similarities(points: Array) -> Pairwise:
-    """Zero for a row or a point of zeros. The points are normalized in their own dtype."""
+    """Zero for a row or a point of zeros."""
 
     def emit_unit(x: Value) -> Value:
         length = (x * x).sum().emit("Sqrt")
         return x / x.graph.where(length > 0, length, 1)
 
-    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    lengths = np.linalg.norm(points.astype(F64), axis=1, keepdims=True)
     return products(points / np.where(lengths > 0, lengths, 1)).after(emit_unit)
 
 

@@ -143,8 +143,8 @@ class Value:
 
     def broadcast_rows(self, row: Value) -> Value:
         """Repeats `row` once for each row of this matrix."""
-        graph = self.graph
-        shape = graph.emit("Min", self.emit("Shape", dtype=I64), [2**31 - 1, 1])
+        graph, own = self.graph, self.emit("Shape", dtype=I64)
+        shape = graph.emit("Min", own, [2**31 - 1, 1]) if graph.target.opset >= 12 else own * [1, 0] + [0, 1]
         return graph.emit("Expand", row, shape, width=row.width)
 
     def sum(self, axis: int = 1, keep: bool = True, width: int = 1) -> Value:

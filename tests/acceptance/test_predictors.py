@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import TENSORS, classes, lgbm, needs, numbers, operators, run, xgb
 
+from skl2onnx_ext import load
 from skl2onnx_ext.errors import ExportError
 
 X, TARGETS = numbers(np.float64, targets=3, rows=120)
@@ -233,6 +234,7 @@ def test_mixtures(kind, covariance, dtype):
     assert label.ravel().tolist() == model.predict(new).tolist()
     assert_close(probabilities, model.predict_proba(new))
     assert_close(densities, model.score_samples(new))
+    assert_close(load(to_onnx(model, new[:1])).predict_proba(new), model.predict_proba(new))
 
 
 @pytest.mark.parametrize("out_of_bounds", ["clip", "nan"])

@@ -20,7 +20,7 @@ from ....lowering.kernels import kernel_values
 from ....lowering.linear import emit_linear
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
-from ....utils.arrays import F32, F64, Array, DType
+from ....utils.arrays import F64, Array, DType
 from ....utils.class_names import qualified_name
 from .converters import emit_named_outputs
 from .features import as_columns, emit_features, numbers_for
@@ -39,7 +39,7 @@ def emit_process_regressor(context: Context, model: Any, table: Table) -> Value:
         raise UnsupportedModelError("it is not fitted. Call `fit` before the export.")
     x = emit_features(context, model, table)
     weights = as_columns(model.alpha_) * model._y_train_std
-    values = _kernel_values(model.kernel_, _training_rows(model, table), x.dtype)
+    values = _kernel_values(model.kernel_, np.asarray(model.X_train_, F64), x.dtype)
     return values.then(lambda k: emit_linear(k, weights, model._y_train_mean)).emit_in_chunks(x)
 
 
@@ -50,7 +50,7 @@ def emit_process_regressor_outputs(context: Context, model: Any, table: Table) -
     if not context.node.options.get("return_std"):
         return result
     whitening = linalg.solve_triangular(model.L_, np.eye(len(model.L_)), lower=True).T
-    variance = _emit_variance(context, model, table, whitening)
+    variance = _emit_variance(emit_features(context, model, table), model, whitening)
     scales = np.broadcast_to(model._y_train_std, result.outputs[0].value.width)
     std = (variance.emit("Relu").emit("Sqrt") * scales).cast(context.dtype)
     last = tensor_output("GPcovstd", std.ravel(), [None]) if std.width == 1 else tensor_output("GPcovstd", std)
@@ -65,26 +65,17 @@ def emit_process_classifier(context: Context, model: Any, table: Table) -> Class
 def emit_binary_process_classifier(context: Context, model: Any, table: Table) -> Classification:
     """The mean of a sigmoid under the latent normal distribution, with the sigmoid as a sum of error functions."""
     x, module = emit_features(context, model, table), sys.modules[type(model).__module__]
-    values = _kernel_values(model.kernel_, _training_rows(model, table), x.dtype)
+    values = _kernel_values(model.kernel_, np.asarray(model.X_train_, F64), x.dtype)
     mean = values.then(lambda k: emit_linear(k, as_columns(model.y_train_ - model.pi_))).emit_in_chunks(x)
-    variance = _emit_variance(
-        context, model, table, linalg.solve_triangular(model.L_, np.diag(model.W_sr_), lower=True).T
-    )
+    variance = _emit_variance(x, model, linalg.solve_triangular(model.L_, np.diag(model.W_sr_), lower=True).T)
     normal = emit_normal_cdf(mean / (variance + 0.5 / module.LAMBDAS.ravel() ** 2).emit("Sqrt"))
     probabilities = emit_with_complement(emit_linear(normal, module.COEFS))
     return Classification(np.asarray(model.classes_), emit_class_index(mean), probabilities)
 
 
-def _training_rows(model: Any, table: Table) -> Array:
-    """In the dtype that Python gives them beside this input."""
-    rows = np.asarray(model.X_train_)
-    return rows.astype(F32 if rows.dtype == numbers_for(model, table).dtype == F32 else F64)
-
-
-def _emit_variance(context: Context, model: Any, table: Table, whitening: Array) -> Value:
+def _emit_variance(x: Value, model: Any, whitening: Array) -> Value:
     """`kernel(x, x)` less the squared length of `kernel(x, training rows) @ whitening`."""
-    x = emit_features(context, model, table)
-    values = _kernel_values(model.kernel_, _training_rows(model, table), x.dtype)
+    values = _kernel_values(model.kernel_, np.asarray(model.X_train_, F64), x.dtype)
     explained = values.then(lambda k: emit_linear(k, whitening)).then(lambda v: (v * v).sum()).emit_in_chunks(x)
     return _emit_diagonal(model.kernel_, x) - explained
 
@@ -93,9 +84,7 @@ def _kernel_values(kernel: Any, points: Array, dtype: DType) -> Pairwise:
     """Distances are exact, because the weights of a process without noise are huge and cancel each other."""
 
     def squares(scale: Any, factor: float = 1.0) -> Pairwise:
-        return distances.squared_distances(points.astype(F64) / scale, dtype, 0, factor).after(
-            lambda x: x / np.asarray(scale)
-        )
+        return distances.squared_distances(points / scale, dtype, 0, factor).after(lambda x: x / np.asarray(scale))
 
     def constant(value: float) -> Pairwise:
         return Pairwise(lambda x: x.broadcast_rows(x.graph.constant(np.full(len(points), value), dtype)), len(points))

@@ -1,6 +1,7 @@
 """Models with a normal distribution for each class or component."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def emit_mixture_outputs(context: Context, model: Any, table: Table) -> ModelOut
     outputs = {"label": scores.argmax(), "probabilities": emit_softmax(scores)}
     if context.node.options.get("score_samples"):
         outputs["score_samples"] = (scores - scores.max()).emit("Exp").sum().emit("Log") + scores.max()
-    return emit_named_outputs(context, **outputs)
+    return replace(emit_named_outputs(context, **outputs), classes=list(range(scores.width)))
 
 
 def _emit_mixture_scores(context: Context, model: Any, table: Table) -> Value:

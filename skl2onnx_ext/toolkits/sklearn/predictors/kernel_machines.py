@@ -89,4 +89,4 @@ def _emit_kernel_sum(
 ) -> Value:
     if kernel.name == "linear":  # it needs no dense matrix of the vectors, nor of one-hot columns
         return emit_weighted(context, numbers_for(model, table), np.asarray(vectors.T @ weights, F64), bias)
-    return emit_kernel_sum(emit_features(context, model, table), kernel, as_dense(vectors).astype(F64), weights, bias)
+    return emit_kernel_sum(emit_features(context, model, table), kernel, as_dense(vectors), weights, bias)

@@ -130,17 +130,17 @@ def _emit_selection(search: Search, count: int, labels: list[Array], x: Value) -
     if found.width == count:
         return usual
     rounding = last * _RELATIVE_ROUNDING + found.sum() * (_ABSOLUTE_ROUNDING / found.width) if labels else zeros
-    tied = (nearest.take([count]) - last <= rounding).ravel().emit("NonZero", dtype=I64).reshape(-1)
+    tied = (~(nearest.take([count]) - last > rounding)).ravel().emit("NonZero", dtype=I64).reshape(-1)
 
     def emit_settled() -> Value:
         def of_tied(matrix: Value) -> Value:
             return graph.emit("Gather", matrix, tied, width=matrix.width)
 
         own, chosen, is_open = of_tied(found), of_tied(index.take(np.arange(count))), of_tied(zeros) + bool(labels)
-        is_near = (own - of_tied(last)).emit("Abs") <= of_tied(rounding)
+        is_near = ~((own - of_tied(last)).emit("Abs") > of_tied(rounding))
         for each in labels:
             differs = is_near & ~chosen.take([count - 1]).gather_from(each).equal(each)
-            is_open = is_open * differs.cast(x.dtype).sum().clip(0, 1)
+            is_open = is_open * (differs.cast(x.dtype).sum() > 0).cast(x.dtype)
         if search.has_known_order:
             chosen = emit_heap_selection(own, _emit_order(search, of_tied(x)), count)
         powers, order = emit_smallest(own.gather_elements(chosen, axis=1), count)

@@ -57,7 +57,7 @@ def _emit_candidates(found: Value, order: Value, count: int) -> Value:
 
     They are the first ones, and those that are nearer than the heap's top is after the first ones.
     """
-    graph, is_first = found.graph, ~(order >= np.sqrt(found.width * count))
+    graph, is_first = found.graph, ~(order > np.sqrt(found.width * count))
     top = emit_smallest(graph.where(is_first, found, np.inf), count)[0].take([count - 1])
     can_enter = graph.emit("Or", is_first, top > found)
     most = can_enter.cast(F32).sum().transpose().max().cast(I64).reshape(1)
