@@ -1,4 +1,4 @@
-"""Exact ONNX exports of tree models. Import this package, then call skl2onnx's own `to_onnx`."""
+"""Exact ONNX exports. Import this package, then call skl2onnx's own `to_onnx`."""
 
 import importlib
 import typing

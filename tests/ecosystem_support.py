@@ -61,7 +61,7 @@ def assert_predicts_alike(model, X, **arguments):
 
 
 def assert_transforms_alike(step, X, rtol=1e-12):
-    """Every column of the result, also those that no tree would split on. The option makes the plugin export it."""
+    """Every column of the result, also those that no tree would split on."""
     (got,) = run(onx := to_onnx(step, X[:1], options={"precision": "double"}), X)
     keep_for_replay(onx, X)
     want = pd.DataFrame(step.transform(X.copy())).apply(pd.to_numeric).to_numpy(float, na_value=np.nan)
