@@ -252,3 +252,21 @@ def _to_predict(aside: SetAside, is_skipped: Array) -> Array:
     is_kept = ~is_skipped
     is_kept[aside.rejected] = is_kept[aside.answered] = False
     return is_kept
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRows:
+    given: Any
+    #: The same in the file's dtypes. Synthetic rows start from these.
+    declared: Any
+    #: They may only show the types of the data, and so Python may reject them.
+    are_sample: bool = False
+    #: They stand in for a sample that the user has not given, and so count as synthetic.
+    are_placeholders: bool = False
+    with_synthetic: bool = True
+
+    def are_real(self, batch: Batch) -> bool:
+        return batch.probe is None and not self.are_placeholders
+
+    def could_be_real(self, batch: Batch) -> bool:
+        return self.are_real(batch) or (batch.probe is not None and batch.probe.kind is ProbeKind.NEARBY)

@@ -22,23 +22,15 @@ from ..registry.structure import descendants, first_estimator
 from ..registry.training_columns import column_names
 from ..serving.signature import signature_of
 from ..utils.arrays import OBJECT
-from .batches import Budget
-from .compare import (
-    NOISE_CAUSE,
-    ROUNDING_CAUSE,
-    TIE_CAUSE,
-    GivenRows,
-    NoAcceptedRowsError,
-    NoCounterpartError,
-    UncheckedError,
-    compare,
-)
+from .batches import Budget, GivenRows
+from .compare import NoAcceptedRowsError, NoCounterpartError, UncheckedError, compare
 from .evaluation import input_specs_of
 from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order, with_model_dtypes
 from .rejected_rows import WRONGLY_ANSWERED
 from .report import Report, WrongRow
 from .special_faults import Faults
+from .summary import NOISE_CAUSE, ROUNDING_CAUSE, TIE_CAUSE
 from .tied_steps import require_no_deciding_ties
 
 _MAX_GIVEN_ROWS = 10_000

@@ -17,8 +17,7 @@ from ..program.parts import TreeCall
 from ..program.program import Program
 from ..utils.arrays import F32, Array
 from ..utils.quiet import quiet
-from .batches import BatchMaker
-from .compare import GivenRows
+from .batches import BatchMaker, GivenRows
 from .evaluation import calls_behind, evaluate_values, table_values, values_in
 from .export_check import BUDGET, python_and_rows
 from .likely_rows import has_repeating_values

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ir.ensemble import Ensemble
 from ..probing.data import take_rows
-from ..probing.predictions import Predictions
+from ..probing.predictions import SCORES, Predictions
 from ..program.reference import Reference
 from ..registry.lookup import entry_of
 from ..registry.structure import descendants
@@ -18,7 +18,7 @@ from .differences import Differences, describe_row, differences_of
 from .missing_text import missing_text_cause
 from .onnx_model import OnnxModel
 from .report import WrongRow
-from .sensitivity import sensitivity_of, typical_of
+from .sensitivity import excess_of, sensitivity_of, typical_of
 from .tolerance import Tolerance
 from .usage import ModelUsage
 
@@ -106,6 +106,8 @@ class Judge:
                 )
                 limit = self.tolerance.max_cancellation * scale if is_real else np.inf
                 slack[name][rows] = np.fmin(found.noise[name], limit)
+            if not is_real and SCORES in slack:
+                slack[SCORES][rows] += 2 * excess_of(run.branches[0][1].take(rows))
             result = self._judge(run, slack, label_changes)
             if result.differences.any[rows].all():  # the file is wrong, and more rows would only cost time
                 break

@@ -52,10 +52,8 @@ def sensitivity_of(python: Reference, usage: ModelUsage, X: Any, found: Predicti
         near, far = moved.numbers[name].reshape(2, _DIRECTIONS, *own.shape)
         noise[name], jump[name] = (np.nan_to_num(absolute_error(near, each), posinf=0).max(0) for each in (far, own))
         noise[name] += _ULPS_PER_STEP / 2 * epsilon * typical_of(own)  # of constant terms, which no step moves
-    has_one_target = found.labels is not None and found.labels.shape[1] == 1
-    if found.are_probabilities and found.scores is not None and has_one_target:  # rounding shows in their sum too
-        excess = np.abs(found.scores.sum(axis=1, keepdims=True) - 1)
-        noise[SCORES] += np.where(excess < _MAX_EXCESS, excess, 0)
+    if found.scores is not None:
+        noise[SCORES] += excess_of(found)
     if found.labels is not None and moved.labels is not None:
         label_changes = (moved.labels.reshape(-1, *found.labels.shape) != found.labels).any(axis=(0, 2))
     noise, jump = ({name: _MARGIN * each for name, each in changes.items()} for changes in (noise, jump))
@@ -65,3 +63,11 @@ def sensitivity_of(python: Reference, usage: ModelUsage, X: Any, found: Predicti
 def typical_of(values: Array) -> Array:
     """`[rows, 1]`: the median size of a row's results."""
     return np.asarray(np.quantile(np.nan_to_num(np.abs(values), posinf=0), 0.5, axis=1, method="lower", keepdims=True))
+
+
+def excess_of(found: Predictions) -> Array:
+    """`[rows, 1]`: how far rounding has taken the sum of the probabilities from one, as it does for large margins."""
+    if not found.are_probabilities or found.scores is None or found.labels is None or found.labels.shape[1] > 1:
+        return np.zeros((len(found), 1))
+    excess = np.abs(found.scores.sum(axis=1, keepdims=True) - 1)
+    return np.where(excess < _MAX_EXCESS, excess, 0)

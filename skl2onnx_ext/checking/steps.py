@@ -29,9 +29,10 @@ from ..registry.lookup import entry_of, is_tree_model
 from ..utils.arrays import F32, F64, OBJECT, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from ..utils.quiet import quiet
+from .default_tolerance import loses_digits
 from .differences import differences_of
 from .evaluation import evaluate_values, table_values, values_in
-from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error, loses_digits
+from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.

@@ -23,8 +23,8 @@ from ..registry.structure import holds_trees
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind
-from .batches import Budget
-from .compare import GivenRows, compare
+from .batches import Budget, GivenRows
+from .compare import compare
 from .file_categories import categories_in
 from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order

@@ -153,6 +153,13 @@ def test_verify_finds_the_method_that_the_user_s_converter_computes():
     assert "no method" in verify(Negation().fit(X), onx, FLOATS).problem
 
 
+def test_an_own_output_that_mostly_agrees_with_a_method_must_do_so_on_every_row():
+    model = NegatingPredictor(["own"]).fit(X)
+    model.transform = lambda X: -np.clip(X, -100, 100)
+    with pytest.raises(UnsupportedModelError, match="synthetic row"):
+        to_onnx(model, FLOATS)
+
+
 def test_an_export_in_the_wrong_shape_is_refused():
     with pytest.raises(UnsupportedModelError, match="has the shape"):
         to_onnx(NegatingTransformer(width=1).fit(X), FLOATS)

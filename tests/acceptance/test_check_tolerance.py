@@ -1,5 +1,7 @@
 """The check allows honest rounding, and no more: its tolerance comes from real predictions."""
 
+from itertools import product
+
 import lightgbm
 import numpy as np
 import onnx
@@ -14,7 +16,10 @@ from skl2onnx.common.data_types import FloatTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
 from sklearn.cluster import KMeans
 from sklearn.ensemble import VotingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
 from support import TENSORS, assert_same, cents, classes, lgbm, numbers, run
 
 from skl2onnx_ext import UnsupportedModelError, verify
@@ -113,6 +118,20 @@ def test_a_label_may_flip_at_a_tie():
     assert verify(model, onx, on_boundary).ok
     model.intercept_ += 0.01
     assert verify(model, onx, on_boundary, made_up_rows=False).labels_differing
+
+
+def test_so_may_one_where_words_of_equal_weight_cancel():
+    words = ["aa", "bb", "cc", "dd", "ee", "ff"]
+    training = [" ".join(np.repeat(each, np.arange(1, 7))) for each in (words, words[::-1])]
+    texts = np.array([" ".join(each) for each in product(words, repeat=4)], object)
+    model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(training, [0, 1])
+    assert_same(model, to_onnx(model, texts, options=TENSORS), texts)
+
+
+def test_skl2onnx_s_float32_nodes_may_round_the_probabilities_of_extreme_rows():
+    X, y = numbers()
+    model = GaussianNB().fit(np.float64(X) + 3, classes(y))
+    assert_same(model, to_onnx(model, X[:1], target_opset=11), X)
 
 
 class OwnXGBoost(xgboost.XGBRegressor):
