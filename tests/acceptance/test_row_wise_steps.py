@@ -195,10 +195,9 @@ def test_a_double_step_is_rounded_to_float_only_on_request():
     exported(model, X, options={"floatsonly__precision": "float"})
 
 
-def test_double_precision_is_refused_for_an_operator_that_computes_in_float():
+def test_support_vectors_beside_trees_meet_double_precision():
     model = VotingRegressor([("svm", SVR()), ("trees", lgbm())]).fit(X, Y)
-    with pytest.raises(UnsupportedModelError, match=r"'svm'.*SVMRegressor computes in float32"):
-        to_onnx(model, X[:1], options=DOUBLE)
+    exported(model, X, 1e-10, options=DOUBLE)
     exported(model, X, options={**DOUBLE, "svm__precision": "float"})
 
 
