@@ -92,7 +92,8 @@ class BatchMaker:
 
     @property
     def max_rows(self) -> int:
-        return max(self.budget.values_per_batch // width_of(self.X), _MIN_ROWS)
+        width = max(width_of(self.X), self.file.output_width if self.file else 1)
+        return max(self.budget.values_per_batch // width, _MIN_ROWS)
 
     def given(self, X: Any) -> Batch:
         """Raises as the model does. A row without an answer is marked as dropped, and repeats another's results."""

@@ -98,6 +98,12 @@ class OnnxModel:
     def specs(self) -> Sequence[InputSpec]:
         return self.signature.specs
 
+    @cached_property
+    def output_width(self) -> int:
+        """The most values that an output declares for a row."""
+        shapes = (declared_shape(each.type) for each in self.proto.graph.output[: len(self.output_names)])
+        return max((shape[-1] or 1 for shape in shapes if len(shape) > 1), default=1)
+
     def inputs_for(self, tensors: Mapping[str, Array]) -> dict[str, Array]:
         """From a tensor for each of `specs`."""
         inputs = as_inputs(self.signature, tensors)

@@ -15,6 +15,7 @@ from ..frontend.sample import read_sample, rounded_to_float
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
+from ..probing.data import take_rows
 from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
@@ -45,6 +46,8 @@ _BUDGET = Budget(
 )
 #: Every row runs through every tree, so a model with many trees gets fewer splits, but never below the minimum.
 _SPLITS_TIMES_TREES, _MIN_SPLITS = 10**8, 20_000
+#: Outputs are compared as dense matrices, which a large vocabulary makes too large for many rows.
+_WIDE_OUTPUT, _MAX_OUTPUT_VALUES = 1000, 10**7
 
 
 def verify(
@@ -89,12 +92,16 @@ def _verify(
         program = program and with_recorded_rejections(program, set(metadata.read(proto).get("unreadable", ())))
         if options.get("precision") == "float" and (not program or program.root.precision.float32_only):
             python = replace(python, prepare=rounded_to_float)
+        notes *= made_up_rows
+        if X.shape[0] > (limit := max(_MAX_OUTPUT_VALUES // file.output_width, 1)) and file.output_width > _WIDE_OUTPUT:
+            X, declared = (take_rows(each, np.arange(limit)) for each in (X, declared))
+            notes.append(f"The output is wide, so only the first {limit} rows of X were compared.")
         rows, budget = GivenRows(X, declared, with_synthetic=made_up_rows), _budget(program, all_splits)
         report = compare(program, python, file, rows, budget, tolerance)
     except IncomparableError as error:
         return Report(X.shape[0], problem=str(error))
     accelerator = library.instruction_set if library else NOT_INSTALLED if is_accelerated else None
-    return replace(report, notes=[*notes * made_up_rows, *report.notes], accelerator=accelerator)
+    return replace(report, notes=[*notes, *report.notes], accelerator=accelerator)
 
 
 def _describe(model: Any, proto: onnx.ModelProto, X: Any, kind: FrameKind) -> tuple[Program | None, list[str]]:

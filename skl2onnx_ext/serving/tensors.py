@@ -33,7 +33,8 @@ _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
     if isinstance(data, np.ndarray) and data.ndim < 2:
-        if len(specs) > 1 or specs[0].width != 1:
+        takes_texts = specs[0].width is None and specs[0].dtype == OBJECT and len(specs[0].contract) == 1
+        if len(specs) > 1 or not (specs[0].width == 1 or takes_texts):
             axes = "one axis" if data.ndim else "no axis"
             raise InputError(f"X has {axes}. Give rows and columns, such as X.reshape(1, -1) for one row.")
         data = data.reshape(-1, 1)

@@ -11,6 +11,7 @@ from skl2onnx.algebra.onnx_ops import OnnxIdentity, OnnxNeg, OnnxReshape
 from skl2onnx.common.data_types import FloatTensorType
 from sklearn import cluster, gaussian_process, linear_model, mixture, multiclass, neighbors, preprocessing, svm
 from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from support import TENSORS, classes, numbers, run
@@ -163,3 +164,13 @@ def test_an_own_output_that_mostly_agrees_with_a_method_must_do_so_on_every_row(
 def test_an_export_in_the_wrong_shape_is_refused():
     with pytest.raises(UnsupportedModelError, match="has the shape"):
         to_onnx(NegatingTransformer(width=1).fit(X), FLOATS)
+
+
+@pytest.mark.slow
+def test_only_some_rows_of_a_wide_output_are_compared():
+    texts = np.array([f"w{i} w{i + 10000}" for i in range(10000)], object)
+    model = CountVectorizer().fit(texts)
+    report = verify(model, to_onnx(model, texts), texts, made_up_rows=False)
+    assert report.ok
+    assert report.rows_given == 500
+    assert "first 500 rows" in report.notes[0]

@@ -9,6 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
 from skl2onnx import to_onnx, update_registered_converter
+from skl2onnx.common.data_types import StringTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes
 from skl2onnx.sklapi import TraceableCountVectorizer, TraceableTfidfVectorizer
 from sklearn.ensemble import VotingRegressor
@@ -252,3 +253,18 @@ def test_the_option_nan_serves_a_registered_converter_of_xgboost():
     model = make_pipeline(CountVectorizer(), xgb(OwnXGBoost)).fit(texts, [len(each) for each in texts])
     options = {"countvectorizer__nan": True}
     assert_same(model, to_onnx(model, texts, options=options, target_opset={"": 20, "ai.onnx.ml": 2}), texts)
+
+
+def test_a_negative_count_has_no_logarithm():
+    counts = CountVectorizer().fit_transform(documents(0))
+    onx = exported(make_pipeline(TfidfTransformer(sublinear_tf=True), Ridge()).fit(counts, np.arange(200)), counts)
+    with pytest.raises(InputError, match="is negative"):
+        load(onx).predict(-counts)
+
+
+@pytest.mark.parametrize(("shape", "opset"), [([], 21), ([None, None], 12), ([None], 11)])
+def test_a_text_baseline_from_initial_types(shape, opset):
+    texts, vectorizer = documents(0), TfidfVectorizer(ngram_range=(1, 2), stop_words="english", sublinear_tf=True)
+    model = make_pipeline(vectorizer, Ridge()).fit(texts, np.arange(200))
+    onx = to_onnx(model, initial_types=[("text", StringTensorType(shape))], target_opset=opset)
+    assert_same(model, onx, documents(1))

@@ -150,5 +150,5 @@ def _emit_single_spaces(ids: Value) -> Value:
 def _emit_without_removed(ids: Value) -> Value:
     """Each id that stays goes to the column of its rank in the row. All removed ones go to column 0, which is free."""
     graph = ids.graph
-    stays = graph.emit("Min", ids, 1)
+    stays = (ids > _REMOVED).cast(I64)
     return graph.emit("ScatterElements", ids * _REMOVED, graph.emit("CumSum", stays, 1) * stays, ids, axis=1)

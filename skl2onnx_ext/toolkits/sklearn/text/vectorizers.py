@@ -55,6 +55,9 @@ def emit_tfidf_vectorizer(context: Context, model: Any, table: Table) -> Table:
 
 
 def emit_tfidf_transformer(context: Context, model: Any, table: Table) -> Table:
+    if model.sublinear_tf and model.norm:  # which then finds a NaN
+        for column in (each for each in table.numbers().columns if each.source.tensor not in context.parts.finite):
+            context.reject_values(column, input_of(column) < 0, "is negative")
     weights = emit_row_function(
         table.numbers(), partial(_emit_tfidf, context, model, table.dtype), context.precision.working_dtype(table.dtype)
     )
