@@ -35,8 +35,13 @@ def objectives(package):
 
 def converter_modules():
     """By class of scikit-learn: the module that holds its converter."""
-    found = {name: each.transform or each.predict or each.unwrap for name, each in sklearn.TOOLKIT.entries.items()}
-    return {name: getattr(each, "func", each).__module__.rpartition(".")[2] for name, each in found.items() if each}
+    found = {name: each.predict or each.transform or each.unwrap for name, each in sklearn.TOOLKIT.entries.items()}
+    return {name: module_of(each) for name, each in found.items() if each}
+
+
+def module_of(converter):
+    inner = [each for each in getattr(converter, "args", ()) if callable(each)]
+    return (inner[0] if inner else getattr(converter, "func", converter)).__module__.rpartition(".")[2]
 
 
 def converted(*modules):

@@ -37,7 +37,7 @@ def interface_of_skl2onnx(request: Request, options: ResolvedOptions) -> Interfa
         return Interface()
     try:
         with quiet():
-            graph = skl2onnx_api.convert(replace(request, options=for_skl2onnx(request.options))).graph
+            graph = skl2onnx_api.declared_graph(replace(request, options=for_skl2onnx(request.options)))
     except Exception:  # its converters raise anything
         return Interface()
     names = [each.name for each in graph.input[: len(request.initial_types)]]  # old opsets list the constants too

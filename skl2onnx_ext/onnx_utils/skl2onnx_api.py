@@ -4,7 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -103,6 +103,19 @@ def convert(request: Request, name: str = "step", doc_string: str = "") -> onnx.
         return internals().convert_topology(topology, name, doc_string, request.target_opset, options=options)
     finally:
         is_converting.reset(token)
+
+
+def declared_graph(request: Request) -> onnx.GraphProto:
+    """`convert` for a caller that reads only the inputs and outputs. It skips two converters that can take minutes."""
+
+    def skip(scope: Any, operator: Any, container: Any) -> None:
+        if getattr(operator.raw_operator, "output_distribution", None) == "normal":
+            raise NotImplementedError  # as the real converter
+        container.add_node("Neg", operator.inputs[0].full_name, operator.outputs[0].full_name)
+
+    skipped = dict.fromkeys(("SklearnPolynomialFeatures", "SklearnQuantileTransformer"), skip)
+    functions = {**skipped, **(request.custom_conversion_functions or {})}
+    return convert(replace(request, custom_conversion_functions=functions)).graph
 
 
 def registered_converter(cls: type) -> Any:

@@ -93,6 +93,14 @@ def test_a_row_that_python_rejects_gets_no_answer():
         skl2onnx_ext.load(to_onnx(model, frame[["town"]])).predict({"town": "Atlantis"})
 
 
+def test_so_does_a_row_whose_power_overflows():
+    model = pre.PowerTransformer().fit(np.abs(X[:, :1]) / 100)
+    with pytest.raises(ValueError, match="infinity"):
+        model.transform(row := np.float32([[-1000]]))
+    with pytest.raises(RejectedRowError, match="its power overflows"):
+        skl2onnx_ext.load(to_onnx(model, X[:1, :1])).predict(row)
+
+
 class SinceMarch(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         return self

@@ -25,7 +25,6 @@ from ..options import without_plugin_options
 from .callback import run_skl2onnx
 
 _ML_OPERATORS = {schema.name for schema in onnx.defs.get_all_schemas_with_history() if schema.domain == ML}
-_FLOAT32_OPERATORS = ("LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "SVMClassifier", "SVMRegressor")
 _FLOAT32_HINT = "To accept rounding to float32 in this step, give it the option precision='float'."
 
 
@@ -93,7 +92,6 @@ def emit_inlined(
         except Exception as error:  # a user's converter may raise anything
             failures.append((inputs, error))
         else:
-            _require_precision(context, model, proto)
             return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
     if not context.has_custom_converter(model) and not is_fitted(model):
         raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
@@ -109,15 +107,6 @@ def emit_inlined(
 def _unusualness(inputs: Sequence[SubgraphInput]) -> tuple[int, bool]:
     """Any converter takes one float32 matrix, so the error of the layout nearest to that is not about the layout."""
     return len(inputs), inputs[0].value.dtype != F32
-
-
-def _require_precision(context: Context, model: Any, proto: onnx.ModelProto) -> None:
-    if context.precision.requires_float64 and not context.has_custom_converter(model):
-        for node in proto.graph.node:
-            if node.domain == ML and node.op_type in _FLOAT32_OPERATORS:
-                raise UnsupportedModelError(
-                    f"precision='double' cannot be met, because {node.op_type} computes in float32. {_FLOAT32_HINT}"
-                )
 
 
 def _inner_request(

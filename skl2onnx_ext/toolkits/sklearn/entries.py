@@ -85,8 +85,9 @@ ENTRIES: dict[str, Entry] = {
         outputs=labels.emit_label_encoder_outputs,
         predicts_a_matrix=lambda context, model: False,
         validates_input=False,
+        takes="vector",
     ),
-    "sklearn.LabelBinarizer": Entry(transform=labels.binarize_labels, validates_input=False),
+    "sklearn.LabelBinarizer": Entry(transform=labels.binarize_labels, validates_input=False, takes="vector"),
     # Transformers that mix columns
     "sklearn.RandomTreesEmbedding": Entry(
         transform=encoders.emit_tree_embedding, sub_estimators=_CLONES, validates_input=True
@@ -114,6 +115,7 @@ ENTRIES: dict[str, Entry] = {
         transform=feature_extraction.emit_feature_hasher,
         outputs=delegate.emit_outputs,
         needs_fit=False,
+        takes="lists",
     ),
     "sklearn.DictVectorizer": Entry(
         transform=feature_extraction.emit_dict_vectorizer,

@@ -10,6 +10,7 @@ from ....frontend.context import Context
 from ....frontend.own_code.roles import emit_own_function, emit_own_inverse
 from ....frontend.set_output import as_in_training, as_output_of
 from ....ir.categories import map_categories
+from ....ir.conditions import input_of, is_infinite
 from ....ir.table import Container, Table
 from ....lowering.features.computed_columns import with_function
 from ....lowering.features.materialize import emit_columns
@@ -23,7 +24,10 @@ from .scalers import SCALERS
 
 
 def scale(class_name: str, context: Context, model: Any, table: Table) -> Table:
-    return as_output_of(model, _with_sklearn_step(model, class_name, table.aligned_with(model).floats()))
+    result = _with_sklearn_step(model, class_name, table.aligned_with(model).floats())
+    for column in result.columns if getattr(model, "standardize", False) else ():  # its inner scaler validates again
+        context.reject_values(column, is_infinite(input_of(column)), "is so large that its power overflows")
+    return as_output_of(model, result)
 
 
 def binarize(context: Context, model: Any, table: Table) -> Table:
