@@ -14,10 +14,10 @@ from skl2onnx_ext.toolkits import ngboost, sklearn, spark
 from skl2onnx_ext.toolkits.catboost import reader as catboost_reader
 from skl2onnx_ext.toolkits.spark import pipeline
 from skl2onnx_ext.tracing.registry import RULES
-from skl2onnx_ext.utils.class_names import find_base
+from skl2onnx_ext.utils.class_names import find_base, qualified_name
 
 MARKED = re.compile(r"<!--([\w ]+)-->.*?<!--end-->")
-NOT_PUBLIC = {"LGBMModel", "XGBModel", "RoundToFloat", "_ConstantPredictor"}
+NOT_PUBLIC = {"LGBMModel", "XGBModel", "RoundToFloat"}
 
 
 def models(package):
@@ -48,6 +48,13 @@ def converted(*modules):
     return [name.partition(".")[2] for name, module in converter_modules().items() if module in modules]
 
 
+def predictors(*modules):
+    """The public classes, where `converted` would name their bases."""
+    known = converter_modules()
+    bases = {name: find_base(cls, known) for name, cls in all_estimators()}
+    return [name for name, base in bases.items() if base and known[qualified_name(base)] in modules]
+
+
 def spark_classes(kind):
     names = {
         "regressors": pipeline.REGRESSORS,
@@ -73,6 +80,7 @@ LISTS = {
     "models": models,
     "objectives": objectives,
     "converted": converted,
+    "predictors": predictors,
     "spark": spark_classes,
     "distributions": lambda: ngboost._MEANS,
     "traced": traced,

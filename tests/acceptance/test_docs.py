@@ -53,7 +53,9 @@ def test_the_generated_lists_are_current(page):
 
 
 def test_every_module_of_converters_has_its_list():
-    listed = {module for modules in re.findall(r"<!--converted (.+?)-->", MODELS) for module in modules.split()}
+    listed = {
+        module for modules in re.findall(r"<!--(?:converted|predictors) (.+?)-->", MODELS) for module in modules.split()
+    }
     assert listed == set(LISTS["converter_modules"]().values())
 
 

@@ -6,7 +6,6 @@ import pytest
 from ecosystem_support import NUMBERS, orders
 from scipy import special
 from skl2onnx import to_onnx
-from skl2onnx.common.exceptions import MissingShapeCalculator
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge
@@ -47,11 +46,6 @@ def export_behind(step, data=X, y=Y, model=None):
 def test_the_refusal_of_an_unknown_class_points_to_the_page():
     with pytest.raises(UnsupportedModelError, match=r"docs/extending\.md"):
         export_behind(step_class(special.ndtr)())
-
-
-def test_that_refusal_is_also_the_error_that_skl2onnx_raises():
-    with pytest.raises(MissingShapeCalculator, match=r"docs/extending\.md shows\.$"):
-        to_onnx(step_class(special.ndtr)(), X[:1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

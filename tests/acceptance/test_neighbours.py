@@ -40,6 +40,19 @@ def test_weights_by_distance_on_new_rows_and_on_training_rows(settings):
     assert run(onx, X[:0])[0].shape == (0, 2)
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_metrics_of_sets(metric):
+    rows = np.random.default_rng(0).random((150, 12)) < 0.5
+    model = neighbors.RadiusNeighborsRegressor(0.7, metric=metric, weights="distance").fit(rows[:120], Y)
+    assert_same(model, to_onnx(model, rows[:1]), rows)
+
+
+def test_precomputed_distances():
+    distances = np.abs(X[:, None] - FITTED).sum(axis=2)
+    model = KNeighborsRegressor(metric="precomputed").fit(distances[:120], Y)
+    assert_same(model, to_onnx(model, distances[:1]), distances)
+
+
 def test_several_targets_of_classes():
     model = KNeighborsClassifier(weights="distance").fit(FITTED, np.c_[classes(Y[:, 0], 3), classes(Y[:, 1], 3)])
     label, probabilities = run(to_onnx(model, X[:1], options=TENSORS), X)

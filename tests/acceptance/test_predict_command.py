@@ -24,7 +24,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from support import CLASSIFIERS, TENSORS, classes, forest, lgbm, numbers, shops
+from support import CLASSIFIERS, TENSORS, classes, forest, lgbm, numbers, shops, uninstalled
 
 from skl2onnx_ext import MultiOutput
 from skl2onnx_ext.cli import main
@@ -387,7 +387,8 @@ def test_a_bad_cell_is_named_by_the_header_if_the_model_has_no_names():
 def test_a_frame_for_a_file_from_skl2onnx_alone():
     frame = X[["tier", "staff"]].astype({"tier": object}).rename(columns={"tier": "price tier"})
     model = make_pipeline(make_column_transformer((OneHotEncoder(), [0, 1])), LinearRegression()).fit(frame, Y)
-    onnx.save(to_onnx(model, frame), "model.onnx")
+    with uninstalled():
+        onnx.save(to_onnx(model, frame), "model.onnx")
     write(frame[frame.columns[::-1]].to_csv(index=False))
     np.testing.assert_allclose(predicted().prediction, model.predict(frame), atol=1e-4)
     write("price tier,staff\nunseen,3\n")

@@ -293,3 +293,9 @@ def test_a_large_vocabulary_is_computed_in_chunks(last):
 def test_a_kernel_that_is_code_is_refused():
     with pytest.raises(ExportError, match="its kernel is arbitrary code"):
         to_onnx(KernelRidge(kernel=np.dot).fit(X[:9], Y[:9]), X[:1])
+
+
+@pytest.mark.parametrize("kind", [svm.SVR, KernelRidge])
+def test_a_precomputed_kernel(kind):
+    model, rows = kind(kernel="precomputed").fit(X @ X.T, Y), NEW @ X.T
+    assert_close(outputs(model, rows)[0], model.predict(rows))

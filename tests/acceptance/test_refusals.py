@@ -202,7 +202,7 @@ REFUSED = {
         lambda: (GridSearchCV(lgbm(), {"num_leaves": [3]}, cv=2, refit=False).fit(X, Y), X),
         "best_params_",
     ),
-    "own analyzer": (lambda: words(analyzer="char_wb"), "analyzer='char_wb'"),
+    "own analyzer": (lambda: words(analyzer=str.split), "analyzer"),
     "`token_pattern`": (lambda: words(token_pattern=r"(?<=a )\w+"), "token_pattern"),
     "`DictVectorizer`": (zero_or_absent, "zero of 'count'.*sparse=False"),
     "`copy=False`": (in_place_member, "'standardscaler' has copy=False"),

@@ -8,6 +8,7 @@ import skl2onnx
 from skl2onnx import convert_sklearn, to_onnx
 from skl2onnx.algebra.onnx_ops import OnnxAdd
 from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.common.exceptions import MissingShapeCalculator
 from skl2onnx.helpers import collect_intermediate_steps
 from skl2onnx.helpers.integration import add_onnx_graph
 from sklearn import cluster, compose, decomposition, feature_selection, linear_model, manifold, svm
@@ -153,15 +154,16 @@ def test_a_list_of_texts_or_of_rows_is_a_sample():
         (
             make_pipeline(pre.StandardScaler(), manifold.Isomap(), linear_model.Ridge()).fit(X[:30], Y[:30]),
             pd.DataFrame(X).add_prefix("x"),
-            ExportError,
-            r"^Cannot export step 'isomap' \(Isomap\): neither skl2onnx nor skl2onnx_ext has a converter",
+            MissingShapeCalculator,
+            r"^Cannot export step 'isomap' \(Isomap\): neither skl2onnx nor skl2onnx_ext has a converter.*shows\.$",
         ),
     ],
     ids=["unfitted", "one axis", "dict", "no column", "no converter"],
 )
 def test_a_failure_names_its_true_cause(model, sample, error, message):
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as caught:
         to_onnx(model, sample)
+    assert isinstance(caught.value, ExportError)
 
 
 @pytest.mark.parametrize(
