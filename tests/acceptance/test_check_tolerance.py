@@ -31,8 +31,8 @@ def with_a_day():
     return np.column_stack([X, 20240300 + day]), y + day / 4
 
 
-@pytest.mark.parametrize("rows", [1, 300])
-@pytest.mark.parametrize("tolerance", [None, 1e-5])
+@pytest.mark.parametrize("rows", [1, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tolerance", [None, pytest.param(1e-5, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "model", [LinearRegression(), VotingRegressor([("a", LinearRegression()), ("b", lgbm())]), lgbm(linear_tree=True)]
 )
@@ -120,6 +120,7 @@ def test_a_label_may_flip_at_a_tie():
     assert verify(model, onx, on_boundary, made_up_rows=False).labels_differing
 
 
+@pytest.mark.slow
 def test_so_may_one_where_words_of_equal_weight_cancel():
     words = ["aa", "bb", "cc", "dd", "ee", "ff"]
     training = [" ".join(np.repeat(each, np.arange(1, 7))) for each in (words, words[::-1])]

@@ -100,6 +100,7 @@ def test_a_pattern_that_re2_would_match_differently_is_refused(pattern):
         to_onnx(vectorizer, documents(0), options={"precision": "auto", "check": False})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", [r"\b[a-z ]+\b", r"\b[a-z]+\b|\d+|[!#]", r"\Bo\w"])
 def test_a_boundary_that_must_stay_makes_the_file_reject_other_letters(pattern):
     texts = np.array([each.encode("ascii", "ignore").decode() + " € " for each in documents(0)], object)
@@ -230,6 +231,7 @@ def test_another_analyzer_is_refused_by_name(vectorizer, words):
         to_onnx(model, documents(0), options={"check": False})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [[CountVectorizer()], [TfidfVectorizer()], [CountVectorizer(), TfidfTransformer()]])
 def test_the_option_nan_marks_absent_terms_in_the_output_and_changes_no_prediction(steps):
     texts, options = documents(0), {id(steps[-1]): {"nan": True}}
