@@ -82,7 +82,9 @@ def _with_nan_option(context: Context, table: Table) -> Table:
 def _emit_tfidf(context: Context, model: Any, dtype: DType, counts: Value) -> Value:
     x = counts.cast(context.precision.working_dtype(dtype))
     if model.sublinear_tf:
-        x = x.graph.where(x.equal(0), x, (emit_accurate_log(x) if x.dtype == F64 else x.emit("Log")) + 1)
+        # Only a threshold needs the last bit, for which onnxruntime 1.18 has no operator below opset 18.
+        is_accurate = x.dtype == F64 and (context.options.root.holds_trees or x.graph.target.opset >= 18)
+        x = x.graph.where(x.equal(0), x, (emit_accurate_log(x) if is_accurate else x.emit("Log")) + 1)
     if model.use_idf:
         x = x * np.asarray(model.idf_)
     return x if model.norm is None else emit_sparse_unit_rows(context, x, model.norm)
