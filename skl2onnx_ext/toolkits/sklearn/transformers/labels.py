@@ -29,7 +29,7 @@ def encode_labels(context: Context, model: Any, table: Table) -> Table:
 
 def emit_label_encoder_outputs(context: Context, model: Any, table: Table) -> ModelOutputs:
     """The codes are a vector where skl2onnx declares one."""
-    codes = context.emit_columns(encode_labels(context, model, table).columns, I64)
+    codes = context.emit_columns(context.emit_transform(model, table).columns, I64)
     if [len(declared_shape(each.type)) for each in context.declared_outputs] == [1]:
         return ModelOutputs([tensor_output("variable", codes.reshape(-1), [None])])
     return ModelOutputs([tensor_output("variable", codes)])

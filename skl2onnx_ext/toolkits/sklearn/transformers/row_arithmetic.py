@@ -65,7 +65,7 @@ def emit_sparse_unit_rows(context: Context, x: Value, norm: str) -> Value:
         return emit_unit_rows(x, norm)
     wide = context.precision.working_dtype(F64)
     length = (x * x).cast(wide).sum().emit("Sqrt") if norm == "l2" else x.emit("Abs").cast(wide).sum()
-    return (x.cast(wide) / x.graph.where(length.equal(0), 1, length)).cast(x.dtype)
+    return (x.cast(wide) / x.graph.where(length > 0, length, 1)).cast(x.dtype)
 
 
 def emit_unit_rows(x: Value, norm: str, min_norm: float = 0.0) -> Value:
