@@ -215,7 +215,7 @@ class Table:
         dtypes = (column.pandas_dtype for column in self.columns)
         return self.is_frame and all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes)
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         """The common dtype that scikit-learn's input validation finds for the columns."""
         if self._is_sparse_frame:

@@ -113,7 +113,8 @@ def declared_graph(request: Request) -> onnx.GraphProto:
             raise NotImplementedError  # as the real converter
         container.add_node("Neg", operator.inputs[0].full_name, operator.outputs[0].full_name)
 
-    skipped = dict.fromkeys(("SklearnPolynomialFeatures", "SklearnQuantileTransformer"), skip)
+    slow = ("SklearnPolynomialFeatures", "SklearnQuantileTransformer")
+    skipped = {cls: skip for cls, alias in internals().aliases.items() if alias in slow}
     functions = {**skipped, **(request.custom_conversion_functions or {})}
     return convert(replace(request, custom_conversion_functions=functions)).graph
 

@@ -15,7 +15,7 @@ from sklearn import cluster, compose, decomposition, feature_selection, linear_m
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from support import assert_same, classes, interface, lgbm, numbers, operators, run, session, shops, uninstalled
 
 import skl2onnx_ext
@@ -47,6 +47,7 @@ def encoded(last, *columns):
         (make_pipeline(pre.KBinsDiscretizer(encode="onehot-dense"), linear_model.Ridge()), np.float64, {}),
         (make_pipeline(pre.StandardScaler(), decomposition.PCA(2)), np.float64, {}),
         (compose.make_column_transformer((pre.RobustScaler(), [0]), (pre.MinMaxScaler(), [2])), np.float32, {}),
+        (make_union(pre.QuantileTransformer(n_quantiles=3), pre.PolynomialFeatures()), np.float32, {}),
         (feature_selection.SelectKBest(k=2), np.int64, {}),
         (feature_selection.RFE(linear_model.Ridge()), np.float32, {}),
     ],
@@ -167,7 +168,7 @@ def test_a_failure_names_its_true_cause(model, sample, error, message):
 
 
 @pytest.mark.parametrize(
-    "limit", [{"target_opset": 7}, {"white_op": {"Scaler", "LinearRegressor", "Identity"}}], ids=str
+    "limit", [{"target_opset": 7}, {"white_op": {"Scaler", "LinearRegressor", "Identity"}}], ids=["opset", "operators"]
 )
 def test_limits_that_rule_our_nodes_out_give_those_of_skl2onnx(limit):
     model = make_pipeline(pre.StandardScaler(), linear_model.Ridge()).fit(X, Y)
