@@ -126,7 +126,8 @@ def registered_converter(cls: type) -> Any:
 def has_custom_converter(model: Any, request: Request) -> bool:
     """Whether the user has registered or passed a converter for this model."""
     cls, custom = type(model), request.custom_conversion_functions or {}
-    if hasattr(model, "onnx_converter") or cls in custom or internals().aliases.get(cls) in custom:
+    brings_own = hasattr(model, "onnx_converter") and package_of(cls) != "skl2onnx"  # not `wrap_as_onnx_mixin`
+    if brings_own or cls in custom:
         return True
     converter = registered_converter(cls)
     parser_module = getattr(internals().parsers.get(cls), "__module__", "skl2onnx.")

@@ -158,8 +158,9 @@ def test_a_list_of_texts_or_of_rows_is_a_sample():
             MissingShapeCalculator,
             r"^Cannot export step 'isomap' \(Isomap\): neither skl2onnx nor skl2onnx_ext has a converter.*shows\.$",
         ),
+        (make_pipeline(pre.Normalizer(), pre.OrdinalEncoder()).fit(X), X, ExportError, "the last bit decides"),
     ],
-    ids=["unfitted", "one axis", "dict", "no column", "no converter"],
+    ids=["unfitted", "one axis", "dict", "no column", "no converter", "fractions as categories"],
 )
 def test_a_failure_names_its_true_cause(model, sample, error, message):
     with pytest.raises(error, match=message) as caught:
@@ -218,6 +219,12 @@ def exported_with(converter):
     model = make_pipeline(Shifted(), linear_model.Ridge()).fit(X, Y)
     functions = {"custom_conversion_functions": {Shifted: converter}, "custom_shape_calculators": {Shifted: same_type}}
     return model, convert_sklearn(model, initial_types=TYPES, **functions)
+
+
+def test_a_model_wrapped_as_a_mixin_gets_our_converter():
+    model = skl2onnx.wrap_as_onnx_mixin(cluster.KMeans(3, n_init=1).fit(X + 300))
+    distances = run(model.to_onnx(X[:1]), X + 300)[1]
+    np.testing.assert_allclose(distances, model.transform(X + 300), rtol=1e-5)
 
 
 def test_a_converter_may_call_to_onnx_and_merge_the_result():

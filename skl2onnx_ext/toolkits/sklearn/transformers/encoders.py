@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
+from ....errors import UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.set_output import as_output_of
 from ....frontend.trees import emit_trees
@@ -16,6 +17,7 @@ from ....ir.categories import is_missing, map_categories, read_categories
 from ....ir.column_ops import plain_copy
 from ....ir.conditions import input_of, is_infinite
 from ....ir.expressions.expr import FALSE, is_in
+from ....ir.expressions.formula import Formula
 from ....ir.missing_text import NONE_TEXT, Respell
 from ....ir.table import Column, Table
 from ....probing.values import unseen_categories
@@ -83,6 +85,7 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
     inputs = []
     for i, (column, categories) in enumerate(zip(table.columns, model.categories_, strict=True)):
         present = [each for each in categories.tolist() if not is_missing(each)]
+        _require_exact_values(context, column, present)
         probe[:, i] = unseen_categories(present, is_text=any(isinstance(each, str) for each in present))[0]
         probe[: len(categories), i] = categories.tolist()
         column, keys = read_categories(_without_imputation_of_none(column, categories), categories)
@@ -99,6 +102,17 @@ def _tabulate(context: Context, model: Any, clone: Any, table: Table) -> tuple[l
         inputs.append(_EncodedColumn(column, keys, len(categories)))
     with config_context(transform_output="default"):
         return inputs, clone.transform(probe)
+
+
+def _require_exact_values(context: Context, column: Column, categories: Sequence[Any]) -> None:
+    """A sum along a row, as in TF-IDF or PCA, need not have Python's last bit."""
+    is_computed = column.source.derived_from is None and column.source.tensor in context.parts.computed_from
+    may_be_rounded = any(op.is_discrete or isinstance(op, Formula) for op in column.ops)
+    if is_computed and not may_be_rounded and any(isinstance(each, float) and each % 1 for each in categories):
+        raise UnsupportedModelError(
+            f"its categories of {column.name!r} are fractions that an earlier step computes, so the last bit decides "
+            "which one a row has. Round or bin that column ahead of it, and refit."
+        )
 
 
 def _without_imputation_of_none(column: Column, categories: Array) -> Column:
