@@ -18,7 +18,7 @@ from ..onnx_utils.builder import element_type
 from ..onnx_utils.protos import declared_shape
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.predictions import Output
-from ..utils.arrays import F32, I64, OBJECT, DType
+from ..utils.arrays import OBJECT, DType
 from ..utils.quiet import quiet
 from .options import ResolvedOptions, for_skl2onnx
 
@@ -63,7 +63,7 @@ def dtype_of(declared: onnx.ValueInfoProto) -> DType | None:
 
 
 def emit_as_declared(outputs: Sequence[Output], declared: Declared) -> list[Output]:
-    """Renames and casts them. A declared shape that the values do not have is not kept."""
+    """Renames and casts them. A declared shape or type that cannot hold the values is not kept."""
     if [each.type.WhichOneof("value") for each in outputs] != [each.type.WhichOneof("value") for each in declared]:
         return list(outputs)
     return [_emit_as_declared(*pair) for pair in zip(outputs, declared, strict=True)]
@@ -71,17 +71,10 @@ def emit_as_declared(outputs: Sequence[Output], declared: Declared) -> list[Outp
 
 def _emit_as_declared(output: Output, declared: onnx.ValueInfoProto) -> Output:
     output, dtype = replace(output, name=declared.name, standard_name=output.role), dtype_of(declared)
-    if dtype is None or OBJECT in (dtype, output.value.dtype):
+    if dtype is None or OBJECT in (dtype, output.value.dtype) or (output.value.dtype.kind == "f" and dtype.kind != "f"):
         return output
     own, wanted = declared_shape(output.type), declared_shape(declared.type)
     if len(own) == len(wanted) > 0 and all(b in (None, a) for a, b in zip(own[1:], wanted[1:], strict=True)):
         own, output = [own[0], *wanted[1:]], replace(output, has_rows=output.has_rows and wanted[0] is not None)
     onnx_type = helper.make_tensor_type_proto(element_type(dtype), own or None)
     return replace(output, value=output.value.cast(dtype), type=onnx_type)
-
-
-def with_floats(declared: Declared) -> Declared:
-    """skl2onnx declares the result of a transformer on integers as integers, also where it has fractions."""
-    if [dtype_of(each) for each in declared] != [I64]:
-        return declared
-    return [helper.make_tensor_value_info(declared[0].name, element_type(F32), declared_shape(declared[0].type))]

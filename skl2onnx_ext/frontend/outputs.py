@@ -8,7 +8,8 @@ import numpy as np
 from onnx import helper
 
 from ..errors import OptionError, UnsupportedModelError
-from ..ir.table import Table
+from ..ir.column_ops import Cast, Op, Replace, Sparsify
+from ..ir.table import Column, Table
 from ..lowering.features.materialize import emit_text_column
 from ..onnx_utils.builder import Value, element_type
 from ..onnx_utils.protos import declared_shape
@@ -67,9 +68,21 @@ def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
         raise UnsupportedModelError(
             f"it gives column {text.name!r} as text beside numbers, which one output cannot hold. Encode or drop it."
         )
-    declared = next(map(dtype_of, context.declared_outputs), None)
-    dtype = context.dtype if declared is None or declared == OBJECT else declared
-    return emit_outputs(context, context.emit_columns(table.numbers().columns, dtype))
+    dtype, columns = next(map(dtype_of, context.declared_outputs), None), table.numbers().columns
+    if dtype is None or dtype == OBJECT or (dtype.kind != "f" and not all(map(_is_whole, columns))):
+        dtype = context.dtype
+    return emit_outputs(context, context.emit_columns(columns, dtype))
+
+
+def _is_whole(column: Column) -> bool:
+    """skl2onnx declares integers for many a transformer that gets them, also where the result has fractions."""
+
+    def keeps_whole(op: Op) -> bool:
+        return isinstance(op, Cast | Sparsify) or (
+            isinstance(op, Replace) and not (op.marker == op.marker and op.value % 1)
+        )
+
+    return column.dtype.kind in "biu" or (column.source.dtype.kind in "biu" and all(map(keeps_whole, column.ops)))
 
 
 def _emit_rounded(prediction: Any) -> Any:

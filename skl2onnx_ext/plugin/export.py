@@ -9,10 +9,10 @@ import onnx
 from ..checking.export_check import check_export
 from ..checking.rounding_errors import with_rounding_errors
 from ..doctor import apply_fixes
-from ..errors import ExportError, MismatchError, OptionError
+from ..errors import ExportError, OptionError
 from ..frontend.describe import Sample, describe
 from ..frontend.inputs import initial_types_of, normalize_initial_types
-from ..frontend.interface import Declared, interface_of_skl2onnx, kept_inputs, with_floats
+from ..frontend.interface import Declared, interface_of_skl2onnx, kept_inputs
 from ..frontend.options import ResolvedOptions, for_skl2onnx
 from ..frontend.reading import parse_once
 from ..lowering.lower import lower
@@ -58,7 +58,7 @@ def start_export(request: Request, sample: Sample) -> Export:
 
 
 def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool) -> onnx.ModelProto:
-    model, declared = export.request.model, export.declared_outputs
+    model = export.request.model
     if re.fullmatch("[0-9a-f]{32}", name):  # the random name of `convert_sklearn` would give new bytes each time
         name = f"ONNX({type(model).__name__})"
     with side_effects_undone(model), EstimatorNode(model, "", None).named_in_errors():
@@ -66,10 +66,8 @@ def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool)
             return _compile(export, name, doc_string, keeps_steps)
         except ExportError as error:
             is_limited = isinstance(error, OptionError) or requested_opset(export.request.target_opset) < MIN_OPSET
-            if declared and is_limited:
+            if export.declared_outputs and is_limited:
                 return _checked_graph_of_skl2onnx(export, name, doc_string)
-            if isinstance(error, MismatchError) and (floats := with_floats(declared)) is not declared:
-                return _compile(replace(export, declared_outputs=floats), name, doc_string, keeps_steps)
             raise
 
 

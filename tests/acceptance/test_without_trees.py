@@ -11,7 +11,7 @@ from skl2onnx.common.data_types import FloatTensorType
 from skl2onnx.common.exceptions import MissingShapeCalculator
 from skl2onnx.helpers import collect_intermediate_steps
 from skl2onnx.helpers.integration import add_onnx_graph
-from sklearn import cluster, compose, decomposition, feature_selection, linear_model, manifold, svm
+from sklearn import cluster, compose, decomposition, feature_selection, impute, linear_model, manifold, svm
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -49,6 +49,7 @@ def encoded(last, *columns):
         (compose.make_column_transformer((pre.RobustScaler(), [0]), (pre.MinMaxScaler(), [2])), np.float32, {}),
         (make_union(pre.QuantileTransformer(n_quantiles=3), pre.PolynomialFeatures()), np.float32, {}),
         (feature_selection.SelectKBest(k=2), np.int64, {}),
+        (impute.SimpleImputer(strategy="median"), np.int64, {}),
         (feature_selection.RFE(linear_model.Ridge()), np.float32, {}),
     ],
     ids=lambda each: type(each).__name__ if hasattr(each, "fit") else "",
@@ -85,7 +86,8 @@ def test_integers_stay_integers_unless_the_result_has_fractions():
     selector = compose.make_column_transformer(("passthrough", [0])).fit(rows)
     assert run(to_onnx(selector, rows[:1]), rows)[0].tolist() == rows[:, :1].tolist()
     mixed = compose.make_column_transformer(("passthrough", [1]), (pre.StandardScaler(), [1])).fit(rows)
-    np.testing.assert_allclose(run(to_onnx(mixed, rows[:1]), rows)[0], mixed.transform(rows), rtol=1e-6)
+    for model in (mixed, pre.QuantileTransformer(n_quantiles=3).fit(rows)):
+        np.testing.assert_allclose(run(to_onnx(model, rows[:1]), rows)[0], model.transform(rows), rtol=1e-6)
 
 
 def test_a_row_that_python_rejects_gets_no_answer():

@@ -43,8 +43,8 @@ def emit_input_layouts(context: Context, model: Any, table: Table, dtype: DType)
         x = x.cast(dtype) if is_tree_model(model) else x  # the user's converter rounds its thresholds anyway
     dtypes = [x.dtype] if _must_stay_double(context, model, table, x) else dict.fromkeys([x.dtype, F32])
     matrices: list[Layout] = [[SubgraphInput("X", x.cast(each), probe=probe)] for each in dtypes]
-    wants_columns = table.is_frame and is_custom and hasattr(model, "transform") and not is_merged
-    return [*unchanged, *matrices] if wants_columns else [*matrices, *unchanged]
+    as_in_skl2onnx = (table.is_frame and hasattr(model, "transform")) or context.declared_outputs
+    return [*unchanged, *matrices] if is_custom and as_in_skl2onnx and not is_merged else [*matrices, *unchanged]
 
 
 def probe_rows(model: Any, width: int, dtype: DType) -> Array:
