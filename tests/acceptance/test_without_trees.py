@@ -49,7 +49,7 @@ def encoded(last, *columns):
         (compose.make_column_transformer((pre.RobustScaler(), [0]), (pre.MinMaxScaler(), [2])), np.float32, {}),
         (make_union(pre.QuantileTransformer(n_quantiles=3), pre.PolynomialFeatures()), np.float32, {}),
         (feature_selection.SelectKBest(k=2), np.int64, {}),
-        (impute.SimpleImputer(strategy="median"), np.int64, {}),
+        (impute.SimpleImputer(strategy="most_frequent"), np.int64, {}),
         (feature_selection.RFE(linear_model.Ridge()), np.float32, {}),
     ],
     ids=lambda each: type(each).__name__ if hasattr(each, "fit") else "",
