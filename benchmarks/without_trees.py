@@ -16,6 +16,7 @@ from sklearn.svm import SVC, SVR, LinearSVC
 import skl2onnx_ext
 
 N_COLUMNS, N_TRAINING_ROWS, N_ROWS, N_ROWS_OF_KERNELS = 20, 1000, 10_000, 1000
+IN_DOUBLE = "fitted on float64"
 #: Each with its number of classes, or 0 for a regressor.
 MODELS = {
     "Ridge": (Ridge(), 0),
@@ -44,6 +45,8 @@ def _cases():
         rows = N_ROWS_OF_KERNELS if isinstance(model, SVC | SVR) else N_ROWS
         for dtype in ("float32", "float64"):
             yield name, dtype, model, X[:rows].astype(dtype), _classes(y[:rows], count)
+    for name in ("Ridge", "MLPRegressor"):
+        yield f"{name}, {IN_DOUBLE}", "float32", MODELS[name][0], X.astype("float32"), y
     towns = {f"town_{count}": rng.integers(count, size=N_ROWS).astype(str).astype(object) for count in (3, 20, 200)}
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], **towns}).astype({"a": "float32", "b": "float32"})
     encoder = OneHotEncoder(handle_unknown="ignore"), list(frame.columns[2:])
@@ -75,7 +78,8 @@ def measure():
     results = {}
     for name, kind, model, X, y in _cases():
         n_rows = max(size(N_TRAINING_ROWS), 100)
-        files = _files(model.fit(X[:n_rows], y[:n_rows]), X)
+        training = X[:n_rows].astype(float) if name.endswith(IN_DOUBLE) else X[:n_rows]
+        files = _files(model.fit(training, y[:n_rows]), X)
         rounds = [timing.of_files_by_batch(files, X, [1, len(X)], threads=1) for _ in range(size(20) // 10 + 1)]
         results.setdefault(name, {})[kind] = {
             label: {file: min(each[rows][file] for each in rounds) for file in files}
