@@ -154,7 +154,7 @@ def _inputs_of(context: Context, table: Table, sample: Any, open_dates: Mapping[
 
 def _target_of(request: Request, options: ResolvedOptions) -> Target:
     opset, ml_opset = opset_limits(request.target_opset)
-    # Plain skl2onnx writes older opsets for scikit-learn's own trees, so those are tried, and checked at the end.
+    # Plain skl2onnx writes older opsets for scikit-learn's own models, so those are tried, and checked at the end.
     used = toolkits_among(node.model for node in options.nodes)
     has_booster = any(isinstance(each, TreeToolkit) and not each.is_known_to_skl2onnx for each in used)
     if opset < MIN_OPSET and has_booster:

@@ -67,7 +67,7 @@ def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool)
         except ExportError as error:
             is_limited = isinstance(error, OptionError) or requested_opset(export.request.target_opset) < MIN_OPSET
             if export.declared_outputs and is_limited:
-                return _checked_graph_of_skl2onnx(export, name, doc_string)
+                return _checked_graph_of_skl2onnx(export, name, doc_string, error)
             raise
 
 
@@ -88,12 +88,15 @@ def _compile(export: Export, name: str, doc_string: str, keeps_steps: bool) -> o
     return model
 
 
-def _checked_graph_of_skl2onnx(export: Export, name: str, doc_string: str) -> onnx.ModelProto:
-    """For a model without trees whose request rules out our nodes, by an old opset or a list of operators."""
+def _checked_graph_of_skl2onnx(export: Export, name: str, doc_string: str, error: ExportError) -> onnx.ModelProto:
+    """For a model without trees whose opset or list of operators rules out our nodes, as `error` says."""
     unlimited = replace(export.request, target_opset=None, white_op=None, black_op=None)
     program = describe(unlimited, export.sample, export.names, export.declared_outputs)
     plain = replace(export.request, options=for_skl2onnx(export.request.options))
-    model = apply_fixes(skl2onnx_api.convert(plain, name, doc_string))[0]
+    try:
+        model = apply_fixes(skl2onnx_api.convert(plain, name, doc_string))[0]
+    except Exception as cause:  # its converters raise anything
+        raise error from cause
     if program.root.options.get("check", True):
         check_export(program, model, export.sample.rows)
     if program.rejections:

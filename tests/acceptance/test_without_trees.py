@@ -182,6 +182,11 @@ def test_limits_that_rule_our_nodes_out_give_those_of_skl2onnx(limit):
     assert_same(model, onx, X)
 
 
+def test_where_skl2onnx_fails_too_the_error_names_the_limit():
+    with pytest.raises(ExportError, match="target_opset 7 is too low"):
+        to_onnx(pre.QuantileTransformer(n_quantiles=3).fit(X), X[:1], target_opset=7)
+
+
 def test_those_nodes_are_checked_too():
     rows, y = with_a_day()
     model = linear_model.LinearRegression().fit(rows, y)
