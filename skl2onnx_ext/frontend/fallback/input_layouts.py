@@ -1,6 +1,7 @@
 """The ways to pass a table to a converter of skl2onnx or of the user, which may support only some of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def emit_input_layouts(context: Context, model: Any, table: Table, dtype: DType)
         x = x.cast(dtype) if is_tree_model(model) else x  # the user's converter rounds its thresholds anyway
     dtypes = [x.dtype] if _must_stay_double(context, model, table, x) else dict.fromkeys([x.dtype, F32])
     matrices: list[Layout] = [[SubgraphInput("X", x.cast(each), probe=probe)] for each in dtypes]
+    unchanged = [[replace(each[0], probe=probe)] if len(each) == 1 else each for each in unchanged]
     as_in_skl2onnx = (table.is_frame and hasattr(model, "transform")) or context.declared_outputs
     return [*unchanged, *matrices] if is_custom and as_in_skl2onnx and not is_merged else [*matrices, *unchanged]
 
