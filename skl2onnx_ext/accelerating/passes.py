@@ -1,0 +1,17 @@
+"""The passes in their order. Each takes the `Editor` of one graph or subgraph."""
+
+from collections.abc import Callable
+
+import onnx
+
+from . import Rewritten
+from .editor import EditedFile, Editor
+
+_PASSES: tuple[Callable[[Editor], None], ...] = ()
+
+
+def with_native_calls(model: onnx.ModelProto) -> Rewritten:
+    file = EditedFile(model)
+    for each in _PASSES:
+        file.apply(each)
+    return Rewritten(file.finish() if file.has_new_calls else model)

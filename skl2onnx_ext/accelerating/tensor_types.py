@@ -1,0 +1,68 @@
+"""The dtype and shape of every tensor of a file, as far as ONNX can infer them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import onnx
+from onnx import helper
+
+from ..onnx_utils.protos import all_nodes, declared_shape, subgraphs
+from ..utils.arrays import DType
+
+#: Inference does not read a longer list, and copying the trees would take longer than all the rest.
+_MAX_LIST_LENGTH = 1000
+_TREE_LISTS = ("nodes_", "target_", "class_")
+
+
+class TensorType(NamedTuple):
+    dtype: DType
+    #: None if the rank is not known.
+    shape: tuple[int | None, ...] | None
+
+    @property
+    def width(self) -> int | None:
+        """Of a matrix."""
+        return self.shape[1] if self.shape and len(self.shape) == 2 else None
+
+
+def infer_types(model: onnx.ModelProto) -> dict[str, TensorType]:
+    """Leaves out a name that has two types, as it may in two subgraphs."""
+    hollow = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
+    copy_without_trees(model.graph, hollow.graph)
+    types: dict[str, set[TensorType]] = {}
+    for name, each in _declared_types(onnx.shape_inference.infer_shapes(hollow).graph):
+        types.setdefault(name, set()).add(each)
+    return {name: found.pop() for name, found in types.items() if len(found) == 1}
+
+
+def copy_without_trees(graph: onnx.GraphProto, copy: onnx.GraphProto) -> None:
+    """The long lists of a tree operator keep only their first entries."""
+    copy.name = graph.name
+    for name in ("input", "output", "initializer"):
+        getattr(copy, name).extend(getattr(graph, name))
+    for node in graph.node:
+        own = copy.node.add(op_type=node.op_type, domain=node.domain, input=node.input, output=node.output)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                copy_without_trees(attribute.g, own.attribute.add(name=attribute.name, type=attribute.type).g)
+            elif (
+                node.op_type != "TreeEnsemble"
+                and attribute.name.startswith(_TREE_LISTS)
+                and not attribute.HasField("t")
+            ):
+                lists = {name: getattr(attribute, name)[:_MAX_LIST_LENGTH] for name in ("ints", "floats", "strings")}
+                own.attribute.add(name=attribute.name, type=attribute.type, **lists)
+            else:
+                own.attribute.append(attribute)
+
+
+def _declared_types(main: onnx.GraphProto) -> Iterator[tuple[str, TensorType]]:
+    for graph in (main, *(inner for node in all_nodes(main.node) for inner in subgraphs(node))):
+        types = {t.name: (t.data_type, tuple[int | None, ...](t.dims)) for t in graph.initializer}
+        for each in (*graph.output, *graph.value_info, *graph.input):
+            tensor = each.type.tensor_type
+            shape = tuple(declared_shape(each.type)) if tensor.HasField("shape") else None
+            types[each.name] = tensor.elem_type, shape  # type: ignore[assignment]
+        for name, (element_type, shape) in types.items():
+            if element_type:
+                yield name, TensorType(helper.tensor_dtype_to_np_dtype(element_type), shape)
