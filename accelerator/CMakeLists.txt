@@ -29,7 +29,10 @@ add_library(trees OBJECT
   src/tree_parallel.cpp)
 target_include_directories(trees PUBLIC src)
 
-add_library(skl2onnx_ext_accelerator SHARED src/onnxruntime/operators.cpp src/onnxruntime/wrappers.cpp)
+add_library(skl2onnx_ext_accelerator SHARED
+  src/onnxruntime/forest_kernel.cpp
+  src/onnxruntime/operators.cpp
+  src/onnxruntime/wrappers.cpp)
 target_link_libraries(skl2onnx_ext_accelerator PRIVATE trees)
 install(TARGETS skl2onnx_ext_accelerator LIBRARY DESTINATION lib RUNTIME DESTINATION lib)
 

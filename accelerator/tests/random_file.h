@@ -67,6 +67,7 @@ class RandomFile final : public Attributes {
     }
   }
 
+  [[nodiscard]] std::string bytes(const char* /*name*/) const override { return {}; }
   [[nodiscard]] std::optional<int64_t> integer(const char* name) const override { return find(scalars_, name); }
   [[nodiscard]] std::optional<Tensor> tensor(const char* name) const override { return find(tensors_, name); }
   [[nodiscard]] std::vector<int64_t> integers(const char* name) const override {

@@ -21,14 +21,17 @@ struct Tensor {
   bool is_double = false;
 };
 
-// A list that is absent, or has another type, reads as empty.
+// A list or string that is absent, or has another type, reads as empty.
 class Attributes {
  public:
   virtual ~Attributes() = default;
   [[nodiscard]] virtual std::optional<int64_t> integer(const char* name) const = 0;
+  // A list of integers, or a tensor of integers of any width. Those of 64 bits without a sign keep their bits.
   [[nodiscard]] virtual std::vector<int64_t> integers(const char* name) const = 0;
   [[nodiscard]] virtual std::vector<float> floats(const char* name) const = 0;
   [[nodiscard]] virtual std::optional<Tensor> tensor(const char* name) const = 0;
+  // A string, or a tensor of uint8.
+  [[nodiscard]] virtual std::string bytes(const char* name) const = 0;
 };
 
 struct FormatError : std::runtime_error {

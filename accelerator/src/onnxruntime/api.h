@@ -24,8 +24,9 @@ namespace accelerator::ort {
 inline constexpr uint32_t kApiVersion = 18;
 
 // Values of the C API's enums, which are passed as int.
-inline constexpr int kAnyType = 0, kFloat = 1, kInt32 = 6, kDouble = 11;
-inline constexpr int kInvalidArgument = 2, kRequired = 0, kDefaultMemory = 0;
+inline constexpr int kAnyType = 0, kFloat = 1, kUint8 = 2, kInt8 = 3, kUint16 = 4, kInt16 = 5, kInt32 = 6, kInt64 = 7;
+inline constexpr int kString = 8, kBool = 9, kDouble = 11, kUint32 = 12, kUint64 = 13;
+inline constexpr int kInvalidArgument = 2, kRequired = 0, kVariadic = 2, kDefaultMemory = 0;
 
 // ENTRY(position, name, result, parameters...)
 #define ACCELERATOR_API_ENTRIES(ENTRY)                                                                                \
@@ -35,6 +36,8 @@ inline constexpr int kInvalidArgument = 2, kRequired = 0, kDefaultMemory = 0;
   ENTRY(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*)                                   \
   ENTRY(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                                    \
   ENTRY(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                                      \
+  ENTRY(53, GetStringTensorDataLength, OrtStatus*, const OrtValue*, size_t*)                                          \
+  ENTRY(54, GetStringTensorContent, OrtStatus*, const OrtValue*, void*, size_t, size_t*, size_t)                      \
   ENTRY(60, GetTensorElementType, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int*)                                 \
   ENTRY(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                                \
   ENTRY(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)                            \
@@ -42,6 +45,8 @@ inline constexpr int kInvalidArgument = 2, kRequired = 0, kDefaultMemory = 0;
   ENTRY(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)                          \
   ENTRY(78, GetAllocatorWithDefaultOptions, OrtStatus*, OrtAllocator**)                                               \
   ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                    \
+  ENTRY(87, KernelInfoGetAttribute_string, OrtStatus*, const OrtKernelInfo*, const char*, char*, size_t*)             \
+  ENTRY(88, KernelContext_GetInputCount, OrtStatus*, const OrtKernelContext*, size_t*)                                \
   ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                    \
   ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)       \
   ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                          \
@@ -50,6 +55,7 @@ inline constexpr int kInvalidArgument = 2, kRequired = 0, kDefaultMemory = 0;
   ENTRY(162, KernelInfoGetAttributeArray_float, OrtStatus*, const OrtKernelInfo*, const char*, float*, size_t*)       \
   ENTRY(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*)     \
   ENTRY(236, KernelInfoGetAttribute_tensor, OrtStatus*, const OrtKernelInfo*, const char*, OrtAllocator*, OrtValue**) \
+  ENTRY(252, GetResizedStringTensorElementBuffer, OrtStatus*, OrtValue*, size_t, size_t, char**)                      \
   ENTRY(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, \
         void*)
 
@@ -84,7 +90,8 @@ struct CustomOp {
   int (*GetInputCharacteristic)(const OrtCustomOp*, size_t);
   int (*GetOutputCharacteristic)(const OrtCustomOp*, size_t);
   int (*GetInputMemoryType)(const OrtCustomOp*, size_t);
-  void *GetVariadicInputMinArity, *GetVariadicInputHomogeneity;
+  int (*GetVariadicInputMinArity)(const OrtCustomOp*);
+  int (*GetVariadicInputHomogeneity)(const OrtCustomOp*);
   void *GetVariadicOutputMinArity, *GetVariadicOutputHomogeneity;
   OrtStatus* (*CreateKernelV2)(const OrtCustomOp*, const OrtApi*, const OrtKernelInfo*, void**);
   OrtStatus* (*KernelComputeV2)(void*, OrtKernelContext*);

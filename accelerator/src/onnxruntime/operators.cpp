@@ -1,126 +1,102 @@
 // The library's entry points. onnxruntime prefers a custom operator to a model-local function of the same domain and
 // name, so registering these operators is all that it takes to replace the standard body of those functions.
-#include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <memory>
+#include <deque>
 
-#include "format/readers.h"
 #include "instruction_sets.h"
+#include "onnxruntime/forest_kernel.h"
 #include "onnxruntime/wrappers.h"
-#include "predictor.h"
 
 namespace accelerator {
 namespace {
 
 constexpr const char* kDomain = "skl2onnx_ext";
-
-enum class Kind : uint8_t { kNumerical, kCategorical, kSymmetric };
+// A file has one body for each name. So an operator whose calls differ in their bodies is registered as Name0 to
+// Name31.
+enum class Names : uint8_t { kOne, kNumbered };
+constexpr int kNumberedNames = 32;
+// As the last input: one or more tensors, each of any type.
+constexpr int kAnyTensors = -1;
 
 struct Operator {
-  ort::CustomOp callbacks;  // comes first, so that onnxruntime's pointer to it also points to the whole
   const char* name;
-  Kind kind;
-  bool has_double_output;
-
-  static const Operator& of(const OrtCustomOp* op) { return *reinterpret_cast<const Operator*>(op); }
+  Names names;
+  std::vector<int> input_types;
+  int output_type;
+  std::unique_ptr<ort::Kernel> (*load)(const Attributes& attributes, int output_type);
 };
 
-std::unique_ptr<const Predictor> load(const Operator& op, const Attributes& attributes) {
-  const InstructionSet instruction_set = choose_instruction_set(std::getenv(kInstructionSetVariable));
-  if (op.kind == Kind::kSymmetric) {
-    return make_predictor(read_symmetric_forest(attributes, op.has_double_output), instruction_set);
-  }
-  return make_predictor(read_forest(attributes, op.kind == Kind::kCategorical, op.has_double_output), instruction_set);
+const std::vector<Operator>& operators() {
+  using namespace ort;
+  static const std::vector<Operator> table{
+      {"Forest", Names::kOne, {kAnyType}, kFloat, load_forest},
+      {"ForestDouble", Names::kOne, {kAnyType}, kDouble, load_forest},
+      {"CategoricalForest", Names::kOne, {kAnyType, kInt32}, kFloat, load_categorical_forest},
+      {"CategoricalForestDouble", Names::kOne, {kAnyType, kInt32}, kDouble, load_categorical_forest},
+      {"SymmetricForest", Names::kOne, {kAnyType}, kFloat, load_symmetric_forest},
+      {"SymmetricForestDouble", Names::kOne, {kAnyType}, kDouble, load_symmetric_forest},
+  };
+  return table;
 }
 
-// One node of one session. It does not change after loading, so any number of threads can run it at once.
-class Kernel {
- public:
-  Kernel(const Operator& op, const ort::Api& api, const OrtKernelInfo* info)
-      : api_(api), predictor_(load(op, ort::NodeAttributes(api, info))) {}
+// An operator under one of its names.
+struct Registration {
+  ort::CustomOp callbacks;  // comes first, so that onnxruntime's pointer to it also points to the whole
+  const Operator* op;
+  std::string name;
 
-  OrtStatus* compute(OrtKernelContext* context) const {
-    return ort::status_of(api_, [&] { predict(context); });
-  }
-
- private:
-  void predict(OrtKernelContext* context) const {
-    const Signature& signature = predictor_->signature();
-    const auto features =
-        input(context, 0, signature.has_double_input ? ort::kDouble : ort::kFloat, signature.n_features);
-    Batch batch{features.data, nullptr, nullptr};
-    if (signature.n_code_columns > 0) {
-      const auto codes = input(context, 1, ort::kInt32, signature.n_code_columns);
-      require(codes.shape[0] == features.shape[0], "the features and the codes differ in their number of rows");
-      batch.codes = static_cast<const int32_t*>(codes.data);
-    }
-    const std::array shape{features.shape[0], static_cast<int64_t>(signature.n_outputs)};
-    OrtValue* output = nullptr;
-    ort::check(api_, api_.KernelContext_GetOutput(context, 0, shape.data(), shape.size(), &output));
-    ort::check(api_, api_.GetTensorMutableData(output, &batch.outputs));
-
-    const size_t n_rows = shape[0], n_tasks = (n_rows + kRowsPerTask - 1) / kRowsPerTask;
-    const auto task = [&](size_t i) {
-      predictor_->predict(batch, i * kRowsPerTask, std::min(kRowsPerTask, n_rows - i * kRowsPerTask));
-    };
-    if (n_tasks == 1) task(0);
-    if (n_tasks > 1) ort::parallel_for(api_, context, n_tasks, task);
-  }
-
-  ort::TensorView input(const OrtKernelContext* context, size_t index, int element_type, size_t width) const {
-    const OrtValue* value = nullptr;
-    ort::check(api_, api_.KernelContext_GetInput(context, index, &value));
-    require(value != nullptr, "an input of the trees is missing");
-    ort::TensorView view(api_, value);
-    require(view.element_type == element_type, "an input of the trees does not have the type of their thresholds");
-    if (view.shape.size() == 2 && view.shape[1] == static_cast<int64_t>(width)) return view;
-    throw std::invalid_argument("the trees need a matrix of " + std::to_string(width) + " columns as their input.");
-  }
-
-  ort::Api api_;
-  std::unique_ptr<const Predictor> predictor_;
+  static const Registration& of(const OrtCustomOp* self) { return *reinterpret_cast<const Registration*>(self); }
 };
 
-Operator make_operator(const char* name, Kind kind, bool has_double_output) {
+const Operator& operator_of(const OrtCustomOp* self) { return *Registration::of(self).op; }
+
+struct Node {
+  ort::Api api;
+  std::unique_ptr<const ort::Kernel> kernel;
+};
+
+ort::CustomOp make_callbacks() {
   ort::CustomOp op{};
   op.version = ort::kApiVersion;
-  op.GetName = [](const OrtCustomOp* self) { return Operator::of(self).name; };
+  op.GetName = [](const OrtCustomOp* self) { return Registration::of(self).name.c_str(); };
   op.GetExecutionProviderType = [](const OrtCustomOp*) { return "CPUExecutionProvider"; };
-  op.GetInputTypeCount = [](const OrtCustomOp* self) -> size_t {
-    return Operator::of(self).kind == Kind::kCategorical ? 2 : 1;
+  op.GetInputTypeCount = [](const OrtCustomOp* self) { return operator_of(self).input_types.size(); };
+  op.GetInputType = [](const OrtCustomOp* self, size_t index) {
+    const int type = operator_of(self).input_types[index];
+    return type == kAnyTensors ? ort::kAnyType : type;
   };
-  op.GetInputType = [](const OrtCustomOp*, size_t index) { return index == 0 ? ort::kAnyType : ort::kInt32; };
-  op.GetOutputTypeCount = [](const OrtCustomOp*) -> size_t { return 1; };
-  op.GetOutputType = [](const OrtCustomOp* self, size_t) {
-    return Operator::of(self).has_double_output ? ort::kDouble : ort::kFloat;
+  op.GetInputCharacteristic = [](const OrtCustomOp* self, size_t index) {
+    return operator_of(self).input_types[index] == kAnyTensors ? ort::kVariadic : ort::kRequired;
   };
-  op.GetInputCharacteristic = op.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return ort::kRequired; };
+  op.GetVariadicInputMinArity = [](const OrtCustomOp*) { return 1; };
+  op.GetVariadicInputHomogeneity = [](const OrtCustomOp*) { return 0; };
   op.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return ort::kDefaultMemory; };
-  op.CreateKernelV2 = [](const OrtCustomOp* self, const OrtApi* table, const OrtKernelInfo* info, void** kernel) {
+  op.GetOutputTypeCount = [](const OrtCustomOp*) -> size_t { return 1; };
+  op.GetOutputType = [](const OrtCustomOp* self, size_t) { return operator_of(self).output_type; };
+  op.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return ort::kRequired; };
+  op.CreateKernelV2 = [](const OrtCustomOp* self, const OrtApi* table, const OrtKernelInfo* info, void** node) {
     const ort::Api api(table);
-    return ort::status_of(api, [&] { *kernel = new Kernel(Operator::of(self), api, info); });
+    const Operator& row = operator_of(self);
+    return ort::status_of(api,
+                          [&] { *node = new Node{api, row.load(ort::NodeAttributes(api, info), row.output_type)}; });
   };
-  op.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
-    return static_cast<const Kernel*>(kernel)->compute(context);
+  op.KernelComputeV2 = [](void* self, OrtKernelContext* context) {
+    const Node& node = *static_cast<const Node*>(self);
+    return ort::status_of(node.api, [&] { node.kernel->compute(ort::Context(node.api, context)); });
   };
-  op.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
-  return {op, name, kind, has_double_output};
+  op.KernelDestroy = [](void* self) { delete static_cast<Node*>(self); };
+  return op;
 }
 
 OrtCustomOpDomain* create_domain(const ort::Api& api) {
-  static const std::array operators{
-      make_operator("Forest", Kind::kNumerical, false),
-      make_operator("ForestDouble", Kind::kNumerical, true),
-      make_operator("CategoricalForest", Kind::kCategorical, false),
-      make_operator("CategoricalForestDouble", Kind::kCategorical, true),
-      make_operator("SymmetricForest", Kind::kSymmetric, false),
-      make_operator("SymmetricForestDouble", Kind::kSymmetric, true),
-  };
+  static std::deque<Registration> registrations;
   OrtCustomOpDomain* domain = nullptr;
   ort::check(api, api.CreateCustomOpDomain(kDomain, &domain));
-  for (const Operator& op : operators) {
-    ort::check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<const OrtCustomOp*>(&op)));
+  for (const Operator& op : operators()) {
+    const bool is_numbered = op.names == Names::kNumbered;
+    for (int i = 0; i < (is_numbered ? kNumberedNames : 1); ++i) {
+      registrations.push_back({make_callbacks(), &op, op.name + (is_numbered ? std::to_string(i) : "")});
+      ort::check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<const OrtCustomOp*>(&registrations.back())));
+    }
   }
   return domain;
 }

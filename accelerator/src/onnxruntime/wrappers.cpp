@@ -1,6 +1,6 @@
 #include "onnxruntime/wrappers.h"
 
-#include <memory>
+#include <algorithm>
 #include <mutex>
 
 namespace accelerator::ort {
@@ -21,10 +21,19 @@ std::vector<T> read_list(const Api& api, const OrtKernelInfo* info, const char* 
   return list;
 }
 
-template <class T>
-std::vector<double> as_doubles(const TensorView& view) {
-  const auto* values = static_cast<const T*>(view.data);
-  return std::vector<double>(values, values + view.size);
+// Null if there is no such attribute.
+Owned<OrtValue> read_tensor(const Api& api, const OrtKernelInfo* info, const char* name) {
+  OrtAllocator* allocator = nullptr;
+  check(api, api.GetAllocatorWithDefaultOptions(&allocator));
+  OrtValue* value = nullptr;
+  const bool exists = succeeded(api, api.KernelInfoGetAttribute_tensor(info, name, allocator, &value));
+  return {exists ? value : nullptr, api.ReleaseValue};
+}
+
+template <class To, class From>
+std::vector<To> converted(const TensorView& view) {
+  const auto* values = static_cast<const From*>(view.data);
+  return std::vector<To>(values, values + view.size);
 }
 
 }  // namespace
@@ -33,7 +42,7 @@ void check(const Api& api, OrtStatus* status) {
   if (const Owned<OrtStatus> error{status, api.ReleaseStatus}) throw std::runtime_error(api.GetErrorMessage(status));
 }
 
-TensorView::TensorView(const Api& api, const OrtValue* value) {
+TensorView::TensorView(const Api& api, const OrtValue* value) : value(value) {
   OrtTensorTypeAndShapeInfo* info = nullptr;
   check(api, api.GetTensorTypeAndShape(value, &info));
   const Owned<OrtTensorTypeAndShapeInfo> owner(info, api.ReleaseTensorTypeAndShapeInfo);
@@ -52,7 +61,19 @@ std::optional<int64_t> NodeAttributes::integer(const char* name) const {
 }
 
 std::vector<int64_t> NodeAttributes::integers(const char* name) const {
-  return read_list(api_, info_, name, api_.KernelInfoGetAttributeArray_int64);
+  // The tensor comes first, because onnxruntime reads any attribute as a list, which is then empty.
+  const Owned<OrtValue> value = read_tensor(api_, info_, name);
+  if (!value) return read_list(api_, info_, name, api_.KernelInfoGetAttributeArray_int64);
+  const TensorView view(api_, value.get());
+  if (view.element_type == kUint8) return converted<int64_t, uint8_t>(view);
+  if (view.element_type == kInt8) return converted<int64_t, int8_t>(view);
+  if (view.element_type == kUint16) return converted<int64_t, uint16_t>(view);
+  if (view.element_type == kInt16) return converted<int64_t, int16_t>(view);
+  if (view.element_type == kUint32) return converted<int64_t, uint32_t>(view);
+  if (view.element_type == kInt32) return converted<int64_t, int32_t>(view);
+  if (view.element_type == kUint64) return converted<int64_t, uint64_t>(view);
+  if (view.element_type == kInt64) return converted<int64_t, int64_t>(view);
+  return {};
 }
 
 std::vector<float> NodeAttributes::floats(const char* name) const {
@@ -60,19 +81,69 @@ std::vector<float> NodeAttributes::floats(const char* name) const {
 }
 
 std::optional<Tensor> NodeAttributes::tensor(const char* name) const {
-  OrtAllocator* allocator = nullptr;
-  check(api_, api_.GetAllocatorWithDefaultOptions(&allocator));
-  OrtValue* value = nullptr;
-  if (!succeeded(api_, api_.KernelInfoGetAttribute_tensor(info_, name, allocator, &value))) return std::nullopt;
-  const Owned<OrtValue> owner(value, api_.ReleaseValue);
-  const TensorView view(api_, value);
-  if (view.element_type == kFloat) return Tensor{view.shape, as_doubles<float>(view), false};
-  if (view.element_type == kDouble) return Tensor{view.shape, as_doubles<double>(view), true};
+  const Owned<OrtValue> value = read_tensor(api_, info_, name);
+  if (!value) return std::nullopt;
+  const TensorView view(api_, value.get());
+  if (view.element_type == kFloat) return Tensor{view.shape, converted<double, float>(view), false};
+  if (view.element_type == kDouble) return Tensor{view.shape, converted<double, double>(view), true};
   throw FormatError(std::string(name) + " is neither float nor double");
 }
 
-void parallel_for(const Api& api, const OrtKernelContext* context, size_t count,
-                  const std::function<void(size_t)>& task) {
+std::string NodeAttributes::bytes(const char* name) const {
+  if (const Owned<OrtValue> value = read_tensor(api_, info_, name)) {
+    const TensorView view(api_, value.get());
+    if (view.element_type != kUint8 || view.size == 0) return {};
+    return {static_cast<const char*>(view.data), view.size};
+  }
+  const std::vector<char> terminated = read_list(api_, info_, name, api_.KernelInfoGetAttribute_string);
+  return terminated.empty() ? std::string() : std::string(terminated.begin(), terminated.end() - 1);
+}
+
+Strings::Strings(const Api& api, const TensorView& tensor) : offsets_(tensor.size + 1) {
+  if (tensor.element_type != kString) throw std::invalid_argument("an input that must hold text does not.");
+  check(api, api.GetStringTensorDataLength(tensor.value, &offsets_.back()));
+  bytes_.reset(new char[offsets_.back() + 1]);  // NOLINT(modernize-make-unique)
+  check(api, api.GetStringTensorContent(tensor.value, bytes_.get(), offsets_.back(), offsets_.data(), tensor.size));
+}
+
+size_t Context::input_count() const {
+  size_t count = 0;
+  check(api_, api_.KernelContext_GetInputCount(context_, &count));
+  return count;
+}
+
+TensorView Context::input(size_t index) const {
+  const OrtValue* value = nullptr;
+  check(api_, api_.KernelContext_GetInput(context_, index, &value));
+  require(value != nullptr, "an input of an operator is missing");
+  return {api_, value};
+}
+
+OrtValue* Context::allocate(const std::vector<int64_t>& shape) const {
+  OrtValue* value = nullptr;
+  check(api_, api_.KernelContext_GetOutput(context_, 0, shape.data(), shape.size(), &value));
+  require(value != nullptr, "the output of an operator is missing");
+  return value;
+}
+
+void* Context::output(const std::vector<int64_t>& shape) const {
+  void* data = nullptr;
+  check(api_, api_.GetTensorMutableData(allocate(shape), &data));
+  return data;
+}
+
+void Context::output_strings(const std::vector<int64_t>& shape, const std::vector<std::string_view>& strings) const {
+  OrtValue* value = allocate(shape);
+  for (size_t i = 0; i < strings.size(); ++i) {
+    char* buffer = nullptr;
+    check(api_, api_.GetResizedStringTensorElementBuffer(value, i, strings[i].size(), &buffer));
+    std::copy(strings[i].begin(), strings[i].end(), buffer);
+  }
+}
+
+void Context::parallel_for(size_t count, const std::function<void(size_t)>& task) const {
+  if (count == 1) task(0);
+  if (count <= 1) return;
   std::mutex mutex;
   std::exception_ptr error;
   auto guarded = [&](size_t i) {
@@ -84,7 +155,7 @@ void parallel_for(const Api& api, const OrtKernelContext* context, size_t count,
     }
   };
   const auto call = [](void* data, size_t i) { (*static_cast<decltype(guarded)*>(data))(i); };
-  check(api, api.KernelContext_ParallelFor(context, call, count, 0, &guarded));
+  check(api_, api_.KernelContext_ParallelFor(context_, call, count, 0, &guarded));
   if (error) std::rethrow_exception(error);
 }
 

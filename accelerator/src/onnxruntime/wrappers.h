@@ -3,7 +3,9 @@
 
 #include <exception>
 #include <functional>
+#include <memory>
 #include <string>
+#include <string_view>
 
 #include "format/attributes.h"
 #include "onnxruntime/api.h"
@@ -28,6 +30,7 @@ OrtStatus* status_of(const Api& api, const Action& action) {
 struct TensorView {
   TensorView(const Api& api, const OrtValue* value);
 
+  const OrtValue* value;
   int element_type = kAnyType;
   std::vector<int64_t> shape;
   size_t size = 0;
@@ -41,14 +44,52 @@ class NodeAttributes final : public Attributes {
   [[nodiscard]] std::vector<int64_t> integers(const char* name) const override;
   [[nodiscard]] std::vector<float> floats(const char* name) const override;
   [[nodiscard]] std::optional<Tensor> tensor(const char* name) const override;
+  [[nodiscard]] std::string bytes(const char* name) const override;
 
  private:
   const Api& api_;
   const OrtKernelInfo* info_;
 };
 
-// Calls `task(0)` to `task(count - 1)` on the session's threads, and throws if one of them did.
-void parallel_for(const Api& api, const OrtKernelContext* context, size_t count,
-                  const std::function<void(size_t)>& task);
+// A copy of the strings of a tensor, since the C API gives no view of them.
+class Strings {
+ public:
+  Strings(const Api& api, const TensorView& tensor);
+  [[nodiscard]] std::string_view operator[](size_t i) const {
+    return {bytes_.get() + offsets_[i], offsets_[i + 1] - offsets_[i]};
+  }
+
+ private:
+  std::unique_ptr<char[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): a vector would fill them first
+  std::vector<size_t> offsets_;
+};
+
+// One run of one node.
+class Context {
+ public:
+  Context(const Api& api, OrtKernelContext* context) : api_(api), context_(context) {}
+
+  [[nodiscard]] size_t input_count() const;
+  [[nodiscard]] TensorView input(size_t index) const;
+  [[nodiscard]] Strings strings(const TensorView& input) const { return {api_, input}; }
+  // Allocates the output, and returns its elements.
+  [[nodiscard]] void* output(const std::vector<int64_t>& shape) const;
+  void output_strings(const std::vector<int64_t>& shape, const std::vector<std::string_view>& strings) const;
+  // Calls `task(0)` to `task(count - 1)` on the session's threads, and throws if one of them did.
+  void parallel_for(size_t count, const std::function<void(size_t)>& task) const;
+
+ private:
+  [[nodiscard]] OrtValue* allocate(const std::vector<int64_t>& shape) const;
+
+  const Api& api_;
+  OrtKernelContext* context_;
+};
+
+// One node of one session. It does not change after loading, so any number of threads can run it at once.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void compute(const Context& context) const = 0;
+};
 
 }  // namespace accelerator::ort
