@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module, util
 from typing import TYPE_CHECKING
+
+from ..errors import InputError
 
 if TYPE_CHECKING:
     import onnx
@@ -14,6 +18,9 @@ if TYPE_CHECKING:
 DOMAIN = "skl2onnx_ext"
 FORMAT_VERSION = 1
 _PACKAGE, _INSTRUCTION_SET = "skl2onnx_ext_accelerator", "SKL2ONNX_EXT_INSTRUCTION_SET"
+#: Of `skl2onnx_ext_revision` in the library.
+_MIN_REVISION = 2
+_REINSTALL = "With GCC or Clang at hand, `pip install ./accelerator` in the repository builds it."
 _NAMES = {kind + suffix for kind in ("Forest", "CategoricalForest", "SymmetricForest") for suffix in ("", "Double")}
 
 
@@ -25,10 +32,44 @@ class Library:
 
 
 def installed_library() -> Library | None:
-    if util.find_spec(_PACKAGE) is None:
+    """None if there is none that this release can use. `why_no_library` then tells why."""
+    found = _find_library()
+    if isinstance(found, str):
         return None
-    package = import_module(_PACKAGE)
-    return Library(package.library_path(), os.environ.get(_INSTRUCTION_SET) or package.instruction_sets()[0])
+    path, supported = found
+    if (chosen := os.environ.get(_INSTRUCTION_SET) or supported[0]) not in supported:
+        raise InputError(f"{_INSTRUCTION_SET} is {chosen!r}. On this CPU, use one of {', '.join(supported)}.")
+    return Library(path, chosen)
+
+
+def why_no_library() -> str:
+    return found if isinstance(found := _find_library(), str) else ""
+
+
+def _find_library() -> tuple[str, list[str]] | str:
+    """Its path and instruction sets, or else the cause and the way out."""
+    if util.find_spec(_PACKAGE) is None:
+        return f"The accelerator library is not installed. {_build_failure()}{_REINSTALL}"
+    try:
+        package = import_module(_PACKAGE)
+        path, supported = package.library_path(), package.instruction_sets()
+    except (OSError, ValueError, AttributeError) as error:
+        return f"The accelerator library does not load ({error}). {_REINSTALL}"
+    revision = getattr(ctypes.CDLL(path), "skl2onnx_ext_revision", None)
+    if revision is None or revision() < _MIN_REVISION:
+        return f"The accelerator library {path!r} is from an earlier release. {_build_failure()}{_REINSTALL}"
+    return path, supported
+
+
+def _build_failure() -> str:
+    """What accelerator/hatch_build.py has noted, if it could not compile the library."""
+    from importlib import metadata
+
+    for name in ("skl2onnx-ext", "skl2onnx-ext-slim"):
+        with suppress(metadata.PackageNotFoundError):
+            if note := metadata.distribution(name).read_text("extra_metadata/accelerator_failure.txt"):
+                return f"The install could not build it: {note} "
+    return ""
 
 
 def is_accelerated(node: onnx.NodeProto) -> bool:

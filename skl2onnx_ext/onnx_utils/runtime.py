@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -39,6 +40,12 @@ def create_session(
         options.register_custom_ops_library(custom_ops_library)
     content = model if isinstance(model, bytes) else model.SerializeToString()
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def run_unchecked(session: Any, names: Sequence[str], inputs: dict[str, Any]) -> list[Any]:
+    """`session.run` without its checks in Python, which take a quarter of the time for one row. C++ repeats them."""
+    results: list[Any] = session._sess.run(names, inputs, None)
+    return results
 
 
 def load_error(model: onnx.ModelProto) -> str | None:

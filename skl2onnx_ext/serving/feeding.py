@@ -1,7 +1,7 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,10 +12,13 @@ from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
+from .coded import Coded, expanded
 from .records import Record, RecordReader, as_object_array, as_record, specs_for_records
 from .signature import InputSpec, Signature, respelling_missing, signature_of
-from .tables import NamedColumns, as_array, as_table, first_value, take_rows
-from .tensors import as_inputs, positions_for, tensors_for, to_tensor
+from .tables import NamedColumns, as_array, as_table, first_value, opened, take_rows
+from .tensors import all_expanded, as_inputs, coded_tensors_for, header_of, positions_among, to_tensor
+
+_CACHED_HEADERS = 8
 
 
 class Feeder:
@@ -25,14 +28,35 @@ class Feeder:
         self.signature = signature
         self._record_reader = RecordReader(signature)
         self._record_specs = specs_for_records(signature.specs)
+        self._find = lru_cache(_CACHED_HEADERS)(partial(positions_among, signature.specs))
 
     @cached_property
     def _cell_specs(self) -> list[InputSpec]:
         return respelling_missing(self.signature.specs, lambda missing: missing._replace(empty=""))
 
     def feeds(self, X: Any, offset: Any = None) -> dict[str, Array]:
-        record = X[0] if type(X) is list and len(X) == 1 else X
-        inputs = (type(record) is dict and self._record_reader.read(record)) or self._inputs_for(X)
+        X = opened(X)
+        return (offset is None and self.single_row(X)) or all_expanded(self.inputs(X, offset))
+
+    def single_row(self, X: Any) -> dict[str, Array] | None:
+        """A short way for one row of plain values, in a record or an `opened` table. None for anything else."""
+        if self.signature.offset is not None:
+            return None
+        if type(X) is NamedColumns:
+            X = self._only_record(X)
+        elif type(X) is list and len(X) == 1:
+            X = X[0]
+        return self._record_reader.read(X) if type(X) is dict else None
+
+    def _only_record(self, table: NamedColumns) -> Record | None:
+        if table.shape[0] != 1 or table.are_cells or not self._record_reader.reads_tables:
+            return None
+        positions = [i for each in self._find(*header_of(table)) for i in each]
+        return self._record_reader.record_in(table.columns, positions)
+
+    def inputs(self, X: Any, offset: Any) -> dict[str, Array | Coded]:
+        inputs: dict[str, Array | Coded] = {}
+        inputs.update((type(X) is dict and self._record_reader.read(X)) or self._inputs_for(X))
         if (spec := self.signature.offset) is not None:
             inputs[spec.name] = _offset_tensor(offset, spec, len(next(iter(inputs.values()))))
         elif offset is not None:
@@ -46,15 +70,15 @@ class Feeder:
 
     def values_in_row(self, X: Any, row: int) -> dict[str, Any]:
         """The values as they were given, by the name or else the position of each column that is used."""
-        specs, contract = self.signature.specs, self.signature.contract
-        data = self._rows_of(X)[1](np.array([row]))
+        contract = self.signature.contract
+        data = self.rows_of(X)[1](np.array([row]))
         if records := self._as_records(data):
             data = as_object_array(records, self.signature)
         elif is_sparse(data) or isinstance(data, list):
             data = data.toarray() if is_sparse(data) else np.array(data, OBJECT)
         if isinstance(data, np.ndarray):
             data = NamedColumns(range(data.size), list(data.reshape(-1, 1)))
-        positions = [i for each in positions_for(specs, data) for i in each]
+        positions = [i for each in self._find(*header_of(data)) for i in each]
         names = self.signature.column_names or map(str, range(len(positions)))
         return {
             name: first_value(data.columns[position])
@@ -62,38 +86,42 @@ class Feeder:
             if contract[min(i, len(contract) - 1)].used
         }
 
-    def feeds_of_readable(self, X: Any, offset: Any, error: UnreadableRowsError) -> tuple[dict[str, Array], Array]:
-        """The inputs for the rows that can be converted, and a mask of those. `feeds` has raised `error` for `X`."""
-        count, take = self._rows_of(X)
+    def inputs_of_readable(
+        self, X: Any, offset: Any, error: UnreadableRowsError
+    ) -> tuple[dict[str, Array | Coded], Array]:
+        """The inputs for the rows that can be converted, and a mask of those. `inputs` has raised `error` for `X`."""
+        count, take = self.rows_of(X)
         is_kept = np.ones(count, bool)
         while True:
             is_kept[np.flatnonzero(is_kept)[error.rows]] = False
             rows = np.flatnonzero(is_kept)
             try:
-                return self.feeds(take(rows), self.offset_of_rows(offset, count, rows)), is_kept
+                return self.inputs(take(rows), self.offset_of_rows(offset, count, rows)), is_kept
             except UnreadableRowsError as further:
                 error = further
 
-    def _rows_of(self, X: Any) -> tuple[int, Callable[[Array], Any]]:
+    def rows_of(self, X: Any) -> tuple[int, Callable[[Array | slice], Any]]:
         """How many it has, and a function that gives some of them in a form that `feeds` takes."""
         if listed := self._as_records(X) or (X if isinstance(X, list | tuple) else None):
-            return len(listed), lambda rows: [listed[i] for i in rows]
+            return len(listed), lambda rows: listed[rows] if isinstance(rows, slice) else [listed[i] for i in rows]
         if is_sparse(X):
-            return X.shape[0], lambda rows: X.tocsr()[rows]
+            return X.shape[0], X.tocsr().__getitem__
         table = as_table(X)
         return table.shape[0], partial(take_rows, table)
 
-    def _inputs_for(self, X: Any) -> dict[str, Array]:
+    def _inputs_for(self, X: Any) -> dict[str, Array | Coded]:
         signature = self.signature
         if records := self._as_records(X):
-            return as_inputs(signature, tensors_for(self._record_specs, as_object_array(records, signature)))
+            table = as_object_array(records, signature)
+            return as_inputs(signature, coded_tensors_for(self._record_specs, table, self._find))
         if isinstance(X, list | tuple):
             X = np.array(X, OBJECT) if X else np.empty((0, len(signature.contract)), OBJECT)
         has_text = any(spec.dtype == OBJECT for spec in signature.specs)
         if signature.matrix and has_text and isinstance(X, np.ndarray) and X.dtype.kind == "f":
-            return tensors_for([signature.matrix], X)  # it holds the codes already
+            matrix = [signature.matrix]  # it holds the codes already
+            return coded_tensors_for(matrix, X, partial(positions_among, matrix))
         specs = self._cell_specs if isinstance(X, NamedColumns) and X.are_cells else signature.specs
-        return as_inputs(signature, tensors_for(specs, X))
+        return as_inputs(signature, coded_tensors_for(specs, X, self._find))
 
     def _as_records(self, X: Any) -> list[Record]:
         """Empty unless `X` is one row with names, or a list of such rows."""
@@ -139,4 +167,4 @@ def _offset_tensor(offset: Any, spec: InputSpec, n_rows: int) -> Array:
         values = np.full(shape, values)
     if values.shape != shape and not (1 in shape and values.shape == (shape[0] * shape[1],)):
         raise InputError(f"`offset` has the shape {values.shape}, and must have {shape}: rows and outputs.")
-    return to_tensor(values.reshape(shape[: len(spec.shape)]), spec, spec.contract[0], ["offset"])
+    return expanded(to_tensor(values.reshape(shape[: len(spec.shape)]), spec, spec.contract[0], ["offset"]))

@@ -54,13 +54,16 @@ def may_need_editing(content: bytes) -> bool:
     return any(word.encode() in content for word in ("ZipMap", *EXTRA_OUTPUTS))
 
 
-def with_tensor_outputs(content: bytes, names: Collection[str]) -> onnx.ModelProto:
-    """The file with only these outputs. A ZipMap then gives the matrix of probabilities, not a dict for each row."""
+def with_tensor_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:
+    """The file with only these outputs. A ZipMap then gives the matrix of probabilities, not a dict for each row.
+
+    It may change `model`.
+    """
     import onnx
 
     from ..onnx_utils.protos import with_outputs
 
-    model = with_outputs(onnx.load_model_from_string(content), names)
+    model = with_outputs(model, names)
     outputs = {output.name: output for output in model.graph.output}
     for node in model.graph.node:
         if node.op_type == "ZipMap" and node.output[0] in outputs:

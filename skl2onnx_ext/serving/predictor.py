@@ -2,53 +2,53 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, OptionError, RejectedRowError, short_message
+from ..errors import InputError, OptionError, RejectedRowError
 from ..onnx_utils import metadata
-from ..onnx_utils.accelerator import installed_library, may_be_accelerated
 from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
 from ..onnx_utils.rejections import ON_INVALID, all_labels, cause_of, has_no_answer, may_fail, without_failures
-from ..onnx_utils.runtime import create_session, is_session
+from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
 from .feeding import Feeder
-from .outputs import (
-    EXTRA_OUTPUTS,
-    classes_in_nodes,
-    may_need_editing,
-    output_names,
-    standard_names,
-    with_tensor_outputs,
-)
+from .opening import Opener
+from .outputs import EXTRA_OUTPUTS, classes_in_nodes, may_need_editing, output_names, standard_names
 from .rejections import first_rejected_row, with_values
 from .sessions import Session, rows_per_run
 from .signature import signature_of
+from .tables import NamedColumns, opened
+from .threads import default_threads, equal_parts, map_parts, useful_threads
 
 _MAX_SHARED = 8
 _unpickling = threading.Lock()
 
 
-def load(onx: ModelSource, *, threads: int | None = None, on_invalid: str | None = None) -> Predictor:
+def load(
+    onx: ModelSource, *, threads: int | None = None, on_invalid: str | None = None, accelerate: bool = True
+) -> Predictor:
     """A predictor for an ONNX file, given as a path, bytes or a proto.
 
     `threads` is the number that one call may use. The default is `OMP_NUM_THREADS`, or else one for each core.
     With `on_invalid="nan"` a rejected row gets no answer and the others do, as if the file were exported that way.
+    With `accelerate=False` the file runs as in a plain session, without the accelerator library.
     """
     if threads is not None and not (isinstance(threads, int) and threads > 0):
         raise OptionError(f"threads must be a whole number from 1 up, or None, not {threads!r}.")
     if on_invalid not in (None, *ON_INVALID):
         raise OptionError(f"on_invalid={on_invalid!r} is unknown. Use one of {', '.join(map(repr, ON_INVALID))}.")
+    if not isinstance(accelerate, bool):
+        raise OptionError(f"accelerate must be True or False, not {accelerate!r}.")
     content = read_bytes(onx)
     try:
-        predictor = Predictor(content, threads, on_invalid == "nan")
+        predictor = Predictor(content, threads, on_invalid == "nan", accelerate)
     except (InputError, UnicodeDecodeError):
         read_onnx(onx)  # names the file and its damage, which onnxruntime does not
         raise
@@ -63,12 +63,18 @@ class Predictor:
     Its methods take what `feeds` takes: an array, a table of pandas, polars or Arrow, a list of records or one record.
     """
 
-    def __init__(self, content: bytes, threads: int | None = None, skips_bad_rows: bool = False) -> None:
+    def __init__(
+        self, content: bytes, threads: int | None = None, skips_bad_rows: bool = False, accelerate: bool = True
+    ) -> None:
         if skips_bad_rows and may_fail(content):
             content = without_failures(read_onnx(content)).SerializeToString()
-        self._content, self._threads, self._open = content, threads, partial(_open, threads)
-        # Importing onnx takes longer than all the rest, so a file that can run as it is gets read from its session.
-        file = read_onnx(content) if may_need_editing(content) else self._open(content)
+        self._content, self._threads, self._accelerate = content, threads, accelerate
+        #: The most that one call uses. None for one on each core.
+        self.threads = threads or default_threads()
+        self._opener = Opener(content, self.threads, accelerate)
+        # Importing onnx takes long, so a file that can run as it is gets read from its session.
+        unedited = None if self._opener.rewrites or may_need_editing(content) else self._opener.as_it_is()
+        file = unedited.runtime if unedited else read_onnx(content)
         #: The fields that docs/inputs.md lists. Empty for a file from another converter.
         self.metadata = metadata.read(file)
         self.signature = signature_of(file)
@@ -80,11 +86,6 @@ class Predictor:
         self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
         main = [name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS]
         self.main_outputs = main or self._names
-        self._row_bytes = row_bytes if isinstance(row_bytes := self.metadata.get("widest_row_bytes"), int) else 0
-        self._sessions: dict[tuple[str, ...], Session] = {}
-        if is_session(file):
-            self._sessions[tuple(self._names)] = Session(self._open, content, self._row_bytes, file)
-        self._session = self._session_for(self.main_outputs)
 
         classes = self.metadata.get("classes")
         if not self.metadata and b"classlabels_" in content:
@@ -100,15 +101,22 @@ class Predictor:
         #: The columns of the output `contributions`, without the base value, which is last. None without that output.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
 
+        self._sessions = {tuple(self._names): unedited} if unedited else {}
+        self._session = self._session_for(self.main_outputs, None if unedited else file)
+        self._first_output = self.main_outputs[:1]
+        #: The reason as a sentence, or None if the accelerator library runs the file.
+        self.why_not_accelerated = self._session.why_not_accelerated
+        self.is_accelerated = self.why_not_accelerated is None
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._content, self._threads, self.skips_bad_rows)
+        return _unpickled, (self._content, self._threads, self.skips_bad_rows, self._accelerate)
 
     def __repr__(self) -> str:
         return f"Predictor(columns={self.signature.column_names}, outputs={self._names})"
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The labels or the predictions, in the shape that the Python model gave them."""
-        result = self._run(self._session, self.main_outputs[:1], X, offset)[0]
+        result = self._run(self._session, self._first_output, X, offset)[0]
         if self._label_dtype is not None:
             result = _as_label_dtype(result, self._label_dtype)
         if result.ndim == 1:
@@ -133,26 +141,46 @@ class Predictor:
         return dict(zip(names, self._run(self._session_for(names), names, X, offset), strict=True))
 
     def _run(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
-        """The file takes a sparse matrix as a dense one, so a large one is converted in parts."""
-        if not is_sparse(X) or X.shape[0] <= (size := rows_per_run(8 * X.shape[-1])):
-            return self._run_at_once(session, names, X, offset)
-        rows, results = X.tocsr(), []
-        for start in range(0, X.shape[0], size):
-            part = slice(start, start + size)
-            own_offset = self._feeder.offset_of_rows(offset, X.shape[0], part)
+        X = opened(X)
+        if offset is None and (tensors := self._feeder.single_row(X)):
             try:
-                results.append(self._run_at_once(session, names, rows[part], own_offset))
+                return session.run_tensors(names, tensors)
+            except Exception:  # the general way says what is wrong
+                pass
+        if is_sparse(X):
+            # The file takes a sparse matrix as a dense one, so a large one is converted in parts.
+            size = rows_per_run(8 * X.shape[-1])
+            if X.shape[0] > size:
+                parts = [slice(start, start + size) for start in range(0, X.shape[0], size)]
+                return self._run_parts(session, names, X, offset, parts, session.threads or 1)
+        if session.threads and (n_rows := _count_rows(X)):
+            threads = min(session.threads, useful_threads(n_rows, len(self._content)))
+            if len(parts := equal_parts(n_rows, threads)) > 1:
+                with suppress(InputError):  # which of several faults is named must not depend on the parts
+                    return self._run_parts(session, names, X, offset, parts, threads)
+        return self._run_at_once(session, names, X, offset)
+
+    def _run_parts(
+        self, session: Session, names: Sequence[str], X: Any, offset: Any, parts: Sequence[slice], threads: int
+    ) -> Any:
+        n_rows, take = self._feeder.rows_of(X)
+        offset = self._feeder.offset_of_rows(offset, n_rows, slice(None))
+
+        def run(part: slice) -> Any:
+            try:
+                return self._run_at_once(session, names, take(part), self._feeder.offset_of_rows(offset, n_rows, part))
             except RejectedRowError as error:
-                raise RejectedRowError(error.cause, start + error.row) from None
-        return session.joined(names, results)
+                raise RejectedRowError(error.cause, part.start + error.row) from None
+
+        return session.joined(names, map_parts(run, parts, threads))
 
     def _run_at_once(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
         try:
-            inputs = self._feeder.feeds(X, offset)
+            inputs = self._feeder.inputs(X, offset)
         except UnreadableRowsError as error:
             if not self.skips_bad_rows or self.signature.specs[0].shape[0]:
                 raise
-            inputs, is_kept = self._feeder.feeds_of_readable(X, offset, error)
+            inputs, is_kept = self._feeder.inputs_of_readable(X, offset, error)
             return session.spread(names, session.run(names, inputs), is_kept, all_labels(self.classes_))
         try:
             return session.run(names, inputs)
@@ -162,42 +190,36 @@ class Predictor:
         row, own_cause = first_rejected_row(partial(session.run, names), inputs, self.signature.specs[0].shape[0])
         raise RejectedRowError(with_values(own_cause or cause, self._feeder.values_in_row(X, row)), row)
 
-    def _session_for(self, names: Sequence[str]) -> Session:
+    def _session_for(self, names: Sequence[str], parsed: Any = None) -> Session:
         """onnxruntime runs every node whatever outputs are asked for, so each choice has a session without the rest."""
         if (key := tuple(names)) not in self._sessions:
             if not names or not set(names) <= set(self._names):
                 raise InputError(f"`outputs` must list some of {self._names}, and is {names}.")
-            content = with_tensor_outputs(self._content, names).SerializeToString()
-            self._sessions[key] = Session(self._open, content, self._row_bytes)
+            roles = [self.output_roles[name] for name in names]
+            self._sessions[key] = self._opener.with_outputs(parsed or read_onnx(self._content), names, roles)
         return self._sessions[key]
 
 
-def _open(threads: int | None, content: bytes) -> Any:
-    library = installed_library() if may_be_accelerated(content) else None
-    try:
-        return create_session(content, library.path if library else None, threads or _thread_limit())
-    except Exception as error:  # onnxruntime's errors share no base class
-        raise InputError(f"The file does not load; `diagnose` tells why. {short_message(error)}") from error
+def _count_rows(X: Any) -> int:
+    """0 for what cannot be cut into rows as it is."""
+    if isinstance(X, list | tuple):
+        return len(X) if X and isinstance(X[0], dict | list | tuple) else 0
+    is_matrix = (isinstance(X, np.ndarray) or is_sparse(X)) and X.ndim == 2
+    return X.shape[0] if is_matrix or isinstance(X, NamedColumns) else 0
 
 
-def _unpickled(content: bytes, threads: int | None, skips_bad_rows: bool = False) -> Predictor:
+def _unpickled(content: bytes, threads: int | None, skips_bad_rows: bool = False, accelerate: bool = True) -> Predictor:
     """A cluster unpickles a predictor for every task, so the tasks of one process share it, and its session.
 
     Users' pickles name this function, so it cannot move.
     """
     with _unpickling:
-        return _shared(content, threads, skips_bad_rows)
+        return _shared(content, threads, skips_bad_rows, accelerate)
 
 
 @lru_cache(maxsize=_MAX_SHARED)
-def _shared(content: bytes, threads: int | None, skips_bad_rows: bool) -> Predictor:
-    return Predictor(content, threads, skips_bad_rows)
-
-
-def _thread_limit() -> int | None:
-    """Spark, Dask and joblib set this variable in their workers, to the cores that one task may use."""
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return int(given) if given.isdecimal() else None
+def _shared(content: bytes, threads: int | None, skips_bad_rows: bool, accelerate: bool) -> Predictor:
+    return Predictor(content, threads, skips_bad_rows, accelerate)
 
 
 def _as_labels(classes: Sequence[Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..onnx_utils.contract import ColumnContract, ColumnKind
-from ..utils.arrays import OBJECT, Array, group_by
+from ..utils.arrays import I64, OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
 from ..utils.loaded import is_instance
 from .dates import time_of
@@ -21,6 +21,8 @@ from .text import RESPELLED, text_of
 Record = Mapping[Any, Any]
 #: Its key, the input that it is converted for, and its contract.
 _Field = tuple[str, InputSpec, ColumnContract]
+_TEXT_TYPES = frozenset({str})
+_INTEGER_TYPES = frozenset({int, np.int64})
 
 
 def as_record(row: Any, names: Sequence[str] | None) -> Record | None:
@@ -85,6 +87,9 @@ class RecordReader:
     def __init__(self, signature: Signature) -> None:
         specs, names = specs_for_records(signature.specs), signature.column_names or []
         self._groups: list[_Group] = []
+        #: Whether `record_in` applies. The dates of a table carry more than those of a record.
+        self.reads_tables = False
+        self._plain_types: list[tuple[str, frozenset[object] | None]] = []
         has_numbers_in_text = any(
             spec.dtype == OBJECT and each.kind is ColumnKind.NUMBER for spec in specs for each in spec.contract
         )
@@ -94,11 +99,28 @@ class RecordReader:
         columns = {
             spec.name: [(next(remaining), spec, spec.contract_of(i)) for i in range(spec.width or 1)] for spec in specs
         }
+        self.reads_tables = not any(each.holds_times for each in signature.contract)
+        self._plain_types = [
+            (key, (_TEXT_TYPES if spec.dtype == OBJECT else NUMBER_TYPES) if contract.used else None)
+            for fields in columns.values()
+            for key, spec, contract in fields
+        ]
         if signature.matrix is not None:
             self._groups = [_Group([signature.matrix], [each for spec in specs for each in columns[spec.name]])]
             return
         for inputs in group_by(specs, lambda spec: (spec.dtype, *spec.shape[1:])).values():
             self._groups.append(_Group(inputs, [each for spec in inputs for each in columns[spec.name]]))
+
+    def record_in(self, columns: Sequence[Any], positions: Sequence[int]) -> Record | None:
+        """A table's first row, unless it has a value that a record would read in another way, such as missing text."""
+        record = {}
+        for (key, types), position in zip(self._plain_types, positions, strict=True):
+            if types is not None:
+                value = columns[position][0]
+                if type(value) not in types and not (hasattr(value, "as_py") and type(value := value.as_py()) in types):
+                    return None
+                record[key] = value
+        return record
 
     def read(self, record: Record) -> dict[str, Array] | None:
         inputs: dict[str, Array] = {}
@@ -119,6 +141,7 @@ class _Group:
         self._is_text = self._dtype == OBJECT
         used = [(key, spec, contract) for key, spec, contract in columns if contract.used]
         self._keys = [key for key, _, _ in used]
+        self._takes_any_int = self._dtype == I64 and not any(contract.holds_times for _, _, contract in used)
         converters = (_converter(spec, contract, self._dtype) for _, spec, contract in used)
         self._converters = [(i, each) for i, each in enumerate(converters) if each]
         self._unused = [i for i, (_, _, contract) in enumerate(columns) if not contract.used]
@@ -132,7 +155,7 @@ class _Group:
                 if not (type(value) is str and value.isascii() and value not in RESPELLED):
                     values = [convert(values[i]) for i, convert in self._converters]
                     break
-        else:
+        elif not (self._takes_any_int and _INTEGER_TYPES.issuperset(map(type, values))):  # numpy checks their range
             for i, convert in self._converters:
                 values[i] = convert(values[i])
             if not NUMBER_TYPES.issuperset(map(type, values)):

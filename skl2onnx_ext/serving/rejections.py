@@ -7,10 +7,11 @@ import numpy as np
 
 from ..onnx_utils.rejections import cause_of
 from ..utils.arrays import Array
+from .coded import Coded
 
 
 def first_rejected_row(
-    run: Callable[[dict[str, Array]], Any], inputs: Mapping[str, Array], batch_size: int | None
+    run: Callable[[dict[str, Array | Coded]], Any], inputs: Mapping[str, Array | Coded], batch_size: int | None
 ) -> tuple[int, str | None]:
     """Its position and its cause, found by halving a batch that has one. `batch_size` is given if the file fixes it."""
 

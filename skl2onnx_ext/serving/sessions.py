@@ -10,8 +10,11 @@ from weakref import WeakSet
 
 import numpy as np
 
+from ..onnx_utils import metadata
 from ..onnx_utils.rejections import no_answer
-from ..utils.arrays import OBJECT, Array
+from ..onnx_utils.runtime import run_unchecked
+from ..utils.arrays import I64, OBJECT, Array
+from .coded import Coded, expanded, values_of
 
 #: The most that the widest tensor of one run takes. The runtime holds a few tensors at a time.
 _BYTES_PER_RUN = 2**25
@@ -27,14 +30,31 @@ _sessions: WeakSet[Session] = WeakSet()
 
 
 class Session:
-    def __init__(self, open: Callable[[bytes], Any], content: bytes, row_bytes: int, opened: Any = None) -> None:
-        """`row_bytes` is that of the widest tensor. `opened` is what `open(content)` gives, if that is at hand."""
-        self._open, self._content, self._row_bytes = open, content, row_bytes
+    def __init__(
+        self,
+        open: Callable[[bytes], Any],
+        content: bytes,
+        *,
+        row_bytes: int = 0,
+        positions: Mapping[str, str] | None = None,
+        threads: int | None = None,
+        why_not_accelerated: str | None = None,
+    ) -> None:
+        """`row_bytes` and `positions` are those of a `Rewritten` file."""
+        self._open, self._content, self._positions = open, content, positions or {}
+        #: How many runs of one batch may go on at once. None if onnxruntime has threads of its own.
+        self.threads = threads
+        self.why_not_accelerated = why_not_accelerated
         self._splits_text = any(each in content for each in _SPLITTING_OPERATORS)
-        self._session = opened or open(content)
+        self._session = open(content)
+        fields = metadata.read(self._session)
+        recorded = fields.get("widest_row_bytes")
+        self._row_bytes = max(row_bytes, recorded if isinstance(recorded, int) else 0)
         inputs = self._session.get_inputs()
-        self._has_fixed_rows = any(not each.shape or isinstance(each.shape[0], int) for each in inputs)
         self._row_axes = {each.name: _row_axis(each.shape) for each in self._session.get_outputs()}
+        # Other converters may declare one row for an output that has as many as the input.
+        has_unknown_rows = not fields and None in self._row_axes.values()
+        self._has_fixed_rows = has_unknown_rows or any(_row_axis(each.shape) != 0 or not each.shape for each in inputs)
         _sessions.add(self)
 
     @property
@@ -44,12 +64,27 @@ class Session:
             self._session = self._open(self._content)
         return self._session
 
-    def run(self, names: Sequence[str], inputs: Mapping[str, Array]) -> list[Any]:
-        session, count = self.runtime, len(next(iter(inputs.values())))
+    def run_tensors(self, names: Sequence[str], tensors: dict[str, Array]) -> list[Any]:
+        """They are fed as they are. A single row needs no positions."""
+        return run_unchecked(self._session or self.runtime, names, tensors)
+
+    def run(self, names: Sequence[str], inputs: Mapping[str, Array | Coded]) -> list[Any]:
+        count = len(next(iter(inputs.values())))
         if count <= _MIN_ROWS or self._has_fixed_rows or count <= (size := self._rows_per_run(inputs, count)):
-            return session.run(names, inputs)
+            return self._run_once(names, inputs)
         parts = ({name: x[start : start + size] for name, x in inputs.items()} for start in range(0, count, size))
-        return self.joined(names, [session.run(names, each) for each in parts])
+        return self.joined(names, [self._run_once(names, each) for each in parts])
+
+    def _run_once(self, names: Sequence[str], inputs: Mapping[str, Array | Coded]) -> list[Any]:
+        tensors = {}
+        for name, column in inputs.items():
+            if (added := self._positions.get(name)) is None:
+                tensors[name] = expanded(column)
+            elif isinstance(column, Coded):
+                tensors[name], tensors[added] = column.values, column.positions
+            else:
+                tensors[name], tensors[added] = column, np.arange(len(column), dtype=I64)
+        return self.run_tensors(names, tensors)
 
     def joined(self, names: Sequence[str], results: Sequence[Sequence[Any]]) -> list[Any]:
         """The outputs of several runs, as those of one."""
@@ -59,10 +94,11 @@ class Session:
         """The outputs for some rows, as those for all, of which the others have no answer."""
         return [_spread(each, self._row_axes[name], is_kept, labels) for name, each in zip(names, results, strict=True)]
 
-    def _rows_per_run(self, inputs: Mapping[str, Array], count: int) -> int:
+    def _rows_per_run(self, inputs: Mapping[str, Array | Coded], count: int) -> int:
         row_bytes = self._row_bytes
-        for texts in (each for each in inputs.values() if each.dtype == OBJECT and self._splits_text):
-            row_bytes = max(row_bytes, _BYTES_PER_TOKEN * max(map(len, texts.ravel().tolist())))
+        for values in map(values_of, inputs.values()) if self._splits_text else ():
+            if values.dtype == OBJECT:
+                row_bytes = max(row_bytes, _BYTES_PER_TOKEN * max(map(len, values.ravel().tolist())))
         return count if row_bytes < _NARROW_ROW_BYTES else rows_per_run(row_bytes)
 
     def abandon(self) -> None:

@@ -1,7 +1,7 @@
 """The columns of a table of pandas, polars or Arrow, as numpy arrays. No library is needed but the table's own."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +11,15 @@ from ..errors import InputError
 from ..utils.arrays import F64, OBJECT, Array
 from ..utils.dates import zone_name
 from ..utils.loaded import is_instance
+from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, map_values, renumbered, repeats
+
+_NONE = np.array(None)
 
 
 @dataclass(frozen=True, eq=False)
 class NamedColumns:
     names: Sequence[Any]
-    #: Each is a numpy array, or a column of the table's library.
+    #: Each is a numpy array, an array of pandas, or a column of polars or Arrow.
     columns: Sequence[Any]
     #: They are from a CSV, where an empty cell may be missing or empty, and so is the file's own empty string.
     are_cells: bool = False
@@ -26,18 +29,27 @@ class NamedColumns:
         return len(self.columns[0]) if self.columns else 0, len(self.columns)
 
 
-def as_table(X: Any) -> Array | NamedColumns:
-    if isinstance(X, np.ndarray):
-        return NamedColumns(X.dtype.names, [X[name] for name in X.dtype.names]) if X.dtype.names else np.asarray(X)
-    if isinstance(X, NamedColumns):
+def opened(X: Any) -> Any:
+    """A frame as its `NamedColumns`, so that it is taken apart only once. Any other `X` as it is."""
+    if type(X) is dict:
         return X
     if is_instance(X, "pandas", "DataFrame"):
-        return NamedColumns(list(X.columns), [column for _, column in X.items()])
+        return NamedColumns(X.columns.tolist(), _arrays_of(X))
     if is_instance(X, "polars", "DataFrame"):
         return NamedColumns(X.columns, X.get_columns())
     if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
         return NamedColumns(X.schema.names, X.columns)
-    if is_instance(X, "pandas", "Series") or is_instance(X, "polars", "Series"):
+    return X
+
+
+def as_table(X: Any) -> Array | NamedColumns:
+    if isinstance(X, np.ndarray):
+        return NamedColumns(X.dtype.names, [X[name] for name in X.dtype.names]) if X.dtype.names else np.asarray(X)
+    if isinstance(X := opened(X), NamedColumns):
+        return X
+    if is_instance(X, "pandas", "Series"):
+        return NamedColumns(range(1), _arrays_of(X.to_frame()))
+    if is_instance(X, "polars", "Series"):
         return NamedColumns(range(1), [X])
     if is_instance(X, "polars", "LazyFrame"):
         raise InputError("X is a LazyFrame, which has no rows yet. Call `collect()` on it.")
@@ -48,11 +60,27 @@ def as_table(X: Any) -> Array | NamedColumns:
     )
 
 
-def take_rows(table: Array | NamedColumns, rows: Array) -> Array | NamedColumns:
+def _arrays_of(frame: Any) -> list[Any]:
+    """pandas' public ways build a Series for each column, which takes ten times as long."""
+    if hasattr(frame, "_get_column_array"):
+        return list(map(frame._get_column_array, range(len(frame.columns))))
+    return [each.to_numpy() if isinstance(each.dtype, np.dtype) else each.array for _, each in frame.items()]
+
+
+def take_rows(table: Array | NamedColumns, rows: Array | slice) -> Array | NamedColumns:
     if isinstance(table, np.ndarray):
         return table[rows]
-    columns = [each.take(rows) if _is_arrow(each) else getattr(each, "iloc", each)[rows] for each in table.columns]
-    return replace(table, columns=columns)
+    if isinstance(rows, slice):
+        return replace(table, columns=[each[rows] for each in table.columns])
+    return replace(table, columns=[_take(each, rows) for each in table.columns])
+
+
+def _take(column: Any, rows: Array) -> Any:
+    if not _is_arrow(column):
+        return column[rows]
+    from ..utils import arrow
+
+    return column.take(arrow.from_numpy(rows))
 
 
 def first_value(column: Any) -> Any:
@@ -64,6 +92,8 @@ def first_value(column: Any) -> Any:
 
 def as_array(column: Any) -> Array:
     """Numbers of which some are missing become floats with NaN, and dates are on their own clock."""
+    if type(column) is np.ndarray:
+        return column
     if _is_arrow(column := _unwrapped(column)):
         from ..utils import arrow
 
@@ -74,40 +104,73 @@ def as_array(column: Any) -> Array:
     if isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     if column.dtype.kind in "biuf":  # pandas' nullable dtypes
-        return np.asarray(column.to_numpy(F64, na_value=np.nan) if column.hasnans else column.to_numpy())
+        return np.asarray(column.to_numpy(F64, na_value=np.nan) if column.isna().any() else column.to_numpy())
+    if is_instance(column, "pandas", "Categorical") and _has_numbers(column.categories):
+        return np.asarray(column)
     has_zone = is_instance(column.dtype, "pandas", "DatetimeTZDtype")
-    return np.asarray(column.dt.tz_localize(None) if has_zone else column.astype(object))
+    return np.asarray(column.tz_localize(None) if has_zone else column.astype(object))
 
 
-def as_objects(column: Any) -> tuple[Array, Array | None, bool]:
-    """Python objects, the position of each row among them unless they are the rows, and whether None is a null.
+def _has_numbers(categories: Any) -> bool:
+    return isinstance(categories.dtype, np.dtype) and categories.dtype.kind in "iuf"
 
-    The position of a missing value may be -1.
-    """
+
+def as_objects(column: Any) -> tuple[Array | Coded, bool]:
+    """Python objects with one axis, and whether None among them is a null. Rows that repeat a value may share it."""
     if _is_arrow(column := _unwrapped(column)):
-        from ..utils import arrow
-
-        codes, distinct = arrow.factorize(column)
-        return np.fromiter([*distinct, None], OBJECT), codes, True
+        return _from_arrow(column), True
     if is_instance(column, "polars", "Series"):
-        polars = sys.modules["polars"]
-        if column.dtype in (polars.String, polars.Categorical, polars.Enum):
-            return np.asarray(column.cast(str).to_numpy()), None, True
-        values = column.to_numpy() if column.dtype.is_float() else column
-        return np.fromiter(values, OBJECT, len(column)), None, True
+        return _from_polars(column), True
     if isinstance(column.dtype, np.dtype):
         array = np.asarray(column).ravel()
-        return (
-            array.astype(OBJECT, copy=False) if array.dtype.kind in "OUT" else np.fromiter(array, OBJECT),
-            None,
-            False,
-        )
-    if is_instance(column.dtype, "pandas", "CategoricalDtype"):
-        return np.fromiter([*column.cat.categories, np.nan], OBJECT), column.cat.codes.to_numpy(), False
-    if is_instance(column.dtype, "pandas", "StringDtype"):
-        codes, distinct = column.array.factorize()
-        return np.append(distinct.to_numpy(OBJECT), np.array([column.dtype.na_value], OBJECT)), codes, False
-    return np.asarray(column.astype(object)), None, False
+        objects = array.astype(OBJECT, copy=False) if array.dtype.kind in "OUT" else np.fromiter(array, OBJECT)
+        return coded_by_identity(objects), False
+    if is_instance(column, "pandas", "Categorical"):
+        return _by_codes(column.codes, lambda rows: _categories(column, rows)), False
+    if is_instance(column.dtype, "pandas", "StringDtype") and column.dtype.storage != "python":
+        texts, missing = column.__arrow_array__(), np.array([column.dtype.na_value], OBJECT)
+        if not texts.null_count:
+            return _from_arrow(texts), False
+        return map_values(lambda values: np.where(np.equal(values, _NONE), missing, values), _from_arrow(texts)), False
+    return coded_by_identity(np.asarray(column.astype(object))), False
+
+
+def _by_codes(codes: Array, objects_in: Callable[[Array], Array]) -> Array | Coded:
+    """Reads one row for each code. So the categories that no row holds are never looked at."""
+    if len(codes) < MIN_CODED_ROWS:
+        return objects_in(np.arange(len(codes)))
+    positions, holders = renumbered(codes)
+    return Coded(objects_in(holders), positions)
+
+
+def _categories(column: Any, rows: Array) -> Array:
+    codes, values = column.codes[rows], np.full(len(rows), np.nan, OBJECT)
+    values[codes >= 0] = np.fromiter(column.categories.take(codes[codes >= 0]).tolist(), OBJECT)
+    return values
+
+
+def _from_arrow(column: Any) -> Array | Coded:
+    from ..utils import arrow
+
+    column = arrow.with_plain_layout(column)
+    if arrow.is_coded(column) or (
+        not arrow.is_nested(column) and repeats(len(column), lambda rows: len(_take(column, rows).unique()))
+    ):
+        codes, column = arrow.encode(column)
+        return _by_codes(codes, lambda rows: arrow.to_objects(_take(column, rows)))
+    return arrow.to_objects(column)
+
+
+def _from_polars(column: Any) -> Array | Coded:
+    polars = sys.modules["polars"]
+    if column.dtype == polars.String and repeats(len(column), lambda rows: column[rows].n_unique()):
+        column = column.cast(polars.Enum(column.unique().drop_nulls()))
+    if column.dtype in (polars.Categorical, polars.Enum):
+        codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
+        return _by_codes(codes, lambda rows: np.asarray(column[rows].cast(str).to_numpy()))
+    if column.dtype == polars.String:
+        return np.asarray(column.to_numpy())
+    return np.fromiter(column.to_numpy() if column.dtype.is_float() else column, OBJECT, len(column))
 
 
 def as_zoned(column: Any) -> tuple[Array, str] | None:
@@ -120,17 +183,13 @@ def as_zoned(column: Any) -> tuple[Array, str] | None:
         zone = getattr(column.dtype, "time_zone", None)
         return None if zone is None else (as_array(column.dt.convert_time_zone("UTC")), zone)
     if is_instance(column.dtype, "pandas", "DatetimeTZDtype"):
-        return np.asarray(column.dt.tz_convert(None)), str(zone_name(column.dtype))
+        return np.asarray(column.tz_convert(None)), str(zone_name(column.dtype))
     return None
 
 
 def _unwrapped(column: Any) -> Any:
     """The Arrow array behind a column of pandas, if it has one of Arrow's dtypes."""
-    return (
-        column.array.__arrow_array__()
-        if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype")
-        else column
-    )
+    return column.__arrow_array__() if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype") else column
 
 
 def _is_arrow(column: Any) -> bool:

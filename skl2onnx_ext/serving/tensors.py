@@ -1,12 +1,13 @@
 """From an array or a frame to a tensor for each `InputSpec`."""
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ..utils.column_names import find_columns
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
 from ..utils.loaded import is_sparse, isna
 from .bad_values import BadValues, UnreadableRowsError, convert_each, refuse_where
+from .coded import Coded, expanded, map_values
 from .dates import to_times
 from .signature import InputSpec, Signature, names_of
 from .sparse import to_dense
@@ -26,11 +28,25 @@ from .text import to_text
 UNSEEN_CODE = -1.0
 ABSENT = -1
 #: numpy reads None as NaN, and raises for it in an array of integers.
-NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32, np.bool_})
+NUMBER_TYPES = frozenset({float, int, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHIfd")})
 _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
+Tensor = TypeVar("Tensor", bound=Array | Coded)
+#: `positions_among` for some specs.
+FindPositions = Callable[[tuple[Any, ...] | None, int], list[list[int]]]
+
+
 def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
+    return all_expanded(coded_tensors_for(specs, X, partial(positions_among, specs)))
+
+
+def all_expanded(tensors: Mapping[str, Array | Coded]) -> dict[str, Array]:
+    return {name: expanded(each) for name, each in tensors.items()}
+
+
+def coded_tensors_for(specs: Sequence[InputSpec], X: Any, find: FindPositions) -> dict[str, Array | Coded]:
+    """An input that takes one column of text may be `Coded`."""
     data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
     if isinstance(data, np.ndarray) and data.ndim < 2:
         takes_texts = specs[0].width is None and specs[0].dtype == OBJECT and len(specs[0].contract) == 1
@@ -39,26 +55,39 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
             raise InputError(f"X has {axes}. Give rows and columns, such as X.reshape(1, -1) for one row.")
         data = data.reshape(-1, 1)
     tensors = {}
-    for spec, positions in zip(specs, positions_for(specs, data), strict=True):
-        if isinstance(data, NamedColumns):
-            parts = [_from_column(data, position, spec, i) for i, position in enumerate(positions)]
-            tensor = parts[0][:, None] if len(parts) == 1 else np.column_stack(parts)
-        else:
+    for spec, positions in zip(specs, find(*header_of(data)), strict=True):
+        if not isinstance(data, NamedColumns):
             tensor = _from_array(data if len(specs) == 1 else data[:, positions], spec, positions)
-        tensors[spec.name] = tensor[:, 0] if len(spec.shape) == 1 else tensor
+            tensors[spec.name] = map_values(_as_vector, tensor) if len(spec.shape) == 1 else tensor
+        elif len(positions) == 1:
+            tensor = _from_column(data, positions[0], spec, 0)
+            tensors[spec.name] = tensor if len(spec.shape) == 1 else map_values(_as_matrix, tensor)
+        else:
+            columns = [expanded(_from_column(data, position, spec, i)) for i, position in enumerate(positions)]
+            tensors[spec.name] = np.column_stack(columns)
     return tensors
 
 
-def _from_column(data: NamedColumns, position: int, spec: InputSpec, column: int) -> Array:
+def _as_vector(values: Array) -> Array:
+    return values[:, 0]
+
+
+def _as_matrix(values: Array) -> Array:
+    return values[:, None]
+
+
+def _from_column(data: NamedColumns, position: int, spec: InputSpec, column: int) -> Array | Coded:
     if not (contract := spec.contract_of(column)).used:
         return np.full(data.shape[0], filler_for(spec), spec.dtype)
-    name = data.names[position]
+    values, name = data.columns[position], data.names[position]
+    if type(values) is np.ndarray and values.dtype == spec.dtype != OBJECT:
+        return np.ascontiguousarray(values)
     if not isinstance(name, str) and spec.columns and column < len(spec.columns):
         name = spec.columns[column]
-    return to_tensor(data.columns[position], spec, contract, [name])
+    return to_tensor(values, spec, contract, [name])
 
 
-def _from_array(array: Array, spec: InputSpec, positions: Sequence[int]) -> Array:
+def _from_array(array: Array, spec: InputSpec, positions: Sequence[int]) -> Array | Coded:
     """The columns with the same contract are converted together, because there may be thousands."""
     names = spec.columns if spec.columns and len(spec.columns) == len(positions) else positions
     if len(spec.contract) == 1 and spec.contract[0].used:
@@ -68,7 +97,7 @@ def _from_array(array: Array, spec: InputSpec, positions: Sequence[int]) -> Arra
     tensor = np.full(array.shape, filler_for(spec), spec.dtype)
     for contract, columns in spec.columns_by_contract.items():
         if contract.used:
-            tensor[:, columns] = to_tensor(array[:, columns], spec, contract, [names[i] for i in columns])
+            tensor[:, columns] = expanded(to_tensor(array[:, columns], spec, contract, [names[i] for i in columns]))
     return tensor
 
 
@@ -78,21 +107,29 @@ def filler_for(spec: InputSpec) -> Any:
 
 
 def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:
-    """The columns of `X` that each input takes: by name where both have names, else in order.
+    return positions_among(specs, *header_of(X if is_sparse(X) else as_table(X)))
+
+
+def header_of(data: Any) -> tuple[tuple[Any, ...] | None, int]:
+    """The names of its columns, if they have any, and their number."""
+    return (tuple(data.names), len(data.columns)) if isinstance(data, NamedColumns) else (None, data.shape[1])
+
+
+def positions_among(specs: Sequence[InputSpec], header: tuple[Any, ...] | None, n_columns: int) -> list[list[int]]:
+    """The columns of the data that each input takes: by name where both have names, else in order.
 
     A column that is not used may be absent, and then has the position `ABSENT`.
     """
-    data = X if is_sparse(X) else as_table(X)
-    widths, positions = [spec.width or data.shape[1] for spec in specs], None
-    if isinstance(data, NamedColumns) and (names := names_of(specs)) and len(names) == sum(widths):
-        available = [str(name) for name in data.names]
+    widths, positions = [spec.width or n_columns for spec in specs], None
+    if header is not None and (names := names_of(specs)) and len(names) == sum(widths):
+        available = [str(name) for name in header]
         positions = find_columns(names, available)
         if positions is None and available != [str(i) for i in range(len(available))]:
             used = [spec.contract_of(i).used for spec, width in zip(specs, widths, strict=True) for i in range(width)]
             found = iter(_find_all(list(compress(names, used)), available))
             positions = [next(found) if each else ABSENT for each in used]
-    if positions is None and sum(widths) != data.shape[1]:
-        raise InputError(f"The file takes {sum(widths)} columns, but the data has {data.shape[1]}.")
+    if positions is None and sum(widths) != n_columns:
+        raise InputError(f"The file takes {sum(widths)} columns, but the data has {n_columns}.")
     order = positions or list(range(sum(widths)))
     return [order[start : start + width] for start, width in zip(offsets(widths).tolist(), widths, strict=True)]
 
@@ -104,15 +141,13 @@ def _find_all(names: Sequence[str], available: Sequence[str]) -> list[int]:
     return positions
 
 
-def as_inputs(signature: Signature, tensors: Mapping[str, Array]) -> dict[str, Array]:
+def as_inputs(signature: Signature, tensors: Mapping[str, Tensor]) -> dict[str, Tensor | Array]:
     """The file's own inputs, from a tensor for each of its `specs`."""
     if signature.matrix is None:
         return dict(tensors)
     matrix = np.empty((len(next(iter(tensors.values()))), len(tensors)), signature.matrix.dtype)
     for i, (spec, tensor) in enumerate(zip(signature.specs, tensors.values(), strict=True)):
-        values = tensor[:, 0]
-        if spec.dtype == OBJECT:
-            values = np.fromiter(map(spec.codes.get, values, repeat(UNSEEN_CODE)), F64, len(values))
+        values = expanded(map_values(partial(_codes_of, spec) if spec.dtype == OBJECT else _as_vector, tensor))
         matrix[:, i] = values
         if spec.dtype.kind in "iu" and (lost := astype_quiet(matrix[:, i], spec.dtype) != values).any():
             raise UnreadableRowsError(
@@ -123,7 +158,11 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Array]) -> dict[str, A
     return {signature.matrix.name: matrix}
 
 
-def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Sequence[Any]) -> Array:
+def _codes_of(spec: InputSpec, texts: Array) -> Array:
+    return np.fromiter(map(spec.codes.get, texts[:, 0], repeat(UNSEEN_CODE)), F64, len(texts))
+
+
+def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Sequence[Any]) -> Array | Coded:
     """`values` is a column of any library, or an array whose columns have these `names`."""
     shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
     try:
@@ -131,7 +170,10 @@ def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Seq
             numbers = _to_numbers(as_array(values), replace(spec, dtype=F64), contract)
             return np.where(np.isnan(numbers), "", numbers.astype(str)).astype(OBJECT)
         if spec.dtype == OBJECT:
-            return to_text(values, contract).reshape(shape)
+            texts = to_text(values, contract)
+            if len(texts) != shape[0]:
+                return expanded(texts).reshape(shape)
+            return map_values(lambda each: each.reshape(len(each), *shape[1:]), texts)
         if contract.holds_times:
             values = to_times(values, contract).reshape(shape)
         return _to_numbers(as_array(values), spec, contract)

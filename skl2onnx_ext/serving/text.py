@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from datetime import date
 from functools import partial
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..onnx_utils.contract import ColumnContract, ColumnKind, MissingTexts
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import isna
 from .bad_values import BadValues, convert_each
+from .coded import Coded, coded_by_value, expanded, map_values
 from .dates import date_as_text
 from .tables import as_objects
 
@@ -23,24 +26,26 @@ _RESERVED = re.compile("[\ufdd0-\ufdef]")
 _SUSPECT = re.compile("[\ud800-\udfff\ufdd0-\ufdef]")
 
 
-def to_text(column: Any, contract: ColumnContract) -> Array:
-    """Where the column has codes, each distinct value is converted once."""
-    values, codes, has_nulls = as_objects(column)
+def to_text(column: Any, contract: ColumnContract) -> Array | Coded:
+    """With one axis. A value that many rows hold is converted once."""
+    objects, has_nulls = as_objects(column)
     missing = contract.missing._replace(none=contract.missing.null) if has_nulls else contract.missing
-    if codes is None:
-        return _converted(values, contract, missing)
+    convert = partial(_converted, contract=contract, missing=missing)
     try:
-        return _converted(values, contract, missing)[codes]
-    except BadValues:  # it may be one that no row holds
-        return _converted(values[codes], contract, missing)
+        texts = map_values(convert, objects)
+    except BadValues:
+        convert(expanded(objects))  # raises with the rows
+        raise
+    return texts if has_nulls else coded_by_value(texts)
 
 
 def _converted(values: Array, contract: ColumnContract, missing: MissingTexts) -> Array:
     """Plain strings pass as they are, so only the other values cost a call each."""
-    if {str}.issuperset(map(type, values)):
-        is_special, plain = np.zeros(len(values), bool), values.tolist()
+    plain = values.tolist()
+    if {str}.issuperset(map(type, plain)):
+        is_special = np.zeros(len(values), bool)
     else:
-        is_special = np.fromiter((type(each) is not str for each in values), bool, len(values))
+        is_special = np.fromiter(map(is_not, map(type, values), repeat(str)), bool, len(values))
         plain = values[~is_special].tolist()
     if not (joined := "".join(plain)).isascii() and _SUSPECT.search(joined):
         is_special[:] = True

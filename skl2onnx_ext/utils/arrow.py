@@ -1,6 +1,7 @@
 """Between the arrays of Arrow and of numpy, by their buffers: `pyarrow.array` and `to_numpy` import pandas."""
 
 import re
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -11,11 +12,14 @@ import pyarrow.compute as pc
 from .arrays import BOOL, I64, OBJECT, Array, DType
 
 _FIXED_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
+_NUMBERS = {pa.from_numpy_dtype(each).id: each for each in map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())}  # noqa: SIM905
 
 
 def to_numpy(column: Any) -> Array:
     """Numbers with nulls become doubles with NaN, and times are on their own clock. Other types give objects."""
     array, kind = _contiguous(column), column.type
+    if (dtype := _NUMBERS.get(kind.id)) is not None:
+        return _with_nan(_view(array, dtype), array)
     if pa.types.is_dictionary(kind):
         return to_numpy(array.dictionary_decode())
     if pa.types.is_decimal(kind):
@@ -26,12 +30,11 @@ def to_numpy(column: Any) -> Array:
         times = _view(array, np.dtype(f"m8[{kind.unit}]")) if pa.types.is_duration(kind) else _local_times(array)
         return np.where(_is_null(array), np.array("NaT", times.dtype), times)
     if pa.types.is_boolean(kind):
-        numbers = _view(array.cast(pa.uint8()), BOOL)
-    elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-        numbers = _view(array, np.dtype(f"{letter}{kind.bit_width // 8}"))
-    else:
-        return np.fromiter(array.to_pylist(), OBJECT, len(array))
+        return _with_nan(_view(array.cast(pa.uint8()), BOOL), array)
+    return to_objects(array)
+
+
+def _with_nan(numbers: Array, array: Any) -> Array:
     return np.where(_is_null(array), np.nan, numbers) if array.null_count else numbers
 
 
@@ -43,14 +46,41 @@ def to_utc(column: Any) -> tuple[Array, str] | None:
     return None if zone is None else (to_numpy(column.cast(pa.timestamp(column.type.unit))), zone)
 
 
+def is_coded(column: Any) -> bool:
+    return bool(pa.types.is_dictionary(column.type))
+
+
+def is_nested(column: Any) -> bool:
+    return bool(pa.types.is_nested(column.type))
+
+
+def with_plain_layout(column: Any) -> Any:
+    """Most functions of Arrow do not take views of strings, which polars makes."""
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def encode(column: Any) -> tuple[Array, Any]:
+    """A code for each row, with -1 for a null, and the column as one array with a dictionary."""
+    array = _contiguous(column if is_coded(column) else column.dictionary_encode())
+    codes = _view(array.indices.cast(pa.int64()), I64)
+    return np.where(_is_null(array), -1, codes) if array.null_count else codes, array
+
+
 def factorize(column: Any) -> tuple[Array, list[Any]]:
     """The position of each row among the distinct values, with -1 for a null, and those values."""
-    if pa.types.is_nested(column.type):
-        return np.arange(len(column)), column.to_pylist()
-    array = _contiguous(column.dictionary_encode())
-    codes, distinct = _view(array.indices.cast(pa.int64()), I64), array.dictionary
-    values = list(to_numpy(distinct)) if pa.types.is_floating(distinct.type) else distinct.to_pylist()
-    return np.where(_is_null(array), -1, codes) if array.null_count else codes, values
+    codes, array = encode(column)
+    return codes, to_objects(array.dictionary).tolist()
+
+
+def to_objects(column: Any) -> Array:
+    """With None for a null. A float keeps its width."""
+    array = _contiguous(column)
+    array = with_plain_layout(array.dictionary_decode()) if is_coded(array) else array
+    if pa.types.is_floating(array.type):
+        return np.where(_is_null(array), np.array(None), np.fromiter(to_numpy(array), OBJECT, len(array)))
+    if array.type in (pa.string(), pa.large_string()) and "pandas" in sys.modules:  # far quicker in older releases
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    return np.fromiter(array.to_pylist(), OBJECT, len(array))
 
 
 def from_numpy(values: Array) -> Any:

@@ -28,7 +28,7 @@ X, Y = shops(missing=0.1)
 X["opened"] = pd.date_range("2024-03-30", periods=len(X), freq="7h", tz="Europe/Oslo").where(X.staff > 2)
 PLAIN = X.drop(columns="opened")
 HEAVY = {"sklearn", "scipy", "skl2onnx", "pandas", "lightgbm"}
-LIGHT_LAYERS = {"serving", "onnx_utils", "utils", "errors"}
+LIGHT_LAYERS = {"serving", "accelerating", "onnx_utils", "utils", "errors"}
 READ = {
     "record": "json.load(open('rows.json'))[0]",
     "records": "json.load(open('rows.json'))",
@@ -92,6 +92,7 @@ def folder(tmp_path_factory):
     )
     outputs = {"label": TensorProto.STRING, "scores": TensorProto.FLOAT}
     onnx.save(one_node(linear, TensorProto.FLOAT, outputs), folder / "other.onnx")
+    onnx.save(identity(TensorProto.FLOAT), folder / "identity.onnx")
     return folder
 
 
@@ -129,7 +130,8 @@ assert skl2onnx_ext.load('other.onnx').predict([[3], [9]]).tolist() == ['few', '
 def test_a_file_that_runs_as_it_is_does_not_import_onnx(folder):
     code = f"""
 for name in 'text', 'tensors', 'dates', 'matrix', 'accelerated':
-    skl2onnx_ext.load(name + '.onnx').predict({READ["record"]})
+    skl2onnx_ext.load(name + '.onnx', accelerate=False).predict({READ["record"]})
+skl2onnx_ext.load('identity.onnx').predict([[1.0]])
 """
     assert not imported_by(code, folder)[0] & {"onnx", "google"}
 

@@ -137,10 +137,12 @@ def test_unpickled_predictors_share_a_session_unless_they_differ(fitted):
     assert first is same is not other
 
 
-@pytest.mark.parametrize(("limit", "threads", "used"), [("3", None, 3), ("3", 2, 2), ("", None, 0)])
+@pytest.mark.parametrize(("limit", "threads", "used"), [("3", None, 3), ("3", 2, 2), ("", None, None)])
 def test_the_default_number_of_threads_follows_the_environment(fitted, monkeypatch, limit, threads, used):
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert load(to_onnx(*fitted), threads=threads)._session.runtime.get_session_options().intra_op_num_threads == used
+    predictor = load(to_onnx(*fitted), threads=threads, accelerate=False)
+    assert predictor.threads == used
+    assert predictor._session.runtime.get_session_options().intra_op_num_threads == (used or 0)
 
 
 @needs_accelerator
@@ -149,7 +151,7 @@ def test_the_accelerator_is_used_when_it_is_installed(fitted, monkeypatch):
     onx = to_onnx(model, frame, options={"trees": "accelerated"})
 
     assert_answers_alike(load(onx).predict_proba(frame), model.predict_proba(frame))
-    monkeypatch.setenv("SKL2ONNX_EXT_INSTRUCTION_SET", "unknown")  # only the library reads this
+    monkeypatch.setenv("SKL2ONNX_EXT_INSTRUCTION_SET", "unknown")
     with pytest.raises(InputError, match="SKL2ONNX_EXT_INSTRUCTION_SET"):
         load(onx)
 

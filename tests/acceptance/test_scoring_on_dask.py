@@ -29,9 +29,7 @@ def test_the_tasks_of_a_dask_worker_share_one_session_with_one_thread(monkeypatc
 
     def describe(partition, predictor):
         mark = vars(predictor._session).setdefault("mark", str(uuid.uuid4()))
-        return pd.DataFrame(
-            {"session": [mark], "threads": predictor._session.runtime.get_session_options().intra_op_num_threads}
-        )
+        return pd.DataFrame({"session": [mark], "threads": predictor.threads})
 
     with distributed.Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
         rows = dataframe.from_pandas(pd.DataFrame(X), npartitions=6)

@@ -131,3 +131,6 @@ ACCELERATOR_EXPORT const char* skl2onnx_ext_instruction_sets() {
   static const std::string names = accelerator::supported_instruction_set_names();
   return names.c_str();
 }
+
+// Raised by each release that adds or extends an operator, so that `load` can pass over an older library.
+ACCELERATOR_EXPORT int skl2onnx_ext_revision() { return 2; }

@@ -29,8 +29,7 @@ def test_the_tasks_of_a_worker_share_one_session_with_one_thread():
     def describe(batches):
         list(batches)
         mark = vars(predictor._session).setdefault("mark", str(uuid.uuid4()))
-        threads = predictor._session.runtime.get_session_options().intra_op_num_threads
-        yield pd.DataFrame({"worker": [os.getpid()], "session": mark, "threads": threads})
+        yield pd.DataFrame({"worker": [os.getpid()], "session": mark, "threads": predictor.threads})
 
     frame = spark().range(12, numPartitions=12).mapInPandas(describe, "worker long, session string, threads long")
     workers, sessions, threads = map(set, zip(*frame.collect(), strict=True))
