@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import onnx
 
 #: Every file that a pass can change holds one of these.
-_TELLTALES = (b"TreeEnsemble", b'"strategy":"symmetric')
+_TELLTALES = (b"TreeEnsemble", b'"strategy":"symmetric', b"LabelEncoder", b"CategoryMapper", b"cats_strings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ def accelerate(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def for_session(model: onnx.ModelProto) -> Rewritten:
     """`accelerate`, and then the changes to the inputs, which only `load` knows how to feed."""
+    from .distinct_values import with_distinct_values
     from .passes import with_native_calls
 
-    return with_native_calls(model)
+    return with_distinct_values(with_native_calls(model))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 #: Of the model-local functions that `trees="accelerated"` calls, and of the library's operators.
 DOMAIN = "skl2onnx_ext"
 FORMAT_VERSION = 1
+TEXT_OPERATOR = "TextFeatures"
 _PACKAGE, _INSTRUCTION_SET = "skl2onnx_ext_accelerator", "SKL2ONNX_EXT_INSTRUCTION_SET"
 #: Of `skl2onnx_ext_revision` in the library.
 _MIN_REVISION = 2

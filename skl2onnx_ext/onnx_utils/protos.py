@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import onnx
 
@@ -16,6 +17,10 @@ TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
 
 def declared_shape(onnx_type: onnx.TypeProto) -> list[int | None]:
     return [dim.dim_value or None for dim in onnx_type.tensor_type.shape.dim]
+
+
+def attribute_values(node: onnx.NodeProto) -> dict[str, Any]:
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
