@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import BOOL, I64, OBJECT, Array, DType
+from .arrays import BOOL, I32, I64, OBJECT, Array, DType
 
 _FIXED_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
 _NUMBERS = {pa.from_numpy_dtype(each).id: each for each in map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())}  # noqa: SIM905
@@ -17,7 +17,7 @@ _NUMBERS = {pa.from_numpy_dtype(each).id: each for each in map(np.dtype, "i1 i2 
 
 def to_numpy(column: Any) -> Array:
     """Numbers with nulls become doubles with NaN, and times are on their own clock. Other types give objects."""
-    array, kind = _contiguous(column), column.type
+    array, kind = contiguous(column), column.type
     if (dtype := _NUMBERS.get(kind.id)) is not None:
         return _with_nan(_view(array, dtype), array)
     if pa.types.is_dictionary(kind):
@@ -41,7 +41,7 @@ def _with_nan(numbers: Array, array: Any) -> Array:
 def to_utc(column: Any) -> tuple[Array, str] | None:
     """For times with a zone: those in UTC, and the zone."""
     if pa.types.is_dictionary(column.type):
-        return to_utc(_contiguous(column).dictionary_decode())
+        return to_utc(contiguous(column).dictionary_decode())
     zone = getattr(column.type, "tz", None)
     return None if zone is None else (to_numpy(column.cast(pa.timestamp(column.type.unit))), zone)
 
@@ -61,7 +61,7 @@ def with_plain_layout(column: Any) -> Any:
 
 def encode(column: Any) -> tuple[Array, Any]:
     """A code for each row, with -1 for a null, and the column as one array with a dictionary."""
-    array = _contiguous(column if is_coded(column) else column.dictionary_encode())
+    array = contiguous(column if is_coded(column) else column.dictionary_encode())
     codes = _view(array.indices.cast(pa.int64()), I64)
     return np.where(_is_null(array), -1, codes) if array.null_count else codes, array
 
@@ -74,7 +74,7 @@ def factorize(column: Any) -> tuple[Array, list[Any]]:
 
 def to_objects(column: Any) -> Array:
     """With None for a null. A float keeps its width."""
-    array = _contiguous(column)
+    array = contiguous(column)
     array = with_plain_layout(array.dictionary_decode()) if is_coded(array) else array
     if pa.types.is_floating(array.type):
         return np.where(_is_null(array), np.array(None), np.fromiter(to_numpy(array), OBJECT, len(array)))
@@ -98,11 +98,20 @@ def from_texts(texts: Collection[str]) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
+def text_bytes(texts: Any) -> bytes:
+    """All the strings of an array, end to end."""
+    if not len(array := contiguous(texts)):
+        return b""
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, I64 if array.type == pa.large_string() else I32, array.offset + len(array) + 1)
+    return bytes(data[int(bounds[array.offset]) : int(bounds[-1])])
+
+
 def with_nulls(array: Any, is_null: Array) -> Any:
     return pc.if_else(from_numpy(is_null), pa.nulls(len(array), array.type), array)
 
 
-def _contiguous(column: Any) -> Any:
+def contiguous(column: Any) -> Any:
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])

@@ -412,6 +412,21 @@ def test_iso_dates_are_read_on_their_own_clock():
     assert "line 2, column 'opened': '01/02/2024' is not a date" in error_of()
 
 
+def test_threads_change_neither_the_result_nor_the_fault_that_is_named(monkeypatch):
+    lines = (HEADER + CLEAN.removeprefix(HEADER) * 3).splitlines(keepends=True)
+    for line in (400, 650, 900):
+        lines[line] = "x" + lines[line]
+    lines[500] = ",,,,,\n"
+    write("".join(lines))
+    outcomes = []
+    for threads in "14":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        summary = command("predict model.onnx data.csv -o out.csv --keep id --on-invalid nan")
+        outcomes.append((summary, Path("out.csv").read_bytes(), error_of()))
+    assert outcomes[0] == outcomes[1]
+    assert (summary["rows_without_answer"], "line 401" in error_of()) == (3, True)
+
+
 def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
     monkeypatch.setattr(stream, "CELLS_PER_BATCH", 10_000)
 
@@ -434,7 +449,7 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing_behind(number, st
     with subprocess.Popen(
         [sys.executable, "-m", "skl2onnx_ext", "predict", "model.onnx", "data.csv", "-o", "out.csv"],
         stderr=terminal,
-        env={**os.environ, "TERM": "xterm"},
+        env={**os.environ, "TERM": "xterm", "OMP_NUM_THREADS": "2"},
         start_new_session=True,
         preexec_fn=partial(signal.signal, number, signal.SIG_DFL),  # a job in the background may ignore it
     ) as process:

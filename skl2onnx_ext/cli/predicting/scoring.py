@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from ...utils.arrays import F64, Array
 from ..tables.cells import BadRowsError, RowBatch
 from ..tables.readers import CsvReader, ParquetReader
 from .results import NamedValues, ResultColumns
+
+
+class Scores(NamedTuple):
+    columns: list[NamedValues]
+    #: For each row. Its values are then NaN, or masked in other dtypes.
+    has_no_answer: Array
+    #: Why the first row that could not be converted was left out, if one was.
+    first_fault: str
 
 
 class Scorer:
@@ -35,12 +44,10 @@ class Scorer:
         self._file, self._predictor, self._results, self._reader = file, predictor, results, reader
         self._specs = [*specs, *(InputSpec(name, F64, [None], None) for name in offset)]
         self._names = reader.features if predictor.signature.column_names else range(len(specs))
-        #: Why the first row that could not be converted was left out.
-        self.first_fault: str | None = None
 
-    def score(self, batch: RowBatch) -> tuple[list[NamedValues], Array]:
-        """The result's columns, and whether each row has no answer. Such a row is NaN, or masked in other dtypes."""
-        rows, part = np.arange(len(batch)), batch
+    def score(self, batch: RowBatch) -> Scores:
+        """Several threads may call it at once."""
+        rows, part, first_fault = np.arange(len(batch)), batch, ""
         while True:
             try:
                 columns, is_rejected = self._score_all(part) if len(part) else self._without_rows
@@ -48,14 +55,14 @@ class Scorer:
             except BadRowsError as error:
                 if not self._predictor.skips_bad_rows:
                     raise
-                self.first_fault = self.first_fault or str(error)
+                first_fault = first_fault or str(error)
                 rows = np.delete(rows, error.rows)
                 part = batch.take(rows)
         has_no_answer = np.ones(len(batch), bool)
         has_no_answer[rows] = is_rejected
         if has_no_answer.any():
             columns = [(name, _spread(values[~is_rejected], has_no_answer)) for name, values in columns]
-        return columns, has_no_answer
+        return Scores(columns, has_no_answer, first_fault)
 
     def _score_all(self, batch: RowBatch) -> tuple[list[NamedValues], Array]:
         columns = self._reader.typed(batch, self._specs)
@@ -81,7 +88,7 @@ class Scorer:
         """Files declare the shapes of their outputs loosely, so a made-up row shows which columns there are."""
         row = [np.array([max(spec.contract[0].categories, default=filler_for(spec))]) for spec in self._specs]
         try:
-            columns, is_rejected = self._run(load(self._file, on_invalid="nan"), row)
+            columns, is_rejected = self._run(load(self._file, on_invalid="nan", accelerate=False), row)
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(
                 f"The data has no row to score, and the file fails on a row of zeros ({short_message(error)})."

@@ -1,27 +1,39 @@
-"""Reads, predicts and writes, one batch at a time."""
+"""Reads, predicts and writes in a pipeline.
+
+The main thread cuts the file into batches, and writes the results in order. The others do all the rest.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ...errors import InputError
 from ...onnx_utils.contract import ColumnContract, ColumnKind
 from ...serving import load
 from ...serving.signature import InputSpec, Signature
+from ...serving.threads import core_count, default_threads
 from ...utils.arrays import F64, OBJECT
 from ...utils.atomic_write import atomic_write
 from ..tables.category_notes import CategoryNotes
+from ..tables.cells import RowBatch
 from ..tables.header import WantedColumns
-from ..tables.readers import CsvReader, ParquetReader, format_of, order_note
-from ..tables.writers import Columns, writer_for
+from ..tables.readers import CsvReader, ParquetReader, PendingBatch, Warn, format_of, order_note
+from ..tables.writers import writer_for
 from .categories import with_known_categories
+from .pipeline import map_in_order
 from .results import ResultColumns
-from .scoring import Scorer
+from .scoring import Scorer, Scores
 
-#: Counts the cells that are read and those that are written. It sets the memory that the command needs.
+#: Counts the cells that are read and those that are written. It sets the memory that each thread needs.
 CELLS_PER_BATCH = 200_000
+#: A short file is cut finer, so that a slow model still uses every core.
+_MIN_SHARED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,43 @@ class Summary:
     rows_without_answer: int
     columns: Sequence[str]
     notes: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    batch: RowBatch
+    #: The error waits its turn, because the checks of the batch's text may name a better cause.
+    scores: Scores | InputError
+    encoded: Any = None
+    notes: Sequence[str] = ()
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    unanswered: int = 0
+    empty: int = 0
+    first_unanswered: str = ""
+    first_empty: int = 0
+    first_fault: str = ""
+
+    def add(self, batch: RowBatch, scores: Scores) -> None:
+        self.rows, self.empty = self.rows + len(batch), self.empty + len(batch.empty_lines)
+        self.first_empty = self.first_empty or min(batch.empty_lines, default=0)
+        self.first_fault = self.first_fault or scores.first_fault
+        if scores.has_no_answer.any():
+            self.unanswered += int(scores.has_no_answer.sum())
+            self.first_unanswered = self.first_unanswered or batch.place_of(int(scores.has_no_answer.argmax()))
+
+    def report(self, data: Path, warn: Warn) -> None:
+        if self.empty:
+            warn(f"Rows with only empty cells were skipped: {self.empty:,}, the first on line {self.first_empty}.")
+        if self.unanswered:
+            share = f"{self.unanswered:,} of {self.rows:,}"
+            warn(f"Rows that got no answer: {share}, the first on {self.first_unanswered}.")
+        warn(self.first_fault)
+        if not self.rows:
+            warn(f"{data} has no rows, so the result has only its column names.")
 
 
 def predict_table(
@@ -48,10 +97,10 @@ def predict_table(
     notes: list[str] = []
 
     def warn(note: str) -> None:
-        if note not in notes:
+        if note and note not in notes:
             notes.append(note)
 
-    write, predictor = writer_for(output), load(file, on_invalid=on_invalid)
+    writer, predictor = writer_for(output), load(file, threads=1, on_invalid=on_invalid)
     results, signature = ResultColumns(predictor, contributions), predictor.signature
     _check_offset(signature, offset)
     contract = signature.contract if "contract" in predictor.metadata else with_known_categories(file, signature)
@@ -62,32 +111,41 @@ def predict_table(
     elif not reader.has_header and all(spec.dtype == OBJECT or spec.contract[0].holds_times for spec in specs):
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
     scorer = Scorer(file, predictor, results, reader, specs, offset)
-    names = [*keep, *(name for name, _ in scorer.score(next(reader.batches(1)))[0])]
+    first = next(filter(len, (each() for each in reader.batches(1))), reader.no_rows())
+    names = [*keep, *(name for name, _ in scorer.score(first).columns)]
     _check_names(names, keep)
-    n_rows = n_unanswered = 0
+    tally, threads = _Tally(), default_threads() or core_count()
+    shared_rows = max(-(-reader.estimated_rows() // threads), _MIN_SHARED_ROWS)
+    max_rows = min(max(1, CELLS_PER_BATCH // (reader.row_width + len(names))), shared_rows)
 
-    def batches() -> Iterator[Columns]:
-        nonlocal n_rows, n_unanswered
-        first_unanswered = ""
-        for batch in reader.batches(max(1, CELLS_PER_BATCH // (reader.row_width + len(names))), warn):
-            for note in (note for each in doubts for note in each.find(batch)):
+    def process(read: PendingBatch) -> _Scored:
+        batch, own_notes = read(), list[str]()
+        if len(first) and not len(batch):
+            return _Scored(batch, Scores([], np.zeros(0, bool), ""))
+        try:
+            scores = scorer.score(batch)
+        except InputError as error:
+            return _Scored(batch, error)
+        columns = {**{name: reader.kept(batch, name) for name in keep}, **dict(scores.columns)}
+        return _Scored(batch, scores, writer.encode(columns, own_notes.append), own_notes)
+
+    def encoded(results: Iterator[_Scored]) -> Iterator[Any]:
+        for result in results:
+            for note in chain(*(each.find(result.batch) for each in doubts), result.notes):
                 warn(note)
-            columns, has_no_answer = scorer.score(batch)
-            yield {**{name: reader.kept(batch, name) for name in keep}, **dict(columns)}
-            if has_no_answer.any():
-                first_unanswered = first_unanswered or batch.place_of(int(has_no_answer.argmax()))
-            n_rows, n_unanswered = n_rows + len(batch), n_unanswered + int(has_no_answer.sum())
-            on_progress(n_rows, batch.progress)
-        if n_unanswered:
-            warn(f"Rows that got no answer: {n_unanswered:,} of {n_rows:,}, the first on {first_unanswered}.")
-        if scorer.first_fault:
-            warn(scorer.first_fault)
-        if not n_rows:
-            warn(f"{data} has no rows, so the result has only its column names.")
+            if isinstance(result.scores, InputError):
+                raise result.scores
+            tally.add(result.batch, result.scores)
+            if result.encoded is not None:
+                yield result.encoded
+            on_progress(tally.rows, result.batch.progress)
 
-    with atomic_write(output) as out:
-        write(out, batches(), warn)
-    return Summary(n_rows, n_unanswered, names, notes)
+    batches = chain(reader.batches(max_rows), [] if len(first) else [reader.no_rows])
+    with closing(map_in_order(process, batches, threads)) as scored, atomic_write(output) as out:
+        writer.write(out, names, encoded(scored), warn)
+    warn(reader.totals_note)
+    tally.report(data, warn)
+    return Summary(tally.rows, tally.unanswered, names, notes)
 
 
 def _open(

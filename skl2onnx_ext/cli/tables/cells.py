@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from ...errors import InputError
 from ...onnx_utils.contract import ColumnContract
 from ...utils.arrays import Array, DType, astype_quiet
-from ...utils.arrow import factorize, from_numpy, from_texts, to_numpy, with_nulls
+from ...utils.arrow import contiguous, from_numpy, from_texts, to_numpy, to_objects, with_nulls
 from .header import MISSING
 from .spellings import Spellings
 
@@ -31,6 +31,7 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 #: For the numbers that Arrow does not parse as they are. pyarrow 17 refuses a plus sign.
 _RESPELLINGS = {"(?i)^true$": "1", "(?i)^false$": "0", r"^\+([^-+])": r"\1"}
 _MISSING = from_texts(MISSING)
+_CELLS_TRIED = 256
 
 
 class BadRowsError(InputError):
@@ -39,6 +40,13 @@ class BadRowsError(InputError):
     def __init__(self, message: str, rows: Array) -> None:
         super().__init__(message)
         self.rows = rows
+
+
+@dataclass(frozen=True, eq=False)
+class CsvCells:
+    """A column that is copied from a CSV. Its Arrow array of text may well stand for numbers."""
+
+    texts: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +60,8 @@ class RowBatch:
     columns: Mapping[str, Any]
     #: The share of the file that has been read.
     progress: float = 1
+    #: Lines with only empty cells. They were skipped, but could also be rows whose values are all missing.
+    empty_lines: Sequence[int] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -108,6 +118,11 @@ def decimal_mark(batches: Iterable[RowBatch], names: Collection[str], delimiter:
 
 def parse_floats(batch: RowBatch, name: str, mark: str) -> Array:
     """As doubles, to the last digit."""
+    cells = batch.columns[name]
+    # Most columns need no cleaning. A cast is slow to fail, so their first cells are tried first.
+    is_clean = mark == "." and _cast(cells[:_CELLS_TRIED], pa.float64()) is not None
+    if is_clean and (values := _cast(cells, pa.float64())) is not None:
+        return values
     texts = batch.present(name)
     if mark == ",":  # a point must then fail
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
@@ -159,11 +174,15 @@ def parse_durations(batch: RowBatch, name: str) -> Array:
 
 
 def parse_text(batch: RowBatch, name: str, spellings: Spellings) -> Any:
-    """As an Arrow array."""
-    codes, distinct = factorize(batch.columns[name])
-    texts = list(map(spellings.read, distinct))
+    """As an Arrow array with a dictionary."""
+    coded = contiguous(batch.columns[name].dictionary_encode())
+    cells = to_objects(coded.dictionary).tolist()
+    if (texts := list(map(spellings.read, cells))) == cells:
+        return coded
     is_null = np.array([each is None for each in texts], bool)
-    return with_nulls(from_texts([each or "" for each in texts]), is_null).take(from_numpy(codes))
+    return pa.DictionaryArray.from_arrays(
+        coded.indices, with_nulls(from_texts([each or "" for each in texts]), is_null)
+    )
 
 
 def _cast(texts: Any, kind: Any) -> Array | None:

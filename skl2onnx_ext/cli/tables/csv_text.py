@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
+from ...utils.arrow import contiguous, from_texts
 
 _MAX_CELL_CHARACTERS = 1 << 24
 #: A noncharacter, which Unicode reserves for such internal use.
@@ -48,9 +50,14 @@ def parse_rows(path: Path, lines: Iterable[str], delimiter: str, *, strict: bool
 
 def read_lines(path: Path, file: Iterable[str], count: int) -> list[str]:
     lines = list(islice(file, count))
-    if "\0" in "".join(lines):
-        raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
+    joined(path, lines)
     return lines
+
+
+def joined(path: Path, lines: Iterable[str]) -> str:
+    if "\0" in (text := "".join(lines)):
+        raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
+    return text
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -63,15 +70,25 @@ def trim(cells: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in cells[: last + 1]]
 
 
-def split_regular(lines: Sequence[str], delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
-    """The columns at `positions`, if each line is one row of `width` cells.
+def has_plain_quotes(text: str, delimiter: str) -> bool:
+    """Whether each quoted cell has its quotes at its edges, on one line. pyarrow would accept and misread others."""
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"{delimiter}\r\n]*)'
+    return '"' not in text or _search(rf"^{cell}(?:[{delimiter}\r\n]{cell})*$", text)
 
-    None too for what pyarrow would accept and misread: a quote that is unclosed or not at the edge of its cell, and a
-    blank row.
-    """
-    text, edge, blank = "".join(lines), rf"{re.escape(delimiter)}\r\n", f'{delimiter}" \t\r\n\xa0'
-    unquoted = re.sub(rf'"(?<![^{edge}]")[^"\r\n]*(?:""[^"\r\n]*)*"(?![^{edge}])', "", text)
-    if '"' in unquoted or not all(line.strip(blank) for line in lines):
+
+def _has_blank_line(text: str, delimiter: str) -> bool:
+    blank = f'[{delimiter}" \t\xa0]'
+    return _search(rf"(?:^|\n){blank}*[\r\n]|\r{blank}*\r|\r{blank}+\n|(?:^|[\r\n]){blank}+$", text)
+
+
+def _search(pattern: str, text: str) -> bool:
+    """Arrow's engine is many times quicker than Python's, and releases the GIL."""
+    return bool(pc.match_substring_regex(from_texts([text]), pattern)[0].as_py())
+
+
+def split_regular(text: str, delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
+    """The columns at `positions`, if each line is a row of `width` cells and none is blank. Needs plain quotes."""
+    if _has_blank_line(text, delimiter):
         return None
     data, names = text.encode(), [str(i) for i in range(width)]
     with suppress(pa.ArrowInvalid):
@@ -81,8 +98,9 @@ def split_regular(lines: Sequence[str], delimiter: str, width: int, positions: C
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,
                 include_columns=[names[i] for i in dict.fromkeys(positions)],
             ),
         )
-        return [table[names[i]].combine_chunks() for i in positions]
+        return [contiguous(table[names[i]]) for i in positions]
     return None
