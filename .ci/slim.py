@@ -28,6 +28,7 @@ files = sorted(release.glob("*.onnx"))
 assert {file.stem for file in files} == json.loads((release / "expected.json").read_text())["outputs"].keys()
 for file in files:
     predictor = skl2onnx_ext.load(file)
+    assert "not installed" not in (predictor.why_not_accelerated or "")
     specs, names = predictor.signature.specs, predictor.signature.column_names
     row = ["" if spec.dtype == object else 1 for spec in specs for _ in range(spec.width)]
     offset = None if predictor.signature.offset is None else 0

@@ -1,16 +1,16 @@
-"""Finds the onnxruntime custom-operator library that speeds up files exported with `trees="accelerated"`."""
+"""Finds the onnxruntime custom-operator library that `load` uses, and that speeds up `trees="accelerated"` files."""
 
 from __future__ import annotations
 
 import ctypes
-from importlib import resources
+from pathlib import Path
 
 __all__ = ["instruction_sets", "library_path"]
 
 
 def library_path() -> str:
     """The argument for `SessionOptions.register_custom_ops_library`."""
-    (library,) = (resources.files(__name__) / "lib").iterdir()
+    (library,) = (Path(__file__).parent / "lib").iterdir()
     return str(library)
 
 

@@ -1,5 +1,6 @@
 """What a client in another language needs to know about a file."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -8,9 +9,10 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from .. import accelerating
 from ..doctor.types import shape_of, type_str
 from ..onnx_utils import metadata
-from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
+from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library, why_no_library
 from ..onnx_utils.contract import contract_from_json
 from ..onnx_utils.protos import opsets_of
 from ..serving.outputs import classes_in_nodes
@@ -128,19 +130,25 @@ def _plan_lines(plan: dict[str, Any]) -> list[str]:
 
 def _describe_accelerator(model: onnx.ModelProto) -> dict[str, Any] | None:
     """None if the library would change nothing for this file."""
-    if not has_accelerated_nodes(model):
+    is_in_file = applies = has_accelerated_nodes(model)
+    with suppress(Exception):  # `load` too runs a file as it is if the rewriting fails
+        applies = is_in_file or accelerating.for_session(model).model is not model
+    if not applies:
         return None
     library = installed_library()
-    return {"installed": library is not None, **(asdict(library) if library else {})}
+    found = asdict(library) if library else {"reason": why_no_library()}
+    return {"installed": library is not None, "in_file": is_in_file, **found}
 
 
 def _accelerator_line(library: dict[str, Any]) -> str:
     if not library["installed"]:
-        return "Accelerator: not installed, so the trees run in standard operators."
-    return (
-        f"Accelerator: runs the trees with {library['instruction_set']} in a session that registers "
-        f"{library['path']!r}. In any other session they run in standard operators."
-    )
+        return (
+            f"Accelerator: not installed, so the trees run in standard operators, which are slower. {library['reason']}"
+        )
+    start, path = f"Accelerator: runs the trees with {library['instruction_set']} in `load`", library["path"]
+    if library["in_file"]:
+        return f"{start}, and in a session that registers {path!r}. In any other they run in standard operators."
+    return f"{start}. For a session of your own, `convert --trees accelerated` writes a file for the library {path!r}."
 
 
 def _printable(name: str) -> str:
