@@ -13,7 +13,7 @@ import numpy as np
 from ..utils.arrays import I64, Array
 
 #: With fewer rows, finding the repeats costs more than it saves.
-MIN_CODED_ROWS = 256
+MIN_CODED_ROWS = 1024
 #: A sample is this many runs of as many neighbouring rows, so it shows the repeats of sorted data too.
 _SAMPLE_RUNS = 24
 #: Coding pays from this many further rows for each distinct value.
@@ -76,8 +76,8 @@ def repeats(n_rows: int, count_distinct: Callable[[Array], int]) -> bool:
     """
     if n_rows < MIN_CODED_ROWS:
         return False
-    run = np.arange(min(_SAMPLE_RUNS, n_rows // _SAMPLE_RUNS))
-    rows = (np.arange(_SAMPLE_RUNS)[:, None] * (n_rows // _SAMPLE_RUNS) + run).ravel()
+    steps = np.arange(_SAMPLE_RUNS)
+    rows = (steps[:, None] * (n_rows // _SAMPLE_RUNS) + steps).ravel()
     return len(rows) - count_distinct(rows) > _MIN_REPEATS * len(rows) ** 2 / (2 * n_rows)
 
 
@@ -85,10 +85,10 @@ def coded_by_identity(objects: Array) -> Array | Coded:
     """Readers of files share one object among equal cells. Its address is quick to hash, and tells 1 from True."""
     if len(objects) < MIN_CODED_ROWS or (pandas := sys.modules.get("pandas")) is None:
         return objects
-    addresses = np.frombuffer(objects.tobytes(), np.intp)
+    addresses = np.frombuffer(objects.tobytes(), np.intp) >> 3  # those bits are always 0, and would spoil the hash
     if not repeats(len(objects), lambda rows: len(pandas.unique(addresses[rows]))):
         return objects
-    positions, holders = renumbered(pandas.factorize(addresses, size_hint=MIN_CODED_ROWS)[0])
+    positions, holders = renumbered(pandas.factorize(addresses)[0])
     return Coded(objects[holders], positions)
 
 

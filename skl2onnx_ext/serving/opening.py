@@ -10,6 +10,7 @@ from .. import accelerating
 from ..errors import InputError, short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library, may_be_accelerated, why_no_library
+from ..onnx_utils.files import read_onnx
 from ..onnx_utils.runtime import create_session
 from .outputs import EXTRA_OUTPUTS, with_tensor_outputs
 from .sessions import Session
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import onnx
 
 NOTHING_TO_GAIN = "The file has no trees or other nodes that the accelerator runs."
+_REFUSED = "The accelerator cannot take this file: {}"
 
 
 class Opener:
@@ -30,31 +32,30 @@ class Opener:
         may_gain = self._has_calls or accelerating.may_gain(content)
         library = installed_library() if accelerate and may_gain else None
         self._library = library.path if library else None
-        self._accelerate, self._may_gain = accelerate, may_gain
+        self._reason = NOTHING_TO_GAIN if accelerate else "It was loaded with accelerate=False."
+        if accelerate and may_gain and library is None:
+            self._reason = why_no_library()
 
-    @property
-    def rewrites(self) -> bool:
-        return self._library is not None
+    def parsed_for_rewriting(self) -> onnx.ModelProto | None:
+        """None if the file will not be rewritten."""
+        try:
+            return read_onnx(self._content) if self._library else None
+        except InputError as error:
+            self._reason = _REFUSED.format(error)
+            return None
 
     def as_it_is(self) -> Session:
-        return self._plain(self._content, self._why_not_rewritten())
+        return self._plain(self._content, self._reason)
 
     def with_outputs(self, model: onnx.ModelProto, names: Sequence[str], roles: Sequence[str]) -> Session:
         """`model` is the parsed file, which may get changed."""
-        model, reason = with_tensor_outputs(model, names), self._why_not_rewritten()
-        if self.rewrites:
-            try:
-                if session := self._accelerated(model, roles):
-                    return session
-                reason = NOTHING_TO_GAIN
-            except Exception as error:  # whatever is odd about the file, onnxruntime alone decides whether it runs
-                reason = f"The accelerator cannot take this file: {short_message(error.__cause__ or error)}"
+        model, reason = with_tensor_outputs(model, names), self._reason
+        try:
+            if self._library and (session := self._accelerated(model, roles)):
+                return session
+        except Exception as error:  # whatever is odd about the file, onnxruntime alone decides whether it runs
+            reason = _REFUSED.format(short_message(error.__cause__ or error))
         return self._plain(model.SerializeToString(), reason)
-
-    def _why_not_rewritten(self) -> str:
-        if not self._accelerate:
-            return "It was loaded with accelerate=False."
-        return why_no_library() if self._may_gain and not self.rewrites else NOTHING_TO_GAIN
 
     def _plain(self, content: bytes, reason: str) -> Session:
         library = self._library if self._has_calls else None

@@ -14,7 +14,6 @@ from ..errors import InputError, OptionError, RejectedRowError
 from ..onnx_utils import metadata
 from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
 from ..onnx_utils.rejections import ON_INVALID, all_labels, cause_of, has_no_answer, may_fail, without_failures
-from ..onnx_utils.runtime import is_session
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
@@ -73,8 +72,9 @@ class Predictor:
         self.threads = threads or default_threads()
         self._opener = Opener(content, self.threads, accelerate)
         # Importing onnx takes long, so a file that can run as it is gets read from its session.
-        unedited = None if self._opener.rewrites or may_need_editing(content) else self._opener.as_it_is()
-        file = unedited.runtime if unedited else read_onnx(content)
+        parsed = read_onnx(content) if may_need_editing(content) else self._opener.parsed_for_rewriting()
+        unedited = None if parsed else self._opener.as_it_is()
+        file = unedited.runtime if unedited else parsed
         #: The fields that docs/inputs.md lists. Empty for a file from another converter.
         self.metadata = metadata.read(file)
         self.signature = signature_of(file)
@@ -89,7 +89,7 @@ class Predictor:
 
         classes = self.metadata.get("classes")
         if not self.metadata and b"classlabels_" in content:
-            classes = classes_in_nodes(read_onnx(content) if is_session(file) else file)
+            classes = classes_in_nodes(parsed or read_onnx(content))
         #: The labels, a list of arrays for several targets, or None if the model has no classes.
         self.classes_ = None if classes is None else _as_labels(classes)
         self._label_dtype = _label_dtype(self.classes_)
@@ -102,7 +102,7 @@ class Predictor:
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
 
         self._sessions = {tuple(self._names): unedited} if unedited else {}
-        self._session = self._session_for(self.main_outputs, None if unedited else file)
+        self._session = self._session_for(self.main_outputs, parsed)
         self._first_output = self.main_outputs[:1]
         #: The reason as a sentence, or None if the accelerator library runs the file.
         self.why_not_accelerated = self._session.why_not_accelerated

@@ -14,6 +14,10 @@ from ..utils.loaded import is_instance
 from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, map_values, renumbered, repeats
 
 _NONE = np.array(None)
+#: Listing that many takes less time than pandas needs to pick some.
+_FEW_CATEGORIES = 256
+#: Each operation of polars has a fixed cost, in which this many rows can be read as they are.
+_MIN_POLARS_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,9 +148,11 @@ def _by_codes(codes: Array, objects_in: Callable[[Array], Array]) -> Array | Cod
 
 
 def _categories(column: Any, rows: Array) -> Array:
-    codes, values = column.codes[rows], np.full(len(rows), np.nan, OBJECT)
-    values[codes >= 0] = np.fromiter(column.categories.take(codes[codes >= 0]).tolist(), OBJECT)
-    return values
+    codes, categories = column.codes[rows], column.categories
+    if len(categories) > _FEW_CATEGORIES:
+        is_present = codes >= 0
+        categories, codes = categories.take(codes[is_present]), np.where(is_present, np.cumsum(is_present) - 1, -1)
+    return np.fromiter([*categories.tolist(), np.nan], OBJECT).take(codes)
 
 
 def _from_arrow(column: Any) -> Array | Coded:
@@ -163,14 +169,14 @@ def _from_arrow(column: Any) -> Array | Coded:
 
 def _from_polars(column: Any) -> Array | Coded:
     polars = sys.modules["polars"]
-    if column.dtype == polars.String and repeats(len(column), lambda rows: column[rows].n_unique()):
-        column = column.cast(polars.Enum(column.unique().drop_nulls()))
-    if column.dtype in (polars.Categorical, polars.Enum):
-        codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
-        return _by_codes(codes, lambda rows: np.asarray(column[rows].cast(str).to_numpy()))
-    if column.dtype == polars.String:
-        return np.asarray(column.to_numpy())
-    return np.fromiter(column.to_numpy() if column.dtype.is_float() else column, OBJECT, len(column))
+    if column.dtype not in (polars.String, polars.Categorical, polars.Enum):
+        return np.fromiter(column.to_numpy() if column.dtype.is_float() else column, OBJECT, len(column))
+    is_coded = column.dtype != polars.String
+    if len(column) < _MIN_POLARS_ROWS or not (is_coded or repeats(len(column), lambda rows: column[rows].n_unique())):
+        return np.fromiter(column.to_list(), OBJECT, len(column))
+    codes = (column if is_coded else column.cast(polars.Enum(column.unique().drop_nulls()))).to_physical()
+    codes = codes.cast(polars.Int64).fill_null(-1) if codes.null_count() else codes
+    return _by_codes(codes.to_numpy(), lambda rows: np.fromiter(column[rows].to_list(), OBJECT, len(rows)))
 
 
 def as_zoned(column: Any) -> tuple[Array, str] | None:

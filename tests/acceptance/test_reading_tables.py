@@ -96,7 +96,7 @@ def predictors(onx, request):
 @each_storage
 def test_every_storage_gives_the_answers_of_a_plain_session(onx, plain, predictors, store):
     table = store(X)
-    for rows in (slice(None), slice(5, 6), slice(690, 710), slice(100, 1100), slice(0)):
+    for rows in (slice(None), slice(5, 6), slice(690, 710), slice(100, 1300), slice(0)):
         np.testing.assert_allclose(predictors[0].predict(table[rows]), plain[rows], atol=1e-5)
     assert feeds(onx, table)["town"][:, 0].tolist() == X.town.tolist()
 
@@ -181,6 +181,16 @@ def test_a_predictor_says_whether_it_is_accelerated_and_a_pickle_keeps_the_setti
     assert "no trees" in load(identity()).why_not_accelerated
     with pytest.raises(OptionError, match="accelerate"):
         load(onx, accelerate="no")
+
+
+@needs_accelerator
+def test_a_file_that_only_onnxruntime_reads_runs_as_it_is(onx, plain):
+    odd = onnx.ModelProto()
+    odd.CopyFrom(onx)
+    odd.producer_name = "not UTF-8"
+    predictor = load(odd.SerializeToString().replace(b"not UTF-8", b"not UTF\xff\xff"))
+    assert "cannot take this file" in predictor.why_not_accelerated
+    np.testing.assert_array_equal(predictor.predict(X), plain)
 
 
 WITHOUT_LIBRARY = """
