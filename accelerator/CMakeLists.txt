@@ -29,11 +29,22 @@ add_library(trees OBJECT
   src/tree_parallel.cpp)
 target_include_directories(trees PUBLIC src)
 
+add_library(text OBJECT
+  src/text/automaton.cpp
+  src/text/letter_case.cpp
+  src/text/matrices.cpp
+  src/text/number_steps.cpp
+  src/text/numbers.cpp
+  src/text/program.cpp
+  src/text/text_steps.cpp)
+target_include_directories(text PUBLIC src)
+
 add_library(skl2onnx_ext_accelerator SHARED
   src/onnxruntime/forest_kernel.cpp
   src/onnxruntime/operators.cpp
+  src/onnxruntime/text_kernel.cpp
   src/onnxruntime/wrappers.cpp)
-target_link_libraries(skl2onnx_ext_accelerator PRIVATE trees)
+target_link_libraries(skl2onnx_ext_accelerator PRIVATE text trees)
 install(TARGETS skl2onnx_ext_accelerator LIBRARY DESTINATION lib RUNTIME DESTINATION lib)
 
 add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -6,7 +6,9 @@ from skl2onnx import to_onnx
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
-from support import run
+from support import INSTRUCTION_SETS, run
+
+from skl2onnx_ext.accelerating import accelerate
 
 TEXT_DTYPE = pd.Series(["text"]).dtype
 _TOWNS = ["Oslo", "Rome", "São Paulo", " oslo\t", "ROME ", "new york", "Straße", "ΟΔΟΣ", "日本", "plus", "  "]
@@ -82,7 +84,10 @@ def assert_same_features(function, X, tolerance=0.0):
     model = make_pipeline(*feature_steps(function)).fit(X[: len(X) * 3 // 4])
     onx = to_onnx(model, X[:1], options={"precision": "double"})
     expected = model.transform(X)
-    np.testing.assert_allclose(run(onx, X)[0], expected, rtol=tolerance, atol=tolerance)
+    standard = run(onx, X)[0]
+    np.testing.assert_allclose(standard, expected, rtol=tolerance, atol=tolerance)
+    if INSTRUCTION_SETS and (accelerated := accelerate(onx)) is not onx:
+        np.testing.assert_array_equal(run(accelerated, X, INSTRUCTION_SETS[0])[0], standard)
     np.testing.assert_allclose(run(onx, X[7:8])[0], expected[7:8], rtol=tolerance, atol=tolerance)
     assert run(onx, X[:0])[0].shape == (0, expected.shape[1])
     return onx

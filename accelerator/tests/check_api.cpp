@@ -54,6 +54,8 @@ CHECK_MEMBER(CustomOp, OrtCustomOp, GetOutputCharacteristic);
 CHECK_MEMBER(CustomOp, OrtCustomOp, GetInputMemoryType);
 CHECK_MEMBER(CustomOp, OrtCustomOp, GetVariadicInputMinArity);
 CHECK_MEMBER(CustomOp, OrtCustomOp, GetVariadicInputHomogeneity);
+CHECK_MEMBER(CustomOp, OrtCustomOp, GetVariadicOutputMinArity);
+CHECK_MEMBER(CustomOp, OrtCustomOp, GetVariadicOutputHomogeneity);
 CHECK_MEMBER(CustomOp, OrtCustomOp, CreateKernelV2);
 CHECK_MEMBER(CustomOp, OrtCustomOp, KernelComputeV2);
 CHECK_OFFSET(CustomOp, OrtCustomOp, ReleaseAliasMap);

@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     import onnx
 
 #: Every file that a pass can change holds one of these.
-_TELLTALES = (b"TreeEnsemble", b'"strategy":"symmetric', b"LabelEncoder", b"CategoryMapper", b"cats_strings")
+_TELLTALES = (
+    b"TreeEnsemble",
+    b'"strategy":"symmetric',
+    b"LabelEncoder",
+    b"CategoryMapper",
+    b"cats_strings",
+    b"RegexFullMatch",
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ import onnx
 
 from . import Rewritten
 from .editor import EditedFile, Editor
+from .text.fusion import fuse_text
 
-_PASSES: tuple[Callable[[Editor], None], ...] = ()
+_PASSES: tuple[Callable[[Editor], None], ...] = (fuse_text,)
 
 
 def with_native_calls(model: onnx.ModelProto) -> Rewritten:

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from ..errors import OptionError
-from ..onnx_utils import metadata, skl2onnx_api
+from ..onnx_utils import metadata, regions, skl2onnx_api
 from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
@@ -54,7 +54,9 @@ def _model_proto(
         functions=program.graph.functions,
     )
     model.graph.name = name
-    entries = _fill_graph(program, model.graph)
+    entries, names = _fill_graph(program, model.graph)
+    if methods := regions.regions_to_json(model.graph, program.graph.regions.values(), names):
+        fields[regions.FIELD] = methods
     opsets = opsets_needed(program.graph, model.graph.node)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
     ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
@@ -63,8 +65,8 @@ def _model_proto(
     return model
 
 
-def _fill_graph(program: Program, proto: onnx.GraphProto) -> list[dict[str, Any]]:
-    """Copies the live nodes, and gives inputs and outputs their public names. Returns the inputs' metadata."""
+def _fill_graph(program: Program, proto: onnx.GraphProto) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """Copies the live nodes, and names inputs and outputs. Returns the inputs' metadata, and each new name."""
     graph, inputs = program.graph, program.inputs
     not_computed = {tensor.name for tensor in graph.initializers} | {each.name for each in inputs.declared}
     names: dict[str, str] = {}
@@ -83,12 +85,12 @@ def _fill_graph(program: Program, proto: onnx.GraphProto) -> list[dict[str, Any]
     proto.input.extend(layout.inputs)
     proto.node.extend(nodes)
     proto.initializer.extend(tensor for tensor in graph.initializers if tensor.name in needed)
-    _rename(program, proto, names)
+    names = _rename(program, proto, names)
     sink_initializers(proto)
-    return [{"name": each.name, **entry} for each, entry in zip(proto.input, entries, strict=False)]
+    return [{"name": each.name, **entry} for each, entry in zip(proto.input, entries, strict=False)], names
 
 
-def _rename(program: Program, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> None:
+def _rename(program: Program, proto: onnx.GraphProto, public_names: Mapping[str, str]) -> dict[str, str]:
     """Any other value that has one of the public names gets a new one. In skl2onnx, too, that may be an input."""
     names, taken = dict(public_names), Counter(public_names.values())
     for name in (name for name, count in taken.items() if count > 1 or not name):
@@ -105,6 +107,7 @@ def _rename(program: Program, proto: onnx.GraphProto, public_names: Mapping[str,
         return names.get(name, name)
 
     rename_in_graph(proto, new_name)
+    return names
 
 
 def _with_batch_size(output: Output, n_rows: int | None) -> onnx.TypeProto:

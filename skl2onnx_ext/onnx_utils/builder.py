@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 from ..errors import OptionError, UnsupportedModelError
 from ..utils.arrays import BOOL, I32, I64, OBJECT, Array, DType, astype_quiet
 from .protos import ML, live_nodes, names_read_by, topological_order
+from .regions import Region
 
 Emitted = TypeVar("Emitted")
 
@@ -198,6 +199,8 @@ class Graph:
         self.row_bytes: dict[str, int] = {}
         #: By the name of a matrix: a narrower one that is finite only if the first is.
         self.products: dict[str, Value] = {}
+        #: By the name of its result: each method of text that the main graph computes.
+        self.regions: dict[str, Region] = {}
         self._scopes = [_Scope()]
         self._constants: dict[Any, Value] = {}
         self._count = 0
@@ -250,6 +253,12 @@ class Graph:
         """NaN or infinity in a row of `x` spoils that row of its product with any matrix, even one of zeros."""
         if len(self._scopes) == 1 and product.width < x.width:
             self.products.setdefault(x.name, product)
+
+    def note_method(self, method: str, text: Value, result: Value, *parameters: Any) -> Value:
+        """Returns `result`. `accelerating/text/methods.py` has the parameters of each method."""
+        if len(self._scopes) == 1:
+            self.regions[result.name] = Region(method, text.name, result.name, parameters)
+        return result
 
     def emit(self, op_type: str, *inputs: Any, dtype: DType | None = None, width: int = 0, **attributes: Any) -> Value:
         """A node with one output. Numbers and arrays among the inputs become constants of the first value's dtype.
@@ -365,6 +374,8 @@ class Graph:
         value = emit()
         if len(scope.nodes) > count and scope.nodes[-1].output == [value.name]:  # so no node has read it yet
             scope.nodes[-1].output[0] = declared.name
+            if region := self.regions.pop(value.name, None):
+                self.regions[declared.name] = replace(region, output=declared.name)
             if scope.cse_cache and getattr(next(reversed(scope.cse_cache.values())), "name", None) == value.name:
                 scope.cse_cache.popitem()
         else:

@@ -91,6 +91,8 @@ def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelPr
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     copy.graph.CopyFrom(onnx.helper.make_graph(nodes, model.graph.name, model.graph.input, outputs, constants))
+    needed.update(name for node in nodes for name in node.output)
+    copy.graph.value_info.extend(each for each in model.graph.value_info if each.name in needed)
     return copy
 
 

@@ -73,12 +73,11 @@ inline uint32_t read_count(const Attributes& attributes, const char* name, int64
   return in_range(present(attributes.integer(name), name), 1, most + 1, name);
 }
 
-inline void require_format_version(const Attributes& attributes) {
+inline void require_format_version(const Attributes& attributes, int64_t known = kFormatVersion) {
   const int64_t version = present(attributes.integer("format_version"), "format_version");
-  if (version == kFormatVersion) return;
+  if (version == known) return;
   throw std::runtime_error("the file has format version " + std::to_string(version) + ", and this library reads " +
-                           std::to_string(kFormatVersion) +
-                           ". Upgrade skl2onnx-ext-accelerator, or load the file without it.");
+                           std::to_string(known) + ". Upgrade skl2onnx-ext-accelerator, or load the file without it.");
 }
 
 }  // namespace accelerator

@@ -47,6 +47,7 @@ inline constexpr int kInvalidArgument = 2, kRequired = 0, kVariadic = 2, kDefaul
   ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                    \
   ENTRY(87, KernelInfoGetAttribute_string, OrtStatus*, const OrtKernelInfo*, const char*, char*, size_t*)             \
   ENTRY(88, KernelContext_GetInputCount, OrtStatus*, const OrtKernelContext*, size_t*)                                \
+  ENTRY(89, KernelContext_GetOutputCount, OrtStatus*, const OrtKernelContext*, size_t*)                               \
   ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                    \
   ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)       \
   ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                          \
@@ -92,7 +93,8 @@ struct CustomOp {
   int (*GetInputMemoryType)(const OrtCustomOp*, size_t);
   int (*GetVariadicInputMinArity)(const OrtCustomOp*);
   int (*GetVariadicInputHomogeneity)(const OrtCustomOp*);
-  void *GetVariadicOutputMinArity, *GetVariadicOutputHomogeneity;
+  int (*GetVariadicOutputMinArity)(const OrtCustomOp*);
+  int (*GetVariadicOutputHomogeneity)(const OrtCustomOp*);
   OrtStatus* (*CreateKernelV2)(const OrtCustomOp*, const OrtApi*, const OrtKernelInfo*, void**);
   OrtStatus* (*KernelComputeV2)(void*, OrtKernelContext*);
   void *InferOutputShapeFn, *GetStartVersion, *GetEndVersion;

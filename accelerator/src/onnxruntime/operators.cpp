@@ -4,6 +4,7 @@
 
 #include "instruction_sets.h"
 #include "onnxruntime/forest_kernel.h"
+#include "onnxruntime/text_kernel.h"
 #include "onnxruntime/wrappers.h"
 
 namespace accelerator {
@@ -14,7 +15,7 @@ constexpr const char* kDomain = "skl2onnx_ext";
 // Name31.
 enum class Names : uint8_t { kOne, kNumbered };
 constexpr int kNumberedNames = 32;
-// As the last input: one or more tensors, each of any type.
+// As the last input, or the output: one or more tensors, each of any type.
 constexpr int kAnyTensors = -1;
 
 struct Operator {
@@ -34,6 +35,7 @@ const std::vector<Operator>& operators() {
       {"CategoricalForestDouble", Names::kOne, {kAnyType, kInt32}, kDouble, load_categorical_forest},
       {"SymmetricForest", Names::kOne, {kAnyType}, kFloat, load_symmetric_forest},
       {"SymmetricForestDouble", Names::kOne, {kAnyType}, kDouble, load_symmetric_forest},
+      {"TextFeatures", Names::kNumbered, {kAnyTensors}, kAnyTensors, load_text_features},
   };
   return table;
 }
@@ -48,6 +50,8 @@ struct Registration {
 };
 
 const Operator& operator_of(const OrtCustomOp* self) { return *Registration::of(self).op; }
+int element_type(int type) { return type == kAnyTensors ? ort::kAnyType : type; }
+int arity(int type) { return type == kAnyTensors ? ort::kVariadic : ort::kRequired; }
 
 struct Node {
   ort::Api api;
@@ -60,19 +64,14 @@ ort::CustomOp make_callbacks() {
   op.GetName = [](const OrtCustomOp* self) { return Registration::of(self).name.c_str(); };
   op.GetExecutionProviderType = [](const OrtCustomOp*) { return "CPUExecutionProvider"; };
   op.GetInputTypeCount = [](const OrtCustomOp* self) { return operator_of(self).input_types.size(); };
-  op.GetInputType = [](const OrtCustomOp* self, size_t index) {
-    const int type = operator_of(self).input_types[index];
-    return type == kAnyTensors ? ort::kAnyType : type;
-  };
-  op.GetInputCharacteristic = [](const OrtCustomOp* self, size_t index) {
-    return operator_of(self).input_types[index] == kAnyTensors ? ort::kVariadic : ort::kRequired;
-  };
-  op.GetVariadicInputMinArity = [](const OrtCustomOp*) { return 1; };
-  op.GetVariadicInputHomogeneity = [](const OrtCustomOp*) { return 0; };
+  op.GetInputType = [](const OrtCustomOp* self, size_t i) { return element_type(operator_of(self).input_types[i]); };
+  op.GetInputCharacteristic = [](const OrtCustomOp* self, size_t i) { return arity(operator_of(self).input_types[i]); };
   op.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return ort::kDefaultMemory; };
   op.GetOutputTypeCount = [](const OrtCustomOp*) -> size_t { return 1; };
-  op.GetOutputType = [](const OrtCustomOp* self, size_t) { return operator_of(self).output_type; };
-  op.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return ort::kRequired; };
+  op.GetOutputType = [](const OrtCustomOp* self, size_t) { return element_type(operator_of(self).output_type); };
+  op.GetOutputCharacteristic = [](const OrtCustomOp* self, size_t) { return arity(operator_of(self).output_type); };
+  op.GetVariadicInputMinArity = op.GetVariadicOutputMinArity = [](const OrtCustomOp*) { return 1; };
+  op.GetVariadicInputHomogeneity = op.GetVariadicOutputHomogeneity = [](const OrtCustomOp*) { return 0; };
   op.CreateKernelV2 = [](const OrtCustomOp* self, const OrtApi* table, const OrtKernelInfo* info, void** node) {
     const ort::Api api(table);
     const Operator& row = operator_of(self);

@@ -99,11 +99,19 @@ std::string NodeAttributes::bytes(const char* name) const {
   return terminated.empty() ? std::string() : std::string(terminated.begin(), terminated.end() - 1);
 }
 
-Strings::Strings(const Api& api, const TensorView& tensor) : offsets_(tensor.size + 1) {
-  if (tensor.element_type != kString) throw std::invalid_argument("an input that must hold text does not.");
-  check(api, api.GetStringTensorDataLength(tensor.value, &offsets_.back()));
-  bytes_.reset(new char[offsets_.back() + 1]);  // NOLINT(modernize-make-unique)
-  check(api, api.GetStringTensorContent(tensor.value, bytes_.get(), offsets_.back(), offsets_.data(), tensor.size));
+Strings Context::strings(const TensorView& input) const {
+  std::vector<size_t> offsets(input.size + 1);
+  check(api_, api_.GetStringTensorDataLength(input.value, &offsets.back()));
+  Strings copy{std::vector<char>(offsets.back() + 1), std::vector<std::string_view>(input.size)};
+  check(api_, api_.GetStringTensorContent(input.value, copy.bytes.data(), offsets.back(), offsets.data(), input.size));
+  for (size_t i = 0; i < input.size; ++i) copy.views[i] = {&copy.bytes[offsets[i]], offsets[i + 1] - offsets[i]};
+  return copy;
+}
+
+size_t Context::output_count() const {
+  size_t count = 0;
+  check(api_, api_.KernelContext_GetOutputCount(context_, &count));
+  return count;
 }
 
 size_t Context::input_count() const {
@@ -119,21 +127,25 @@ TensorView Context::input(size_t index) const {
   return {api_, value};
 }
 
-OrtValue* Context::allocate(const std::vector<int64_t>& shape) const {
+OrtValue* Context::allocate(size_t index, const std::vector<int64_t>& shape) const {
   OrtValue* value = nullptr;
-  check(api_, api_.KernelContext_GetOutput(context_, 0, shape.data(), shape.size(), &value));
+  check(api_, api_.KernelContext_GetOutput(context_, index, shape.data(), shape.size(), &value));
   require(value != nullptr, "the output of an operator is missing");
   return value;
 }
 
 void* Context::output(const std::vector<int64_t>& shape) const {
   void* data = nullptr;
-  check(api_, api_.GetTensorMutableData(allocate(shape), &data));
+  check(api_, api_.GetTensorMutableData(allocate(0, shape), &data));
   return data;
 }
 
-void Context::output_strings(const std::vector<int64_t>& shape, const std::vector<std::string_view>& strings) const {
-  OrtValue* value = allocate(shape);
+TensorView Context::output_tensor(size_t index, const std::vector<int64_t>& shape) const {
+  return {api_, allocate(index, shape)};
+}
+
+void Context::fill(const TensorView& output, const std::vector<std::string>& strings) const {
+  auto* value = const_cast<OrtValue*>(output.value);
   for (size_t i = 0; i < strings.size(); ++i) {
     char* buffer = nullptr;
     check(api_, api_.GetResizedStringTensorElementBuffer(value, i, strings[i].size(), &buffer));

@@ -52,16 +52,9 @@ class NodeAttributes final : public Attributes {
 };
 
 // A copy of the strings of a tensor, since the C API gives no view of them.
-class Strings {
- public:
-  Strings(const Api& api, const TensorView& tensor);
-  [[nodiscard]] std::string_view operator[](size_t i) const {
-    return {bytes_.get() + offsets_[i], offsets_[i + 1] - offsets_[i]};
-  }
-
- private:
-  std::unique_ptr<char[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): a vector would fill them first
-  std::vector<size_t> offsets_;
+struct Strings {
+  std::vector<char> bytes;
+  std::vector<std::string_view> views;
 };
 
 // One run of one node.
@@ -70,16 +63,19 @@ class Context {
   Context(const Api& api, OrtKernelContext* context) : api_(api), context_(context) {}
 
   [[nodiscard]] size_t input_count() const;
+  [[nodiscard]] size_t output_count() const;
   [[nodiscard]] TensorView input(size_t index) const;
-  [[nodiscard]] Strings strings(const TensorView& input) const { return {api_, input}; }
+  [[nodiscard]] Strings strings(const TensorView& input) const;
   // Allocates the output, and returns its elements.
   [[nodiscard]] void* output(const std::vector<int64_t>& shape) const;
-  void output_strings(const std::vector<int64_t>& shape, const std::vector<std::string_view>& strings) const;
+  // For an operator with several outputs, whose types the file declares.
+  [[nodiscard]] TensorView output_tensor(size_t index, const std::vector<int64_t>& shape) const;
+  void fill(const TensorView& output, const std::vector<std::string>& strings) const;
   // Calls `task(0)` to `task(count - 1)` on the session's threads, and throws if one of them did.
   void parallel_for(size_t count, const std::function<void(size_t)>& task) const;
 
  private:
-  [[nodiscard]] OrtValue* allocate(const std::vector<int64_t>& shape) const;
+  [[nodiscard]] OrtValue* allocate(size_t index, const std::vector<int64_t>& shape) const;
 
   const Api& api_;
   OrtKernelContext* context_;

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ....ir.expressions.expr import Expr, evaluate, in_order
+from ....ir.expressions.text import case_table
 from ....onnx_utils.builder import Graph, Value
 from ....utils.arrays import I64, OBJECT, DType, astype_quiet
 from .patterns import NoPatternError, has_preimage, preimage_pattern
@@ -152,4 +153,26 @@ def _emit_by_pattern(emitter: Emits, text: Expr, keys: Sequence[str]) -> Value |
     if not functions or sum(len(each or "") for each in by_bit) > _MAX_PATTERN_LENGTH:
         return None
     inner = emitter.emit(text)
-    return emit_number_from_bits(inner, by_bit) if any(by_bit) else emitter.graph.emit_string_codes(inner, [])
+    if not any(by_bit):
+        return emitter.graph.emit_string_codes(inner, [])
+    codes, methods = emit_number_from_bits(inner, by_bit), _as_methods(functions[::-1], keys)
+    return codes if methods is None else emitter.graph.note_method("codes", inner, codes, methods, list(keys))
+
+
+def _as_methods(functions: Sequence[Expr], keys: Sequence[str]) -> list[list[Any]] | None:
+    """For the file's record. None if the case of a letter depends on its neighbours.
+
+    A change of case lists only the letters that have a say in whether the result is a key.
+    """
+    letters = set("".join([*keys, *(each.parameter[0] for each in functions if each.op == "strip")]))
+    methods = []
+    for each in functions:
+        if each.op != "case":
+            methods.append([each.op, *each.parameter])
+        elif each.parameter.method == "title" or letters & set("σς"):
+            return None
+        else:
+            table = case_table(each.parameter)
+            table = {old: new for old, new in table.items() if len(new) > 1 or letters & {old, new}}
+            methods.append(["translate", "".join(table), list(table.values())])
+    return methods

@@ -248,15 +248,19 @@ def _emit_integer_power(x: Value, exponent: int) -> Value:
     return half * x if exponent % 2 else half
 
 
-def _emit_parts(text: Value, separator: str | None, max_splits: int) -> tuple[Value, Value]:
+def _word_pattern() -> str:
+    return class_in_re2(members_of(r"\S")) + "+"
+
+
+def _emit_count_parts(text: Value, separator: str | None, max_splits: int) -> Value:
     if separator is None:
-        return strings.emit_matches(text, class_in_re2(members_of(r"\S")) + "+")
-    return strings.emit_split(text, separator, max_splits)
+        return strings.emit_count_matches(text, _word_pattern())
+    return strings.emit_count_parts(text, separator, max_splits)
 
 
 def _emit_part(text: Value, separator: str | None, max_splits: int, index: int) -> Value:
     if separator is None:
-        return strings.emit_nth(*_emit_parts(text, None, max_splits), index)
+        return strings.emit_nth_match(text, _word_pattern(), index)
     return strings.emit_part(text, separator, max_splits, index)
 
 
@@ -276,10 +280,10 @@ _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     "slice": lambda emitter, expr, text: strings.emit_slice(text, *expr.parameter),
     "length": lambda emitter, expr, text: strings.emit_length(text),
     "part": lambda emitter, expr, text: _emit_part(text, *expr.parameter),
-    "count_parts": lambda emitter, expr, text: _emit_parts(text, *expr.parameter)[1],
+    "count_parts": lambda emitter, expr, text: _emit_count_parts(text, *expr.parameter),
     "replace": lambda emitter, expr, text: strings.emit_replace(text, *expr.parameter),
-    "first_match": lambda emitter, expr, text: strings.emit_first_match(text, in_re2(expr.parameter)),
-    "count_matches": lambda emitter, expr, text: strings.emit_matches(text, in_re2(expr.parameter))[1],
+    "first_match": lambda emitter, expr, text: strings.emit_nth_match(text, in_re2(expr.parameter), 0),
+    "count_matches": lambda emitter, expr, text: strings.emit_count_matches(text, in_re2(expr.parameter)),
     "replace_matches": lambda emitter, expr, text: strings.emit_replace_matches(
         text, in_re2(expr.parameter[0]), expr.parameter[1]
     ),

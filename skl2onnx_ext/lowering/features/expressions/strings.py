@@ -60,9 +60,10 @@ def emit_length(text: Value) -> Value:
     The Chinese remainder theorem then gives the length from its remainders. Short texts need only the first.
     """
     is_long = emit_full_match(text, f"(?s).{{{_LENGTH_MODULI[0]},}}")
-    return emit_if_any(
+    length = emit_if_any(
         is_long, lambda: _emit_length(text, _LENGTH_MODULI), lambda: _emit_length(text, _LENGTH_MODULI[:1])
     )
+    return text.graph.note_method("length", text, length)
 
 
 def _emit_length(text: Value, moduli: Sequence[int]) -> Value:
@@ -85,20 +86,18 @@ def emit_if_any(is_rare: Value, general: Callable[[], Value], usual: Callable[[]
 
 
 def emit_to_number(text: Value, dtype: DType, known: bool | str) -> Value:
-    """A Cast fails the whole batch on text that is no number. `known` says that there is none, or only `DIGITS`.
-
-    It also follows the locale of the process, which may have a decimal comma. So each run first tries a decimal point.
-    """
+    """A Cast fails the whole batch on text that is no number. `known` says that there is none, or only `DIGITS`."""
     graph = text.graph
     text = text if known else graph.where(emit_full_match(text, NUMBER), text, "nan")
-    if known == DIGITS:
-        return text.cast(dtype)
+    number = text.cast(dtype) if known == DIGITS else _emit_in_any_locale(text, dtype)
+    return graph.note_method("number", text, number, dtype.name)
 
-    def emit_misreads_point() -> Value:
-        first = graph.emit("Min", text.emit("Size", dtype=I64), 0)  # from the data, so that it is not computed at load
-        return graph.emit("Less", first.gather_from(np.array(["0.5"], OBJECT)).cast(dtype), 0.5)
 
-    is_misread = graph.cached("misreads a decimal point", emit_misreads_point)
+def _emit_in_any_locale(text: Value, dtype: DType) -> Value:
+    """A Cast follows the locale of the process, which may have a decimal comma. So each run first tries a point."""
+    graph = text.graph
+    first = graph.emit("Min", text.emit("Size", dtype=I64), 0)  # from the data, so that it is not computed at load
+    is_misread = graph.emit("Less", first.gather_from(np.array(["0.5"], OBJECT)).cast(dtype), 0.5)
     without_point = partial(_emit_without_point, text, dtype)
     return emit_if(is_misread, without_point, lambda: text.cast(dtype)) if graph.target.subgraphs else without_point()
 
@@ -115,15 +114,21 @@ def _emit_without_point(text: Value, dtype: DType) -> Value:
     return graph.where(emit_full_match(text, r"(?s).*\..*"), spelled, text).cast(dtype)
 
 
-def emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
+def _emit_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
     """The parts as `[rows, most parts]`, and their number. StringSplit gives empty text no part, and Python one."""
     parts, count = _emit_padded_split(text, separator, max_splits)
     return emit_without_extra_row(parts), emit_without_extra_row(count)
 
 
+def emit_count_parts(text: Value, separator: str, max_splits: int) -> Value:
+    count = _emit_split(text, separator, max_splits)[1]
+    return text.graph.note_method("count_parts", text, count, separator, max_splits)
+
+
 def emit_part(text: Value, separator: str, max_splits: int, index: int) -> Value:
     """Cuts the extra row off last, because copying strings takes most of the time."""
-    return emit_without_extra_row(emit_nth(*_emit_padded_split(text, separator, max_splits), index))
+    part = emit_without_extra_row(_emit_nth(*_emit_padded_split(text, separator, max_splits), index))
+    return text.graph.note_method("part", text, part, separator, max_splits, index)
 
 
 def _emit_padded_split(text: Value, separator: str, max_splits: int) -> tuple[Value, Value]:
@@ -141,7 +146,7 @@ def _emit_padded_split(text: Value, separator: str, max_splits: int) -> tuple[Va
     return parts, graph.emit("Max", parts.as_vector.reshape(-1, 1), 1)
 
 
-def emit_nth(parts: Value, count: Value, index: int) -> Value:
+def _emit_nth(parts: Value, count: Value, index: int) -> Value:
     """Empty where a row has too few parts."""
     graph = parts.graph
     if not index:
@@ -152,11 +157,11 @@ def emit_nth(parts: Value, count: Value, index: int) -> Value:
 
 
 def emit_replace(text: Value, old: str, new: str) -> Value:
-    parts, count = emit_split(text, old, -1)
+    parts, count = _emit_split(text, old, -1)
     if new:
         has_next = text.graph.emit("Less", _emit_positions(parts), count - 1)
         parts = text.graph.where(has_next, emit_concat(parts, new), parts)
-    return emit_join(parts)
+    return text.graph.note_method("replace", text, emit_join(parts), old, -1, new)
 
 
 def emit_rare_replace(text: Value, old: str, new: str) -> Value:
@@ -164,7 +169,8 @@ def emit_rare_replace(text: Value, old: str, new: str) -> Value:
 
     def emit() -> Value:
         is_held = emit_full_match(text, f"(?s).*{one_of_in_re2(old)}.*")
-        return emit_if_any(is_held, lambda: emit_replace(text, old, new), lambda: text)
+        result = emit_if_any(is_held, lambda: emit_replace(text, old, new), lambda: text)
+        return text.graph.note_method("replace", text, result, old, -1, new)
 
     return text.graph.cached(("replace", text.name, old, new), emit)
 
@@ -193,30 +199,40 @@ def _emit_join_loop(parts: Value) -> Value:
 
 def emit_matches(text: Value, pattern: str) -> tuple[Value, Value]:
     """The matches as `[rows, most matches]`, and their number."""
-    tokens = _emit_tokens(text, tokenexp=f"{pattern}|{one_of_in_re2(_EXTRA_ROW)}")
+    tokens = _as_rows(_emit_search(text, pattern))
     is_padding = (
         tokens.equal("") if text.graph.target.opset >= 19 else text.graph.emit_string_codes(tokens, [""], 1) > 0
     )
     return tokens, (~is_padding).cast(I64).sum()
 
 
-def emit_first_match(text: Value, pattern: str) -> Value:
-    return emit_nth(*emit_matches(text, pattern), 0)
+def emit_nth_match(text: Value, pattern: str, index: int) -> Value:
+    match = _emit_nth(*emit_matches(text, pattern), index)
+    return text.graph.note_method("match", text, match, _emit_search(text, pattern).name, index)
+
+
+def emit_count_matches(text: Value, pattern: str) -> Value:
+    count = emit_matches(text, pattern)[1]
+    return text.graph.note_method("count_matches", text, count, _emit_search(text, pattern).name)
 
 
 def emit_replace_matches(text: Value, pattern: str, new: str) -> Value:
     """With a replacement, each token is a match or a single other character."""
-    if not new:
-        rest = _emit_tokens(text, separators=[pattern])  # it has no column if the pattern also removes the extra row
-        return emit_join(text.graph.concat([rest, text.broadcast_rows(text.graph.constant([[""]], OBJECT))]))
-    tokens = emit_matches(text, f"{pattern}|(?s:.)")[0]
-    return emit_join(text.graph.where(emit_full_match(tokens, pattern), new, tokens))
+    graph = text.graph
+    if new:
+        tokens = emit_matches(text, f"{pattern}|(?s:.)")[0]
+        found = emit_full_match(tokens, pattern)
+        parts = graph.where(found, new, tokens)
+    else:  # the rest has no column if the pattern also removes the extra row
+        found = emit_tokenizer(emit_with_extra_row(text), separators=[pattern])
+        parts = graph.concat([_as_rows(found), text.broadcast_rows(graph.constant([[""]], OBJECT))])
+    return graph.note_method("replace_matches", text, emit_join(parts), found.name, new)
 
 
 def emit_strip(text: Value, characters: str, left: bool, right: bool) -> Value:
     kept = "[^" + one_of_in_re2(characters).strip("[]") + "]"
     pattern = f"{kept}(?:.*{kept})?" if left and right else f"{kept}.*" if left else f".*{kept}"
-    return emit_first_match(text, f"(?s:{pattern})")
+    return text.graph.note_method("strip", text, emit_nth_match(text, f"(?s:{pattern})", 0), characters, left, right)
 
 
 def emit_slice(text: Value, start: int | None, stop: int | None) -> Value:
@@ -225,36 +241,38 @@ def emit_slice(text: Value, start: int | None, stop: int | None) -> Value:
     bounds = start or 0, _END if stop is None else stop
     first, end = (length + each if each < 0 else graph.constant(each, I64) for each in bounds)
     position = _emit_positions(characters)
-    return emit_join(graph.where((position >= first) & graph.emit("Less", position, end), characters, ""))
+    kept = graph.where((position >= first) & graph.emit("Less", position, end), characters, "")
+    return graph.note_method("slice", text, emit_join(kept), start, stop)
 
 
 def emit_case(text: Value, case: Case) -> Value:
     graph, characters = text.graph, emit_matches(text, "(?s:.)")[0]
 
-    def changed(own: Case) -> Value:
+    def changed(own: Case) -> tuple[Value, str]:
         table = case_table(own)
         mapping = {"keys_strings": list(table), "values_strings": list(table.values())}
         found = graph.emit_ml("LabelEncoder", characters, OBJECT, default_string="", **mapping)
-        return graph.where(found.equal(""), characters, found)
+        return graph.where(found.equal(""), characters, found), found.name
 
-    result = changed(case)
+    (result, table), title_tables, contexts = changed(case), [], []
     if case.method == "title":
         is_cased = graph.emit_string_lookup(characters, cased_characters(), [1] * len(cased_characters()), 0)
         before = graph.emit("Slice", _emit_padded(is_cased), *(graph.constant([each], I64) for each in (0, -2, 1)))
-        result = graph.where(before > 0, changed(replace(case, method="lower")), result)
+        is_in_word, (lower, lower_table) = before > 0, changed(replace(case, method="lower"))
+        result, title_tables = graph.where(is_in_word, lower, result), [lower_table, is_cased.name]
     if case(["ΑΣ"])[0].endswith("ς"):
-        result = graph.where(characters.equal("Σ") & _emit_ends_word(characters), "ς", result)
-    return emit_join(result)
+        contexts = [emit_full_match(characters, class_in_re2(each)) for each in sigma_contexts()]
+        result = graph.where(characters.equal("Σ") & _emit_ends_word(*contexts), "ς", result)
+    return graph.note_method("case", text, emit_join(result), table, [each.name for each in contexts], *title_tables)
 
 
-def _emit_ends_word(characters: Value) -> Value:
+def _emit_ends_word(cased: Value, skipped: Value) -> Value:
     """Whether a cased character comes before each, and none after it. Such characters as dots and accents are skipped.
 
     The others are moved together, each to the column of its rank. Column 0 takes the skipped ones, which are not cased.
     """
-    graph, (cased, skipped) = characters.graph, (class_in_re2(each) for each in sigma_contexts())
-    counts = (~emit_full_match(characters, skipped)).cast(I64)
-    is_cased, rank = emit_full_match(characters, cased).cast(I64), graph.emit("CumSum", counts, 1)
+    graph, counts = cased.graph, (~skipped).cast(I64)
+    is_cased, rank = cased.cast(I64), graph.emit("CumSum", counts, 1)
     by_rank = graph.emit("ScatterElements", _emit_padded(is_cased) * 0, rank * counts, is_cased, axis=1)
     before, after = (by_rank.gather_elements(each, axis=1) > 0 for each in (graph.emit("Max", rank - 1, 0), rank + 1))
     return before & ~after
@@ -265,9 +283,13 @@ def _emit_padded(x: Value) -> Value:
     return x.graph.emit("Pad", x, x.graph.constant([0, 1, 0, 1], I64))
 
 
-def _emit_tokens(text: Value, **splitting: str | Sequence[str]) -> Value:
-    """As `[rows, most tokens]`."""
-    return emit_without_extra_row(emit_typed(emit_tokenizer(emit_with_extra_row(text), **splitting)))
+def _emit_search(text: Value, pattern: str) -> Value:
+    return emit_tokenizer(emit_with_extra_row(text), tokenexp=f"{pattern}|{one_of_in_re2(_EXTRA_ROW)}")
+
+
+def _as_rows(tokens: Value) -> Value:
+    """A Tokenizer's result as `[rows, most tokens]`."""
+    return emit_without_extra_row(emit_typed(tokens))
 
 
 def emit_with_extra_row(text: Value) -> Value:
