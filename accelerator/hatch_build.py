@@ -61,9 +61,9 @@ class LibraryHook(BuildHookInterface):
 
 def compile_library(compiler: Sequence[str], system: str, folder: Path) -> Path:
     """`system` is the `sys.platform` on which it will run."""
-    suffix, flags, link_flags = {"win32": (".dll", [], ["-static"]), "darwin": (".dylib", [], [])}.get(
-        system, (".so", ["-fPIC"], [])
-    )
+    suffix, flags = {"win32": (".dll", []), "darwin": (".dylib", [])}.get(system, (".so", ["-fPIC"]))
+    # Python would not find the DLLs of MinGW's runtime. Zig has none, and would make an archive for this flag.
+    link_flags = ["-static"] if system == "win32" and "zig" not in " ".join(compiler) else []
     command = [*compiler, *_FLAGS, *flags, *_words("CXXFLAGS")]
     sources = sorted((FOLDER / "src").rglob("*.cpp"))
     objects, library = [folder / f"{i}.o" for i in range(len(sources))], folder / f"lib{PACKAGE}{suffix}"
