@@ -19,7 +19,10 @@ add_library(trees OBJECT
   src/bitsliced/avx512.cpp
   src/bitsliced/compile.cpp
   src/bitsliced/portable.cpp
+  src/ctr.cpp
   src/format/read_category_sets.cpp
+  src/format/read_compact_forest.cpp
+  src/format/read_ctrs.cpp
   src/format/read_forest.cpp
   src/format/read_symmetric_forest.cpp
   src/forest.cpp
@@ -40,7 +43,7 @@ add_library(text OBJECT
 target_include_directories(text PUBLIC src)
 
 add_library(skl2onnx_ext_accelerator SHARED
-  src/onnxruntime/forest_kernel.cpp
+  src/onnxruntime/columns_kernel.cpp src/onnxruntime/forest_kernel.cpp
   src/onnxruntime/operators.cpp
   src/onnxruntime/text_kernel.cpp
   src/onnxruntime/wrappers.cpp)

@@ -26,6 +26,12 @@ inline constexpr double kUncachedSlowdown = 3;
 // Limits on the memory of a program: its masks, and its tables, which hold the zeros that the file leaves out.
 inline constexpr size_t kMaxMaskBytes = size_t{1} << 25, kMaxTableEntriesPerTerm = 16;
 
+// The inner nodes that stay in the L2 cache during a traversal.
+inline constexpr size_t kCachedNodes = 20'000;
+
+inline bool exceeds_cache(const Forest& forest) { return forest.nodes.size() > kCachedNodes; }
+inline bool exceeds_cache(const SymmetricForest& /*forest*/) { return false; }
+
 inline double adding_cycles(const Forest& forest) {
   const double terms_per_leaf = static_cast<double>(forest.terms.size()) / static_cast<double>(forest.n_leaves());
   return kCyclesPerTerm * terms_per_leaf * static_cast<double>(forest.trees.size());

@@ -16,17 +16,19 @@ struct Signature {
   bool has_double_output = false;
 };
 
-// Consecutive rows of an operator's tensors, all row-major.
+// Consecutive rows of an operator's tensors.
 template <class Input, class Sum>
 struct Rows {
   const Input* features;
   const int32_t* codes;
   Sum* outputs;
   size_t count;
+  // The distance between the columns of `features` if that is column-major, which only the bit-sliced kernel takes.
+  size_t column_stride = 0;
 
   [[nodiscard]] Rows slice(const Signature& signature, size_t first, size_t length) const {
-    return {features + first * signature.n_features, codes + first * signature.n_code_columns,
-            outputs + first * signature.n_outputs, length};
+    return {features + first * (column_stride > 0 ? 1 : signature.n_features), codes + first * signature.n_code_columns,
+            outputs + first * signature.n_outputs, length, column_stride};
   }
 };
 

@@ -14,19 +14,23 @@ namespace accelerator {
 
 // A batch is cut into tasks of this size, which bounds the working memory of a thread.
 inline constexpr size_t kRowsPerTask = 512;
+// For a forest that exceeds the cache. Each tree is then loaded once for all the rows of a task.
+inline constexpr size_t kRowsPerLargeTask = 32768;
 
 // An operator's tensors, with the types and widths of its `Signature`.
 struct Batch {
   const void* features;
   const int32_t* codes;
   void* outputs;
+  size_t column_stride = 0;  // as in `Rows`
 };
 
 class Predictor {
  public:
   virtual ~Predictor() = default;
   [[nodiscard]] virtual const Signature& signature() const = 0;
-  // For 1 to `kRowsPerTask` rows.
+  [[nodiscard]] virtual size_t rows_per_task() const { return kRowsPerTask; }
+  // For 1 to `rows_per_task()` rows.
   virtual void predict(const Batch& batch, size_t first_row, size_t n_rows) const = 0;
 };
 

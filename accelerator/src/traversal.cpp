@@ -81,6 +81,21 @@ bool Traversal<Input, Sum>::is_in(const CompactSet& set, const int32_t* codes) c
 // `n_features` is the width of `rows.features`. The sets beyond it are tested on `rows.codes`.
 template <class Input, class Sum>
 void Traversal<Input, Sum>::add_trees(const Rows<Input, Sum>& rows, size_t n_features) const {
+  const bool needs_nan_test = has_nan(rows);
+  const size_t block_rows = std::min(rows.count, kMaxPaths), n_trees = kMaxPaths / block_rows;
+  std::fill_n(rows.outputs, rows.count * signature_.n_outputs, 0);
+  for (size_t tree = 0; tree < roots_.size(); tree += n_trees) {
+    for (size_t row = 0; row < rows.count; row += block_rows) {
+      add_block(rows.slice(signature_, row, std::min(block_rows, rows.count - row)), n_features, needs_nan_test, tree,
+                std::min(n_trees, roots_.size() - tree));
+    }
+  }
+  for (size_t row = 0; row < rows.count; ++row) adder_.add_base_scores(rows.outputs + row * signature_.n_outputs);
+}
+
+template <class Input, class Sum>
+void Traversal<Input, Sum>::add_block(const Rows<Input, Sum>& rows, size_t n_features, bool needs_nan_test,
+                                      size_t first_tree, size_t n_trees) const {
   const CompactNode* nodes = nodes_.data();
   const uint8_t* missing_right = missing_right_.data();
   const auto first_row_exceeds = [=](size_t node, size_t /*row*/) {
@@ -97,28 +112,22 @@ void Traversal<Input, Sum>::add_trees(const Rows<Input, Sum>& rows, size_t n_fea
     if (nodes[node].feature < n_features) return exceeds_or_is_missing(node, row);
     return is_in(sets_[nodes[node].feature - n_features], rows.codes + row * signature_.n_code_columns);
   };
-  const bool needs_nan_test = has_nan(rows);
 
-  std::fill_n(rows.outputs, rows.count * signature_.n_outputs, 0);
   std::array<uint32_t, kMaxPaths> ends;
-  for (size_t first = 0, n_trees = 0; first < roots_.size(); first += n_trees) {
-    n_trees = std::min(kMaxPaths / rows.count, roots_.size() - first);
-    const auto find = [&](auto goes_right) { find_leaves(rows.count, first, n_trees, ends.data(), goes_right); };
-    if (n_features < signature_.n_features + sets_.size()) {
-      find(any_split);
-    } else if (needs_nan_test) {
-      find(exceeds_or_is_missing);
-    } else if (rows.count > 1) {
-      find(exceeds);
-    } else {
-      find(first_row_exceeds);
-    }
-    for (size_t row = 0; row < rows.count; ++row) {
-      const auto leaf_of = [&](size_t tree) { return leaf_numbers_[ends[row * n_trees + tree]]; };
-      adder_.add(n_trees, leaf_of, rows.outputs + row * signature_.n_outputs);
-    }
+  const auto find = [&](auto goes_right) { find_leaves(rows.count, first_tree, n_trees, ends.data(), goes_right); };
+  if (n_features < signature_.n_features + sets_.size()) {
+    find(any_split);
+  } else if (needs_nan_test) {
+    find(exceeds_or_is_missing);
+  } else if (rows.count > 1) {
+    find(exceeds);
+  } else {
+    find(first_row_exceeds);
   }
-  for (size_t row = 0; row < rows.count; ++row) adder_.add_base_scores(rows.outputs + row * signature_.n_outputs);
+  for (size_t row = 0; row < rows.count; ++row) {
+    const auto leaf_of = [&](size_t tree) { return leaf_numbers_[ends[row * n_trees + tree]]; };
+    adder_.add(n_trees, leaf_of, rows.outputs + row * signature_.n_outputs);
+  }
 }
 
 // Fills `ends` with the last node of each path, as [rows, trees].

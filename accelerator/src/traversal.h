@@ -11,6 +11,7 @@ namespace accelerator {
 // Following one path at a time would wait for each node to load, and mispredict half of the branches. So about a
 // thousand paths, one for each pair of a tree and a row, advance in rounds of one node each. A round has no branch that
 // depends on the data, so its loads overlap. A leaf leads to itself, and every few rounds the finished paths drop out.
+// All rows pass one group of trees before the next, so that a deep tree is loaded into the cache only once.
 template <class Input, class Sum>
 class Traversal {
  public:
@@ -32,6 +33,8 @@ class Traversal {
 
   void append_tree(const Forest& forest, const Tree& tree);
   void add_trees(const Rows<Input, Sum>& rows, size_t n_features) const;
+  void add_block(const Rows<Input, Sum>& rows, size_t n_features, bool needs_nan_test, size_t first_tree,
+                 size_t n_trees) const;
   [[nodiscard]] bool is_in(const CompactSet& set, const int32_t* codes) const;
   template <class Test>
   void find_leaves(size_t n_rows, size_t first_tree, size_t n_trees, uint32_t* ends, Test goes_right) const;

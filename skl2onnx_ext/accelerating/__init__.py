@@ -48,5 +48,6 @@ def for_session(model: onnx.ModelProto) -> Rewritten:
     """`accelerate`, and then the changes to the inputs, which only `load` knows how to feed."""
     from .distinct_values import with_distinct_values
     from .passes import with_native_calls
+    from .stacking import with_stacked_inputs
 
-    return with_distinct_values(with_native_calls(model))
+    return with_stacked_inputs(with_distinct_values(with_native_calls(model)))

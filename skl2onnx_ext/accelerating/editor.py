@@ -54,7 +54,7 @@ class EditedFile:
     def types(self) -> dict[str, TensorType]:
         """Inferred on first use after each change. A replaced tensor keeps the type that it had."""
         if self._has_untyped_tensors:
-            self._types, self._has_untyped_tensors = infer_types(self.model) | self._types, False
+            self._types, self._has_untyped_tensors = infer_types(self.model, self.is_ours) | self._types, False
         return self._types
 
     @property

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ..accelerating import accelerate
 from ..errors import short_message
 from ..onnx_utils import metadata
-from ..onnx_utils.accelerator import Library
+from ..onnx_utils.accelerator import Library, has_accelerated_nodes
 from ..onnx_utils.protos import declared_shape, nodes_of, with_outputs
 from ..onnx_utils.rejections import all_labels, cause_of, has_no_answer, without_failures
 from ..onnx_utils.runtime import create_session
@@ -88,8 +89,11 @@ class OnnxModel:
         return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes, extras, pairwise)
 
     def with_accelerator(self, library: Library) -> OnnxModel:
+        """As `load` runs the file. Unchanged if the library has no part in that."""
         try:
-            proto = with_outputs(self.proto, [each.name for each in self.session.get_outputs()])
+            proto = with_outputs(accelerate(self.proto), [each.name for each in self.session.get_outputs()])
+            if not has_accelerated_nodes(proto):
+                return self
             return replace(self, accelerated_session=create_session(without_failures(proto), library.path))
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error

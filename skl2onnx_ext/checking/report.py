@@ -53,7 +53,7 @@ class Report:
     #: The splits of all trees, and how many of them a synthetic row is known to reach.
     splits: int = 0
     splits_reached: int = 0
-    #: For a file with accelerated trees: the instruction set with which it also ran, or "not installed".
+    #: The instruction set with which the file also ran, or "not installed" for a file that calls the accelerator.
     accelerator: str | None = None
     #: The synthetic rows reached too few of the splits for `ok` to say much about the others.
     low_coverage: bool = False

@@ -83,8 +83,7 @@ def _verify(
     if X.shape[0] == 0:
         raise InputError("X has no rows. Give at least one.")
     options, declared = metadata.options_in(proto), as_declared(X, specs)
-    python, is_accelerated = reference_of(model, options=options, frame_kind=kind), has_accelerated_nodes(proto)
-    library = installed_library() if is_accelerated else None
+    python, library = reference_of(model, options=options, frame_kind=kind), installed_library()
     try:
         file = OnnxModel.load(proto, python)
         file = file.with_accelerator(library) if library else file
@@ -100,7 +99,8 @@ def _verify(
         report = compare(program, python, file, rows, budget, tolerance)
     except IncomparableError as error:
         return Report(X.shape[0], problem=str(error))
-    accelerator = library.instruction_set if library else NOT_INSTALLED if is_accelerated else None
+    not_used = NOT_INSTALLED if has_accelerated_nodes(proto) else None
+    accelerator = library.instruction_set if library and file.accelerated_session else not_used
     return replace(report, notes=[*notes, *report.notes], accelerator=accelerator)
 
 

@@ -116,9 +116,7 @@ def main() -> None:
 
 @main.command(epilog=_PICKLES)
 @click.argument("model", type=_FILE)
-@click.option(
-    "--sample", type=_FILE, required=True, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy."
-)
+@click.option("--sample", type=_FILE, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy.")
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
 @click.option("--precision", type=_CompilerChoice("precision"), default="auto", show_default=True)
 @click.option("--trees", type=_CompilerChoice("trees"), help="How the trees are evaluated.  [default: auto]")
@@ -134,17 +132,46 @@ def main() -> None:
 @_decimal
 @_tolerance
 @_with_reporting
-def convert(progress: Progress, model: Path, sample: Path, output: Path, **flags: Any) -> Outcome:
-    """Export MODEL, verify the result on the sample, and only then write it."""
+def convert(progress: Progress, model: Path, sample: Path | None, output: Path, **flags: Any) -> Outcome:
+    """Export MODEL, verify the result on the sample, and only then write it.
+
+    With --trees accelerated, MODEL may be an ONNX file of any converter. The sample is then optional.
+    """
+    _check_output(output, *filter(None, (model, sample)))
+    if model.suffix.lower() == ".onnx":
+        return _convert_onnx(progress, model, sample, output, flags)
+    if sample is None:
+        raise InputError("Give --sample, with some rows that the model takes.")
     from .exporting import convert_model
 
-    _check_output(output, model, sample)
     fitted, onx, report = convert_model(model, sample, flags, progress)
     if not report.ok:
         return Outcome(False, {**report.to_dict(), "output": None}, f"{report}\nNothing was written.")
     write_onnx(onx, output)
     ending = f"Wrote {output}: {type(fitted).__name__}, {onx.ByteSize():,} bytes."
     return Outcome(True, {**report.to_dict(), "output": str(output)}, f"{report}\n{ending}")
+
+
+def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: Path, flags: dict[str, Any]) -> Outcome:
+    from .rewriting import accelerate_file
+
+    if flags["trees"] != "accelerated":
+        raise InputError(
+            f"{file} is an ONNX file already. With --trees accelerated it is rewritten for the accelerator."
+        )
+    for name in (name for name, value in flags.items() if value not in (None, False, "auto")):
+        if name not in ("trees", "tolerance", "decimal"):
+            raise InputError(
+                f"--{name.replace('_', '-')} needs the Python model. Convert that, or leave the option out."
+            )
+    progress(f"Rewriting {file}")
+    onx, found = accelerate_file(file, sample, flags["decimal"], flags["tolerance"])
+    if not found.ok:
+        return Outcome(False, {**asdict(found), "output": None}, f"{found}\nNothing was written.")
+    write_onnx(onx, output)
+    return Outcome(
+        True, {**asdict(found), "output": str(output)}, f"{found}\nWrote {output}: {onx.ByteSize():,} bytes."
+    )
 
 
 @main.command("verify", epilog=_PICKLES)

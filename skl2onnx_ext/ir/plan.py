@@ -14,16 +14,8 @@ class Strategy(str, Enum):
     SYMMETRIC_COLUMN_MAJOR = "symmetric_column_major"
     QUICKSCORER = "quickscorer"
     TABLES = "tables"
-    #: A call of one of the functions in `accelerated/`, which the accelerator library replaces.
-    ACCELERATED_FOREST = "accelerated_forest"
-    ACCELERATED_CATEGORICAL_FOREST = "accelerated_categorical_forest"
-    ACCELERATED_SYMMETRIC_FOREST = "accelerated_symmetric_forest"
     #: One MatMul, for a linear booster.
     LINEAR = "linear"
-
-    @property
-    def is_accelerated(self) -> bool:
-        return self.name.startswith("ACCELERATED")
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,6 @@ class Plan:
     large_batch: LargeBatch | None = None
     #: Looks numbers up with a second, small forest where that takes fewer nodes than a binary search.
     tree_lookups: bool = False
-    #: The most rows that the standard body of an accelerated function takes at once, if it has a loop.
-    body_chunk_rows: int | None = None
 
     # These two apply to the tree operator.
     reorder_trees: bool = False

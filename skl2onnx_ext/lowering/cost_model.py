@@ -69,8 +69,6 @@ MIN_LEAVES_FOR_TABLES, MAX_FEATURES_PER_TABLE, MAX_CELLS_PER_LEAF = 200, 3, 4
 #: A bin takes several times more bytes in a lookup tree than in a table.
 MAX_BINS_IN_LOOKUP_TREES = 2000
 MAX_SETS_PER_GROUP = 64
-#: The entries of a `SetTable` that an accelerated function may build. The library refuses larger ones.
-MAX_SET_TABLE_ROWS, MAX_SET_TABLE_SIZE = 2**24, 2**28
 #: Copying a column costs this many times less than gathering it.
 COLUMNS_COPIED_PER_COLUMN_GATHERED = 4
 #: From this many columns on, a `WideMatrix` is computed in chunks of so many rows times columns.
@@ -157,8 +155,8 @@ def tensor_chunk_rows(elements_per_row: int) -> int:
     return int(np.clip(rows, TENSOR_MIN_ROWS_PER_CHUNK, TENSOR_MAX_ROWS_PER_CHUNK))
 
 
-def symmetric_body_chunk_rows(trees: Forest | SymmetricForest) -> int:
-    """For the body of an accelerated function, where a row has an element for each level and output of a tree."""
+def symmetric_chunk_rows(trees: Forest | SymmetricForest) -> int:
+    """Where a row has an element for each level and output of a tree."""
     return max(1, TENSOR_ELEMENTS_PER_CHUNK // (len(trees.split_id) + trees.n_trees * trees.n_outputs))
 
 

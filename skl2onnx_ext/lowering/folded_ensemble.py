@@ -15,16 +15,14 @@ from ..ir.precision import Arithmetic
 from ..ir.table import Column, Source
 from ..onnx_utils.builder import require_file_size
 from ..passes.center_leaves import center_leaves
-from ..passes.folding.features import Feature, RawFeature, SetMembership, sources_of
+from ..passes.folding.features import Feature, RawFeature, sources_of
 from ..passes.folding.fold import fold
 from ..passes.folding.piecewise import EncodedStrings
-from ..passes.one_hot_to_sets import one_hot_to_sets
 from ..passes.prune import prune
 from ..passes.quickscorer.bins import Binning, binnings_of
 from ..passes.quickscorer.bitmasks import Bitmasks, build_bitmasks
 from ..utils.arrays import F32, F64, OBJECT, DType
 from . import tree_operator
-from .features.feature_matrix import SetTable
 from .options import LoweringOptions
 
 #: In multiples of the largest leaf.
@@ -76,17 +74,6 @@ class FoldedEnsemble:
     @cached_property
     def bitmasks(self) -> Bitmasks | None:
         return build_bitmasks(self.forest, self.splits, self.binnings)
-
-    @cached_property
-    def with_category_sets(self) -> FoldedEnsemble:
-        """The same trees, with category sets in place of their one-hot features."""
-        features, splits, flip = one_hot_to_sets(self.features, self.splits)
-        trees = self.forest.remap_splits(np.arange(len(flip)), flip)
-        return replace(self, trees=trees, splits=splits, features=features)
-
-    @cached_property
-    def set_table(self) -> SetTable:
-        return SetTable.of([each for each in self.features if isinstance(each, SetMembership)])
 
     @cached_property
     def leaf_finder(self) -> FoldedEnsemble:

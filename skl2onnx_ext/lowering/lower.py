@@ -10,9 +10,8 @@ from onnx import helper
 
 from ..errors import OptionError
 from ..onnx_utils import metadata, regions, skl2onnx_api
-from ..onnx_utils.accelerator import DOMAIN
 from ..onnx_utils.opsets import opsets_needed
-from ..onnx_utils.protos import FUNCTIONS_IR_VERSION, ML, live_nodes, rename_in_graph, sink_initializers
+from ..onnx_utils.protos import ML, live_nodes, rename_in_graph, sink_initializers
 from ..program.predictions import Output
 from ..program.program import Program
 from .contributions import emit_contributions
@@ -59,7 +58,7 @@ def _model_proto(
         fields[regions.FIELD] = methods
     opsets = opsets_needed(program.graph, model.graph.node)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
-    ir_version = 10 if opsets.get(ML, 0) >= 5 else FUNCTIONS_IR_VERSION if DOMAIN in opsets else 4
+    ir_version = 10 if opsets.get(ML, 0) >= 5 else 4
     model.ir_version = max(skl2onnx_api.internals().ir_versions[opsets[""]], ir_version)
     metadata.write(model, **fields_of(program, entries, lowered), **fields)
     return model

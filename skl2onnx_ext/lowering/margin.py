@@ -20,19 +20,14 @@ from ..passes.reorder_trees import reorder_trees
 from ..passes.row_sort_key import row_sort_key
 from ..utils.arrays import F32, F64, I32, I64, DType
 from . import tree_operator
-from .accelerated import calls
 from .features.feature_matrix import emit_feature_matrix
 from .features.gather import KeyedTensor, emit_sources
-from .features.lookups import TreeEmitter, emit_lookup_operator
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .linear import emit_linear
 from .segment_sum import emit_zero_column
 from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
-
-#: Two functions of a matrix, a forest and its splits. The first sums in float32, and the second in float64.
-SumEmitters = tuple[Callable[..., Value], Callable[..., Value]]
 
 
 def emit_margin(graph: Graph, folded: FoldedEnsemble, plan: Plan) -> Value:
@@ -63,12 +58,6 @@ class _Emitter:
     def inputs(self) -> list[Value]:
         return [tensor.value for tensor in self.sources]
 
-    @property
-    def _lookup_emitter(self) -> TreeEmitter | None:
-        if not self.plan.tree_lookups:
-            return None
-        return calls.emit_lookup_forest if self.plan.strategy.is_accelerated else emit_lookup_operator
-
     def emit_all_rows(self) -> Value:
         large_batch = self.plan.large_batch
         if large_batch is None:
@@ -86,7 +75,9 @@ class _Emitter:
     def _emit_branches(self, large_batch: LargeBatch) -> Value:
         x = self.inputs[0]
         is_large = x.emit("Size", dtype=I64) > large_batch.above_rows * x.width
-        return emit_if(is_large, partial(self._emit_large_batch, large_batch), self._emit_small_batch)
+        margin = emit_if(is_large, partial(self._emit_large_batch, large_batch), self._emit_small_batch)
+        x.graph.row_bytes[margin.name] = margin.width * margin.dtype.itemsize  # the branches bound their own memory
+        return margin
 
     def emit_chunk(self, strategy: Strategy, inputs: Sequence[Value]) -> Value:
         """The margin of some rows of `self.inputs`."""
@@ -97,9 +88,6 @@ class _Emitter:
             Strategy.SYMMETRIC_ROW_MAJOR: partial(self._emit_symmetric, symmetric.emit_row_major),
             Strategy.SYMMETRIC_COLUMN_MAJOR: partial(self._emit_symmetric, symmetric.emit_column_major),
             Strategy.QUICKSCORER: self._emit_quickscorer,
-            Strategy.ACCELERATED_FOREST: self._emit_accelerated_forest,
-            Strategy.ACCELERATED_CATEGORICAL_FOREST: self._emit_accelerated_categorical_forest,
-            Strategy.ACCELERATED_SYMMETRIC_FOREST: self._emit_accelerated_symmetric_forest,
         }
         return emitters[strategy]([replace(tensor, value=x) for tensor, x in zip(self.sources, inputs, strict=True)])
 
@@ -124,20 +112,16 @@ class _Emitter:
     def _emit_features(self, sources: Sequence[KeyedTensor]) -> tuple[Value, Splits]:
         """The feature matrix, and the splits renumbered to its columns."""
         features, splits = self.folded.features, self.folded.splits
-        x = emit_feature_matrix(sources, features, self.folded.dtype, self._lookup_emitter)
+        x = emit_feature_matrix(sources, features, self.folded.dtype, self.plan.tree_lookups)
         column = np.array([x.position[feature] for feature in features])
         return x.value, replace(splits, feature=column[splits.feature])
 
     def _emit_tree_operator(self, sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)
-        return self._emit_shared(partial(self._emit_operator_body, splits=splits), x)
-
-    def _emit_shared(self, emit_body: Callable[..., Value], *arguments: Value) -> Value:
-        """`emit_body(*arguments)`, whose trees are stored once even if both branches run them."""
         if not self.plan.as_function:
-            return emit_body(*arguments)
-        self.shared = self.shared or SharedNodes.record(arguments, emit_body)
-        return self.shared.emit_copy(arguments)
+            return self._emit_operator_body(x, splits)
+        self.shared = self.shared or SharedNodes.record([x], partial(self._emit_operator_body, splits=splits))
+        return self.shared.emit_copy([x])
 
     def _emit_operator_body(self, x: Value, splits: Splits) -> Value:
         forest = self.folded.forest
@@ -145,15 +129,13 @@ class _Emitter:
             forest = reorder_trees(forest, self.folded.splits)
         if self.plan.hot_path:
             x, forest, splits = hot_path.emit_hot_path_layout(x, forest, splits)
-        if self.folded.operator_version == 5:
-            return self._emit_forest(x, forest, splits, (tree_operator.emit_tree_ensemble,) * 2)
-        emitters = tree_operator.emit_tree_ensemble_regressor, tree_operator.emit_exact_sum
-        return self._emit_forest(x, forest, splits, emitters)
+        return self._emit_forest(x, forest, splits)
 
-    def _emit_forest(self, x: Value, forest: Forest, splits: Splits, emitters: SumEmitters) -> Value:
-        """The margin, from the emitter that suits the arithmetic."""
-        emit_sum, emit_double_sum = emitters
+    def _emit_forest(self, x: Value, forest: Forest, splits: Splits) -> Value:
+        """The margin, from the operator that suits the arithmetic."""
         arithmetic, is_version_5 = self.folded.arithmetic, self.folded.operator_version == 5
+        emit_sum = tree_operator.emit_tree_ensemble if is_version_5 else tree_operator.emit_tree_ensemble_regressor
+        emit_double_sum = emit_sum if is_version_5 else tree_operator.emit_exact_sum
         x.graph.reserve(tree_operator.file_bytes(forest, arithmetic.sums_in_float64))
         if arithmetic.sums_in_float64:
             return self._emit_base_score(emit_double_sum(x, forest, splits))
@@ -164,32 +146,8 @@ class _Emitter:
         has_idle_output = len(np.unique(forest.output_index)) < forest.n_outputs  # onnxruntime may omit its base
         if is_version_5 or has_idle_output or self.folded.adds_base_in_float64:
             return self._emit_base_score(emit_sum(x, forest, splits))
-        return emit_sum(x, forest, splits, self.folded.ensemble.base_score).cast(arithmetic.output_dtype)
-
-    def _emit_accelerated_forest(self, sources: Sequence[KeyedTensor]) -> Value:
-        x, splits = self._emit_features(sources)
-        emitters = calls.emit_forest, calls.emit_double_forest
-        return self._emit_shared(lambda x: self._emit_forest(x, self.folded.forest, splits, emitters), x)
-
-    def _emit_accelerated_categorical_forest(self, sources: Sequence[KeyedTensor]) -> Value:
-        folded, chunk_rows = self.folded.with_category_sets, self.plan.body_chunk_rows
-        assert chunk_rows is not None
-        x, sets, splits = calls.emit_categorical_inputs(sources, folded, self._lookup_emitter, chunk_rows)
-
-        def emit_body(x: Value, codes: Value) -> Value:
-            own = replace(sets, codes=codes)
-            emitters = partial(calls.emit_forest, sets=own), partial(calls.emit_double_forest, sets=own)
-            return self._emit_forest(x, folded.forest, splits, emitters)
-
-        return self._emit_shared(emit_body, x, sets.codes)
-
-    def _emit_accelerated_symmetric_forest(self, sources: Sequence[KeyedTensor]) -> Value:
-        def emit_sum(x: Value, trees: SymmetricForest, splits: Splits, dtype: DType) -> Value:
-            assert self.plan.body_chunk_rows is not None
-            arguments = trees, splits, dtype, self.plan.body_chunk_rows
-            return self._emit_shared(lambda x: calls.emit_symmetric_forest(x, *arguments), x)
-
-        return self._emit_symmetric(emit_sum, sources)
+        total = tree_operator.emit_tree_ensemble_regressor(x, forest, splits, self.folded.ensemble.base_score)
+        return total.cast(arithmetic.output_dtype)
 
     def _emit_with_tensors(self, emit_sum: Callable[..., Value], sources: Sequence[KeyedTensor]) -> Value:
         x, splits = self._emit_features(sources)

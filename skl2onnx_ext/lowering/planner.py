@@ -9,7 +9,7 @@ from ..ir.forest import SymmetricForest
 from ..ir.plan import LargeBatch, Plan, Strategy
 from ..ir.table import Source
 from ..passes.dense_tables import table_groups
-from ..passes.folding.features import Feature, RangeAsMissing, RawFeature, SetMembership, sources_of
+from ..passes.folding.features import Feature, RangeAsMissing, RawFeature, sources_of
 from ..passes.quickscorer.bins import has_categories
 from . import cost_model, tree_operator
 from .features.feature_matrix import working_bytes
@@ -50,7 +50,7 @@ def choose_plan(folded: FoldedEnsemble, options: LoweringOptions) -> Plan:
     else:
         memory = _Memory.of(folded, folded.features)
         plan = (
-            _accelerated_plan(folded, options, memory)
+            _plan_for_accelerator(folded, options, memory)
             or _symmetric_plan(folded, options, memory)
             or _tables_plan(folded, options, memory)
             or _traversal_plan(folded, memory)
@@ -66,35 +66,13 @@ def _looks_up_numbers(folded: FoldedEnsemble) -> bool:
     return any(isinstance(source, Source) for each in looked_up for source in sources_of(each))
 
 
-def _accelerated_plan(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
-    """The function whose standard body is closest to what the model would get without the accelerator.
-
-    The library needs no chunks, so only features that are computed ahead of the call can ask for them.
-    """
+def _plan_for_accelerator(folded: FoldedEnsemble, options: LoweringOptions, memory: _Memory) -> Plan | None:
+    """The plainest nodes that `accelerating` replaces. It removes their loop, unless the features still need one."""
     if options.trees != "accelerated":
         return None
-    if reason := _reason_for_symmetric(folded, memory):
-        body_chunk_rows = cost_model.symmetric_body_chunk_rows(folded.trees)
-        plan = Plan(Strategy.ACCELERATED_SYMMETRIC_FOREST, reason, body_chunk_rows=body_chunk_rows)
-    elif memory.exceeds_limit() and has_categories(folded.features) and _fits_set_table(folded.with_category_sets):
-        reason = "too many category sets to give each a column"
-        plan = Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, reason, body_chunk_rows=memory.chunk_rows)
-        features, codes = folded.with_category_sets.features, set(folded.with_category_sets.set_table.codes)
-        memory = _Memory.of(folded, [*(each for each in features if not isinstance(each, SetMembership)), *codes])
-    else:
-        plan = Plan(Strategy.ACCELERATED_FOREST, "the options ask for the accelerator")
-    if not memory.exceeds_limit():
-        return plan
-    chunk_rows = max(memory.chunk_rows, cost_model.ACCELERATOR_MIN_ROWS_PER_CHUNK)
-    if not options.target.subgraphs or folded.trees.n_nodes > cost_model.MAX_TREE_NODES_LOADED_TWICE:
-        return replace(plan, chunk_rows=chunk_rows)
-    return replace(plan, large_batch=LargeBatch(plan.strategy, chunk_rows, chunk_rows), as_function=True)
-
-
-def _fits_set_table(folded: FoldedEnsemble) -> bool:
-    table = folded.set_table
-    is_small = table.height <= cost_model.MAX_SET_TABLE_ROWS
-    return is_small and table.height * table.width <= cost_model.MAX_SET_TABLE_SIZE and len(table.ones) > 0
+    strategy = Strategy.SYMMETRIC_ROW_MAJOR if _reason_for_symmetric(folded, memory) else Strategy.TREE_OPERATOR
+    chunk_rows = max(memory.chunk_rows, cost_model.ACCELERATOR_MIN_ROWS_PER_CHUNK) if memory.exceeds_limit() else None
+    return Plan(strategy, "the options ask for the accelerator", chunk_rows)
 
 
 def _reason_for_symmetric(folded: FoldedEnsemble, memory: _Memory) -> str | None:

@@ -56,5 +56,5 @@ def emit_symmetric_leaves(folded: FoldedEnsemble) -> Value:
         weights = 2**bit if is_split.all() else 2**bit * is_split
         return (bits * weights).sum(1, keep=False, width=trees.n_trees)
 
-    distance = emit_from_outcomes(folded, cost_model.symmetric_body_chunk_rows(trees), distance_from_last)
+    distance = emit_from_outcomes(folded, cost_model.symmetric_chunk_rows(trees), distance_from_last)
     return distance.graph.emit("Sub", last_leaf, distance.cast(I64))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module, util
@@ -22,7 +23,7 @@ _PACKAGE, _INSTRUCTION_SET = "skl2onnx_ext_accelerator", "SKL2ONNX_EXT_INSTRUCTI
 #: Of `skl2onnx_ext_revision` in the library.
 _MIN_REVISION = 2
 _REINSTALL = "With GCC or Clang at hand, `pip install ./accelerator` in the repository builds it."
-_NAMES = {kind + suffix for kind in ("Forest", "CategoricalForest", "SymmetricForest") for suffix in ("", "Double")}
+_NAMES = re.compile(rf"(Categorical|Ctr)?(Compact|Symmetric)?Forest(Double)?|{TEXT_OPERATOR}\d+")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _build_failure() -> str:
 
 def is_accelerated(node: onnx.NodeProto) -> bool:
     """False once a tool such as `onnx.compose.add_prefix` has renamed the function."""
-    return node.domain == DOMAIN and node.op_type in _NAMES
+    return node.domain == DOMAIN and bool(_NAMES.fullmatch(node.op_type))
 
 
 def has_accelerated_nodes(model: onnx.ModelProto) -> bool:

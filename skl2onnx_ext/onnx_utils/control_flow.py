@@ -84,15 +84,15 @@ def emit_smallest(x: Value, count: int | Value) -> tuple[Value, Value]:
     return Value(graph, names[0], x.dtype, width), Value(graph, names[1], I64, width)
 
 
-def emit_loop(state: Value, times: int, advance: Callable[[Value], Value]) -> Value:
+def emit_loop(state: Value, times: int | Value, advance: Callable[[Value], Value]) -> Value:
     """Applies `advance` to `state` a fixed number of times."""
     graph = state.graph
     with graph.subgraph() as finish:
         trip, keep_going = Value(graph, graph.name(), I64), Value(graph, graph.name(), BOOL)
-        current, shape = graph.placeholder(state), [None, state.width]
+        current, shape = graph.placeholder(state), [None, None if state.width == UNKNOWN_WIDTH else state.width]
         inputs = [value_info(trip, []), value_info(keep_going, []), value_info(current, shape)]
         body = finish(inputs, [(keep_going, []), (advance(current), shape)])
-    start = [graph.constant(times, I64), graph.constant(True), state]
+    start = [times if isinstance(times, Value) else graph.constant(times, I64), graph.constant(True), state]
     return graph.emit_node("Loop", start, state.dtype, state.width, body=body)
 
 

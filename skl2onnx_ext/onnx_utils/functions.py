@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from .accelerator import DOMAIN, is_accelerated
 from .builder import Graph, Value
 from .protos import LOCAL, ML, TREE_OPERATORS, as_function_body, free_names, rename_in_nodes
 
@@ -35,9 +34,7 @@ class SharedNodes:
         with graph.isolated_scope():
             result = emit_body(*parameters)
             nodes = graph.live_nodes([result.name])[0]
-        ((i, operator),) = (
-            (i, node) for i, node in enumerate(nodes) if node.op_type in TREE_OPERATORS or is_accelerated(node)
-        )
+        ((i, operator),) = ((i, node) for i, node in enumerate(nodes) if node.op_type in TREE_OPERATORS)
         nodes[i] = helper.make_node(operator.op_type, operator.input, operator.output, domain=operator.domain)
         nodes[i].attribute.extend(map(_as_reference, operator.attribute))
         return cls(parameters, nodes, result, operator)
@@ -63,8 +60,6 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
     body.initializer.extend(constants.values())
     name = graph.unique_name(f"Trees{len(graph.functions)}")
     opsets = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}
-    if is_accelerated(shared.operator):
-        opsets[DOMAIN] = graph.other_domains[DOMAIN]
     imports = [helper.make_opsetid(*each) for each in opsets.items()]
     attributes, nodes = [attribute.name for attribute in shared.operator.attribute], as_function_body(body)
     function = helper.make_function(LOCAL, name, arguments, [body.output[0].name], nodes, imports, attributes)

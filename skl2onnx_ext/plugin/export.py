@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import onnx
 
+from ..accelerating import accelerate
 from ..checking.export_check import check_export
 from ..checking.rounding_errors import with_rounding_errors
 from ..doctor import apply_fixes
@@ -79,6 +80,8 @@ def _compile(export: Export, name: str, doc_string: str, keeps_steps: bool) -> o
         program = with_step_results(program, export.topology)
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         model = lower(program, name, doc_string)
+        if not keeps_steps and any(node.options.get("trees") == "accelerated" for node in program.nodes):
+            model = accelerate(model)
         require_allowed_operators(model, request)
         require_loadable(model, program.graph.target.opset)
         is_checked = program.root.options.get("check", True)

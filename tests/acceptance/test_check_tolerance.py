@@ -105,9 +105,10 @@ def test_python_s_own_rounding_in_float32_is_no_fault(model):
 
 
 def test_a_model_whose_own_result_is_mostly_rounding_is_refused():
-    X, y = numbers()
+    """With a few columns, numpy may add the terms in the same order as onnxruntime."""
+    X = np.random.default_rng(0).normal(1e5, 1, (400, 60)).astype(np.float32)
     with pytest.raises(UnsupportedModelError, match=r"large terms cancel.*StandardScaler"):
-        to_onnx(InFloat32().fit(X + 1e5, y), X + 1e5)
+        to_onnx(InFloat32().fit(X, (X - 1e5).sum(axis=1)), X)
 
 
 def test_a_label_may_flip_at_a_tie():

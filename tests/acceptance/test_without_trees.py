@@ -47,7 +47,7 @@ def encoded(last, *columns):
         (make_pipeline(pre.KBinsDiscretizer(encode="onehot-dense"), linear_model.Ridge()), np.float64, {}),
         (make_pipeline(pre.StandardScaler(), decomposition.PCA(2)), np.float64, {}),
         (compose.make_column_transformer((pre.RobustScaler(), [0]), (pre.MinMaxScaler(), [2])), np.float32, {}),
-        (make_union(pre.QuantileTransformer(n_quantiles=3), pre.PolynomialFeatures()), np.float32, {}),
+        (make_union(pre.MaxAbsScaler(), pre.PolynomialFeatures()), np.float32, {}),
         (feature_selection.SelectKBest(k=2), np.int64, {}),
         (impute.SimpleImputer(strategy="most_frequent"), np.int64, {}),
         (feature_selection.RFE(linear_model.Ridge()), np.float32, {}),
@@ -59,6 +59,8 @@ def test_the_inputs_and_outputs_are_those_of_skl2onnx_with_or_without_the_check(
     model.fit(rows, LABELS)
     with uninstalled():
         plain = to_onnx(model, rows[:1], options=options or None)
+    if hasattr(model, "get_support"):  # skl2onnx 1.17 declares the width of the input
+        plain.graph.output[0].type.tensor_type.shape.dim[1].dim_value = model.get_support().sum()
     ours = to_onnx(model, rows[:1], options=options)
     assert (
         interface(ours) == interface(plain) == interface(to_onnx(model, rows[:1], options={**options, "check": False}))

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <type_traits>
 #include <utility>
 
 namespace accelerator {
@@ -120,7 +121,8 @@ class Compiler {
       }
       goes_right[id] = splits[id].missing_right ? exceeds_or_is_nan[rank] : exceeds + rank;
     }
-    program_.features.push_back({column, bits_for(sorted.size() + 1), table, program_.steps.size()});
+    const bool reads_nan_mask = std::any_of(ids.begin(), ids.end(), [&](auto id) { return splits[id].missing_right; });
+    program_.features.push_back({column, bits_for(sorted.size() + 1), table, program_.steps.size(), reads_nan_mask});
   }
 
   // A row's bin is the number of thresholds that it exceeds, so it exceeds `sorted[i]` if its bin is `i + 1` or later.
@@ -205,7 +207,22 @@ class Compiler {
     program_.groups.push_back({program_.steps.size(), program_.trees.size()});
   }
 
+  void add_leaf_planes() {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(program_.leaf_values.data());
+    for (const auto& tree : program_.trees) {
+      const size_t size = sizeof(float) << tree.leaf_bits;
+      const bool has_planes = tree.leaf_bits >= kMinPlaneBits && tree.leaf_bits <= kMaxPlaneBits;
+      for (uint32_t output = 0; output < tree.n_outputs; ++output, bytes += size) {
+        for (size_t i = 0; has_planes && i < size; ++i) {
+          const size_t source = i / 64 * 64 + i % 16 * 4 + i % 64 / 16;
+          program_.leaf_planes.push_back(bytes[source] ^ (i < 64 ? 0 : bytes[source - 64]));
+        }
+      }
+    }
+  }
+
   Program<Input, Sum> finish(const std::vector<double>& base_scores) {
+    if constexpr (std::is_same_v<Sum, float>) add_leaf_planes();
     program_.base_scores.assign(base_scores.begin(), base_scores.end());
     program_.thresholds.resize(program_.thresholds.size() + kTablePadding);
     program_.leaf_values.resize(program_.leaf_values.size() + kTablePadding);

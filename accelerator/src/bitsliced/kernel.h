@@ -73,6 +73,15 @@ class BlockRunner {
   // With a stride of a power of two, the columns would compete for the same cache sets.
   static constexpr size_t kColumnStride = kInputVectors + 64 / kVectorBytes;
 
+  // The bit of a mask that each vector of a column fills.
+  static constexpr std::array<Unsigned<Input>, kInputVectors> kMaskBits = [] {
+    std::array<Unsigned<Input>, kInputVectors> bits{};
+    for (size_t i = 0; i < kInputVectors; ++i) {
+      bits[i] = Unsigned<Input>{1} << (bit_of_slice(i / kVectorsPerSlice<Input>) + 32 * (i % kVectorsPerSlice<Input>));
+    }
+    return bits;
+  }();
+
   void run_steps(size_t end) {
     Mask* masks = masks_.data();
     const Step* steps = program_.steps.data();
@@ -85,11 +94,15 @@ class BlockRunner {
 
   void compare_features(const Rows<Input, Sum>& block) {
     const auto& features = program_.features;
+    const bool is_in_place =
+        block.column_stride > 0 && kVectorsPerSlice<Input> == 1 && block.count % kRowsPerSlice == 0;
     for (size_t first = 0; first < features.size(); first += kFeaturesPerTile) {
       const size_t count = std::min(kFeaturesPerTile, features.size() - first);
-      copy_columns(block, first, count);
+      if (!is_in_place) copy_columns(block, first, count);
       for (size_t i = 0; i < count; ++i) {
-        search(features[first + i], columns_.data() + i * kColumnStride);
+        const auto* copy = reinterpret_cast<const Input*>(columns_.data() + i * kColumnStride);
+        const size_t start = features[first + i].column * block.column_stride;
+        search(features[first + i], is_in_place ? block.features + start : copy);
         run_steps(features[first + i].steps_end);
       }
     }
@@ -99,10 +112,13 @@ class BlockRunner {
   void copy_columns(const Rows<Input, Sum>& block, size_t first_feature, size_t count) {
     const auto* features = &program_.features[first_feature];
     auto* columns = reinterpret_cast<Input*>(columns_.data());
+    const size_t row_stride = block.column_stride > 0 ? 1 : program_.signature.n_features;
+    const size_t column_stride = std::max<size_t>(block.column_stride, 1);
     for (size_t row = 0; row < n_slices_ * kRowsPerSlice; ++row) {
-      const Input* values = block.features + std::min(row, block.count - 1) * program_.signature.n_features;
+      const Input* values = block.features + std::min(row, block.count - 1) * row_stride;
       Input* copies = columns + position_of<Input>(row);
-      for (size_t i = 0; i < count; ++i) copies[i * kColumnStride * kLanes<Input>] = values[features[i].column];
+      for (size_t i = 0; i < count; ++i)
+        copies[i * kColumnStride * kLanes<Input>] = values[features[i].column * column_stride];
     }
   }
 
@@ -110,26 +126,29 @@ class BlockRunner {
   template <class Test>
   [[nodiscard]] Mask mask_of(const Test& test) const {
     Indices<Input> mask{};
-    for (size_t slice = 0, n_slices = n_slices_; slice < n_slices; ++slice) {
-      for (size_t half = 0; half < kVectorsPerSlice<Input>; ++half) {
-        const auto bit = (Indices<Input>{} + 1) << (bit_of_slice(slice) + 32 * half);
-        mask |= test(slice * kVectorsPerSlice<Input> + half) & bit;
-      }
-    }
+#pragma GCC unroll 4
+    for (size_t i = 0, count = n_slices_ * kVectorsPerSlice<Input>; i < count; ++i) mask |= test(i) & kMaskBits[i];
     return reinterpret_cast<Mask>(mask);
   }
 
   // Writes the masks `kIsNan` and `kFirstSearchLevel + level`. NaN exceeds nothing, and so ends in the first bin.
-  void search(const typename Program<Input, Sum>::Feature& feature, const Vector<Input>* x) {
+  void search(const typename Program<Input, Sum>::Feature& feature, const Input* column) {
+    const auto x = [=](size_t i) { return load(column + i * kLanes<Input>); };
+    if (feature.reads_nan_mask) {
+      masks_.data()[kIsNan] = mask_of(
+          [&](size_t i) { return ~reinterpret_cast<Indices<Input>>(x(i) <= std::numeric_limits<Input>::infinity()); });
+    }
     Indices<Input> paths[kInputVectors];  // NOLINT(modernize-avoid-c-arrays): the outcomes so far, as an integer
-    masks_.data()[kIsNan] = mask_of([&](size_t i) {
-      paths[i] = Indices<Input>{};
-      return ~reinterpret_cast<Indices<Input>>(x[i] <= std::numeric_limits<Input>::infinity());
+    const Input median = program_.thresholds[feature.table + 1];
+    masks_.data()[kFirstSearchLevel] = mask_of([&](size_t i) {
+      const auto exceeds = reinterpret_cast<Indices<Input>>(x(i) > median);  // -1 or 0
+      paths[i] = -exceeds;
+      return exceeds;
     });
-    for (uint32_t level = 0; level < feature.levels; ++level) {
+    for (uint32_t level = 1; level < feature.levels; ++level) {
       with_table(&program_.thresholds[feature.table + (size_t{1} << level)], level, [&](const auto thresholds) {
         masks_.data()[kFirstSearchLevel + level] = mask_of([&](size_t i) {
-          const auto exceeds = reinterpret_cast<Indices<Input>>(x[i] > thresholds(paths[i]));  // -1 or 0
+          const auto exceeds = reinterpret_cast<Indices<Input>>(x(i) > thresholds(paths[i]));
           paths[i] = paths[i] + paths[i] - exceeds;
           return exceeds;
         });
@@ -160,6 +179,7 @@ class BlockRunner {
     std::memset(sums_.data(), 0, program_.signature.n_outputs * sum_stride_ * kVectorBytes);
     const uint32_t* output = program_.outputs.data();
     const Sum* table = program_.leaf_values.data();
+    const uint8_t* planes = program_.leaf_planes.data();
     size_t next_tree = 0;
     for (const auto [steps_end, trees_end] : program_.groups) {
       run_steps(steps_end);
@@ -172,7 +192,9 @@ class BlockRunner {
           find_leaves<2>(tree, leaves);
         }
         for (uint32_t i = 0; i < tree.n_outputs; ++i, table += size_t{1} << tree.leaf_bits) {
-          add_leaf_values(leaves, tree.leaf_bits, table, sums_.data() + *output++ * sum_stride_);
+          Vector<Sum>* sums = sums_.data() + *output++ * sum_stride_;
+          if (!add_by_planes(leaves, tree.leaf_bits, planes, sums))
+            add_leaf_values(leaves, tree.leaf_bits, table, sums);
         }
       }
     }
@@ -209,6 +231,23 @@ class BlockRunner {
       bits[bit] = Mask{};
       for (uint32_t j = 1U << bit; j < n_boundaries; j += 2U << bit) bits[bit] ^= from[j];
     }
+  }
+
+  // False if the tree or the instruction set has no planes. Else it moves `planes` past the table.
+  template <uint32_t kBits = kMinPlaneBits>
+  bool add_by_planes([[maybe_unused]] const Mask* leaves, [[maybe_unused]] uint32_t leaf_bits,
+                     [[maybe_unused]] const uint8_t*& planes, [[maybe_unused]] Vector<Sum>* sums) const {
+#ifdef ACCELERATOR_HAS_BYTE_PLANES
+    if constexpr (std::is_same_v<Sum, float> && kBits <= kMaxPlaneBits) {
+      if (leaf_bits != kBits) return add_by_planes<kBits + 1>(leaves, leaf_bits, planes, sums);
+      const uint8_t* own = std::exchange(planes, planes + (sizeof(float) << kBits));
+      for (size_t i = 0, n_slices = n_slices_; 4 * i < n_slices; ++i) {
+        add_from_planes<(1U << kBits) / 16>(own, leaves[i], sums + 4 * i);
+      }
+      return true;
+    }
+#endif
+    return false;
   }
 
   void add_leaf_values(const Mask* leaves, uint32_t leaf_bits, const Sum* table, Vector<Sum>* sums) const {

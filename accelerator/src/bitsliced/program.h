@@ -35,6 +35,7 @@ inline constexpr MaskId kNoRows = 0, kAllRows = 1, kUnusedCodes = 2, kIsNan = 3,
 inline constexpr MaskId kFirstFreeMask = kFirstSearchLevel + kMaxSearchLevels;
 // A tree has a multiple of this many `from` masks, with no rows in those beyond its last leaf.
 inline constexpr uint32_t kBoundariesPerRound = 8;
+inline constexpr uint32_t kMinPlaneBits = 4, kMaxPlaneBits = 7;
 // Kernels load whole registers, so each array of tables ends with this many spare entries.
 inline constexpr size_t kTablePadding = 256;
 
@@ -51,6 +52,7 @@ struct Program {
     // In `thresholds`. Level `k` of the search has 2^k entries, from position 2^k of the table.
     size_t table;
     size_t steps_end;
+    bool reads_nan_mask;
   };
   struct CodeColumn {
     uint32_t column;
@@ -90,6 +92,9 @@ struct Program {
   std::vector<MaskId> symmetric_splits;  // empty unless the trees are symmetric
   std::vector<uint32_t> outputs;
   std::vector<Sum> leaf_values, base_scores;
+  // The tables of floats that have from `kMinPlaneBits` to `kMaxPlaneBits` bits, for a CPU that can only shuffle bytes
+  // in runs of 16. A run of 16 floats becomes their 16 lowest bytes, the 16 next and so on, XOR the run before it.
+  std::vector<uint8_t> leaf_planes;
 };
 
 }  // namespace accelerator

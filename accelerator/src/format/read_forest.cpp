@@ -66,14 +66,8 @@ NodeLists read_node_lists(const Attributes& attributes, Signature& signature) {
 }
 
 Split read_split(const NodeLists& lists, int64_t position, const Forest& forest) {
-  const auto n_features = static_cast<int64_t>(forest.signature.n_features);
-  const Split split{in_range(lists.features[position], 0, n_features + length_of(forest.sets), "nodes_featureids"),
-                    in_range(lists.missing_left[position], 0, 2, "nodes_missing_value_tracks_true") == 0,
-                    lists.thresholds[position]};
-  require(!std::isnan(split.threshold), "a threshold is NaN");
-  require(split.feature < n_features || split.threshold == 0.5,
-          "a split on a category set has a threshold other than 0.5");
-  return split;
+  const bool missing_right = in_range(lists.missing_left[position], 0, 2, "nodes_missing_value_tracks_true") == 0;
+  return checked_split(lists.features[position], missing_right, lists.thresholds[position], forest, "nodes_featureids");
 }
 
 // Adds the trees to `forest`, and returns the id that each entry of the lists has there.
@@ -166,12 +160,25 @@ std::vector<double> read_base_scores(const Attributes& attributes, const Signatu
 
 }  // namespace
 
-Forest read_forest(const Attributes& attributes, bool has_category_sets, bool has_double_output) {
+Split checked_split(int64_t feature, bool missing_right, double threshold, const Forest& forest, const char* name) {
+  const auto n_features = static_cast<int64_t>(forest.signature.n_features);
+  const Split split{in_range(feature, 0, n_features + length_of(forest.sets), name), missing_right, threshold};
+  require(!std::isnan(threshold), "a threshold is NaN");
+  require(feature < n_features || threshold == 0.5, "a split on a category set has a threshold other than 0.5");
+  return split;
+}
+
+Forest read_forest(const Attributes& attributes, Form form, bool has_category_sets, bool has_double_output,
+                   size_t n_ctrs) {
   require_format_version(attributes);
   Forest forest;
-  forest.signature.n_features = read_count(attributes, "n_features", kMaxColumns);
+  forest.signature.n_features = read_count(attributes, "n_features", kMaxColumns) + n_ctrs;
   forest.signature.has_double_output = has_double_output;
   if (has_category_sets) read_category_sets(attributes, forest);
+  if (form == Form::kCompact) {
+    read_compact_trees(attributes, forest);
+    return forest;
+  }
   const NodeLists lists = read_node_lists(attributes, forest.signature);
   read_leaves(attributes, lists, read_trees(lists, forest), forest);
   forest.base_scores = read_base_scores(attributes, forest.signature);

@@ -5,7 +5,7 @@
 
 namespace accelerator {
 
-SymmetricForest read_symmetric_forest(const Attributes& attributes, bool has_double_output) {
+SymmetricForest read_symmetric_forest(const Attributes& attributes, bool has_double_output, size_t n_ctrs) {
   require_format_version(attributes);
   Tensor leaves = present(attributes.tensor("leaf_values"), "leaf_values");
   require(leaves.shape.size() == 3 && !leaves.values.empty(), "leaf_values is not [trees, leaves, outputs]");
@@ -16,7 +16,7 @@ SymmetricForest read_symmetric_forest(const Attributes& attributes, bool has_dou
   const auto features = with_length(attributes.integers("split_features"), thresholds.values.size(), "split_features");
 
   SymmetricForest forest;
-  const uint32_t n_features = read_count(attributes, "n_features", kMaxColumns);
+  const uint32_t n_features = read_count(attributes, "n_features", kMaxColumns) + n_ctrs;
   const uint32_t n_outputs = in_range(leaves.shape[2], 1, kMaxOutputs + 1, "the shape of leaf_values");
   forest.signature = {n_features, 0, n_outputs, thresholds.is_double, has_double_output};
   forest.n_trees = leaves.shape[0];

@@ -17,11 +17,16 @@ ort::TensorView matrix(const ort::Context& context, size_t index, int element_ty
   throw std::invalid_argument("the trees need a matrix of " + std::to_string(width) + " columns as their input.");
 }
 
+// Large tasks are made equal, and a batch has at least a few of them, so that other threads have work.
+size_t task_rows(size_t n_rows, size_t most) {
+  constexpr size_t kMinTasks = 2;
+  const size_t n_tasks = std::max(kMinTasks, (n_rows + most - 1) / most);
+  return std::max(kRowsPerTask, (n_rows + n_tasks - 1) / n_tasks);
+}
+
 class ForestKernel final : public ort::Kernel {
  public:
-  template <class Trees>
-  explicit ForestKernel(const Trees& trees)
-      : predictor_(make_predictor(trees, choose_instruction_set(std::getenv(kInstructionSetVariable)))) {}
+  explicit ForestKernel(std::unique_ptr<const Predictor> predictor) : predictor_(std::move(predictor)) {}
 
   void compute(const ort::Context& context) const override {
     const Signature& signature = predictor_->signature();
@@ -35,10 +40,9 @@ class ForestKernel final : public ort::Kernel {
     }
     batch.outputs = context.output({features.shape[0], static_cast<int64_t>(signature.n_outputs)});
 
-    const size_t n_rows = features.shape[0];
-    context.parallel_for((n_rows + kRowsPerTask - 1) / kRowsPerTask, [&](size_t i) {
-      predictor_->predict(batch, i * kRowsPerTask, std::min(kRowsPerTask, n_rows - i * kRowsPerTask));
-    });
+    const size_t n_rows = features.shape[0], size = task_rows(n_rows, predictor_->rows_per_task());
+    context.parallel_for((n_rows + size - 1) / size,
+                         [&](size_t i) { predictor_->predict(batch, i * size, std::min(size, n_rows - i * size)); });
   }
 
  private:
@@ -47,16 +51,15 @@ class ForestKernel final : public ort::Kernel {
 
 }  // namespace
 
-std::unique_ptr<ort::Kernel> load_forest(const Attributes& attributes, int output_type) {
-  return std::make_unique<ForestKernel>(read_forest(attributes, false, output_type == ort::kDouble));
-}
-
-std::unique_ptr<ort::Kernel> load_categorical_forest(const Attributes& attributes, int output_type) {
-  return std::make_unique<ForestKernel>(read_forest(attributes, true, output_type == ort::kDouble));
-}
-
-std::unique_ptr<ort::Kernel> load_symmetric_forest(const Attributes& attributes, int output_type) {
-  return std::make_unique<ForestKernel>(read_symmetric_forest(attributes, output_type == ort::kDouble));
+std::unique_ptr<ort::Kernel> load_forest(const Attributes& attributes, ExtraFeatures extra, Form form, int output_type) {
+  const InstructionSet instruction_set = choose_instruction_set(std::getenv(kInstructionSetVariable));
+  const bool is_double = output_type == ort::kDouble, has_sets = extra == ExtraFeatures::kCategorySets;
+  Ctrs ctrs = extra == ExtraFeatures::kCtrs ? read_ctrs(attributes) : Ctrs();
+  const size_t n_ctrs = ctrs.ctrs.size();
+  auto trees = form == Form::kSymmetric
+                   ? make_predictor(read_symmetric_forest(attributes, is_double, n_ctrs), instruction_set)
+                   : make_predictor(read_forest(attributes, form, has_sets, is_double, n_ctrs), instruction_set);
+  return std::make_unique<ForestKernel>(n_ctrs > 0 ? with_ctrs(std::move(ctrs), std::move(trees)) : std::move(trees));
 }
 
 }  // namespace accelerator

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "instruction_sets.h"
+#include "onnxruntime/columns_kernel.h"
 #include "onnxruntime/forest_kernel.h"
 #include "onnxruntime/text_kernel.h"
 #include "onnxruntime/wrappers.h"
@@ -26,15 +27,36 @@ struct Operator {
   std::unique_ptr<ort::Kernel> (*load)(const Attributes& attributes, int output_type);
 };
 
+template <ExtraFeatures kExtra, Form kForm>
+Operator forest(const char* name, int output_type) {
+  std::vector<int> input_types{ort::kAnyType};
+  if (kExtra != ExtraFeatures::kNone) input_types.push_back(ort::kInt32);
+  const auto load = [](const Attributes& attributes, int type) { return load_forest(attributes, kExtra, kForm, type); };
+  return {name, Names::kOne, input_types, output_type, load};
+}
+
 const std::vector<Operator>& operators() {
   using namespace ort;
   static const std::vector<Operator> table{
-      {"Forest", Names::kOne, {kAnyType}, kFloat, load_forest},
-      {"ForestDouble", Names::kOne, {kAnyType}, kDouble, load_forest},
-      {"CategoricalForest", Names::kOne, {kAnyType, kInt32}, kFloat, load_categorical_forest},
-      {"CategoricalForestDouble", Names::kOne, {kAnyType, kInt32}, kDouble, load_categorical_forest},
-      {"SymmetricForest", Names::kOne, {kAnyType}, kFloat, load_symmetric_forest},
-      {"SymmetricForestDouble", Names::kOne, {kAnyType}, kDouble, load_symmetric_forest},
+      {"Columns", Names::kOne, {kAnyTensors}, kFloat, load_columns},
+      {"ColumnsDouble", Names::kOne, {kAnyTensors}, kDouble, load_columns},
+      {"ColumnsInt32", Names::kOne, {kAnyTensors}, kInt32, load_columns},
+      forest<ExtraFeatures::kNone, Form::kOperator>("Forest", kFloat),
+      forest<ExtraFeatures::kNone, Form::kOperator>("ForestDouble", kDouble),
+      forest<ExtraFeatures::kNone, Form::kCompact>("CompactForest", kFloat),
+      forest<ExtraFeatures::kNone, Form::kCompact>("CompactForestDouble", kDouble),
+      forest<ExtraFeatures::kNone, Form::kSymmetric>("SymmetricForest", kFloat),
+      forest<ExtraFeatures::kNone, Form::kSymmetric>("SymmetricForestDouble", kDouble),
+      forest<ExtraFeatures::kCategorySets, Form::kOperator>("CategoricalForest", kFloat),
+      forest<ExtraFeatures::kCategorySets, Form::kOperator>("CategoricalForestDouble", kDouble),
+      forest<ExtraFeatures::kCategorySets, Form::kCompact>("CategoricalCompactForest", kFloat),
+      forest<ExtraFeatures::kCategorySets, Form::kCompact>("CategoricalCompactForestDouble", kDouble),
+      forest<ExtraFeatures::kCtrs, Form::kOperator>("CtrForest", kFloat),
+      forest<ExtraFeatures::kCtrs, Form::kOperator>("CtrForestDouble", kDouble),
+      forest<ExtraFeatures::kCtrs, Form::kCompact>("CtrCompactForest", kFloat),
+      forest<ExtraFeatures::kCtrs, Form::kCompact>("CtrCompactForestDouble", kDouble),
+      forest<ExtraFeatures::kCtrs, Form::kSymmetric>("CtrSymmetricForest", kFloat),
+      forest<ExtraFeatures::kCtrs, Form::kSymmetric>("CtrSymmetricForestDouble", kDouble),
       {"TextFeatures", Names::kNumbered, {kAnyTensors}, kAnyTensors, load_text_features},
   };
   return table;

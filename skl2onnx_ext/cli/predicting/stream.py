@@ -104,7 +104,7 @@ def predict_table(
     results, signature = ResultColumns(predictor, contributions), predictor.signature
     _check_offset(signature, offset)
     contract = signature.contract if "contract" in predictor.metadata else with_known_categories(file, signature)
-    reader, specs = _open(data, signature, contract, [*keep, *offset], decimal)
+    reader, specs = open_reader(data, signature, contract, [*keep, *offset], decimal)
     doubts = _doubts_about(reader, specs)
     if not signature.column_names and reader.has_header:
         warn(order_note(reader.features))
@@ -148,7 +148,7 @@ def predict_table(
     return Summary(tally.rows, tally.unanswered, names, notes)
 
 
-def _open(
+def open_reader(
     data: Path, signature: Signature, contract: Sequence[ColumnContract], others: Sequence[str], decimal: str | None
 ) -> tuple[CsvReader | ParquetReader, list[InputSpec]]:
     """With a spec for each of the reader's features. Those are the columns that are used, if they have names."""

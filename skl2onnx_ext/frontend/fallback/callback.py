@@ -10,10 +10,8 @@ from onnx import helper
 
 from ...lowering.trees import lower_trees
 from ...onnx_utils import skl2onnx_api
-from ...onnx_utils.accelerator import DOMAIN, has_accelerated_nodes
 from ...onnx_utils.builder import Graph, Target, Value
 from ...onnx_utils.opsets import opset_limits, opsets_needed
-from ...onnx_utils.protos import FUNCTIONS_IR_VERSION
 from ...onnx_utils.skl2onnx_api import Request
 from ...program.predictions import Classification
 from ...registry.lookup import is_tree_model
@@ -50,8 +48,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     lowered = lower_trees(graph, context.parts.trees, graph.target, n_models)
     nodes, tensors = graph.live_nodes(operator.output_full_names)
     skl2onnx_api.splice(container, nodes, tensors, opsets_needed(graph, nodes))
-    if (outer := _outer.get()) is not None:  # skl2onnx's container has no place for functions
-        outer.graph.functions += [function for function in graph.functions if function not in outer.graph.functions]
+    if (outer := _outer.get()) is not None:
         outer.parts.trees += [replace(each.call, plans=each.plans) for each in lowered]
 
 
@@ -64,13 +61,9 @@ def run_skl2onnx(context: Context, request: Request) -> onnx.ModelProto:
     )
     token = _outer.set(context)
     try:
-        model = skl2onnx_api.convert(request)
+        return skl2onnx_api.convert(request)
     finally:
         _outer.reset(token)
-    if has_accelerated_nodes(model):
-        model.functions.extend(function for function in context.graph.functions if function.domain == DOMAIN)
-        model.ir_version = max(model.ir_version, FUNCTIONS_IR_VERSION)
-    return model
 
 
 def _target(target_opset: Any, allows: Callable[[str], bool]) -> Target:

@@ -14,7 +14,7 @@ from ...passes.folding.piecewise import PiecewiseConstant
 from ...utils.arrays import I32, I64, U8, Array, DType, group_by, offsets
 from .. import cost_model
 from .gather import KeyedTensor, emit_hstack, emit_selection, emit_source_columns
-from .lookups import TreeEmitter, emit_in_range, emit_lookups
+from .lookups import emit_in_range, emit_lookups
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,9 @@ class SetTable:
 
 
 def emit_feature_matrix(
-    sources: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, emit_trees: TreeEmitter | None = None
+    sources: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, with_trees: bool = False
 ) -> KeyedTensor:
-    """All features of one class are computed together. For `emit_trees`, see `emit_lookups`."""
+    """All features of one class are computed together. For `with_trees`, see `emit_lookups`."""
     parts = []
     if raw := [f for f in features if isinstance(f, RawFeature)]:
         selection = emit_selection(sources, [f.source for f in raw], dtype)
@@ -57,11 +57,11 @@ def emit_feature_matrix(
     if ranges := [f for f in features if isinstance(f, RangeAsMissing)]:
         parts.append(KeyedTensor.of(_emit_ranges_as_missing(sources, ranges, dtype), ranges))
     if functions := [f for f in features if isinstance(f, PiecewiseConstant)]:
-        parts.append(emit_lookups(sources, functions, dtype, emit_trees))
+        parts.append(emit_lookups(sources, functions, dtype, with_trees))
     if sets := [f for f in features if isinstance(f, SetMembership)]:
-        parts.append(_emit_memberships(sources, sets, emit_trees).cast(dtype))
+        parts.append(_emit_memberships(sources, sets, with_trees).cast(dtype))
     if ctrs := [f for f in features if isinstance(f, CtrBin)]:
-        parts.append(KeyedTensor.of(_emit_ctr_bins(sources, ctrs, emit_trees).cast(dtype), ctrs))
+        parts.append(KeyedTensor.of(_emit_ctr_bins(sources, ctrs, with_trees).cast(dtype), ctrs))
     return emit_hstack(parts)
 
 
@@ -102,12 +102,10 @@ def _set_groups(sets: Sequence[SetMembership]) -> tuple[list[list[SetMembership]
     return [alike[first : first + width] for alike in by_code.values() for first in range(0, len(alike), width)], width
 
 
-def _emit_memberships(
-    sources: Sequence[KeyedTensor], sets: Sequence[SetMembership], emit_trees: TreeEmitter | None
-) -> KeyedTensor:
+def _emit_memberships(sources: Sequence[KeyedTensor], sets: Sequence[SetMembership], with_trees: bool) -> KeyedTensor:
     """Evaluates all category sets with one Gather."""
     table = SetTable.of(sets)
-    codes = emit_lookups(sources, table.codes, I32, emit_trees).take(table.codes)
+    codes = emit_lookups(sources, table.codes, I32, with_trees).take(table.codes)
     graph, size = codes.graph, table.height * table.width
     if size <= cost_model.SPARSE_TABLE_BYTES_PER_ONE * len(table.ones) + cost_model.SPARSE_TABLE_BYTES:
         stored = graph.constant(np.isin(np.arange(size), table.ones).reshape(-1, table.width), U8)
@@ -117,10 +115,10 @@ def _emit_memberships(
     return KeyedTensor(is_member.reshape(-1, len(table.codes) * table.width), dict(table.position.items()))
 
 
-def _emit_ctr_bins(sources: Sequence[KeyedTensor], ctrs: Sequence[CtrBin], emit_trees: TreeEmitter | None) -> Value:
+def _emit_ctr_bins(sources: Sequence[KeyedTensor], ctrs: Sequence[CtrBin], with_trees: bool) -> Value:
     """The three steps that `CtrTables` lists, for all CTRs of a model at once."""
     tables, functions = ctrs[0].tables, ctrs[0].elements
-    elements = emit_lookups(sources, functions, I64, emit_trees)
+    elements = emit_lookups(sources, functions, I64, with_trees)
     graph = elements.value.graph
     if not graph.target.allows_ml("LabelEncoder", since=2):
         raise OptionError(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...errors import UnsupportedModelError
-from ...ir.forest import Forest, Splits
 from ...onnx_utils.builder import Value
 from ...passes.folding.piecewise import EncodedStrings, PiecewiseConstant
 from ...passes.lookup_trees import lookup_trees
@@ -16,31 +15,27 @@ from .binary_search import emit_bin_index, emit_count_below
 from .gather import KeyedTensor, emit_hstack_as, emit_selection
 
 Method = Callable[[Value, Sequence[PiecewiseConstant], DType], Value]
-#: Runs a forest on the listed columns of a matrix, and returns float32.
-TreeEmitter = Callable[[Value, Sequence[int], Forest, Splits], Value]
 
 
 def emit_lookups(
     sources: Sequence[KeyedTensor],
     functions: Sequence[PiecewiseConstant],
     dtype: DType,
-    emit_trees: TreeEmitter | None = None,
+    with_trees: bool = False,
 ) -> KeyedTensor:
-    """Functions that use the same method are computed together. With `emit_trees`, trees may replace a search."""
+    """Functions that use the same method are computed together. `with_trees` says that trees may replace a search."""
     parts = []
     for (method, comparison_dtype, shared), group in group_by(dict.fromkeys(functions), _group_key).items():
         inputs = [shared] if shared else [each.source for each in group]
         selection = emit_selection(sources, inputs, comparison_dtype)
         x, columns = selection.value, [selection.position[each] for each in inputs]
-        if emit_trees and method is _emit_by_search and _fits_lookup_trees(x, group):
-            parts.append(KeyedTensor.of(emit_trees(x, columns, *lookup_trees(group, x.dtype)), group))
+        if with_trees and method is _emit_by_search and _fits_lookup_trees(x, group):
+            parts.append(
+                KeyedTensor.of(emit_tree_ensemble_regressor(x.take(columns), *lookup_trees(group, x.dtype)), group)
+            )
         else:
             parts.append(KeyedTensor.of(method(x.take(columns), group, dtype), group))
     return emit_hstack_as(parts, dtype)
-
-
-def emit_lookup_operator(x: Value, columns: Sequence[int], forest: Forest, splits: Splits) -> Value:
-    return emit_tree_ensemble_regressor(x.take(columns), forest, splits)
 
 
 def emit_in_range(x: Value, low: Array, high: Array) -> Value:

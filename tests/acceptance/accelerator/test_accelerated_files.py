@@ -68,7 +68,13 @@ MODELS = {
         "SymmetricForest",
     ),
     "deep symmetric": (lambda: cat(iterations=170, depth=10, border_count=8), X, Y, "SymmetricForest"),
-    "CTRs": (lambda: cat(iterations=100, cat_features=["town", "tier"]), TEXT, SALES, "SymmetricForest"),
+    "CTRs": (lambda: cat(iterations=100, cat_features=["town", "tier"]), TEXT, SALES, "CtrSymmetricForest"),
+    "CTRs in other trees": (
+        lambda: cat(iterations=100, cat_features=["town", "tier"], grow_policy="Depthwise"),
+        TEXT,
+        SALES,
+        "CtrForest",
+    ),
     "lightgbm categories": (lambda: lgbm(n_estimators=60), FRAME, SALES, "CategoricalForest"),
     "xgboost categories": (lambda: xgb(n_estimators=40, enable_categorical=True), FRAME, SALES, "CategoricalForest"),
     "sparse one-hot": (lambda: one_hot(xgb(n_estimators=100)), TEXT, SALES, "CategoricalForest"),
@@ -145,11 +151,11 @@ def test_models_of_different_types_and_widths_share_one_function():
     assert operators(onx).count("Forest") == len(members)
 
 
-def test_the_option_for_one_step():
+def test_the_option_of_one_step_applies_to_the_file():
     model = ensemble.StackingRegressor([("first", lgbm()), ("second", xgb())], Ridge(), cv=2).fit(X, Y)
     onx = exported(model, X, options={"second__trees": "accelerated"})
     assert {plan["step"]: plan["strategy"] for plan in plans(onx)} == {
-        "first": "tree_operator",
+        "first": "accelerated_forest",
         "second": "accelerated_forest",
     }
 
@@ -221,7 +227,7 @@ def test_the_command_line_says_whether_the_library_applies(tmp_path, monkeypatch
 
     printed("convert model.joblib --sample rows.npy -o default.onnx")
     printed("convert model.joblib --sample rows.npy -o fast.onnx --trees accelerated")
-    assert json.loads(printed("inspect default.onnx --json"))["accelerator"] is None
+    assert json.loads(printed("inspect default.onnx --json"))["accelerator"]["in_file"] is False
     assert json.loads(printed("inspect fast.onnx --json"))["accelerator"]["installed"] == bool(INSTRUCTION_SETS)
     inspected, verified = printed("inspect fast.onnx"), printed("verify model.joblib fast.onnx rows.npy")
     if INSTRUCTION_SETS:

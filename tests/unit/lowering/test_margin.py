@@ -1,4 +1,7 @@
-"""Forces each strategy on random forests, whatever the planner would choose, and runs the file in onnxruntime."""
+"""Forces each strategy on random forests, whatever the planner would choose, and runs the file in onnxruntime.
+
+Each file also runs as it is rewritten for the accelerator: with its standard bodies, and under every instruction set.
+"""
 
 from dataclasses import replace
 
@@ -9,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from interpreter import sum_leaves
 from onnx import helper
-from random_forests import CODES, WIDTH, forests, rows, symmetric_forests
-from support import default_target, instruction_sets_for, needs, operators, session
+from random_forests import WIDTH, forests, rows, symmetric_forests
+from support import default_target, instruction_sets_for, is_accelerated, needs, operators, session
 
+from skl2onnx_ext.accelerating import accelerate
 from skl2onnx_ext.ir.ensemble import Ensemble
 from skl2onnx_ext.ir.plan import LargeBatch, Plan, Strategy
 from skl2onnx_ext.ir.precision import Precision
@@ -19,11 +23,11 @@ from skl2onnx_ext.ir.table import Table
 from skl2onnx_ext.lowering.folded_ensemble import fold_ensemble
 from skl2onnx_ext.lowering.margin import emit_margin
 from skl2onnx_ext.lowering.options import LoweringOptions
+from skl2onnx_ext.onnx_utils import metadata
 from skl2onnx_ext.onnx_utils.builder import Graph, Value, value_info
 from skl2onnx_ext.onnx_utils.opsets import opsets_needed
 
 OPERATOR = Plan(Strategy.TREE_OPERATOR, "forced")
-ACCELERATED = Plan(Strategy.ACCELERATED_FOREST, "forced", tree_lookups=True)
 ANY_FOREST, SCALAR_LEAVES = forests(with_sets=True), forests(with_sets=True, max_values_per_leaf=1)
 SYMMETRIC = symmetric_forests(uniform_depth=True)
 #: The plan, the forests that it can take, and an operator that shows that it was followed.
@@ -47,22 +51,6 @@ CASES = {
     "symmetric row-major": (Plan(Strategy.SYMMETRIC_ROW_MAJOR, "forced"), SYMMETRIC, "GatherElements"),
     "symmetric column-major": (Plan(Strategy.SYMMETRIC_COLUMN_MAJOR, "forced"), SYMMETRIC, "Transpose"),
     "symmetric as the tree operator": (OPERATOR, symmetric_forests(), "TreeEnsembleRegressor"),
-    "accelerated": (ACCELERATED, ANY_FOREST, "TreeEnsembleRegressor"),
-    "accelerated, in chunks": (
-        replace(ACCELERATED, large_batch=LargeBatch(ACCELERATED.strategy, 3, 200), as_function=True),
-        ANY_FOREST,
-        "If",
-    ),
-    "accelerated with category sets": (
-        Plan(Strategy.ACCELERATED_CATEGORICAL_FOREST, "forced", tree_lookups=True, body_chunk_rows=7),
-        ANY_FOREST.filter(lambda drawn: any(0 < len(codes) < len(CODES) for codes in drawn[1].sets.values())),
-        "CumSum",
-    ),
-    "accelerated symmetric": (
-        Plan(Strategy.ACCELERATED_SYMMETRIC_FOREST, "forced", body_chunk_rows=7),
-        SYMMETRIC,
-        "Conv",
-    ),
 }
 dtypes, precisions = st.sampled_from([np.float32, np.float64]), st.sampled_from([Precision.AUTO, Precision.DOUBLE])
 
@@ -78,7 +66,9 @@ def lower(plan, x, precision, ml_opset=3, **ensemble):
     inputs, outputs = ([value_info(value, [None, value.width])] for value in (tensor, margin))
     opsets = [helper.make_opsetid(*each) for each in opsets_needed(graph, nodes).items()]
     body = helper.make_graph(nodes, "margin", inputs, outputs, constants)
-    return helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10)
+    onx = helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10)
+    metadata.write(onx, versions={}, options={}, inputs=[], classes=None)
+    return onx
 
 
 def assert_matches_interpreter(plan, drawn, dtype, precision, ml_opset=3):
@@ -86,8 +76,11 @@ def assert_matches_interpreter(plan, drawn, dtype, precision, ml_opset=3):
     base_score = 0.5 + np.arange(trees.n_outputs)
     onx = lower(plan, x, precision, ml_opset, splits=splits, trees=trees, base_score=base_score)
     want, tolerance = sum_leaves(trees, splits, x) + base_score, 1e-13 if precision.requires_float64 else 1e-5
-    for instruction_set in instruction_sets_for(onx):
-        loaded = session(onx, instruction_set)
+    rewritten = accelerate(onx)
+    if plan.strategy in (Strategy.TREE_OPERATOR, Strategy.SYMMETRIC_ROW_MAJOR):
+        assert is_accelerated(rewritten)
+    sessions = [session(rewritten, each) for each in instruction_sets_for(rewritten) if rewritten is not onx]
+    for loaded in [session(onx), *sessions]:
         for count in (0, 1, 40, len(x)):
             (got,) = loaded.run(None, {"X": x[:count]})
             np.testing.assert_allclose(got, want[:count], rtol=0, atol=tolerance)
