@@ -51,7 +51,8 @@ class ForestKernel final : public ort::Kernel {
 
 }  // namespace
 
-std::unique_ptr<ort::Kernel> load_forest(const Attributes& attributes, ExtraFeatures extra, Form form, int output_type) {
+std::unique_ptr<ort::Kernel> load_forest(const Attributes& attributes, ExtraFeatures extra, Form form,
+                                         int output_type) {
   const InstructionSet instruction_set = choose_instruction_set(std::getenv(kInstructionSetVariable));
   const bool is_double = output_type == ort::kDouble, has_sets = extra == ExtraFeatures::kCategorySets;
   Ctrs ctrs = extra == ExtraFeatures::kCtrs ? read_ctrs(attributes) : Ctrs();

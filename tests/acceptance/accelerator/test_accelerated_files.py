@@ -134,7 +134,8 @@ def test_the_library_looks_up_the_codes_of_numerical_categories(dtype):
     rows = np.c_[WITH_NAN[:, :3], np.abs(WITH_NAN[:, 2]).round(), X[:, 3]].astype(dtype)
     model = lgbm(n_estimators=60).fit(rows, np.sin(7 * np.nan_to_num(rows[:, 3])) + Y, categorical_feature=[3])
     onx = exported(model, rows, options=ACCELERATED)
-    assert [node.op_type for node in onx.graph.node if node.op_type != "Cast"] == ["Forest", "CategoricalForest"]
+    found = [node.op_type for node in onx.graph.node if node.op_type not in ("Cast", "Identity")]
+    assert found == ["Forest", "CategoricalForest"]
 
 
 def test_a_lookup_that_gives_nan_stays_with_the_standard_operator():

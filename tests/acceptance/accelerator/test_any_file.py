@@ -134,7 +134,8 @@ def test_the_categories_in_a_file_of_onnxmltools(monkeypatch):
         rows, 9 * np.sin(7 * np.nan_to_num(rows[:, -1])) + Y, categorical_feature=[5]
     )
     onx = by_onnxmltools(model, 6)
-    assert "CategoricalForest" in called(rewritten := accelerate(onx))
+    rewritten = accelerate(onx)
+    assert "CategoricalForest" in called(rewritten)
     for instruction_set in (None, *INSTRUCTION_SETS):  # onnxruntime itself misreads some of these chains
         np.testing.assert_allclose(run(rewritten, rows, instruction_set)[0][:, 0], model.predict(rows), atol=1e-4)
 

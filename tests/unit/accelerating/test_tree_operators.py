@@ -136,7 +136,9 @@ def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype):
         leaf_targetids=[0, 0, 0],
         **{name: numpy_helper.from_array(each) for name, each in tensors.items()},
     )
-    assert_restated(as_file(node, dtype, ml_opset=5, opset=21), rows(np.random.default_rng(0), dtype))
+    X = rows(np.random.default_rng(0), dtype)
+    X[:, 0] = X[:, 0].round()  # onnxruntime cuts the fraction off before it looks a value up in a set
+    assert_restated(as_file(node, dtype, ml_opset=5, opset=21), X)
 
 
 @pytest.mark.parametrize(
