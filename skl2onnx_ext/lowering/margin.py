@@ -75,9 +75,7 @@ class _Emitter:
     def _emit_branches(self, large_batch: LargeBatch) -> Value:
         x = self.inputs[0]
         is_large = x.emit("Size", dtype=I64) > large_batch.above_rows * x.width
-        margin = emit_if(is_large, partial(self._emit_large_batch, large_batch), self._emit_small_batch)
-        x.graph.row_bytes[margin.name] = margin.width * margin.dtype.itemsize  # the branches bound their own memory
-        return margin
+        return emit_if(is_large, partial(self._emit_large_batch, large_batch), self._emit_small_batch)
 
     def emit_chunk(self, strategy: Strategy, inputs: Sequence[Value]) -> Value:
         """The margin of some rows of `self.inputs`."""

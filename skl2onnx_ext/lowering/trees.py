@@ -87,7 +87,8 @@ def lower_trees(
     select_from_wide_matrices(graph, [source for each in waiting for source in each.folded.sources])
     for each in waiting:
         with each.call.node.named_in_errors():
-            graph.define(each.call.tree_sum, each.emit_sum)
+            graph.define(total := each.call.tree_sum, each.emit_sum)
+            graph.row_bytes[total.name] = total.width * total.dtype.itemsize  # the trees bound their own memory
             for name, value in each.call.leaves.items():
                 graph.define(value, partial(each.emit_leaves, name))
     graph.sort_nodes()
