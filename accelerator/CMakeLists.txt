@@ -43,7 +43,8 @@ add_library(text OBJECT
 target_include_directories(text PUBLIC src)
 
 add_library(skl2onnx_ext_accelerator SHARED
-  src/onnxruntime/columns_kernel.cpp src/onnxruntime/forest_kernel.cpp
+  src/onnxruntime/columns_kernel.cpp
+  src/onnxruntime/forest_kernel.cpp
   src/onnxruntime/operators.cpp
   src/onnxruntime/text_kernel.cpp
   src/onnxruntime/wrappers.cpp)

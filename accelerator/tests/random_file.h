@@ -6,8 +6,9 @@
 #include <map>
 #include <numeric>
 #include <random>
+#include <utility>
 
-#include "format/attributes.h"
+#include "format/readers.h"
 
 namespace accelerator {
 
@@ -37,18 +38,19 @@ class Random {
 class RandomFile final : public Attributes {
  public:
   explicit RandomFile(Random& random)
-      : is_symmetric(random.one_in(3)),
-        has_sets(!is_symmetric && random.one_in(2)),
+      : form(random.among({Form::kOperator, Form::kCompact, Form::kSymmetric})),
+        has_ctrs(random.one_in(3)),
+        has_sets(form != Form::kSymmetric && !has_ctrs && random.one_in(2)),
         has_double_output(random.one_in(2)),
         n_distinct(random.among<int64_t>({3, 40, 600, 5000})),
         random_(random),
         has_double_input_(random.one_in(2)) {
     scalars_ = {{"format_version", kFormatVersion}, {"n_features", random.among<int64_t>({1, 3, 20, 300})}};
-    if (is_symmetric) {
-      add_symmetric_trees();
-    } else {
-      add_trees(scalars_["n_features"] + (has_sets ? add_sets() : 0));
-    }
+    n_numbers_ = scalars_["n_features"] + (has_ctrs ? add_ctrs() : 0);
+    const int64_t n_features_and_sets = n_numbers_ + (has_sets ? add_sets() : 0);
+    if (form == Form::kSymmetric) add_symmetric_trees();
+    if (form == Form::kOperator) add_trees(n_features_and_sets);
+    if (form == Form::kCompact) add_compact_trees(n_features_and_sets);
   }
 
   // Changes, removes or resizes one attribute.
@@ -77,7 +79,8 @@ class RandomFile final : public Attributes {
     return find(floats_, name).value_or(std::vector<float>());
   }
 
-  bool is_symmetric, has_sets, has_double_output;
+  Form form;
+  bool has_ctrs, has_sets, has_double_output;
   int64_t n_distinct;
 
  private:
@@ -131,6 +134,64 @@ class RandomFile final : public Attributes {
     return n_groups * width;
   }
 
+  // Returns their number. Small hashes and weights make many rows meet a key, and 300 codes exceed a table.
+  int64_t add_ctrs() {
+    const int64_t n_categories = 1 + random_.below(3), n_bits = random_.below(12), n_terms = 1 + random_.below(10);
+    const int64_t n_projections = 1 + random_.below(6), n_ctrs = 1 + random_.below(9), n_rows = 1 + random_.below(9);
+    scalars_["n_code_columns"] = 2;
+    scalars_["n_terms"] = n_terms;
+    for (int64_t i = 0; i < n_categories; ++i) {
+      const auto count = random_.among<int64_t>({2, 7, 300});
+      append({{"hash_columns", random_.below(2)}, {"hash_counts", count}});
+      for (int64_t code = 0; code < count; ++code) append({{"hash_values", random_.below(9) - 4}});
+    }
+    Tensor& thresholds = tensors_["bit_thresholds"] = {{n_bits}, {}, has_double_input_};
+    for (int64_t i = 0; i < n_bits; ++i) {
+      append({{"bit_features", random_.below(scalars_["n_features"])}});
+      thresholds.values.push_back(random_.value(n_distinct));
+    }
+    for (int64_t i = 0; i < n_projections * n_terms; ++i) {
+      const auto weight = random_.among<int64_t>({0, 0, 1, 1, 3, -2, INT64_MIN});
+      append({{"term_elements", random_.below(n_categories + n_bits)}, {"term_weights", weight}});
+    }
+    for (int64_t key = -20; key < 20; key += 1 + random_.below(2)) {
+      append({{"keys", key}, {"key_rows", random_.below(n_rows)}});
+    }
+    for (int64_t i = 0; i < n_ctrs; ++i) {
+      append({{"ctr_projections", random_.below(n_projections)}, {"ctr_offsets", i * n_rows}});
+      for (int64_t row = 0; row < n_rows; ++row) append({{"ctr_bins", random_.below(random_.among({2, 256}))}});
+    }
+    return n_ctrs;
+  }
+
+  void add_compact_trees(int64_t n_features_and_sets) {
+    const int64_t n_outputs = random_.among({1, 1, 3}), n_trees = 1 + random_.below(40);
+    int64_t splits_left = random_.among({1, 30, 300, 3000}), n_nodes = n_trees, n_leaves = 0, last_position = -1;
+    scalars_["n_trees"] = n_trees;
+    scalars_["n_outputs"] = n_outputs;
+    Tensor& thresholds = tensors_["split_thresholds"] = {{}, {}, has_double_input_};
+    Tensor& values = tensors_["leaf_values"] = {{}, {}, has_double_output};
+    for (int64_t node = 0; node < n_nodes; ++node) {
+      const int64_t feature = splits_left > 0 && !random_.one_in(3) ? random_.below(n_features_and_sets) : -1;
+      append({{"node_features", feature + 1}});
+      if (feature >= 0) {
+        append({{"split_missing_left", random_.below(2)}});
+        thresholds.values.push_back(feature < n_numbers_ ? random_.value(n_distinct) : 0.5);
+        --splits_left;
+        n_nodes += 2;
+        continue;
+      }
+      for (int64_t output = random_.below(n_outputs); output < n_outputs; output += 1 + random_.below(2)) {
+        const int64_t position = n_leaves * n_outputs + output;
+        append({{"leaf_steps", position - std::exchange(last_position, position)}});
+        values.values.push_back(static_cast<float>(random_.below(1000)) / 7);
+      }
+      ++n_leaves;
+    }
+    thresholds.shape = {length_of(thresholds.values)};
+    values.shape = {length_of(values.values)};
+  }
+
   void add_trees(int64_t n_features_and_sets) {
     const int64_t n_outputs = random_.among({1, 1, 3}), n_limbs = has_double_output ? 2 : 1;
     const int64_t most_leaves = random_.among({2, 9, 40, 130, 256, 700});
@@ -146,7 +207,7 @@ class RandomFile final : public Attributes {
                 {"nodes_truenodeids", left[node]},
                 {"nodes_falsenodeids", left[node] == 0 ? 0 : left[node] + 1},
                 {"nodes_missing_value_tracks_true", random_.below(2)}});
-        thresholds.push_back(feature < scalars_["n_features"] ? random_.value(n_distinct) : 0.5);
+        thresholds.push_back(feature < n_numbers_ ? random_.value(n_distinct) : 0.5);
         for (int64_t n_values = left[node] == 0 ? 1 + random_.below(3) : 0; n_values > 0; --n_values) {
           append(
               {{"target_treeids", tree}, {"target_nodeids", node}, {"target_ids", random_.below(n_outputs * n_limbs)}});
@@ -189,7 +250,7 @@ class RandomFile final : public Attributes {
     scalars_["depth"] = depth;
     Tensor& thresholds = tensors_["split_thresholds"] = {{n_splits}, {}, has_double_input_};
     for (int64_t split = 0; split < n_splits; ++split) {
-      integers_["split_features"].push_back(random_.below(scalars_["n_features"]));
+      integers_["split_features"].push_back(random_.below(n_numbers_));
       thresholds.values.push_back(random_.value(n_distinct));
     }
     for (int64_t i = 0; i < depth * n_trees; ++i) integers_["tree_splits"].push_back(random_.below(n_splits));
@@ -201,6 +262,7 @@ class RandomFile final : public Attributes {
 
   Random& random_;
   bool has_double_input_;
+  int64_t n_numbers_ = 0;  // the features and the CTRs
   std::map<std::string, int64_t> scalars_;
   std::map<std::string, std::vector<int64_t>> integers_;
   std::map<std::string, std::vector<float>> floats_;

@@ -46,6 +46,9 @@ void read_bins(const Attributes& attributes, Ctrs& ctrs) {
   const int64_t n_bins = in_range(length_of(ctrs.bins), 1, kMaxEntries, "the length of ctr_bins");
   const auto keys = attributes.integers("keys");
   ctrs.keys.assign(keys.begin(), keys.end());
+  auto sorted = keys;
+  std::sort(sorted.begin(), sorted.end());
+  require(std::adjacent_find(sorted.begin(), sorted.end()) == sorted.end(), "keys holds a key twice");
   for (const int64_t row : with_length(attributes.integers("key_rows"), keys.size(), "key_rows")) {
     ctrs.key_rows.push_back(in_range(row, 0, n_bins, "key_rows"));
   }
