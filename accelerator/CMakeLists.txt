@@ -34,6 +34,7 @@ target_include_directories(trees PUBLIC src)
 
 add_library(text OBJECT
   src/text/automaton.cpp
+  src/text/date_steps.cpp
   src/text/letter_case.cpp
   src/text/matrices.cpp
   src/text/number_steps.cpp

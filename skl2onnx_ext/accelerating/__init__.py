@@ -30,6 +30,8 @@ class Rewritten:
     row_bytes: int = 0
     #: For a text input that now takes its distinct values: the input that takes each row's position among them.
     positions: Mapping[str, str] = field(default_factory=dict)
+    #: For some of those: the inputs that may take its texts as UTF-8 bytes and their offsets, if it is itself empty.
+    buffers: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
 
 def may_gain(content: bytes) -> bool:
@@ -49,5 +51,6 @@ def for_session(model: onnx.ModelProto) -> Rewritten:
     from .distinct_values import with_distinct_values
     from .passes import with_native_calls
     from .stacking import with_stacked_inputs
+    from .text.buffers import with_buffers
 
-    return with_stacked_inputs(with_distinct_values(with_native_calls(model)))
+    return with_buffers(with_stacked_inputs(with_distinct_values(with_native_calls(model))))

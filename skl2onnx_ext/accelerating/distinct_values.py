@@ -15,12 +15,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ..onnx_utils.accelerator import DOMAIN, TEXT_OPERATOR
 from ..onnx_utils.protos import ML, attribute_values, declared_shape, names_read_by, rename_in_nodes
 from ..onnx_utils.rejections import PREFIX
 from ..utils.arrays import I64, Array
 from . import Rewritten
 from .editor import EditedFile, Editor
+from .text.buffers import is_text_call
 
 #: A tensor's shape after its first axis, which has an entry for each row.
 RowShape = tuple[int, ...]
@@ -89,7 +89,7 @@ def _one_hot(call: _Call) -> RowShape:
 
 
 _ELEMENTWISE = (
-    *("Abs", "Add", "Ceil", "Div", "Floor", "Mod", "Mul", "Neg", "Round", "Sign", "Sub"),
+    *("Abs", "Add", "Ceil", "Clip", "Div", "Floor", "Max", "Min", "Mod", "Mul", "Neg", "Round", "Sign", "Sub"),
     *("And", "Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual", "Not", "Or", "Where"),
     *("Cast", "Identity", "RegexFullMatch", "StringConcat"),
 )
@@ -149,7 +149,7 @@ def _row_wise_nodes(editor: Editor, text: str, shape: RowShape) -> list[onnx.Nod
 
 
 def _result_shapes(editor: Editor, node: onnx.NodeProto, shapes: dict[str, RowShape]) -> list[RowShape] | None:
-    if node.domain == DOMAIN and node.op_type.startswith(TEXT_OPERATOR) and shapes.keys() >= set(node.input):
+    if is_text_call(node) and shapes.keys() >= set(node.input):
         return [(width,) if width else () for width in attribute_values(node)["output_widths"]]
     rule = _RULES.get((node.domain, node.op_type))
     if rule is None or node.name.startswith(PREFIX):

@@ -135,6 +135,11 @@ def _number(digits: Expr, has_fraction: bool = False) -> Expr:
     return digits.apply("to_number", dtype=F64, parameter=has_fraction or DIGITS)
 
 
+def _as_method(text: Expr, result: Expr, *name_and_parameters: str | int) -> Expr:
+    """`result`, which the accelerator computes straight from the text, in far fewer steps."""
+    return text.apply("method", result, dtype=result.dtype, parameter=name_and_parameters)
+
+
 def _without_offset(time: Expr) -> tuple[Expr, Expr]:
     """The text before an offset such as +02:00, +0200, +02 or Z, and that in milliseconds, with NaN for none."""
     is_ahead, is_behind = is_full_match(time, r".*[Z+].*"), is_full_match(time, r".*-.*")
@@ -159,7 +164,8 @@ def _iso_fields(text: Expr) -> tuple[dict[str, Expr], Expr, Expr]:
         for names, part, separator in (("Ymd", date, "-"), ("HMS", time + ":0", ":"))
         for position, name in enumerate(names)
     }
-    return fields, offset, is_read
+    fields = {name: _as_method(whole, each, "iso_field", i) for i, (name, each) in enumerate(fields.items())}
+    return fields, _as_method(whole, offset, "iso_offset"), is_read
 
 
 def _fields_in_format(text: Expr, format: str) -> tuple[dict[str, Expr], Expr, Expr]:
@@ -177,7 +183,8 @@ def _fields_in_format(text: Expr, format: str) -> tuple[dict[str, Expr], Expr, E
         value, rest = _cut(rest, after) if after else (rest, rest)
         if position == len(names) and format.endswith("%z"):
             before, offset = _without_offset(rest)
-            value = value if after else before
+            value = value if after else _as_method(rest, before, "before_offset")
+            offset = _as_method(rest, offset, "utc_offset")
         if name in "bB":
             months = calendar.month_abbr if name == "b" else calendar.month_name
             numbers = {months[i].lower(): i for i in range(1, 13)}

@@ -64,7 +64,7 @@ double parse_magnitude(Text text) {
 
 }  // namespace
 
-double parse_number(Text text) {
+double parse_any_number(Text text) {
   while (!text.empty() && (text[0] == ' ' || (text[0] >= '\t' && text[0] <= '\r'))) text.remove_prefix(1);
   const int sign = take_sign(text);
   return sign * parse_magnitude(text);

@@ -11,6 +11,7 @@ constexpr size_t kRowsPerBlock = 128;
 const StepTable& all_steps() {
   static const StepTable table = [] {
     StepTable steps = input_steps();
+    steps.merge(date_steps());
     steps.merge(number_steps());
     steps.merge(text_steps());
     return steps;

@@ -69,6 +69,7 @@ struct Step {
 };
 
 using StepTable = std::map<std::string, Step (*)(Parameters&)>;
+StepTable date_steps();
 StepTable input_steps();
 StepTable number_steps();
 StepTable text_steps();

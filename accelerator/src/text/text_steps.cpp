@@ -29,7 +29,7 @@ class Separator {
   template <class Visit>
   void for_each(Text text, const Visit& visit) const {
     for (int64_t n_splits = 0; n_splits != max_splits_; ++n_splits) {
-      const size_t end = text_.size() == 1 ? text.find(text_[0]) : text.find(text_);
+      const size_t end = find_in(text);
       if (end == Text::npos) break;
       if (!visit(Text(text.data(), end))) return;
       text.remove_prefix(end + text_.size());
@@ -38,6 +38,16 @@ class Separator {
   }
 
  private:
+  // Most pieces are too short for a call of memchr to pay.
+  [[nodiscard]] size_t find_in(Text text) const {
+    if (text_.size() > 1) return text.find(text_);
+    const size_t near = std::min<size_t>(text.size(), 5);
+    for (size_t i = 0; i < near; ++i) {
+      if (text[i] == text_[0]) return i;
+    }
+    return text.find(text_[0], near);
+  }
+
   std::string text_;
   int64_t max_splits_;
 };

@@ -15,6 +15,8 @@ from .nodes import require
 from .program import Columns, Program
 
 _NO_LIMIT = np.iinfo(I64).max
+#: Those that may follow each field of a date in ISO 8601.
+_ISO_SEPARATORS = ("-", "-", "T ", ":", ":")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +61,9 @@ def _split(name: str, dtype: DType) -> Callable[..., Columns]:
     return rule
 
 
-def _number(method: Method, dtype: str) -> Columns:
-    number = method.step("number", np.dtype(dtype))
-    return method.of(number).step("real_to_float", F32) if number.dtype == F32 else number
+def _in_dtype(method: Method, name: str, dtype: str) -> Columns:
+    result = method.step(name, np.dtype(dtype))
+    return method.of(result).step("real_to_float", F32) if result.dtype == F32 else result
 
 
 def _slice(method: Method, start: int | None, stop: int | None) -> Columns:
@@ -93,19 +95,29 @@ def _codes(method: Method, functions: Sequence[Sequence[Any]], keys: Sequence[st
     return method.step("find_text", I64, keys)
 
 
+def _from_iso_field(method: Method, position: int) -> Method:
+    for separators in _ISO_SEPARATORS[:position]:
+        method = method.of(method.step("next_field", OBJECT, separators))
+    return method
+
+
 #: Each takes the region's parameters, and raises `NotNativeError` if it cannot translate them.
 METHOD_RULES: dict[str, Callable[..., Columns]] = {
+    "before_offset": lambda method, dtype: _in_dtype(method, "before_offset", dtype),
     "case": _case,
     "codes": _codes,
     "count_matches": lambda method, node: method.step("count_matches", I64, *method.search(node)),
     "count_parts": _split("count_parts", I64),
+    "iso_field": lambda method, position, dtype: _in_dtype(_from_iso_field(method, position), "field", dtype),
+    "iso_offset": lambda method, dtype: _in_dtype(_from_iso_field(method, 4), "utc_offset", dtype),
     "length": lambda method: method.step("length", I64),
     "match": lambda method, node, index: method.step("match", OBJECT, *method.search(node), index),
-    "number": _number,
+    "number": lambda method, dtype: _in_dtype(method, "number", dtype),
     "part": _split("part", OBJECT),
     "replace": _split("replace", OBJECT),
     "replace_matches": lambda method, node, new: method.step("replace_matches", OBJECT, *method.search(node), new),
     "slice": _slice,
     "strip": _strip,
     "translate": _translate,
+    "utc_offset": lambda method, dtype: _in_dtype(method, "utc_offset", dtype),
 }

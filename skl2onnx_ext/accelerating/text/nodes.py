@@ -63,9 +63,12 @@ def require(condition: object) -> None:
 
 def _arithmetic(name: str, call: Call) -> Columns:
     """Rounding the result in double to float gives the same as computing it in float."""
-    add, dtype = call.program.add, call.dtype(I64, F32, F64)
-    exact = partial(add, f"{name}_{type_name(dtype)}")
-    return call.per_column(dtype, (lambda a, b: add("real_to_float", exact(a, b))) if dtype == F32 else exact)
+    add, dtype = call.program.add, call.dtype(I32, I64, F32, F64)
+    wide, narrow = (
+        partial(add, f"{name}_{type_name(dtype)}"),
+        {F32: "real_to_float", I32: "integer_to_int32"}.get(dtype),
+    )
+    return call.per_column(dtype, (lambda a, b: add(narrow, wide(a, b))) if narrow else wide)
 
 
 def _divisor(call: Call) -> int:
@@ -75,7 +78,7 @@ def _divisor(call: Call) -> int:
 
 
 def _divide(call: Call) -> Columns:
-    if call.dtype() != I64:
+    if call.dtype().kind == "f":
         return _arithmetic("divide", call)
     return call.per_column(I64, lambda x, _: call.program.add("quotient", x, parameters=[_divisor(call)]))
 
@@ -95,6 +98,25 @@ def _remainder(call: Call) -> Columns:
 def _compare(name: str, order: int, call: Call) -> Columns:
     step = f"{name}_{type_name(call.dtype(*(DTYPES if name == 'equal' else (I32, I64, F32, F64))))}"
     return call.per_column(BOOL, lambda *pair: call.program.add(step, *pair[::order]))
+
+
+def _emit_bounded(program: Program, dtype: DType, is_from_below: bool, x: int, bound: int) -> int:
+    """Keeps NaN in `x`."""
+    is_beyond = program.add(f"less_{type_name(dtype)}", *((x, bound) if is_from_below else (bound, x)))
+    return program.add(f"select_{type_name(dtype)}", is_beyond, bound, x)
+
+
+def _extreme(is_maximum: bool, call: Call) -> Columns:
+    """What onnxruntime makes of NaN here depends on its release."""
+    emit = partial(_emit_bounded, call.program, call.dtype(I32, I64), is_maximum)
+    return call.per_column(call.dtype(), lambda *operands: reduce(emit, operands))
+
+
+def _clip(call: Call) -> Columns:
+    require(len(call.operands) > 1)
+    dtype = call.dtype(I32, I64, F32, F64)
+    emit = partial(_emit_bounded, call.program, dtype)
+    return call.per_column(dtype, lambda x, low, *high: reduce(partial(emit, False), high, emit(True, x, low)))
 
 
 def _of_floats(name: str, call: Call) -> Columns:
@@ -151,18 +173,30 @@ def _label_encoder(call: Call) -> Columns:
     return call.per_column(I64, emit)
 
 
+def _emit_take(program: Program, table: Array, index: int) -> int:
+    require(table.ndim == 1 and table.dtype in DTYPES)
+    values = (table.astype(F64) if table.dtype == BOOL else table).tolist()
+    return program.add(f"take_{type_name(table.dtype)}", index, parameters=[values])
+
+
 def _gather(call: Call) -> Columns:
     """The entries of a table, or some columns."""
     table, index = call.operands
     if isinstance(index, Columns) and not isinstance(table, Columns):
-        require(table.ndim == 1 and table.dtype in DTYPES)
-        values = (table.astype(F64) if table.dtype == BOOL else table).tolist()
-        take = partial(call.program.add, f"take_{type_name(table.dtype)}", parameters=[values])
-        return Columns(table.dtype, tuple(map(take, index.steps)), index.is_vector)
+        return Columns(table.dtype, tuple(_emit_take(call.program, table, i) for i in index.steps), index.is_vector)
     x, columns = call.with_constant()
     require(call.attributes.get("axis") == 1 and not x.is_vector and columns.ndim <= 1 and columns.size)
     require(-len(x.steps) <= columns.min() and columns.max() < len(x.steps))
     return Columns(x.dtype, tuple(x.steps[i] for i in columns.ravel()), is_vector=not columns.ndim)
+
+
+def _gather_elements(call: Call) -> Columns:
+    """Each column from a table of its own."""
+    tables, index = call.operands
+    if isinstance(tables, Columns) or not isinstance(index, Columns):
+        raise NotNativeError
+    require(not call.attributes.get("axis") and not index.is_vector and tables.shape[1:] == (len(index.steps),))
+    return Columns(tables.dtype, tuple(map(partial(_emit_take, call.program), tables.T, index.steps)))
 
 
 def _concat(call: Call) -> Columns:
@@ -190,11 +224,13 @@ _STANDARD: dict[str, Callable[[Call], Columns]] = {
     "Add": partial(_arithmetic, "add"),
     "And": lambda call: call.per_column(call.dtype(BOOL), partial(call.program.add, "multiply_real")),
     "Cast": _cast,
+    "Clip": _clip,
     "Concat": _concat,
     "Div": _divide,
     "Equal": partial(_compare, "equal", 1),
     "Floor": partial(_of_floats, "floor"),
     "Gather": _gather,
+    "GatherElements": _gather_elements,
     "Greater": partial(_compare, "less", -1),
     "GreaterOrEqual": partial(_compare, "less_equal", -1),
     "Identity": lambda call: call.per_column(call.dtype(), lambda x: x),
@@ -202,6 +238,8 @@ _STANDARD: dict[str, Callable[[Call], Columns]] = {
     "Less": partial(_compare, "less", 1),
     "LessOrEqual": partial(_compare, "less_equal", 1),
     "MatMul": _weighted_sum,
+    "Max": partial(_extreme, True),
+    "Min": partial(_extreme, False),
     "Mod": _remainder,
     "Mul": partial(_arithmetic, "multiply"),
     "Neg": _negative,

@@ -124,6 +124,8 @@ OPERATIONS: dict[str, Operation] = {
     "replace_matches": _on_text(lambda pair, text: pair[0].compiled.sub(lambda match: pair[1], text)),
     "to_number": _on_text(lambda is_checked, text: float(text) if re.fullmatch(NUMBER, text) else np.nan),
     "to_text": Operation(lambda dtype, parameter, x: np.array([str(each) for each in x], OBJECT)),
+    # Its second operand, which is a function of the first, a text. The parameter names that for the accelerator.
+    "method": Operation(lambda dtype, parameter, texts, result: result),
     # An estimator that the code calls. Its parameter gives a list of columns, and "result" takes one of them.
     "call": Operation(lambda dtype, call, *operands: call(operands)),
     "result": Operation(lambda dtype, position, columns: columns[position]),

@@ -101,6 +101,18 @@ def outcome(loaded, fed):
         return cause_of(error)
 
 
+def as_buffers(fed, buffers):
+    fed = dict(fed)
+    for name, (data, offsets) in buffers.items():
+        encoded = [b"unused", *(each.encode() for each in fed[name].ravel())]
+        fed[data], fed[offsets] = (
+            np.frombuffer(b"".join(encoded), np.uint8),
+            np.cumsum([*map(len, encoded)], dtype="i8"),
+        )
+        fed[name] = fed[name][:0]
+    return fed
+
+
 def assert_same_outcomes(onx, columns, n_single_rows=0):
     """With the library, without it, and on the distinct values. Returns the rewritten file."""
     accelerated, rewritten = accelerate(onx), for_session(onx)
@@ -110,7 +122,9 @@ def assert_same_outcomes(onx, columns, n_single_rows=0):
     for rows in [slice(None), slice(0), *(slice(i, i + 1) for i in range(n_single_rows))]:
         fed = {each.name: np.array(columns[each.name], object)[rows, None] for each in plain.get_inputs()}
         want = outcome(plain, fed)
-        for got in [*(outcome(each, fed) for each in others), outcome(distinct, as_distinct(fed, rewritten.positions))]:
+        coded = as_distinct(fed, rewritten.positions)
+        in_memory = [outcome(distinct, coded), outcome(distinct, as_buffers(coded, rewritten.buffers))]
+        for got in [*(outcome(each, fed) for each in others), *in_memory]:
             np.testing.assert_equal(got, want)
     return accelerated
 
@@ -161,6 +175,12 @@ def test_dates(format, on_invalid):
     onx = export(features, pd.DataFrame({"a": known, "b": known[::-1]}), on_invalid=on_invalid)
     columns = {name: random_dates(rng, format, 600) for name in "ab"}
     assert not text_operators(assert_same_outcomes(onx, columns, 30 * (on_invalid == "error")))
+
+
+def test_dates_in_float32():
+    X = pd.DataFrame({"a": ["2021-03-04T05:06:07Z"]})
+    onx = export(lambda X: pd.to_datetime(X["a"], utc=True).dt.hour, X, on_invalid="nan", precision="float32")
+    assert "utc_offset" in steps_of(assert_same_outcomes(onx, {"a": random_dates(np.random.default_rng(0), None, 600)}))
 
 
 @cache
@@ -240,6 +260,11 @@ def test_a_search_of_a_very_long_text_ends():
     [
         "f = Cast <to = 1> (x) g = Div (f, third) h = Mul (g, g) y = Cast <to = 11> (h)",
         "f = Cast <to = 1> (i) y = Cast <to = 11> (f)",
+        "y = Clip (x, low, high)",
+        "n = Cast <to = 6> (i) o = Add (n, n) y = Cast <to = 11> (o)",
+        "y = GatherElements (column, code)",
+        "n = Max (code, seven) o = Min (code, seven) p = Clip (code, seven) q = Sub (n, o) "
+        "r = Mul (q, p) y = Cast <to = 11> (r)",
         "n = Neg (x) f = Floor (n) y = Div (x, f)",
         "n = Cast <to = 6> (i) y = Cast <to = 11> (n)",
         "n = Cast <to = 7> (small) y = Cast <to = 11> (n)",
@@ -266,6 +291,9 @@ def test_arithmetic_on_extreme_numbers(nodes):
         "smalls": np.arange(-6, 6) * 0.7,
         "third": np.float32(1 / 3),
         "seven": 7,
+        "low": -0.25,
+        "high": 2.0,
+        "column": np.c_[reals],
     }
     onx.graph.initializer.extend(numpy_helper.from_array(np.array(each), name) for name, each in constants.items())
     accelerated = assert_same_outcomes(onx, {"a": [*keys, "other"]})
@@ -292,6 +320,14 @@ def test_no_standard_text_node_is_left_and_a_second_rewriting_changes_nothing():
     accelerated = assert_same_outcomes(address_file(), ADDRESSES)
     assert not text_operators(accelerated)
     assert accelerate(accelerated) is accelerated
+
+
+@pytest.mark.parametrize("offsets", [[0, 4], [2, 1], [-1, 2]])
+def test_offsets_beyond_the_bytes_are_refused(offsets):
+    rewritten = for_session(address_file())
+    fed = dict(zip(rewritten.buffers["a"], (np.zeros(3, np.uint8), np.array(offsets, "i8")), strict=True))
+    with pytest.raises(Exception, match="offsets of the texts"):
+        native(rewritten.model).run(None, {**fed, "a": np.empty((0, 1), object)})
 
 
 def test_the_record_of_an_edited_node_is_ignored():

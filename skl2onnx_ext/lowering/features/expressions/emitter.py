@@ -273,6 +273,11 @@ def _emit_to_text(emitter: Emitter, expr: Expr, x: Value) -> Value:
     return x.cast(OBJECT)
 
 
+def _note_method(emitter: Emitter, expr: Expr, text: Value, result: Value) -> Value:
+    name, *parameters = expr.parameter
+    return emitter.graph.note_method(name, text, result, *parameters, result.dtype.name)
+
+
 _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     "concat": lambda emitter, expr, first, second: strings.emit_concat(first, second),
     "case": lambda emitter, expr, text: strings.emit_case(text, expr.parameter),
@@ -289,4 +294,5 @@ _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     ),
     "to_number": lambda emitter, expr, text: strings.emit_to_number(text, emitter.widest, expr.parameter),
     "to_text": _emit_to_text,
+    "method": _note_method,
 }
