@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..utils.arrays import I64, Array
+from .utf8 import ArrowTexts
 
 #: With fewer rows, finding the repeats costs more than it saves.
 MIN_CODED_ROWS = 1024
@@ -26,7 +27,7 @@ _MAX_CODES_PER_ROW = 16
 class Coded:
     """Stands for `values[positions]`. Some row holds each value, so no other can fail a batch. Values may repeat."""
 
-    values: Array
+    values: Array | ArrowTexts
     positions: Array
 
     def __len__(self) -> int:
@@ -38,16 +39,23 @@ class Coded:
 
 
 def expanded(column: Array | Coded) -> Array:
-    return column.values.take(column.positions, 0) if isinstance(column, Coded) else column
+    return values_of(column).take(column.positions, 0) if isinstance(column, Coded) else column
 
 
 def values_of(column: Array | Coded) -> Array:
-    return column.values if isinstance(column, Coded) else column
+    values = column.values if isinstance(column, Coded) else column
+    return values.objects() if isinstance(values, ArrowTexts) else values
+
+
+def reshaped(column: Array | Coded, row_shape: tuple[int, ...]) -> Array | Coded:
+    if isinstance(column, Coded):
+        return Coded(column.values.reshape((len(column.values), *row_shape)), column.positions)
+    return column.reshape(len(column), *row_shape)
 
 
 def map_values(function: Callable[[Array], Array], column: Array | Coded) -> Array | Coded:
     """`function` treats each value by itself."""
-    return Coded(function(column.values), column.positions) if isinstance(column, Coded) else function(column)
+    return Coded(function(values_of(column)), column.positions) if isinstance(column, Coded) else function(column)
 
 
 def renumbered(codes: Array) -> tuple[Array, Array]:

@@ -72,6 +72,7 @@ class Opener:
             rewritten.model.SerializeToString(),
             row_bytes=rewritten.row_bytes,
             positions=rewritten.positions,
+            buffers=rewritten.buffers,
             threads=(self._threads or core_count()) if splits_rows else None,
         )
 

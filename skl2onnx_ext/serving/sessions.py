@@ -15,6 +15,7 @@ from ..onnx_utils.rejections import no_answer
 from ..onnx_utils.runtime import run_unchecked
 from ..utils.arrays import I64, OBJECT, Array
 from .coded import Coded, expanded, values_of
+from .utf8 import as_bytes
 
 #: The most that the widest tensor of one run takes. The runtime holds a few tensors at a time.
 _BYTES_PER_RUN = 2**25
@@ -25,6 +26,8 @@ _BYTES_PER_TOKEN = 32
 _SPLITTING_OPERATORS = (b"Tokenizer", b"StringSplit")
 #: A batch this small is not worth measuring.
 _MIN_ROWS = 16
+#: onnxruntime copies fewer strings in less time than two more inputs take.
+_MIN_BUFFERED_TEXTS = 256
 
 _sessions: WeakSet[Session] = WeakSet()
 
@@ -37,11 +40,13 @@ class Session:
         *,
         row_bytes: int = 0,
         positions: Mapping[str, str] | None = None,
+        buffers: Mapping[str, tuple[str, str]] | None = None,
         threads: int | None = None,
         why_not_accelerated: str | None = None,
     ) -> None:
-        """`row_bytes` and `positions` are those of a `Rewritten` file."""
-        self._open, self._content, self._positions = open, content, positions or {}
+        """`row_bytes`, `positions` and `buffers` are those of a `Rewritten` file."""
+        self._open, self._content = open, content
+        self._positions, self._buffers = positions or {}, buffers or {}
         #: How many runs of one batch may go on at once. None if onnxruntime has threads of its own.
         self.threads = threads
         self.why_not_accelerated = why_not_accelerated
@@ -80,10 +85,14 @@ class Session:
         for name, column in inputs.items():
             if (added := self._positions.get(name)) is None:
                 tensors[name] = expanded(column)
-            elif isinstance(column, Coded):
-                tensors[name], tensors[added] = column.values, column.positions
+                continue
+            coded = column if isinstance(column, Coded) else Coded(column, np.arange(len(column), dtype=I64))
+            tensors[added] = coded.positions
+            if name in self._buffers and len(coded.values) >= _MIN_BUFFERED_TEXTS:
+                tensors.update(zip(self._buffers[name], as_bytes(coded.values), strict=True))
+                tensors[name] = values_of(coded[:0])
             else:
-                tensors[name], tensors[added] = column, np.arange(len(column), dtype=I64)
+                tensors[name] = values_of(coded)
         return self.run_tensors(names, tensors)
 
     def joined(self, names: Sequence[str], results: Sequence[Sequence[Any]]) -> list[Any]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..utils.arrays import F64, OBJECT, Array
+from ..utils.arrays import F64, I64, OBJECT, Array
 from ..utils.dates import zone_name
 from ..utils.loaded import is_instance
-from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, map_values, renumbered, repeats
+from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, renumbered, repeats
+from .utf8 import ArrowTexts
 
-_NONE = np.array(None)
 #: Listing that many takes less time than pandas needs to pick some.
 _FEW_CATEGORIES = 256
 #: Each operation of polars has a fixed cost, in which this many rows can be read as they are.
@@ -132,10 +132,7 @@ def as_objects(column: Any) -> tuple[Array | Coded, bool]:
     if is_instance(column, "pandas", "Categorical"):
         return _by_codes(column.codes, lambda rows: _categories(column, rows)), False
     if is_instance(column.dtype, "pandas", "StringDtype") and column.dtype.storage != "python":
-        texts, missing = column.__arrow_array__(), np.array([column.dtype.na_value], OBJECT)
-        if not texts.null_count:
-            return _from_arrow(texts), False
-        return map_values(lambda values: np.where(np.equal(values, _NONE), missing, values), _from_arrow(texts)), False
+        return _from_arrow(column.__arrow_array__(), column.dtype.na_value), False
     return coded_by_identity(np.asarray(column.astype(object))), False
 
 
@@ -155,16 +152,21 @@ def _categories(column: Any, rows: Array) -> Array:
     return np.fromiter([*categories.tolist(), np.nan], OBJECT).take(codes)
 
 
-def _from_arrow(column: Any) -> Array | Coded:
+def _from_arrow(column: Any, null: Any = None) -> Array | Coded:
+    """`null` is for a column of strings."""
     from ..utils import arrow
 
     column = arrow.with_plain_layout(column)
-    if arrow.is_coded(column) or (
-        not arrow.is_nested(column) and repeats(len(column), lambda rows: len(_take(column, rows).unique()))
-    ):
+    if len(column) < MIN_CODED_ROWS or arrow.is_nested(column):
+        return ArrowTexts(arrow.contiguous(column), null).objects() if null is not None else arrow.to_objects(column)
+    if arrow.is_coded(column) or repeats(len(column), lambda rows: len(_take(column, rows).unique())):
         codes, column = arrow.encode(column)
-        return _by_codes(codes, lambda rows: arrow.to_objects(_take(column, rows)))
-    return arrow.to_objects(column)
+        positions, holders = renumbered(codes)
+        column = _take(column, holders)
+    else:
+        positions = np.arange(len(column), dtype=I64)
+    values = arrow.decoded(column)
+    return Coded(ArrowTexts(values, null) if arrow.is_text(values) else arrow.to_objects(values), positions)
 
 
 def _from_polars(column: Any) -> Array | Coded:
@@ -172,6 +174,8 @@ def _from_polars(column: Any) -> Array | Coded:
     if column.dtype not in (polars.String, polars.Categorical, polars.Enum):
         return np.fromiter(column.to_numpy() if column.dtype.is_float() else column, OBJECT, len(column))
     is_coded = column.dtype != polars.String
+    if not is_coded and len(column) >= MIN_CODED_ROWS and sys.modules.get("pyarrow"):  # twice as quick
+        return _from_arrow(column.to_arrow())
     if len(column) < _MIN_POLARS_ROWS or not (is_coded or repeats(len(column), lambda rows: column[rows].n_unique())):
         return np.fromiter(column.to_list(), OBJECT, len(column))
     codes = (column if is_coded else column.cast(polars.Enum(column.unique().drop_nulls()))).to_physical()

@@ -18,7 +18,7 @@ from ..utils.column_names import find_columns
 from ..utils.dates import scalar_to_milliseconds, to_milliseconds
 from ..utils.loaded import is_sparse, isna
 from .bad_values import BadValues, UnreadableRowsError, convert_each, refuse_where
-from .coded import Coded, expanded, map_values
+from .coded import Coded, expanded, map_values, reshaped
 from .dates import to_times
 from .signature import InputSpec, Signature, names_of
 from .sparse import to_dense
@@ -58,22 +58,14 @@ def coded_tensors_for(specs: Sequence[InputSpec], X: Any, find: FindPositions) -
     for spec, positions in zip(specs, find(*header_of(data)), strict=True):
         if not isinstance(data, NamedColumns):
             tensor = _from_array(data if len(specs) == 1 else data[:, positions], spec, positions)
-            tensors[spec.name] = map_values(_as_vector, tensor) if len(spec.shape) == 1 else tensor
+            tensors[spec.name] = reshaped(tensor, ()) if len(spec.shape) == 1 else tensor
         elif len(positions) == 1:
             tensor = _from_column(data, positions[0], spec, 0)
-            tensors[spec.name] = tensor if len(spec.shape) == 1 else map_values(_as_matrix, tensor)
+            tensors[spec.name] = tensor if len(spec.shape) == 1 else reshaped(tensor, (1,))
         else:
             columns = [expanded(_from_column(data, position, spec, i)) for i, position in enumerate(positions)]
             tensors[spec.name] = np.column_stack(columns)
     return tensors
-
-
-def _as_vector(values: Array) -> Array:
-    return values[:, 0]
-
-
-def _as_matrix(values: Array) -> Array:
-    return values[:, None]
 
 
 def _from_column(data: NamedColumns, position: int, spec: InputSpec, column: int) -> Array | Coded:
@@ -147,7 +139,8 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Tensor]) -> dict[str, 
         return dict(tensors)
     matrix = np.empty((len(next(iter(tensors.values()))), len(tensors)), signature.matrix.dtype)
     for i, (spec, tensor) in enumerate(zip(signature.specs, tensors.values(), strict=True)):
-        values = expanded(map_values(partial(_codes_of, spec) if spec.dtype == OBJECT else _as_vector, tensor))
+        column = reshaped(tensor, ())
+        values = expanded(map_values(partial(_codes_of, spec), column) if spec.dtype == OBJECT else column)
         matrix[:, i] = values
         if spec.dtype.kind in "iu" and (lost := astype_quiet(matrix[:, i], spec.dtype) != values).any():
             raise UnreadableRowsError(
@@ -159,7 +152,7 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Tensor]) -> dict[str, 
 
 
 def _codes_of(spec: InputSpec, texts: Array) -> Array:
-    return np.fromiter(map(spec.codes.get, texts[:, 0], repeat(UNSEEN_CODE)), F64, len(texts))
+    return np.fromiter(map(spec.codes.get, texts, repeat(UNSEEN_CODE)), F64, len(texts))
 
 
 def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Sequence[Any]) -> Array | Coded:
@@ -171,9 +164,7 @@ def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Seq
             return np.where(np.isnan(numbers), "", numbers.astype(str)).astype(OBJECT)
         if spec.dtype == OBJECT:
             texts = to_text(values, contract)
-            if len(texts) != shape[0]:
-                return expanded(texts).reshape(shape)
-            return map_values(lambda each: each.reshape(len(each), *shape[1:]), texts)
+            return reshaped(texts, shape[1:]) if len(texts) == shape[0] else expanded(texts).reshape(shape)
         if contract.holds_times:
             values = to_times(values, contract).reshape(shape)
         return _to_numbers(as_array(values), spec, contract)

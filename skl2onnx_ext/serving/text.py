@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from itertools import repeat
@@ -18,11 +19,13 @@ from .bad_values import BadValues, convert_each
 from .coded import Coded, coded_by_value, expanded, map_values
 from .dates import date_as_text
 from .tables import as_objects
+from .utf8 import ArrowTexts
 
 #: The plain texts that may travel as others.
 RESPELLED = frozenset({"", "nan"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _RESERVED = re.compile("[\ufdd0-\ufdef]")
+_RESERVED_START = "\ufdd0".encode()[:2]
 _SUSPECT = re.compile("[\ud800-\udfff\ufdd0-\ufdef]")
 
 
@@ -30,6 +33,9 @@ def to_text(column: Any, contract: ColumnContract) -> Array | Coded:
     """With one axis. A value that many rows hold is converted once."""
     objects, has_nulls = as_objects(column)
     missing = contract.missing._replace(none=contract.missing.null) if has_nulls else contract.missing
+    if isinstance(objects, Coded) and isinstance(objects.values, ArrowTexts):
+        with suppress(ValueError):  # the way below finds the rows, if any hold what cannot be sent
+            return Coded(_converted_in_arrow(objects.values, contract, missing), objects.positions)
     convert = partial(_converted, contract=contract, missing=missing)
     try:
         texts = map_values(convert, objects)
@@ -37,6 +43,15 @@ def to_text(column: Any, contract: ColumnContract) -> Array | Coded:
         convert(expanded(objects))  # raises with the rows
         raise
     return texts if has_nulls else coded_by_value(texts)
+
+
+def _converted_in_arrow(values: ArrowTexts, contract: ColumnContract, missing: MissingTexts) -> ArrowTexts:
+    """`_converted` without Python objects. Raises a ValueError where that has to look at each."""
+    if values.may_hold(_RESERVED_START):
+        raise ValueError
+    null = text_of(contract, missing, values.null) if values.array.null_count else ""
+    sent = {text: text_of(contract, missing, text) for text in RESPELLED}
+    return values.respelled(null, {text: new for text, new in sent.items() if new != text})
 
 
 def _converted(values: Array, contract: ColumnContract, missing: MissingTexts) -> Array:

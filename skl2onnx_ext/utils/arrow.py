@@ -2,14 +2,14 @@
 
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import BOOL, I32, I64, OBJECT, Array, DType
+from .arrays import BOOL, I32, I64, OBJECT, U8, Array, DType
 
 _FIXED_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)")
 _NUMBERS = {pa.from_numpy_dtype(each).id: each for each in map(np.dtype, "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())}  # noqa: SIM905
@@ -72,13 +72,18 @@ def factorize(column: Any) -> tuple[Array, list[Any]]:
     return codes, to_objects(array.dictionary).tolist()
 
 
+def decoded(column: Any) -> Any:
+    """As one array without a dictionary."""
+    array = contiguous(column)
+    return array.dictionary_decode() if is_coded(array) else array
+
+
 def to_objects(column: Any) -> Array:
     """With None for a null. A float keeps its width."""
-    array = contiguous(column)
-    array = with_plain_layout(array.dictionary_decode()) if is_coded(array) else array
+    array = decoded(column)
     if pa.types.is_floating(array.type):
         return np.where(_is_null(array), np.array(None), np.fromiter(to_numpy(array), OBJECT, len(array)))
-    if array.type in (pa.string(), pa.large_string()) and "pandas" in sys.modules:  # far quicker in older releases
+    if is_text(array) and "pandas" in sys.modules:  # far quicker in older releases
         return np.asarray(array.to_numpy(zero_copy_only=False))
     return np.fromiter(array.to_pylist(), OBJECT, len(array))
 
@@ -98,13 +103,31 @@ def from_texts(texts: Collection[str]) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
-def text_bytes(texts: Any) -> bytes:
-    """All the strings of an array, end to end."""
+def is_text(column: Any) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+def text_buffers(texts: Any) -> tuple[Array, Array]:
+    """The bytes of all the strings, in place, and the offsets in those at which they start and the last one ends."""
     if not len(array := contiguous(texts)):
-        return b""
+        return np.empty(0, U8), np.zeros(1, I64)
     _, offsets, data = array.buffers()
-    bounds = np.frombuffer(offsets, I64 if array.type == pa.large_string() else I32, array.offset + len(array) + 1)
-    return bytes(data[int(bounds[array.offset]) : int(bounds[-1])])
+    dtype = I64 if array.type == pa.large_string() else I32
+    bounds = np.frombuffer(offsets, dtype, len(array) + 1, array.offset * dtype.itemsize)
+    return np.frombuffer(data, U8)[bounds[0] : bounds[-1]], np.subtract(bounds, bounds[0], dtype=I64)
+
+
+def text_bytes(texts: Any) -> bytes:
+    return text_buffers(texts)[0].tobytes()
+
+
+def replace_texts(array: Any, null: str, texts: Mapping[str, str]) -> Any:
+    """All at once, so that no replacement is replaced again."""
+    masks = [(pc.equal(array, from_texts([old]).cast(array.type)[0]), new) for old, new in texts.items()]
+    for mask, new in [*masks, (array.is_null(), null)]:
+        if mask.true_count:
+            array = pc.if_else(mask, from_texts([new]).cast(array.type)[0], array)
+    return array
 
 
 def with_nulls(array: Any, is_null: Array) -> Any:

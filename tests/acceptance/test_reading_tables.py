@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from support import CLASSIFIERS, accelerator, lgbm, needs_accelerator, run
 
 from skl2onnx_ext import OptionError, RejectedRowError, feeds, load
@@ -129,10 +129,52 @@ def test_text_that_is_all_distinct(library):
     assert load(identity()).predict(table).tolist() == frame.town.fillna("").tolist()
 
 
+def address_features(frame):
+    address = frame["town"].str.strip()
+    return pd.DataFrame({"length": address.str.len(), "is_tagged": address.str.endswith("7").astype(float)})
+
+
+@pytest.fixture(scope="module")
+def traced():
+    """Its feature code tells missing, empty and "nan" apart. Nearly all its texts are distinct."""
+    texts = [f"{RNG.choice([' ', 'ä', 'ab'])}{i}" for i in range(N_ROWS)]
+    texts[3::301], texts[4::301], texts[5::301] = ([each] * 30 for each in (None, "", "nan"))
+    frame = X.assign(town=pd.Series(texts, dtype=object))
+    model = make_pipeline(FunctionTransformer(address_features), lgbm(min_child_samples=5))
+    onx = to_onnx(model.fit(frame, address_features(frame).fillna(9).sum(axis=1)), frame[:9])
+    return frame, load(onx, threads=2), load(onx, accelerate=False)
+
+
+@pytest.mark.parametrize("name", [name for name in STORAGE if "enum" not in name and "unused" not in name])
+def test_distinct_texts_reach_feature_code_as_they_do_one_by_one(traced, name):
+    frame, predictor, plain = traced
+    store = STORAGE[name] if name != "categories" else lambda rows: rows.astype({"town": "category"})
+    assert predictor.is_accelerated == bool(accelerator), predictor.why_not_accelerated
+    table = store(frame)[2:]
+    want = np.concatenate([plain.predict(table[start : start + 500]) for start in range(0, N_ROWS, 500)])
+    np.testing.assert_allclose(predictor.predict(table), want, atol=1e-5)
+    with pytest.raises(RejectedRowError, match=r"Row 8000: .*reserves"):
+        predictor.predict(store(frame.assign(town=frame.town.mask(frame.index == 8000, "\ufdd1"))))
+
+
+WITHOUT_PYARROW = """
+import sys, polars, skl2onnx_ext
+texts = [None, *(str(i % 50) for i in range(9000))]
+got = skl2onnx_ext.load(sys.stdin.buffer.read()).predict(polars.DataFrame({"town": texts}))
+print(got.tolist() == ["", *texts[1:]], "pyarrow" in sys.modules)
+"""
+
+
+def test_polars_finds_the_repeats_without_pyarrow():
+    pytest.importorskip("polars")
+    output = subprocess.check_output([sys.executable, "-c", WITHOUT_PYARROW], input=identity().SerializeToString())
+    assert output.split() == [b"True", b"False"]
+
+
 def test_objects_that_are_equal_keep_their_own_text():
-    values = [1, 1.0, True, "1", None] * 200
+    values = [1, 1.0, True, "1", None] * 400
     got = load(identity()).predict(pd.DataFrame({"town": pd.Series(values, dtype=object)}))
-    assert got.tolist() == ["1", "1.0", "True", "1", ""] * 200
+    assert got.tolist() == ["1", "1.0", "True", "1", ""] * 400
 
 
 def identity():
