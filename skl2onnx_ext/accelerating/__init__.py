@@ -51,6 +51,6 @@ def for_session(model: onnx.ModelProto) -> Rewritten:
     from .distinct_values import with_distinct_values
     from .passes import with_native_calls
     from .stacking import with_stacked_inputs
-    from .text.buffers import with_buffers
+    from .text.direct_inputs import with_direct_inputs
 
-    return with_buffers(with_stacked_inputs(with_distinct_values(with_native_calls(model))))
+    return with_direct_inputs(with_stacked_inputs(with_distinct_values(with_native_calls(model))))

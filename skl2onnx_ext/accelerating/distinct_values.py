@@ -20,7 +20,7 @@ from ..onnx_utils.rejections import PREFIX
 from ..utils.arrays import I64, Array
 from . import Rewritten
 from .editor import EditedFile, Editor
-from .text.buffers import is_text_call
+from .text.direct_inputs import is_text_call
 
 #: A tensor's shape after its first axis, which has an entry for each row.
 RowShape = tuple[int, ...]

@@ -121,6 +121,7 @@ size_t Context::input_count() const {
 }
 
 TensorView Context::input(size_t index) const {
+  require(index < input_count(), "an input of an operator is missing");
   const OrtValue* value = nullptr;
   check(api_, api_.KernelContext_GetInput(context_, index, &value));
   require(value != nullptr, "an input of an operator is missing");

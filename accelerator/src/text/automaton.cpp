@@ -22,6 +22,9 @@ Automaton::Automaton(Parameters& parameters) : cuts_(parameters.list<int64_t>())
   }
   start_ = 2 * width;
   inner_start_ = parameters.below(n_states, "a state") * width;
+  for (size_t byte = 0; byte < may_start_.size(); ++byte) {
+    may_start_[byte] = byte >= ascii_columns_.size() || table_[inner_start_ + ascii_columns_[byte]] != 0;
+  }
 }
 
 uint32_t Automaton::column_of(char32_t character) const {

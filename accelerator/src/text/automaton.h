@@ -25,6 +25,10 @@ class Automaton {
   void for_each_match(Text text, const Visit& visit) const {
     Visited visited;
     for (size_t start = 0; start < text.size();) {
+      if (start > 0 && !may_start_[static_cast<uint8_t>(text[start])]) {
+        ++start;
+        continue;
+      }
       const size_t end = end_of_match(text, start, visited);
       if (end == start) {
         read_character(text, start);
@@ -67,6 +71,8 @@ class Automaton {
   std::vector<int64_t> cuts_;
   std::vector<uint32_t> columns_;
   std::array<uint32_t, 128> ascii_columns_{};
+  // By its first byte: whether a match inside the text may start with a character.
+  std::array<bool, 256> may_start_{};
   // A row for each state: whether it accepts, and then the next state for each column. A state is its row's offset.
   std::vector<uint32_t> table_;
   // The two states before `start_` are final: they reject, and accept, whatever follows.

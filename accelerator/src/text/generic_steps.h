@@ -29,6 +29,9 @@ Step load_binary(Parameters& /*parameters*/) {
   return each_row([](Value a, Value b) { return Operation()(a, b); });
 }
 
+inline size_t size_of(Text text) { return text.size(); }
+inline size_t size_of(int64_t /*value*/) { return 0; }
+
 // 1 for the first key and so on, and 0 for any other value. `kHash` spreads values over its high bits.
 template <class Value, class Owned, uint64_t (*kHash)(Value)>
 Step load_find(Parameters& parameters) {
@@ -42,8 +45,10 @@ Step load_find(Parameters& parameters) {
     return slot;
   };
   for (size_t i = 0; i < keys.size(); ++i) codes[slot_of(keys, codes, keys[i])] = static_cast<uint32_t>(i + 1);
-  return each_row([slot_of, keys = std::move(keys), codes = std::move(codes)](Value value) -> int64_t {
-    return codes[slot_of(keys, codes, value)];
+  size_t longest = 0;
+  for (const Value key : keys) longest = std::max(longest, size_of(key));
+  return each_row([slot_of, longest, keys = std::move(keys), codes = std::move(codes)](Value value) -> int64_t {
+    return size_of(value) > longest ? 0 : codes[slot_of(keys, codes, value)];
   });
 }
 

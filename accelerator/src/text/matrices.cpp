@@ -25,10 +25,12 @@ Step load_input(Parameters& parameters) {
             require(index < block.inputs.size() && column < block.inputs[index].width, "a step reads a missing column");
             const Matrix& input = block.inputs[index];
             with_types<Text>(input, kType, [&](const auto* elements, auto value) {
-              elements += block.first_row * input.width + column;
               auto* values = static_cast<decltype(value)*>(block.result);
-              for (size_t i = 0, n_rows = block.n_rows, width = input.width; i < n_rows; ++i)
-                values[i] = elements[i * width];
+              const uint64_t* rows = input.rows;
+              for (size_t i = 0, row = block.first_row, n_rows = block.n_rows, width = input.width; i < n_rows;
+                   ++i, ++row) {
+                values[i] = elements[(rows ? rows[row] : row) * width + column];
+              }
             });
           }};
 }

@@ -12,9 +12,14 @@ struct Wrapping {
   int64_t operator()(uint64_t a, uint64_t b) const { return static_cast<int64_t>(Operation()(a, b)); }
 };
 
-// Adding 2^52 rounds to a whole number. Unlike std::floor, this vectorizes without SSE4.1.
+// Adding 2^52 rounds to a whole number. Unlike std::rint, this vectorizes without SSE4.1.
+double rounded(double x) {
+  const double shift = std::copysign(std::abs(x) < 0x1p52 ? 0x1p52 : 0.0, x);
+  return std::copysign((x + shift) - shift, x);
+}
+
 double floor_of(double x) {
-  const double shift = std::copysign(std::abs(x) < 0x1p52 ? 0x1p52 : 0.0, x), nearest = (x + shift) - shift;
+  const double nearest = rounded(x);
   return std::copysign(nearest + (nearest > x ? -1.0 : 0.0), x);
 }
 
@@ -68,6 +73,7 @@ StepTable number_steps() {
       {"less_real", load_binary<double, std::less<>>},
       {"less_equal_real", load_binary<double, std::less_equal<>>},
       {"floor", Unary<floor_of>::load},
+      {"round", Unary<rounded>::load},
       {"absolute", Unary<absolute>::load},
       {"real_to_float", Unary<converted<double, float, double>>::load},
       {"real_to_int32", Unary<truncated<int32_t>>::load},

@@ -21,7 +21,7 @@ const StepTable& all_steps() {
 
 }  // namespace
 
-Program::Program(const Attributes& attributes) {
+Program::Program(const Attributes& attributes, bool has_avx2) : has_avx2_(has_avx2) {
   require_format_version(attributes, kTextFormatVersion);
   read_steps(attributes);
   read_outputs(attributes);
@@ -77,7 +77,8 @@ void Program::run(const std::vector<Matrix>& inputs, const std::vector<Matrix>& 
   std::vector<std::byte> slots(n_slots_ * slot_bytes);
   const auto values_of = [&](const Instruction& each) { return slots.data() + each.slot * slot_bytes; };
   Arena arena;
-  for (Block block{inputs, arena, first_row, 0, nullptr, {}}; block.first_row < end; block.first_row += kRowsPerBlock) {
+  for (Block block{inputs, arena, has_avx2_, first_row, 0, nullptr, {}}; block.first_row < end;
+       block.first_row += kRowsPerBlock) {
     block.n_rows = std::min(kRowsPerBlock, end - block.first_row);
     for (const Instruction& each : instructions_) {
       block.result = values_of(each);

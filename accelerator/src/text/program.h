@@ -10,7 +10,7 @@ namespace accelerator::text {
 
 class Program {
  public:
-  explicit Program(const Attributes& attributes);
+  Program(const Attributes& attributes, bool has_avx2);
 
   // For each output: its number of columns, or 0 for a vector.
   [[nodiscard]] const std::vector<int64_t>& output_widths() const { return output_widths_; }
@@ -35,6 +35,7 @@ class Program {
   // The step of each column of each output.
   std::vector<size_t> results_;
   size_t n_slots_ = 0;
+  bool has_avx2_;
 };
 
 }  // namespace accelerator::text

@@ -25,6 +25,8 @@ struct Matrix {
   int element_type;
   void* data;
   size_t width;
+  // For an input: which of its rows each row of the program reads. Null if they are the same.
+  const uint64_t* rows = nullptr;
 };
 
 // Holds the texts that the steps make for one block.
@@ -56,6 +58,7 @@ inline constexpr size_t kMaxOperands = 3;
 struct Block {
   const std::vector<Matrix>& inputs;
   Arena& arena;
+  bool has_avx2;
   size_t first_row, n_rows;
   // Arrays of `n_rows` values. The result overlaps no operand.
   void* result;
@@ -82,22 +85,41 @@ template <class Result, class... Operands>
 struct StepMaker<std::function<Result(Operands...)>> {
   static constexpr size_t kCount = sizeof...(Operands);
 
+  using Stored = std::conditional_t<std::is_same_v<Result, bool>, double, Result>;
+
   template <class Function, size_t... kIndex>
   static Step make(Function function, std::index_sequence<kIndex...> /*indices*/) {
-    using Stored = std::conditional_t<std::is_same_v<Result, bool>, double, Result>;
     return {kTypeOf<Stored>, {kTypeOf<Operands>...}, [function = std::move(function)](const Block& block) {
-              auto* __restrict result = static_cast<Stored*>(block.result);
-              [[maybe_unused]] const auto operands = block.operands;
-              for (size_t i = 0, n_rows = block.n_rows; i < n_rows; ++i) {
-                const Result value = function(static_cast<const Operands*>(operands[kIndex])[i]...);
-                if constexpr (std::is_same_v<Result, bool>) {
-                  result[i] = value ? 1.0 : 0.0;
-                } else {
-                  result[i] = value;
-                }
+#ifdef __x86_64__
+              if constexpr (std::is_arithmetic_v<Stored> && (std::is_arithmetic_v<Operands> && ...)) {
+                if (block.has_avx2)
+                  return loop_with_avx2(function, block.n_rows, block.result, block.operands[kIndex]...);
               }
+#endif
+              loop(function, block.n_rows, static_cast<Stored*>(block.result),
+                   static_cast<const Operands*>(block.operands[kIndex])...);
             }};
   }
+
+  template <class Function>
+  [[gnu::always_inline]] static void loop(const Function& function, size_t n_rows, Stored* __restrict result,
+                                          const Operands*... operands) {
+    for (size_t i = 0; i < n_rows; ++i) {
+      if constexpr (std::is_same_v<Result, bool>) {
+        result[i] = function(operands[i]...) ? 1.0 : 0.0;
+      } else {
+        result[i] = function(operands[i]...);
+      }
+    }
+  }
+
+#ifdef __x86_64__
+  template <class Function, class... Pointers>
+  [[gnu::target("avx2")]] static void loop_with_avx2(const Function& function, size_t n_rows, void* result,
+                                                     Pointers... operands) {
+    loop(function, n_rows, static_cast<Stored*>(result), static_cast<const Operands*>(operands)...);
+  }
+#endif
 };
 
 template <class... Operands>

@@ -247,6 +247,7 @@ _STANDARD: dict[str, Callable[[Call], Columns]] = {
     "Or": lambda call: call.per_column(call.dtype(BOOL), lambda a, b: call.program.add("select_real", a, a, b)),
     "RegexFullMatch": _full_match,
     "Reshape": _reshape,
+    "Round": partial(_of_floats, "round"),
     "StringConcat": lambda call: call.per_column(call.dtype(OBJECT), partial(call.program.add, "concat")),
     "Sub": partial(_arithmetic, "subtract"),
     "Where": _where,

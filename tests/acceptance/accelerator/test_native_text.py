@@ -118,7 +118,11 @@ def assert_same_outcomes(onx, columns, n_single_rows=0):
     accelerated, rewritten = accelerate(onx), for_session(onx)
     onnx.checker.check_model(accelerated)
     plain, distinct = session(onx), native(rewritten.model)
-    others = [session(accelerated), native(accelerated), native(accelerated, threads=3)]
+    others = [
+        session(accelerated),
+        *(session(accelerated, each) for each in INSTRUCTION_SETS),
+        native(accelerated, threads=3),
+    ]
     for rows in [slice(None), slice(0), *(slice(i, i + 1) for i in range(n_single_rows))]:
         fed = {each.name: np.array(columns[each.name], object)[rows, None] for each in plain.get_inputs()}
         want = outcome(plain, fed)
@@ -260,6 +264,7 @@ def test_a_search_of_a_very_long_text_ends():
     [
         "f = Cast <to = 1> (x) g = Div (f, third) h = Mul (g, g) y = Cast <to = 11> (h)",
         "f = Cast <to = 1> (i) y = Cast <to = 11> (f)",
+        "y = Round (x)",
         "y = Clip (x, low, high)",
         "n = Cast <to = 6> (i) o = Add (n, n) y = Cast <to = 11> (o)",
         "y = GatherElements (column, code)",
