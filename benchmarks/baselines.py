@@ -1,6 +1,8 @@
 """The ways to serve a model without skl2onnx_ext."""
 
+import copy
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import catboost
@@ -9,6 +11,7 @@ import lightgbm
 import numpy as np
 import onnxmltools
 import skl2onnx
+import timing
 import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
@@ -52,36 +55,79 @@ def baseline_export(model, X):
         skl2onnx_ext.install()
 
 
-def own_predict(model):
-    """On one thread."""
-    if isinstance(model, catboost.CatBoost):
-        return lambda rows: model.predict(rows, thread_count=1)
-    return (model.set_params(n_jobs=1) if isinstance(model, xgboost.XGBModel) else model).predict
+def ways_to_score(model, X, lleaves_cache):
+    """Functions of a frame, on one thread, for each tool that is installed and takes the model.
+
+    The other tools take only the trees, so the steps before those run in Python. A one-hot pipeline is the exception:
+    its matrix is too wide to make dense, and skl2onnx can convert its steps.
+    """
+    *steps, trees = [step for _, step in getattr(model, "steps", [("", model)])]
+    if isinstance(trees, xgboost.XGBModel):
+        trees.set_params(n_jobs=1)
+    is_catboost = isinstance(model, catboost.CatBoost)
+    ways = {"predict": partial(model.predict, thread_count=1) if is_catboost else model.predict}
+    if is_catboost and model.get_cat_feature_indices():
+        return ways
+    if steps and hasattr(model[:-1].transform(X[:1]), "toarray"):
+        return ways | {"onnxmltools": _as_one_file(model, X)}
+    has_categories = "category" in map(str, X.dtypes)
+    prepare = model[:-1].transform if steps else _with_codes if has_categories else lambda frame: frame
+    tools = {
+        "onnxmltools": (_by_onnxmltools(trees), np.float32),
+        "lleaves": (_by_lleaves(trees, lleaves_cache), np.float64),
+        "daal4py": (None if has_categories else _by_daal4py(trees), np.float64),
+    }
+    return ways | {name: partial(_score, prepare, *tool) for name, tool in tools.items() if tool[0]}
 
 
-def compiled_by_lleaves(model):
-    """None unless it is a LightGBM model and lleaves is installed."""
+def _score(prepare, predict, dtype, frame):
+    rows = prepare(frame)
+    return predict(np.ascontiguousarray(rows.to_numpy(dtype) if hasattr(rows, "columns") else rows, dtype))
+
+
+def _with_codes(frame):
+    return np.column_stack([each.array.codes if each.dtype == "category" else each for _, each in frame.items()])
+
+
+def _as_one_file(model, X):
+    dtypes = dict.fromkeys(X, object) | dict.fromkeys(X.select_dtypes("number"), np.float32)
+    session = timing.session(baseline_export(model, X[:1].astype(dtypes)))
+    return lambda rows: session.run(None, {name: rows[name].to_numpy(each)[:, None] for name, each in dtypes.items()})[
+        0
+    ]
+
+
+def _by_onnxmltools(trees):
+    width = len(trees.feature_names_) if isinstance(trees, catboost.CatBoost) else trees.n_features_in_
+    if isinstance(trees, xgboost.XGBModel):  # onnxmltools takes no names
+        trees = copy.deepcopy(trees)
+        trees.get_booster().feature_names = None
+    session = timing.session(baseline_export(trees, np.zeros((1, width))))
+    name = session.get_inputs()[0].name
+    return lambda rows: session.run(None, {name: rows})[0]
+
+
+def _by_lleaves(trees, cache):
     try:
         import lleaves
     except ImportError:
         return None
-    if not isinstance(model, lightgbm.LGBMModel):
+    if not isinstance(trees, lightgbm.LGBMModel):
         return None
     with tempfile.TemporaryDirectory() as folder:
-        model.booster_.save_model(Path(folder, "model.txt"))
+        trees.booster_.save_model(Path(folder, "model.txt"))
         compiled = lleaves.Model(str(Path(folder, "model.txt")))
-        compiled.compile()
-    return compiled
+        compiled.compile(cache=str(cache))
+    return partial(compiled.predict, n_jobs=1)
 
 
-def converted_by_daal4py(model):
-    """Its `predict` on one thread. None unless daal4py is installed and takes the model."""
+def _by_daal4py(trees):
     try:
         import daal4py
     except ImportError:
         return None
-    if not isinstance(model, lightgbm.LGBMModel | xgboost.XGBModel | catboost.CatBoost):
+    if not isinstance(trees, lightgbm.LGBMModel | xgboost.XGBModel | catboost.CatBoost):
         return None
-    converted = daal4py.mb.convert_model(model)
+    converted = daal4py.mb.convert_model(copy.deepcopy(trees))
     daal4py.daalinit(1)
     return converted.predict

@@ -1,4 +1,4 @@
-"""Writes docs/benchmarks.md from the results and page.md, and the table between the README's markers."""
+"""Writes docs/benchmarks.md from the results and page.md, its plot, and the table between the README's markers."""
 
 import json
 import re
@@ -9,6 +9,8 @@ HERE = Path(__file__).resolve().parent
 RESULTS, PAGE, README = HERE / "results.json", HERE.parent / "docs" / "benchmarks.md", HERE.parent / "README.md"
 START, END = "<!-- benchmarks:start -->", "<!-- benchmarks:end -->"
 BATCHES = {"one": "1 row", "hundred": "100 rows", "all": "10,000 rows"}
+PLOT = PAGE.with_name("benchmarks.svg")
+WAYS = {"ours": "skl2onnx_ext", "onnxmltools": "onnxmltools", "lleaves": "lleaves", "daal4py": "daal4py"}
 
 
 def number(value, digits=2):
@@ -18,7 +20,7 @@ def number(value, digits=2):
 
 
 def speedup(times, contender, over="baseline"):
-    return f"{number(times[over] / times[contender])}x" if over in times else ""
+    return f"{number(times[over] / times[contender])}x" if over in times and contender in times else ""
 
 
 def table(first_heading, rows, cells_of):
@@ -43,16 +45,51 @@ def accelerator_cells(row, instruction_sets):
     return {
         **{heading: speedup(row[batch], instruction_sets[0]) for batch, heading in BATCHES.items()},
         **{f"10,000 rows, {each}": speedup(row["all"], each) for each in instruction_sets[1:]},
-        "2 threads over 1": f"{number(row['second_thread'])}x",
     }
 
 
-def rival_cells(row, widest):
+def job_cells(times):
     return {
-        f"{rival}, {BATCHES[batch]}": speedup(row[batch], widest, over=rival)
-        for rival in ("predict", "daal4py", "lleaves")
-        for batch in ("one", "all")
+        "`predict`, µs a row": number(times["predict"]),
+        **{label: speedup(times, way, over="predict") for way, label in WAYS.items()},
     }
+
+
+def job_batch_cells(row):
+    differing = [f"{WAYS[way]} {count:,}" for way, count in row["differ"].items() if way in WAYS and count]
+    return job_cells(row["all"]) | {"rows that differ": ", ".join(differing) or "none"}
+
+
+def job_row_cells(row):
+    one = row["one"]
+    return job_cells(one) | {
+        "skl2onnx_ext on a dict": speedup(one, "record", over="predict"),
+        "its µs": number(one["record"]),
+    }
+
+
+def job_variant_cells(row):
+    labels = {"ours": "pandas", "arrow": "Arrow", "polars": "polars", "plain": "pandas, `accelerate=False`"}
+    return {
+        **{label: speedup(row["all"], way, over="predict") for way, label in labels.items()},
+        "2 threads over 1": speedup(row["all"], "two_threads", over="ours"),
+        "`load`, s": number(row["load_seconds"], 1),
+    }
+
+
+def runs_table(runs):
+    def cells(setup):
+        return {
+            "date": setup["date"],
+            "machine": f"{setup['cores']} cores of an {setup['cpu']}, with {setup['instruction_sets'][0]}",
+            "libraries": ", ".join(f"{name} {version}" for name, version in setup["versions"].items()),
+        }
+
+    return table("sections", {", ".join(f"`{each}`" for each in run["sections"]): run["setup"] for run in runs}, cells)
+
+
+def instruction_sets(results, section):
+    return next(run["setup"]["instruction_sets"] for run in results["runs"] if section in run["sections"])
 
 
 def other_model_cells(row, widest):
@@ -76,14 +113,10 @@ def export_cells(row):
     }
 
 
-def start_speedup(row):
-    return speedup({each: cost["seconds"] for each, cost in row.items()}, "file", over="pickle")
-
-
 def start_cells(row):
     return {
         "seconds": number(row["file"]["seconds"]),
-        "speed-up over the pickle": start_speedup(row),
+        "speed-up over the pickle": speedup({each: cost["seconds"] for each, cost in row.items()}, "file", "pickle"),
         "peak MB, file / pickle": " / ".join(f"{row[each]['megabytes']:.0f}" for each in ("file", "pickle")),
     }
 
@@ -161,7 +194,8 @@ def thousands(rate):
 def spark_cells(row):
     return {
         "`transform`, rows a second": thousands(row["transform"]),
-        **{f"{each} file": f"{number(row[each] / row['transform'])}x" for each in ("default", "accelerated")},
+        "predictor": f"{number(row['default'] / row['transform'])}x",
+        "with `accelerate=False`": f"{number(row['plain'] / row['transform'])}x",
         "export, s": number(row["export_seconds"]),
     }
 
@@ -177,21 +211,20 @@ def mutation_cells(row):
 
 
 def page(results):
-    machine, sections = results["machine"], results["sections"]
-    sets, speed, spark = machine["instruction_sets"], sections["speed"], sections["spark"]
+    sections, sets = results["sections"], instruction_sets(results, "speed")
+    speed, spark, widest = sections["speed"], sections["spark"], instruction_sets(results, "other_models")[0]
     layouts = {f'`"{name}"`': row for name, row in sections["layouts"].items()}
     exports = {name: row | sections["million_rows"][name] for name, row in speed.items()}
     return Template((HERE / "page.md").read_text(encoding="utf-8")).substitute(
-        date=results["date"],
-        cpu=machine["cpu"],
-        cores=machine["cores"],
-        versions=", ".join(f"{name} {version}" for name, version in machine["versions"].items()),
+        runs=runs_table(results["runs"]),
+        job_batches=table("job", sections["jobs"], job_batch_cells),
+        job_variants=table("job", sections["jobs"], job_variant_cells),
+        job_rows=table("job", sections["jobs"], job_row_cells),
         widest=sets[0],
         default=table("model", speed, default_cells),
         accelerator=table("model", speed, lambda row: accelerator_cells(row, sets)),
-        rivals=table("model", speed, lambda row: rival_cells(row, sets[0])),
         exports=table("model", exports, export_cells),
-        other_models=table("model", sections["other_models"], lambda row: other_model_cells(row, sets[0])),
+        other_models=table("model", sections["other_models"], lambda row: other_model_cells(row, widest)),
         start=table("model", sections["start"], start_cells),
         layouts=table("`inputs`", layouts, lambda row: layout_cells(row, sections["layouts"]["columns"])),
         guards=table("model", sections["guards"], guard_cells),
@@ -210,19 +243,19 @@ def page(results):
 
 def headline(results):
     """The README's table, with its markers."""
-    sections, widest = results["sections"], results["machine"]["instruction_sets"][0]
-    rows = {name: row | {"start": sections["start"][name]} for name, row in sections["speed"].items()}
 
     def cells(row):
-        return {
-            "10,000 rows, with the accelerator": speedup(row["all"], widest),
-            "one row, with it": speedup(row["one"], widest),
-            "10,000 rows, default export": speedup(row["all"], "default"),
-            "one row, default": speedup(row["one"], "default"),
-            "first answer of a new process, over the pickle": start_speedup(row["start"]),
-        }
+        return job_cells(row["all"]) | {"skl2onnx_ext, one row as a dict": speedup(row["one"], "record", "predict")}
 
-    return f"{START}\n{table('model', rows, cells)}\n{END}"
+    return f"{START}\n{table('job', results['sections']['jobs'], cells)}\n{END}"
+
+
+def draw_plot(results):
+    from plot import draw
+
+    batches = {name: row["all"] for name, row in results["sections"]["jobs"].items()}
+    speedups = {name: {way: own["predict"] / own[way] for way in WAYS if way in own} for name, own in batches.items()}
+    draw(speedups, WAYS, PLOT)
 
 
 if __name__ == "__main__":
@@ -236,3 +269,4 @@ if __name__ == "__main__":
         raise SystemExit(f"README.md lacks the markers {START} and {END}.")
     PAGE.write_text(text, encoding="utf-8")
     README.write_text(readme, encoding="utf-8")
+    draw_plot(results)

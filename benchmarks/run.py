@@ -17,6 +17,7 @@ from sizes import TINY_VARIABLE
 
 #: The function that measures each section. Spark comes last, because its JVM stays.
 SECTIONS = {
+    "jobs": "whole_jobs.measure",
     "speed": "trees.main_models",
     "other_models": "trees.other_models",
     "start": "start.measure",
@@ -34,7 +35,7 @@ SECTIONS = {
 }
 PACKAGES = (
     *("onnxruntime", "skl2onnx", "onnxmltools", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu"),
-    *("catboost", "numpy", "pandas", "pyarrow", "pyspark", "feature-engine", "skrub", "interpret-core"),
+    *("catboost", "numpy", "pandas", "pyarrow", "polars", "pyspark", "feature-engine", "skrub", "interpret-core"),
     *("scikit-learn-intelex", "lleaves"),
 )
 
@@ -49,6 +50,7 @@ def machine():
     family = f" (family {cpu['cpu family']}, model {cpu['model']})" if "cpu family" in cpu else ""
     own = {"skl2onnx-ext": skl2onnx_ext.__version__, "Python": platform.python_version()}
     return {
+        "date": datetime.date.today().isoformat(),
         "cpu": cpu.get("model name", platform.machine()) + family,
         "cores": os.cpu_count(),
         "instruction_sets": list(skl2onnx_ext_accelerator.instruction_sets()),
@@ -70,26 +72,34 @@ def parse_arguments():
     return arguments
 
 
+def with_section(runs, setup, name):
+    """Each run lists the sections whose figures come from it."""
+    if not any(run["setup"] == setup for run in runs):
+        runs = [{"setup": setup, "sections": []}, *runs]
+    for run in runs:
+        run["sections"] = [each for each in run["sections"] if each != name] + [name] * (run["setup"] == setup)
+    return [run for run in runs if run["sections"]]
+
+
 def main():
     arguments = parse_arguments()
     warnings.simplefilter("ignore")
     os.environ[TINY_VARIABLE] = "1" if arguments.tiny else ""
-    path, setup = arguments.results, {"machine": machine(), "is_tiny": arguments.tiny}
-    results = {"date": datetime.date.today().isoformat(), **setup, "sections": {}}
+    path, setup = arguments.results, machine()
+    results = {"is_tiny": arguments.tiny, "runs": [], "sections": {}}
     if (arguments.sections or arguments.resume) and path.exists():
         results = json.loads(path.read_text(encoding="utf-8"))
-        if any(results[key] != value for key, value in setup.items()):
-            raise SystemExit(
-                f"{path} is from another machine, other libraries or other sizes. "
-                "Run all sections, or name another file with --results."
-            )
+        if results["is_tiny"] != arguments.tiny:
+            raise SystemExit(f"{path} is from other sizes. Run all sections, or name another file with --results.")
     for name in arguments.sections or [each for each in SECTIONS if each not in results["sections"]]:
+        os.environ.pop("SKL2ONNX_EXT_INSTRUCTION_SET", None)  # an earlier section may have set it
         module, function = SECTIONS[name].split(".")
         start = time.perf_counter()
         figures = getattr(importlib.import_module(module), function)()
         results["sections"][name] = json.loads(
             json.dumps(figures), parse_float=lambda text: float(f"{float(text):.4g}")
         )
+        results["runs"] = with_section(results["runs"], setup, name)
         path.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
         print(f"{name}, in {time.perf_counter() - start:.0f} s: {json.dumps(results['sections'][name])}", flush=True)
 

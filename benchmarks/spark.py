@@ -21,7 +21,7 @@ MODELS = {
     "GBT, 100 trees of depth 6": (regression.GBTRegressor, {"maxIter": size(100), "maxDepth": 6}),
     "random forest, 50 trees of depth 8": (regression.RandomForestRegressor, {"numTrees": size(50), "maxDepth": 8}),
 }
-FILES = {"default": {}, "accelerated": {"trees": "accelerated"}}
+ACCELERATE = {"default": True, "plain": False}
 
 
 def start_spark():
@@ -87,7 +87,7 @@ def measure():
 
 def _measure(model, train, rows, n_rows):
     start = time.perf_counter()
-    files = {each: to_onnx(model, train, options=options) for each, options in FILES.items()}
-    export_seconds = (time.perf_counter() - start) / len(files)
-    frames = {each: scored(rows, skl2onnx_ext.load(onx).predict) for each, onx in files.items()}
+    onx = to_onnx(model, train)
+    export_seconds = time.perf_counter() - start
+    frames = {each: scored(rows, skl2onnx_ext.load(onx, accelerate=on).predict) for each, on in ACCELERATE.items()}
     return {"export_seconds": export_seconds, **rows_per_second({"transform": model.transform(rows), **frames}, n_rows)}

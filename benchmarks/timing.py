@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import onnxruntime
@@ -12,6 +12,7 @@ from sizes import size
 from skl2onnx_ext import feeds
 
 ROWS_PER_ROUND = 400
+SECONDS_PER_TURN = size(200) / 1000
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 
 
@@ -26,9 +27,21 @@ def best_seconds(calls, rounds):
     return best
 
 
-def session(onx, instruction_set=None, threads=1):
+def best_of_turns(calls, rounds):
+    """For contenders that differ a hundredfold: in its turn, each is called until it has had a while."""
+    best = dict.fromkeys(calls, np.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            end = time.perf_counter() + SECONDS_PER_TURN
+            while (start := time.perf_counter()) < end:
+                call()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def session(onx, instruction_set=None):
     options = _options(instruction_set)
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(onx.SerializeToString(), options)
 
 
@@ -53,14 +66,6 @@ def of_functions(functions, X, rows, rounds=3):
     few = batches_of(X, rows)[:20]
     best = best_seconds({name: lambda f=f: [f(batch) for batch in few] for name, f in functions.items()}, rounds)
     return {name: seconds / len(few) / rows * 1e6 for name, seconds in best.items()}
-
-
-def gain_of_second_thread(onx, X, instruction_set):
-    """Both sessions take turns for a few seconds, because a call is shorter than a busy moment of the second core."""
-    fed, sessions = feeds(onx, X), {threads: session(onx, instruction_set, threads) for threads in (1, 2)}
-    calls = {threads: partial(own.run, None, fed) for threads, own in sessions.items()}
-    best = best_seconds(calls, rounds=max(8, int(1 / best_seconds(calls, 1)[1])))
-    return best[1] / best[2]
 
 
 def of_files(files, X, rows, threads):

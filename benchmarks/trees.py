@@ -1,4 +1,4 @@
-"""Our files against the baseline's, each library's `predict`, lleaves and daal4py."""
+"""Our files against the baseline's, in sessions that get their tensors ready."""
 
 from functools import partial
 
@@ -43,11 +43,4 @@ def _measure_main_model(name):
     result["export_seconds"] = timing.best_seconds(exports, rounds=2)
     result["bytes"] = {each: onx.ByteSize() for each, onx in files.items()}
     result["two_threads"] = timing.of_files(files, X, BATCHES["all"], threads=2)
-    accelerated = models.exported(name, trees="accelerated")
-    result["second_thread"] = timing.gain_of_second_thread(accelerated, X, INSTRUCTION_SETS[0])
-    rivals = {"predict": baselines.own_predict(model), "daal4py": baselines.converted_by_daal4py(model)}
-    if (compiled := baselines.compiled_by_lleaves(model)) is not None:
-        rivals["lleaves"] = partial(compiled.predict, n_jobs=1)
-    for batch in ("one", "all"):
-        result[batch] |= timing.of_functions({each: f for each, f in rivals.items() if f}, X, BATCHES[batch])
     return result

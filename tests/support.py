@@ -31,7 +31,7 @@ accelerator = importlib.util.find_spec("skl2onnx_ext_accelerator") and importlib
     "skl2onnx_ext_accelerator"
 )
 INSTRUCTION_SETS = accelerator.instruction_sets() if accelerator else []
-needs_accelerator = pytest.mark.skipif(not accelerator, reason="needs `pip install ./accelerator`")
+needs_accelerator = pytest.mark.skipif(not accelerator, reason="needs the accelerator library")
 
 TENSORS = {"zipmap": False}
 ML5 = {"": 21, "ai.onnx.ml": 5}
