@@ -5,8 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -69,12 +67,18 @@ def renumbered(codes: Array) -> tuple[Array, Array]:
     if size > _MAX_CODES_PER_ROW * max(len(codes), MIN_CODED_ROWS):
         _, holders, positions = np.unique(codes, return_index=True, return_inverse=True)
         return positions.astype(I64, copy=False), holders
-    holders = np.full(size, -1)
-    holders[codes] = np.arange(len(codes))
+    holders = _holders(codes, size)
     is_held = holders >= 0
     if is_held[:-1].all() and not is_held[-1]:
         return codes, holders[:-1]
     return (np.cumsum(is_held, dtype=I64) - 1).take(codes), holders[is_held]
+
+
+def _holders(codes: Array, size: int) -> Array:
+    """For each code a row that holds it, or -1."""
+    holders = np.full(size, -1)
+    holders[codes] = np.arange(len(codes))
+    return holders
 
 
 def repeats(n_rows: int, count_distinct: Callable[[Array], int]) -> bool:
@@ -94,17 +98,7 @@ def coded_by_identity(objects: Array) -> Array | Coded:
     if len(objects) < MIN_CODED_ROWS or (pandas := sys.modules.get("pandas")) is None:
         return objects
     addresses = np.frombuffer(objects.tobytes(), np.intp) >> 3  # those bits are always 0, and would spoil the hash
-    if not repeats(len(objects), lambda rows: len(pandas.unique(addresses[rows]))):
+    if not repeats(len(objects), lambda rows: len(set(addresses[rows].tolist()))):
         return objects
-    positions, holders = renumbered(pandas.factorize(addresses)[0])
-    return Coded(objects[holders], positions)
-
-
-def coded_by_value(column: Array | Coded) -> Array | Coded:
-    """For strings. pandas would take those for equal that differ only after a NUL."""
-    texts = values_of(column)
-    if not repeats(len(texts), lambda rows: len(set(texts[rows].tolist()))):
-        return column
-    first_rows: dict[Any, int] = {}
-    codes, holders = renumbered(np.fromiter(map(first_rows.setdefault, texts.tolist(), count()), I64, len(texts)))
-    return Coded(texts[holders], codes.take(column.positions) if isinstance(column, Coded) else codes)
+    positions, distinct = pandas.factorize(addresses)
+    return Coded(objects[_holders(positions, len(distinct))], positions.astype(I64, copy=False))

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..utils.arrays import F64, I64, OBJECT, Array
 from ..utils.dates import zone_name
 from ..utils.loaded import is_instance
-from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, renumbered, repeats
+from .coded import MIN_CODED_ROWS, Coded, coded_by_identity, renumbered, repeats, values_of
 from .utf8 import ArrowTexts
 
 #: Listing that many takes less time than pandas needs to pick some.
@@ -128,12 +128,29 @@ def as_objects(column: Any) -> tuple[Array | Coded, bool]:
     if isinstance(column.dtype, np.dtype):
         array = np.asarray(column).ravel()
         objects = array.astype(OBJECT, copy=False) if array.dtype.kind in "OUT" else np.fromiter(array, OBJECT)
-        return coded_by_identity(objects), False
+        return _from_objects(objects), False
     if is_instance(column, "pandas", "Categorical"):
         return _by_codes(column.codes, lambda rows: _categories(column, rows)), False
     if is_instance(column.dtype, "pandas", "StringDtype") and column.dtype.storage != "python":
         return _from_arrow(column.__arrow_array__(), column.dtype.na_value), False
-    return coded_by_identity(np.asarray(column.astype(object))), False
+    return _from_objects(np.asarray(column.astype(object))), False
+
+
+def _from_objects(objects: Array) -> Array | Coded:
+    """Arrow checks and compares strings faster than Python can, and mostly without the GIL."""
+    coded = coded_by_identity(objects)
+    values = values_of(coded)
+    if len(values) < MIN_CODED_ROWS or not (sys.modules.get("pandas") and sys.modules.get("pyarrow")):
+        return coded
+    from ..utils import arrow
+
+    if (texts := arrow.from_string_objects(values)) is None:
+        return coded
+    nulls = values[arrow.to_numpy(texts.is_null())] if texts.null_count else [None]
+    if len(set(map(type, nulls))) > 1:
+        return coded
+    by_value = _from_long_arrow(texts, nulls[0])
+    return Coded(by_value.values, by_value.positions.take(coded.positions)) if isinstance(coded, Coded) else by_value
 
 
 def _by_codes(codes: Array, objects_in: Callable[[Array], Array]) -> Array | Coded:
@@ -159,6 +176,12 @@ def _from_arrow(column: Any, null: Any = None) -> Array | Coded:
     column = arrow.with_plain_layout(column)
     if len(column) < MIN_CODED_ROWS or arrow.is_nested(column):
         return ArrowTexts(arrow.contiguous(column), null).objects() if null is not None else arrow.to_objects(column)
+    return _from_long_arrow(column, null)
+
+
+def _from_long_arrow(column: Any, null: Any) -> Coded:
+    from ..utils import arrow
+
     if arrow.is_coded(column) or repeats(len(column), lambda rows: len(_take(column, rows).unique())):
         codes, column = arrow.encode(column)
         positions, holders = renumbered(codes)

@@ -16,7 +16,7 @@ from ..onnx_utils.contract import ColumnContract, ColumnKind, MissingTexts
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import isna
 from .bad_values import BadValues, convert_each
-from .coded import Coded, coded_by_value, expanded, map_values
+from .coded import Coded, expanded, map_values
 from .dates import date_as_text
 from .tables import as_objects
 from .utf8 import ArrowTexts
@@ -38,11 +38,10 @@ def to_text(column: Any, contract: ColumnContract) -> Array | Coded:
             return Coded(_converted_in_arrow(objects.values, contract, missing), objects.positions)
     convert = partial(_converted, contract=contract, missing=missing)
     try:
-        texts = map_values(convert, objects)
+        return map_values(convert, objects)
     except BadValues:
         convert(expanded(objects))  # raises with the rows
         raise
-    return texts if has_nulls else coded_by_value(texts)
 
 
 def _converted_in_arrow(values: ArrowTexts, contract: ColumnContract, missing: MissingTexts) -> ArrowTexts:

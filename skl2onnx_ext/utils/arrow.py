@@ -103,6 +103,17 @@ def from_texts(texts: Collection[str]) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
 
 
+def from_string_objects(values: Array) -> Any:
+    """With nulls for what pandas takes as missing. None if another value is no valid str. It imports pandas."""
+    if not isinstance(next((each for each in values if each is not None and type(each) is not float), None), str):
+        return None
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return array if isinstance(array, pa.StringArray) else None
+
+
 def is_text(column: Any) -> bool:
     return column.type in (pa.string(), pa.large_string())
 

@@ -171,6 +171,17 @@ def test_polars_finds_the_repeats_without_pyarrow():
     assert output.split() == [b"True", b"False"]
 
 
+@pytest.mark.parametrize(
+    "others", [[None], [np.nan], [pd.NA, None], [b"x"], [7], [2**70], [np.str_("x")], ["\ud800"]], ids=ascii
+)
+def test_other_objects_among_many_strings_are_read_as_among_few(others):
+    values = np.array([str(i // 3) for i in range(N_ROWS)], object)
+    values[50 : 50 + len(others)] = others
+    predictor = load(identity(), on_invalid="nan")
+    want = [*predictor.predict(values[:99, None]), *values[99:]]
+    assert predictor.predict(values[:, None]).tolist() == want
+
+
 def test_objects_that_are_equal_keep_their_own_text():
     values = [1, 1.0, True, "1", None] * 400
     got = load(identity()).predict(pd.DataFrame({"town": pd.Series(values, dtype=object)}))
