@@ -38,7 +38,7 @@ class CategoryNotes:
             return
         codes, distinct = factorize(batch.columns[self._name])
         for code, cell in enumerate(distinct):
-            if (text := self._reader.read(cell)) in self._known:
+            if cell in self._known or (text := self._reader.read(cell)) in self._known:
                 continue
             if meant := self._spellings.get(normalize_spelling(cell)):
                 what, self._spellings = f"is not the model's category {meant!a} as it is spelled.", {}
@@ -54,9 +54,8 @@ class CategoryNotes:
     def _of_dates(self, batch: RowBatch, date_format: str) -> Iterator[str]:
         """Code that coerces would take every date for missing, once a spreadsheet has saved them its own way."""
         is_date = batch.matches(self._name, _pattern_of(date_format))
-        others = np.flatnonzero(~is_date & batch.matches(self._name, r".*\d.*"))
         self._has_seen_dates |= bool(is_date.any())
-        if len(others):
+        if not is_date.all() and len(others := np.flatnonzero(~is_date & batch.matches(self._name, r".*\d.*"))):
             spelling = "such as 2024-12-31" if date_format == ISO_8601 else f"in the format {date_format}"
             error = batch.error_at(self._name, others, f"is not a date {spelling}, as the model reads them.")
             if not self._has_seen_dates:

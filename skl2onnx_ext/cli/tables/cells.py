@@ -177,8 +177,9 @@ def parse_text(batch: RowBatch, name: str, spellings: Spellings) -> Any:
     """As an Arrow array with a dictionary."""
     coded = contiguous(batch.columns[name].dictionary_encode())
     cells = to_objects(coded.dictionary).tolist()
-    if (texts := list(map(spellings.read, cells))) == cells:
+    if spellings.changes_none(cells):
         return coded
+    texts = list(map(spellings.read, cells))
     is_null = np.array([each is None for each in texts], bool)
     return pa.DictionaryArray.from_arrays(
         coded.indices, with_nulls(from_texts([each or "" for each in texts]), is_null)

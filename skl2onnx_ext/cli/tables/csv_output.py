@@ -28,10 +28,14 @@ def header_line(names: Sequence[str], warn: Callable[[str], None]) -> bytes:
 
 
 def lines_of(columns: Mapping[str, Any], warn: Callable[[str], None]) -> bytes:
-    cells = [pc.coalesce(_as_cells(name, values, warn), _text("")) for name, values in columns.items()]
-    if len(cells) == 1:  # readers skip an empty line
-        cells = [pc.if_else(pc.equal(cells[0], _text("")), _text('""'), cells[0])]
-    return text_bytes(_concatenated(pc.binary_join_element_wise(*cells, _text(",")), _text("\n")))
+    cells = [_as_cells(name, values, warn) for name, values in columns.items()]
+    if len(cells) > 1:
+        lines = pc.binary_join_element_wise(*cells, _text(","), null_handling="replace")
+    else:  # readers skip an empty line
+        lines = pc.coalesce(cells[0], _text("")) if cells[0].null_count else cells[0]
+        if (is_empty := pc.equal(lines, _text(""))).true_count:
+            lines = pc.if_else(is_empty, _text('""'), lines)
+    return text_bytes(_concatenated(lines, _text("\n")))
 
 
 def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Any:

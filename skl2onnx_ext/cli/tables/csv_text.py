@@ -9,16 +9,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
-from ...utils.arrow import contiguous, from_texts
+from ...utils.arrow import contiguous, from_texts, text_buffers
 
 _MAX_CELL_CHARACTERS = 1 << 24
 #: A noncharacter, which Unicode reserves for such internal use.
 _HIDDEN_SPACE = "\uffff"
+_STARTS_A_VALUE = np.array([byte < 128 and (chr(byte).isalnum() or chr(byte) in "+-.") for byte in range(256)])
 
 #: The line on which a row ends, and its cells.
 Row = tuple[int, list[str]]
@@ -76,6 +78,14 @@ def has_plain_quotes(text: str, delimiter: str) -> bool:
     return '"' not in text or _search(rf"^{cell}(?:[{delimiter}\r\n]{cell})*$", text)
 
 
+def _may_have_blank_cells(columns: Sequence[Any]) -> bool:
+    """False if the cells of one column all start with a digit, a letter or the like, which rules out a blank line."""
+    for data, offsets in map(text_buffers, columns):
+        if (offsets[1:] > offsets[:-1]).all() and _STARTS_A_VALUE.take(data.take(offsets[:-1])).all():
+            return False
+    return True
+
+
 def _has_blank_line(text: str, delimiter: str) -> bool:
     blank = f'[{delimiter}" \t\xa0]'
     return _search(rf"(?:^|\n){blank}*[\r\n]|\r{blank}*\r|\r{blank}+\n|(?:^|[\r\n]){blank}+$", text)
@@ -88,19 +98,18 @@ def _search(pattern: str, text: str) -> bool:
 
 def split_regular(text: str, delimiter: str, width: int, positions: Collection[int]) -> list[Any] | None:
     """The columns at `positions`, if each line is a row of `width` cells and none is blank. Needs plain quotes."""
-    if _has_blank_line(text, delimiter):
-        return None
     data, names = text.encode(), [str(i) for i in range(width)]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 check_utf8=False,
                 include_columns=[names[i] for i in dict.fromkeys(positions)],
             ),
         )
-        return [contiguous(table[names[i]]) for i in positions]
+        columns = [contiguous(table[names[i]]) for i in positions]
+        return None if _may_have_blank_cells(columns) and _has_blank_line(text, delimiter) else columns
     return None

@@ -16,6 +16,11 @@ class Spellings:
         bare = group_by([each for each in contract.categories if isinstance(each, str)], str.strip)
         self._by_bare_text = {text: each[0] for text, each in bare.items() if text and len(each) == 1}
         self._strips = is_padded or contract.date_format is not None
+        self._respelled = (MISSING - {""} | self._by_bare_text.keys()) - self._known
+
+    def changes_none(self, cells: list[str]) -> bool:
+        """A quick test. If it holds, `read` gives each of the cells as it is."""
+        return self._respelled.isdisjoint(cells) and list(map(str.strip, cells)) == cells
 
     def read(self, cell: str) -> str | None:
         """None for a word such as NA that marks a missing value."""
