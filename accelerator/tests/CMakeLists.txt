@@ -9,3 +9,6 @@ endif()
 
 add_executable(fuzz fuzz.cpp)
 target_link_libraries(fuzz PRIVATE trees)
+
+add_executable(fuzz_text fuzz_text.cpp)
+target_link_libraries(fuzz_text PRIVATE text trees)

@@ -8,6 +8,8 @@ namespace {
 constexpr int64_t kTextFormatVersion = 1;
 constexpr size_t kRowsPerBlock = 128;
 
+}  // namespace
+
 const StepTable& all_steps() {
   static const StepTable table = [] {
     StepTable steps = input_steps();
@@ -18,8 +20,6 @@ const StepTable& all_steps() {
   }();
   return table;
 }
-
-}  // namespace
 
 Program::Program(const Attributes& attributes, bool has_avx2) : has_avx2_(has_avx2) {
   require_format_version(attributes, kTextFormatVersion);

@@ -8,6 +8,8 @@
 
 namespace accelerator::text {
 
+const StepTable& all_steps();
+
 class Program {
  public:
   Program(const Attributes& attributes, bool has_avx2);
