@@ -83,7 +83,8 @@ class RandomProgram final : public Attributes {
     const auto texts_before = std::exchange(strings_["texts"], {});
     for (const char letter : parameters_of(name)) add_parameter(letter);
     Parameters own(*this);
-    const Step step = all_steps().at(name)(own);
+    const auto load = all_steps().at(name);
+    const Step step = load(own);
     lists_["parameters"].insert(lists_["parameters"].begin(), before.begin(), before.end());
     strings_["texts"].insert(0, texts_before);
     for (const Type type : step.operands) {

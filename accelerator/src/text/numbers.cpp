@@ -31,7 +31,7 @@ Text take_digits(Text& text, uint64_t& value) {
   size_t count = 0;
   for (; count < text.size() && text[count] >= '0' && text[count] <= '9'; ++count)
     value = 10 * value + (text[count] - '0');
-  const Text digits(text.data(), count);
+  const Text digits = text.substr(0, count);
   text.remove_prefix(count);
   return digits;
 }

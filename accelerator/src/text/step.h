@@ -15,10 +15,12 @@ namespace accelerator::text {
 // Values are int64_t, double or Text. A truth value is the double 0 or 1, with which loops vectorize on every CPU.
 enum class Type : uint8_t { kInteger, kReal, kText };
 
+constexpr Type type_of(int64_t /*value*/) { return Type::kInteger; }
+constexpr Type type_of(double /*value*/) { return Type::kReal; }
+constexpr Type type_of(Text /*value*/) { return Type::kText; }
+
 template <class T>
-inline constexpr Type kTypeOf = std::is_same_v<T, Text>      ? Type::kText
-                                : std::is_same_v<T, int64_t> ? Type::kInteger
-                                                             : Type::kReal;
+inline constexpr Type kTypeOf = type_of(T());
 
 // A tensor, row by row. Strings are `Text` in an input, and `std::string` in an output.
 struct Matrix {

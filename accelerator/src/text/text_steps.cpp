@@ -31,7 +31,7 @@ class Separator {
     for (int64_t n_splits = 0; n_splits != max_splits_; ++n_splits) {
       const size_t end = find_in(text);
       if (end == Text::npos) break;
-      if (!visit(Text(text.data(), end))) return;
+      if (!visit(text.substr(0, end))) return;
       text.remove_prefix(end + text_.size());
     }
     visit(text);

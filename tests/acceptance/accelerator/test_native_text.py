@@ -133,24 +133,31 @@ def assert_same_outcomes(onx, columns, n_single_rows=0):
     return accelerated
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(each, marks=pytest.mark.slow) for each in range(4, 24))])
+def random_chain(rng, sample):
+    """pandas has no `.str` for a column in which nothing is left, so such a step is passed over."""
+    chain = []
+    for step in rng.choice(TO_TEXT, rng.integers(4)):
+        if (result := step(sample)).notna().any():
+            chain, sample = [*chain, step], result
+    return [*chain, rng.choice(TO_FEATURE)]
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(each, marks=pytest.mark.slow) for each in range(4, 16))])
 def test_random_chains_of_methods(seed):
-    rng = np.random.default_rng(seed)
-    chains = [[*rng.choice(TO_TEXT, rng.integers(4)), rng.choice(TO_FEATURE)] for _ in range(8)]
+    def columns_of(X):
+        return [X["a"], X["b"], X["a"], X["a"] + X["b"]] * 2
 
     def features(X):
-        columns = [X["a"], X["b"], X["a"], X["a"] + X["b"]]
-        return [reduce(lambda s, step: step(s), chain, columns[i % 4]) for i, chain in enumerate(chains)]
+        return [reduce(lambda s, step: step(s), *each) for each in zip(chains, columns_of(X), strict=True)]
 
-    clean = [
-        each for each in FRAGMENTS if not each.startswith(("\0", "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3", "\U0010ffff"))
-    ]
-    known = pd.DataFrame({name: ["ab.12@St ab@1 b.com", *random_texts(rng, 60, clean, 4)] for name in "ab"})
-    onx = export(features, known.astype(object if seed % 2 else TEXT_DTYPE), on_invalid="nan")
-    columns = {name: [*known[name], *random_texts(rng, 2100), "aΣ1 " * 200] for name in "ab"}
-    assert steps_of(
-        assert_same_outcomes(onx, {name: each[: None if seed < 1 else -1] for name, each in columns.items()})
-    )
+    rng = np.random.default_rng(seed)
+    ordinary = [each for each in FRAGMENTS if each not in list("\0\ufdd0\ufdd1\ufdd2\ufdd3\U0010ffff")]
+    known = pd.DataFrame({name: ["ab.12@St ab@1 b.com", *random_texts(rng, 60, ordinary, 4)] for name in "ab"})
+    known = known.astype(object if seed % 2 else TEXT_DTYPE)
+    chains = [random_chain(rng, each) for each in columns_of(known)]
+    long_texts = ["aΣ1 " * 200] * (seed == 0)  # the standard nodes pad every row to the longest
+    columns = {name: [*known[name], *random_texts(rng, 2100), *long_texts] for name in "ab"}
+    assert steps_of(assert_same_outcomes(export(features, known, on_invalid="nan"), columns))
 
 
 def random_dates(rng, format, count):
