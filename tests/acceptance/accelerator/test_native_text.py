@@ -1,7 +1,6 @@
 """The native text operator gives the bits of the standard nodes, on seeded random programs and texts."""
 
 import json
-import locale
 from functools import cache, reduce
 
 import numpy as np
@@ -194,8 +193,7 @@ def test_dates_in_float32():
     assert "utc_offset" in steps_of(assert_same_outcomes(onx, {"a": random_dates(np.random.default_rng(0), None, 600)}))
 
 
-@cache
-def number_file(precision="double"):
+def number_file(precision):
     X = pd.DataFrame({"a": ["1.5", "x", "2"]})
     return export(lambda X: pd.to_numeric(X["a"], errors="coerce"), X, on_invalid="nan", precision=precision)
 
@@ -206,19 +204,6 @@ def test_numbers_are_rounded_alike(precision):
     texts = random_texts(rng, 3000, [*"0123456789..e-+ ", "e-3", "E1", "inf", "9007199254740993", "16777217"], most=9)
     texts = [*texts, *map(repr, (rng.normal(size=500) * 10.0 ** rng.integers(-50, 50, 500)).tolist()), "-INFINITY"]
     assert "number" in steps_of(assert_same_outcomes(number_file(precision), {"a": texts}))
-
-
-def test_a_decimal_comma_of_the_locale_changes_nothing():
-    loaded, before = native(accelerate(number_file())), locale.setlocale(locale.LC_NUMERIC)
-    try:
-        locale.setlocale(locale.LC_NUMERIC, "de_DE.UTF-8")
-    except locale.Error:
-        pytest.skip("needs the locale de_DE.UTF-8")
-    try:
-        (got,) = loaded.run(None, {"a": np.array([["1.5"], ["1.25e-30"]], object)})
-    finally:
-        locale.setlocale(locale.LC_NUMERIC, before)
-    assert got.ravel().tolist() == [1.5, 1.25e-30]
 
 
 def random_pattern(rng, depth=3):

@@ -13,9 +13,10 @@ from skl2onnx import to_onnx
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from support import assert_same, exported, feeds, lgbm, numbers, run, session
+from support import INSTRUCTION_SETS, assert_same, exported, feeds, lgbm, numbers, run, session
 
 from skl2onnx_ext import InputError, UnsupportedModelError, load
+from skl2onnx_ext.accelerating import accelerate
 
 DOUBLE = {"precision": "double"}
 
@@ -45,7 +46,7 @@ def test_text_becomes_the_same_number_under_a_decimal_comma(use_decimal_comma):
     onx = to_onnx(FunctionTransformer(parsed).fit(X), X[:1], options=DOUBLE)
     loaded_before = session(onx)
     use_decimal_comma()
-    for running in (loaded_before, session(onx)):
+    for running in (loaded_before, session(onx), *(session(accelerate(onx), each) for each in INSTRUCTION_SETS)):
         assert running.run(None, feeds(onx, X))[0].tolist() == parsed(X).to_numpy().tolist()
     assert len(run(onx, X[:0])[0]) == 0
 
