@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any
 
 import onnx
 from onnx import helper, numpy_helper
@@ -15,8 +14,6 @@ from ..onnx_utils.builder import UNKNOWN_WIDTH, Graph, Target, Value
 from ..onnx_utils.protos import (
     FUNCTIONS_IR_VERSION,
     ML,
-    all_nodes,
-    as_function_body,
     free_names,
     nodes_of,
     opsets_of,
@@ -25,10 +22,8 @@ from ..onnx_utils.protos import (
 )
 from ..onnx_utils.runtime import create_session
 from ..utils.arrays import Array
-from .tensor_types import TensorType, infer_types
+from .tensor_types import TensorType, graphs_of, infer_types
 
-#: The library registers an operator whose body depends on the model under so many names: Name0, Name1 and so on.
-NUMBERED_NAMES = 32
 #: Those with which a file expands its constants at load.
 _FOLDED = {
     *("Add", "Cast", "Concat", "Constant", "ConstantOfShape", "CumSum", "Gather", "GatherElements", "Identity"),
@@ -48,6 +43,8 @@ class EditedFile:
         self._types: dict[str, TensorType] = {}
         self._has_untyped_tensors = True
         taken = {name for node in nodes_of(original) for name in (*node.input, *node.output)}
+        for graph in graphs_of(original.graph):  # no node need read these
+            taken.update(each.name for each in (*graph.input, *graph.initializer, *graph.value_info))
         self._names = (name for i in count() if (name := f"a{i}") not in taken)
 
     @property
@@ -127,10 +124,6 @@ class Editor:
             name = node.input[int(position or 0)]
         return found
 
-    def readers(self, name: str) -> list[onnx.NodeProto]:
-        """In this graph itself."""
-        return [node for node in self.nodes if name in node.input]
-
     def constant(self, name: str) -> Array | None:
         """Also of a tensor that is computed from constants. None for any other."""
         if name not in self._constants:
@@ -145,27 +138,6 @@ class Editor:
     def replace(self, name: str, value: Value) -> None:
         """From now on `value` is the tensor of that name. Its old nodes go if nothing else needs them."""
         self._replacements[name] = value.name
-
-    def call_region(self, operator: str, inputs: Sequence[str], output: str, attributes: Mapping[str, Any]) -> bool:
-        """Replaces the nodes between `inputs` and `output` by the call of a function that has them as its body.
-
-        False if they read other tensors than those and constants, or if the library has no name left for the body.
-        """
-        body = self._cut_out(inputs, output)
-        if body is None or output not in self._producers or output in self._replacements:
-            return False
-        taken = {each.name for each in self.file.model.functions if each.domain == DOMAIN}
-        name = next((name for i in range(NUMBERED_NAMES) if (name := f"{operator}{i}") not in taken), None)
-        if name is None:
-            return False
-        nodes, opsets = as_function_body(body), {DOMAIN: 1, **opsets_of(self.file.model)}
-        domains = sorted({"", *(node.domain for node in all_nodes(nodes))})
-        imports = [helper.make_opsetid(each, opsets[each]) for each in domains]
-        self.file.add_function(helper.make_function(DOMAIN, name, inputs, [output], nodes, imports, sorted(attributes)))
-        call = helper.make_node(name, inputs, [self.graph.name()], domain=DOMAIN, **attributes)
-        self.graph.extend([call])
-        self._replacements[output] = call.output[0]
-        return True
 
     def finish(self) -> bool:
         """Puts the new nodes in, and removes those that no output needs. Returns whether there were new ones."""
@@ -219,16 +191,15 @@ class Editor:
         is_stored = node and node.op_type == "Constant" and node.attribute[0].name == "value"
         if tensor := node.attribute[0].t if node and is_stored else self._initializer(name):
             return numpy_helper.to_array(tensor)
-        graph = self._cut_out([], name)
-        assert graph is not None
+        graph = self._cut_out(name)
         graph.output.add(name=name)
         opsets = [helper.make_opsetid("", self.graph.target.opset)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=FUNCTIONS_IR_VERSION)
         return create_session(model).run(None, {})[0]
 
-    def _cut_out(self, inputs: Sequence[str], output: str) -> onnx.GraphProto | None:
-        """Copies of the nodes and constants that compute `output` from `inputs`. None if those are not enough."""
-        graph, pending, seen = onnx.GraphProto(name="body"), [output], {"", *inputs}
+    def _cut_out(self, constant: str) -> onnx.GraphProto:
+        """Copies of the nodes and initializers that compute it."""
+        graph, pending, seen = onnx.GraphProto(name="body"), [constant], {""}
         nodes = []
         while pending:
             if (name := pending.pop()) in seen:
@@ -239,9 +210,7 @@ class Editor:
             elif node := self.producer(name):
                 nodes.append(node)
                 seen.update(node.output)
-                pending += _names_read(node)
-            else:
-                return None
+                pending += node.input
         graph.node.extend(nodes[i] for i in topological_order(nodes))
         return graph
 

@@ -36,7 +36,7 @@ def infer_types(model: onnx.ModelProto, is_ours: bool) -> dict[str, TensorType]:
     """Leaves out a name that has two types, as it may in two subgraphs."""
     hollow = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
     copy_without_trees(model.graph, hollow.graph)
-    for graph in _graphs(hollow.graph):
+    for graph in graphs_of(hollow.graph):
         for node in chunk_slices(graph) if is_ours else ():
             node.CopyFrom(helper.make_node("Identity", node.input[:1], node.output))
         for node in (each for each in graph.node if each.domain == ML):
@@ -79,12 +79,12 @@ def copy_without_trees(graph: onnx.GraphProto, copy: onnx.GraphProto) -> None:
                 own.attribute.append(attribute)
 
 
-def _graphs(main: onnx.GraphProto) -> list[onnx.GraphProto]:
+def graphs_of(main: onnx.GraphProto) -> list[onnx.GraphProto]:
     return [main, *(inner for node in all_nodes(main.node) for inner in subgraphs(node))]
 
 
 def _declared_types(main: onnx.GraphProto) -> Iterator[tuple[str, TensorType]]:
-    for graph in _graphs(main):
+    for graph in graphs_of(main):
         types = {t.name: (t.data_type, tuple[int | None, ...](t.dims)) for t in graph.initializer}
         for each in (*graph.output, *graph.value_info, *graph.input):
             tensor = each.type.tensor_type

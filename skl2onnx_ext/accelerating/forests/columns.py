@@ -76,6 +76,8 @@ class ColumnReader:
             rules = (rule for op_type, rule in self.rules if self.editor.match(name, op_type))
             found = next(filter(None, (rule(self, node) for rule in rules)), None) if node else None
             width = self.editor.file.types[name].width if name in self.editor.file.types else None
+            if found and width and len(found) != width:  # the node broadcasts
+                found = None
             self._known[name] = found or (_own_columns(name, width) if width else None)
         return self._known[name]
 
@@ -89,11 +91,9 @@ class ColumnReader:
     def row(self, name: str, count: int = 1) -> list[float] | None:
         """A constant that is the same for every row."""
         values = self.editor.constant(name)
-        if (
-            values is None
-            or values.ndim > 1
-            or (values.dtype.kind in "iu" and (abs(values) >= _MAX_EXACT_INTEGER).any())
-        ):
+        if values is None or values.ndim > 1:
+            return None
+        if values.dtype.kind in "iu" and (abs(values.astype(float)) >= _MAX_EXACT_INTEGER).any():
             return None
         return list(values.ravel().tolist() * (count if values.size == 1 else 1))
 
@@ -192,7 +192,7 @@ def _where_nan(reader: ColumnReader, node: onnx.NodeProto) -> Columns | None:
 def _where_inside(reader: ColumnReader, node: onnx.NodeProto) -> Columns | None:
     columns = reader.columns(node.input[0]) or ()
     inside, outside = (reader.row(name, len(columns)) or () for name in node.input[1:])
-    indicators = [each for each in columns if isinstance(each, Indicator)]
+    indicators = [each for each in columns if isinstance(each, Indicator) and (each.outside, each.inside) == (0, 1)]
     if not len(columns) == len(indicators) == len(inside) == len(outside):
         return None
     return [

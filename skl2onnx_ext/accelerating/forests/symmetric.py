@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...onnx_utils.builder import UNKNOWN_WIDTH
 from ...utils.arrays import Array
 from ..editor import Editor
 from .calls import emit_symmetric_forest
@@ -26,8 +27,10 @@ def replace_symmetric_trees(editor: Editor) -> None:
             if sources and (ctrs := emit_ctr_features(editor, [sources[i] for i in np.unique(features)], x.dtype)):
                 x, position, extra = ctrs
                 features = np.array([position.get(each, 0) for each in sources])[features]
-            if x.width > 0:
-                editor.replace(name, emit_symmetric_forest(editor, x, features, thresholds, leaves, extra))
+            elif x.width == UNKNOWN_WIDTH:
+                used = np.unique(features)
+                x, features = x.take(used), np.searchsorted(used, features)
+            editor.replace(name, emit_symmetric_forest(editor, x, features, thresholds, leaves, extra))
 
 
 def _read(editor: Editor, name: str) -> tuple[str, Array, Array, Array] | None:

@@ -39,16 +39,12 @@ def replace_tree_operators(editor: Editor) -> None:
 def _exact_sum(editor: Editor, last: onnx.NodeProto) -> tuple[str, tuple[str, Array]] | None:
     """For the nodes of `emit_exact_sum`: the operator's output, and theirs with the scales of the limbs."""
     nodes = editor.match(last.output[0], "ReduceSum", "Mul", "Reshape", "Cast", "TreeEnsembleRegressor")
-    scales = editor.constant(nodes[1].input[1]) if nodes else None
-    if (
-        not nodes
-        or scales is None
-        or scales.ndim != 2
-        or scales.dtype != F64
-        or len(numbers_in(nodes[-1], "base_values"))
-    ):
+    if not nodes or len(numbers_in(nodes[-1], "base_values")):
         return None
-    return nodes[-1].output[0], (last.output[0], scales)
+    scales, shape = (editor.constant(each.input[1]) for each in nodes[1:3])
+    if scales is None or shape is None or scales.ndim != 2 or scales.dtype != F64:
+        return None
+    return (nodes[-1].output[0], (last.output[0], scales)) if shape.tolist() == [-1, *scales.shape] else None
 
 
 def _aggregation(node: onnx.NodeProto) -> str | None:
@@ -62,8 +58,10 @@ def _emit_outputs(editor: Editor, node: onnx.NodeProto, x: Value, operator: Oper
     trees, base, is_version_5 = operator.trees, numbers_in(node, "base_values"), node.op_type == "TreeEnsemble"
     # onnxruntime adds in the type of its input. The exporter does not count on that, and float is faster.
     dtype = F64 if x.dtype == F64 and (is_version_5 or not editor.file.is_ours) else F32
-    if not editor.file.is_ours and not _has_no_absent_scores(trees, bool(base.any())):
+    if not editor.file.is_ours and not is_version_5 and not _has_no_absent_scores(trees, bool(base.any())):
         return []
+    if node.op_type == "TreeEnsembleRegressor" and not np.isin(np.flatnonzero(base), trees.term_output).all():
+        return []  # onnxruntime may omit the base value of an output without leaves
     transform = attributes_of(node).get("post_transform", onnx.AttributeProto())
     is_plain = node.op_type != "TreeEnsembleClassifier" and transform.s in (b"", b"NONE") and not transform.i
     if is_plain and _aggregation(node) == "SUM" and len(base) in (0, trees.n_outputs):

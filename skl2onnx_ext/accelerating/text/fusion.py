@@ -27,11 +27,14 @@ from ...onnx_utils.protos import (
 from ...onnx_utils.regions import Region, intact_regions
 from ...onnx_utils.rejections import PREFIX
 from ...utils.arrays import OBJECT
-from ..editor import NUMBERED_NAMES, Editor
+from ..editor import Editor
 from .methods import METHOD_RULES, Method
 from .nodes import MAX_WIDTH, NODE_RULES, Call, require
 from .patterns import NotNativeError
 from .program import Columns, Program
+
+#: The library registers an operator whose body depends on the model under so many names: Name0, Name1 and so on.
+_NUMBERED_NAMES = 32
 
 Sources = frozenset[str]
 
@@ -99,7 +102,7 @@ def fuse_text(editor: Editor) -> None:
     if not any(each.n_costly for each in groups):
         return
     taken = {each.name for each in model.functions if each.domain == DOMAIN}
-    names = [name for i in range(NUMBERED_NAMES) if (name := f"{TEXT_OPERATOR}{i}") not in taken]
+    names = [name for i in range(_NUMBERED_NAMES) if (name := f"{TEXT_OPERATOR}{i}") not in taken]
     groups = sorted(groups, key=lambda each: (-each.n_costly, -len(each.operands)))[: len(names)]
     fused = {name: operands for each in groups for name, operands in each.operands.items()}
     needed = _needed(editor, fused)

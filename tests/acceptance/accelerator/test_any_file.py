@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from skl2onnx import to_onnx
 from sklearn import ensemble
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -65,6 +67,17 @@ def test_a_default_export(name, monkeypatch):
     onx = to_onnx(fitted(name), rows)
     assert not called(onx)
     assert function in assert_as_plain(onx, rows, monkeypatch)
+
+
+def test_unused_columns_with_the_names_of_new_tensors(monkeypatch):
+    rows = pd.DataFrame(X).add_prefix("x").assign(**{f"a{i}": 1.0 for i in range(9)})
+    assert_as_plain(to_onnx(lgbm().fit(rows, Y), rows), rows, monkeypatch)
+
+
+def test_symmetric_trees_after_a_matrix_whose_width_onnx_cannot_infer(monkeypatch):
+    rows = (TEXT["town"] + " " + TEXT["tier"]).to_numpy(object)[:300]
+    model = make_pipeline(CountVectorizer(), cat(iterations=450)).fit(rows, SALES[:300])
+    assert "SymmetricForest" in assert_as_plain(to_onnx(model, rows), rows, monkeypatch)
 
 
 @pytest.mark.slow

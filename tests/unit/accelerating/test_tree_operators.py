@@ -113,7 +113,8 @@ def test_classifiers(labels, written, n_base_values, is_positive, transform):
 
 @needs(onnxruntime, "1.23")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype):
+@pytest.mark.parametrize("targets", [[0, 0, 0], [0, 1, 1]], ids=str)
+def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype, targets):
     tensors = {
         "nodes_modes": np.array([6, 1, 3], np.uint8),
         "nodes_splits": np.array([0, 0.1, 2], dtype),
@@ -125,7 +126,7 @@ def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype):
         ["X"],
         ["y"],
         domain="ai.onnx.ml",
-        n_targets=1,
+        n_targets=max(targets) + 1,
         tree_roots=[0],
         nodes_featureids=[0, 1, 2],
         nodes_truenodeids=[1, 0, 1],
@@ -133,7 +134,7 @@ def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype):
         nodes_falsenodeids=[2, 1, 2],
         nodes_falseleafs=[0, 1, 1],
         nodes_missing_value_tracks_true=[1, 0, 1],
-        leaf_targetids=[0, 0, 0],
+        leaf_targetids=targets,
         **{name: numpy_helper.from_array(each) for name, each in tensors.items()},
     )
     X = rows(np.random.default_rng(0), dtype)
@@ -155,12 +156,14 @@ def test_the_operator_of_ai_onnx_ml_5_with_a_set_and_a_shared_leaf(dtype):
         {"target_weights": [np.inf, 0.25]},
         {"target_nodeids": [1, 1]},
         {"target_ids": [0, 1]},
+        {"n_targets": 2, "base_values": [1.0, 1.0]},
     ],
     ids=str,
 )
 def test_an_odd_operator_stays_with_onnxruntime(change):
     def stump(**changed):
         lists = {
+            "n_targets": 1,
             "nodes_treeids": [0, 0, 0],
             "nodes_nodeids": [0, 1, 2],
             "nodes_featureids": [0, 0, 0],
@@ -174,7 +177,7 @@ def test_an_odd_operator_stays_with_onnxruntime(change):
             "target_weights": [0.5, 0.25],
             **changed,
         }
-        node = helper.make_node("TreeEnsembleRegressor", ["X"], ["y"], domain="ai.onnx.ml", n_targets=1, **lists)
+        node = helper.make_node("TreeEnsembleRegressor", ["X"], ["y"], domain="ai.onnx.ml", **lists)
         return as_file(node, np.float32)
 
     assert is_accelerated(accelerate(stump()))
