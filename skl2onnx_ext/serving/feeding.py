@@ -54,9 +54,9 @@ class Feeder:
         positions = [i for each in self._find(*header_of(table)) for i in each]
         return self._record_reader.record_in(table.columns, positions)
 
-    def inputs(self, X: Any, offset: Any) -> dict[str, Array | Coded]:
+    def inputs(self, X: Any, offset: Any, threads: int = 1) -> dict[str, Array | Coded]:
         inputs: dict[str, Array | Coded] = {}
-        inputs.update((type(X) is dict and self._record_reader.read(X)) or self._inputs_for(X))
+        inputs.update((type(X) is dict and self._record_reader.read(X)) or self._inputs_for(X, threads))
         if (spec := self.signature.offset) is not None:
             inputs[spec.name] = _offset_tensor(offset, spec, len(next(iter(inputs.values()))))
         elif offset is not None:
@@ -109,7 +109,7 @@ class Feeder:
         table = as_table(X)
         return table.shape[0], partial(take_rows, table)
 
-    def _inputs_for(self, X: Any) -> dict[str, Array | Coded]:
+    def _inputs_for(self, X: Any, threads: int) -> dict[str, Array | Coded]:
         signature = self.signature
         if records := self._as_records(X):
             table = as_object_array(records, signature)
@@ -121,7 +121,7 @@ class Feeder:
             matrix = [signature.matrix]  # it holds the codes already
             return coded_tensors_for(matrix, X, partial(positions_among, matrix))
         specs = self._cell_specs if isinstance(X, NamedColumns) and X.are_cells else signature.specs
-        return as_inputs(signature, coded_tensors_for(specs, X, self._find))
+        return as_inputs(signature, coded_tensors_for(specs, X, self._find, threads))
 
     def _as_records(self, X: Any) -> list[Record]:
         """Empty unless `X` is one row with names, or a list of such rows."""

@@ -24,7 +24,7 @@ from .rejections import first_rejected_row, with_values
 from .sessions import Session, rows_per_run
 from .signature import signature_of
 from .tables import NamedColumns, opened
-from .threads import default_threads, equal_parts, map_parts, useful_threads
+from .threads import MAX_PART_ROWS, default_threads, equal_parts, map_on_threads, useful_threads
 
 _MAX_SHARED = 8
 _unpickling = threading.Lock()
@@ -153,12 +153,13 @@ class Predictor:
             if X.shape[0] > size:
                 parts = [slice(start, start + size) for start in range(0, X.shape[0], size)]
                 return self._run_parts(session, names, X, offset, parts, session.threads or 1)
-        if session.threads and (n_rows := _count_rows(X)):
-            threads = min(session.threads, useful_threads(n_rows, len(self._content)))
-            if len(parts := equal_parts(n_rows, threads)) > 1:
-                with suppress(InputError):  # which of several faults is named must not depend on the parts
-                    return self._run_parts(session, names, X, offset, parts, threads)
-        return self._run_at_once(session, names, X, offset)
+        if not session.threads:
+            return self._run_at_once(session, names, X, offset)
+        threads = min(session.threads, useful_threads(n_rows := _count_rows(X), len(self._content)))
+        if n_rows > threads * MAX_PART_ROWS:
+            with suppress(InputError):  # which of several faults is named must not depend on the parts
+                return self._run_parts(session, names, X, offset, equal_parts(n_rows, threads), threads)
+        return self._run_at_once(session, names, X, offset, threads)
 
     def _run_parts(
         self, session: Session, names: Sequence[str], X: Any, offset: Any, parts: Sequence[slice], threads: int
@@ -172,18 +173,19 @@ class Predictor:
             except RejectedRowError as error:
                 raise RejectedRowError(error.cause, part.start + error.row) from None
 
-        return session.joined(names, map_parts(run, parts, threads))
+        return session.joined(names, map_on_threads(run, parts, threads))
 
-    def _run_at_once(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
+    def _run_at_once(self, session: Session, names: Sequence[str], X: Any, offset: Any, threads: int = 1) -> Any:
+        """The threads share first the columns, so that each distinct value is converted once, and then the rows."""
         try:
-            inputs = self._feeder.inputs(X, offset)
+            inputs = self._feeder.inputs(X, offset, threads)
         except UnreadableRowsError as error:
             if not self.skips_bad_rows or self.signature.specs[0].shape[0]:
                 raise
             inputs, is_kept = self._feeder.inputs_of_readable(X, offset, error)
-            return session.spread(names, session.run(names, inputs), is_kept, all_labels(self.classes_))
+            return session.spread(names, session.run(names, inputs, threads), is_kept, all_labels(self.classes_))
         try:
-            return session.run(names, inputs)
+            return session.run(names, inputs, threads)
         except Exception as error:  # onnxruntime's errors share no base class
             if (cause := cause_of(error)) is None:
                 raise

@@ -15,6 +15,7 @@ from ..onnx_utils.rejections import no_answer
 from ..onnx_utils.runtime import run_unchecked
 from ..utils.arrays import I64, OBJECT, Array
 from .coded import Coded, expanded, values_of
+from .threads import equal_parts, map_on_threads
 from .utf8 import as_bytes
 
 #: The most that the widest tensor of one run takes. The runtime holds a few tensors at a time.
@@ -73,12 +74,21 @@ class Session:
         """They are fed as they are. A single row needs no positions."""
         return run_unchecked(self._session or self.runtime, names, tensors)
 
-    def run(self, names: Sequence[str], inputs: Mapping[str, Array | Coded]) -> list[Any]:
+    def run(self, names: Sequence[str], inputs: Mapping[str, Array | Coded], threads: int = 1) -> list[Any]:
         count = len(next(iter(inputs.values())))
-        if count <= _MIN_ROWS or self._has_fixed_rows or count <= (size := self._rows_per_run(inputs, count)):
+        if count <= _MIN_ROWS or self._has_fixed_rows:
             return self._run_once(names, inputs)
-        parts = ({name: x[start : start + size] for name, x in inputs.items()} for start in range(0, count, size))
-        return self.joined(names, [self._run_once(names, each) for each in parts])
+        if count > (size := self._rows_per_run(inputs, count)):
+            parts = [slice(start, start + size) for start in range(0, count, size)]
+        elif threads > 1:
+            parts = equal_parts(count, threads)
+        else:
+            return self._run_once(names, inputs)
+
+        def run_part(rows: slice) -> list[Any]:
+            return self._run_once(names, {name: _part_of(each, rows) for name, each in inputs.items()})
+
+        return self.joined(names, map_on_threads(run_part, parts, threads))
 
     def _run_once(self, names: Sequence[str], inputs: Mapping[str, Array | Coded]) -> list[Any]:
         tensors = {}
@@ -90,7 +100,7 @@ class Session:
             tensors[added] = coded.positions
             if name in self._buffers and len(coded.values) >= _MIN_BUFFERED_TEXTS:
                 tensors.update(zip(self._buffers[name], as_bytes(coded.values), strict=True))
-                tensors[name] = values_of(coded[:0])
+                tensors[name] = np.empty((0, *coded.values.shape[1:]), OBJECT)
             else:
                 tensors[name] = values_of(coded)
         return self.run_tensors(names, tensors)
@@ -118,6 +128,13 @@ class Session:
 
 def rows_per_run(row_bytes: int) -> int:
     return max(_BYTES_PER_RUN // max(row_bytes, 1), _MIN_ROWS)
+
+
+def _part_of(column: Array | Coded, rows: slice) -> Array | Coded:
+    """Parts share a few distinct values. One that fails a part would fail the batch anyway."""
+    if isinstance(column, Coded) and len(column.values) <= rows.stop - rows.start:
+        return Coded(column.values, column.positions[rows])
+    return column[rows]
 
 
 def _row_axis(shape: Sequence[Any]) -> int | None:

@@ -1,6 +1,7 @@
 """From an array or a frame to a tensor for each `InputSpec`."""
 
 import reprlib
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from .signature import InputSpec, Signature, names_of
 from .sparse import to_dense
 from .tables import NamedColumns, as_array, as_table
 from .text import to_text
+from .threads import map_on_threads
 
 UNSEEN_CODE = -1.0
 ABSENT = -1
@@ -45,7 +47,9 @@ def all_expanded(tensors: Mapping[str, Array | Coded]) -> dict[str, Array]:
     return {name: expanded(each) for name, each in tensors.items()}
 
 
-def coded_tensors_for(specs: Sequence[InputSpec], X: Any, find: FindPositions) -> dict[str, Array | Coded]:
+def coded_tensors_for(
+    specs: Sequence[InputSpec], X: Any, find: FindPositions, threads: int = 1
+) -> dict[str, Array | Coded]:
     """An input that takes one column of text may be `Coded`."""
     data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
     if isinstance(data, np.ndarray) and data.ndim < 2:
@@ -54,18 +58,27 @@ def coded_tensors_for(specs: Sequence[InputSpec], X: Any, find: FindPositions) -
             axes = "one axis" if data.ndim else "no axis"
             raise InputError(f"X has {axes}. Give rows and columns, such as X.reshape(1, -1) for one row.")
         data = data.reshape(-1, 1)
-    tensors = {}
-    for spec, positions in zip(specs, find(*header_of(data)), strict=True):
-        if not isinstance(data, NamedColumns):
-            tensor = _from_array(data if len(specs) == 1 else data[:, positions], spec, positions)
-            tensors[spec.name] = reshaped(tensor, ()) if len(spec.shape) == 1 else tensor
-        elif len(positions) == 1:
-            tensor = _from_column(data, positions[0], spec, 0)
-            tensors[spec.name] = tensor if len(spec.shape) == 1 else reshaped(tensor, (1,))
-        else:
-            columns = [expanded(_from_column(data, position, spec, i)) for i, position in enumerate(positions)]
-            tensors[spec.name] = np.column_stack(columns)
-    return tensors
+    wanted = list(zip(specs, find(*header_of(data)), strict=True))
+    threads = threads if threads > 1 and any(spec.dtype == OBJECT for spec in specs) else 1
+    tensors = map_on_threads(partial(_tensor_for, data, len(specs) == 1), wanted, threads, _known_texts)
+    return {spec.name: tensor for spec, tensor in zip(specs, tensors, strict=True)}
+
+
+def _tensor_for(data: Array | NamedColumns, takes_all: bool, wanted: tuple[InputSpec, list[int]]) -> Array | Coded:
+    spec, positions = wanted
+    if not isinstance(data, NamedColumns):
+        tensor = _from_array(data if takes_all else data[:, positions], spec, positions)
+        return reshaped(tensor, ()) if len(spec.shape) == 1 else tensor
+    if len(positions) == 1:
+        tensor = _from_column(data, positions[0], spec, 0)
+        return tensor if len(spec.shape) == 1 else reshaped(tensor, (1,))
+    return np.column_stack([expanded(_from_column(data, position, spec, i)) for i, position in enumerate(positions)])
+
+
+def _known_texts(wanted: tuple[InputSpec, list[int]]) -> int:
+    """The more a column has, the longer it takes to read. One that has none may well be all distinct."""
+    spec = wanted[0]
+    return len(spec.contract[0].categories) or sys.maxsize if spec.dtype == OBJECT else 0
 
 
 def _from_column(data: NamedColumns, position: int, spec: InputSpec, column: int) -> Array | Coded:

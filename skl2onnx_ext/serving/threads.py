@@ -1,20 +1,25 @@
-"""Spreads the rows of a batch over threads. Arrow, numpy and onnxruntime all release the GIL."""
+"""Spreads the work of one batch over threads. Arrow, numpy and onnxruntime all release the GIL."""
 
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from math import isqrt
-from typing import TypeVar
+from typing import Any, TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 #: Deep forests and repeated values gain from large parts. Beyond this size, the tensors only outgrow the cache.
-_MAX_PART_ROWS = 2**16
+MAX_PART_ROWS = 2**16
 #: A small model scores this many rows in the time that it takes to start a part.
 _ROWS_PER_START = 1000
+#: For all the calls of a process. A thread is started only if none is idle.
+_MAX_HELPERS = 256
 
 
 def default_threads() -> int | None:
@@ -37,19 +42,50 @@ def useful_threads(n_rows: int, file_bytes: int) -> int:
 
 def equal_parts(n_rows: int, threads: int) -> list[slice]:
     """As few as give every thread the same number."""
-    count = threads * -(-n_rows // (threads * _MAX_PART_ROWS))
+    count = threads * -(-n_rows // (threads * MAX_PART_ROWS))
     return [slice(*bounds) for bounds in pairwise(n_rows * i // count for i in range(count + 1))]
 
 
-def map_parts(function: Callable[[slice], Result], parts: Sequence[slice], threads: int) -> list[Result]:
-    """Raises what the first part that fails has raised. No thread outlives the call, so a later fork is safe."""
+def map_on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, cost: Callable[[Item], int] | None = None
+) -> list[Result]:
+    """As `map`, also in which error it raises. The caller is one of the threads. The costliest items start first."""
     if threads == 1:
-        return list(map(function, parts))
-    with ExitStack() as stack:
-        try:
-            from concurrent.futures import ThreadPoolExecutor
+        return list(map(function, items))
+    waiting = iter(sorted(range(len(items)), key=lambda i: -cost(items[i]) if cost else 0))
+    results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
 
-            results = stack.enter_context(ThreadPoolExecutor(threads)).map(function, parts)
-        except RuntimeError:  # the main thread has ended, or the process may start no more threads
-            results = map(function, parts)
-        return list(results)
+    def work() -> None:
+        for i in waiting:
+            try:
+                results[i] = function(items[i])
+            except Exception as error:
+                errors[i] = error
+
+    helpers = []
+    with suppress(RuntimeError):  # the main thread has ended, or the process may start no more threads
+        for _ in range(min(threads, len(items)) - 1):
+            helpers.append(_helpers().submit(work))
+    try:
+        work()
+    finally:
+        deque(waiting, 0)  # after Ctrl-C, the helpers take no further item
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[i] for i in range(len(items))]
+
+
+@cache
+def _helpers() -> Any:
+    """They sleep between calls, and do not spin."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_MAX_HELPERS, "skl2onnx_ext")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)

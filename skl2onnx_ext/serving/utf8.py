@@ -24,6 +24,10 @@ class ArrowTexts:
     def __len__(self) -> int:
         return len(self.array)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.array), *self.row_shape
+
     def __getitem__(self, rows: Array) -> ArrowTexts:
         from ..utils import arrow
 

@@ -115,6 +115,16 @@ def test_a_rejection_names_the_row_of_the_whole_table(onx, plain, predictors, st
     np.testing.assert_allclose(predictors[1].predict(table), np.where(X.index.isin(bad), np.nan, plain), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["shared objects", "Arrow", "polars"])
+def test_a_table_of_many_parts(plain, predictors, name):
+    frame, want = pd.concat([X] * 23, ignore_index=True), np.tile(plain, 23)
+    np.testing.assert_allclose(predictors[0].predict(STORAGE[name](frame)), want, atol=1e-5)
+    frame.loc[200_000, "town"], want[200_000] = "Bern", np.nan
+    np.testing.assert_allclose(predictors[1].predict(STORAGE[name](frame)), want, atol=1e-5)
+    with pytest.raises(RejectedRowError, match=r"Row 200000 .*'Bern'"):
+        predictors[0].predict(STORAGE[name](frame))
+
+
 def test_the_fault_that_is_named_does_not_depend_on_the_threads(predictors):
     frame = X.astype({"staff": object})
     frame.loc[3, "town"], frame.loc[8000, "staff"] = "Bern", "many"
@@ -218,11 +228,13 @@ def test_one_row_keeps_a_large_integer_and_refuses_a_fraction(onx):
 
 
 def test_every_output_and_the_offset_follow_their_rows_through_the_parts():
-    frame, offset = X.drop(columns="town"), RNG.normal(size=(N_ROWS, 3))
+    frame = X.drop(columns="town")
     onx = to_onnx(CLASSIFIERS["lgbm"]().fit(frame, Y.astype(int) % 3), frame[:1], options={"offset": True})
-    want = load(onx, accelerate=False).run(frame, offset=offset)
-    for name, got in load(onx, threads=3).run(frame, offset=offset).items():
-        np.testing.assert_allclose(got, want[name], atol=1e-6)
+    for rows, threads in ((frame, 3), (pd.concat([frame] * 8), 1)):
+        offset = RNG.normal(size=(len(rows), 3))
+        want = load(onx, accelerate=False).run(rows, offset=offset)
+        for name, got in load(onx, threads=threads).run(rows, offset=offset).items():
+            np.testing.assert_allclose(got, want[name], atol=1e-6)
 
 
 def test_a_predictor_says_whether_it_is_accelerated_and_a_pickle_keeps_the_setting(onx):
