@@ -182,7 +182,10 @@ def _from_arrow(column: Any, null: Any = None) -> Array | Coded:
 def _from_long_arrow(column: Any, null: Any) -> Coded:
     from ..utils import arrow
 
-    if arrow.is_coded(column) or repeats(len(column), lambda rows: len(_take(column, rows).unique())):
+    has_repeats = arrow.is_coded(column) or repeats(len(column), lambda rows: len(_take(column, rows).unique()))
+    if has_repeats and arrow.is_text(column):
+        positions, column = arrow.distinct_texts(column)
+    elif has_repeats:
         codes, column = arrow.encode(column)
         positions, holders = renumbered(codes)
         column = _take(column, holders)

@@ -66,6 +66,13 @@ def encode(column: Any) -> tuple[Array, Any]:
     return np.where(_is_null(array), -1, codes) if array.null_count else codes, array
 
 
+def distinct_texts(column: Any) -> tuple[Array, Any]:
+    """The position of each row among the distinct strings, and those. A null is one of them. There must be rows."""
+    coded = column.dictionary_encode(null_encoding="encode")
+    chunks = getattr(coded, "chunks", [coded])  # they share one dictionary
+    return np.concatenate([_view(each.indices, I32) for each in chunks], dtype=I64), chunks[-1].dictionary
+
+
 def factorize(column: Any) -> tuple[Array, list[Any]]:
     """The position of each row among the distinct values, with -1 for a null, and those values."""
     codes, array = encode(column)

@@ -73,8 +73,11 @@ def test_a_batch_in_parts_gives_the_outputs_of_one_run(final):
     model = after_svd(TfidfVectorizer(), "note", final).fit(NOTES, y[:, 0] if hasattr(final, "num_leaves") else y)
     onx = to_onnx(model, NOTES[:1], options={**TENSORS, "output_class_labels": True})
     assert load(onx).metadata["widest_row_bytes"] * len(NOTES) > 2**26
-    for got, expected in zip(load(onx).run(NOTES).values(), run(onx, NOTES), strict=True):
+    plain, default = (load(onx, threads=2, accelerate=each).run(NOTES).values() for each in (False, True))
+    for got, accelerated, expected in zip(plain, default, run(onx, NOTES), strict=True):
         np.testing.assert_equal(got, expected)
+        for own, want in zip(accelerated, expected, strict=True):
+            np.testing.assert_allclose(own, want, rtol=0, atol=1e-6)  # the accelerator sums in another order
 
 
 def test_a_rejected_row_has_its_number_in_the_whole_input():
