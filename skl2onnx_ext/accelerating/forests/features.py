@@ -41,14 +41,14 @@ def emit_features(editor: Editor, x: Value, operator: Operator) -> Inputs | None
 
 
 def _emit_inputs(editor: Editor, x: Value, operator: Operator, columns: Mapping[int, Column]) -> Inputs | None:
+    """`columns` has those that the splits read, in ascending order."""
     signed = {i: each for i, each in columns.items() if isinstance(each, Signed)}
     indicators = {i: each for i, each in columns.items() if isinstance(each, Indicator)}
-    trees = replace(operator.trees, feature=np.where(operator.trees.is_split, operator.trees.feature, min(columns)))
+    trees = operator.trees
+    column_of_node = np.searchsorted(list(columns), trees.feature) * trees.is_split
 
     def per_node(values: Mapping[int, object], default: object) -> Array:
-        table = np.full(max(columns) + 1, default)
-        table[list(values)] = list(values.values())
-        return table[trees.feature]
+        return np.array([values.get(each, default) for each in columns])[column_of_node]
 
     if not all(each.is_plain for each in signed.values()):
         if_nan = per_node({i: each.if_nan for i, each in signed.items()}, np.nan)
@@ -89,10 +89,8 @@ def _indicator_sets(trees: Trees, indicators: Mapping[int, Indicator]) -> tuple[
     set_of_node = np.full(len(trees.left), -1)
     if not indicators:
         return trees, [], set_of_node
-    number, columns = np.full(trees.feature.max() + 1, -1), list(indicators.values())
-    number[list(indicators)] = np.arange(len(indicators))
-    (nodes,) = np.nonzero(trees.is_split & (number[trees.feature] >= 0))
-    own = number[trees.feature[nodes]]
+    (nodes,) = np.nonzero(trees.is_split & np.isin(trees.feature, list(indicators)))
+    own, columns = np.searchsorted(list(indicators), trees.feature[nodes]), list(indicators.values())
     values = np.array([(each.outside, each.inside) for each in columns])[own].T
     outside_left, inside_left = np.where(np.isnan(values), trees.missing_left[nodes], values <= trees.threshold[nodes])
     keys, set_of_node[nodes] = np.unique(2 * own + (outside_left != inside_left), return_inverse=True)

@@ -17,7 +17,7 @@ from .trees import LEAF, Trees
 _MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")
 _LEQ, _LT, _GTE, _GT, _EQ, _NEQ, _MEMBER, _LEAF = range(8)
 _MODE_NUMBERS = {b"LEAF": _LEAF, **{f"BRANCH_{name}".encode(): i for i, name in enumerate(_MODES[:_MEMBER])}}
-_MAX_ID = 2**31
+_MAX_ID, _MAX_OUTPUTS = 2**31, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def read_operator(node: onnx.NodeProto, dtype: DType) -> Operator | None:
         trees, modes, members = (_read_version_5 if node.op_type == "TreeEnsemble" else _read_version_3)(node, dtype)
         _require(np.isfinite(trees.term_value).all() and not np.isnan(trees.threshold[trees.is_split]).any())
         _require((trees.feature[trees.is_split] >= 0).all() and len(trees.term_output) > 0)
-        _require(0 <= trees.term_output.min() <= trees.term_output.max() < trees.n_outputs)
+        _require(0 <= trees.term_output.min() <= trees.term_output.max() < trees.n_outputs <= _MAX_OUTPUTS)
     except _OddNodeError:
         return None
     trees = replace(trees, missing_left=trees.missing_left | (modes == _NEQ))  # NaN differs from every number

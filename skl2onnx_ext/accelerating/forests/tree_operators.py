@@ -25,7 +25,8 @@ def replace_tree_operators(editor: Editor) -> None:
             continue
         shape = editor.file.types[x.name].shape
         operator = read_operator(node, F64 if x.dtype == F64 else F32)
-        if operator is None or (shape is not None and len(shape) != 2) or _aggregation(node) is None:
+        is_matrix = editor.file.is_ours if shape is None else len(shape) == 2  # onnxruntime also takes one row alone
+        if operator is None or not is_matrix or _aggregation(node) is None:
             continue
         if node.output[0] in exact_sums:
             name, scales = exact_sums[node.output[0]]
@@ -58,12 +59,14 @@ def _emit_outputs(editor: Editor, node: onnx.NodeProto, x: Value, operator: Oper
     trees, base, is_version_5 = operator.trees, numbers_in(node, "base_values"), node.op_type == "TreeEnsemble"
     # onnxruntime adds in the type of its input. The exporter does not count on that, and float is faster.
     dtype = F64 if x.dtype == F64 and (is_version_5 or not editor.file.is_ours) else F32
-    if not editor.file.is_ours and not is_version_5 and not _has_no_absent_scores(trees, bool(base.any())):
+    if len(np.unique(trees.term_node * trees.n_outputs + trees.term_output)) < len(trees.term_node):
+        return []  # onnxruntime may read only the first of a leaf's terms for one output
+    is_classifier = node.op_type == "TreeEnsembleClassifier"
+    shows_absence = not editor.file.is_ours and (is_classifier or base.any())
+    if shows_absence and not _has_no_absent_scores(trees, bool(base.any()), is_classifier and trees.n_outputs == 2):
         return []
-    if node.op_type == "TreeEnsembleRegressor" and not np.isin(np.flatnonzero(base), trees.term_output).all():
-        return []  # onnxruntime may omit the base value of an output without leaves
     transform = attributes_of(node).get("post_transform", onnx.AttributeProto())
-    is_plain = node.op_type != "TreeEnsembleClassifier" and transform.s in (b"", b"NONE") and not transform.i
+    is_plain = not is_classifier and transform.s in (b"", b"NONE") and not transform.i
     if is_plain and _aggregation(node) == "SUM" and len(base) in (0, trees.n_outputs):
         total = _emit_sum(editor, x, operator, dtype, base=base)
         return [total.cast(dtype if is_version_5 else F32)] if total else []
@@ -88,22 +91,17 @@ def _emit_sum(
     return inputs and emit_forest(editor, inputs[0], inputs[1], dtype, inputs[2], base, limb_scales)
 
 
-def _has_no_absent_scores(trees: Trees, has_base: bool) -> bool:
-    """onnxruntime tells a sum of zero from an output to which no leaf has added. False unless that cannot show.
-
-    It also reads only the first of several terms of a leaf for one output.
-    """
-    if len(np.unique(trees.term_node * trees.n_outputs + trees.term_output)) < len(trees.term_node):
-        return False
+def _has_no_absent_scores(trees: Trees, has_base: bool, is_binary: bool) -> bool:
+    """onnxruntime tells a sum of zero from an output to which no leaf has added. False unless that cannot show."""
     is_leaf = np.zeros(len(trees.left), bool)
     is_leaf[trees.term_node] = True
     children = np.concatenate([trees.roots, trees.left[trees.is_split], trees.right[trees.is_split]])
     if not (is_leaf | trees.is_split)[children].all() or trees.is_split[trees.term_node].any():
         return False
-    if trees.n_outputs != 2 and not has_base and (trees.term_value > 0).all():
+    if not is_binary and not has_base and (trees.term_value > 0).all():
         return True
     tree = np.searchsorted(np.sort(trees.roots), trees.term_node, "right") - 1  # a tree's nodes are consecutive
     n_leaves = np.bincount(tree[np.unique(trees.term_node, return_index=True)[1]], minlength=len(trees.roots))
     keys, counts = np.unique(tree * trees.n_outputs + trees.term_output, return_counts=True)
     always_written = np.unique(keys[counts == n_leaves[keys // trees.n_outputs]] % trees.n_outputs)
-    return len(always_written) == (trees.n_outputs if trees.n_outputs > 2 else len(np.unique(trees.term_output)))
+    return len(always_written) == (len(np.unique(trees.term_output)) if is_binary else trees.n_outputs)
