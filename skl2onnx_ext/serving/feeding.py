@@ -38,7 +38,7 @@ class Feeder:
         X = opened(X)
         return (offset is None and self.single_row(X)) or all_expanded(self.inputs(X, offset))
 
-    def single_row(self, X: Any) -> dict[str, Array] | None:
+    def single_row(self, X: Any, reuses: bool = False) -> dict[str, Array] | None:
         """A short way for one row of plain values, in a record or an `opened` table. None for anything else."""
         if self.signature.offset is not None:
             return None
@@ -46,7 +46,7 @@ class Feeder:
             X = self._only_record(X)
         elif type(X) is list and len(X) == 1:
             X = X[0]
-        return self._record_reader.read(X) if type(X) is dict else None
+        return self._record_reader.read(X, reuses) if type(X) is dict else None
 
     def _only_record(self, table: NamedColumns) -> Record | None:
         if table.shape[0] != 1 or table.are_cells or not self._record_reader.reads_tables:

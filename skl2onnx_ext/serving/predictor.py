@@ -142,7 +142,7 @@ class Predictor:
 
     def _run(self, session: Session, names: Sequence[str], X: Any, offset: Any) -> Any:
         X = opened(X)
-        if offset is None and (tensors := self._feeder.single_row(X)):
+        if offset is None and (tensors := self._feeder.single_row(X, reuses=True)):
             try:
                 return session.run_tensors(names, tensors)
             except Exception:  # the general way says what is wrong

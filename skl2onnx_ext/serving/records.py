@@ -1,6 +1,7 @@
 """Records: mappings from a column's name to its value. A single one gets a path of its own, for its latency."""
 
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -87,6 +88,7 @@ class RecordReader:
     def __init__(self, signature: Signature) -> None:
         specs, names = specs_for_records(signature.specs), signature.column_names or []
         self._groups: list[_Group] = []
+        self._of_thread = threading.local()
         #: Whether `record_in` applies. The dates of a table carry more than those of a record.
         self.reads_tables = False
         self._plain_types: list[tuple[str, frozenset[object] | None]] = []
@@ -122,14 +124,28 @@ class RecordReader:
                 record[key] = value
         return record
 
-    def read(self, record: Record) -> dict[str, Array] | None:
-        inputs: dict[str, Array] = {}
+    def read(self, record: Record, reuses: bool = False) -> dict[str, Array] | None:
+        """If it `reuses` them, the tensors hold the record only until this thread reads the next one."""
+        if not reuses:
+            arrays, inputs = self._allocate()
+        elif (kept := getattr(self._of_thread, "tensors", None)) is None:
+            arrays, inputs = self._of_thread.tensors = self._allocate()
+        else:
+            arrays, inputs = kept
         try:
-            for group in self._groups:
-                inputs.update(zip(group.names, group.read(record), strict=False))
+            for group, array in arrays:
+                array[:] = group.read(record)
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
         return inputs or None
+
+    def _allocate(self) -> tuple[list[tuple["_Group", Array]], dict[str, Array]]:
+        arrays, inputs = [], dict[str, Array]()
+        for group in self._groups:
+            tensors = np.empty(group.shape, group.dtype)
+            arrays.append((group, tensors.ravel()))
+            inputs.update(zip(group.names, tensors, strict=False))
+        return arrays, inputs
 
 
 class _Group:
@@ -137,19 +153,19 @@ class _Group:
 
     def __init__(self, inputs: Sequence[InputSpec], columns: Sequence[_Field]) -> None:
         self.names = [each.name for each in inputs]
-        self._dtype, self._shape = inputs[0].dtype, (len(inputs), 1, *(each or 1 for each in inputs[0].shape[1:]))
-        self._is_text = self._dtype == OBJECT
+        self.dtype, self.shape = inputs[0].dtype, (len(inputs), 1, *(each or 1 for each in inputs[0].shape[1:]))
+        self._is_text = self.dtype == OBJECT
         used = [(key, spec, contract) for key, spec, contract in columns if contract.used]
         self._keys = [key for key, _, _ in used]
-        self._takes_any_int = self._dtype == I64 and not any(contract.holds_times for _, _, contract in used)
-        converters = (_converter(spec, contract, self._dtype) for _, spec, contract in used)
+        self._takes_any_int = self.dtype == I64 and not any(contract.holds_times for _, _, contract in used)
+        converters = (_converter(spec, contract, self.dtype) for _, spec, contract in used)
         self._converters = [(i, each) for i, each in enumerate(converters) if each]
         self._unused = [i for i, (_, _, contract) in enumerate(columns) if not contract.used]
         self._filler = filler_for(inputs[0])
 
-    def read(self, record: Record) -> Array:
-        """`[inputs, 1, ...]`. Raises for a value that needs the general path."""
-        values = [record[key] for key in self._keys]
+    def read(self, record: Record) -> list[Any]:
+        """A value for each column. Raises for a value that needs the general path."""
+        values = [*map(record.__getitem__, self._keys)]
         if self._is_text:
             for value in values:
                 if not (type(value) is str and value.isascii() and value not in RESPELLED):
@@ -162,7 +178,7 @@ class _Group:
                 raise TypeError
         for i in self._unused:
             values.insert(i, self._filler)
-        return np.array(values, self._dtype).reshape(self._shape)
+        return values
 
 
 def _converter(spec: InputSpec, contract: ColumnContract, dtype: np.dtype[Any]) -> Callable[[Any], Any] | None:

@@ -198,6 +198,14 @@ def test_objects_that_are_equal_keep_their_own_text():
     assert got.tolist() == ["1", "1.0", "True", "1", ""] * 400
 
 
+def test_the_answer_for_a_record_outlives_the_next_record():
+    inputs = [helper.make_tensor_value_info(name, TensorProto.DOUBLE, [None, 1]) for name in "ab"]
+    graph = helper.make_graph([], "its own inputs", inputs, inputs)
+    predictor = load(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]))
+    answers = [predictor.predict({"a": i, "b": 0}) for i in range(3)]
+    assert np.ravel(answers).tolist() == [0, 1, 2]
+
+
 def identity():
     inputs, outputs = ([helper.make_tensor_value_info(name, TensorProto.STRING, [None, 1])] for name in ("town", "y"))
     graph = helper.make_graph([helper.make_node("Identity", ["town"], ["y"])], "same", inputs, outputs)
