@@ -72,8 +72,9 @@ def _code_count(editor: Editor, sets: Sequence[CategorySet]) -> int | None:
     """If their source can serve as the code."""
     if known := [each.n_codes for each in sets if each.n_codes]:
         return max(known)
-    encoder = editor.match(sets[0].source.tensor, "LabelEncoder")
-    attributes = attributes_of(encoder[0]) if encoder else {}
+    name = sets[0].source.tensor
+    encoder = editor.match(name, "LabelEncoder") or editor.match(name, "Slice", "LabelEncoder")
+    attributes = attributes_of(encoder[-1]) if encoder else {}
     if not {"values_int64s", "default_int64"} <= attributes.keys():
         return None
     codes = [*attributes["values_int64s"].ints, attributes["default_int64"].i]

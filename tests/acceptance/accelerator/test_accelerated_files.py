@@ -103,7 +103,7 @@ def test_every_kind_of_forest(name, precision):
     is_exact = precision == "double" and "xgboost" not in name and "sparse" not in name  # XGBoost sums in float32
     options |= {"zipmap": False} if hasattr(model, "predict_proba") else {}
     onx = exported(model, rows, 1e-12 if is_exact else 1e-5, sample=rows, options=options)
-    lookups = {"Forest"} if plans(onx)[0].get("tree_lookups") else set()
+    lookups = {"Forest"} if name == "one-hot bins" else set()  # it finds the bins
     assert called(onx) | lookups == {function + "Double" * (precision == "double")} | lookups
     assert "TreeEnsembleRegressor" not in {node.op_type for node in onx.graph.node}
     for instruction_set in instruction_sets_for(onx):
