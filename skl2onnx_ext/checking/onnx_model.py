@@ -28,6 +28,8 @@ from ..utils.arrays import Array
 
 #: A larger batch is sure to reach the library's algorithm for batches.
 _ACCELERATOR_BLOCK_ROWS = 511
+#: Its algorithms all read the same trees, so a few small batches are enough beside the large one.
+_MAX_ACCELERATOR_CALLS = 16
 
 
 class IncomparableError(Exception):
@@ -206,9 +208,8 @@ class OnnxModel:
         """As `predict`, and empty without the library. It has an algorithm of its own for single rows."""
         if self.accelerated_session is None:
             return []
-        thresholds = [1, _ACCELERATOR_BLOCK_ROWS, *self.batch_thresholds]
-        accelerated = replace(self, session=self.accelerated_session, batch_thresholds=thresholds)
-        return accelerated.predict(tensors, like, max_calls)
+        accelerated = replace(self, session=self.accelerated_session, batch_thresholds=[1, _ACCELERATOR_BLOCK_ROWS])
+        return accelerated.predict(tensors, like, min(max_calls, _MAX_ACCELERATOR_CALLS))
 
     def _run_in_batches(
         self, tensors: Mapping[str, Array], rows: Array, size: int, like: Predictions, pad: bool
