@@ -29,6 +29,7 @@ from support import CLASSIFIERS, TENSORS, classes, forest, lgbm, numbers, shops,
 from skl2onnx_ext import MultiOutput
 from skl2onnx_ext.cli import main
 from skl2onnx_ext.cli.predicting import stream
+from skl2onnx_ext.cli.predicting.pipeline import map_in_order
 
 X, Y = shops(missing=0.1)
 X["town"] = X.town.cat.rename_categories(["007", "7", "12", "1.50", "0150", "3", "4"])
@@ -427,8 +428,20 @@ def test_threads_change_neither_the_result_nor_the_fault_that_is_named(monkeypat
     assert (summary["rows_without_answer"], "line 401" in error_of()) == (3, True)
 
 
+def test_the_threads_read_only_one_batch_each_ahead():
+    taken = []
+    for done in map_in_order(abs, (taken.append(i) or i for i in range(50)), threads=3):
+        assert len(taken) <= done + 4
+    assert done == 49
+
+
 def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
-    monkeypatch.setattr(stream, "CELLS_PER_BATCH", 10_000)
+    """On one thread, because with more the peak depends on how their batches happen to overlap.
+
+    A batch is large enough to send each distinct text once. onnxruntime 1.18 never frees a string that it is fed.
+    """
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(stream, "CELLS_PER_BATCH", 30_000)
 
     def peak(copies):
         write(HEADER + CLEAN.removeprefix(HEADER) * copies)
@@ -439,7 +452,8 @@ def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
         finally:
             tracemalloc.stop()
 
-    assert peak(80) < 1.2 * peak(8)
+    peak(1)  # which imports what the command needs
+    assert peak(240) < 1.2 * peak(24)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
