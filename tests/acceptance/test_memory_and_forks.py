@@ -86,6 +86,7 @@ def test_a_rejected_row_has_its_number_in_the_whole_input():
         predictor.predict(IDS.replace("id 2900", "a new id"))
 
 
+@pytest.mark.slow
 def test_a_sparse_matrix_is_converted_in_parts():
     X = sparse.random(1500, 6000, 0.002, "csr", random_state=0)
     model = gb(n_estimators=3).fit(X, np.ravel(X[:, :500].sum(axis=1)))

@@ -62,6 +62,7 @@ def test_credit_with_calibrated_xgboost():
     exported(model.fit(X, y == "bad"), held_out)
 
 
+@pytest.mark.slow
 def test_house_prices_with_a_log_target_and_rare_categories():
     X, held_out, y = split("modeldata", "ames", "Sale_Price")
     rare = pre.OneHotEncoder(min_frequency=20, handle_unknown="infrequent_if_exist")
@@ -130,6 +131,7 @@ def test_cars_with_words_from_their_names():
     exported(make_pipeline(columns, XGBRegressor(n_estimators=40)).fit(X, y), held_out)
 
 
+@pytest.mark.slow
 def test_cells_with_a_vote_among_trees_a_linear_model_and_an_svm():
     X, held_out, y = split("modeldata", "cells", "class", drop=["case"], rows=600)
     members = [
