@@ -234,6 +234,7 @@ def test_trees_without_a_split(library, arguments):
     exported(REGRESSORS[library]().fit(np.ones_like(WHOLE), Y + 9), WHOLE, **arguments)
 
 
+@pytest.mark.slow
 def test_a_tree_of_depth_over_two_thousand():
     steps = np.arange(2500, dtype=np.float32)[:, None]
     model = tree.DecisionTreeClassifier().fit(steps, np.arange(2500) % 2)
