@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from ..ir.forest import Forest, Splits, SymmetricForest
 from ..onnx_utils.builder import Value
-from ..onnx_utils.protos import ML
+from ..onnx_utils.protos import ML, add_list_attribute
 from ..passes.exact_sum import split_into_limbs
 from ..utils.arrays import F32, F64, I64, U8, Array, astype_quiet, offsets
 from . import cost_model
@@ -131,14 +131,8 @@ def _version_5_layout(forest: Forest) -> tuple[Array, Array, Array, Array]:
 def _make_node(
     op_type: str, x: Value, forest: Forest, lists: Mapping[str, Array], tensors: Mapping[str, Array]
 ) -> onnx.NodeProto:
-    """Adds the lists directly, because `helper.make_node` would check the type of every element in Python."""
     as_protos = {name: numpy_helper.from_array(array) for name, array in tensors.items()}
     node = helper.make_node(op_type, [x.name], [x.graph.name()], domain=ML, n_targets=forest.n_outputs, **as_protos)
     for name, array in lists.items():
-        if array.dtype.kind == "O":
-            node.attribute.add(name=name, type=onnx.AttributeProto.STRINGS, strings=array.tolist())
-        elif array.dtype.kind == "f":
-            node.attribute.add(name=name, type=onnx.AttributeProto.FLOATS, floats=array.tolist())
-        else:
-            node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=array.astype(I64).tolist())
+        add_list_attribute(node, name, array)
     return node

@@ -6,6 +6,8 @@ from typing import Any
 
 import onnx
 
+from ..utils.arrays import I64, Array
+
 ML = "ai.onnx.ml"
 #: The domain of the model-local functions that an export defines.
 LOCAL = "local"
@@ -17,6 +19,16 @@ TREE_OPERATORS = (*OLD_TREE_OPERATORS, "TreeEnsemble")
 
 def declared_shape(onnx_type: onnx.TypeProto) -> list[int | None]:
     return [dim.dim_value or None for dim in onnx_type.tensor_type.shape.dim]
+
+
+def add_list_attribute(node: onnx.NodeProto, name: str, array: Array) -> None:
+    """Adds the list directly, because `helper.make_attribute` would check the type of every element in Python."""
+    if array.dtype.kind == "O":
+        node.attribute.add(name=name, type=onnx.AttributeProto.STRINGS, strings=array.tolist())
+    elif array.dtype.kind == "f":
+        node.attribute.add(name=name, type=onnx.AttributeProto.FLOATS, floats=array.tolist())
+    else:
+        node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=array.astype(I64).tolist())
 
 
 def attribute_values(node: onnx.NodeProto) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from ...onnx_utils.accelerator import DOMAIN, FORMAT_VERSION
 from ...onnx_utils.builder import Value, element_type
+from ...onnx_utils.protos import add_list_attribute
 from ...utils.arrays import F32, F64, U8, Array, DType, astype_quiet, offsets
 from ..editor import Editor
 from . import functions
@@ -163,12 +164,8 @@ def _emit_call(
     inputs = [x.name, extra.codes.name] if extra else [x.name]
     node = helper.make_node(function.name, inputs, [x.graph.name()], domain=DOMAIN)
     for name, value in attributes.items():
-        if not isinstance(value, np.ndarray):
-            node.attribute.append(helper.make_attribute(name, value))
-        elif value.dtype.kind == "O":  # added directly, because `make_attribute` checks every element in Python
-            node.attribute.add(name=name, type=onnx.AttributeProto.STRINGS, strings=value.tolist())
-        elif value.dtype.kind == "f":
-            node.attribute.add(name=name, type=onnx.AttributeProto.FLOATS, floats=value.tolist())
+        if isinstance(value, np.ndarray):
+            add_list_attribute(node, name, value)
         else:
-            node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=value.astype(int).tolist())
+            node.attribute.append(helper.make_attribute(name, value))
     return x.graph.append(node, dtype, n_outputs)

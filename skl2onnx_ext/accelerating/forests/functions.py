@@ -27,8 +27,8 @@ _OPERATOR_ATTRIBUTES = {
     **dict.fromkeys(("target_treeids", "target_nodeids", "target_ids"), _INTS),
     **dict.fromkeys(("nodes_values", "target_weights", "base_values"), _FLOATS),
 }
-#: Of a symmetric tree, in the file format.
-_MAX_DEPTH = 16
+#: A limit of the file format.
+MAX_SYMMETRIC_DEPTH = 16
 _CONSTANT_ATTRIBUTES: dict[int, str] = {_INT: "value_int", _INTS: "value_ints", _TENSOR: "value"}
 
 
@@ -187,7 +187,7 @@ def _emit_symmetric_sum(x: Value, is_double: bool) -> Value:
     minus_one, one = (graph.constant([each], I64) for each in (-1, 1))
     outcomes = take(goes_right.cast(F32), "tree_splits")
     bits = graph.emit("Reshape", outcomes, graph.concat([minus_one, depth, n_trees], axis=0))
-    powers = graph.emit("Slice", graph.constant(2.0 ** np.arange(_MAX_DEPTH)[:, None], F32), one - 1, depth)
+    powers = graph.emit("Slice", graph.constant(2.0 ** np.arange(MAX_SYMMETRIC_DEPTH)[:, None], F32), one - 1, depth)
     weights = graph.emit("Expand", powers, graph.concat([n_outputs, depth, one], axis=0))
     leaf = graph.emit("Conv", bits, weights, graph.emit("Expand", graph.constant(0.5, F32), n_outputs)).cast(I32)
     return by_leaf.gather_elements(leaf, axis=0).sum(2, keep=False, width=UNKNOWN_WIDTH)

@@ -10,8 +10,8 @@ from ..editor import Editor
 from .calls import emit_symmetric_forest
 from .columns import SIGNS, ColumnReader, selection
 from .ctr import emit_ctr_features
+from .functions import MAX_SYMMETRIC_DEPTH
 
-_MAX_DEPTH = 16
 #: From the sum back to the outcomes of the splits, for a few outputs and for many.
 _PATHS = (
     ("ReduceSum", "GatherElements:1", "Cast", "Conv", "Reshape", "Cast"),
@@ -46,6 +46,6 @@ def _read(editor: Editor, name: str) -> tuple[str, Array, Array, Array] | None:
         return None
     depth, n_trees = shape[1:].tolist()
     leaves = values.transpose(2, 0, 1) if values.ndim == 3 else values.reshape(n_trees, 2**depth, -1)
-    if depth > _MAX_DEPTH or not np.isfinite(leaves).all():
+    if depth > MAX_SYMMETRIC_DEPTH or not np.isfinite(leaves).all():
         return None
     return x, features.reshape(depth, n_trees), thresholds.reshape(depth, n_trees), leaves

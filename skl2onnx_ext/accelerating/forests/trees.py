@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...utils.arrays import I64, Array, DType, next_after
+from ...utils.arrays import I64, Array, DType, next_after, offsets
 
 LEAF = -1
 
@@ -79,7 +79,7 @@ class Trees:
 def search_trees(cuts: Sequence[Array], dtype: DType) -> Trees:
     """Output `i` counts the entries of `cuts[i]` below feature `i`, by a binary search. NaN exceeds them all."""
     counts = np.array([len(each) for each in cuts])
-    starts, all_cuts = np.cumsum(counts) - counts, np.concatenate(cuts)
+    starts, all_cuts = offsets(counts), np.concatenate(cuts)
     levels = [np.column_stack([np.arange(len(cuts)), np.zeros_like(counts), counts])]  # feature, and range of counts
     while len(splits := levels[-1][levels[-1][:, 1] < levels[-1][:, 2]]):
         feature, low, high = splits.T
