@@ -9,7 +9,7 @@ from ..utils.class_names import find_base, isinstance_by_name, package_of
 from .entry import Entry
 from .own_code import is_own_estimator
 from .table import OWN_CODE, declared_entry, entries, known_bases, toolkits
-from .toolkit import Toolkit, TreeToolkit
+from .toolkit import MARGIN, Toolkit, TreeToolkit
 
 
 def entry_of(model: Any) -> Entry:
@@ -62,6 +62,13 @@ def fold_models(value: Any) -> list[Any] | None:
 def predict(model: Any, X: Any) -> Any:
     """`model.predict(X)`, also for a bare booster that takes only its library's own class of data."""
     return model.predict(X) if (toolkit := tree_toolkit_of(model)) is None else toolkit.predict(model, X)
+
+
+def respond(model: Any, method: str, X: Any) -> Any:
+    """The result of a method of the model, or its raw scores for `MARGIN`."""
+    if method == MARGIN and (toolkit := tree_toolkit_of(model)) is not None:
+        return toolkit.predict_margin(model, X)
+    return predict(model, X) if method == "predict" else getattr(model, method)(X)
 
 
 def is_classifier_class(cls: type) -> bool:

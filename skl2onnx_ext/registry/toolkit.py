@@ -1,7 +1,7 @@
 """`Toolkit`: the record that describes one library to the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,22 @@ from ..ir.forest import Forest, SymmetricForest
 from ..ir.table import Table
 from ..utils.arrays import F32, DType
 from ..utils.class_names import isinstance_by_name
+
+#: In place of a method's name: the raw scores of a tree model, before its link.
+MARGIN = "margin"
+
+
+@dataclass(frozen=True)
+class PlainCall:
+    """A call without settings that gives the same result as one with them."""
+
+    method: str
+    #: A function and its further arguments, which give the model to call from the user's. That stays as it is.
+    change: tuple[Any, ...] = ()
+    #: The names to give the columns, if the model is to read them by position.
+    column_names: Sequence[str] | None = None
+    #: Numpy code to trace on the result.
+    after: Callable[[Any], Any] = lambda result: result
 
 
 class Toolkit:
@@ -95,6 +111,8 @@ class TreeToolkit(Toolkit, ABC):
     replaces_spaces_in_names = False
     #: See `Entry.validates_input`. Otherwise `parse` must state the `rejected_values`.
     validates_input = False
+    #: The arguments of its predicting methods that do not change the result.
+    harmless_settings: tuple[str, ...] = ()
     #: Whether its own `predict` adds the trees in float32.
     sums_in_float32 = False
     #: Whether it reads the absent entries of a sparse matrix as missing, and not as zero.
@@ -144,14 +162,14 @@ class TreeToolkit(Toolkit, ABC):
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(X)
 
-    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
-        """A model that predicts by default as this one does with that argument, or None."""
-        return None
+    def plain_call(self, model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
+        """Removes those that it honours from `settings`, the arguments that differ from the method's defaults."""
+        return PlainCall(method)
 
     def predicts_a_matrix(self, model: Any) -> bool:
         """Whether `predict` gives a single value for each row as `[rows, 1]`."""
         return False
 
     def predict_margin(self, model: Any, X: Any) -> Any:
-        """The raw scores of a classifier, or of a Pipeline that ends in one, that has no `decision_function`."""
+        """The raw scores of a model, or of a Pipeline that ends in one, that has no `decision_function`."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """A fitted estimator that traced code calls. The call becomes one node, which that estimator's converter emits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..errors import short_message
 from ..ir.expressions.expr import FALSE, Expr, evaluate, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
-from ..registry.lookup import entry_of, predict, tree_toolkit_of
+from ..registry.lookup import entry_of, respond
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -25,8 +25,6 @@ from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
 from .real_data import exprs_of, from_real, to_real
 from .session import current, python_raises_if, refuse, require_usable, where_reached
-
-METHODS = ("transform", "inverse_transform", "predict", "predict_proba", "decision_function", "score_samples")
 
 
 class RejectedRowsError(ValueError):
@@ -50,9 +48,7 @@ class EstimatorCall:
     def run(self, arrays: Sequence[Array]) -> Any:
         with quiet():  # about unseen categories, column names and the like
             X = as_kind(to_real(self.argument, arrays, self.missing_text), self.frame_kind)
-            if self.method == "predict":
-                return predict(self.estimator, X)
-            return as_pandas(getattr(self.estimator, self.method)(X))
+            return as_pandas(respond(self.estimator, self.method, X))
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The values of `results`."""
@@ -98,17 +94,6 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
         return Frame(example.columns, cells, argument.rows_ if argument.rows_.index else Rows("default"))
     kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
     return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
-
-
-def with_prediction_settings(estimator: Any, keywords: Mapping[str, Any]) -> Any:
-    """An estimator that predicts by default as this one does with these arguments."""
-    toolkit = tree_toolkit_of(estimator)
-    for name, value in keywords.items():
-        if value is not None:
-            estimator = toolkit and toolkit.with_prediction_setting(estimator, name, value)
-        if estimator is None:
-            refuse(f"the argument `{name}` of an estimator's method cannot be traced", "Refit it with that setting.")
-    return estimator
 
 
 def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:

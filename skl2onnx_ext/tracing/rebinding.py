@@ -23,8 +23,8 @@ from ..registry.own_code import code_objects, is_own_class, is_own_function
 from ..registry.table import registered_base
 from ..utils.class_names import without_set_output
 from . import fitted_state
-from .estimator_calls import METHODS, call_estimator, with_prediction_settings
 from .library_calls import call_library, is_harmless_object
+from .prediction_settings import METHODS, call_method
 from .proxies import Proxy, has_proxy
 from .registry import StandIn, Unusable, call, real
 from .session import TRACED_MARK, current, traced_frames
@@ -180,12 +180,11 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
     if name not in METHODS or is_own or name in getattr(instance, "__dict__", ()):
         return stand_in(bound)
 
-    def run(X: Any, **keywords: Any) -> Any:
-        if not has_proxy(X):
-            return stand_in(bound(real(X), **real(keywords)))
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        if not has_proxy([arguments, keywords], depth=5):
+            return stand_in(bound(*real(arguments), **real(keywords)))
         base = next(each for each in classes if each is registered or not is_own_class(each))
-        estimator = with_prediction_settings(_as_instance_of(base, instance), keywords)
-        return call_estimator(estimator, (id(instance), base, repr(keywords)), name, real(X))
+        return call_method(_as_instance_of(base, instance), (id(instance), base), name, real(arguments), real(keywords))
 
     return run
 

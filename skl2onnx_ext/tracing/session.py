@@ -88,6 +88,8 @@ class Session:
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: The calls of estimators, so that a repeated call is the same expression.
     calls: dict[Any, Any] = field(default_factory=dict)
+    #: The models that stand for one with a setting, such as a number of iterations.
+    changed_models: dict[Any, Any] = field(default_factory=dict)
     #: Gives the strings that the step holds, among which the labels of its dummy columns are.
     known_labels: Callable[[], Iterable[str]] = list
     #: The code is one of the package's formulas, whose lines mean nothing to the user, who cannot rewrite them.

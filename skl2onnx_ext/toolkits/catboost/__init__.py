@@ -10,7 +10,7 @@ import numpy as np
 from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, DType
 from ...utils.class_names import isinstance_by_name
-from . import cbm, reader
+from . import cbm, reader, settings
 
 #: Its JSON may start with any of its keys.
 _JSON = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias|trees)"')
@@ -26,7 +26,9 @@ class CatBoost(TreeToolkit):
     column_name_attributes = ("feature_names_",)
     column_count_attributes = ("feature_names_",)
     crashes_on_null_categories = True
+    harmless_settings = ("thread_count", "verbose")
     parse = staticmethod(reader.parse)
+    plain_call = staticmethod(settings.plain_call)
 
     def is_fitted(self, model: Any) -> bool:
         return bool(model.is_fitted())
@@ -45,6 +47,8 @@ class CatBoost(TreeToolkit):
         return isinstance_by_name(model, *self.classifier_classes) and np.size(model.get_scale_and_bias()[1]) > 1
 
     def predict_margin(self, model: Any, X: Any) -> Any:
+        if isinstance_by_name(model, "catboost.CatBoostRanker"):
+            return model.predict(X)
         return model.predict(X, prediction_type="RawFormulaVal")
 
     def recognizes_file(self, head: bytes) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import isinstance_by_name
-from . import columns, reader
+from . import columns, reader, settings
 
 
 class LightGBM(TreeToolkit):
@@ -21,7 +21,9 @@ class LightGBM(TreeToolkit):
     column_count_attributes = ("num_feature",)
     default_column_prefix = columns.DEFAULT_NAME_PREFIX
     replaces_spaces_in_names = True
+    harmless_settings = settings.HARMLESS
     parse = staticmethod(reader.parse)
+    plain_call = staticmethod(settings.plain_call)
 
     def fold_models(self, value: Any) -> list[Any] | None:
         return list(value.boosters) if isinstance_by_name(value, "lightgbm.CVBooster") else None
@@ -37,10 +39,6 @@ class LightGBM(TreeToolkit):
 
     def local_model(self, model: Any) -> Any:
         return model.to_local() if isinstance_by_name(model, "lightgbm._DaskLGBMModel") else model
-
-    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
-        best = model.best_iteration if self.is_bare(model) else model.best_iteration_
-        return model if (name, value) == ("num_iteration", best) else None
 
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, raw_score=True)

@@ -6,10 +6,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from scipy import sparse
+
 from ...errors import InputError
 from ...registry.toolkit import TreeToolkit
 from ...utils.class_names import isinstance_by_name
 from . import reader
+from .settings import plain_call
 
 #: A header of 136 bytes, then the names of the objective and the booster, each after its length in 8 bytes.
 _OLD_BINARY = re.compile(rb"(binf)?.{136}.\0{7}[\w:]+.\0{7}(gbtree|dart|gblinear)", re.DOTALL)
@@ -27,6 +30,7 @@ class XGBoost(TreeToolkit):
     sums_in_float32 = True
     absent_is_missing = True
     parse = staticmethod(reader.parse)
+    plain_call = staticmethod(plain_call)
 
     def extra_options(self, model: Any) -> tuple[str, ...]:
         return ("decision_leaf",)
@@ -51,13 +55,16 @@ class XGBoost(TreeToolkit):
         return local
 
     def predict(self, model: Any, X: Any) -> Any:
-        return model.predict(_as_dmatrix(X) if self.is_bare(model) else X)
-
-    def with_prediction_setting(self, model: Any, name: str, value: Any) -> Any:
-        return model[value[0] : value[1] or None] if name == "iteration_range" and self.is_bare(model) else None
+        return self._predict(model, X)
 
     def predict_margin(self, model: Any, X: Any) -> Any:
-        return model.predict(X, output_margin=True)
+        return self._predict(model, X, output_margin=True)
+
+    def _predict(self, model: Any, X: Any, **settings: Any) -> Any:
+        """A bare booster rejects data without names if it has some, and a sparse matrix cannot hold them."""
+        if not self.is_bare(model):
+            return model.predict(X, **settings)
+        return model.predict(_as_dmatrix(X), validate_features=not sparse.issparse(X), **settings)
 
     def recognizes_file(self, head: bytes) -> bool:
         return (head.lstrip().startswith(b"{") and b"learner" in head[:64]) or bool(_OLD_BINARY.match(head))

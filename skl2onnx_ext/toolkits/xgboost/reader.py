@@ -66,13 +66,13 @@ def parse(model: Any) -> ParsedModel:
 
     def bind(table: Table) -> Ensemble:
         table = table.aligned(int(learner["learner_model_param"]["num_feature"]), learner.get("feature_names") or None)
-        encoded, categories_by_column = encode_category_columns(table, learner, _booster_model(learner))
+        encoded, categories_by_column = encode_category_columns(table, learner, booster_model(learner))
         columns = [_as_dmatrix_column(column, table.is_sparse, missing) for column in encoded]
         if table.is_sparse and missing != 0:
             _require_known_zeros(columns, unbound.splits)
         for feature in {int(unbound.splits.feature[split]) for split in unbound.splits.sets}:
             columns[feature] = with_formula(columns[feature], floor)
-        rejected = unseen_categories(table, encoded, _booster_model(learner))
+        rejected = unseen_categories(table, encoded, booster_model(learner))
         if builds_dmatrix and not math.isinf(missing):
             rejected += [(each, is_beyond_float32(input_of(each)), "is infinite as a float32") for each in encoded]
         return replace(unbound, columns=columns, categories_by_column=categories_by_column, rejected_values=rejected)
@@ -80,7 +80,7 @@ def parse(model: Any) -> ParsedModel:
     return ParsedModel(unbound.trees, bind)
 
 
-def _booster_model(learner: Json) -> Json:
+def booster_model(learner: Json) -> Json:
     """DART wraps an ordinary tree booster."""
     booster = learner["gradient_booster"]
     return booster.get("gbtree", booster)["model"]
@@ -88,7 +88,7 @@ def _booster_model(learner: Json) -> Json:
 
 def _drop_later_rounds(learner: Json, n_rounds: int) -> None:
     """Slicing the Booster would do the same, but lose its stored categories."""
-    booster, model = learner["gradient_booster"], _booster_model(learner)
+    booster, model = learner["gradient_booster"], booster_model(learner)
     if "trees" not in model:
         return
     n_trees = model["iteration_indptr"][min(n_rounds, len(model["iteration_indptr"]) - 1)]
@@ -106,7 +106,7 @@ def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
     n_outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
     if n_outputs > _MAX_OUTPUTS:
         raise unreadable_model_error(f"it claims {n_outputs} outputs")
-    base_score, model = _base_margin(settings["base_score"], link, n_outputs), _booster_model(learner)
+    base_score, model = _base_margin(settings["base_score"], link, n_outputs), booster_model(learner)
     require_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= [3, 4]:
         link = Link.SORTED

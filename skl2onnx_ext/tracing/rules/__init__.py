@@ -7,6 +7,7 @@ tests/acceptance/own_code/constructs.py.
 from . import (  # noqa: F401
     apply,
     arrays,
+    booster_data,
     categories,
     characters,
     dates,

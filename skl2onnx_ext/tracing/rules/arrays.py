@@ -105,14 +105,6 @@ def asarray(X: Any, dtype: Any = None, order: Any = None) -> Any:
 rule("numpy.copy")(lambda X: array(X))
 
 
-@rule("booster.data")
-def as_booster_input(
-    data: Any, *, enable_categorical: bool = True, cat_features: Any = None, feature_names: Any = None
-) -> Any:
-    """For `Toolkit.data_classes`. The library's `predict` makes that object again."""
-    return data
-
-
 @rule("numpy.full")
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     sizes = list(shape) if isinstance(shape, list | tuple) else [shape]
