@@ -115,10 +115,8 @@ def usage_of(program: Program) -> ModelUsage:
         each.condition
         for each in program.rejections
         if each.is_unreadable
-        and not any(
-            leaf.parameter.source in position or leaf.parameter.source.dtype == OBJECT
-            for leaf in inputs_of([each.condition])
-        )
+        and not _reads_only(each.condition, position)
+        and not any(leaf.parameter.source.dtype == OBJECT for leaf in inputs_of([each.condition]))
     ]
     return ModelUsage(
         list(usage.values()),

@@ -13,6 +13,7 @@ from scipy import special
 from ..ir.expressions.expr import FALSE, NAN, Expr, constant, inputs_of, is_in, lookup, node, where
 from ..ir.expressions.operations import WRAPPING_OPERATIONS
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
+from ..utils.floats import product_error
 from .cells import Cell, as_number, as_text, concat, literal, number, text, truth
 from .cross_row import STORE_CATEGORIES
 from .date_arithmetic import compare_dates, compute_on_dates
@@ -38,6 +39,7 @@ _DIRECT = (
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
     *("expit", "logit", "boxcox", "boxcox1p", "bitwise_and", "bitwise_or", "bitwise_xor"),
 )
+_MAX_EXACT_POWER_OF_TEN = 22
 
 
 def _rounding(op: str, x: Expr) -> Expr:
@@ -226,13 +228,15 @@ def rounded(cell: Cell, decimals: int) -> Cell:
 def rounded_in_decimal(cell: Cell, decimals: int) -> Cell:
     """As Python rounds a float: by its exact value, so that 2.675, which is stored as a little less, gives 2.67.
 
-    That differs from `rounded` only where the scaled value is a tie. Dekker's product then gives its rounding error.
+    That differs from `rounded` only where the scaled value is a tie, and its rounding error then decides.
     """
-    if not 0 < decimals < 8 or cell.number_dtype.kind != "f":
+    if not 0 < abs(decimals) <= _MAX_EXACT_POWER_OF_TEN or cell.number_dtype.kind != "f":
         return rounded(cell, decimals)
-    x, scale = cell.expr, 10.0**decimals
-    scaled, spread = x * scale, x * (2.0**27 + 1)
-    high = spread - (spread - x)
-    error = (high * scale - scaled) + (x - high) * scale
-    is_tie = (scaled - scaled.apply("floor")).equals(0.5) & ~error.equals(0)
-    return Cell(where(is_tie, scaled + error.apply("sign") * 0.5, scaled.apply("rint")) / scale, cell.dtype)
+    x, scale = cell.expr, 10.0 ** abs(decimals)
+    scaled = x * scale if decimals > 0 else x / scale
+    error = product_error(x, scale) if decimals > 0 else (x - scaled * scale) - product_error(scaled, scale)
+    is_tie = (scaled - scaled.apply("rint")).apply("absolute").equals(0.5)
+    nudged = scaled + error.apply("sign") * 0.499  # -0.5 must stay negative
+    whole = where(is_tie, nudged, scaled).apply("rint")
+    result = whole / scale if decimals > 0 else whole * scale
+    return Cell(where(scaled.apply("absolute") >= 2.0**53, x, result), cell.dtype)

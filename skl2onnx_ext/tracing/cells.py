@@ -19,8 +19,8 @@ from .session import batch_changes_if, current, python_raises_if, refuse
 
 #: What pandas gives a column of text: `object` before pandas 3.
 TEXT_DTYPE = pd.Series(["text"]).dtype
-#: Stands for a value inside a string that the code has formatted. Stripping it or changing its case damages it.
-_PLACEHOLDER = " \ue000Aa{}\ue001 "
+#: Stands for a value inside a string that the code has formatted. Most methods of `str` damage it, and so show.
+_PLACEHOLDER = " \ue000Aa,.-{}\ue001 "
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,36 +119,37 @@ def _as_duration(offset: Any) -> pd.Timedelta:
     return lengths[0]
 
 
-def placeholder_for(cell: Cell) -> str:
-    """For `format`, which must return a real string. `literal` turns it back into an expression."""
+def placeholder_for(spell: Callable[[], Expr]) -> str:
+    """For `format`, which must return a real string. `literal` turns it back into the text that `spell` gives.
+
+    Only then does that reject any rows, so a string that is merely logged has no effect.
+    """
     session = current()
-    session.unused_formatted.add(len(session.formatted))
-    session.formatted.append(to_text(cell).expr)
+    before, session.raises, session.unreadable = (session.raises, session.unreadable), {}, {}
+    try:
+        session.formatted.append((spell(), session.raises, session.unreadable))
+    finally:
+        session.raises, session.unreadable = before
     return _PLACEHOLDER.format(len(session.formatted) - 1)
 
 
-def placeholders_for_join(rejoined: Callable[[str], Expr]) -> list[str]:
-    """Two strings that stand for all the parts of a split. `rejoined` takes the text that ends up between them."""
-    session = current()
-    session.unused_formatted.add(len(session.formatted))
-    session.formatted += [rejoined, None]
-    return [_PLACEHOLDER.format(len(session.formatted) - each) for each in (2, 1)]
-
-
 def has_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and ("\ue000" in value or "\ue001" in value)
+    return isinstance(value, str) and len(value) > 1 and ("\ue000" in value or "\ue001" in value)
 
 
 def _formatted_text(value: str) -> Expr:
-    first, *rest = re.split(_PLACEHOLDER.format(r"(\d+)"), value)
+    first, *rest = re.split(re.escape(_PLACEHOLDER).replace(r"\{\}", r"(\d+)"), value)
     if any(map(has_placeholder, [first, *rest])):
-        refuse("a formatted string is changed afterwards", "Build the text with `+` and `str`.")
+        refuse(
+            "a formatted string is changed afterwards",
+            "Pass it through `str` first, as in `str(f'{x:.2f}').rstrip('0')`.",
+        )
     result = constant(first, OBJECT)
     for position, between in zip(map(int, rest[::2]), rest[1::2], strict=True):
-        current().unused_formatted.discard(position)
-        if callable(item := current().formatted[position]):
-            item, between = item(between), ""
-        result = concat(concat(result, item or EMPTY), constant(between, OBJECT))
+        item, raises, unreadable = current().formatted[position]
+        current().raises.update(raises)
+        current().unreadable.update(unreadable)
+        result = concat(concat(result, item), constant(between, OBJECT))
     return result
 
 

@@ -44,6 +44,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     name, owner = _rule_names().get(_identity(function)), getattr(function, "__self__", None)
     involves_row = has_proxy([arguments, keywords], depth=4) or any(map(has_placeholder, arguments))
     involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
+    if name in ("max", "min", "sorted"):  # a generator or a key may hide the row, and items must keep their stand-ins
+        return RULES[name].function(*arguments, **keywords)
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)
     if function in (dict, set):

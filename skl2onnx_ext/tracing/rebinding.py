@@ -28,11 +28,12 @@ from .prediction_settings import METHODS, call_method
 from .proxies import Proxy, has_proxy
 from .registry import StandIn, Unusable, call, real
 from .session import TRACED_MARK, current, traced_frames
+from .templates import Template, as_template, with_templates
 
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
 _REPLACED_BUILTINS = (
     *("int", "float", "str", "bool", "dict", "set", "len", "min", "max", "isinstance", "hasattr", "type", "print"),
-    *("sum", "any", "all", "ord", "range"),
+    *("sum", "any", "all", "ord", "range", "sorted"),
     *("open", "input", "eval", "exec", "__import__"),
 )
 
@@ -44,7 +45,9 @@ _CLASSES_OF_PROXIES = ("str", "Series", "DataFrame", "NDFrame", "date", "datetim
 
 def stand_in(value: Any) -> Any:
     """What the code gets in place of `value`. Within a trace, it is always the same object."""
-    if value is None or isinstance(value, str | int | float | np.generic | StandIn | Proxy | Unusable | enum.Enum):
+    if isinstance(value, str):
+        return as_template(value)
+    if value is None or isinstance(value, int | float | np.generic | StandIn | Proxy | Unusable | enum.Enum):
         return value
     known = current().stand_ins
     if id(value) not in known:
@@ -82,6 +85,8 @@ def _new_stand_in(value: Any) -> Any:
         if isinstance(container, dict):
             container.update({key: stand_in(each) for key, each in value.items()})
         return container
+    if isinstance(value, MethodType) and isinstance(value.__self__, Template):
+        return value
     if isinstance(value, functools.partial):
         return functools.partial(stand_in(value.func), *stand_in(value.args), **stand_in(value.keywords))
     if isinstance(value, functools._lru_cache_wrapper) or hasattr(type(value), "py_func"):  # also numba's functions
@@ -102,7 +107,9 @@ def _rebound(function: FunctionType) -> FunctionType:
     replaced = {name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS}
     namespace: dict[str, Any] = {TRACED_MARK: True, "__builtins__": {**vars(builtins), **replaced, "super": _super}}
     cells = tuple(CellType() for _ in function.__closure__ or ())
-    twin = FunctionType(function.__code__, namespace, function.__name__, None, cells)
+    twin = FunctionType(
+        with_templates(function.__code__, function.__code__.co_filename), namespace, function.__name__, None, cells
+    )
     current().stand_ins[id(function)] = function, twin
     names = {"__name__", "__package__", *(name for code in code_objects(function.__code__) for name in code.co_names)}
     for name in sorted(names & function.__globals__.keys()):

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any
+from itertools import combinations
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from .session import current, refuse
 
 #: From this length on, numpy may add floats in another order than from left to right.
 _MIN_PAIRWISE_SUM = 8
-_MAX_SORTED = 32
+_MAX_SORTED, _MAX_RANKED = 32, 64
 #: pandas takes a smaller sum of squares for a rounding error.
 _PANDAS_ZERO = 1e-14
+Item = TypeVar("Item")
 Reduction = Callable[..., Expr]
 
 
@@ -76,6 +78,17 @@ def sorted_values(values: Sequence[Expr]) -> list[Expr]:
             swaps = (b < a) | a.is_nan()
             ordered[i : i + 2] = where(swaps, b, a), where(swaps, a, b)
     return ordered
+
+
+def ranks(values: Sequence[Item], precedes: Callable[[Item, Item], Expr]) -> list[Expr]:
+    """The place of each value after a stable sort: the number of others that come before it."""
+    if len(values) > _MAX_RANKED:
+        refuse(f"ordering over {_MAX_RANKED} values would make a very large file")
+    places = [constant(i, I64) for i in range(len(values))]
+    for i, j in combinations(range(len(values)), 2):
+        overtakes = precedes(values[j], values[i]).cast(I64)
+        places[i], places[j] = places[i] + overtakes, places[j] - overtakes
+    return places
 
 
 def _quantile(values: Sequence[Expr], skipna: bool, q: float | None = None) -> Expr:

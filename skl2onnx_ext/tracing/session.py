@@ -81,9 +81,8 @@ class Session:
     masks: list[Expr] = field(default_factory=list)
     #: The code has looped over the rows, so a list of one item stands for a column.
     has_iterated: bool = False
-    #: What each placeholder in a formatted string stands for, and those that have not come back.
-    formatted: list[Any] = field(default_factory=list)
-    unused_formatted: set[int] = field(default_factory=set)
+    #: What each placeholder in a formatted string stands for: the text, and the `raises` and `unreadable` of making it.
+    formatted: list[tuple[Expr, dict[Expr, str], dict[Expr, str]]] = field(default_factory=list)
     #: By id: each object that the code has reached, and what it got in its place.
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: The calls of estimators, so that a repeated call is the same expression.

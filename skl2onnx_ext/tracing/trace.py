@@ -114,8 +114,6 @@ def _trace(
         problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
         fix = f"Check that the sample has the columns and dtypes of training. If so: {GENERAL_FIX}"
         refuse(problem, fix, place_of_error(error) or place)
-    if session.unused_formatted:
-        refuse("a value is formatted into a string that is not the result", "Build the text with `+` and `str`.", place)
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
     calls = [each.parameter for each in in_order(exprs_of(result.cells_)) if each.op == "call"]

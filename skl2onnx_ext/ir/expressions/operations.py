@@ -72,6 +72,12 @@ def _part(parameter: tuple[str | None, int, int], text: str) -> str:
     return parts[index] if -len(parts) <= index < len(parts) else ""
 
 
+def _fixed_point(dtype: DType, parameter: tuple[int, str], x: Array) -> Array:
+    decimals, separator = parameter
+    specification = f"{separator}.{decimals}f" if x.dtype.kind == "f" else separator
+    return np.array([format(each, specification) for each in x.tolist()], OBJECT)
+
+
 def _first(matches: Iterable[re.Match[str]]) -> str:
     return next((each[0] for each in matches), "")
 
@@ -123,7 +129,9 @@ OPERATIONS: dict[str, Operation] = {
     "count_matches": _on_text(lambda pattern, text: sum(1 for _ in pattern.compiled.finditer(text))),
     "replace_matches": _on_text(lambda pair, text: pair[0].compiled.sub(lambda match: pair[1], text)),
     "to_number": _on_text(lambda is_checked, text: float(text) if re.fullmatch(NUMBER, text) else np.nan),
-    "to_text": Operation(lambda dtype, parameter, x: np.array([str(each) for each in x], OBJECT)),
+    "to_text": Operation(lambda dtype, parameter, x: np.array([str(each) for each in x], OBJECT), has_jumps=True),
+    # Of a number that is not negative. Its parameter holds the number of decimals, and the separator of thousands.
+    "fixed_point": Operation(_fixed_point, has_jumps=True),
     # Its second operand, which is a function of the first, a text. The parameter names that for the accelerator.
     "method": Operation(lambda dtype, parameter, texts, result: result),
     # An estimator that the code calls. Its parameter gives a list of columns, and "result" takes one of them.

@@ -8,28 +8,31 @@ from __future__ import annotations
 
 import builtins
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from types import GeneratorType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ...ir.expressions.expr import constant, lookup
-from ...utils.arrays import I64
+from ...utils.arrays import I64, group_by
 from ...utils.regex import all_characters
 from ..cells import Cell, number
+from ..comprehensions import comprehension_at
 from ..proxies import Scalar
-from ..registry import call, rule
-from ..session import file_cannot_read_if, refuse
+from ..registry import call, real, rule
+from ..session import file_cannot_read_if, refuse, traced_frames
 from .regexes import count_in_cell, search_cell, substitute_cell
 
 #: `ord` has a table up to here, which is the end of Latin, Greek and Cyrillic.
 _N_CODE_POINTS = 0x530
+_MAX_REPLACEMENTS = 256
 
 
 class Characters:
-    """What `iter(text)` gives. Only the rules here can draw from it."""
+    """What `iter(text)` gives. Only the rules here can draw from it, and a list comprehension that is joined."""
 
     def __init__(self, cell: Cell) -> None:
         self.cell, self.current = cell, ""
@@ -40,10 +43,48 @@ class Characters:
 
     def __next__(self) -> str:
         if self.remaining is None:
-            fix = "Use `sum` or `any` of a generator, or `count` or `contains` with a regular expression."
-            refuse("the code loops over the characters of a text", fix)
+            if not (
+                comprehension_at(sys._getframe(1))
+                and any("join" in each.f_code.co_names for each in traced_frames()[:2])
+            ):
+                fix = "Use `sum`, `any` or `join` of a generator, or `count` or `contains` with a regular expression."
+                refuse("the code loops over the characters of a text", fix)
+            self.remaining = map(
+                type("Character", (_Character,), {"cell": self.cell, "__slots__": ()}), _every_character()
+            )
         self.current = next(self.remaining)
         return self.current
+
+
+class _Character(str):
+    """One that a list comprehension has drawn. Its class says from which text."""
+
+    __slots__ = ()
+    cell: ClassVar[Cell]
+
+
+def _source_of(values: Any) -> Characters | None:
+    source = values.gi_frame.f_locals.get(".0") if isinstance(values, GeneratorType) and values.gi_frame else None
+    return source if isinstance(source, Characters) else None
+
+
+def joined_characters(values: Any) -> Cell | None:
+    """`"".join(values)`, if they are drawn from the characters of a text."""
+    if isinstance(values, filter) and isinstance((parts := values.__reduce__()[1])[1], Characters):
+        cell, results = parts[1].cell, {each: each for each in filter(real(parts[0]), _every_character())}
+    elif (source := _source_of(values)) is not None:
+        source.remaining = iter(_every_character())
+        cell, results = source.cell, {source.current: each for each in values}  # noqa: B035
+    elif isinstance(values, list) and (drawn := [each for each in values if isinstance(each, _Character)]):
+        is_mapped = len(values) == len(_every_character())
+        if not is_mapped and len(drawn) < len(values):
+            refuse("a list comprehension both filters and changes characters", "Pass `join` a generator.")
+        cell, results = drawn[0].cell, dict(zip(_every_character() if is_mapped else values, values, strict=True))
+    else:
+        return None
+    if not all(isinstance(each, str) for each in results.values()):
+        refuse("what a loop makes of a character depends on more than that character")
+    return _translated(cell, {each: new for each in _every_character() if (new := results.get(each, "")) != each})
 
 
 @cache
@@ -55,13 +96,14 @@ def _every_character() -> str:
 def class_of(characters: Iterable[str]) -> str:
     """As a regular expression."""
     points = np.array(sorted(set(map(ord, characters))))
+    if len(points) and points[-1] == ord(_every_character()[-1]):  # it is unassigned, like nearly all after it
+        points = np.append(points, np.arange(points[-1] + 1, sys.maxunicode + 1))
     runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
     return "[" + "".join(f"\\U{run[0]:08x}-\\U{run[-1]:08x}" for run in runs) + "]"
 
 
 def _aggregate(name: str, values: Any, *arguments: Any) -> Any:
-    source = values.gi_frame.f_locals.get(".0") if isinstance(values, GeneratorType) and values.gi_frame else None
-    if not isinstance(source, Characters):
+    if (source := _source_of(values)) is None:
         return getattr(builtins, name)(values, *arguments)
     source.remaining, by_value = iter(_every_character()), dict[Any, list[str]]()
     for value in values:
@@ -102,15 +144,19 @@ for _name in ("isdecimal", "isdigit", "isnumeric", "isalpha", "isalnum", "isspac
 
 @rule("str.translate")
 def translate(X: Any, table: Mapping[int, Any]) -> Any:
-    by_result: dict[str, list[str]] = {}
-    for old, new in table.items():
-        by_result.setdefault(chr(new) if isinstance(new, int) else new or "", []).append(chr(old))
-    if len(by_result) > 1 and any(ord(each) in table for new in by_result for each in new):
-        refuse("`translate` turns some characters into others that it also changes", "Use `replace`.")
-    cell = X.cell_
+    changes = {chr(old): chr(new) if isinstance(new, int) else new or "" for old, new in table.items()}
+    return X.with_cells_([_translated(X.cell_, changes)])
+
+
+def _translated(cell: Cell, changes: Mapping[str, str]) -> Cell:
+    by_result = group_by(changes, changes.__getitem__)
+    if len(by_result) > _MAX_REPLACEMENTS:
+        refuse("characters are changed into too many different ones", "Change the case of the whole text.")
+    if len(by_result) > 1 and any(each in changes for new in by_result for each in new):
+        refuse("some characters are turned into others that are also changed", "Use `replace`.")
     for new, characters in by_result.items():
         cell = substitute_cell(cell, class_of(characters), new)
-    return X.with_cells_([cell])
+    return cell
 
 
 @rule("ord")

@@ -1,5 +1,6 @@
 """Python's operators, numpy's elementwise functions, and the pandas methods that spell an operator."""
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -10,7 +11,7 @@ from ...utils.arrays import BOOL, I64
 from ..arithmetic import COMPARISONS, UFUNCS, apply_ufunc, require_no_overflow, rounded
 from ..broadcasting import as_array, elementwise
 from ..casts import astype
-from ..cells import Cell, choose, literal, truth
+from ..cells import Cell, choose, literal, number, truth
 from ..cross_row import statistic
 from ..paths import decide
 from ..proxies import Array, Frame, Row, Scalar, Series
@@ -68,6 +69,8 @@ def _on_scalars(name: str, *operands: Any) -> Any:
     def function(*cells: Cell) -> Cell:
         if is_python and name in (*_ARITHMETIC.values(), *_UNARY.values()):
             cells = tuple(astype(each, I64) if each.number_dtype == BOOL else each for each in cells)
+        if not is_python and len(cells) == 2 and any(each.number_dtype in (np.float16, np.float32) for each in cells):
+            cells = _promoted(cells, operands)
         if is_python and name in ("divide", "floor_divide", "remainder") and decide(cells[1].expr.equals(0)):
             raise ZeroDivisionError("division by zero")
         if name == "power" and cells[1].number_dtype.kind == "i" and decide(cells[1].expr < 0):
@@ -75,6 +78,10 @@ def _on_scalars(name: str, *operands: Any) -> Any:
         if is_python and name == "power" and cells[1].number_dtype.kind == "f":
             file_cannot_read_if((cells[0].expr < 0) & ~is_whole(cells[1].expr), "a power is a complex number")
         found = apply_ufunc(name, cells, is_pandas=False)
+        if (
+            name == "power" and cells[1].expr.parameter == 0.5 and cells[0].number_dtype.kind == "f"
+        ):  # C's `pow`, where an array takes the square root
+            found = choose(cells[0].expr.equals(-np.inf), astype(literal(np.inf), found.dtype), found)
         if is_python:
             require_no_overflow(found.expr)
         if is_python and name == "power" and decide(overflows(found.expr, *(each.expr for each in cells))):
@@ -84,6 +91,14 @@ def _on_scalars(name: str, *operands: Any) -> Any:
     result = elementwise(function, *operands)
     result.is_python_ = is_python
     return result
+
+
+def _promoted(cells: Sequence[Cell], operands: Sequence[Any]) -> tuple[Cell, ...]:
+    """Beside a Python float, a float32 becomes a double in numpy 1, and stays in numpy 2."""
+    if any(each.is_text or each.is_temporal or each.is_missing_literal for each in cells):
+        return tuple(cells)
+    first, second = (each.example_() if isinstance(each, Scalar) else each for each in operands)
+    return tuple(number(each.expr.cast(np.asarray(first + second).dtype)) for each in cells)
 
 
 def _in_place(name: str, target: Any, other: Any) -> Any:

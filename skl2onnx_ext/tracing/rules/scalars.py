@@ -2,7 +2,6 @@
 
 import dis
 import math
-import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -15,19 +14,20 @@ import numpy as np
 from ...ir.conditions import is_infinite, is_whole, overflows
 from ...ir.expressions.expr import Expr
 from ...registry.own_code import code_objects
-from ...utils.arrays import F64, I64
-from ..arithmetic import apply_ufunc, compare_cells, rounded, rounded_in_decimal
+from ...utils.arrays import F64, I64, OBJECT
+from ..arithmetic import apply_ufunc, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
 from ..casts import astype
-from ..cells import Cell, choose, number, placeholder_for, to_number, to_text, truth
+from ..cells import Cell, has_placeholder, number, placeholder_for, to_number, to_text, truth
 from ..fitted_state import hash_of
+from ..formatting import formatted
 from ..number_parsing import is_python_number
 from ..paths import decide
-from ..proxies import Proxy, Row, RowCount, Scalar
+from ..proxies import Proxy, RowCount, Scalar
 from ..rebinding import Instance
 from ..registry import call, rule
 from ..row_values import value_of
-from ..session import refuse, traced_frames
+from ..session import refuse, refused_value, traced_frames
 
 _MATH = {
     **{name: name for name in ("sqrt", "exp", "expm1", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh", "fabs")},
@@ -78,16 +78,21 @@ def to_int(value: Any) -> Scalar:
 
 @rule("str")
 def to_str(value: Any) -> Any:
-    return Scalar(to_text(value.cell_).with_dtype(np.dtype(object))) if isinstance(value, Scalar) else format(value)
+    if isinstance(value, Scalar) or has_placeholder(value):
+        return Scalar(to_text(cell_of(value)).with_dtype(OBJECT))
+    return format(value)
 
 
 @rule("value.__format__")
 def format_value(value: Scalar, spec: str) -> str:
-    if padded := re.fullmatch(r"0(\d)d?", spec):
-        return placeholder_for(to_str(value).zfill(int(padded[1])).cell_)
-    if spec not in ("", "d", "s"):
-        refuse(f"a value is formatted with {spec!r}", "Round it, and use `str`.")
-    return placeholder_for(value.cell_)
+    def spelled() -> Expr:
+        if not value.cell_.is_temporal:
+            return formatted(value.cell_, spec)
+        if spec and value.cell_.dtype.kind == "M":
+            return cell_of(value.strftime(spec)).expr
+        return refused_value(OBJECT, "a date or a duration is turned into text without a format", "Use `strftime`.")
+
+    return placeholder_for(spelled)
 
 
 @rule("value.__hash__")
@@ -152,21 +157,6 @@ def round_value(value: Any, ndigits: int | None = None) -> Any:
     return value.with_cells_([(rounded_in_decimal if value.is_python_ else rounded)(value.cell_, ndigits)])
 
 
-def _extreme(comparison: str, *values: Any) -> Any:
-    """Python keeps the earlier value unless the later one beats it."""
-    items = list(values[0]) if len(values) == 1 and isinstance(values[0], list | tuple | Row) else list(values)
-    if len(items) == 1 and not isinstance(values[0], Row):
-        call("numpy.max" if comparison == "greater" else "numpy.min", call("numpy.asarray", items[0]))
-    best, *others = map(_scalar, items)
-    for each in others:
-        best = choose(compare_cells(comparison, each, best).expr, each, best)
-    return Scalar(best, all(each.is_python_ for each in items if isinstance(each, Scalar)))
-
-
-rule("max")(partial(_extreme, "greater"))
-rule("min")(partial(_extreme, "less"))
-
-
 def _math(name: str, *values: Any) -> Any:
     cells = [astype(_scalar(each), F64) for each in values]
     if any(_scalar(each).is_text for each in values):
@@ -193,4 +183,7 @@ def log(value: Any, base: float | None = None) -> Any:
 
 
 rule("value.is_integer")(lambda value: value % 1 == 0)
-rule("value.item")(lambda value: value_of(value.cell_))
+rule("value.item", "value.tolist")(lambda value: value_of(value.cell_))
+rule("value.round")(lambda value, decimals=0: value.with_cells_([rounded(value.cell_, decimals)]))
+rule("value.astype")(lambda value, dtype: value.with_cells_([astype(value.cell_, dtype, is_pandas=False)]))
+rule("value.clip")(lambda value, min=None, max=None: call("numpy.clip", value, min, max))

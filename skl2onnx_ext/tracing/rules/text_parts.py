@@ -1,6 +1,5 @@
 """The parts of a text: its characters by position, and the lists that `split` and `findall` give."""
 
-import dis
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +8,12 @@ from ...ir.expressions.expr import EMPTY, FALSE, Expr, constant, where
 from ...ir.expressions.text import Pattern
 from ...utils.arrays import I64, OBJECT
 from ...utils.regex import pieces
-from ..cells import TEXT_DTYPE, Cell, as_text, number, placeholders_for_join
+from ..cells import TEXT_DTYPE, Cell, as_text, number
 from ..paths import decide
 from ..patterns import extract_group, pattern_of
 from ..proxies import Frame, Proxy, Scalar, Series
 from ..registry import rule
-from ..session import refuse, refused_value, traced_frames
+from ..session import refuse, refused_value
 from .characters import Characters
 from .regexes import count_in_cell, search_cell, substitute_cell
 from .strings import measured, slice_text
@@ -168,15 +167,7 @@ def findall(X: Series, pat: Any, flags: int = 0) -> Any:
 
 @rule("str.__iter__")
 def iterate(X: Scalar) -> Iterator[Any]:
-    if not X.cell_.parts:
-        return Characters(X.cell_)
-    (whole, separator, limit), frame = X.cell_.parts, traced_frames()[0]
-    is_in_call = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith(("CALL", "PRECALL", "CACHE"))
-    if not (is_in_call and "join" in frame.f_code.co_names and limit == -1 and not isinstance(separator, Pattern)):
-        return _each_part(X)
-    if separator is not None:
-        return iter(placeholders_for_join(lambda new: whole.expr.apply("replace", parameter=(separator, new))))
-    return iter(placeholders_for_join(lambda new: substitute_cell(Scalar(whole).strip().cell_, r"\s+", new).expr))
+    return _each_part(X) if X.cell_.parts else Characters(X.cell_)
 
 
 def _each_part(X: Scalar) -> Iterator[Any]:

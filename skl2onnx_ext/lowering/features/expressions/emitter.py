@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import UnsupportedModelError
+from ....errors import OptionError
 from ....ir.column_ops import Lookup
 from ....ir.expressions.expr import Expr, evaluate, in_order
 from ....ir.expressions.stacking import Group, stack
@@ -27,6 +27,7 @@ from . import strings
 from .codes import emit_codes
 from .division import emit_divmod
 from .functions import FLOAT_FUNCTIONS, emit_accurate_log, emit_sign_bit
+from .number_text import emit_fixed, emit_shortest
 from .patterns import in_re2, may_match_part_of, search_in_re2, tells_sigmas_apart
 
 _OPERATORS = {
@@ -136,7 +137,7 @@ class Emitter:
             return graph.emit(_OPERATORS[expr.op], x, *others)
         if expr.op == "divide":  # onnxruntime would turn `(1 / x) * y` into `y / x`, which rounds differently
             is_reciprocal = expr.operands[0].is_constant and expr.operands[0].parameter == 1
-            divisor = self._with_signed_zero(last, others[0])
+            divisor = self.with_signed_zero(last, others[0])
             return divisor.emit("Reciprocal") if is_reciprocal else x / divisor
         if expr.op in ("floor_divide", "remainder"):
             is_safe = all(each.is_constant and 0 < each.parameter < math.inf for each in _parts_of(last))
@@ -155,15 +156,19 @@ class Emitter:
             return self._with_table(expr, emit_accurate_log(x))
         return self._with_table(expr, FLOAT_FUNCTIONS[expr.op](*(each.cast(self.widest) for each in (x, *others))))
 
-    def _with_signed_zero(self, expr: Expr, value: Value) -> Value:
+    def with_signed_zero(self, expr: Expr, value: Value) -> Value:
         """Where turns -0.0 from its first branch into 0.0, and a division would show that. It keeps -infinity."""
         if expr.op in ("ceil", "floor", "rint"):  # onnxruntime 1.18 drops the sign there too
-            x = self._with_signed_zero(expr.operands[0], self.emit(expr.operands[0]))
+            x = self.with_signed_zero(expr.operands[0], self.emit(expr.operands[0]))
             return value.emit("Abs") * self.graph.where(emit_sign_bit(x), -1, 1, value.dtype)
+        if expr.op in ("multiply", "divide", "cast") and all(each.is_constant for each in expr.operands[1:]):
+            x, *others = map(self.emit, expr.operands)
+            signed = self.with_signed_zero(expr.operands[0], x) if x.dtype.kind == value.dtype.kind == "f" else x
+            return value if signed is x else self._emit_number(expr, signed, *others)
         if expr.op != "where" or (_parts_of(expr.operands[1])[0].is_constant and expr.operands[2].op != "where"):
             return value
         condition, *branches = expr.operands
-        yes, no = (self._with_signed_zero(each, self.emit(each)).emit("Reciprocal") for each in branches)
+        yes, no = (self.with_signed_zero(each, self.emit(each)).emit("Reciprocal") for each in branches)
         zero = self.graph.where(self.emit(condition), yes, no).emit("Reciprocal")
         return self.graph.where(value.emit("Abs").exceeds(0), value, zero)
 
@@ -265,12 +270,20 @@ def _emit_part(text: Value, separator: str | None, max_splits: int, index: int) 
 
 
 def _emit_to_text(emitter: Emitter, expr: Expr, x: Value) -> Value:
-    if x.dtype.kind == "f":
-        raise UnsupportedModelError(
-            "the code turns floats into text and then works on its characters, but ONNX spells floats differently "
-            "from Python. Convert them with `astype(int)` first."
-        )
-    return x.cast(OBJECT)
+    if x.dtype.kind != "f":
+        return x.cast(OBJECT)
+    (number,) = expr.operands
+    return emit_shortest(_as_double(emitter, emitter.with_signed_zero(number, x)), number.dtype)
+
+
+def _emit_fixed_point(emitter: Emitter, expr: Expr, x: Value) -> Value:
+    return emit_fixed(x if x.dtype == I64 else _as_double(emitter, x), *expr.parameter)
+
+
+def _as_double(emitter: Emitter, x: Value) -> Value:
+    if emitter.widest != F64:
+        raise OptionError("the code turns floats into text, which needs doubles. Use precision='auto'.")
+    return x.cast(F64)
 
 
 def _note_method(emitter: Emitter, expr: Expr, text: Value, result: Value) -> Value:
@@ -294,5 +307,6 @@ _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     ),
     "to_number": lambda emitter, expr, text: strings.emit_to_number(text, emitter.widest, expr.parameter),
     "to_text": _emit_to_text,
+    "fixed_point": _emit_fixed_point,
     "method": _note_method,
 }

@@ -1,0 +1,80 @@
+"""Python's format specifications, as in `f"{price:,.2f}"`, for one cell."""
+
+import re
+
+from ..ir.conditions import is_infinite
+from ..ir.expressions.expr import EMPTY, FALSE, Expr, constant, lookup, where
+from ..utils.arrays import BOOL, F64, I64, OBJECT
+from .cells import Cell, concat, number, to_text
+from .session import file_cannot_read_if, python_raises_if, refused_value
+
+_SPECIFICATION = re.compile(
+    r"(?:(?P<fill>.)?(?P<align>[<>=^]))?(?P<sign>[-+ ])?(?P<zero>0)?(?P<width>\d+)?(?P<separator>[,_])?"
+    r"(?:\.(?P<precision>\d+))?(?P<kind>[sdf%])?",
+    re.DOTALL,
+)
+#: Beyond it, a fraction's digits are no longer a whole number that a double holds.
+_MAX_DECIMALS = 15
+
+
+def formatted(cell: Cell, specification: str) -> Expr:
+    """As `format(value, specification)`. Any float is spelled as a double."""
+    cell = number(cell.expr.cast(F64)) if cell.number_dtype.kind == "f" else cell
+    if not specification:
+        return to_text(cell).expr
+    fields = _SPECIFICATION.fullmatch(specification)
+    if fields is None or not _is_known(cell, fields):
+        problem = f"a value is formatted with {specification!r}"
+        return refused_value(OBJECT, problem, "Use the type `f`, `%` or `d`, as in `,.2f`.")
+    if cell.is_text:
+        sign, body = EMPTY, cell.expr
+        body = body.apply("slice", parameter=(None, int(fields["precision"]))) if fields["precision"] else body
+    else:
+        sign, body = _sign_and_digits(cell, fields)
+    align = fields["align"] or ("<" if cell.is_text else "=" if fields["zero"] else ">")
+    return _padded(sign, body, int(fields["width"] or 0), fields["fill"] or fields["zero"] or " ", align)
+
+
+def _is_known(cell: Cell, fields: re.Match[str]) -> bool:
+    if cell.is_text:
+        return fields["kind"] in (None, "s")
+    if fields["separator"] and "0" in (fields["zero"], fields["fill"]):  # the zeros would be grouped too
+        return False
+    if fields["kind"] in ("f", "%"):
+        return int(fields["precision"] or 0) <= _MAX_DECIMALS
+    is_float = cell.number_dtype.kind == "f"
+    return not (fields["precision"] or fields["kind"] == "s" or (is_float and (fields["kind"] or fields["separator"])))
+
+
+def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
+    kind, separator = fields["kind"], fields["separator"] or ""
+    is_whole = kind not in ("f", "%") and cell.number_dtype.kind != "f"
+    if is_whole and cell.is_widened:
+        python_raises_if(cell.is_missing, "a missing value is formatted as an integer")
+    x = cell.expr.cast(I64 if is_whole else F64)
+    x = x * 100 if kind == "%" else x
+    size = x.apply("absolute")
+    if kind in ("f", "%") or separator:
+        decimals = 0 if is_whole else int(fields["precision"] or 6)
+        digits = size.apply("fixed_point", dtype=OBJECT, parameter=(decimals, separator))
+    else:
+        digits = size.apply("to_text", dtype=OBJECT)
+    if kind in ("f", "%") or cell.number_dtype == I64:
+        is_huge = size < 0 if is_whole else (size >= 2.0**63) & ~is_infinite(x)
+        file_cannot_read_if(is_huge, "a number is too large to be formatted")
+    is_negative = FALSE if cell.number_dtype == BOOL else x < 0 if is_whole else x + constant(1, F64) / x < 0
+    sign = where(is_negative, constant("-", OBJECT), (fields["sign"] or "").strip("-"))
+    return sign, digits + "%" if kind == "%" else digits
+
+
+def _padded(sign: Expr, body: Expr, width: int, fill: str, align: str) -> Expr:
+    text = concat(sign, body)
+    length = text.apply("length", dtype=I64)
+
+    def padding(share: float, rounds_up: bool = False) -> Expr:
+        return lookup(length, {n: fill * int((width - n + rounds_up) * share) for n in range(width)}, "", OBJECT)
+
+    if align == "=":
+        return concat(concat(sign, padding(1)), body)
+    before, after = {"<": (0, 1), ">": (1, 0), "^": (0.5, 0.5)}[align]
+    return concat(concat(padding(before), text), padding(after, rounds_up=align == "^"))

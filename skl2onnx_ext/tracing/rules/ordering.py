@@ -1,0 +1,99 @@
+"""Python's `max`, `min` and `sorted`, of single values. Left to Python, each comparison would double the paths."""
+
+import builtins
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ...ir.expressions.expr import Expr, constant, where
+from ...utils.arrays import I64
+from ..arithmetic import compare_cells
+from ..broadcasting import cell_of
+from ..cells import Cell, choose
+from ..paths import decide
+from ..proxies import Array, Scalar, Series
+from ..registry import call, rule
+from ..row_statistics import ranks
+from ..session import file_cannot_read_if
+
+#: With more items, the winner is a value of the row, and gets no path of its own.
+_MAX_PATHS = 32
+
+
+def _items_of(values: Any) -> list[Any]:
+    is_column = isinstance(values, Series) or (isinstance(values, Array) and values.axis_ == 0)
+    if is_column:
+        call("numpy.max", call("numpy.asarray", values)).refuse_()
+    return list(values)
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, Scalar) or value is None or np.isscalar(value)
+
+
+def _key_cells(keys: Sequence[Any]) -> list[Cell] | None:
+    """None unless they are numbers or dates, and depend on the row."""
+    if not any(isinstance(each, Scalar) for each in keys) or any(isinstance(each, tuple | list) for each in keys):
+        return None
+    return list(map(cell_of, keys))
+
+
+def _extreme(name: str, *values: Any, key: Callable[[Any], Any] | None = None, **default: Any) -> Any:
+    """Python keeps the earlier value unless the later one beats it."""
+    items = _items_of(values[0]) if len(values) == 1 else list(values)
+    keys = items if key is None else list(map(key, items))
+    if (cells := _key_cells(keys)) is None:
+        return items[getattr(builtins, name)(range(len(items)), key=keys.__getitem__)] if items else max((), **default)
+    best, position = cells[0], constant(0, I64)
+    for i, each in enumerate(cells[1:], 1):
+        wins = compare_cells("greater" if name == "max" else "less", each, best).expr
+        best, position = choose(wins, each, best), where(wins, i, position)
+    # Later arithmetic rounds a float32 unlike any other number, so no one dtype can stand for both.
+    if key is None and len({each.number_dtype == np.float32 for each in cells}) == 1:
+        return Scalar(best, all(each.is_python_ for each in items if isinstance(each, Scalar)))
+    if len(items) > _MAX_PATHS and _are_alike(items):
+        return _chosen([position.equals(i) for i in range(len(items))], items)
+    return next((each for i, each in enumerate(items[:-1]) if decide(position.equals(i))), items[-1])
+
+
+rule("max")(partial(_extreme, "max"))
+rule("min")(partial(_extreme, "min"))
+
+
+@rule("sorted")
+def sorted_items(values: Any, /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> list[Any]:
+    items = _items_of(values)
+    keys = items if key is None else list(map(key, items))
+    if (cells := _key_cells(keys)) is None or not _are_alike(items):
+        return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+    file_cannot_read_if(reduce(Expr.__or__, [each.is_missing for each in cells]), "`sorted` gets a NaN")
+    places = ranks(cells, lambda a, b: compare_cells("greater" if reverse else "less", a, b).expr)
+    return [_chosen([each.equals(place) for each in places], items) for place in range(len(items))]
+
+
+def _are_alike(items: Sequence[Any]) -> bool:
+    """Whether they are single values, or tuples, lists or dicts of one shape."""
+    first = items[0]
+    if type(first) not in (tuple, list, dict):
+        return all(map(_is_single, items))
+    if any(type(each) is not type(first) or _labels_of(each) != _labels_of(first) for each in items):
+        return False
+    return all(_are_alike([each[label] for each in items]) for label in _labels_of(first))
+
+
+def _labels_of(container: Any) -> list[Any]:
+    return list(container if isinstance(container, dict) else range(len(container)))
+
+
+def _chosen(conditions: Sequence[Expr], items: Sequence[Any]) -> Any:
+    """The item whose condition holds. Exactly one does."""
+    first = items[0]
+    if type(first) in (tuple, list, dict):
+        parts = {label: _chosen(conditions, [each[label] for each in items]) for label in _labels_of(first)}
+        return parts if type(first) is dict else type(first)(parts.values())
+    cell = cell_of(first)
+    for condition, each in zip(conditions[1:], items[1:], strict=True):
+        cell = choose(condition, cell_of(each), cell)
+    return Scalar(cell, all(getattr(each, "is_python_", not isinstance(each, np.generic)) for each in items))
