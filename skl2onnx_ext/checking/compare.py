@@ -19,9 +19,10 @@ from ..registry.own_code import is_own_estimator
 from ..registry.structure import descendants, final_estimator, holds_trees
 from .batches import Batch, BatchMaker, Budget, GivenRows
 from .default_tolerance import default_tolerance
+from .function_rounding import with_rounding_of_models
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
 from .report import Report
-from .runner import Judge, label_thresholds, run_batches
+from .runner import Judge, Run, label_thresholds, run_batches
 from .special_faults import Faults
 from .summary import has_users_nodes, summary_of, with_coverage, with_rejections
 from .tolerance import uniform_tolerance
@@ -67,6 +68,7 @@ def compare(
     Where the file does not give the usual outputs of such a model, it may give the result of one other method.
     `relative` replaces the default tolerance. The special values for which the file is wrong are added to `faults`.
     """
+    python = python.for_file(file.proto)
     if [*file.output_names] == ["selected"]:
         python = replace(python, method="transform")
     faults = faults or Faults()
@@ -131,7 +133,7 @@ def _compare(
     synthetic += [maker.nearby()] if rows.are_real(ordinary[0]) else []
     batches = chain(ordinary[:1], *(synthetic if rows.with_synthetic else []))
     groups = [list(batches)] if budget.is_one_call else ([batch] for batch in batches)
-    runs = (run for group in groups for run in run_batches(file, group, budget.small_calls))
+    runs: Iterator[Run] = (run for group in groups for run in run_batches(file, group, budget.small_calls))
     first, samples = next(runs), [each.python for each in ordinary]
     if rows.are_placeholders and len(samples) > 1:  # no prediction is real, and one alone may be small by chance
         samples = samples[1:]
@@ -141,7 +143,10 @@ def _compare(
     else:
         tolerance = uniform_tolerance(relative, samples[0])
     judge = Judge(python, usage, tolerance, label_thresholds(python.model, usage.ensembles))
-    results = (judge(run, rows.could_be_real(run.batch)) for run in chain([first], runs))
+    runs = chain([first], runs)
+    if program and program.function:
+        runs = (with_rounding_of_models(run, program.function, usage, tolerance) for run in runs)
+    results = (judge(run, rows.could_be_real(run.batch)) for run in runs)
     report = summary_of(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
     # Without trees, skl2onnx alone exports a user's converter, which need not raise where its class does.
@@ -186,7 +191,7 @@ def _likely_batches(maker: BatchMaker, program: Program | None) -> Iterator[Batc
 def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
     if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
         yield f"{n_dropped} of the given rows were not compared, because they get no answer."
-    if names := file.uncompared_outputs(given.python):
+    if not (program and program.function) and (names := file.uncompared_outputs(given.python)):
         yield f"The outputs {names} were not compared, because the model has no counterpart for them."
     if "contributions" in metadata.read(file.proto) and not (program and program.contributions):
         yield "The contributions were not checked."

@@ -67,6 +67,9 @@ def default_tolerance(
 ) -> Tolerance:
     """`samples` are Python's, for the given rows `X` and for random ones. `program` is None if that is unknown."""
     relative, final, python = relative_tolerance(model, program), final_estimator(model), samples[0]
+    if python.scores is None and python.labels is None:  # the results of a function
+        sizes = {name: _typical_size([each.extras[name] for each in samples]) for name in python.numbers}
+        return _with_cancellation(Tolerance(relative, 1.0, extra_spreads=sizes), program, X, python, is_our_file)
     if file_dtype.kind != "f" and python.scores is not None:  # as `final_types` may ask for
         return replace(uniform_tolerance(relative, python), floor=1.0) if python.dtype.kind == "f" else Tolerance(0, 0)
     is_unread = program is None or any(
@@ -83,6 +86,12 @@ def default_tolerance(
     if program and has_only_leaves and all(map(_is_bounded, program.ensembles.values())):
         return tolerance
     return _with_cancellation(tolerance, program, X, python, is_our_file)
+
+
+def _typical_size(parts: Sequence[Array]) -> Array:
+    """`[columns]`, from the given rows and random ones. A few given rows may all have a result of zero."""
+    given, *others = (np.nan_to_num(np.abs(each), posinf=0) for each in parts)
+    return np.max([given.max(axis=0), *(np.median(each, axis=0) for each in others)], axis=0)
 
 
 def _with_cancellation(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..onnx_utils.metadata import RESULT
 from ..probing.data import columns_of, take_rows
 from ..probing.predictions import SCORES, Predictions
 from ..probing.probes import Probe, ProbeKind
@@ -123,7 +124,8 @@ def describe_row(
     values = [None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value for value in values]
 
     def as_dict(predictions: Predictions) -> dict[str, Any]:
-        extras = {k: v for k, v in predictions.extras.items() if (python.extras[k] != onnx.extras[k]).any()}
+        differing = [name for name in predictions.extras if (python.extras[name] != onnx.extras[name]).any()]
+        extras = {name.removeprefix(RESULT): predictions.extras[name] for name in differing}
         parts = {"label": predictions.labels, "scores": predictions.scores, **extras}
         return {
             name: each[0].tolist() if each.shape[1] > 1 else each[0].tolist()[0]

@@ -15,11 +15,11 @@ from ..errors import short_message
 from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import Library, has_accelerated_nodes
 from ..onnx_utils.protos import declared_shape, nodes_of, with_outputs
-from ..onnx_utils.rejections import all_labels, cause_of, has_no_answer, without_failures
+from ..onnx_utils.rejections import all_labels, cause_of, have_no_answer, without_failures
 from ..onnx_utils.runtime import create_session
 from ..probing.data import take_rows
 from ..probing.predictions import Predictions, concatenate, from_scores
-from ..program.reference import Reference
+from ..program.reference import FunctionReference, Reference
 from ..serving.bad_values import UnreadableRowsError
 from ..serving.outputs import EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of
@@ -79,6 +79,7 @@ class OnnxModel:
             names = [name for name in names if name not in pairwise]
             proto = with_outputs(proto, [declared[name].name for name in names])
         extras = [name for name in names[1:] if name in EXTRA_OUTPUTS or name in python.counterparts.extras]
+        extras = names if isinstance(python, FunctionReference) else extras
         try:
             session = create_session(without_failures(proto))
         except Exception as error:  # onnxruntime's errors share no base class
@@ -121,7 +122,8 @@ class OnnxModel:
     @cached_property
     def has_guards(self) -> bool:
         """Whether `rejects` can tell which rows those are."""
-        return bool(metadata.read(self.proto).get("has_guards")) and not self._writes_zero_as_nan
+        has_only_booleans = all(each.type == "tensor(bool)" for each in self.session.get_outputs())
+        return bool(metadata.read(self.proto).get("has_guards")) and not (self._writes_zero_as_nan or has_only_booleans)
 
     @cached_property
     def _writes_zero_as_nan(self) -> bool:
@@ -147,11 +149,13 @@ class OnnxModel:
         for start in range(0, len(rows), size):
             batch = np.resize(rows[start : start + size], size)
             try:
-                first = self.session.run(None, {name: x[batch] for name, x in inputs.items()})[0]
+                outputs = self.session.run(None, {name: x[batch] for name, x in inputs.items()})
             except Exception:  # onnxruntime's errors share no base class
-                first = None
+                outputs = [None]
+            first, is_function = outputs[0], len(self.extras) == len(outputs)
             has_rows = isinstance(first, np.ndarray) and first.shape[:1] == (size,)
-            found.append(has_no_answer(first, labels) if has_rows else np.zeros(size, bool))
+            is_rejected = have_no_answer(outputs if is_function else [first], labels) if has_rows else False
+            found.append(np.zeros(size, bool) | is_rejected)
         return np.concatenate(found)[: len(rows)]
 
     def failure(self, row: Any) -> str | None:
@@ -244,7 +248,7 @@ class OnnxModel:
 
     def _read_main(self, outputs: Sequence[Any], like: Predictions, rows: int) -> Predictions:
         if like.scores is None:
-            return Predictions(None, np.reshape(outputs[0], (rows, -1)))
+            return Predictions(None, np.reshape(outputs[0], (rows, -1)) if outputs else None)
         first = np.asarray(outputs[0])
         has_label = len(outputs) > 1 and (first.dtype.kind != "f" or like.labels is not None)
         if not has_label or (like.labels is None and like.dtype.kind != "f"):  # such as the number of a cluster

@@ -114,6 +114,10 @@ class RejectionCheck:
             return f"{type(error).__name__}: {short_message(error)}"
         if found.is_dropped is not None and found.is_dropped.any():
             return "it drops the row"
+        if found.scores is None and found.labels is None:  # the results of a function
+            results = [each if each.dtype.kind == "f" else each.astype(str) for each in found.extras.values()]
+            is_empty = [(each != each if each.dtype.kind == "f" else np.isin(each, ["", "False"])) for each in results]
+            return "no value" if np.hstack(is_empty).all(axis=1).any() else None
         return "NaN" if found.scores is not None and np.isnan(found.scores).all(axis=1).any() else None
 
     def _ordinary_like(self, row: Any) -> Any:

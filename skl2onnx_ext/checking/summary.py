@@ -90,7 +90,8 @@ def with_rejections(report: Report, maker: BatchMaker, file: OnnxModel, faults: 
     """
     ordinary_row = take_rows(maker.X, np.zeros(1, int))
     check = RejectionCheck(replace(maker.python, extras=()), file, ordinary_row, maker.usage.is_found_unreadable)
-    wrong, notes = check.wrong_rows(maker.set_aside, maker.budget.rejected_rows), report.notes
+    n_confirmed = 0 if maker.usage.catches_errors else maker.budget.rejected_rows
+    wrong, notes = check.wrong_rows(maker.set_aside, n_confirmed), report.notes
     for part in maker.set_aside if wrong else ():
         faults.add_answered(part, check)
     answered = [each for each in wrong if each.row is None and each.cause == WRONGLY_ANSWERED]

@@ -63,6 +63,8 @@ class ModelUsage:
     max_integer: int | None = None
     #: `[rows]`: those that a value inside the file shows to be unreadable. It runs the graph, so ask only for few.
     is_found_unreadable: Callable[[Any], Array] = lambda X: np.zeros(X.shape[0], bool)
+    #: See `FunctionFacts`.
+    catches_errors: bool = False
 
     def is_incomparable(self, X: Any) -> Array:
         """`[rows]`: those that the file cannot read, or that change the results of other rows."""
@@ -74,16 +76,18 @@ class ModelUsage:
 
     def meets(self, conditions: Sequence[Expr], X: Any) -> Array:
         """`[rows]`: whether any of the conditions holds."""
-        leaves, found = inputs_of(conditions), [np.zeros(X.shape[0], bool)]
-        columns = columns_of(X) if leaves else []
+        found = self.evaluate(conditions, X) if inputs_of(conditions) else []
+        return np.asarray(np.any([np.zeros(X.shape[0], bool), *found], axis=0))
+
+    def evaluate(self, exprs: Sequence[Expr], X: Any) -> list[Array]:
+        """They read input columns."""
+        columns = columns_of(X)
 
         def values_of(column: Column) -> Array:
             values, dtype = columns[i := self.position[column.source]], column.source.dtype
             return column(self.columns[i].as_sent(values) if dtype == OBJECT else as_source_values(values, dtype))
 
-        if leaves:
-            found += evaluate(conditions, {leaf: values_of(leaf.parameter) for leaf in leaves})
-        return np.asarray(np.any(found, axis=0))
+        return evaluate(exprs, {leaf: values_of(leaf.parameter) for leaf in inputs_of(exprs)})
 
 
 def usage_of(program: Program) -> ModelUsage:
@@ -127,6 +131,7 @@ def usage_of(program: Program) -> ModelUsage:
         changes_batch=[e for code in program.traced_code for e in code.changes_batch if _reads_only(e, position)],
         categories_by_column=program.categories_by_column,
         is_found_unreadable=partial(meets_in_graph, program, computed),
+        catches_errors=bool(program.function and program.function.catches_errors),
     )
 
 

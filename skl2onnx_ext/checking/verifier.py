@@ -10,6 +10,7 @@ import onnx
 from ..errors import ColumnTypeError, ExportError, InputError, OptionError
 from ..frontend.describe import describe_for_checks
 from ..frontend.options import PLUGIN_OPTIONS
+from ..frontend.own_code.calling import is_function, scoring_function
 from ..frontend.reading import parse_once
 from ..frontend.sample import read_sample, rounded_to_float
 from ..onnx_utils import metadata
@@ -69,14 +70,31 @@ def verify(
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
     proto = read_onnx(onx)
     require_single_model(model)
+    if facts := metadata.read(proto).get("function"):
+        model, X, kind = _as_function(model, X, facts["takes"])
+    elif is_function(model):
+        raise InputError("The file was not exported from a function. Give the model that it came from.")
+    else:
+        X, kind = read_sample(X)
     with side_effects_undone(model):
-        return _verify(model, proto, X, made_up_rows, tolerance, all_splits)
+        return _verify(model, proto, X, kind, made_up_rows, tolerance, all_splits)
+
+
+def _as_function(model: Any, X: Any, takes: str) -> tuple[Any, Any, FrameKind]:
+    if not is_function(model):
+        raise InputError(f"The file was exported from a function, and not from a {type(model).__name__}. Give that.")
+    return scoring_function(model, X, takes)
 
 
 def _verify(
-    model: Any, proto: onnx.ModelProto, X: Any, made_up_rows: bool, tolerance: float | None, all_splits: bool
+    model: Any,
+    proto: onnx.ModelProto,
+    X: Any,
+    kind: FrameKind,
+    made_up_rows: bool,
+    tolerance: float | None,
+    all_splits: bool,
 ) -> Report:
-    X, kind = read_sample(X)
     X = toolkit.select_columns(model, X) if (toolkit := standalone_toolkit_of(model)) else in_training_order(model, X)
     specs = input_specs(proto)
     tensors_for(specs, X)  # names a missing column before the model can fail on it

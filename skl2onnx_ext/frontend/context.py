@@ -48,6 +48,8 @@ class Parts:
     delegated: list[Any] = field(default_factory=list)
     #: The ids of the traced predictors whose `predict` gives two axes.
     predict_matrices: set[int] = field(default_factory=set)
+    #: By the id of a traced predictor whose `predict` gives a frame: the names of its columns.
+    result_names: dict[int, Sequence[str]] = field(default_factory=dict)
     #: The input of the step that computed each tensor.
     computed_from: dict[Tensor, Table] = field(default_factory=dict)
     #: Those that hold no NaN and no large number, such as a vectorizer's.

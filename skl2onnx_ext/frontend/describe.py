@@ -19,7 +19,7 @@ from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import toolkits_among, tree_toolkit_of
 from ..registry.own_code import runs_own_code
-from ..registry.structure import descendants
+from ..registry.structure import descendants, final_estimator
 from ..registry.toolkit import TreeToolkit
 from ..registry.training_columns import column_names
 from ..utils.arrays import F32, F64, OBJECT
@@ -131,6 +131,8 @@ def _walk(
         predicts_a_matrix=context.predicts_a_matrix(model),
         contributions=contributions,
         reference=reference_of(model, options=last_options, frame_kind=sample.kind),
+        function=result.function,
+        target_names=parts.result_names.get(id(final_estimator(model))),
     )
 
 

@@ -18,6 +18,7 @@ from ..onnx_utils.builder import element_type
 from ..onnx_utils.protos import declared_shape
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.predictions import Output
+from ..registry.scoring_function import ScoringFunction
 from ..utils.arrays import OBJECT, DType
 from ..utils.quiet import quiet
 from .options import ResolvedOptions, for_skl2onnx
@@ -33,7 +34,12 @@ class Interface:
 
 def interface_of_skl2onnx(request: Request, options: ResolvedOptions) -> Interface:
     """Empty if skl2onnx cannot convert the model, or if its trees or options decide the outputs."""
-    if options.root.holds_trees or any({"precision", "inputs"} & set(node.explicit) for node in options.nodes):
+    is_function = isinstance(request.model, ScoringFunction)
+    if (
+        is_function
+        or options.root.holds_trees
+        or any({"precision", "inputs"} & set(node.explicit) for node in options.nodes)
+    ):
         return Interface()
     try:
         with quiet():

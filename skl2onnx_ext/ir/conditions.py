@@ -56,6 +56,23 @@ def assuming(condition: Expr, are_false: Container[Expr]) -> Expr:
     return new[condition]
 
 
+def possible_values(expr: Expr) -> list[Any] | None:
+    """Those of a choice among constants. None for any other expression."""
+    found, choices = list[Any](), {expr}
+    for each in reversed(in_order([expr])):
+        if each not in choices:
+            continue
+        if each.op == "where":
+            choices.update(each.operands[1:])
+        elif each.op == "lookup":
+            found += [*each.parameter[1], each.parameter[2]]
+        elif each.is_constant:
+            found.append(each.parameter)
+        else:
+            return None
+    return list(dict.fromkeys(found))
+
+
 def overflows(result: Expr, *operands: Expr) -> Expr:
     """Whether finite operands give an infinite result."""
     return reduce(Expr.__and__, [~is_infinite(each) for each in operands], is_infinite(result))

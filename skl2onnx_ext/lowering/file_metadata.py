@@ -36,6 +36,10 @@ def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Se
     final, width = final_estimator(program.model), program.outputs[0].value.width
     if (combination := declared_entry(final).combination(final)) and len(combination.names or ()) == width:
         fields["targets"] = combination.names
+    elif program.classes is None and len(program.target_names or ()) == width:
+        fields["targets"] = program.target_names
+    if program.function is not None:
+        fields["function"] = program.function.fields
     if program.classes is not None and not program.reference.has_probabilities:
         fields["has_probabilities"] = False
     if width == 1 and program.predicts_a_matrix:

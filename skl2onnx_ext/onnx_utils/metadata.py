@@ -25,6 +25,8 @@ FORMAT = 1
 TEXT = "text"
 #: The name of the input that the option `offset` adds.
 OFFSET = "offset"
+#: The role of a scoring function's output is this and the result's name. One without a name is "variable" alone.
+RESULT = "result:"
 _NOT_FINITE = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 
 

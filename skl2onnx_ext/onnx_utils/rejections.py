@@ -8,7 +8,7 @@ says what is wrong. Without those nodes the run goes on, and every output of suc
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,6 +67,12 @@ def has_no_answer(values: Array, classes: Iterable[Any] = ()) -> Array:
         return np.zeros(len(values), bool)
     found = np.isnan(values) if values.dtype.kind == "f" else values == no_answer(values.dtype, classes)
     return np.asarray(found.reshape(len(values), -1).all(axis=1))
+
+
+def have_no_answer(outputs: Sequence[Array], classes: Iterable[Any] = ()) -> Array:
+    """`has_no_answer` for all those of the outputs that can tell. One result of a function may be missing by itself."""
+    telling = [each for each in outputs if each.dtype.kind not in "bu"] or outputs
+    return np.asarray(np.all([has_no_answer(each, classes) for each in telling], axis=0))
 
 
 def all_labels(classes: Any) -> list[Any]:

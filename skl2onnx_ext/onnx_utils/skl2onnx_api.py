@@ -181,6 +181,11 @@ class DeclaredTopology:
             operator.outputs.append(variable)
 
 
+def is_known(model: Any, keywords: Mapping[str, Any]) -> bool:
+    """Whether the user has a converter for its class, registered or among the `keywords` of `convert_sklearn`."""
+    return has_custom_converter(model, Request(model, [], None, keywords.get("custom_conversion_functions")))
+
+
 def declare_topology(request: Request) -> DeclaredTopology:
     """Lets skl2onnx name the inputs, by parsing the model with a parser that declares nothing else."""
     declared = DeclaredTopology()

@@ -17,7 +17,7 @@ Where a user's converter calls `to_onnx` for a part without trees, that call get
 import inspect
 import threading
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import wraps
 from typing import Any
 
@@ -26,12 +26,14 @@ import onnx
 from ..errors import InputError
 from ..frontend.describe import Sample
 from ..frontend.inputs import initial_types_of
+from ..frontend.own_code.calling import is_function, scoring_function
 from ..frontend.sample import is_sample, lists_types, read_sample
 from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
 from ..registry.lookup import require_single_model
+from ..registry.scoring_function import ScoringFunction
 from ..registry.structure import holds_trees
 from ..utils.frames import FrameKind, frame_kind
 from ..utils.quiet import filters_restored
@@ -46,6 +48,9 @@ class _TypesWithSample(list[tuple[str, Any]]):
     """`initial_types`, carrying the sample from `to_onnx` to the parser."""
 
     sample: Sample
+    #: As the user gave it. A scoring function takes samples that an estimator does not, and `error` says so.
+    given: Any
+    error: Exception | None = None
 
 
 def install() -> None:
@@ -68,6 +73,11 @@ def uninstall() -> None:
 
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     require_single_model(model)
+    types = keywords.get("initial_types")
+    if is_function(model) and not skl2onnx_api.is_known(model, keywords):
+        model, keywords = _as_function(model, types, keywords)
+    elif isinstance(types, _TypesWithSample) and types.error:
+        raise types.error
     if keywords.get("target_opset") == 0:
         raise opset_too_low_error(0)
     with filters_restored():
@@ -77,8 +87,29 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     return result
 
 
+def _as_function(model: Any, types: Any, keywords: dict[str, Any]) -> tuple[ScoringFunction, dict[str, Any]]:
+    if not isinstance(types, _TypesWithSample):
+        raise InputError("A function needs a sample of what it takes, as in `to_onnx(function, X[:1])`.")
+    function, rows, kind = scoring_function(model, types.given)
+    own = _types_of(rows, list(types) if types and not types.sample.gives_types else None)
+    own.sample = replace(own.sample, kind=kind)
+    name = f"ONNX({function.name})" if keywords.get("name") == f"ONNX({type(model).__name__})" else keywords.get("name")
+    return function, {**keywords, "initial_types": own, "name": name}
+
+
 @filters_restored()
 def _guess_initial_types(X: Any, initial_types: Any = None) -> Any:
+    try:
+        types = _types_of(X, initial_types)
+    except InputError as error:
+        types = _TypesWithSample()
+        types.error = error
+    if isinstance(types, _TypesWithSample):
+        types.given = X
+    return types
+
+
+def _types_of(X: Any, initial_types: Any) -> Any:
     X, kind = read_sample(X, N_INSPECTED_ROWS)
     if not is_sample(X):
         if initial_types is None and not lists_types(X):

@@ -38,7 +38,7 @@ class Predictions:
     mirrored: Array | None = None
 
     def __len__(self) -> int:
-        return len(next(each for each in (self.scores, self.labels) if each is not None))
+        return len(next(each for each in (self.scores, self.labels, *self.extras.values()) if each is not None))
 
     @property
     def numbers(self) -> dict[str, Array]:

@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import ExportError
 from ..ir.precision import Precision
 from ..registry.lookup import is_tree_model
+from ..registry.scoring_function import ScoringFunction
 from ..registry.structure import sub_estimators_in_use
 from ..registry.table import toolkits
 from ..registry.toolkit import TreeToolkit
@@ -31,6 +32,8 @@ class EstimatorNode:
     @property
     def label(self) -> str:
         """A class from another package is named with it, because scikit-learn may have one of the same name."""
+        if isinstance(self.model, ScoringFunction):
+            return f"the function {self.model.name}"
         cls = type(self.model)
         familiar = ["__main__", *(each.package for each in toolkits() if isinstance(each, TreeToolkit))]
         class_name = cls.__name__ if package_of(cls) in familiar else qualified_name(cls)

@@ -1,12 +1,13 @@
 """What converters return. A regressor's prediction is a plain `Value`, with a column for each target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
 
 from ..errors import UnsupportedModelError
+from ..ir.expressions.expr import Expr
 from ..onnx_utils.builder import Value
 from ..utils.arrays import I64, Array
 
@@ -69,7 +70,21 @@ class Output:
 
 
 @dataclass(frozen=True, eq=False)
+class FunctionFacts:
+    """What tracing has shown about a scoring function."""
+
+    #: The metadata's field `function`.
+    fields: Mapping[str, Any]
+    #: By the role of each output: its columns, as expressions of the inputs in which the real estimators are called.
+    exprs: Mapping[str, Sequence[Expr]]
+    #: It has a `try`, so it may answer a row for which an estimator raises.
+    catches_errors: bool
+
+
+@dataclass(frozen=True, eq=False)
 class ModelOutputs:
     outputs: Sequence[Output]
     #: For the metadata: the labels in the order of the probabilities, or a list of such lists for several targets.
     classes: Any = None
+    #: For a scoring function.
+    function: FunctionFacts | None = None

@@ -13,7 +13,7 @@ from ..passes.shift_thresholds import RoundingErrors
 from .estimator_tree import EstimatorNode
 from .inputs import ModelInputs
 from .parts import Contributions, Rejection, Step, TracedCode, TreeCall
-from .predictions import Output
+from .predictions import FunctionFacts, Output
 from .reference import Reference
 
 #: See `Ensemble.categories_by_column`.
@@ -46,6 +46,9 @@ class Program:
     rounding_errors: Mapping[TreeCall, RoundingErrors] = field(default_factory=dict)
     #: The names of values that the file computes although no output needs them.
     kept_values: tuple[str, ...] = ()
+    function: FunctionFacts | None = None
+    #: The names of the columns that the user's own `predict` gives.
+    target_names: Sequence[str] | None = None
 
     @property
     def model(self) -> Any:

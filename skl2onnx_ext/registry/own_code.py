@@ -14,7 +14,8 @@ from .table import declared_entry, registered_base, toolkits
 _LIBRARIES = frozenset(
     {
         *("numpy", "pandas", "scipy", "pyarrow", "polars", "joblib", "dateutil", "pytz", "numba"),
-        *("tqdm", "loguru", "structlog", "rich"),
+        *("tqdm", "loguru", "structlog", "rich", "pydantic", "pydantic_core", "yaml", "cloudpickle", "dill", "shap"),
+        *("requests", "httpx", "urllib3", "aiohttp", "boto3", "redis", "sqlalchemy", "psycopg2", "pymongo", "mlflow"),
     }
 )
 PREDICTING_METHODS = ("predict", "predict_proba", "decision_function")

@@ -7,7 +7,7 @@ its bytecode and runs nothing. An estimator that only running the code shows is 
 import dis
 import inspect
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import _lru_cache_wrapper, lru_cache, partial
 from itertools import product
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -57,6 +57,8 @@ def _referred_to(name: str, value: Any, owner: Any) -> list[tuple[str, Any, Any]
         return [(name, value.__func__, value.__self__) if is_own else (name, value.__self__, None)]
     if isinstance(value, property):
         return [(name, value.fget, owner)]
+    if isinstance(value, _lru_cache_wrapper):
+        return [(name, value.__wrapped__, None)]
     if is_own_function(function := without_set_output(value)):
         return _named_in(function, owner)
     return [(name, type(value).__call__, value)] if callable(value) and is_own_class(type(value)) else []

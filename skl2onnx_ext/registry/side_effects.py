@@ -25,6 +25,7 @@ import pandas as pd
 
 from ..utils.quiet import filters_restored
 from .own_code import PREDICTING_METHODS, code_objects, is_formula_module, is_own_module
+from .scoring_function import ScoringFunction
 from .structure import descendants
 
 _ABSENT = object()
@@ -48,7 +49,9 @@ def side_effects_undone(model: Any) -> Iterator[None]:
     with filters_restored():
         try:
             with _lock:
-                walk.save_all(list(descendants(model)))
+                walk.save_all(
+                    [each.function if isinstance(each, ScoringFunction) else each for each in descendants(model)]
+                )
             yield
         finally:
             with _lock:
@@ -73,7 +76,7 @@ class _Walk:
 
     def save_all(self, estimators: list[Any]) -> None:
         attributes = [value for each in estimators for value in getattr(each, "__dict__", {}).values()]
-        functions = [each for each in attributes if isinstance(each, FunctionType)]
+        functions = [each for each in (*estimators, *attributes) if isinstance(each, FunctionType)]
         self._packages = {str(each.__module__).partition(".")[0] for each in [*map(type, estimators), *functions]}
         waiting = [*estimators, *(each for each in attributes if not isinstance(each, np.ndarray))]
         while waiting := [each for each in waiting if type(each) not in _IMMUTABLE and id(each) not in self._seen]:

@@ -7,9 +7,11 @@ import pkgutil
 from importlib import import_module
 
 from ..frontend.fallback.delegate import FALLBACK_ENTRY
+from ..frontend.own_code.functions import FUNCTION_ENTRY
 from ..frontend.own_code.roles import OWN_CODE_ENTRY
 from ..frontend.trees import tree_model_entry
 from ..registry.entry import Entry
+from ..registry.scoring_function import ScoringFunction
 from ..registry.table import FALLBACK, OWN_CODE
 from ..registry.toolkit import Toolkit, TreeToolkit
 
@@ -27,4 +29,5 @@ ENTRIES: dict[type | str, Entry] = {
     **{name: entry for each in TOOLKITS for name, entry in each.entries.items()},
     OWN_CODE: OWN_CODE_ENTRY,
     FALLBACK: FALLBACK_ENTRY,
+    ScoringFunction: FUNCTION_ENTRY,
 }

@@ -177,7 +177,10 @@ class Check:
         if alone is not None and self.difference(single, alone) is None:
             fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and set it in `fit`."
             refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
-        fix = f"The code may test its values with `is`, catch errors, or keep state between calls. {GENERAL_FIX}"
+        fix = (
+            "Unless the code keeps state between calls, this is a gap in the export and no fault of the code. "
+            f"Please report it. {GENERAL_FIX}"
+        )
         refuse(f"the traced code differs from the real one: {description}", fix, self.place)
 
     def difference(self, rows: TrialRows, output: Any) -> tuple[int, str] | None:

@@ -1,7 +1,7 @@
 """A fitted estimator that traced code calls. The call becomes one node, which that estimator's converter emits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,20 @@ from ..errors import short_message
 from ..ir.expressions.expr import FALSE, Expr, evaluate, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
-from ..registry.lookup import entry_of, respond
+from ..registry.lookup import entry_of, is_tree_model, respond
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
 from ..utils.quiet import quiet
-from .broadcasting import as_array
+from .broadcasting import as_array, is_row_list
 from .cells import Cell
 from .inputs import text_cell
 from .lookups import contains, interpolate, look_up
+from .paths import decide
 from .proxies import Array as ArrayProxy
-from .proxies import Frame, Proxy, Rows, Series, SparseMatrix
+from .proxies import Frame, Proxy, Series, SparseMatrix
 from .real_data import exprs_of, from_real, to_real
+from .registry import Display, call
 from .session import current, python_raises_if, refuse, require_usable, where_reached
 
 
@@ -44,6 +46,8 @@ class EstimatorCall:
     results: list[Expr] = field(default_factory=list)
     #: The rows that the real code gives the estimator.
     is_reached: Expr = FALSE
+    #: The runs through the whole code that have made this call.
+    runs: set[int] = field(default_factory=set)
 
     def run(self, arrays: Sequence[Array]) -> Any:
         with quiet():  # about unseen categories, column names and the like
@@ -63,16 +67,28 @@ class EstimatorCall:
         ]
 
 
-def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
-    """The estimator runs on the example rows, which shows the type, labels and dtypes of its result."""
+def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Any:
+    records = [X] if isinstance(X, Mapping) else X
+    if isinstance(records, list) and len(records) == 1 and isinstance(records[0], Mapping):
+        X = call("pandas.DataFrame", records if is_row_list(records) else Display(records))
+    X = X if isinstance(X, Frame | Series) else as_array(X)
     if isinstance_by_name(estimator, "sklearn.LabelEncoder"):
         return _encode_labels(estimator.classes_, method == "inverse_transform", X)
+    if not isinstance(X, ArrayProxy) or X.axis_ is not None or X.slots_.shape[:1] == (1,):
+        return _call_on_rows(estimator, identity, method, X)
+    if X.slots_.ndim == 1 and is_tree_model(estimator):  # CatBoost takes one row as a vector
+        return _call_on_rows(estimator, identity, method, X[None, :])[0]
+    return np.concatenate([_call_on_rows(estimator, identity, method, X[i : i + 1]) for i in range(len(X.slots_))])
+
+
+def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
+    """The estimator runs on the example rows, which shows the type, labels and dtypes of its result."""
     session = current()
     if isinstance_by_name(estimator, "sklearn.IsotonicRegression"):
         session.has_inexact_sum, outside = True, None if estimator.out_of_bounds == "clip" else np.nan
         array, curve = as_array(X), (estimator.X_thresholds_, estimator.y_thresholds_)
         return ArrayProxy.of([interpolate(array.cells_[0], *curve, outside, outside)], (1,), rows=array.rows_)
-    argument = X.with_cells_(X.cells_) if isinstance(X, Frame | Series | ArrayProxy) else as_array(X)
+    argument = X.with_cells_(X.cells_)
     operands = exprs_of(argument.cells_)
     require_usable(operands)
     if isinstance(argument, ArrayProxy) and argument.axis_:
@@ -81,28 +97,35 @@ def call_estimator(estimator: Any, identity: Any, method: str, X: Any) -> Proxy:
     if key not in session.calls:
         takes_records = entry_of(estimator).takes == "records"
         frame_kind = FrameKind.RECORDS if takes_records else session.frame_kind
-        call = EstimatorCall(estimator, identity, method, argument, session.missing_text, frame_kind)
+        made = EstimatorCall(estimator, identity, method, argument, session.missing_text, frame_kind)
         try:
-            example = call.run(evaluate(operands, session.example_rows))
+            example = made.run(evaluate(operands, session.example_rows))
         except Exception as error:  # each library has its own exception classes
             problem = f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})"
             refuse(problem, "Give a sample with rows that `predict` takes.")
-        session.calls[key] = call, example, _result_cells(call, node("call", operands, OBJECT, call), example)
-    call, example, cells = session.calls[key]
-    call.is_reached |= where_reached(argument.rows_.mask)
+        session.calls[key] = made, example, _result_cells(made, node("call", operands, OBJECT, made), example)
+    made, example, cells = session.calls[key]
+    made.is_reached |= where_reached(argument.rows_.mask)
+    made.runs.add(session.run)
     if isinstance(example, pd.DataFrame):
-        return Frame(example.columns, cells, argument.rows_ if argument.rows_.index else Rows("default"))
+        return Frame(example.columns, cells, replace(argument.rows_, index=argument.rows_.index or "default"))
     kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
     return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
 
 
 def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:
     """A LabelEncoder is only a lookup, and no step of a pipeline."""
-    (cell,), codes = as_array(X).cells_, list(range(len(classes)))
+    array, codes, cells = as_array(X), list(range(len(classes))), []
     keys, values = (codes, classes.tolist()) if is_inverse else (classes.tolist(), codes)
-    python_raises_if(as_array(X).rows_.mask & ~contains(keys, [cell]), "a LabelEncoder has not seen the value")
-    found = look_up(keys, values, [cell], default=values[0] if is_inverse else -1)
-    return ArrayProxy.of([found.with_dtype(classes.dtype) if found.is_text else found], (1,), rows=as_array(X).rows_)
+    for cell in array.cells_:
+        is_unseen = array.rows_.mask & ~contains(keys, [cell])
+        if array.rows_.is_single and current().handlers and decide(is_unseen):
+            raise ValueError("y contains previously unseen labels")
+        if not (array.rows_.is_single and current().handlers):
+            python_raises_if(is_unseen, "a LabelEncoder has not seen the value")
+        found = look_up(keys, values, [cell], default=values[0] if is_inverse else -1)
+        cells.append(found.with_dtype(classes.dtype) if found.is_text else found)
+    return ArrayProxy.of(cells, (len(cells),), rows=array.rows_)
 
 
 def _result_cells(call: EstimatorCall, call_node: Expr, example: Any) -> list[Cell]:

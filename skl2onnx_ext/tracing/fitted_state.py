@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..utils.arrays import I64
+from ..ir.conditions import possible_values
+from ..ir.expressions.expr import FALSE, Expr
+from ..utils.arrays import BOOL, I64
 from .broadcasting import cell_of, elementwise
-from .cells import Cell, has_placeholder
+from .cells import Cell, choose, has_placeholder, literal
 from .lookups import contains, look_up
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
 from .registry import call
 from .row_values import value_of
-from .session import python_raises_if
+from .session import current, python_raises_if
 
 
 def _key_cells(key: Any) -> list[Cell] | None:
@@ -32,7 +36,7 @@ def _is_among(keys: Iterable[Any], cells: Sequence[Cell]) -> bool:
 
 def _value_at(keys: Sequence[Any], values: Sequence[Any], cells: Sequence[Cell]) -> Any:
     """For a key that is known to be present. Values that are containers get a path each."""
-    if all(map(pd.api.types.is_scalar, values)):
+    if all(map(pd.api.types.is_scalar, values)) and not any(each is None for each in values):
         first = next((each for each in values if not pd.isna(each)), np.nan)
         return value_of(look_up(keys, values, cells, default=first), not isinstance(first, np.generic))
     return next((value for key, value in zip(keys, values, strict=True) if _is_among([key], cells)), values[0])
@@ -54,11 +58,65 @@ class Dict(dict[Any, Any]):
             raise KeyError("a value of the data")
         return self.default_factory() if _key_cells(key) else self.setdefault(key, self.default_factory())
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if (cells := _key_cells(key)) is None:
+            super().__setitem__(key, value)
+        elif all(map(_is_scalar, [value, *self.values()])) and _is_among(self, cells):
+            self.update({own: _where_equal(cells, own, value, old) for own, old in self.items()})
+        else:
+            super().__setitem__(real_label(key, self), value)
+
     def get(self, key: Any, default: Any = None) -> Any:
         return self[key] if self.__contains__(key) else default
 
     def keys(self) -> Any:
         return Set.of_keys(self)
+
+    def copy(self) -> Any:
+        return copy.copy(self)
+
+
+class Record(Dict):
+    """The dict that a scoring function gets. It notes the keys that the code looks for and does not find."""
+
+    def __contains__(self, key: Any) -> bool:
+        if not (is_present := super().__contains__(key)) and (state := current().function) and type(key) is str:
+            state.absent_keys[key] = None
+        return is_present
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, Scalar) or pd.api.types.is_scalar(value)
+
+
+def _where_equal(cells: Sequence[Cell], key: Any, new: Any, old: Any) -> Any:
+    condition = may_equal(cells, key)
+    return old if condition is FALSE else Scalar(choose(condition, cell_of(new), cell_of(old)))
+
+
+def may_equal(cells: Sequence[Cell], key: Any) -> Expr:
+    """Whether they equal the key. For text that starts with a constant, most keys are ruled out at once."""
+    start, *rest = _joined_texts(cells[0].expr)
+    if len(cells) > 1 or not rest or not start.is_constant or not isinstance(key, str):
+        return contains([key], cells)
+    if not key.startswith(start.parameter):
+        return FALSE
+    return reduce(Expr.__add__, rest).equals(key.removeprefix(start.parameter))
+
+
+def _joined_texts(expr: Expr) -> list[Expr]:
+    return [each for part in expr.operands for each in _joined_texts(part)] if expr.op == "concat" else [expr]
+
+
+def real_label(key: Any, known: Iterable[Any]) -> Any:
+    """A key or a column's name that the code computes from the row, as in `f"city_{city}"`.
+
+    Each label that it could be, among `known` and the code's own, gets a path. All others share one name.
+    """
+    cells = _key_cells(key) or []
+    labels = possible_values(cells[0].expr) or dict.fromkeys([*known, *current().known_labels()])
+    found = (each for each in labels if (condition := may_equal(cells, each)) is not FALSE and decide(condition))
+    return next(found, "<another label>")
 
 
 class Set(set[Any]):
@@ -79,18 +137,56 @@ class Set(set[Any]):
 
 
 class List(list[Any]):
+    #: If its length depends on the row, it holds as many items as it can have, and each use gives each length a path.
+    length_: Expr | None = None
+    #: See `Display`.
+    is_display_ = False
+
+    def settle_(self) -> None:
+        if (length := self.length_) is not None:
+            longest, self.length_ = super().__len__(), None
+            del self[next((each for each in range(longest) if decide(length.equals(each))), longest) :]
+
+    def copy(self) -> List:
+        result = List(list.copy(self))
+        vars(result).update(vars(self))
+        return result
+
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
+        if (cells := _key_cells(key)) is None or has_proxy(self):
+            return any(each is key or each == key for each in self)
+        return (isinstance(key, Scalar) and any(each is None for each in self) and key.is_none_()) or _is_among(
+            self, cells
+        )
 
     def __getitem__(self, key: Any) -> Any:
-        return _item_at(self, key) if isinstance(key, Scalar) else super().__getitem__(key)
+        self.settle_()
+        found = _item_at(self, key) if isinstance(key, Scalar) else super().__getitem__(key)
+        return List(found) if isinstance(key, slice) else found
 
     def index(self, key: Any, *bounds: Any) -> Any:
-        if (cells := _key_cells(key)) is None:
-            return super().index(key, *bounds)
+        if (cells := _key_cells(key)) is None or has_proxy(self):
+            return list(self).index(key, *bounds)
         if not _is_among(self, cells):
             raise ValueError("a value of the data is not in the list")
         return _value_at(self[::-1], range(len(self))[::-1], cells)
+
+
+def _settling(method: Callable[..., Any]) -> Callable[..., Any]:
+    def settled(*arguments: Any, **keywords: Any) -> Any:
+        for each in arguments if method is not list.append else arguments[:1]:
+            if isinstance(each, List):
+                each.settle_()
+        return method(*arguments, **keywords)
+
+    return settled
+
+
+for _name in (
+    *("append", "extend", "insert", "pop", "remove", "reverse", "sort", "count", "clear", "__iter__", "__reversed__"),
+    *("__len__", "__setitem__", "__delitem__", "__add__", "__iadd__", "__eq__", "__ne__", "__repr__"),
+):
+    setattr(List, _name, _settling(getattr(list, _name)))
 
 
 def _item_at(items: Sequence[Any], position: Scalar) -> Any:
@@ -107,6 +203,8 @@ class NDArray(np.ndarray[Any, Any]):
         items = np.asarray(self)
         if isinstance(key, Scalar):
             return _item_at(list(items), key)
+        if key.rows_.is_single and key.cells_[0].number_dtype == BOOL:
+            return call("numpy.array", [Scalar(literal(each)) for each in items])[key]
         if items.ndim > 1:
             return call("numpy.column_stack", [each[key] for each in self.T])
 
@@ -132,6 +230,12 @@ class NDArray(np.ndarray[Any, Any]):
 class FittedIndex(pd.Index):
     def __contains__(self, key: Any) -> bool:
         return bool(super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells))
+
+    def __getitem__(self, key: Any) -> Any:
+        return _item_at(list(self), key) if isinstance(key, Scalar) else super().__getitem__(key)
+
+    def get_loc(self, key: Any) -> Any:
+        return super().get_loc(key) if _key_cells(key) is None else List(self).index(key)
 
     def get_indexer(self, target: Any, *arguments: Any, **keywords: Any) -> Any:
         if not isinstance(target, Proxy):
@@ -213,6 +317,28 @@ class _Labels:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
+
+
+def indexable(value: Any) -> Any:
+    """A copy of a container that a proxy can index. Anything else is returned as it is."""
+    if isinstance(value, dict) and type(value).__module__ in ("builtins", "collections"):
+        result = Dict(value)
+        result.default_factory = int if type(value).__name__ == "Counter" else getattr(value, "default_factory", None)
+        return result
+    if type(value) in (set, frozenset):
+        return Set(value)
+    if type(value) is np.ndarray:
+        return value.copy().view(NDArray)
+    if type(value) is pd.Index:
+        # pandas cannot search a subclass of Index that holds Arrow text. A shallow copy would share the user's cache.
+        index = value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value.copy(deep=True)
+        index.__class__ = FittedIndex  # pandas chooses the class of a new index itself
+        return index
+    if type(value) in (pd.Series, pd.DataFrame):
+        table = (FittedSeries if value.ndim == 1 else FittedFrame)(value.copy())
+        table.index = indexable(value.index)
+        return table
+    return value
 
 
 def hash_of(value: Scalar, candidates: Iterable[Any]) -> int:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,15 @@ from ..registry.toolkit import TreeToolkit
 from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
+from .files import is_read_at_export, read
 from .proxies import has_proxy
 from .registry import RULES, StandIn, Unusable, call, real
+from .session import current
 
 #: Their functions only pass their arguments on, so they can have proxies and stand-ins.
 _TRANSPARENT = {
     *("operator", "functools", "itertools", "collections", "bisect", "copy", "contextlib", "typing"),
-    *("logging", "warnings", "tqdm", "loguru", "structlog", "rich"),
+    *("logging", "warnings", "traceback", "tqdm", "loguru", "structlog", "rich"),
 }
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
@@ -32,23 +34,29 @@ _PURE = {
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
 _ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
+#: Code for one row writes that row's values into their results.
+_FILLED_LATER = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 
 
 def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
     if package in _TRANSPARENT or (package == "builtins" and own_name in ("abs", "pow", "format")):
         return function(*arguments, **keywords)
+    state, is_fixed = current().function, not has_proxy([arguments, keywords], depth=4)
+    if state and is_fixed and is_read_at_export(package, own_name, arguments, keywords):
+        return read(state, function, package, arguments, keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
-        return result if cause is CLOCK else result.refuse_()
+        return result if cause is CLOCK or package == "uuid" else result.refuse_()
     name, owner = _rule_names().get(_identity(function)), getattr(function, "__self__", None)
-    involves_row = has_proxy([arguments, keywords], depth=4) or any(map(has_placeholder, arguments))
+    involves_row = not is_fixed or any(map(has_placeholder, arguments))
+    involves_row = involves_row or (name in _FILLED_LATER and current().is_at_one_row)
     involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
     if name in ("max", "min", "sorted"):  # a generator or a key may hide the row, and items must keep their stand-ins
         return RULES[name].function(*arguments, **keywords)
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)
-    if function in (dict, set):
+    if function in (dict, set, SimpleNamespace) or owner is dict:
         return function(*arguments, **keywords)
     if not involves_row:
         return function(*real(tuple(arguments)), **real(dict(keywords)))

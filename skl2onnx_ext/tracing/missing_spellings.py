@@ -42,10 +42,8 @@ class MissingSpellings:
         ]
         if not leaves:
             return
-        rows = [np.concatenate([sample[:1], ordinary]) for sample, ordinary, _ in zip(*check.batches(), strict=True)]
-        usable = np.flatnonzero(~self._is_excluded(rows) & ~check.any_holds(list(session.raises), rows))
-        rows = [each[usable[:_ROWS_PER_COLUMN]] for each in rows]
-        if not len(usable) or check.real_output(rows, session.missing_text) is None:
+        rows = ordinary_rows(check)
+        if not len(rows[0]) or check.real_output(rows, session.missing_text) is None:
             return
         found = {value: self._faults(rows, leaves, value) for value in (np.nan, None)}
         for value, faults in found.items():
@@ -113,6 +111,14 @@ class MissingSpellings:
             for leaf, result, is_missing in zip(owners, column, column.isna(), strict=True) if sources else ():
                 if is_missing and leaf is not None and leaf in sources:
                     self.results.setdefault(cell.expr, {}).setdefault(leaf.equals(spelled(value)), spelled(result))
+
+
+def ordinary_rows(check: Check) -> TrialRows:
+    """A few that the trace expects the code to take."""
+    session = check.session
+    rows = [np.concatenate([sample[:1], ordinary]) for sample, ordinary, _ in zip(*check.batches(), strict=True)]
+    usable = np.flatnonzero(~check.any_holds([*session.changes_batch, *session.unreadable, *session.raises], rows))
+    return [each[usable[:_ROWS_PER_COLUMN]] for each in rows]
 
 
 def _joined(rows: TrialRows, chosen: Array, beside: TrialRows) -> TrialRows:

@@ -2,20 +2,32 @@
 
 `decide` answers True the first time that it meets a condition. `explore` then runs the code again for each such choice,
 with the answers before it kept and that one reversed.
+
+A path on which the code raises rejects its rows. Inside a `try`, its conditions instead become a choice of the path
+around that `try`, which is False at first. When that is reversed, the exception is let through to the handler.
 """
 
+import dis
+import traceback
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..ir.expressions.expr import TRUE, Expr, evaluate
 from ..utils.arrays import OBJECT, Array, next_after
-from .session import Path, current, python_raises_if, refuse, require_usable
+from .session import TRACED_MARK, Path, current, python_raises_if, refuse, require_usable
 
-_MAX_PATHS, _MAX_CONDITIONS = 2048, 256
-#: What code raises on purpose or on bad data. Any other error is more likely a gap in the proxies.
-_DATA_ERRORS = (ValueError, LookupError, ArithmeticError, AssertionError)
+_MAX_CONDITIONS = 256
+
+
+class NoneError(AttributeError, TypeError):
+    """The code uses a value that is None on this path."""
+
+
+#: What code raises on bad data. Any other error, unless the code raises it itself, is more likely a gap in the proxies.
+_DATA_ERRORS = (ValueError, LookupError, ArithmeticError, AssertionError, UnboundLocalError, NoneError)
 
 
 def decide(condition: Expr) -> bool:
@@ -44,16 +56,18 @@ def explore(run: Callable[[], Any], join: Callable[[Expr, Any, Any], Any]) -> An
 
     def follow(facts: dict[Expr, bool]) -> Any:
         nonlocal count
-        if (count := count + 1) > _MAX_PATHS:
+        if (count := count + 1) > (limit := current().max_paths):
             fix = "Compute each independent condition in an `apply` of its own, or on whole columns."
-            refuse(f"the code has over {_MAX_PATHS} paths through its conditions", fix)
+            refuse(f"the code has over {limit} paths through its conditions", fix)
         path, result = _run_path(run, facts)
         decided = list(path.facts)
         for condition in reversed(path.choices):
             earlier = {each: path.facts[each] for each in decided[: decided.index(condition)]}
-            other = follow({**earlier, condition: False})
-            if not isinstance(other, Exception):
-                result = other if isinstance(result, Exception) else join(condition, result, other)
+            other = follow({**earlier, condition: not path.facts[condition]})
+            if isinstance(result, Exception) or isinstance(other, Exception):
+                result = result if isinstance(other, Exception) else other
+            else:
+                result = join(condition, result, other) if path.facts[condition] else join(condition, other, result)
         return result
 
     if isinstance(result := follow({}), Exception):
@@ -68,12 +82,49 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
     try:
         return path, run()
     except Exception as error:  # the user's code can raise anything
-        if not path.facts or not (path.has_missing_value or isinstance(error, _DATA_ERRORS)):
+        is_expected = any(each.has_missing_value for each in paths) or _comes_from_data(error)
+        if not path.facts or not is_expected or error is current().unwinding:
             raise
-        python_raises_if(TRUE, f"the code raises {type(error).__name__}")
+        if not current().handlers:
+            python_raises_if(TRUE, f"the code raises {type(error).__name__}{_own_message(error)}")
+        elif _reaches_handler():
+            current().unwinding = error
+            raise
         return path, error
     finally:
         paths.pop()
+
+
+def is_raised_by_code(error: BaseException) -> bool:
+    """By a `raise` statement of the user's."""
+    *_, (frame, _) = traceback.walk_tb(last := error.__traceback__)
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    instruction = dis.opname[frame.f_code.co_code[last.tb_lasti]] if last else ""
+    return TRACED_MARK in frame.f_globals and instruction == "RAISE_VARARGS"
+
+
+def _comes_from_data(error: BaseException) -> bool:
+    if is_raised_by_code(error):
+        return error.__context__ is None or _comes_from_data(error.__context__)
+    return isinstance(error, _DATA_ERRORS)
+
+
+def _own_message(error: Exception) -> str:
+    is_plain = is_raised_by_code(error) and len(error.args) == 1 and isinstance(error.args[0], str)
+    return f" ({error.args[0][:100]})" if is_plain and error.args[0].isprintable() else ""
+
+
+def _reaches_handler() -> bool:
+    paths, depth = current().paths, current().handlers[-1]
+    facts = [each if holds else ~each for path in paths[depth:] for each, holds in path.facts.items()]
+    reached = reduce(Expr.__and__, facts, TRUE)
+    condition, holds = (~reached, False) if reached.op == "logical_not" else (reached, True)
+    known = next((path.facts[condition] for path in paths[:depth] if condition in path.facts), None)
+    if known is None and reached is not TRUE:
+        paths[depth - 1].facts[condition] = not holds
+        paths[depth - 1].choices.append(condition)
+    return reached is TRUE or known is holds
 
 
 def _possible_outcomes(condition: Expr, facts: dict[Expr, bool]) -> set[bool]:

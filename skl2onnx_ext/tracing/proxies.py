@@ -7,7 +7,7 @@ The fields of a proxy end in an underscore, so that they hide no column that the
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NoReturn, TypeVar
 
@@ -20,7 +20,8 @@ from ..utils.arrays import Array as RealArray
 from .batch_conditions import decide_for_batch
 from .cells import Cell, example_of
 from .cross_row import statistic
-from .registry import RULES, Unusable, call, unknown
+from .paths import NoneError, decide
+from .registry import RULES, Unusable, call, find_rule, unknown
 from .session import current, refuse
 
 Kind = TypeVar("Kind", bound="Array")
@@ -35,6 +36,11 @@ class Rows:
     mask: Expr = TRUE
     #: Where the code applied that mask.
     place: str = field(default="", compare=False)
+    #: The data belongs to one row: it is a value of that row, or the code has made it from such values.
+    is_single: bool = False
+
+
+ONE_ROW = Rows("default", is_single=True)
 
 
 class Proxy:
@@ -62,7 +68,7 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") or (name.startswith("_") and self.rule_name_(name) not in RULES):
             raise AttributeError(name)
-        if (found := RULES.get(own := self.rule_name_(name))) is not None:
+        if (found := find_rule(own := self.rule_name_(name), [self])) is not None:
             return found.function(self) if found.is_attribute else partial(call, own, self)
         if hasattr(type(self.example_()), name):
             return unknown(own)
@@ -99,6 +105,8 @@ class Proxy:
         return self.__copy__()
 
     def __bool__(self) -> bool:
+        if self.rows_.is_single and isinstance(self, Array):
+            return bool(self.item())
         raise ValueError(f"The truth value of a {self.kind_} is ambiguous.")
 
     def __repr__(self) -> str:
@@ -188,18 +196,18 @@ class Frame(Proxy):
 class Array(Proxy):
     """`slots_` has the array's shape, with length 1 on the axis of the rows, and holds positions in `store_`.
 
-    Views share their store, so writing to one changes the others.
+    Views share their store, so writing to one changes the others. An array that belongs to one row has no such axis.
     """
 
     kind_ = "ndarray"
 
-    def __init__(self, store: list[Cell], slots: RealArray, axis: int = 0, rows: Rows | None = None) -> None:
-        self.store_, self.slots_, self.axis_ = store, slots, axis
-        self.rows_ = Rows(None, rows.mask, rows.place) if rows else Rows()
+    def __init__(self, store: list[Cell], slots: RealArray, axis: int | None = 0, rows: Rows | None = None) -> None:
+        self.store_, self.slots_, self.rows_ = store, slots, replace(rows or Rows(), index=None)
+        self.axis_ = None if self.rows_.is_single else axis
 
     @classmethod
     def of(
-        cls: type[Kind], cells: Sequence[Cell], shape: Sequence[int], axis: int = 0, rows: Rows | None = None
+        cls: type[Kind], cells: Sequence[Cell], shape: Sequence[int], axis: int | None = 0, rows: Rows | None = None
     ) -> Kind:
         return cls(list(cells), np.arange(len(cells)).reshape(shape), axis, rows)
 
@@ -223,12 +231,14 @@ class SparseMatrix(Array):
 
 
 class Scalar(Proxy):
-    """One value of the row that `apply` or a loop is at."""
+    """One value of a record, or of the row that `apply` or a loop is at."""
 
-    kind_ = "value"
+    kind_, rows_ = "value", ONE_ROW
 
-    def __init__(self, cell: Cell, is_python: bool = True) -> None:
+    def __init__(self, cell: Cell, is_python: bool = True, may_be_none: bool = False) -> None:
         self.cell_ = cell
+        #: Where it is missing, it is None.
+        self.may_be_none_ = may_be_none
         #: Python's numbers raise where numpy's give infinity or NaN.
         self.is_python_ = is_python
 
@@ -250,8 +260,22 @@ class Scalar(Proxy):
     def rule_name_(self, name: str) -> str:
         return f"{'str' if self.cell_.is_text else 'dt' if self.cell_.is_temporal else 'value'}.{name}"
 
+    def is_none_(self) -> bool:
+        return self.may_be_none_ and decide(self.cell_.is_missing)
+
+    def __getattr__(self, name: str) -> Any:
+        if f"str.{name}" in RULES and self.cell_.is_text and self.is_none_():
+            raise NoneError(f"'NoneType' object has no attribute {name!r}")
+        return super().__getattr__(name)
+
     def __bool__(self) -> bool:
-        return bool(call("value.__bool__", self))
+        return not self.is_none_() and bool(call("value.__bool__", self))
+
+    def __eq__(self, other: object) -> Any:
+        return self.is_none_() if other is None else call("operator.eq", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return not self.is_none_() if other is None else call("operator.ne", self, other)
 
     def __hash__(self) -> int:
         return int(call("value.__hash__", self))
@@ -269,7 +293,7 @@ class Scalar(Proxy):
 class Row(Proxy):
     """The row that `apply(axis=1)` or `iterrows` is at."""
 
-    kind_ = "row"
+    kind_, rows_ = "row", ONE_ROW
 
     def __init__(self, frame: Frame, is_python: bool = True) -> None:
         self.frame_, self.is_python_ = frame, is_python
@@ -383,8 +407,14 @@ class RowCount:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __truediv__ = __rtruediv__ = __floordiv__ = _unusable
 
 
+def count_rows(rows: Rows) -> Any:
+    return int(decide(rows.mask)) if rows.is_single else RowCount(rows)
+
+
 def has_proxy(value: Any, depth: int = 3) -> bool:
     if isinstance(value, Proxy | RowCount | Unusable):
         return True
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    items: Any = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    if isinstance(value, list):
+        items = [*list.copy(value), *([Proxy()] if getattr(value, "length_", None) else [])]
     return depth > 0 and any(has_proxy(each, depth - 1) for each in items)

@@ -7,12 +7,14 @@ sends a call that involves a proxy to the rule of that name, and refuses a call 
 
 import builtins
 import copy
+import dataclasses
 import enum
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,14 +22,22 @@ import pandas as pd
 
 from ..registry.lookup import is_tree_model
 from ..registry.own_code import code_objects, is_own_class, is_own_function
+from ..registry.results import is_pydantic, is_record_class
+from ..registry.sub_estimators import is_estimator
 from ..registry.table import registered_base
+from ..registry.training_columns import column_names
 from ..utils.class_names import without_set_output
 from . import fitted_state
+from .files import first_of_its_kind
+from .fitted_state import indexable
 from .library_calls import call_library, is_harmless_object
+from .merging import Hooks
 from .prediction_settings import METHODS, call_method
 from .proxies import Proxy, has_proxy
+from .record_classes import dumped, make_record
 from .registry import StandIn, Unusable, call, real
 from .session import TRACED_MARK, current, traced_frames
+from .source import HOOKS, with_hooks
 from .templates import Template, as_template, with_templates
 
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
@@ -39,7 +49,7 @@ _REPLACED_BUILTINS = (
 
 
 #: Results of a call on which the code will make further calls.
-_CALLS_FURTHER = (ModuleType, type, BuiltinFunctionType, re.Pattern, np.vectorize)
+_CALLS_FURTHER = (ModuleType, type, BuiltinFunctionType, re.Pattern, np.vectorize, PurePath)
 _CLASSES_OF_PROXIES = ("str", "Series", "DataFrame", "NDFrame", "date", "datetime", "Timestamp", "_Timestamp")
 
 
@@ -54,28 +64,6 @@ def stand_in(value: Any) -> Any:
         known[id(value)] = value, value  # ends a cycle
         known[id(value)] = value, _new_stand_in(value)
     return known[id(value)][1]
-
-
-def indexable(value: Any) -> Any:
-    """A copy of a container that a proxy can index. Anything else is returned as it is."""
-    if isinstance(value, dict) and type(value).__module__ in ("builtins", "collections"):
-        result = fitted_state.Dict(value)
-        result.default_factory = int if type(value).__name__ == "Counter" else getattr(value, "default_factory", None)
-        return result
-    if type(value) in (set, frozenset):
-        return fitted_state.Set(value)
-    if type(value) is np.ndarray:
-        return value.copy().view(fitted_state.NDArray)
-    if type(value) is pd.Index:
-        # pandas cannot search a subclass of Index that holds Arrow text. A shallow copy would share the user's cache.
-        index = value.astype(object) if isinstance(value.dtype, pd.StringDtype) else value.copy(deep=True)
-        index.__class__ = fitted_state.FittedIndex  # pandas chooses the class of a new index itself
-        return index
-    if type(value) in (pd.Series, pd.DataFrame):
-        table = (fitted_state.FittedSeries if value.ndim == 1 else fitted_state.FittedFrame)(value.copy())
-        table.index = indexable(value.index)
-        return table
-    return value
 
 
 def _new_stand_in(value: Any) -> Any:
@@ -93,6 +81,8 @@ def _new_stand_in(value: Any) -> Any:
         return stand_in(value.__wrapped__)
     if isinstance(value, MethodType) and is_own_function(function := without_set_output(value.__func__)):
         return MethodType(stand_in(function), stand_in(value.__self__))
+    if isinstance(value, MethodType) and value.__name__ in METHODS and is_estimator(value.__self__):
+        return _method(value.__self__, value.__name__, value, type(value.__self__).__mro__)
     if isinstance(value, FunctionType) and is_own_function(value):
         return value if TRACED_MARK in value.__globals__ else _rebound(value)
     if isinstance(value, type):
@@ -100,23 +90,29 @@ def _new_stand_in(value: Any) -> Any:
         return value if is_abstract or issubclass(value, BaseException | enum.Enum) else Shim(value)
     if hasattr(type(value), "fit") or is_tree_model(value) or is_own_class(type(value)):
         return value if isinstance(value, tuple | dict | list) else Instance(value)
+    if isinstance(value, SimpleNamespace):
+        return Instance(value)
     return value if is_harmless_object(value) else Shim(value)
 
 
 def _rebound(function: FunctionType) -> FunctionType:
-    replaced = {name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS}
-    namespace: dict[str, Any] = {TRACED_MARK: True, "__builtins__": {**vars(builtins), **replaced, "super": _super}}
-    cells = tuple(CellType() for _ in function.__closure__ or ())
-    twin = FunctionType(
-        with_templates(function.__code__, function.__code__.co_filename), namespace, function.__name__, None, cells
-    )
-    current().stand_ins[id(function)] = function, twin
+    """Functions that share their globals or a variable still do."""
+    known, originals = current().stand_ins, function.__closure__ or ()
+    if id(function.__globals__) not in known:
+        replaced = {name: stand_in(getattr(builtins, name)) for name in _REPLACED_BUILTINS}
+        own_builtins = {**vars(builtins), **replaced, "super": _super, HOOKS: Hooks}
+        known[id(function.__globals__)] = function.__globals__, {TRACED_MARK: True, "__builtins__": own_builtins}
+    namespace, new_cells = known[id(function.__globals__)][1], [each for each in originals if id(each) not in known]
+    cells = tuple(known.setdefault(id(each), (each, CellType()))[1] for each in originals)
+    code = with_hooks(function.__code__) if current().function else function.__code__
+    twin = FunctionType(with_templates(code, code.co_filename), namespace, function.__name__, None, cells)
+    known[id(function)] = function, twin
     names = {"__name__", "__package__", *(name for code in code_objects(function.__code__) for name in code.co_names)}
-    for name in sorted(names & function.__globals__.keys()):
+    for name in sorted((names & function.__globals__.keys()) - namespace.keys()):
         namespace[name] = stand_in(function.__globals__[name])
-    for cell, original in zip(cells, function.__closure__ or (), strict=True):
+    for original in new_cells:
         if original != CellType():
-            cell.cell_contents = stand_in(original.cell_contents)
+            known[id(original)][1].cell_contents = stand_in(original.cell_contents)
     twin.__defaults__ = stand_in(function.__defaults__)
     twin.__kwdefaults__ = function.__kwdefaults__ and dict(stand_in(function.__kwdefaults__))
     return twin
@@ -147,6 +143,8 @@ def strings_in_reach(*values: Any) -> list[str]:
 def _reachable(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
     """Through containers and the attributes of the user's objects."""
     for value in values:
+        if isinstance(value, Instance) and depth:
+            yield from _reachable(vars(value).values(), depth - 1)
         value = value.real_ if isinstance(value, StandIn) else value
         yield value
         if isinstance(value, Proxy) or not depth:
@@ -154,11 +152,14 @@ def _reachable(values: Iterable[Any], depth: int = 4) -> Iterator[Any]:
         if isinstance(value, dict):
             yield from _reachable([*value, *value.values()], depth - 1)
         elif isinstance(value, list | tuple | pd.Index) or (isinstance(value, np.ndarray) and value.dtype.kind in "OU"):
-            yield from _reachable(np.ravel(value).tolist() if isinstance(value, np.ndarray) else value, depth - 1)
+            items = list.copy(value) if isinstance(value, list) else value
+            yield from _reachable(np.ravel(value).tolist() if isinstance(value, np.ndarray) else items, depth - 1)
         elif isinstance(value, set | frozenset):
             yield from sorted(value, key=repr)
         elif is_own_class(type(value)):
             yield from _reachable(getattr(value, "__dict__", {}).values(), depth - 1)
+        elif is_estimator(value):
+            yield from column_names([value]) or ()
 
 
 def _super(*arguments: Any) -> Any:
@@ -191,7 +192,8 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
         if not has_proxy([arguments, keywords], depth=5):
             return stand_in(bound(*real(arguments), **real(keywords)))
         base = next(each for each in classes if each is registered or not is_own_class(each))
-        return call_method(_as_instance_of(base, instance), (id(instance), base), name, real(arguments), real(keywords))
+        first = first_of_its_kind(state, instance) if (state := current().function) else instance
+        return call_method(_as_instance_of(base, first), (id(first), base), name, real(arguments), real(keywords))
 
     return run
 
@@ -204,14 +206,28 @@ def _as_instance_of(base: type, instance: Any) -> Any:
     return plain
 
 
+def _instance_of(cls: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Of one of the user's classes. A scoring function may make one that loads its model."""
+    initializer = getattr(cls, "__init__", None)
+    if not is_own_function(initializer) or not (current().function or has_proxy([arguments, keywords])):
+        return stand_in(call_library(cls, arguments, keywords))
+    instance = stand_in(object.__new__(cls))
+    stand_in(initializer)(instance, *arguments, **keywords)
+    return instance
+
+
 class Instance(StandIn):
     """An estimator, or an object of one of the user's classes. What the code sets stays on the stand-in."""
+
+    __slots__ = ("real_",)
 
     def __init__(self, instance: Any) -> None:
         self.real_ = instance
 
     def __getattr__(self, name: str) -> Any:
         instance = self.real_
+        if name in ("model_dump", "dict") and is_pydantic(type(instance)):
+            return functools.partial(dumped, self)
         member = getattr(type(instance), name, None)
         getter = member.fget if isinstance(member, property) else getattr(member, "func", None)
         if isinstance(member, property | functools.cached_property) and is_own_function(getter):
@@ -227,7 +243,10 @@ class Instance(StandIn):
         return stand_in(self.__getattr__("__getitem__")(key))
 
     def __iter__(self) -> Iterator[Any]:
-        return map(stand_in, self.real_)
+        return iter(dumped(self).items()) if is_pydantic(type(self.real_)) else map(stand_in, self.real_)
+
+    def __len__(self) -> int:
+        return len(self.real_)
 
     def __contains__(self, item: Any) -> bool:
         return bool(self.__getattr__("__contains__")(item))
@@ -256,13 +275,28 @@ class Shim(StandIn):
         is_unbound_method = owner in _CLASSES_OF_PROXIES and not hasattr(target, "__self__")
         if is_unbound_method and arguments and isinstance(arguments[0], Proxy):
             return getattr(arguments[0], target.__name__)(*arguments[1:], **keywords)  # as in `map(str.lower)`
-        if isinstance(target, type) and is_own_class(target) and has_proxy([arguments, keywords]):
-            instance = stand_in(object.__new__(target))
-            stand_in(vars(target)["__init__"])(instance, *arguments, **keywords)
-            return instance
-        result = call_library(target, arguments, keywords)
-        is_estimator = hasattr(type(result), "fit") or is_own_class(type(result))
-        return stand_in(result) if is_estimator or isinstance(result, _CALLS_FURTHER) else indexable(result)
+        if target is dataclasses.asdict:
+            return dumped(*arguments)
+        if is_record_class(target):
+            return make_record(target, arguments, keywords, stand_in)
+        if isinstance(target, type) and is_own_class(target) and not issubclass(target, dict):
+            return _instance_of(target, arguments, keywords)
+        result, state = call_library(target, arguments, keywords), current().function
+        if state and isinstance(target, type) and is_estimator(result):
+            state.made[id(result)] = result
+        is_own = is_estimator(result) or is_own_class(type(result)) or isinstance(result, _CALLS_FURTHER)
+        was_loaded = state and any(result is each for each in state.loaded.values())
+        return stand_in(result) if is_own or was_loaded else indexable(result)
+
+    def __truediv__(self, other: Any) -> Any:
+        """Of a path."""
+        return stand_in(self.real_ / real(other))
+
+    def __fspath__(self) -> Any:
+        return self.real_.__fspath__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.real_, spec)
 
     def __getitem__(self, key: Any) -> Any:
         if self.real_ is np.c_ and has_proxy(key):

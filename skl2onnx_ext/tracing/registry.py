@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
@@ -11,8 +11,8 @@ from typing import Any, NoReturn, TypeVar
 import pandas as pd
 
 from ..ir.expressions.expr import TRUE
-from .cross_row import CROSS_ROW
-from .session import current_place, on_rows, refuse
+from .cross_row import CROSS_ROW, DROPS_ROWS
+from .session import current, current_place, on_rows, refuse
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,12 +30,18 @@ class Rule:
 
 #: By names such as "Series.clip", "numpy.where" and "str.lower".
 RULES: dict[str, Rule] = {}
+#: Those that take their place for a frame, a series or an array that belongs to one row.
+ONE_ROW_RULES: dict[str, Rule] = {}
 
 
 class StandIn:
     """What traced code gets in place of one of its modules, functions or objects."""
 
     real_: Any
+
+
+class Display(list[Any]):
+    """A list that the code has spelled out, as in `[[a, b]]`. So it is not one that a loop over the rows has filled."""
 
 
 class Unusable:
@@ -70,11 +76,11 @@ class Unusable:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __array__ = __array_ufunc__ = refuse_
 
 
-def rule(*names: str, is_attribute: bool = False) -> Callable[[Function], Function]:
+def rule(*names: str, is_attribute: bool = False, for_one_row: bool = False) -> Callable[[Function], Function]:
     """The function lists only the arguments that it honours. A call with any other is refused."""
 
     def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, Rule(function, is_attribute)))
+        (ONE_ROW_RULES if for_one_row else RULES).update(dict.fromkeys(names, Rule(function, is_attribute)))
         return function
 
     return register
@@ -88,8 +94,14 @@ def of_pandas(*methods: str) -> list[str]:
     return [f"{kind}.{method}" for method in methods for kind in ("Series", "DataFrame")]
 
 
+def find_rule(name: str, arguments: Sequence[Any]) -> Rule | None:
+    rows = getattr(arguments[0], "rows_", None) if arguments and name in ONE_ROW_RULES else None
+    is_table = rows is not None and arguments[0].kind_ not in ("value", "row")
+    return ONE_ROW_RULES[name] if rows and rows.is_single and is_table else RULES.get(name)
+
+
 def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
-    if name not in RULES:
+    if (found := find_rule(name, arguments)) is None:
         return unknown(name)(**keywords)
     if name == "print":
         return None
@@ -97,18 +109,19 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         return arguments[0]
     arguments, keywords = real(arguments), real(keywords)
     try:
-        RULES[name].signature.bind(*arguments, **keywords)
+        found.signature.bind(*arguments, **keywords)
     except TypeError as error:
         refuse(f"`{name}` cannot be traced with these arguments ({error})")
     with on_rows(next((each.rows_.mask for each in arguments if hasattr(each, "rows_")), TRUE)):
-        return RULES[name].function(*arguments, **keywords)
+        return found.function(*arguments, **keywords)
 
 
 def unknown(name: str) -> Unusable:
     """For a construct without a rule. One that is known to read other rows changes nothing, and so can wait."""
     if (known := CROSS_ROW.get(name.rpartition(".")[2])) is None:
         refuse(f"`{name}` cannot be traced")
-    return Unusable(f"`{name}` {known[0]}", known[1])
+    result, function = Unusable(f"`{name}` {known[0]}", known[1]), current().function
+    return result.refuse_() if known is DROPS_ROWS and function and function.refusals is not None else result
 
 
 def real(value: Any) -> Any:
@@ -120,5 +133,8 @@ def real(value: Any) -> Any:
     if isinstance(value, StandIn):
         return value.real_
     if isinstance(value, list) or type(value) is tuple:
-        return (list if isinstance(value, list) else tuple)(map(real, value))
-    return {real(key): real(each) for key, each in value.items()} if type(value) is dict else value
+        kind = Display if getattr(value, "is_display_", False) or isinstance(value, Display) else list
+        return (kind if isinstance(value, list) else tuple)(map(real, value))
+    if type(value) is dict or (isinstance(value, dict) and getattr(value, "default_factory", 0) is None):
+        return {real(key): real(each) for key, each in value.items()}
+    return value

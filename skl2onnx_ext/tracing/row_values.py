@@ -12,7 +12,7 @@ from .broadcasting import with_common_dtype
 from .cells import Cell
 from .cross_row import DROPS_ROWS
 from .paths import decide
-from .proxies import Array, Frame, Row, Rows, Scalar, Series
+from .proxies import ONE_ROW, Array, Frame, Row, Rows, Scalar, Series
 from .session import current, refuse
 
 
@@ -31,24 +31,47 @@ def value_of(cell: Cell, is_python: bool = True) -> Any:
     return Scalar(Cell(cell.expr.cast(computed), dtype or cell.number_dtype), is_python)
 
 
-def row_of(X: Frame | Array) -> Row:
+def open_value_of(cell: Cell) -> Any:
+    """A value of a record. It has no path of its own for being missing, or each column would double their number."""
+    if cell.is_text:
+        return Scalar(replace(cell, dtype=OBJECT), may_be_none=True)
+    value = value_of(cell.with_dtype(cell.number_dtype) if cell.is_nullable else cell)
+    value.may_be_none_ = True
+    return value
+
+
+def item_of(cell: Cell, is_python: bool = False) -> Any:
+    """An item of an array. A constant is given as it is."""
+    is_python = is_python or cell.dtype == OBJECT
+    if not cell.expr.is_constant or not cell.is_missing.is_constant or cell.is_temporal or cell.is_missing is TRUE:
+        return value_of(cell, is_python)
+    if cell.is_text:
+        return cell.expr.parameter
+    value = cell.number_dtype.type(cell.expr.parameter)
+    return value.item() if is_python else value
+
+
+def row_of(X: Frame) -> Row:
     """pandas gives a row the common dtype of the columns, or objects."""
     cells = with_common_dtype(X.cells_, is_pandas=True)
-    labels = X.labels_ if isinstance(X, Frame) else range(len(cells))
     is_python = any(each.dtype == OBJECT or each.is_temporal for each in cells)
-    return Row(Frame(labels, X.cells_ if is_python else cells, Rows()), is_python)
+    return Row(Frame(X.labels_, X.cells_ if is_python else cells, Rows()), is_python)
 
 
 def require_all_rows(rows: Rows) -> None:
     """Call it where a loop over the rows starts."""
     if rows.mask is not TRUE:
         refuse(f"a loop over some of the rows {DROPS_ROWS[0]}", "Loop over all rows, or use `apply`.")
-    current().has_iterated = True
+    current().has_iterated |= not rows.is_single
 
 
 def each_row(X: Any) -> list[Any]:
     """A loop over the rows makes one turn."""
-    require_all_rows(X.rows_)
-    if isinstance(X, Frame) or (isinstance(X, Array) and X.slots_.ndim > 1):
+    if X.rows_.is_single and not decide(X.rows_.mask):
+        return []
+    require_all_rows(replace(X.rows_, mask=TRUE) if X.rows_.is_single else X.rows_)
+    if isinstance(X, Frame):
         return [row_of(X)]
+    if isinstance(X, Array) and X.slots_.ndim > 1:
+        return [Array(X.store_, X.slots_[0], rows=ONE_ROW)]
     return [value_of(X.cells_[0], isinstance(X, Series) or X.cells_[0].dtype == OBJECT)]

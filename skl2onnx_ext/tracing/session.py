@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Real
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,6 +26,16 @@ GENERAL_FIX = (
     "as docs/extending.md shows."
 )
 _FIX_FOR_LIBRARY_STEP = "Refit the step with other settings, replace it, or run it before the pipeline."
+#: A scoring function has no `fit` and no pipeline.
+_WORDS_FOR_FUNCTIONS = {
+    GENERAL_FIX: "Rewrite it with the constructs that docs/own-code.md lists, or do it outside the function.",
+    "store it on the step": "keep it beside the model",
+    "store that on the step": "keep that beside the model",
+    "before the pipeline": "outside the function",
+    "in `fit`": "at training time",
+    "`fit` has": "training has",
+    "rows that `predict` takes": "rows that the function takes",
+}
 
 
 class Refusal(BaseException):
@@ -45,7 +55,32 @@ class Path:
 
 
 @dataclass
+class FunctionState:
+    """What only the trace of a scoring function has. It outlasts a `Session`, as the trace may be tried again."""
+
+    #: See `merging.py`: whether to merge, whether that has happened, and the pieces for which it has failed.
+    merges: bool = True
+    has_merged: bool = False
+    unmergeable: set[CodeType] = field(default_factory=set)
+    #: Not None while the code runs only to find all that would refuse it.
+    refusals: dict[str, None] | None = None
+    #: The code has a `try`, and the exceptions that have come out of one in this run.
+    catches_errors: bool = False
+    caught: list[Exception] = field(default_factory=list)
+    #: See `files.py`: the digest of each file, what was read, and by id the estimators that the code has made.
+    files: dict[Any, str] = field(default_factory=dict)
+    loaded: dict[Any, Any] = field(default_factory=dict)
+    made: dict[int, Any] = field(default_factory=dict)
+    #: The keys that the code has looked for in its record, and that the sample lacks.
+    absent_keys: dict[str, None] = field(default_factory=dict)
+
+
+@dataclass
 class Session:
+    function: FunctionState | None = None
+    max_paths: int = 2048
+    #: The number of the run through the whole code.
+    run: int = 0
     #: The value of each input expression in a few rows of the sample.
     example_rows: dict[Expr, Array] = field(default_factory=dict)
     #: The sample's index is 0, 1, 2 and so on, so a new index aligns with it.
@@ -77,6 +112,10 @@ class Session:
     has_inexact_sum: bool = False
     #: Innermost last.
     paths: list[Path] = field(default_factory=list)
+    #: For each `try` that is running: how many paths there were when it began.
+    handlers: list[int] = field(default_factory=list)
+    #: The exception that is on its way to the innermost of those.
+    unwinding: Exception | None = None
     #: See `on_rows`.
     masks: list[Expr] = field(default_factory=list)
     #: The code has looped over the rows, so a list of one item stands for a column.
@@ -95,8 +134,15 @@ class Session:
     is_our_formula: bool = False
     #: How many calls of `apply` are running.
     apply_depth: int = 0
+    #: The code was called with one record.
+    takes_record: bool = False
     #: The first one. A bare `except:` can swallow the exception, but not this.
     refusal: Refusal | None = None
+
+    @property
+    def is_at_one_row(self) -> bool:
+        """Whether the running code has one row's values, and no columns."""
+        return self.takes_record or self.apply_depth > 0
 
 
 _current: ContextVar[Session] = ContextVar("session")
@@ -161,6 +207,8 @@ def where_reached(condition: Expr) -> Expr:
 def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:
     session = current()
     message = f"{place or current_place()}{problem}. {fix}"
+    for of_step, of_function in _WORDS_FOR_FUNCTIONS.items() if session.function else ():
+        message = message.removesuffix(fix) + (fix := fix.replace(of_step, of_function))
     if session.is_our_formula:
         message = f"{problem}. {fix.replace(GENERAL_FIX, _FIX_FOR_LIBRARY_STEP)}"
     session.refusal = session.refusal or Refusal(message)

@@ -25,13 +25,13 @@ _DIRECTIVE = re.compile(
 
 class Template(str, StandIn):
     @property
-    def real_(self) -> str:  # type: ignore[override]
+    def real_(self) -> str:
         return str(self)
 
     def join(self, items: Any) -> Any:
         return RULES["str.join"].function(str(self), items)
 
-    def __contains__(self, part: Any) -> bool:  # type: ignore[override]
+    def __contains__(self, part: Any) -> bool:
         if not isinstance(part, Scalar) and not has_placeholder(part):
             return super().__contains__(part)
         substrings = [self[start:end] for end in range(len(self) + 1) for start in range(end + 1)]

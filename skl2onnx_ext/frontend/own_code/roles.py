@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...ir.categories import map_categories
+from ...ir.conditions import possible_values
 from ...ir.table import Column, Container, Table
 from ...lowering.features.materialize import emit_columns
 from ...onnx_utils.builder import Value
@@ -53,8 +54,11 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
         return context.emit_columns(step.run(model, method).numbers().columns, context.dtype)
 
     predicted = step.run(model, "predict")
+    listed = None if step.result is None else possible_values(step.result.cells_[0].expr)
     if not predicted.is_vector:
         context.parts.predict_matrices.add(id(model))
+    if predicted.names:
+        context.parts.result_names[id(model)] = predicted.names
     has_probabilities = hasattr(model, "predict_proba")
     has_classes = hasattr(model, "classes_") and not isinstance_by_name(model, "sklearn.RegressorMixin")
     if not (has_probabilities or has_classes or predicted.columns[0].is_text):
@@ -65,7 +69,7 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
         )
     probabilities = emit_scores("predict_proba") if has_probabilities else None
     label = predicted.columns[0]
-    classes = _classes_of(model, step, label, probabilities)
+    classes = _classes_of(model, step, label, probabilities, listed)
     keys = [str(each) if label.is_text else each for each in classes.tolist()]
     index = emit_columns([map_categories(label, keys, range(len(keys)), 0)], I64)
     emit_margin = (lambda: emit_scores("decision_function")) if hasattr(model, "decision_function") else None
@@ -74,11 +78,15 @@ def emit_own_prediction(context: Context, model: Any, table: Table) -> Predictio
     return Classification(classes, index, probabilities, emit_margin)
 
 
-def _classes_of(model: Any, step: TracedStep, label: Column, probabilities: Value | None) -> Array:
-    """Its `classes_`, those of a classifier that it calls, or positions: the first that has its labels and width."""
+def _classes_of(model: Any, step: TracedStep, label: Column, probabilities: Value | None, listed: Any) -> Array:
+    """The first that has its labels and width: its `classes_`, those of a classifier that it calls or of an encoder
+    that it holds, and positions. Without probabilities the order is free, so the labels `listed` in its code will do.
+    """
     inner = [each.classes for each in step.predictions.values() if isinstance(each, Classification)]
     own = [np.asarray(model.classes_)] if hasattr(model, "classes_") else []
-    positions = [] if probabilities is None else [np.arange(probabilities.width)]
+    held = getattr(model, "__dict__", {}).values()
+    inner += [each.classes_ for each in held if isinstance_by_name(each, "sklearn.LabelEncoder")]
+    positions = [np.arange(probabilities.width)] if probabilities else [np.array(sorted(listed))] if listed else []
     seen = set(sample_of(label).tolist())
     for classes in (*own, *inner, *positions):
         keys = {str(each) if label.is_text else each for each in classes.tolist()}

@@ -34,6 +34,8 @@ class TracedStep:
     table: Table
     #: By the estimator and its input.
     predictions: dict[Any, Prediction] = field(default_factory=dict)
+    #: Of the last run.
+    result: Proxy | None = None
     #: For each result of an estimator: an input expression for the column that the estimator's converter gave.
     _results: dict[Expr, Expr] = field(default_factory=dict)
     #: The reverse.
@@ -58,6 +60,10 @@ class TracedStep:
         traced = trace(owner, method, self.table, keywords, context.has_default_index, reference)
         if traced.changes_input and reference is None:
             _require_private_input(context.node)
+        return self.emit(traced)
+
+    def emit(self, traced: Trace) -> Table:
+        context, self.result = self.context, traced.result
         exprs = in_order(expr for cell in traced.result.cells_ for expr in (cell.expr, cell.missing))
         # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
         has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)

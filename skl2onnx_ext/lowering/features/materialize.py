@@ -63,6 +63,10 @@ def emit_text_column(column: Column) -> Value:
     return _emit_exactly(respelled(column, {**dict.fromkeys(RESERVED, ""), ESCAPED_NAN: "nan"}), F64)
 
 
+def emit_integer_column(column: Column, widest: DType) -> Value:
+    return _emit_exactly(column, widest).cast(I64)
+
+
 def emitter_for(graph: Graph, widest: DType, variable: Value | None = None) -> Emitter:
     """For expressions whose leaves are columns, or else the one `variable`."""
 

@@ -15,6 +15,7 @@ from . import (  # noqa: F401
     indexing,
     joining_text,
     joins,
+    one_row,
     operators,
     ordering,
     python,

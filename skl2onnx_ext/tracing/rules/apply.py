@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,16 @@ import pandas as pd
 
 from ...registry.own_code import code_objects
 from ...utils.arrays import I64
-from ..broadcasting import as_array, cell_of, elementwise, join_results
+from ..broadcasting import as_array, as_column, cell_of, elementwise, join_results
 from ..casts import astype
-from ..cells import TEXT_DTYPE, Cell, choose, example_of, literal
+from ..cells import Cell, choose, example_of, literal
+from ..fitted_state import indexable
 from ..lookups import look_up
 from ..paths import decide, explore
-from ..proxies import Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
+from ..proxies import ONE_ROW, Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
 from ..rebinding import for_apply
 from ..registry import attribute, call, rule
-from ..row_values import each_row, require_all_rows, row_of, value_of
+from ..row_values import each_row, open_value_of, require_all_rows, row_of, value_of
 from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
 from .indexing import set_column
@@ -31,6 +33,7 @@ def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
     session = current()
     marker, known_failures = session.missing_text, len(session.raises)
     session.apply_depth += 1
+    handlers, session.handlers = session.handlers, []  # an exception would end the function for every row
     try:
         result = explore(run, join_results)
         if session.is_missing_text_known or not _tests_for_none(function):
@@ -42,7 +45,7 @@ def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
             return other
         refuse("the function treats None and NaN differently", "Use `pd.isna`, or give a sample with a missing value.")
     finally:
-        session.missing_text, session.apply_depth = marker, session.apply_depth - 1
+        session.missing_text, session.apply_depth, session.handlers = marker, session.apply_depth - 1, handlers
 
 
 def _tests_for_none(function: Any) -> bool:
@@ -58,18 +61,15 @@ def _exprs_in(result: Any) -> Any:
     return [each.expr for each in result.cells_] if isinstance(result, Proxy) else repr(result)
 
 
-def _as_column(value: Any) -> Cell:
-    cell = replace(cell_of(value), literal=None)
-    return cell.with_dtype(TEXT_DTYPE) if cell.is_text and not cell.alternative and not cell.parts else cell
-
-
 def _as_result(result: Any, rows: Rows, name: Any = None, expands: bool = False) -> Series | Frame:
     if expands and isinstance(result, list | tuple | dict):
         items = dict(result) if isinstance(result, dict) else dict(enumerate(result))
-        return Frame(list(items), list(map(_as_column, items.values())), rows)
+        return Frame(list(items), list(map(as_column, items.values())), rows)
+    if isinstance(result, Array) and expands:
+        return Frame(range(len(result.cells_)), result.cells_, rows)
     if isinstance(result, Row):
-        return Frame(result.frame_.labels_, [_as_column(Scalar(each)) for each in result.cells_], rows)
-    return Series(_as_column(result), rows, name)
+        return Frame(result.frame_.labels_, [as_column(Scalar(each)) for each in result.cells_], rows)
+    return Series(as_column(result), rows, name)
 
 
 @rule("Series.apply", "Series.transform")
@@ -164,13 +164,14 @@ def vectorized(function: np.vectorize, *arguments: Any) -> Array:
         return traced(*(value_of(each) if each.literal is None else each.literal for each in cells))
 
     def applied(*cells: Cell) -> Cell:
-        cell = _as_column(for_each_row(lambda: run(cells), traced))
+        cell = as_column(for_each_row(lambda: run(cells), traced))
         return astype(cell, function.otypes[0], False) if function.otypes else cell
 
     return elementwise(applied, *(as_array(each) if isinstance(each, Proxy) else each for each in arguments))
 
 
-rule("Series.__iter__", "Series.tolist", "Series.to_list", "ndarray.tolist")(each_row)
+rule("Series.__iter__", "Series.tolist", "Series.to_list")(each_row)
+rule("ndarray.tolist")(lambda X: [each.tolist() if isinstance(each, Array) else each for each in X])
 
 
 @rule("Index.__iter__")
@@ -211,9 +212,14 @@ def set_row_item(row: Row, label: Any, value: Any) -> None:
     set_column(row.frame_, label, Series(replace(cell_of(value), literal=None), Rows()))
 
 
-attribute("row.values", "row.iloc")(
-    lambda row: Row(row.frame_.set_axis(range(len(row.cells_)), axis=1), row.is_python_)
-)
+attribute("row.iloc")(lambda row: Row(row.frame_.set_axis(range(len(row.cells_)), axis=1), row.is_python_))
+attribute("row.loc", "row.at")(lambda row: row)
+attribute("row.values")(as_array)
+rule("row.to_numpy")(lambda row, dtype=None: call("numpy.array", row, dtype))
+rule("row.keys")(lambda row: row.index)
+rule("row.items")(lambda row: list(row.to_dict().items()))
+rule("row.to_dict")(lambda row: indexable(dict(zip(row.frame_.labels_, map(open_value_of, row.cells_), strict=True))))
+rule("row.to_frame")(lambda row: SimpleNamespace(T=Frame(row.frame_.labels_, row.cells_, ONE_ROW)))
 rule("row.idxmax")(lambda row: value_of(row.frame_.idxmax(axis=1).cell_))
 rule("row.idxmin")(lambda row: value_of(row.frame_.idxmin(axis=1).cell_))
 rule("row.get")(lambda row, key, default=None: row[key] if key in row.frame_ else default)

@@ -10,14 +10,14 @@ import numpy as np
 from ...ir.expressions.expr import TRUE, Expr
 from ...utils.arrays import OBJECT
 from ...utils.arrays import Array as RealArray
-from ..broadcasting import as_array, common_rows, elementwise, with_common_dtype
+from ..broadcasting import as_array, cell_of, common_rows, elementwise, with_common_dtype
 from ..casts import astype
-from ..cells import Cell, as_mask, choose, literal
+from ..cells import Cell, as_mask, choose
 from ..cross_row import READS_OTHER_ROWS
-from ..proxies import Array, CurrentRow, Proxy, Row, RowCount, Rows, Scalar, SparseMatrix, has_proxy
-from ..rebinding import indexable
-from ..registry import attribute, call, rule
-from ..row_values import each_row
+from ..fitted_state import indexable
+from ..proxies import ONE_ROW, Array, CurrentRow, Proxy, RowCount, Scalar, SparseMatrix, has_proxy
+from ..registry import attribute, rule
+from ..row_values import each_row, item_of
 from ..session import refuse
 from .common import change_in_place
 from .indexing import is_at_current_row, mask_of, masked
@@ -40,20 +40,26 @@ def rearranged(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
         if not isinstance(value, Proxy):
             return type(value)(map(encoded, value)) if isinstance(value, list | tuple) else value
         array = as_array(value)
-        row = np.arange(_ROWS).reshape([-1 if axis == array.axis_ else 1 for axis in range(array.slots_.ndim)])
-        arrays.append((array, (len(cells) + array.slots_) * _ROWS + row))
+        sizes = [-1 if axis == array.axis_ else 1 for axis in range(array.slots_.ndim)]
+        row = 0 if array.axis_ is None else np.arange(_ROWS).reshape(sizes)
+        arrays.append((array, np.asarray((len(cells) + array.slots_) * _ROWS + row)))
         cells.extend(array.store_)
         return arrays[-1][1]
 
-    def decoded(result: RealArray) -> Array:
+    def array_of(result: RealArray, slots: RealArray, axis: int | None) -> Array:
+        rows = common_rows(array for array, _ in arrays)
+        if len(arrays) == 1 and np.shares_memory(result, arrays[0][1]):
+            return Array(arrays[0][0].store_, slots, axis, rows)
+        return Array.of(with_common_dtype([cells[i] for i in slots.flat]), slots.shape, axis, rows)
+
+    def decoded(result: RealArray) -> Any:
         slots, row = np.divmod(result, _ROWS)
+        if all(array.axis_ is None for array, _ in arrays):
+            return array_of(result, slots, None) if result.ndim else item_of(cells[slots])
         for axis in (each for each in range(result.ndim) if result.shape[each] == _ROWS):
             first = np.take(slots, [0], axis)
             if (np.moveaxis(row, axis, -1) == np.arange(_ROWS)).all() and (slots == first).all():
-                rows = common_rows(array for array, _ in arrays)
-                if len(arrays) == 1 and np.shares_memory(result, arrays[0][1]):
-                    return Array(arrays[0][0].store_, first, axis, rows)
-                return Array.of(with_common_dtype([cells[i] for i in first.flat]), first.shape, axis, rows)
+                return array_of(result, first, axis)
         refuse(f"the rearrangement of an array {READS_OTHER_ROWS[0]}", "Keep one row for each row of the data.")
 
     result = function(*encoded(arguments), **{name: encoded(value) for name, value in keywords.items()})
@@ -61,18 +67,34 @@ def rearranged(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
 
 
 def _stacked(function: Callable[..., Any], parts: Any, *arguments: Any, **keywords: Any) -> Any:
-    if not all(isinstance(each, Proxy) or has_proxy(each) for each in parts):
+    arrays = [as_array(each) for each in parts]
+    if len({each.rows_.is_single for each in arrays}) > 1:
         refuse(f"stacking the data with a fixed array {READS_OTHER_ROWS[0]}", "Use `np.full(len(X), value)`.")
-    return rearranged(function, [as_array(each) for each in parts], *arguments, **keywords)
+    return rearranged(function, arrays, *arguments, **keywords)
+
+
+def _of_array(function: Callable[..., Any], X: Any, *arguments: Any, **keywords: Any) -> Any:
+    return rearranged(function, as_array(X), *arguments, **keywords)
 
 
 for _name in ("hstack", "vstack", "column_stack", "concatenate", "stack"):
     rule(f"numpy.{_name}")(partial(_stacked, getattr(np, _name)))
 for _name in (
-    *("reshape", "ravel", "transpose", "squeeze", "expand_dims", "atleast_2d", "delete", "hsplit", "split"),
+    *(
+        "reshape",
+        "ravel",
+        "transpose",
+        "squeeze",
+        "expand_dims",
+        "atleast_1d",
+        "atleast_2d",
+        "delete",
+        "hsplit",
+        "split",
+    ),
     *("tile", "repeat", "flip", "fliplr", "swapaxes"),
 ):
-    rule(f"numpy.{_name}")(partial(rearranged, getattr(np, _name)))
+    rule(f"numpy.{_name}")(partial(_of_array, getattr(np, _name)))
 for _name in ("reshape", "ravel", "flatten", "transpose", "squeeze"):
     rule(f"ndarray.{_name}")(partial(rearranged, getattr(np.ndarray, _name)))
 attribute("ndarray.T")(partial(rearranged, np.transpose))
@@ -88,12 +110,12 @@ def take(a: Any, indices: Any, axis: Any = None) -> Any:
 
 
 @rule("numpy.array")
-def array(X: Any, dtype: Any = None, *, copy: Any = True, order: Any = None) -> Any:
-    if isinstance(X, Row) or (isinstance(X, list) and len(X) > 1 and any(isinstance(each, Scalar) for each in X)):
-        return X if isinstance(X, Row) else call("pandas.Series", X)
+def array(X: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0) -> Any:
     if isinstance(X, SparseMatrix):
         refuse("`np.array` of a sparse matrix gives one object", "Use `.toarray()`.")
     result = as_array(X)
+    if result.slots_.ndim < ndmin:
+        result = result[(None,) * (ndmin - result.slots_.ndim)]
     return result.astype(dtype) if dtype is not None and dtype != result.dtype else result.copy() if copy else result
 
 
@@ -109,12 +131,13 @@ rule("numpy.copy")(lambda X: array(X))
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     sizes = list(shape) if isinstance(shape, list | tuple) else [shape]
     counts = [(axis, each) for axis, each in enumerate(sizes) if isinstance(each, RowCount)]
-    if len(counts) != 1 or isinstance(fill_value, Proxy):
+    if len(counts) > 1 or (counts and isinstance(fill_value, Proxy)):
         refuse(f"an array of this shape {READS_OTHER_ROWS[0]}", "Give it one row for each row of the data.")
-    ((axis, count),) = counts
-    sizes[axis] = 1
-    cell = astype(literal(fill_value), dtype or np.asarray(fill_value).dtype, is_pandas=False)
-    return Array.of([replace(cell, literal=None)] * int(np.prod(sizes)), sizes, axis, count.rows)
+    axis, rows = (counts[0][0], counts[0][1].rows) if counts else (None, ONE_ROW)
+    sizes = [1 if isinstance(each, RowCount) else each for each in sizes]
+    own = fill_value.cell_.dtype if isinstance(fill_value, Scalar) else np.asarray(fill_value).dtype
+    cell = astype(cell_of(fill_value), dtype or own, is_pandas=False)
+    return Array.of([replace(cell, literal=None)] * int(np.prod(sizes)), sizes, axis, rows)
 
 
 @rule("numpy.full_like")
@@ -202,7 +225,7 @@ def toarray(X: SparseMatrix) -> Array:
 @rule("scipy.sparse.csr_matrix", "scipy.sparse.csc_matrix", "sparse.tocsr", "sparse.tocsc")
 def to_sparse(X: Any) -> SparseMatrix:
     dense = as_array(X)
-    return SparseMatrix.of(dense.cells_, (1, dense.slots_.size), rows=Rows(None, dense.rows_.mask))
+    return SparseMatrix.of(dense.cells_, (1, dense.slots_.size), rows=dense.rows_)
 
 
 @rule("scipy.sparse.hstack")

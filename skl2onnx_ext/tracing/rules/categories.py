@@ -1,6 +1,7 @@
 """Bins, categoricals and dummies."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..casts import astype
 from ..cells import Cell, as_number, literal, number
 from ..cross_row import STORE_CATEGORIES, statistic
 from ..lookups import contains, count_below, interpolate, look_up
-from ..proxies import Accessor, Frame, Rows, Scalar, Series, has_proxy
+from ..proxies import Accessor, Frame, Scalar, Series, has_proxy
 from ..registry import attribute, rule
 from ..session import current, refuse, refused_value
 from .common import as_frame
@@ -44,7 +45,7 @@ def cut(
         edges, right = np.union1d(bins.left, bins.right), bins.closed == "right"
     else:
         edges = np.unique(np.asarray(bins, F64))
-    series = x if isinstance(x, Series) else Series(as_array(x).cells_[0], Rows(None))
+    series = x if isinstance(x, Series) else Series(as_array(x).cells_[0], as_array(x).rows_)
     value = as_number(series.cell_).expr
     position = count_below(value, edges.tolist(), includes_equal=not right)
     if include_lowest and right:
@@ -81,8 +82,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 @rule("pandas.Categorical")
 def categorical(values: Any, categories: Any = None, ordered: Any = None, dtype: Any = None) -> Series:
-    cell = values.cell_ if isinstance(values, Series) else as_array(values).cells_[0]
-    return Series(astype(cell, dtype or pd.CategoricalDtype(categories, bool(ordered))), Rows(None, values.rows_.mask))
+    values = values if isinstance(values, Series) else as_array(values)
+    cell = astype(values.cells_[0], dtype or pd.CategoricalDtype(categories, bool(ordered)))
+    return Series(cell, replace(values.rows_, index=None))
 
 
 @attribute("Series.cat")
@@ -148,7 +150,10 @@ def get_dummies(
     pairs = [pair for pair in zip(frame.labels_, frame.cells_, strict=True) if pair[0] not in chosen]
     for label, own in zip(chosen, prefix, strict=True):
         start = "" if own is None else f"{own}{prefix_sep}"
-        pairs += _dummies(frame[label].cell_, start, dummy_na, drop_first, np.dtype(dtype or BOOL))
+        cell = frame[label].cell_
+        has_categories = cell.is_categorical and cell.dtype.categories is not None
+        if has_categories or not (drop_first and frame.rows_.is_single):  # one row has only a first category
+            pairs += _dummies(cell, start, dummy_na, drop_first, np.dtype(dtype or BOOL))
     return Frame([label for label, _ in pairs], [cell for _, cell in pairs], frame.rows_)
 
 

@@ -11,13 +11,15 @@ import pandas as pd
 from ...ir.date_use import DateUse
 from ...ir.expressions.expr import TRUE
 from ...utils.frames import FrameKind
-from ..broadcasting import as_array, cell_of, common_rows, is_row_list, require_same_index
+from ..broadcasting import as_array, as_column, cell_of, common_rows, is_row_list, require_same_index
 from ..casts import astype
 from ..cells import literal
 from ..cross_row import DROPS_ROWS, READS_OTHER_ROWS
-from ..proxies import Array, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series, has_proxy
+from ..fitted_state import indexable
+from ..proxies import ONE_ROW, Array, Frame, Proxy, Row, RowIndex, Rows, Scalar, Series, count_rows, has_proxy
 from ..rebinding import for_apply
 from ..registry import attribute, of_pandas, rule
+from ..row_values import each_row, open_value_of, require_all_rows
 from ..session import current, refuse
 from ..zones import note_use
 from .common import as_frame, column_at, find_open_column, is_along_columns, leading_parts, require_columns, returned
@@ -27,9 +29,11 @@ from .indexing import column_cell, set_column
 def _rows_of(index: Any, data: Any = None) -> Rows:
     if isinstance(index, RowIndex):
         return index.rows_
+    own = data.rows_ if isinstance(data, Proxy) else Rows()
+    if index is not None and len(index) == 1 and (own.is_single or current().is_at_one_row):
+        return ONE_ROW
     if index is not None:
         refuse(f"a fixed index {READS_OTHER_ROWS[0]}", "Use `index=X.index`.")
-    own = data.rows_ if isinstance(data, Proxy) else Rows()
     return replace(own, index=own.index or "default")
 
 
@@ -44,11 +48,13 @@ def to_pandas(frame: Frame) -> Any:
 
 
 @rule("DataFrame.to_dict")
-def to_records(frame: Frame, orient: str = "dict") -> Frame:
-    """Records stay a frame here. Only a DictVectorizer can take them, and the check finds any other use."""
+def to_records(frame: Frame, orient: str = "dict") -> Any:
+    if orient == "list":
+        return {label: each_row(column) for label, column in items(frame)}
     if orient != "records":
-        refuse("`to_dict` mixes the rows unless it gives records", "Use `to_dict('records')` before a DictVectorizer.")
-    return frame
+        refuse("`to_dict` mixes the rows unless it gives records or lists", "Use `to_dict('records')`.")
+    require_all_rows(frame.rows_)
+    return [indexable(dict(zip(frame.labels_, map(open_value_of, frame.cells_), strict=True)))]
 
 
 @rule("pandas.DataFrame")
@@ -57,12 +63,13 @@ def make_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: 
     if data is None and (index is None or isinstance(index, RowIndex)):
         frame = _from_columns(dict.fromkeys(() if columns is None else columns, np.nan), index)
     elif not has_proxy([data, index], depth=4) and not is_row_list(data):
-        return pd.DataFrame(data, index, columns, dtype, copy)
+        return _as_one_row(pd.DataFrame(data, index, columns, dtype, copy))
     elif isinstance(data, Mapping):
-        frame = _from_columns(data if columns is None else {label: data[label] for label in columns}, index)
-    elif is_row_list(data) and isinstance(data[0], Mapping | Row):
-        record = data[0].frame_ if isinstance(data[0], Row) else make_series(dict(data[0])).frame_
-        frame = make_frame(Frame(record.labels_, record.cells_, _rows_of(index)), columns=columns)
+        frame = _from_columns(data if columns is None else {label: data.get(label, np.nan) for label in columns}, index)
+    elif isinstance(data, list | tuple) and len(data) == 1 and isinstance(data[0], Mapping | Row | list | tuple):
+        frame = _from_record(data[0], _rows_of(index) if is_row_list(data) else ONE_ROW, columns)
+    elif isinstance(index, RowIndex) and not isinstance(data, Proxy | list) and not np.ndim(data):
+        frame = _from_columns(dict.fromkeys(columns, data), index)
     elif isinstance(data, Frame | Series) and data.rows_.index:
         require_same_index(data.rows_, _rows_of(index, data))
         frame = as_frame(data).copy()
@@ -74,15 +81,39 @@ def make_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: 
     return frame if dtype is None else frame.astype(dtype)
 
 
+def _as_one_row(frame: pd.DataFrame) -> Any:
+    """Code for one row will write that row's values into it."""
+    if len(frame) != 1 or not current().is_at_one_row or not all(map(pd.api.types.is_scalar, frame.iloc[0])):
+        return frame
+    cells = [astype(replace(literal(column.iloc[0]), literal=None), column.dtype) for _, column in frame.items()]
+    return Frame(frame.columns, cells, ONE_ROW)
+
+
+def _from_record(record: Any, rows: Rows, columns: Any) -> Frame:
+    """Each column gets the dtype of its own value."""
+    if isinstance(record, list | tuple):
+        return _from_record(dict(enumerate(record)), rows, None).set_axis(
+            range(len(record)) if columns is None else columns, axis=1
+        )
+    if isinstance(record, Row):
+        frame = Frame(record.frame_.labels_, record.cells_, rows)
+    else:
+        frame = Frame(list(record), [as_column(each) for each in record.values()], rows)
+    return frame if columns is None else reindex(frame, columns=columns)
+
+
 def _from_columns(data: Mapping[Any, Any], index: Any) -> Frame:
     """The first series gives the index."""
-    frame = Frame([], [], Rows() if index is None else _rows_of(index))
+    is_single = current().is_at_one_row and not current().has_iterated
+    frame = Frame([], [], (ONE_ROW if is_single else Rows()) if index is None else _rows_of(index))
     for label, value in sorted(data.items(), key=lambda item: not isinstance(item[1], Series)):
         set_column(frame, label, value)
     return Frame(list(data), frame[list(data)].cells_, _rows_of(None, frame) if data else frame.rows_)
 
 
 def _from_array(array: Array, index: Any, columns: Any) -> Frame:
+    if array.axis_ is None and len(array.slots_) > 1:
+        refuse("one row's values become a frame of several rows", "Keep them in a list, an array or a dict.")
     if array.axis_ or array.slots_.ndim > 2:
         refuse("the rows become the columns of a frame", "Use `np.column_stack`, or a dict of columns.")
     labels = pd.DataFrame(np.zeros((1, array.slots_.size)), columns=columns).columns
@@ -90,6 +121,8 @@ def _from_array(array: Array, index: Any, columns: Any) -> Frame:
 
 
 rule("pandas.DataFrame.from_dict")(lambda data: make_frame(data))
+rule("pandas.DataFrame.from_records")(lambda data, columns=None: make_frame(data, columns=columns))
+rule("pandas.json_normalize")(lambda data: make_frame([data] if isinstance(data, Mapping) else data))
 
 
 @rule("pandas.Series")
@@ -98,7 +131,15 @@ def make_series(data: Any = None, index: Any = None, dtype: Any = None, name: An
     is_record = isinstance(items, list | tuple) and not (is_row_list(data) and not current().apply_depth)
     if is_record and (any(isinstance(each, Scalar) for each in items) or (items and current().apply_depth)):
         labels = list(data) if isinstance(data, Mapping) else range(len(items)) if index is None else index
+        if list(labels) == [0] and not current().apply_depth:
+            return Series(as_column(items[0]), ONE_ROW, name)
         return Row(Frame(labels, list(map(cell_of, items)), Rows()))
+    if (
+        isinstance(data, Array)
+        and data.axis_ is None
+        and (len(data.cells_) > 1 or isinstance(index, list | np.ndarray))
+    ):
+        return Row(Frame(range(len(data.cells_)) if index is None else index, data.cells_, Rows()), is_python=False)
     if not (has_proxy([data, index]) or is_row_list(data)):
         return pd.Series(data, index, dtype, name)
     rows = _rows_of(index, data)
@@ -120,11 +161,11 @@ def columns(X: Any) -> pd.Index:
 
 @attribute(*of_pandas("shape"))
 def shape(X: Any) -> tuple[Any, ...]:
-    return (RowCount(X.rows_), *([len(X.cells_)] if isinstance(X, Frame) else []))
+    return (count_rows(X.rows_), *([len(X.cells_)] if isinstance(X, Frame) else []))
 
 
 attribute(*of_pandas("ndim"))(lambda X: len(shape(X)))
-attribute(*of_pandas("empty"))(lambda X: not X.cells_ or not RowCount(X.rows_))
+attribute(*of_pandas("empty"))(lambda X: not X.cells_ or not count_rows(X.rows_))
 attribute(*of_pandas("index"))(lambda X: RowIndex(X.rows_))
 attribute("Series.dtype", "Series.dtypes")(lambda X: X.cell_.dtype)
 attribute("DataFrame.dtypes")(lambda X: pd.Series([each.dtype for each in X.cells_], columns(X), object))
@@ -174,7 +215,7 @@ def reset_index(X: Any, *, drop: bool = False, inplace: bool = False) -> Any:
     if not drop or X.rows_.mask is not TRUE:
         refuse("the index is read, and the file has none", "Use `drop=True`, on all rows.")
     result = X if inplace else copy(X)
-    result.rows_ = Rows("default")
+    result.rows_ = replace(X.rows_, index="default")
     return None if inplace else result
 
 

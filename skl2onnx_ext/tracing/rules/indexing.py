@@ -4,21 +4,23 @@ A mask does not remove rows here. The selection keeps all of them, and carries t
 back. Only a result that still has a mask is refused.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import TRUE, Expr
+from ...ir.expressions.expr import FALSE, TRUE, Expr
 from ...utils.arrays import F64, OBJECT
-from ..broadcasting import as_array, cells_like, is_row_list, require_same_index
+from ..broadcasting import as_array, as_column, cells_like, is_row_list, require_same_index
 from ..cells import TEXT_DTYPE, Cell, as_mask, choose, literal, overwrite
 from ..cross_row import READS_OTHER_ROWS
+from ..fitted_state import List, may_equal, real_label
 from ..proxies import Accessor, Array, CurrentRow, Frame, Proxy, RowIndex, Rows, Scalar, Series
 from ..registry import attribute, of_pandas, rule
-from ..row_values import each_row
-from ..session import current_place, refuse
+from ..row_values import each_row, item_of
+from ..session import current, current_place, refuse
 from .common import change_in_place, column_at, find_open_column, leading_parts
 
 _ALL = slice(None)
@@ -47,8 +49,10 @@ def masked(rows: Rows, mask: Expr) -> Rows:
 
 def _aligned(cell: Cell, value: Proxy, rows: Rows) -> Cell:
     """pandas gives NaN to the rows that `value` lacks."""
-    if isinstance(value, Scalar):
+    if value.rows_.is_single and not rows.is_single:
         refuse(f"one row's value is given to a whole column, which {READS_OTHER_ROWS[0]}", READS_OTHER_ROWS[1])
+    if isinstance(value, Scalar):
+        return as_column(value)
     own = value.rows_
     require_same_index(own, rows)
     if own.mask is not rows.mask:
@@ -59,9 +63,14 @@ def _aligned(cell: Cell, value: Proxy, rows: Rows) -> Cell:
     return cell.with_dtype(TEXT_DTYPE) if cell.dtype.kind == "U" else cell
 
 
+def _as_data(value: Any, rows: Rows) -> Any:
+    is_listed = rows.is_single and isinstance(value, list | tuple | np.ndarray)
+    return as_array(value) if is_listed or is_row_list(value) else value
+
+
 def column_cell(value: Any, rows: Rows) -> Cell:
     """For `X[label] = value`."""
-    value = as_array(value) if is_row_list(value) else value
+    value = _as_data(value, rows)
     if not isinstance(value, Proxy):
         if np.ndim(value):
             refuse(f"a column is set to a fixed list of values, which {READS_OTHER_ROWS[0]}", "Use `map`.")
@@ -78,7 +87,11 @@ def set_column(X: Frame, label: Any, value: Any) -> None:
 
 
 def _put(X: Frame, label: Any, cell: Cell) -> None:
-    if label in X.labels_:
+    if isinstance(label, Scalar) and label in List(X.labels_):
+        for i, (own, old) in enumerate(zip(X.labels_, X.cells_, strict=True)):
+            if (condition := may_equal(label.cells_, own)) is not FALSE:
+                X.columns_[i] = choose(condition, cell, old)
+    elif (label := real_label(label, ()) if isinstance(label, Scalar) else label) in X.labels_:
         X.columns_[X.labels_.index(label)] = cell
     else:
         X.labels_.append(label)
@@ -86,14 +99,17 @@ def _put(X: Frame, label: Any, cell: Cell) -> None:
 
 
 def _is_labels(key: Any) -> bool:
-    return pd.api.types.is_list_like(key) and not isinstance(key, tuple)
+    return not isinstance(key, tuple | Scalar) and pd.api.types.is_list_like(key)
 
 
 def _select(X: Frame, key: Any, by_position: bool = False) -> Frame | Series:
     """pandas itself finds the positions, in a frame that holds them."""
+    key = real_label(key, X.labels_) if isinstance(key, Scalar) else key
     key = list(key) if _is_labels(key) and not isinstance(key, pd.Series) else key
     wanted = [] if by_position or isinstance(key, slice) else list(key) if _is_labels(key) else [key]
     extra = {label: cell for label in wanted if label not in X.labels_ and (cell := find_open_column(X, label))}
+    if (state := current().function) and state.refusals:  # a line that was skipped may have made the column
+        extra |= {label: literal(0.0) for label in wanted if label not in (*X.labels_, *extra)}
     if extra:
         X = Frame([*X.labels_, *extra], [*X.columns_, *extra.values()], X.rows_)
     positions = pd.Series(range(len(X.labels_)), pd.Index(X.labels_, tupleize_cols=False))
@@ -108,14 +124,14 @@ def get_item(X: Frame, key: Any) -> Any:
     key = key(X) if callable(key) else key
     if isinstance(key, Frame):
         return X.where(key)
-    return _get(False, X, key) if isinstance(key, Proxy | slice) else _select(X, key)
+    return _get(False, X, key) if isinstance(key, Proxy | slice) and not isinstance(key, Scalar) else _select(X, key)
 
 
 @rule("DataFrame.__setitem__")
 def set_item(X: Frame, key: Any, value: Any) -> None:
     if isinstance(key, Frame):
         X.mask(key.reindex(columns=X.labels_, fill_value=False), value, inplace=True)
-    elif isinstance(key, Proxy | slice):
+    elif isinstance(key, Proxy | slice) and not isinstance(key, Scalar):
         _set(False, X, key, value)
     elif not _is_labels(key):
         set_column(X, key, value)
@@ -128,7 +144,13 @@ def set_item(X: Frame, key: Any, value: Any) -> None:
 def _cells_for(labels: list[Any], value: Any, rows: Rows, by_label: bool) -> list[Cell]:
     if isinstance(value, Frame) and (by_label or value.columns_[-1].open_columns):
         value = value.reindex(columns=labels) if by_label else leading_parts(value, len(labels))
-    value = as_array(value) if is_row_list(value) else value
+    if isinstance(value, Mapping) and rows.is_single:
+        value = [value.get(label, np.nan) for label in labels]
+    if isinstance(value, list) and rows.is_single and len(value) == len(labels):
+        return [column_cell(each, rows) for each in value]
+    value = _as_data(value, rows)
+    if isinstance(value, Scalar):
+        return [_aligned(value.cell_, value, rows)] * len(labels)
     if not isinstance(value, Proxy):
         if np.ndim(value):
             return cells_like(Frame(labels, [literal(0)] * len(labels), rows), value, False)
@@ -138,22 +160,26 @@ def _cells_for(labels: list[Any], value: Any, rows: Rows, by_label: bool) -> lis
     return [_aligned(cell, value, rows) for cell in value.cells_]
 
 
-def _split_key(X: Any, key: Any) -> tuple[Expr, Any]:
-    parts = [each(X) if callable(each) else each for each in (key if isinstance(key, tuple) else (key, _ALL))]
-    return mask_of(parts[0], X.rows_), parts[1]
+def _split_key(X: Any, key: Any) -> tuple[Any, Any]:
+    rows, columns = [each(X) if callable(each) else each for each in (key if isinstance(key, tuple) else (key, _ALL))]
+    if X.rows_.is_single and not isinstance(rows, Proxy | CurrentRow):
+        rows = _ALL if np.ndim(rows) or isinstance(rows, slice) else CurrentRow()
+    return rows, columns
 
 
 def _get(by_position: bool, X: Any, key: Any) -> Any:
-    mask, columns = _split_key(X, key)
+    rows, columns = _split_key(X, key)
     found = X if isinstance(X, Series) else _select(X, columns, by_position)
-    if is_at_current_row(key):
-        return each_row(found)[0]
-    return found.with_cells_(found.cells_, masked(X.rows_, mask))
+    if isinstance(rows, CurrentRow):
+        return item_of(found.cell_) if isinstance(found, Series) and X.rows_.is_single else each_row(found)[0]
+    return found.with_cells_(found.cells_, masked(X.rows_, mask_of(rows, X.rows_)))
 
 
 def _set(by_position: bool, X: Any, key: Any, value: Any) -> None:
-    mask, columns = _split_key(X, key)
-    rows, value = masked(X.rows_, mask), [value] if is_at_current_row(key) else value
+    chosen, columns = _split_key(X, key)
+    mask = mask_of(chosen, X.rows_)
+    rows = masked(X.rows_, mask)
+    value = [value] if isinstance(chosen, CurrentRow) and not rows.is_single else value
     if isinstance(X, Series):
         (cell,) = _cells_for([None], value, rows, by_label=False)
         change_in_place(X, X.with_cells_([overwrite(mask, cell, X.cell_)]))
@@ -164,7 +190,8 @@ def _set(by_position: bool, X: Any, key: Any, value: Any) -> None:
     labels = list(columns) if _is_labels(columns) else [columns]
     cells = _cells_for(labels, value, rows, by_label=not by_position and _is_labels(columns))
     for label, cell in zip(labels, cells, strict=True):
-        old = X.columns_[X.labels_.index(label)] if label in X.labels_ else None
+        is_old = not isinstance(label, Scalar) and label in X.labels_
+        old = X.columns_[X.labels_.index(label)] if is_old else None
         _put(X, label, replace(_written(mask, cell, old), literal=None))
 
 
@@ -186,5 +213,7 @@ rule("Series.__setitem__")(lambda X, key, value: _set(False, X, key, value))
 
 
 @rule("Index.__getitem__")
-def select_index(index: RowIndex, key: Any) -> RowIndex:
+def select_index(index: RowIndex, key: Any) -> Any:
+    if index.rows_.is_single and isinstance(key, int):
+        return CurrentRow()
     return RowIndex(masked(index.rows_, mask_of(key, index.rows_)))

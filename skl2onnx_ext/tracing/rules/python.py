@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ...utils.frames import FrameKind
-from ..proxies import Array, Frame, Proxy, Row, RowCount, Scalar, Series
+from ..proxies import Array, Frame, Proxy, Row, Scalar, Series, count_rows
 from ..registry import call, rule
 from ..session import current
 
@@ -17,6 +17,8 @@ _DTYPE_TESTS = ("numeric", "object", "string", "bool", "integer", "float", "date
 
 
 def _on_example(function: Callable[..., Any], value: Any, *arguments: Any) -> Any:
+    if isinstance(value, Scalar) and value.cell_.is_text and value.is_none_():
+        value = None
     return function(value.example_() if isinstance(value, Proxy) else value, *arguments)
 
 
@@ -48,6 +50,6 @@ def length(value: Any) -> Any:
         if not value.cell_.is_text:
             raise TypeError("object of type 'float' has no len()")
         return call("str.len", value)
-    if isinstance(value, Row) or (isinstance(value, Array) and value.axis_):
+    if isinstance(value, Row) or (isinstance(value, Array) and value.axis_ != 0):
         return len(value.cells_) if isinstance(value, Row) else len(value.slots_)
-    return RowCount(value.rows_) if isinstance(value, Proxy) else len(value)
+    return count_rows(value.rows_) if isinstance(value, Proxy) else len(value)

@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import NAN, Expr
+from ...ir.expressions.expr import NAN, TRUE, Expr
 from ...utils.arrays import BOOL, F64, I64
 from ..batch_conditions import decide_for_batch
-from ..broadcasting import as_array, cell_of, with_common_dtype
+from ..broadcasting import as_array, with_common_dtype
 from ..cells import Cell, as_number, number, truth
 from ..cross_row import READS_OTHER_ROWS, statistic
 from ..lookups import look_up
-from ..proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
+from ..proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series, has_proxy
 from ..registry import Unusable, of_pandas, rule
 from ..row_statistics import OTHER_REDUCTIONS, REDUCTIONS, filled, sorted_values
+from ..row_values import item_of
 from ..session import current, refuse
 from .common import is_along_columns
 
 #: numpy calls the method of a frame for these, and that skips NaN.
 _LEFT_TO_PANDAS = ("sum", "mean", "prod", "min", "max", "var", "std", "any", "all")
+_DEFAULTS: dict[str, dict[str, Any]] = {"var": {"ddof": 1}, "std": {"ddof": 1}}
 
 
 def _reduced(name: str, cells: Sequence[Cell], skipna: bool, **settings: Any) -> Cell:
@@ -77,6 +79,11 @@ class AnyRow(Proxy):
 
 
 def _over_rows(name: str, X: Proxy, is_whole: bool) -> Any:
+    if X.rows_.is_single and X.rows_.mask is TRUE and name in REDUCTIONS:
+        if is_whole:
+            return item_of(_reduced(name, X.cells_, skipna=True, **_DEFAULTS.get(name, {})))
+        cells = [_reduced(name, [each], skipna=True, **_DEFAULTS.get(name, {})) for each in X.cells_]
+        return Row(Frame(X.labels_, cells, Rows()), is_python=False)
     is_count = name == "sum" and all(each.number_dtype == BOOL for each in X.cells_)
     if name not in ("any", "all") and not is_count:
         return Unusable(f"`{name}` {statistic(name)[0]}", statistic(name)[1])
@@ -92,6 +99,7 @@ def _reduce_pandas(
     if isinstance(X, Row):
         return Scalar(_reduce_pandas(name, X.frame_, 1, skipna, **settings).cell_, is_python=False)
     if not is_along_columns(axis):
+        X = X._get_numeric_data() if numeric_only and isinstance(X, Frame) else X
         return _over_rows(name, X, is_whole=axis is None or isinstance(X, Series))
     cells = [each for each in X.cells_ if not numeric_only or each.dtype.kind in "biuf"]
     if name == "sum" and all(each.is_text for each in cells):
@@ -103,17 +111,16 @@ def reduce_array(name: str, skipna: bool, X: Any, axis: Any = None, keepdims: bo
     settings = {"ddof": 0, **settings} if name in ("var", "std") else settings
     if isinstance(X, Frame | Series) and not skipna and name in _LEFT_TO_PANDAS:
         return getattr(X, name)(axis=axis, **settings)
-    if isinstance(X, Row) or (isinstance(X, list) and any(isinstance(each, Scalar) for each in X)):
-        cells = X.cells_ if isinstance(X, Row) else list(map(cell_of, X))
-        return Scalar(_reduced(name, cells, skipna or isinstance(X, Row), **settings), is_python=False)
     array = as_array(X)
+    if array.axis_ is None and (axis is None or array.slots_.ndim == 1) and not keepdims:
+        return item_of(_reduced(name, array.cells_, skipna or isinstance(X, Row), **settings))
     if axis is None or (axis := axis % array.slots_.ndim) == array.axis_:
         return _over_rows(name, array, is_whole=axis is None)
     groups = np.moveaxis(array.slots_, axis, -1)
     by_result = groups.reshape(-1, groups.shape[-1])
     cells = [_reduced(name, [array.store_[i] for i in slots], skipna, **settings) for slots in by_result]
     shape = [*groups.shape[:axis], *[1] * keepdims, *groups.shape[axis:-1]]
-    return Array.of(cells, shape, array.axis_ - (axis < array.axis_ and not keepdims), array.rows_)
+    return Array.of(cells, shape, array.axis_ and array.axis_ - (axis < array.axis_ and not keepdims), array.rows_)
 
 
 for _name in REDUCTIONS:
@@ -123,8 +130,7 @@ for _name in REDUCTIONS:
     if hasattr(np.ndarray, _name) and _name != "ptp":  # NumPy 2 removed that method
         rule(f"ndarray.{_name}")(partial(reduce_array, _name, False))
     if hasattr(pd.DataFrame, _name):
-        _defaults: dict[str, Any] = {"ddof": 1} if _name in ("var", "std") else {}
-        rule(*of_pandas(_name), f"row.{_name}")(partial(_reduce_pandas, _name, **_defaults))
+        rule(*of_pandas(_name), f"row.{_name}")(partial(_reduce_pandas, _name, **_DEFAULTS.get(_name, {})))
 for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max", "minimum": "min"}.items():
     rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, *, name=_name: reduce_array(name, False, X, axis))
 
@@ -146,10 +152,11 @@ for _name, _scale in (("quantile", 1), ("percentile", 100)):
 def _along_each_row(name: str, function: Callable[[list[Expr]], Iterable[Expr]], X: Any, axis: Any = -1) -> Any:
     """For a function from the values of a row to new ones."""
     array = as_array(X)
-    if axis not in (1, -1, "columns") or array.slots_.shape[:-1] != (1,):
+    is_vector = array.axis_ is None and array.slots_.ndim == 1
+    if not is_vector and (axis not in (1, -1, "columns") or array.slots_.shape[:-1] != (1,)):
         return Unusable(f"`{name}` {READS_OTHER_ROWS[0]}", READS_OTHER_ROWS[1])
     cells = [number(each) for each in function([each.expr for each in array.cells_])]
-    return Array.of(cells, (1, len(cells)), rows=array.rows_)
+    return Array.of(cells, (*array.slots_.shape[:-1], len(cells)), rows=array.rows_)
 
 
 rule("numpy.sort")(partial(_along_each_row, "sort", sorted_values))
@@ -173,8 +180,8 @@ def diff(X: Frame, *, axis: Any = 0) -> Any:
 
 @rule("scipy.special.softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
-    powers = np.exp(as_array(x) - as_array(x).max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
+    powers = np.exp(as_array(x) - as_array(x).max(axis, keepdims=axis is not None))
+    return powers / powers.sum(axis, keepdims=axis is not None)
 
 
 @rule(*of_pandas("count"))
@@ -196,6 +203,7 @@ rule(*of_pandas("idxmin"))(partial(_label_of, "argmin"))
 @rule("numpy.average")
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     array = as_array(a)
+    axis = 0 if array.axis_ is None and array.slots_.ndim == 1 else axis
     if weights is None or axis is None:
         return reduce_array("mean", False, array, axis)
     factors = np.asarray(weights, F64).reshape([-1 if i == axis % array.ndim else 1 for i in range(array.ndim)])
@@ -212,6 +220,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 @rule("operator.matmul", "numpy.matmul", "numpy.dot", "ndarray.dot", "DataFrame.dot")
 def dot(a: Any, b: Any) -> Any:
+    if all(not has_proxy(each) or as_array(each).axis_ is None for each in (a, b)) and not isinstance(a, Frame):
+        current().has_inexact_sum = True
+        a, b = as_array(a), as_array(b)
+        return (a * b).sum(axis=-1) if b.ndim == 1 else (a[..., None] * b).sum(axis=-2)
     if isinstance(b, Proxy):
         fix = "Multiply columns, and use `sum(axis=1)`."
         refuse(f"a product of the data with itself {statistic('matrix')[0]}", fix)

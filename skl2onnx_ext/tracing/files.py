@@ -1,0 +1,62 @@
+"""Files and settings that a scoring function reads whatever its row is. They are read at export, once."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+import joblib
+
+from .registry import real
+from .session import FunctionState
+
+#: By package, the functions that read a file, and those that only work on paths and settings.
+_READERS = {
+    **dict.fromkeys(("joblib", "pickle", "cloudpickle", "dill", "json", "tomllib", "numpy"), "load|loadtxt"),
+    **dict.fromkeys(("io", "builtins", "gzip"), "open"),
+    "pathlib": "open|read_text|read_bytes",
+    "yaml": "(safe_)?load",
+    "pandas": "read_(csv|table|json|parquet|feather|pickle|excel)",
+    **dict.fromkeys(("xgboost", "catboost", "lightgbm"), "load_model|Booster"),
+}
+_HELPERS = {
+    **dict.fromkeys(("posixpath", "ntpath", "genericpath", "glob"), ".*"),
+    **dict.fromkeys(("os", "posix", "nt"), "getenv|get|__getitem__|getcwd|fspath|listdir"),
+    "pathlib": r"\w*Path|cwd|home|resolve|absolute|expanduser|joinpath|exists|is_\w+|with_\w+|as_posix|glob",
+}
+
+
+def is_read_at_export(package: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    """Not a write, and no read from the network."""
+    texts = [each for each in (*arguments, *keywords.values()) if isinstance(each, str)]
+    writes = name == "open" and any(re.fullmatch("[rbt]*[wax+][bt+]*", each) for each in texts)
+    is_listed = any(re.fullmatch(table.get(package, ""), name) for table in (_READERS, _HELPERS))
+    return is_listed and not writes and not any("://" in each for each in texts)
+
+
+def read(
+    state: FunctionState, function: Any, package: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    """Every path through the code gets the same object from a file, so that a model in it is exported once."""
+    arguments, keywords, name = real(tuple(arguments)), real(dict(keywords)), function.__name__
+    if not re.fullmatch(_READERS.get(package, ""), name):
+        return function(*arguments, **keywords)
+    given = [getattr(function, "__self__", None), *arguments, *keywords.values()]
+    paths = [each if isinstance(each, str | PurePath) else getattr(each, "name", None) for each in given]
+    files = [Path(each) for each in paths if isinstance(each, str | PurePath) and os.path.isfile(each)]
+    for file in files:
+        if file not in state.files:
+            state.files[file] = hashlib.sha256(file.read_bytes()).hexdigest()
+    if name in ("open", "load_model") or not files:
+        return function(*arguments, **keywords)
+    key = package, name, *files, repr([arguments[1:], keywords])
+    if key not in state.loaded:
+        state.loaded[key] = function(*arguments, **keywords)
+    return state.loaded[key]
+
+
+def first_of_its_kind(state: FunctionState, estimator: Any) -> Any:
+    """Code that makes an estimator, as for `load_model`, makes a new one on each path. Equal ones count as one."""
+    return state.loaded.setdefault(joblib.hash(estimator), estimator) if id(estimator) in state.made else estimator

@@ -1,0 +1,147 @@
+"""`trace_function`: from a scoring function and its input table to an expression for each of its named results."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ..errors import UnsupportedModelError, short_message
+from ..ir.expressions.expr import substitute
+from ..ir.table import Table
+from ..registry.scoring_function import ScoringFunction, Takes, completed
+from .check import Check
+from .fitted_state import List, Record
+from .function_results import Branch, frame_of_paths, values_of
+from .inputs import cell_of_column, proxy_of
+from .missing_in_records import settle_missing_numbers
+from .missing_spellings import MissingSpellings
+from .paths import explore
+from .proxies import Frame, Proxy
+from .real_data import exprs_of
+from .rebinding import stand_in, strings_in_reach
+from .row_values import open_value_of
+from .session import FunctionState, Refusal, Session, current, place_of_error, refuse, running
+from .shared_calls import shared_results, with_results
+from .trace import Trace, checked, errors_refused, new_session, place_of
+
+#: Without merging, a function with more paths would take minutes to be refused.
+_MAX_PATHS_UNMERGED = 256
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionTrace:
+    #: Its result is a frame, whose labels are `Label`s.
+    trace: Trace
+    state: FunctionState
+    #: Those in which the function gets None for a missing number.
+    none_columns: set[Any]
+
+
+def trace_function(function: ScoringFunction, table: Table, has_default_index: bool) -> FunctionTrace:
+    """Merging turns constants into values of the row, which some code cannot take. That gets a try without."""
+    attempt, state = partial(_Attempt, function, table, has_default_index), FunctionState()
+    try:
+        return attempt(state).checked()
+    except Refusal as refusal:
+        if state.has_merged:
+            with suppress(Refusal):
+                return attempt(replace(state, merges=False)).checked()
+        found: dict[str, None] = {}
+        with suppress(Refusal), attempt(replace(state, refusals=found)).running() as search:
+            search.paths()
+        first, *others = dict.fromkeys([str(refusal), *found])
+        listed = "".join(f"\n- {each}" for each in (first, *others))
+        raise UnsupportedModelError(
+            f"{len(others) + 1} places stand in the way.{listed}" if others else first
+        ) from None
+
+
+@dataclass(eq=False)
+class _Attempt:
+    function: ScoringFunction
+    table: Table
+    has_default_index: bool
+    state: FunctionState
+
+    def __post_init__(self) -> None:
+        self.place = place_of(self.function.function, None)
+        self.none_columns: set[Any] = set()
+
+    @contextmanager
+    def running(self) -> Iterator[Any]:
+        function = self.function
+        session = new_session(self.table, self.has_default_index, lambda: strings_in_reach(function.function))
+        session.function, session.takes_record = self.state, function.takes_one_row
+        session.max_paths = session.max_paths if self.state.merges else _MAX_PATHS_UNMERGED
+        if function.takes is not Takes.TABLE:
+            session.is_missing_text_known, session.missing_text = True, None
+        with running(session):
+            self.argument = proxy_of(self.table, [cell_of_column(each) for each in self.table.columns])
+            yield self
+
+    def paths(self) -> Any:
+        with errors_refused(self.place):
+            return explore(self._run, Branch)
+
+    def _run(self) -> Any:
+        session, function, argument = current(), self.function, self.argument
+        session.stand_ins.clear()
+        session.run, session.frame_kind, self.state.caught = session.run + 1, self.table.frame_kind, []
+        labels = argument.labels_ if isinstance(argument, Frame) else range(len(argument.cells_))
+        cells, code = dict(zip(labels, argument.cells_, strict=True)), stand_in(function.function)
+        if function.takes is Takes.TABLE:
+            result = completed(code(argument.with_cells_(argument.cells_)))
+        else:
+            values = {label: open_value_of(cell) for label, cell in cells.items()}
+            session.has_iterated = function.takes is Takes.RECORDS
+            if function.takes is Takes.RECORDS:
+                result = completed(code([function.record_of(values, _make)]))
+            else:
+                result = function.call(code, values, _make)
+        if self.state.caught and not (session.paths[-1].facts or session.calls):
+            _refuse_caught(self.state.caught[-1])
+        return values_of(result, cells, not function.takes_one_row, self.place)
+
+    def checked(self) -> FunctionTrace:
+        with self.running():
+            session, tree = current(), self.paths()
+            if self.state.caught and not session.calls:
+                _refuse_caught(self.state.caught[-1])
+            result = _with_shared_calls(session, frame_of_paths(tree, self.place))
+            found = checked(self.table, self.argument, result, self._real(result), self.place, self._settle_missing)
+        self.function.called |= {id(call.estimator): call.estimator for call, *_ in session.calls.values()}
+        return FunctionTrace(found, self.state, self.none_columns)
+
+    def _settle_missing(self, check: Check) -> None:
+        if self.function.takes is not Takes.TABLE:
+            settle_missing_numbers(check, self.function.shown_missing, self.none_columns)
+            MissingSpellings(check).compare()
+
+    def _real(self, result: Frame) -> Callable[[Any], pd.DataFrame]:
+        def run(X: Any) -> pd.DataFrame:
+            found = self.function.results(X, result.labels_, self.none_columns, self.table.frame_kind)
+            return pd.concat(found, axis=1).set_axis(pd.Index(result.labels_, tupleize_cols=False), axis=1)
+
+        return run
+
+
+def _make(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return {dict: Record, list: List}.get(cls, stand_in(cls))(*arguments, **keywords)
+
+
+def _refuse_caught(error: Exception) -> None:
+    """The code has handled an error that more likely comes from the proxies, and has called no model."""
+    problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
+    refuse(problem, place=place_of_error(error))
+
+
+def _with_shared_calls(session: Session, result: Proxy) -> Any:
+    new = shared_results([*exprs_of(result.cells_), *session.raises, *session.unreadable])
+    for conditions in (session.raises, session.unreadable) if new else ():
+        pairs = list(zip(substitute(list(conditions), new), conditions.values(), strict=True))
+        conditions.clear()
+        conditions.update(pairs)
+    return result.with_cells_([with_results(each, new) for each in result.cells_])
