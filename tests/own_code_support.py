@@ -45,6 +45,7 @@ def orders(rows=400, text=TEXT_DTYPE, seed=0):
             "iso": days.dt.strftime("%Y-%m-%d").sample(frac=1, random_state=0).to_numpy(),
             "stamp": days.dt.strftime("%Y-%m-%dT%H:%M:%S.250"),
             "american": days.dt.strftime("%m/%d/%y %H:%M"),
+            "logged": days.dt.strftime("%Y-%m-%d %H:%M:%S UTC"),
             "spelled": days.dt.strftime("%b-%Y"),
         }
     )

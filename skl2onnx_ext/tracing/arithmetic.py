@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..ir.expressions.expr import FALSE, NAN, Expr, constant, inputs_of, is_in, lookup, node, where
+from ..ir.expressions.expr import FALSE, NAN, TRUE, Expr, constant, inputs_of, is_in, lookup, node, where
 from ..ir.expressions.operations import WRAPPING_OPERATIONS
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.floats import product_error
@@ -182,6 +182,8 @@ def _compare(name: str, a: Cell, b: Cell) -> Expr:
     plain = next((each for each in (b, a) if not each.alternative), a)
     a, b = (each.alternative if each.alternative and each.is_text != plain.is_text else each for each in (a, b))
     if a.is_text or b.is_text:
+        if not is_equality and a.is_text != b.is_text:
+            raise TypeError("text and a number have no order")
         if not is_equality:
             refuse("text is compared by its order", "Map it to numbers first, or use `isin`.")
         if a.is_text != b.is_text:
@@ -196,6 +198,7 @@ def _compare(name: str, a: Cell, b: Cell) -> Expr:
 def _same_text(a: Cell, b: Cell) -> Expr:
     is_same = as_text(a).expr.equals(as_text(b).expr)
     is_known_to_be_present = any(each.expr.is_constant and each.expr.parameter for each in (a, b))
+    is_known_to_be_present |= is_same is TRUE and FALSE in (a.missing, b.missing) and not a.expr.is_constant
     return is_same if is_known_to_be_present else is_same & ~a.missing & ~b.missing
 
 

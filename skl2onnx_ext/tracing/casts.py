@@ -9,12 +9,16 @@ import pandas as pd
 from ..ir.conditions import is_infinite
 from ..ir.expressions.expr import NAN, Expr, is_in, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
-from ..utils.dates import unit_of
+from ..utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_of
+from .calendar import quotient
 from .cells import Cell, as_text, text, to_number, to_text, truth
 from .date_arithmetic import microseconds
 from .number_parsing import require_plain_number
 from .session import file_cannot_read_if, python_raises_if, refuse
-from .zones import utc_of
+from .zones import clock_of, utc_of
+
+#: Of the units to which a cast rounds down.
+_MILLISECONDS = {"s": 1000, "m": 60_000, "h": 3_600_000, "D": MILLISECONDS_PER_DAY}
 
 
 def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
@@ -32,8 +36,12 @@ def astype(cell: Cell, wanted: Any, is_pandas: bool = True) -> Cell:
         return _to_categorical(cell, dtype)
     if dtype.kind == "U" or isinstance(dtype, pd.StringDtype):
         return _to_text(cell, dtype, is_pandas)
-    if dtype.kind in "mM" and dtype.kind == cell.dtype.kind and str(dtype).endswith(("[ms]", "[us]", "[ns]")):
-        return cell.with_dtype(dtype)
+    if dtype.kind in "mM" and dtype.kind == cell.dtype.kind and isinstance(dtype, np.dtype):
+        if unit_of(dtype) in _MILLISECONDS and not zone_of(cell.dtype):
+            step = _MILLISECONDS[unit_of(dtype)]
+            return Cell(quotient(clock_of(cell), step) * step, dtype)
+        if unit_of(dtype) in ("ms", "us", "ns"):
+            return cell.with_dtype(dtype)
     if dtype.kind not in "biuf" or isinstance(dtype, pd.SparseDtype):
         refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
     if cell.is_temporal:
@@ -94,12 +102,12 @@ def _to_categorical(cell: Cell, dtype: pd.CategoricalDtype) -> Cell:
 
 
 def _to_ticks(cell: Cell, dtype: Any) -> Cell:
-    if dtype != I64:
+    if dtype not in (I64, F64):
         refuse(f"a cast from {cell.dtype} to {dtype} cannot be traced")
     unit, milliseconds = unit_of(cell.dtype), utc_of(cell)
-    if unit in ("s", "ms"):
-        ticks = (milliseconds / 1000 if unit == "s" else milliseconds).apply("floor").cast(I64)
+    if unit not in ("us", "ns"):
+        ticks = quotient(milliseconds, _MILLISECONDS.get(unit, 1)).cast(I64)
     else:
         whole = milliseconds.apply("floor")
         ticks = whole.cast(I64) * 1000 + microseconds(milliseconds - whole).cast(I64)
-    return Cell(where(cell.is_missing, np.iinfo(I64).min, ticks * 1000 if unit == "ns" else ticks), I64)
+    return Cell(where(cell.is_missing, np.iinfo(I64).min, ticks * 1000 if unit == "ns" else ticks).cast(dtype), dtype)

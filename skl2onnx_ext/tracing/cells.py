@@ -37,6 +37,10 @@ class Cell:
     alternative: Cell | None = None
     #: For the list that `split` gives: the text, the separator and the limit. `findall` has a pattern for a separator.
     parts: tuple[Cell, Any, int] | None = None
+    #: For any other list: gives the condition under which it holds an item.
+    has_item: Callable[[Any], Expr] | None = None
+    #: With an `alternative`: the conditions under which the value is text, and an integer.
+    types: tuple[Expr, Expr] | None = None
     #: For the place of the columns that only some batches have: gives the one with a label, if there can be one.
     open_columns: Callable[[Any], Cell | None] | None = None
 
@@ -119,18 +123,10 @@ def _as_duration(offset: Any) -> pd.Timedelta:
     return lengths[0]
 
 
-def placeholder_for(spell: Callable[[], Expr]) -> str:
-    """For `format`, which must return a real string. `literal` turns it back into the text that `spell` gives.
-
-    Only then does that reject any rows, so a string that is merely logged has no effect.
-    """
-    session = current()
-    before, session.raises, session.unreadable = (session.raises, session.unreadable), {}, {}
-    try:
-        session.formatted.append((spell(), session.raises, session.unreadable))
-    finally:
-        session.raises, session.unreadable = before
-    return _PLACEHOLDER.format(len(session.formatted) - 1)
+def placeholder_for(text: Expr) -> str:
+    """For `format`, which must return a real string. `literal` turns it back into the text."""
+    current().formatted.append(text)
+    return _PLACEHOLDER.format(len(current().formatted) - 1)
 
 
 def has_placeholder(value: Any) -> bool:
@@ -146,10 +142,7 @@ def _formatted_text(value: str) -> Expr:
         )
     result = constant(first, OBJECT)
     for position, between in zip(map(int, rest[::2]), rest[1::2], strict=True):
-        item, raises, unreadable = current().formatted[position]
-        current().raises.update(raises)
-        current().unreadable.update(unreadable)
-        result = concat(concat(result, item), constant(between, OBJECT))
+        result = concat(concat(result, current().formatted[position]), constant(between, OBJECT))
     return result
 
 
@@ -236,6 +229,8 @@ def choose(condition: Expr, yes: Cell, no: Cell, dtype: Any = None) -> Cell:
     """`yes` where the condition holds. `dtype` is the result's, or None for the one that pandas would infer."""
     if condition.is_constant and dtype is None:
         return yes if condition is TRUE else no
+    if (first := yes.has_item) and (second := no.has_item):
+        return replace(yes, has_item=lambda item: where(condition, first(item), second(item)))
     if yes.parts or no.parts:
         refuse("a list from `split` is chosen by a condition", "Take the part that you need first.")
     if yes.is_text or no.is_text or yes.alternative or no.alternative:
@@ -264,8 +259,17 @@ def _choose_text(condition: Expr, yes: Cell, no: Cell, dtype: Any) -> Cell:
     if all((each.is_text and not each.alternative) or each.is_missing_literal for each in (yes, no)):
         return as_texts
     numbers = [to_number(each).expr.cast(F64) for each in (yes, no)]
-    as_texts, as_numbers = as_texts.with_dtype(OBJECT), Cell(where(condition, *numbers), OBJECT)
+    is_text, is_integer = (where(condition, *pair) for pair in zip(_types_of(yes), _types_of(no), strict=True))
+    as_texts = replace(as_texts, dtype=OBJECT, types=(is_text, is_integer))
+    as_numbers = Cell(where(condition, *numbers), OBJECT, types=as_texts.types)
     return replace(as_texts, alternative=as_numbers) if yes.is_text else replace(as_numbers, alternative=as_texts)
+
+
+def _types_of(cell: Cell) -> tuple[Expr, Expr]:
+    if cell.alternative and cell.types:
+        return cell.types
+    is_integer = not cell.is_text and cell.number_dtype.kind in "iu"
+    return constant(cell.is_text, BOOL), ~cell.is_missing if is_integer else FALSE
 
 
 def overwrite(condition: Expr, new: Cell, old: Cell) -> Cell:

@@ -190,13 +190,15 @@ class Check:
         real_labels, count = list(getattr(output, "columns", range(len(columns)))), np.shape(output)[0]
         if (count, real_labels) != (len(rows[0]), labels):
             return 0, f"it gives {count} rows of {real_labels[:20]}, and not {len(rows[0])} rows of {labels[:20]}"
-        traced = values_by_cell(cells, evaluator(exprs_of(cells), self.examples)(rows))
+        roots, unreadable = exprs_of(cells), list(self.session.unreadable)  # some are known only from an estimator
+        values = evaluator([*roots, *unreadable], self.examples)(rows)
+        traced, is_read = values_by_cell(cells, values), ~np.any([np.zeros(count, BOOL), *values[len(roots) :]], axis=0)
         for label, cell, column, actual in zip(labels, cells, columns, traced, strict=True):
             expected = from_real(column, cell.is_text)
             differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)
             if cell.alternative and not cell.is_text:  # text that is left among numbers makes the next step raise
                 differs &= ~column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
-            for row in np.flatnonzero(differs)[:1].tolist():
+            for row in np.flatnonzero(differs & is_read)[:1].tolist():
                 used = inputs_of(exprs_of([cell]))
                 given = {a.parameter.name: b.item(row) for a, b in zip(self.examples, rows, strict=True) if a in used}
                 values = f"{expected.item(row)!r} and not {actual.item(row)!r}"

@@ -6,6 +6,7 @@ and otherwise fails the run.
 
 import calendar
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ _ISO = rf"{_DATE}(?:[T ][0-9]{{1,2}}:[0-9]{{1,2}}(?::[0-5]?[0-9](?:\.[0-9]{{1,9}
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _ANY_DATE = rf"(?:.*\d.*|(?:.*[^a-z])?{_MONTH}(?:[^a-z].*)?)"
 _NOT_A_TIME = ("", "NaT", "nat", "NAT", "nan", "NaN", "NAN")
+_UTC = " UTC"
 _N_EXAMPLES = 40
 #: From 2109 on, a double is too coarse for microseconds, and would round the last ones of a day up.
 _MAX_DAYS_WITH_MICROSECONDS = 50_000
@@ -60,6 +62,8 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
     if format == "mixed":
         refuse("format='mixed' reads spellings of dates that the file cannot", "Pass their format, or 'ISO8601'.")
     examples = [each for each in evaluate([text], current().example_rows)[0] if each not in _NOT_A_TIME]
+    if format.endswith(" %Z") if format else examples and examples[0].endswith(_UTC):
+        return _parse_in_utc(text, format, dayfirst, coerces, is_alone)
     may_be_date, is_guessed = _ANY_DATE if format is None else r"\s*-?\d{4}.*", format is None
     if format in (None, ISO_8601):
         if dayfirst or (examples and not re.fullmatch(_ISO, examples[0])):
@@ -83,9 +87,35 @@ def parse_dates(text: Expr, format: str | None, dayfirst: bool, coerces: bool, i
     file_cannot_read_if(~is_read & is_doubtful, f"text is not a date {spelling}")
     if coerces and is_guessed:  # pandas may take such a month for the day
         file_cannot_read_if(is_read & (fields["m"] > 12) & (fields["d"] <= 12), f"text is not a date {spelling}")
-    if is_guessed and (text.op == "concat" or any(each.op == "concat" for each in text.operands)):
+    joined = [each for each in (text, *text.operands) if each.op == "concat" and each.operands[1].parameter != "Z"]
+    if is_guessed and joined:
         batch_changes_if(parsed.clock.is_nan())  # pandas would guess another format for odd parts
     return parsed
+
+
+def _parse_in_utc(text: Expr, format: str | None, dayfirst: bool, coerces: bool, is_alone: bool) -> ParsedDates:
+    """Text that ends in " UTC" is read as if it ended in "Z"."""
+    has_suffix = is_full_match(text, f".*[0-9]{_UTC}") & ~is_full_match(text, f".*{_UTC}.+")
+    file_cannot_read_if(~has_suffix & is_full_match(text, r".*\d.*", re.S), "a date does not end in UTC")
+    marked = where(has_suffix, _cut(text, _UTC)[0] + "Z", text)
+    parsed = parse_dates(marked, format and format.replace(" %Z", "%z"), dayfirst, coerces, is_alone)
+    for leaf in inputs_of([text]):
+        if examples := current().date_texts.get(leaf):
+            current().date_texts[leaf] = [each.removesuffix("Z") + _UTC for each in examples]
+    return parsed
+
+
+def parse_iso_format(text: Expr, has_time: bool) -> ParsedDates:
+    """As `fromisoformat`, which takes more spellings since Python 3.11. None of them starts without a year."""
+    fraction, zone = (r"{1,9}", "Z|") if sys.version_info >= (3, 11) else (r"{3}(?:[0-9]{3})?", "")
+    clock = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+    time = rf"(?:[T ]{clock}(?::[0-5][0-9](?:\.[0-9]{fraction})?)?(?:{zone}[+-]{clock})?)?"
+    is_read = is_full_match(text, "[0-9]{4}-[0-9]{2}-[0-9]{2}" + time * has_time)
+    file_cannot_read_if(~is_read & is_full_match(text, r"\d{4}.*", re.S), "text is not a date in the usual ISO format")
+    examples = [each for each in evaluate([text], current().example_rows)[0] if each]
+    _suggest_examples(text, (guess_datetime_format(examples[0]) if examples else None) or "%Y-%m-%d", examples)
+    fields, offset, _ = _iso_fields(text)
+    return ParsedDates(from_fields(fields, is_read), offset if has_time else NAN, is_read)
 
 
 def _note_format(text: Expr, format: str) -> None:
@@ -114,7 +144,7 @@ def _suggest_examples(text: Expr, format: str, given: list[str]) -> None:
 def _pattern_of(format: str, is_exact: bool) -> str:
     """The texts that the file reads, or else at least all that pandas reads."""
     names, separators = re.findall(r"%(.)", format), re.split(r"%.", format)
-    body = re.sub(r"(%z|Z)$", "", format)
+    body = re.sub(f"(%z|Z|{_UTC})$", "", format)
     has_separators = all(re.split(r"%.", body)[1:-1]) or format in ("%Y%m%d", "%Y%m")
     if not set(names) <= set(_FIELDS) or "%z" in body or not has_separators or re.search(r"(?<!%)[0-9A-SU-Za-z]", body):
         refuse(f"the date format {format!r} cannot be traced", "Use %Y %y %m %b %B %d %H %M %S %f %z with separators.")

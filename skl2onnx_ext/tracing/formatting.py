@@ -6,7 +6,7 @@ from ..ir.conditions import is_infinite
 from ..ir.expressions.expr import EMPTY, FALSE, Expr, constant, lookup, where
 from ..utils.arrays import BOOL, F64, I64, OBJECT
 from .cells import Cell, concat, number, to_text
-from .session import file_cannot_read_if, python_raises_if, refused_value
+from .session import refused_value, unreadable_if_used
 
 _SPECIFICATION = re.compile(
     r"(?:(?P<fill>.)?(?P<align>[<>=^]))?(?P<sign>[-+ ])?(?P<zero>0)?(?P<width>\d+)?(?P<separator>[,_])?"
@@ -49,8 +49,6 @@ def _is_known(cell: Cell, fields: re.Match[str]) -> bool:
 def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
     kind, separator = fields["kind"], fields["separator"] or ""
     is_whole = kind not in ("f", "%") and cell.number_dtype.kind != "f"
-    if is_whole and cell.is_widened:
-        python_raises_if(cell.is_missing, "a missing value is formatted as an integer")
     x = cell.expr.cast(I64 if is_whole else F64)
     x = x * 100 if kind == "%" else x
     size = x.apply("absolute")
@@ -61,7 +59,9 @@ def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
         digits = size.apply("to_text", dtype=OBJECT)
     if kind in ("f", "%") or cell.number_dtype == I64:
         is_huge = size < 0 if is_whole else (size >= 2.0**63) & ~is_infinite(x)
-        file_cannot_read_if(is_huge, "a number is too large to be formatted")
+        digits = unreadable_if_used(digits, is_huge, "a number is too large to be formatted")
+    if is_whole:
+        digits = unreadable_if_used(digits, cell.is_missing, "a missing value is formatted as an integer")
     is_negative = FALSE if cell.number_dtype == BOOL else x < 0 if is_whole else x + constant(1, F64) / x < 0
     sign = where(is_negative, constant("-", OBJECT), (fields["sign"] or "").strip("-"))
     return sign, digits + "%" if kind == "%" else digits

@@ -26,6 +26,8 @@ def call_method(
         X = call_estimator(estimator[:-1], (*identity, "features"), "transform", X) if len(estimator) > 1 else X
         return call_method(estimator[-1], (id(estimator[-1]), type(estimator[-1])), method, [X], settings)
     _require_none([name for name, value in settings.items() if has_proxy(value)], method)
+    if isinstance_by_name(estimator, "sklearn.MultiLabelBinarizer") and method == "transform":
+        return call("estimator.binarize_lists", estimator, X)
     toolkit = tree_toolkit_of(estimator)
     plain = toolkit.plain_call(estimator, method, settings) if toolkit else PlainCall(method)
     harmless = toolkit.harmless_settings if toolkit else ()

@@ -108,6 +108,8 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if name in ("len", "int", "float", "str", "round") and isinstance(arguments[0], Unusable):
         return arguments[0]
     arguments, keywords = real(arguments), real(keywords)
+    if current().group_keys:
+        arguments, keywords = RULES["groups._spread"].function(arguments, keywords)
     try:
         found.signature.bind(*arguments, **keywords)
     except TypeError as error:

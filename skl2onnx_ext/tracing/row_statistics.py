@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..ir.expressions.expr import FALSE, NAN, TRUE, Expr, constant, where
+from ..ir.expressions.expr import FALSE, NAN, TRUE, Expr, constant, node, where
 from ..utils.arrays import BOOL, F64, I64
 from .arithmetic import FUNCTIONS
 from .session import current, refuse
 
 #: From this length on, numpy may add floats in another order than from left to right.
 _MIN_PAIRWISE_SUM = 8
-_MAX_SORTED, _MAX_RANKED = 32, 64
+_MAX_EXCHANGED, _MAX_RANKED = 32, 64
 #: pandas takes a smaller sum of squares for a rounding error.
 _PANDAS_ZERO = 1e-14
 Item = TypeVar("Item")
@@ -68,9 +68,11 @@ def _position_of(is_better: Callable[[Expr, Expr], Expr], values: Sequence[Expr]
 
 
 def sorted_values(values: Sequence[Expr]) -> list[Expr]:
-    """By exchanging neighbours, with NaN last."""
-    if len(values) > _MAX_SORTED:
-        refuse(f"sorting over {_MAX_SORTED} columns would make a very large file")
+    """With NaN last. A few are sorted by exchanging neighbours."""
+    if len(values) > _MAX_EXCHANGED:
+        found = [node("nth_smallest", values, values[0].dtype, i) for i in range(len(values))]
+        count = _count(values, True)
+        return [where(count <= i, np.nan, each) if each.dtype.kind == "f" else each for i, each in enumerate(found)]
     ordered = list(values)
     for turn in range(len(ordered)):
         for i in range(turn % 2, len(ordered) - 1, 2):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..ir.expressions.expr import FALSE, TRUE
+from ..ir.expressions.expr import FALSE, TRUE, Expr
 from ..utils.arrays import F64, I64, OBJECT
 from .broadcasting import with_common_dtype
-from .cells import Cell
+from .cells import Cell, as_number, as_text, number
 from .cross_row import DROPS_ROWS
 from .paths import decide
 from .proxies import ONE_ROW, Array, Frame, Row, Rows, Scalar, Series
@@ -19,6 +19,8 @@ from .session import current, refuse
 def value_of(cell: Cell, is_python: bool = True) -> Any:
     """Missing text gets a path of its own, with a real NaN or None, so that `is` and `isinstance` see the truth."""
     session = current()
+    if cell.alternative and cell.types:
+        cell = _of_own_type(cell, *cell.types)
     if (cell.is_text or cell.is_nullable) and decide((cell.parts[0] if cell.parts else cell).is_missing):
         session.paths[-1].has_missing_value = True
         return pd.NA if cell.is_nullable else session.missing_text if cell.dtype == OBJECT else np.nan
@@ -29,6 +31,15 @@ def value_of(cell: Cell, is_python: bool = True) -> Any:
     dtype = {"f": F64, "i": I64, "u": I64}.get(cell.number_dtype.kind) if is_python else None
     computed = F64 if cell.is_widened else dtype or cell.expr.dtype
     return Scalar(Cell(cell.expr.cast(computed), dtype or cell.number_dtype), is_python)
+
+
+def _of_own_type(cell: Cell, is_text: Expr, is_integer: Expr) -> Cell:
+    """In a column of text and numbers, each type gets a path. Code that expects one of them raises for the other."""
+    holds_text = decide(is_text)
+    current().paths[-1].has_missing_value = True
+    if holds_text:
+        return as_text(cell)
+    return number(as_number(cell).expr.cast(I64 if decide(is_integer) else F64))
 
 
 def open_value_of(cell: Cell) -> Any:

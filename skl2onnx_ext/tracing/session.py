@@ -3,11 +3,12 @@
 import linecache
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import repeat
 from numbers import Real
 from types import CodeType, FrameType
 from typing import Any, NoReturn
@@ -120,8 +121,10 @@ class Session:
     masks: list[Expr] = field(default_factory=list)
     #: The code has looped over the rows, so a list of one item stands for a column.
     has_iterated: bool = False
-    #: What each placeholder in a formatted string stands for: the text, and the `raises` and `unreadable` of making it.
-    formatted: list[tuple[Expr, dict[Expr, str], dict[Expr, str]]] = field(default_factory=list)
+    #: What each placeholder in a formatted string stands for.
+    formatted: list[Expr] = field(default_factory=list)
+    #: The keys of the groups that the code loops over. See `rules/groups.py`.
+    group_keys: set[Expr] = field(default_factory=set)
     #: By id: each object that the code has reached, and what it got in its place.
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: The calls of estimators, so that a repeated call is the same expression.
@@ -173,6 +176,26 @@ def file_cannot_read_if(condition: Expr, cause: str) -> None:
     """The run fails for such a row, whatever Python makes of it."""
     if (on_path := where_reached(condition)) is not FALSE:
         current().unreadable.setdefault(on_path, cause)
+
+
+def unreadable_if_used(value: Expr, condition: Expr, cause: str) -> Expr:
+    """The value. It brings `file_cannot_read_if` with it, should the result come to depend on it."""
+    return value if condition is FALSE else value.apply("limited", condition, parameter=cause)
+
+
+def note_used(roots: Sequence[Expr]) -> None:
+    """Finds the rows in which each such value reaches the roots, by following the choices down from them."""
+    reached: dict[Expr, Expr] = {}
+    for each in in_order(roots):
+        if each.op == "limited" or not reached.keys().isdisjoint(each.operands):
+            reached[each] = TRUE if each in roots else FALSE
+    for each in reversed(list(reached)):
+        if each.op == "limited":
+            current().unreadable.setdefault(reached[each] & each.operands[1], each.parameter)
+        conditions = (TRUE, each.operands[0], ~each.operands[0]) if each.op == "where" else repeat(TRUE)
+        for operand, condition in zip(each.operands, conditions, strict=False):
+            if operand in reached:
+                reached[operand] |= reached[each] & condition
 
 
 def note_compared(numbers: Expr, others: Iterable[Any]) -> None:

@@ -39,6 +39,7 @@ from .session import (
     Session,
     current,
     describe_place,
+    note_used,
     place_of_error,
     refuse,
     require_usable,
@@ -159,6 +160,7 @@ def checked(
 ) -> Trace:
     """Compares what the code has made of `argument` with the real code. `prepare` may first rule out some rows."""
     session, cells = current(), [cell_of_column(each) for each in table.columns]
+    note_used(exprs_of(result.cells_))
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
     calls = [each.parameter for each in in_order(exprs_of(result.cells_)) if each.op == "call"]

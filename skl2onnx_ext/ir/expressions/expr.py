@@ -51,6 +51,8 @@ class Expr:
 
     def equals(self, other: Any) -> Expr:
         other = self._like(other)
+        if other is self and self.is_text:
+            return TRUE
         if self.is_text and self.is_constant != other.is_constant:
             text, known = (other, self) if self.is_constant else (self, other)
             return is_in(text, [known.parameter])

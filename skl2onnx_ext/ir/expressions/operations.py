@@ -55,6 +55,15 @@ def _count_below(dtype: DType, cuts: Any, x: Array) -> Array:
     return np.where(x == x, np.searchsorted(np.array(cuts, x.dtype), x), 0)
 
 
+def _nth_smallest(dtype: DType, position: int, *values: Array) -> Array:
+    matrix = np.column_stack(np.broadcast_arrays(*values))
+    return np.asarray(np.partition(np.where(matrix == matrix, matrix, np.inf), position)[:, position], dtype)
+
+
+def _slice_at(dtype: DType, parameter: Any, *operands: Array) -> Array:
+    return np.array([text[start:stop] for text, start, stop in np.broadcast(*operands)], OBJECT)
+
+
 def _on_text(function: Callable[..., Any]) -> Operation:
     """`function` takes the parameter and one string."""
     return Operation(lambda dtype, parameter, texts: np.array([function(parameter, each) for each in texts], dtype))
@@ -93,6 +102,8 @@ OPERATIONS: dict[str, Operation] = {
     **{each.__name__: _ufunc(each, ()) for each in (np.logical_and, np.logical_or, np.logical_not)},
     # Whether any row of the batch meets a condition. A row alone does if it meets it itself.
     "in_batch": _ufunc(np.copy, ()),
+    # Its first operand. That is not Python's value where the second holds, and the parameter says why.
+    "limited": _ufunc(lambda value, condition: np.broadcast_arrays(value, condition)[0], None),
     "count_below": Operation(_count_below, (), has_jumps=True),
     "isnan": _ufunc(np.isnan, (0,)),
     # Numbers
@@ -115,11 +126,14 @@ OPERATIONS: dict[str, Operation] = {
     **{each.__name__: _ufunc(each, None, has_jumps=True) for each in (np.remainder, np.fmod)},
     **{each.__name__: _ufunc(each, None) for each in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
     **{each.__name__: _ufunc(each, None) for each in (np.sin, np.cos, np.tan, np.arctan2, np.hypot)},
+    # Among its operands, with NaN as infinity. The parameter counts from 0.
+    "nth_smallest": Operation(_nth_smallest),
     # Text
     "concat": _ufunc(np.add, None),
     "case": Operation(lambda dtype, case, texts: case(texts)),
     "strip": _on_text(_strip),
     "slice": _on_text(lambda bounds, text: text[bounds[0] : bounds[1]]),
+    "slice_at": Operation(_slice_at, has_jumps=True),
     "length": _on_text(lambda parameter, text: len(text)),
     "part": _on_text(_part),
     "count_parts": _on_text(lambda parameter, text: len(text.split(*parameter))),

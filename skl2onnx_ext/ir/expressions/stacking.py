@@ -56,7 +56,8 @@ def stack(roots: Group) -> dict[Group, Expr]:
 
 
 def _works_on_matrices(expr: Expr) -> bool:
-    return bool(expr.operands) and not any(each.is_text for each in (expr, *expr.operands))
+    has_text = any(each.is_text for each in (expr, *expr.operands))
+    return bool(expr.operands) and not has_text and expr.op != "nth_smallest"
 
 
 def _fixed_constants(expr: Expr) -> Hashable:

@@ -26,6 +26,7 @@ from ..row_values import each_row, open_value_of, require_all_rows, row_of, valu
 from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
 from .indexing import set_column
+from .item_lists import as_one_value
 
 
 def for_each_row(run: Callable[[], Any], function: Any = None) -> Any:
@@ -85,7 +86,7 @@ def apply_to_values(
     def run() -> Any:
         if (skips_missing or cell.is_categorical) and decide(cell.is_missing):
             return np.nan
-        return function(value_of(cell), *args, **keywords)
+        return as_one_value(function(value_of(cell), *args, **keywords))
 
     return _as_result(for_each_row(run, function), X.rows_, X.name)
 

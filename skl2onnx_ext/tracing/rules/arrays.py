@@ -15,7 +15,7 @@ from ..casts import astype
 from ..cells import Cell, as_mask, choose
 from ..cross_row import READS_OTHER_ROWS
 from ..fitted_state import indexable
-from ..proxies import ONE_ROW, Array, CurrentRow, Proxy, RowCount, Scalar, SparseMatrix, has_proxy
+from ..proxies import ONE_ROW, Array, CurrentRow, Proxy, RowCount, RowIndex, Scalar, SparseMatrix, has_proxy
 from ..registry import attribute, rule
 from ..row_values import each_row, item_of
 from ..session import refuse
@@ -180,6 +180,10 @@ def _is_elementwise_mask(X: Array, key: Any) -> bool:
 def get_item(X: Array, key: Any) -> Array:
     if _is_elementwise_mask(X, key):
         refuse(f"a mask of two axes flattens the array, which {READS_OTHER_ROWS[0]}", "Use `np.where`.")
+    if isinstance(key, tuple) and len(key) == 2 and isinstance(key[0], RowIndex) and isinstance(key[1], Proxy):
+        positions: Any = as_array(key[1])
+        found = np.take_along_axis(X[key[0]], positions if positions.ndim > 1 else positions[:, None], 1)
+        return found if positions.ndim > 1 else found[:, 0]
     view, mask = _view(X, key)
     if is_at_current_row(key):
         return each_row(view)[0]

@@ -17,13 +17,14 @@ from ...ir.expressions.expr import NAN, Expr, constant, evaluate, lookup, where
 from ...utils.arrays import BOOL, F64, I32, I64, OBJECT
 from ...utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_name, zone_of
 from .. import calendar as gregorian
-from ..broadcasting import as_array, elementwise
+from ..broadcasting import as_array, cell_of, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
 from ..cells import Cell, as_text, concat, number, text
 from ..date_arithmetic import microseconds, ticks
-from ..date_parsing import from_digits, is_not_a_time, parse_dates
+from ..date_parsing import from_digits, from_fields, is_not_a_time, parse_dates, parse_iso_format
+from ..paths import decide
 from ..proxies import Accessor, Array, Frame, Rows, Scalar, Series
-from ..registry import RULES, attribute, rule
+from ..registry import RULES, attribute, call, rule
 from ..session import current, file_cannot_read_if, python_raises_if, refuse
 from ..zones import clock_of, converted, fixed_offset, instant_of, is_skipped_or_repeated, note_use, on_clock_of, utc_of
 
@@ -42,7 +43,7 @@ def _scaled(x: Expr, unit: str) -> Expr:
     return x.cast(F64) * factor if factor >= 1 else x.cast(F64) / round(1 / factor)
 
 
-@rule("pandas.to_datetime", "pandas.Timestamp")
+@rule("pandas.to_datetime")
 def to_datetime(
     arg: Any,
     errors: str = "raise",
@@ -62,9 +63,12 @@ def to_datetime(
         if cell.expr.op == "to_text" and format in ("%Y%m%d", "%Y%m"):
             cell = number(cell.expr.operands[0])
         if cell.is_text:
-            dates = parse_dates(cell.expr, format, dayfirst, coerces, is_alone=isinstance(arg, Scalar))
+            is_alone = isinstance(arg, Scalar)
+            dates = parse_dates(cell.expr, format, dayfirst, coerces or is_alone, is_alone)
             clock = _within_bounds(dates.clock, _DATE_DTYPE)
-            if not coerces:
+            if not coerces and is_alone:
+                _require(~clock.is_nan() | is_not_a_time(cell.expr), "the text is not a date")
+            elif not coerces:
                 is_invalid = dates.is_read & clock.is_nan() & ~is_not_a_time(cell.expr)
                 python_raises_if(is_invalid, "a date does not exist, or is out of bounds")
             return _with_offset(clock, dates.offset, utc)
@@ -139,9 +143,58 @@ def _in_utc(cell: Cell) -> Cell:
 @rule("datetime.datetime.strptime")
 def strptime(value: Scalar, format: str) -> Any:
     dates = parse_dates(as_text(value.cell_).expr, format, dayfirst=False, coerces=True, is_alone=True)
-    if Scalar(number(dates.clock.is_nan())):
-        raise ValueError("the text does not match the format")
+    _require(~dates.clock.is_nan(), "the text does not match the format")
     return value.with_cells_([_with_offset(dates.clock, dates.offset, utc=False)])
+
+
+def _require(condition: Expr, problem: str) -> None:
+    if not decide(condition):
+        raise ValueError(problem)
+
+
+def _from_iso_format(has_time: bool, value: Any) -> Scalar:
+    dates = parse_iso_format(as_text(cell_of(value)).expr, has_time)
+    _require(~dates.clock.is_nan(), "the text is not in ISO format")
+    return Scalar(_with_offset(dates.clock, dates.offset, utc=False))
+
+
+rule("datetime.datetime.fromisoformat")(partial(_from_iso_format, True))
+rule("datetime.date.fromisoformat")(partial(_from_iso_format, False))
+
+
+@rule("datetime.datetime", "datetime.date")
+def make_date(year: Any, month: Any, day: Any, hour: Any = 0, minute: Any = 0, second: Any = 0) -> Scalar:
+    cells = list(map(cell_of, (year, month, day, hour, minute, second)))
+    if any(each.is_text or each.number_dtype.kind == "f" for each in cells):
+        raise TypeError("the fields of a date must be integers")
+    fields = {name: each.expr.cast(F64) for name, each in zip("YmdHMS", cells, strict=True)}
+    is_valid = (fields["Y"] >= 1) & (fields["Y"] <= 9999) & (fields["S"] < 60)
+    expr = from_fields(fields, reduce(Expr.__and__, [fields[each] >= 0 for each in "HMS"], is_valid))
+    _require(~expr.is_nan(), "a field of the date is out of range")
+    return Scalar(Cell(converted(expr), _DATE_DTYPE))
+
+
+@rule("pandas.Timestamp")
+def make_timestamp(*values: Any, unit: str | None = None, **fields: Any) -> Any:
+    if len(values) == 1 and fields:
+        refuse(f"`Timestamp` cannot be traced with `{next(iter(fields))}`", "Use `tz_localize` or `tz_convert`.")
+    return to_datetime(values[0], unit=unit) if len(values) == 1 else call("datetime.datetime", *values, **fields)
+
+
+@rule("datetime.timedelta")
+def make_duration(days: Any = 0, seconds: Any = 0, *, minutes: Any = 0, hours: Any = 0, weeks: Any = 0) -> Scalar:
+    given = zip((weeks, days, hours, minutes, seconds), ("W", "D", "h", "min", "s"), strict=True)
+    total = reduce(
+        Expr.__add__,
+        [_scaled(cell_of(value).expr, unit) for value, unit in given if isinstance(value, Scalar) or value],
+    )
+    _require(total.apply("absolute") < 1e9 * MILLISECONDS_PER_DAY, "the duration is missing, or too long")
+    return Scalar(Cell(microseconds(total) / 1000, np.dtype("m8[us]")))
+
+
+@rule("pandas.Timedelta")
+def make_timedelta(value: Any = None, unit: str = "ns", **parts: Any) -> Any:
+    return call("datetime.timedelta", **parts) if value is None else to_timedelta(value, unit)
 
 
 class DateIndex(Series):

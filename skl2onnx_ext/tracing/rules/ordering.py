@@ -13,8 +13,8 @@ from ..arithmetic import compare_cells
 from ..broadcasting import cell_of
 from ..cells import Cell, choose
 from ..paths import decide
-from ..proxies import Array, Scalar, Series
-from ..registry import call, rule
+from ..proxies import Scalar, Series
+from ..registry import Unusable, call, rule
 from ..row_statistics import ranks
 from ..session import file_cannot_read_if
 
@@ -23,7 +23,7 @@ _MAX_PATHS = 32
 
 
 def _items_of(values: Any) -> list[Any]:
-    is_column = isinstance(values, Series) or (isinstance(values, Array) and values.axis_ == 0)
+    is_column = (isinstance(values, Series) and not values.rows_.is_single) or getattr(values, "axis_", None) == 0
     if is_column:
         call("numpy.max", call("numpy.asarray", values)).refuse_()
     return list(values)
@@ -42,6 +42,8 @@ def _key_cells(keys: Sequence[Any]) -> list[Cell] | None:
 
 def _extreme(name: str, *values: Any, key: Callable[[Any], Any] | None = None, **default: Any) -> Any:
     """Python keeps the earlier value unless the later one beats it."""
+    if unusable := [each for each in values if isinstance(each, Unusable)]:
+        return unusable[0]
     items = _items_of(values[0]) if len(values) == 1 else list(values)
     keys = items if key is None else list(map(key, items))
     if (cells := _key_cells(keys)) is None:
@@ -63,7 +65,9 @@ rule("min")(partial(_extreme, "min"))
 
 
 @rule("sorted")
-def sorted_items(values: Any, /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> list[Any]:
+def sorted_items(values: Any, /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> Any:
+    if isinstance(values, Unusable):  # such as the groups of the rows, whose order does not matter
+        return values
     items = _items_of(values)
     keys = items if key is None else list(map(key, items))
     if (cells := _key_cells(keys)) is None or not _are_alike(items):

@@ -141,6 +141,8 @@ rule(*of_pandas("quantile"))(lambda X, q=0.5, axis=0: _reduce_pandas("quantile",
 
 
 def _numpy_quantile(scale: int, skipna: bool, a: Any, q: Any, axis: Any = None) -> Any:
+    if np.ndim(q):
+        return as_array([_numpy_quantile(scale, skipna, a, each, axis) for each in q])
     return reduce_array("quantile", skipna, a, axis, q=np.divide(q, scale))
 
 

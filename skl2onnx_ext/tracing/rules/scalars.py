@@ -28,6 +28,7 @@ from ..rebinding import Instance
 from ..registry import call, rule
 from ..row_values import value_of
 from ..session import refuse, refused_value, traced_frames
+from .item_lists import is_filter_of_parts
 
 _MATH = {
     **{name: name for name in ("sqrt", "exp", "expm1", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh", "fabs")},
@@ -56,6 +57,8 @@ def _scalar(value: Any) -> Cell:
 def to_bool(value: Any) -> bool:
     if isinstance(value, Scalar) and value.cell_.parts:
         return bool(call("len", value) > 0)
+    if isinstance(value, Scalar) and is_filter_of_parts(value.cell_):
+        return True
     return decide(truth(value.cell_)) if isinstance(value, Scalar) else bool(value)
 
 
@@ -85,14 +88,12 @@ def to_str(value: Any) -> Any:
 
 @rule("value.__format__")
 def format_value(value: Scalar, spec: str) -> str:
-    def spelled() -> Expr:
-        if not value.cell_.is_temporal:
-            return formatted(value.cell_, spec)
-        if spec and value.cell_.dtype.kind == "M":
-            return cell_of(value.strftime(spec)).expr
-        return refused_value(OBJECT, "a date or a duration is turned into text without a format", "Use `strftime`.")
-
-    return placeholder_for(spelled)
+    if not value.cell_.is_temporal:
+        return placeholder_for(formatted(value.cell_, spec))
+    if spec and value.cell_.dtype.kind == "M":
+        return placeholder_for(cell_of(value.strftime(spec)).expr)
+    problem = "a date or a duration is turned into text without a format"
+    return placeholder_for(refused_value(OBJECT, problem, "Use `strftime`."))
 
 
 @rule("value.__hash__")

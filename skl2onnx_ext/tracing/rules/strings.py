@@ -1,6 +1,7 @@
 """The methods of text: those of pandas' `.str`, and Python's own on a single value."""
 
 import re
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -13,9 +14,11 @@ from ...ir.expressions.text import Case, whitespace
 from ...utils.arrays import BOOL, F64, I64, OBJECT
 from ..broadcasting import cell_of, elementwise
 from ..cells import TEXT_DTYPE, Cell, as_text, choose, concat, literal, number, text
+from ..paths import decide
 from ..proxies import Accessor, Frame, Scalar, Series
 from ..registry import attribute, rule
-from ..session import refuse
+from ..session import python_raises_if, refuse
+from .item_lists import has_item
 from .regexes import count_in_cell, flags_for, search_cell, substitute_cell
 
 
@@ -98,12 +101,10 @@ def contains(X: Any, pat: Any, case: bool = True, flags: int = 0, na: Any = None
 
 @rule("str.__contains__")
 def is_in_text(X: Scalar, part: Any) -> Any:
-    if X.cell_.parts:
-        whole, separator, _ = X.cell_.parts
-        edge = r"\s" if separator is None else re.escape(separator)
-        return _test("search", Scalar(whole), rf"(?:\A|{edge}){re.escape(part)}(?:{edge}|\Z)")
     if not isinstance(part, str):
         refuse("one column is searched for in another", "Compare them with `==`.")
+    if X.cell_.parts or X.cell_.has_item:
+        return Scalar(number(has_item(X.cell_, part)))
     return contains(X, part, regex=False)
 
 
@@ -139,6 +140,29 @@ def find(X: Any, sub: str) -> Any:
     return measured(X, where(search_cell(X.cell_, re.escape(sub)), before.apply("length", dtype=I64), -1))
 
 
+@rule("str.rfind")
+def rfind(X: Any, sub: str) -> Any:
+    if any(sub.startswith(sub[start:]) for start in range(1, len(sub))):  # a split would pass over its last occurrence
+        refuse(f"`rfind` cannot be traced for {sub!r}, which can overlap itself")
+    whole = as_text(X.cell_).expr
+    after = whole.apply("part", parameter=(sub, -1, -1))
+    position = whole.apply("length", dtype=I64) - after.apply("length", dtype=I64) - len(sub)
+    return measured(X, where(search_cell(X.cell_, re.escape(sub)), position, -1))
+
+
+def _index(find: Callable[[Any, str], Any], X: Any, sub: str) -> Any:
+    is_absent = ~search_cell(X.cell_, re.escape(sub)) & ~X.cell_.is_missing
+    if isinstance(X, Scalar) and decide(is_absent):
+        raise ValueError("substring not found")
+    if not isinstance(X, Scalar):
+        python_raises_if(is_absent, f"text lacks {sub!r}")
+    return find(X, sub)
+
+
+rule("str.index")(partial(_index, find))
+rule("str.rindex")(partial(_index, rfind))
+
+
 @rule("str.zfill")
 def zfill(X: Any, width: int) -> Any:
     cell = as_text(X.cell_)
@@ -153,8 +177,13 @@ def zfill(X: Any, width: int) -> Any:
 
 
 @rule("str.slice")
-def slice_text(X: Any, start: int | None = None, stop: int | None = None) -> Any:
-    return _changed(X, lambda x: x.apply("slice", parameter=(start, stop)))
+def slice_text(X: Any, start: Any = None, stop: Any = None) -> Any:
+    if not any(isinstance(each, Scalar) for each in (start, stop)):
+        return _changed(X, lambda x: x.apply("slice", parameter=(start, stop)))
+    bounds = cell_of(0 if start is None else start), cell_of(sys.maxsize // 2 if stop is None else stop)
+    if any(each.is_text or each.number_dtype.kind == "f" for each in bounds):
+        raise TypeError("slice indices must be integers")
+    return _changed(X, lambda x: x.apply("slice_at", *(each.expr.cast(I64) for each in bounds)))
 
 
 @rule("str.cat")

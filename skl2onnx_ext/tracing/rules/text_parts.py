@@ -1,6 +1,7 @@
 """The parts of a text: its characters by position, and the lists that `split` and `findall` give."""
 
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,14 @@ from ...ir.expressions.text import Pattern
 from ...utils.arrays import I64, OBJECT
 from ...utils.regex import pieces
 from ..cells import TEXT_DTYPE, Cell, as_text, number
+from ..comprehensions import comprehension_at
 from ..paths import decide
 from ..patterns import extract_group, pattern_of
-from ..proxies import Frame, Proxy, Scalar, Series
+from ..proxies import Frame, Scalar, Series
 from ..registry import rule
 from ..session import refuse, refused_value
 from .characters import Characters
+from .item_lists import any_part
 from .regexes import count_in_cell, search_cell, substitute_cell
 from .strings import measured, slice_text
 
@@ -33,11 +36,15 @@ def length(X: Any) -> Any:
 @rule("str.__getitem__", "str.get")
 def get_item(X: Any, key: Any) -> Any:
     """pandas gives NaN for an item that is not there, and Python raises."""
-    is_range = isinstance(key, slice) and key.step is None and not X.cell_.parts
-    if is_range and not any(isinstance(each, Proxy) for each in (key.start, key.stop)):
+    if isinstance(key, slice) and key.step is None and not X.cell_.parts:
         return slice_text(X, key.start, key.stop)
+    if isinstance(key, Scalar) and not X.cell_.parts:
+        size, position = length(X).cell_.expr, key.cell_.expr.cast(I64)
+        if decide((position >= size) | (position + size < 0)):
+            raise IndexError("index out of range")
+        return slice_text(slice_text(X, key), None, 1)
     if not isinstance(key, int):
-        refuse("text and its parts can be indexed only by a fixed position", "Use `split`, or `extract`.")
+        refuse("the parts of a text can be indexed only by a fixed position", "Use `split`, or `extract`.")
     if X.cell_.parts:
         whole, separator, limit = X.cell_.parts
         found = _part(whole, separator, limit, key)
@@ -171,7 +178,10 @@ def iterate(X: Scalar) -> Iterator[Any]:
 
 
 def _each_part(X: Scalar) -> Iterator[Any]:
-    """For unpacking, as in `deck, side = cabin.split("/")`."""
+    """For unpacking, as in `deck, side = cabin.split("/")`. A list comprehension makes one turn for all parts."""
+    if comprehension_at(sys._getframe(1)):
+        yield any_part(X.cell_)
+        return
     for position in range(_MAX_UNPACKED_PARTS):
         if not decide(_count_parts(X.cell_) > position):
             return

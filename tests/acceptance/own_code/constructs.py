@@ -6,14 +6,14 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, special, stats
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from sklearn.utils import check_array
 
 RATES = {"Oslo": 1.5, "Rome": 2, "São Paulo": 0.25}
@@ -28,6 +28,7 @@ CENTERS = np.array([[1.0, 2.0], [30.0, -4.0]])
 LIMITS = pd.Series({"price": 20.0, "delta": 0.5})
 DUMMIES = ["town_Oslo", "town_Rome", "tier_plus", "price"]
 TITLE = re.compile(r" ([A-Za-z]+)\.")
+TAGS = MultiLabelBinarizer().fit([["Braund", "Lucy", "lucy", "dr.\tk.", "søren", "ROME", "YORK", "STRASSE", "plus"]])
 NUMBERS = ["price", "delta", "count"]
 
 EXACT = {}
@@ -491,6 +492,77 @@ WITHIN_ROUNDING |= {
         np.interp(X.price, [0, 10, 30], [0, 1, 5]),
     ],
 }
+
+
+EXACT |= {
+    "text cut where a search points": lambda X: [
+        X.name.fillna("").apply(lambda text: text[: text.find(",")] + "|" + text[text.rfind(" ") + 1 :]),
+        X.code.fillna("").apply(lambda text: text[text.index("/") - 1] if "/" in text else text[len(text) // 2 :]),
+        X.name.str.rfind(", "),
+    ],
+    "text parts joined": lambda X: [X.name.str.split().str.join("_"), X.code.fillna("").str.split("/").map("-".join)],
+    "floats as text": lambda X: [X[["price", "delta"]].astype(str).apply(lambda column: column.str.len())],
+    "lists of text for a binarizer": lambda X: [
+        TAGS.transform(X.name.fillna("").str.split(", ")),
+        TAGS.transform(X.name.apply(lambda s: [p.strip().lower() for p in s.split(",")] if isinstance(s, str) else [])),
+        TAGS.transform(X.town.fillna("").apply(lambda s: [p.upper() for p in s.split() if p.strip()])),
+        TAGS.transform(X.tier.apply(lambda tier: [tier, "ROME"])),
+    ],
+    "types in a column of text and numbers": lambda X: [
+        X.town.astype(object).fillna("?").replace(RANKS | {"Oslo": 7}).apply(lambda v: v if type(v) is int else -1),
+        X.code.astype(object).fillna(0.5).apply(lambda v: len(v) if isinstance(v, str) else v),
+    ],
+    "dates in UTC": lambda X: [
+        pd.to_datetime(X.logged).dt.tz_convert("+09:00").dt.hour,
+        pd.to_datetime(X.logged, errors="coerce").dt.day,
+        pd.to_datetime(X.logged, format="%Y-%m-%d %H:%M:%S %Z").dt.minute,
+        pd.to_datetime(X.logged, format="%Y-%m-%d %H:%M:%S UTC").dt.second,
+    ],
+    "dates cast to coarser units": lambda X: [
+        ((X.day - pd.Timestamp("2001-01-01")) / 7).astype("timedelta64[s]").dt.total_seconds(),
+        (X.day - pd.Timestamp("2001-01-01")).fillna(pd.Timedelta(0)).values.astype("timedelta64[D]").astype(int),
+        X.day.astype("datetime64[s]").dt.second,
+    ],
+    "single dates": lambda X: [
+        X.stamp.fillna("?").apply(partial(or_zero, lambda text: datetime.fromisoformat(text).hour)),
+        X.iso.fillna("?").apply(partial(or_zero, lambda text: (date.fromisoformat(text) - date(2000, 1, 1)).days)),
+        X.stamp.fillna("?").apply(partial(or_zero, lambda text: pd.Timestamp(text).dayofweek)),
+        X.iso.fillna("?").apply(partial(or_zero, lambda text: pd.to_datetime(text).month)),
+        X.small.apply(partial(or_zero, lambda day: datetime(2023, 2, day, 5).weekday())),
+        X.small.apply(partial(or_zero, lambda n: pd.Timestamp(year=2024, month=n, day=31).dayofyear)),
+        X.small.apply(lambda n: (date(2024, 1, 1) + timedelta(days=n, hours=0)).month),
+        X.small.apply(lambda n: (pd.Timestamp("2024-01-01") + pd.Timedelta(hours=n)).day),
+    ],
+    "argsort": lambda X: [
+        order := np.argsort(X[NUMBERS].to_numpy(), axis=1, kind="stable"),
+        np.take_along_axis(X[NUMBERS].to_numpy(), order[:, ::-1][:, :2], axis=1),
+        X[NUMBERS].to_numpy()[np.arange(len(X)), order[:, 0] - 3],
+        X[NUMBERS].to_numpy()[np.arange(len(X))[:, None], order[:, 1:]],
+    ],
+    "quantiles of many values": lambda X: [
+        np.percentile(many := np.column_stack([X.price, *(X.delta * i % 1 for i in range(40))]), [5, 50], axis=1).T,
+        np.nanquantile(np.c_[many, np.ones(len(X))], 0.3, axis=1),
+    ],
+}
+
+
+def or_zero(function, value):
+    try:
+        return function(value)
+    except ValueError:
+        return 0
+
+
+@exact
+def a_turn_for_each_group(X):
+    first, second, third = pd.Series(np.nan, X.index), np.zeros(len(X)), np.zeros(len(X))
+    for town, part in X.groupby("town"):
+        first.loc[part.index] = part.price * RATES.get(town, -1)
+    for key, positions in X.groupby(["town", "tier"]).indices.items():
+        second[positions] = BY_PAIR.get(key, 9)
+    for tier in sorted(X.tier.unique()):
+        third[X.tier == tier] = X.delta[X.tier == tier] + RANKS.get(tier, 0)
+    return [first, second, third]
 
 
 def math_log(column):

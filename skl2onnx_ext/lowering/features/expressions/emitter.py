@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from ....errors import OptionError
 from ....ir.column_ops import Lookup
@@ -117,10 +118,24 @@ class Emitter:
         if expr.op == "matches":
             return self._emit_matches(expr)
         operands = [self.emit(each) for each in expr.operands]
+        if expr.op == "limited":
+            return operands[0]
+        if expr.op == "nth_smallest":
+            return self._emit_sorted(expr.operands).take([expr.parameter])
         if expr.op in _TEXT_OPERATIONS:
             return _TEXT_OPERATIONS[expr.op](self, expr, *operands)
         result = self._emit_number(expr, *operands)
         return result if expr.dtype == F64 else result.cast(expr.dtype).cast(dtype)
+
+    def _emit_sorted(self, exprs: Sequence[Expr]) -> Value:
+        graph, like = self.graph, self.emit(next(each for each in exprs if not each.is_constant))
+        x = graph.concat(
+            [like.broadcast_rows(self.emit(each)) if each.is_constant else self.emit(each) for each in exprs]
+        )
+        x = graph.where(x.emit("IsNaN"), math.inf, x) if x.dtype.kind == "f" else x
+        inputs, outputs = [x.name, graph.constant([x.width], I64).name], [graph.name(), graph.name()]
+        node = helper.make_node("TopK", inputs, outputs, largest=0)
+        return graph.cached(("sorted", x.name), lambda: graph.append(node, x.dtype, x.width))
 
     def _emit_number(self, expr: Expr, x: Value, *others: Value) -> Value:
         graph, last = self.graph, expr.operands[-1]
@@ -296,6 +311,7 @@ _TEXT_OPERATIONS: dict[str, Callable[..., Value]] = {
     "case": lambda emitter, expr, text: strings.emit_case(text, expr.parameter),
     "strip": lambda emitter, expr, text: strings.emit_strip(text, *expr.parameter),
     "slice": lambda emitter, expr, text: strings.emit_slice(text, *expr.parameter),
+    "slice_at": lambda emitter, expr, *operands: strings.emit_slice_at(*operands),
     "length": lambda emitter, expr, text: strings.emit_length(text),
     "part": lambda emitter, expr, text: _emit_part(text, *expr.parameter),
     "count_parts": lambda emitter, expr, text: _emit_count_parts(text, *expr.parameter),

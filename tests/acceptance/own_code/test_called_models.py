@@ -1,4 +1,4 @@
-"""Models that code calls with further arguments."""
+"""Models that code calls with further arguments, for each group, or to rank their classes."""
 
 from functools import cache
 
@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import xgboost
 from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from support import CLASSIFIERS, cat, classes, lgbm, operators, run, shops, xgb
+from support import CLASSIFIERS, cat, classes, forest, lgbm, operators, run, shops, xgb
 
 from skl2onnx_ext import ExportError
 
@@ -150,3 +151,47 @@ def test_options_reach_a_model_with_fewer_iterations():
 def test_another_argument_is_refused_by_name(name, code, argument):
     with pytest.raises(ExportError, match=f"the argument `{argument}` of `predict` cannot be traced"):
         to_onnx(step_of(name, code), X[:1])
+
+
+def test_a_row_is_rejected_only_if_a_tie_decides_a_place_that_is_used():
+    model = forest(RandomForestClassifier, max_depth=None).fit(X[NUMBERS], classes(Y, 4))
+    step = FunctionTransformer(lambda X: model.classes_[np.argsort(-model.predict_proba(X[NUMBERS]))[:, :1]])
+    ordered = np.sort(model.predict_proba(X[NUMBERS]))
+    is_tied = ordered[:, -1] == ordered[:, -2]
+    assert is_tied.any()
+    assert (ordered[~is_tied, 0] == ordered[~is_tied, 1]).any()
+
+    onx = to_onnx(step, X[~is_tied][:1])
+
+    np.testing.assert_array_equal(run(onx, X[~is_tied])[0], step.transform(X[~is_tied]))
+    with pytest.raises(Exception, match="values tie in `argsort`"):
+        run(onx, X[is_tied][:1])
+
+
+def test_each_group_gets_its_own_model_and_an_unknown_one_is_rejected():
+    rows = X.astype({"tier": object})
+    models = {tier: lgbm().fit(part[NUMBERS], Y[part.index]) for tier, part in rows.groupby("tier")}
+
+    def score(rows):
+        result = np.zeros((len(rows), 1))
+        for tier in rows["tier"].unique():
+            is_own = rows["tier"] == tier
+            result[is_own, 0] = models[tier].predict(rows.loc[is_own, NUMBERS])
+        return result
+
+    onx = to_onnx(FunctionTransformer(score), rows[:1])
+
+    np.testing.assert_allclose(run(onx, rows)[0], score(rows), rtol=1e-6)
+    with pytest.raises(Exception, match="KeyError"):
+        run(onx, rows.assign(tier="other"))
+
+
+def test_a_loop_in_which_one_group_affects_the_next_is_refused():
+    def numbered(rows):
+        result, count = np.zeros((len(rows), 1)), 0
+        for tier in rows["tier"].unique():
+            result[rows["tier"] == tier] = (count := count + 1)
+        return result
+
+    with pytest.raises(ExportError, match="depends on the rows that are served with it"):
+        to_onnx(FunctionTransformer(numbered), X[:1])
