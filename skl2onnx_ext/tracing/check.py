@@ -191,8 +191,8 @@ class Check:
         if (count, real_labels) != (len(rows[0]), labels):
             return 0, f"it gives {count} rows of {real_labels[:20]}, and not {len(rows[0])} rows of {labels[:20]}"
         roots, unreadable = exprs_of(cells), list(self.session.unreadable)  # some are known only from an estimator
-        values = evaluator([*roots, *unreadable], self.examples)(rows)
-        traced, is_read = values_by_cell(cells, values), ~np.any([np.zeros(count, BOOL), *values[len(roots) :]], axis=0)
+        found = evaluator([*roots, *unreadable], self.examples)(rows)
+        traced, is_read = values_by_cell(cells, found), ~np.any([np.zeros(count, BOOL), *found[len(roots) :]], axis=0)
         for label, cell, column, actual in zip(labels, cells, columns, traced, strict=True):
             expected = from_real(column, cell.is_text)
             differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)

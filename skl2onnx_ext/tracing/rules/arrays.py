@@ -182,7 +182,7 @@ def get_item(X: Array, key: Any) -> Array:
         refuse(f"a mask of two axes flattens the array, which {READS_OTHER_ROWS[0]}", "Use `np.where`.")
     if isinstance(key, tuple) and len(key) == 2 and isinstance(key[0], RowIndex) and isinstance(key[1], Proxy):
         positions: Any = as_array(key[1])
-        found = np.take_along_axis(X[key[0]], positions if positions.ndim > 1 else positions[:, None], 1)
+        found: Any = np.take_along_axis(X[key[0]], positions if positions.ndim > 1 else positions[:, None], 1)
         return found if positions.ndim > 1 else found[:, 0]
     view, mask = _view(X, key)
     if is_at_current_row(key):

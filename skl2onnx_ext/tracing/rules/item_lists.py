@@ -71,7 +71,7 @@ def _equals(cell: Cell, item: Any) -> Expr:
         return compare_cells("equal", cell, literal(item)).expr
     if item == "":
         refuse("it cannot be traced whether a list holds empty text", "Drop the empty items, and refit.")
-    expr, cases, strips = cell.expr, [], []
+    expr, cases, strips = cell.expr, list[Any](), list[Any]()
     while expr.op == "case" or (expr.op == "strip" and all(expr.parameter[1:]) and not strips):
         (cases if expr.op == "case" else strips).append(expr.parameter)
         expr = expr.operands[0]
