@@ -1,7 +1,7 @@
 """Columns as the inputs of expressions, and conditions on them."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -56,14 +56,15 @@ def assuming(condition: Expr, are_false: Container[Expr]) -> Expr:
     return new[condition]
 
 
-def possible_values(expr: Expr) -> list[Any] | None:
-    """Those of a choice among constants. None for any other expression."""
+def possible_values(expr: Expr, facts: Mapping[Expr, bool] | None = None) -> list[Any] | None:
+    """Those of a choice among constants, given the outcomes of some conditions. None for any other expression."""
     found, choices = list[Any](), {expr}
     for each in reversed(in_order([expr])):
         if each not in choices:
             continue
         if each.op == "where":
-            choices.update(each.operands[1:])
+            condition, yes, no = each.operands
+            choices.update({True: [yes], False: [no], None: [yes, no]}[(facts or {}).get(condition)])
         elif each.op == "lookup":
             found += [*each.parameter[1], each.parameter[2]]
         elif each.is_constant:

@@ -186,7 +186,7 @@ class FunctionReference(Reference):
         for entry, output in zip(roles, proto.graph.output, strict=False):
             dtype = onnx.helper.tensor_dtype_to_np_dtype(output.type.tensor_type.elem_type)
             outputs[entry["role"]] = [1, *declared_shape(output.type)[1:]][-1] or 1, dtype
-        return replace(self, outputs=outputs, none_columns=metadata.read(proto)["function"]["none_for_nan"])
+        return replace(self, outputs=outputs, none_columns=metadata.read(proto)["function"]["none_only"])
 
     def predict_prepared(self, X: Any) -> Predictions:
         labels = [(role.removeprefix(metadata.RESULT), i) for role, (n, _) in self.outputs.items() for i in range(n)]

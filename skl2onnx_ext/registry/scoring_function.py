@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..utils.frames import FrameKind, as_kind
-from .results import Label, frame_of_records, frame_of_table
+from .results import Label, frame_of_records, frame_of_table, is_pydantic
 
 _MAX_REMEMBERED = 20_000
 
@@ -39,13 +39,13 @@ class ScoringFunction:
     name: str
     takes: Takes = Takes.TABLE
     #: The class of its record, if that is no dict.
-    record_class: type | None = None
+    record_class: Any = None
     #: For each column: the keys and positions that lead to it in a record.
     paths: Mapping[Any, Sequence[Any]] = field(default_factory=dict)
     #: The class of each column of dates in a record.
     date_classes: Mapping[Any, type] = field(default_factory=dict)
-    #: For the columns of numbers in which the sample has a missing value: None or NaN.
-    shown_missing: Mapping[Any, Any] = field(default_factory=dict)
+    #: Those in which the sample has NaN, so that a missing number is not None.
+    nan_columns: Collection[Any] = ()
     #: The estimators that tracing has met, also those that it loads from files.
     called: dict[int, Any] = field(default_factory=dict)
     #: The checks halve a batch for which it raises, and so repeat its rows.
@@ -54,6 +54,13 @@ class ScoringFunction:
     @property
     def takes_one_row(self) -> bool:
         return self.takes not in (Takes.TABLE, Takes.RECORDS)
+
+    def optional_keys(self) -> list[str]:
+        """Those for which its signature, or the class of its record, may have a default."""
+        if is_pydantic(cls := self.record_class):
+            return [each.alias or name for name, each in cls.model_fields.items()]
+        owner = cls or (self.function if self.takes is Takes.KEYWORDS else None)
+        return [each.name for each in parameters_of(owner)] if owner else []
 
     def call(self, function: Callable[..., Any], values: Mapping[Any, Any], make: Callable[..., Any]) -> Any:
         """Calls `function` with one row. `make(cls, ...)` stands for `cls(...)`."""

@@ -13,6 +13,8 @@ from ..ir.expressions.expr import FALSE, Expr, evaluate, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, is_tree_model, respond
+from ..registry.structure import descendants, first_estimator
+from ..registry.training_columns import column_names
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -95,12 +97,15 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
         refuse(f"`{method}` gets the rows as columns", "Transpose its argument.")
     key = identity, method, argument.kind_, *operands
     if key not in session.calls:
-        takes_records = entry_of(estimator).takes == "records"
+        takes_records = entry_of(first_estimator(estimator)).takes == "records"
         frame_kind = FrameKind.RECORDS if takes_records else session.frame_kind
         made = EstimatorCall(estimator, identity, method, argument, session.missing_text, frame_kind)
         try:
             example = made.run(evaluate(operands, session.example_rows))
         except Exception as error:  # each library has its own exception classes
+            names = column_names(descendants(estimator)) if isinstance(argument, Frame) else None
+            if names and names != list(map(str, argument.labels_)) and not _is_reached_by_sample(argument):
+                raise ValueError("the estimator was fitted on other columns") from None
             problem = f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})"
             refuse(problem, "Give a sample with rows that `predict` takes.")
         session.calls[key] = made, example, _result_cells(made, node("call", operands, OBJECT, made), example)
@@ -111,6 +116,10 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
         return Frame(example.columns, cells, replace(argument.rows_, index=argument.rows_.index or "default"))
     kind = SparseMatrix if sparse.issparse(example) else ArrayProxy
     return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
+
+
+def _is_reached_by_sample(argument: Proxy) -> bool:
+    return bool(evaluate([where_reached(argument.rows_.mask)], current().example_rows)[0].any())
 
 
 def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:

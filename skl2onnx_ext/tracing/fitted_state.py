@@ -20,7 +20,7 @@ from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
 from .registry import call
 from .row_values import value_of
-from .session import current, python_raises_if
+from .session import current, note_absent, python_raises_if
 
 
 def _key_cells(key: Any) -> list[Cell] | None:
@@ -75,13 +75,25 @@ class Dict(dict[Any, Any]):
     def copy(self) -> Any:
         return copy.copy(self)
 
+    def update(self, *others: Any, **keywords: Any) -> None:
+        super().update(*others, **keywords)
+        if any(isinstance(each, Record) for each in others):
+            self.note_defaults_()
+
+    def note_defaults_(self) -> None:
+        """If the record has been merged into it, other keys of the record would have replaced its constants."""
+        record = state.record if (state := current().function) else {}
+        if record and all(dict.get(self, key) is each for key, each in record.items()):
+            note_absent(key for key, each in self.items() if not has_proxy(each))
+            self.__class__ = Record
+
 
 class Record(Dict):
     """The dict that a scoring function gets. It notes the keys that the code looks for and does not find."""
 
     def __contains__(self, key: Any) -> bool:
-        if not (is_present := super().__contains__(key)) and (state := current().function) and type(key) is str:
-            state.absent_keys[key] = None
+        if not (is_present := super().__contains__(key)):
+            note_absent([key])
         return is_present
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from ..ir.expressions.expr import FALSE, TRUE, Expr, evaluate
+from ..ir.expressions.expr import FALSE, TRUE, Expr, evaluate, in_order, where
 from ..registry.results import Label, plain_value, record_values
 from .broadcasting import as_column, is_row_list, joined_cell
 from .cells import Cell, choose, literal
 from .cross_row import DROPS_ROWS
 from .fitted_state import List, real_label
-from .paths import decide, is_raised_by_code
+from .merging import QUOTED_ERROR
+from .paths import decide
 from .proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
 from .record_classes import record_fields
 from .registry import Unusable
@@ -38,10 +40,6 @@ class _Item:
 
 
 def values_of(result: Any, inputs: Mapping[Any, Cell], is_table: bool, place: str) -> Values:
-    """Empty for a result that quotes an error of the tracer's, whose words are not Python's."""
-    state = current().function
-    assert state is not None
-
     def plain(value: Any) -> Any:
         if isinstance(value, _Item):
             return _masked(value.is_present, plain(value.value))
@@ -59,10 +57,23 @@ def values_of(result: Any, inputs: Mapping[Any, Cell], is_table: bool, place: st
     found = list(record_values(result, is_text, plain))
     if is_table and any(i and not isinstance(each, Scalar) for (_, i), each in found):
         refuse("the result holds a list that does not come from the rows", "Leave it out.", place)
-    quotes = {str(each) for each in state.caught if not is_raised_by_code(each)} - {""}
-    if any(quote in each for _, each in found if isinstance(each, str) for quote in quotes):
-        return {}
-    return {label: _cell_of(each) for label, each in found}
+    values = {label: _cell_of(each) for label, each in found}
+    for cell in values.values():
+        file_cannot_read_if(_quotes_error(cell.expr), "the function returns the message of an error")
+    return values
+
+
+def _quotes_error(text: Expr) -> Expr:
+    found: dict[Expr, Expr] = {}
+    for each in in_order([text]) if text.is_text else ():
+        inner = [found[operand] for operand in each.operands]
+        if each.op == "where":
+            found[each] = where(each.operands[0], *inner[1:])
+        elif each.is_constant:
+            found[each] = TRUE if each.is_text and QUOTED_ERROR in each.parameter else FALSE
+        else:
+            found[each] = reduce(Expr.__or__, inner, FALSE) if each.is_text else FALSE
+    return found.get(text, FALSE)
 
 
 def _masked(is_present: Expr, value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import UnsupportedModelError, short_message
+from ..errors import UnsupportedModelError
 from ..ir.expressions.expr import substitute
 from ..ir.table import Table
 from ..registry.scoring_function import ScoringFunction, Takes, completed
@@ -16,16 +16,16 @@ from .check import Check
 from .fitted_state import List, Record
 from .function_results import Branch, frame_of_paths, values_of
 from .inputs import cell_of_column, proxy_of
-from .missing_in_records import settle_missing_numbers
+from .missing_in_records import MissingNumbers
 from .missing_spellings import MissingSpellings
 from .paths import explore
 from .proxies import Frame, Proxy
 from .real_data import exprs_of
 from .rebinding import stand_in, strings_in_reach
 from .row_values import open_value_of
-from .session import FunctionState, Refusal, Session, current, place_of_error, refuse, running
+from .session import FunctionState, Refusal, Session, current, note_absent, place_of_error, refuse, running
 from .shared_calls import shared_results, with_results
-from .trace import Trace, checked, errors_refused, new_session, place_of
+from .trace import Trace, checked, errors_refused, failure_on_traced_data, new_session, place_of
 
 #: Without merging, a function with more paths would take minutes to be refused.
 _MAX_PATHS_UNMERGED = 256
@@ -36,8 +36,7 @@ class FunctionTrace:
     #: Its result is a frame, whose labels are `Label`s.
     trace: Trace
     state: FunctionState
-    #: Those in which the function gets None for a missing number.
-    none_columns: set[Any]
+    missing: MissingNumbers
 
 
 def trace_function(function: ScoringFunction, table: Table, has_default_index: bool) -> FunctionTrace:
@@ -68,7 +67,7 @@ class _Attempt:
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function.function, None)
-        self.none_columns: set[Any] = set()
+        self.missing = MissingNumbers()
 
     @contextmanager
     def running(self) -> Iterator[Any]:
@@ -95,34 +94,34 @@ class _Attempt:
         if function.takes is Takes.TABLE:
             result = completed(code(argument.with_cells_(argument.cells_)))
         else:
-            values = {label: open_value_of(cell) for label, cell in cells.items()}
+            values = {label: open_value_of(cell, label not in function.nan_columns) for label, cell in cells.items()}
+            self.state.record = dict(values)
+            note_absent(function.optional_keys())
             session.has_iterated = function.takes is Takes.RECORDS
             if function.takes is Takes.RECORDS:
                 result = completed(code([function.record_of(values, _make)]))
             else:
                 result = function.call(code, values, _make)
-        if self.state.caught and not (session.paths[-1].facts or session.calls):
-            _refuse_caught(self.state.caught[-1])
         return values_of(result, cells, not function.takes_one_row, self.place)
 
     def checked(self) -> FunctionTrace:
         with self.running():
             session, tree = current(), self.paths()
-            if self.state.caught and not session.calls:
+            if self.state.caught and not session.calls and not isinstance(tree, Branch):
                 _refuse_caught(self.state.caught[-1])
             result = _with_shared_calls(session, frame_of_paths(tree, self.place))
             found = checked(self.table, self.argument, result, self._real(result), self.place, self._settle_missing)
         self.function.called |= {id(call.estimator): call.estimator for call, *_ in session.calls.values()}
-        return FunctionTrace(found, self.state, self.none_columns)
+        return FunctionTrace(found, self.state, self.missing)
 
     def _settle_missing(self, check: Check) -> None:
         if self.function.takes is not Takes.TABLE:
-            settle_missing_numbers(check, self.function.shown_missing, self.none_columns)
+            self.missing.compare(check)
             MissingSpellings(check).compare()
 
     def _real(self, result: Frame) -> Callable[[Any], pd.DataFrame]:
         def run(X: Any) -> pd.DataFrame:
-            found = self.function.results(X, result.labels_, self.none_columns, self.table.frame_kind)
+            found = self.function.results(X, result.labels_, self.missing.none_only, self.table.frame_kind)
             return pd.concat(found, axis=1).set_axis(pd.Index(result.labels_, tupleize_cols=False), axis=1)
 
         return run
@@ -134,8 +133,7 @@ def _make(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _refuse_caught(error: Exception) -> None:
     """The code has handled an error that more likely comes from the proxies, and has called no model."""
-    problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
-    refuse(problem, place=place_of_error(error))
+    refuse(failure_on_traced_data(error), place=place_of_error(error))
 
 
 def _with_shared_calls(session: Session, result: Proxy) -> Any:

@@ -18,7 +18,7 @@ from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
 from .proxies import has_proxy
-from .registry import RULES, StandIn, Unusable, call, real
+from .registry import RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
 
 #: Their functions only pass their arguments on, so they can have proxies and stand-ins.
@@ -34,6 +34,7 @@ _PURE = {
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
 _ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
+_CONVERSIONS = ("len", "int", "float", "str", "min", "max")
 #: Code for one row writes that row's values into their results.
 _FILLED_LATER = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 
@@ -42,12 +43,14 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
     if package in _TRANSPARENT or (package == "builtins" and own_name in ("abs", "pow", "format")):
         return function(*arguments, **keywords)
+    if package == "builtins" and own_name in _CONVERSIONS and (unusable := passed_on(arguments)) is not None:
+        return unusable
     state, is_fixed = current().function, not has_proxy([arguments, keywords], depth=4)
     if state and is_fixed and is_read_at_export(package, own_name, arguments, keywords):
         return read(state, function, package, arguments, keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
-        return result if cause is CLOCK or package == "uuid" else result.refuse_()
+        return result if cause is CLOCK or (cause is RANDOM and is_fixed) else result.refuse_()
     name, owner = _rule_names().get(_identity(function)), getattr(function, "__self__", None)
     involves_row = not is_fixed or any(map(has_placeholder, arguments))
     involves_row = involves_row or (name in _FILLED_LATER and current().is_at_one_row)

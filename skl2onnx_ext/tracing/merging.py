@@ -25,15 +25,17 @@ from ..utils.arrays import BOOL, I64
 from .broadcasting import cell_of, joined_cell
 from .cells import choose, has_placeholder, literal
 from .fitted_state import List, indexable
-from .paths import decide, explore
+from .paths import decide, explore, is_raised_by_code
 from .proxies import Array, Frame, Proxy, Row, Scalar, Series
 from .registry import StandIn
-from .session import TRACED_MARK, Refusal, current
+from .session import TRACED_MARK, Refusal, current, note_absent
 from .templates import Template
 
 #: A larger container holds data, and no objects that a branch would change.
 _MAX_ITEMS_SEARCHED, _MAX_ARRAY_SIZE = 256, 10_000
 _UNBOUND = object()
+#: Starts the message of an error that the tracer has raised in Python's place, in other words.
+QUOTED_ERROR = "\N{REFERENCE MARK}"
 _SEARCHABLE: dict[type, Callable[[Any], Any]] = {list: List, tuple: List, str: Template}
 
 
@@ -215,8 +217,10 @@ def _merged(piece: Callable[[], Any]) -> Any:
     if any(isinstance(each, Iterator) for each in objects):  # it could not be read again
         return piece()
     try:
-        outcome = explore(run, join)
+        outcome: _Outcome | None = explore(run, join)
     except _Unjoinable:
+        outcome = None
+    if outcome is None:
         state.unmergeable.add(piece.__code__)
         restore(before)
         return piece()
@@ -259,7 +263,9 @@ class Hooks:
         """A new container as one that a proxy can index, and a formatted string as a value."""
         if has_placeholder(value):
             return Scalar(literal(value).with_dtype(np.dtype(object)))
-        return List(value) if type(value) is list else indexable(value) if type(value) in (dict, set) else value
+        if type(value) is dict:
+            (value := indexable(value)).note_defaults_()
+        return List(value) if type(value) is list else indexable(value) if type(value) is set else value
 
     @staticmethod
     def display(items: list[Any]) -> List:
@@ -279,6 +285,8 @@ class Hooks:
     def is_in(item: Any, container: Any) -> bool:
         if isinstance(item, Scalar):
             container = _SEARCHABLE.get(type(container), indexable)(container)
+        elif isinstance(container, pd.Index) and isinstance(item, str) and item not in container:
+            note_absent([item])
         return item in container
 
     @staticmethod
@@ -293,6 +301,8 @@ class Hooks:
             yield
         except Exception as error:
             session.function.caught.append(error)
+            if not is_raised_by_code(error) and QUOTED_ERROR not in str(error):
+                error.args = (f"{QUOTED_ERROR}{error}",)
             raise
         finally:
             session.handlers.pop()

@@ -4,7 +4,7 @@ The trace gives such values no paths of their own. So the real function gets eac
 file rejects a missing value wherever the function then raises or differs from the trace.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,29 +18,32 @@ from .proxies import Frame
 _AGREES, _RAISES, _DIFFERS = range(3)
 
 
-def settle_missing_numbers(check: Check, shown: Mapping[Any, Any], none_columns: set[Any]) -> None:
-    """Adds to `none_columns` those in which NaN stands for None. `shown` says which the sample has, if any."""
-    argument, session = check.argument, check.session
-    labels = argument.labels_ if isinstance(argument, Frame) else range(len(argument.cells_))
-    rows = ordinary_rows(check)
-    for label, cell in zip(labels, argument.cells_, strict=True) if len(rows[0]) else ():
-        if cell.expr.dtype.kind != "f":
-            continue
-        (leaf,) = inputs_of([cell.expr])
-        outcomes = {}
-        for is_none in (False,) if cell.is_temporal else (False, True):
-            none_columns.update([label] * is_none)
-            outcomes[is_none] = _outcome(check, rows, leaf)
-        is_none = (
-            shown[label] is None if label in shown and True in outcomes else min(outcomes, key=outcomes.__getitem__)
-        )
-        if not is_none:
-            none_columns.discard(label)
-        if outcomes[is_none] == _DIFFERS or (label not in shown and _DIFFERS in outcomes.values()):
-            cause = "the function gives None and NaN different answers. Export from a sample with the one that you send"
-            session.unreadable.setdefault(cell.is_missing, cause)
-        elif outcomes[is_none] == _RAISES:
-            session.raises.setdefault(cell.is_missing, "the function raises for a missing value")
+@dataclass
+class MissingNumbers:
+    #: The columns in which None gets the trace's answer for a missing value, and those of them in which NaN does not.
+    takes_none: set[Any] = field(default_factory=set)
+    none_only: set[Any] = field(default_factory=set)
+
+    def compare(self, check: Check) -> None:
+        """The real function must get None in `none_only`."""
+        argument, session, rows = check.argument, check.session, ordinary_rows(check)
+        labels = argument.labels_ if isinstance(argument, Frame) else range(len(argument.cells_))
+        for label, cell in zip(labels, argument.cells_, strict=True) if len(rows[0]) else ():
+            if cell.expr.dtype.kind != "f":
+                continue
+            (leaf,) = inputs_of([cell.expr])
+            with_nan = _outcome(check, rows, leaf)
+            self.none_only.add(label)
+            with_none = with_nan if cell.is_temporal else _outcome(check, rows, leaf)
+            self.takes_none.update([label] * (with_none == _AGREES))
+            if with_nan == _AGREES or with_none != _AGREES:
+                self.none_only.discard(label)
+            if with_nan == with_none == _RAISES:
+                session.raises.setdefault(cell.is_missing, "the function raises for a missing value")
+            elif _AGREES not in (with_nan, with_none):
+                session.unreadable.setdefault(
+                    cell.is_missing, "the file cannot follow the function for a missing value"
+                )
 
 
 def _outcome(check: Check, rows: TrialRows, leaf: Expr) -> int:

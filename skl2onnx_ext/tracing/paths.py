@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ir.conditions import possible_values
 from ..ir.expressions.expr import TRUE, Expr, evaluate
 from ..utils.arrays import OBJECT, Array, next_after
 from .session import TRACED_MARK, Path, current, python_raises_if, refuse, require_usable
@@ -40,6 +41,8 @@ def decide(condition: Expr) -> bool:
     if condition in facts:
         return facts[condition]
     require_usable([condition])
+    if (implied := _implied(condition, facts)) is not None:
+        return implied
     if len(facts) >= _MAX_CONDITIONS:
         fix = "Use a dict, `isin` or `pd.cut` in place of the loop."
         refuse(f"one row meets over {_MAX_CONDITIONS} conditions", fix)
@@ -125,6 +128,16 @@ def _reaches_handler() -> bool:
         paths[depth - 1].facts[condition] = not holds
         paths[depth - 1].choices.append(condition)
     return reached is TRUE or known is holds
+
+
+def _implied(condition: Expr, facts: dict[Expr, bool]) -> bool | None:
+    """The outcome of a test of a value that was merged from constants, if those that are still possible agree."""
+    subject = _subject(condition)
+    values = possible_values(subject, facts) if subject is not None and subject.op == "where" else None
+    if subject is None or values is None:
+        return None
+    outcomes = set(evaluate([condition], {subject: np.array(values, subject.dtype)})[0].tolist())
+    return outcomes.pop() if len(outcomes) == 1 else None
 
 
 def _possible_outcomes(condition: Expr, facts: dict[Expr, bool]) -> set[bool]:

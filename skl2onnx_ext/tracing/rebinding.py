@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,7 +27,6 @@ from ..registry.results import is_pydantic, is_record_class
 from ..registry.sub_estimators import is_estimator
 from ..registry.table import registered_base
 from ..registry.training_columns import column_names
-from ..utils.class_names import without_set_output
 from . import fitted_state
 from .files import first_of_its_kind
 from .fitted_state import indexable
@@ -79,12 +79,12 @@ def _new_stand_in(value: Any) -> Any:
         return functools.partial(stand_in(value.func), *stand_in(value.args), **stand_in(value.keywords))
     if isinstance(value, functools._lru_cache_wrapper) or hasattr(type(value), "py_func"):  # also numba's functions
         return stand_in(value.__wrapped__)
-    if isinstance(value, MethodType) and is_own_function(function := without_set_output(value.__func__)):
+    if isinstance(value, MethodType) and is_own_function(function := _undecorated(value.__func__)):
         return MethodType(stand_in(function), stand_in(value.__self__))
     if isinstance(value, MethodType) and value.__name__ in METHODS and is_estimator(value.__self__):
         return _method(value.__self__, value.__name__, value, type(value.__self__).__mro__)
-    if isinstance(value, FunctionType) and is_own_function(value):
-        return value if TRACED_MARK in value.__globals__ else _rebound(value)
+    if is_own_function(function := _undecorated(value)):
+        return function if TRACED_MARK in function.__globals__ else _rebound(function)
     if isinstance(value, type):
         is_abstract = issubclass(value, np.generic) and value not in np.sctypeDict.values()
         return value if is_abstract or issubclass(value, BaseException | enum.Enum) else Shim(value)
@@ -93,6 +93,11 @@ def _new_stand_in(value: Any) -> Any:
     if isinstance(value, SimpleNamespace):
         return Instance(value)
     return value if is_harmless_object(value) else Shim(value)
+
+
+def _undecorated(value: Any) -> Any:
+    """Without a library's decorators, which validate, cache or log. The check shows if one does more."""
+    return inspect.unwrap(value, stop=is_own_function) if isinstance(value, FunctionType) else value
 
 
 def _rebound(function: FunctionType) -> FunctionType:
@@ -181,9 +186,9 @@ class _Super:
 
 def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> Any:
     """The predicting method of a library's class, or of a registered one, is left to the converter of that class."""
-    function = without_set_output(getattr(bound, "__func__", None))
+    function = _undecorated(getattr(bound, "__func__", None))
     registered = registered_base(classes[0])
-    is_registered = registered is not None and function is without_set_output(getattr(registered, name, None))
+    is_registered = registered is not None and function is _undecorated(getattr(registered, name, None))
     is_own = is_own_function(function) and not is_registered
     if name not in METHODS or is_own or name in getattr(instance, "__dict__", ()):
         return stand_in(bound)

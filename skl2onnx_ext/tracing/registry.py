@@ -71,7 +71,7 @@ class Unusable:
         return "<unknown>"
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __call__
-    __floordiv__ = __pow__ = __neg__ = __abs__ = __round__ = __getitem__ = __call__
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __neg__ = __abs__ = __round__ = __getitem__ = __call__
     __bool__ = __iter__ = __float__ = __index__ = __len__ = __contains__ = __setitem__ = __hash__ = refuse_
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __array__ = __array_ufunc__ = refuse_
 
@@ -105,8 +105,8 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         return unknown(name)(**keywords)
     if name == "print":
         return None
-    if name in ("len", "int", "float", "str", "round") and isinstance(arguments[0], Unusable):
-        return arguments[0]
+    if name.startswith("operator.") and (unusable := passed_on(arguments)) is not None:
+        return unusable
     arguments, keywords = real(arguments), real(keywords)
     if current().group_keys:
         arguments, keywords = RULES["groups._spread"].function(arguments, keywords)
@@ -116,6 +116,12 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         refuse(f"`{name}` cannot be traced with these arguments ({error})")
     with on_rows(next((each.rows_.mask for each in arguments if hasattr(each, "rows_")), TRUE)):
         return found.function(*arguments, **keywords)
+
+
+def passed_on(arguments: Sequence[Any]) -> Unusable | None:
+    """What is computed from an unusable value and single ones is unusable too, and only its use is refused."""
+    are_single = all(getattr(each, "kind_", "value") == "value" for each in arguments)
+    return next((each for each in arguments if isinstance(each, Unusable) and are_single), None)
 
 
 def unknown(name: str) -> Unusable:

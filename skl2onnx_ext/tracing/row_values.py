@@ -42,12 +42,12 @@ def _of_own_type(cell: Cell, is_text: Expr, is_integer: Expr) -> Cell:
     return number(as_number(cell).expr.cast(I64 if decide(is_integer) else F64))
 
 
-def open_value_of(cell: Cell) -> Any:
+def open_value_of(cell: Cell, may_be_none: bool = True) -> Any:
     """A value of a record. It has no path of its own for being missing, or each column would double their number."""
     if cell.is_text:
         return Scalar(replace(cell, dtype=OBJECT), may_be_none=True)
     value = value_of(cell.with_dtype(cell.number_dtype) if cell.is_nullable else cell)
-    value.may_be_none_ = True
+    value.may_be_none_ = may_be_none
     return value
 
 

@@ -74,6 +74,7 @@ class FunctionState:
     made: dict[int, Any] = field(default_factory=dict)
     #: The keys that the code has looked for in its record, and that the sample lacks.
     absent_keys: dict[str, None] = field(default_factory=dict)
+    record: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -203,6 +204,12 @@ def note_compared(numbers: Expr, others: Iterable[Any]) -> None:
     present = [each for each in others if isinstance(each, str) or (isinstance(each, Real) and each == each)]
     if all(isinstance(each, str) for each in present) and any(str(each).isdecimal() for each in present):
         current().compared_with_text.update(inputs_of([numbers]))
+
+
+def note_absent(keys: Iterable[Any]) -> None:
+    """The file has the code's default for these, so a record that has one would be scored wrongly."""
+    if (state := current().function) and state.record:
+        state.absent_keys.update({str(key): None for key in keys if isinstance(key, str) and key not in state.record})
 
 
 def batch_changes_if(condition: Expr) -> None:

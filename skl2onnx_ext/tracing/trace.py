@@ -27,6 +27,7 @@ from .check import Check, Run
 from .cross_row import DROPS_ROWS
 from .examples import find_examples
 from .inputs import cell_of_column, proxy_of, sample_of
+from .merging import QUOTED_ERROR
 from .missing_spellings import MissingSpellings, signs_of_none
 from .paths import explore, is_raised_by_code
 from .proxies import Array, Frame, Proxy, Series
@@ -117,9 +118,13 @@ def errors_refused(place: str) -> Iterator[None]:
     except Exception as error:  # the user's code can raise anything
         while error.__context__ is not None and is_raised_by_code(error):
             error = error.__context__  # type: ignore[assignment]
-        problem = f"the code fails on traced data, with {type(error).__name__}: {short_message(error).rstrip('.')}"
         fix = f"Check that the sample has the columns and dtypes of training. If so: {GENERAL_FIX}"
-        refuse(problem, fix, place_of_error(error) or place)
+        refuse(failure_on_traced_data(error), fix, place_of_error(error) or place)
+
+
+def failure_on_traced_data(error: BaseException) -> str:
+    message = short_message(error).replace(QUOTED_ERROR, "").rstrip(".")
+    return f"the code fails on traced data, with {type(error).__name__}: {message}"
 
 
 def _trace(

@@ -156,7 +156,7 @@ def _frame_of(found: ScoringFunction, sample: Any) -> tuple[ScoringFunction, Any
         record_class=cls,
         paths=dict(zip(columns, values, strict=True)),
         date_classes={name: next(type(each) for each in named[name] if not pd.isna(each)) for name in dates},
-        shown_missing={name: each for name in numbers for each in named[name] if pd.isna(each)},
+        nan_columns={name for name in numbers for each in named[name] if each != each},
     ), pd.DataFrame(columns)
 
 

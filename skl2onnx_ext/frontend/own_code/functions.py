@@ -44,12 +44,12 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
         own_name = name if is_free else next(new for i in count(1) if (new := name + "_out" * i) not in taken)
         outputs.append(replace(tensor_output(own_name, value, [None, len(cells)]), standard_name=role))
         exprs[role] = [each.expr for each in cells]
+    labels = table.labels or table.names or range(len(table))
     fields = {
         "name": function.name,
         "takes": function.takes.value,
-        "none_for_nan": [
-            each for each in table.labels or table.names or range(len(table)) if each in traced.none_columns
-        ],
+        "none_for_nan": [each for each in labels if each in traced.missing.takes_none],
+        "none_only": [each for each in labels if each in traced.missing.none_only],
         "keys": [list(each) for each in function.paths.values()]
         if any(len(p) > 1 for p in function.paths.values())
         else None,

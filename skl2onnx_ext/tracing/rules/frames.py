@@ -20,7 +20,7 @@ from ..proxies import ONE_ROW, Array, Frame, Proxy, Row, RowIndex, Rows, Scalar,
 from ..rebinding import for_apply
 from ..registry import attribute, of_pandas, rule
 from ..row_values import each_row, open_value_of, require_all_rows
-from ..session import current, refuse
+from ..session import current, note_absent, refuse
 from ..zones import note_use
 from .common import as_frame, column_at, find_open_column, is_along_columns, leading_parts, require_columns, returned
 from .indexing import column_cell, set_column
@@ -252,6 +252,7 @@ def reindex(X: Frame, labels: Any = None, *, columns: Any = None, axis: Any = No
     if columns is None:
         require_columns(axis, "reindex")
     wanted, own = list(labels if columns is None else columns), dict(zip(X.labels_, X.columns_, strict=True))
+    note_absent(label for label in wanted if label not in own)
     cells = [
         own.get(label) or find_open_column(X, label) or replace(literal(fill_value), literal=None) for label in wanted
     ]
@@ -297,6 +298,7 @@ def get(X: Frame, key: Any, default: Any = None) -> Any:
 
 @rule("DataFrame.__contains__")
 def has_column(X: Frame, label: Any) -> bool:
+    note_absent([label] * (label not in X.labels_))
     return label in X.labels_ or find_open_column(X, label) is not None
 
 
