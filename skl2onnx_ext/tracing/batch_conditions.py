@@ -23,6 +23,7 @@ def decide_for_batch(condition: Expr) -> bool:
     if not (is_met := decide(condition.apply("in_batch"))):
         inner, holds = (~condition, True) if condition.op == "logical_not" else (condition, False)
         current().paths[-1].facts.setdefault(inner, holds)
+        current().paths[-1].ahead.discard(inner)
     return is_met
 
 

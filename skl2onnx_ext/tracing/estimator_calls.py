@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import short_message
-from ..ir.expressions.expr import FALSE, Expr, evaluate, node
+from ..ir.expressions.expr import FALSE, Expr, evaluate, in_order, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, is_tree_model, respond
@@ -110,7 +110,9 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
             refuse(problem, "Give a sample with rows that `predict` takes.")
         session.calls[key] = made, example, _result_cells(made, node("call", operands, OBJECT, made), example)
     made, example, cells = session.calls[key]
-    made.is_reached |= where_reached(argument.rows_.mask)
+    is_reached = where_reached(argument.rows_.mask)
+    if not any(each.parameter is made for each in in_order([is_reached])):  # else this path has made the call before
+        made.is_reached |= is_reached
     made.runs.add(session.run)
     if isinstance(example, pd.DataFrame):
         return Frame(example.columns, cells, replace(argument.rows_, index=argument.rows_.index or "default"))

@@ -10,7 +10,6 @@ around that `try`, which is False at first. When that is reversed, the exception
 import dis
 import traceback
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ import numpy as np
 from ..ir.conditions import possible_values
 from ..ir.expressions.expr import TRUE, Expr, evaluate
 from ..utils.arrays import OBJECT, Array, next_after
-from .session import TRACED_MARK, Path, current, python_raises_if, refuse, require_usable
+from .session import TRACED_MARK, Path, conditions_met, current, python_raises_if, refuse, require_usable
 
 _MAX_CONDITIONS = 256
 
@@ -39,10 +38,10 @@ def decide(condition: Expr) -> bool:
     paths = current().paths
     facts = {each: holds for path in paths for each, holds in path.facts.items()}
     if condition in facts:
+        for path in paths:
+            path.ahead.discard(condition)
         return facts[condition]
     require_usable([condition])
-    if (implied := _implied(condition, facts)) is not None:
-        return implied
     if len(facts) >= _MAX_CONDITIONS:
         fix = "Use a dict, `isin` or `pd.cut` in place of the loop."
         refuse(f"one row meets over {_MAX_CONDITIONS} conditions", fix)
@@ -80,7 +79,7 @@ def explore(run: Callable[[], Any], join: Callable[[Expr, Any, Any], Any]) -> An
 
 def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, Any]:
     """The result is the exception if Python raises on this path."""
-    path, paths = Path(dict(facts)), current().paths
+    path, paths = Path(dict(facts), ahead=set(facts)), current().paths
     paths.append(path)
     try:
         return path, run()
@@ -120,34 +119,26 @@ def _own_message(error: Exception) -> str:
 
 def _reaches_handler() -> bool:
     paths, depth = current().paths, current().handlers[-1]
-    facts = [each if holds else ~each for path in paths[depth:] for each, holds in path.facts.items()]
-    reached = reduce(Expr.__and__, facts, TRUE)
+    reached = conditions_met(paths[depth:])
     condition, holds = (~reached, False) if reached.op == "logical_not" else (reached, True)
     known = next((path.facts[condition] for path in paths[:depth] if condition in path.facts), None)
     if known is None and reached is not TRUE:
         paths[depth - 1].facts[condition] = not holds
         paths[depth - 1].choices.append(condition)
-    return reached is TRUE or known is holds
-
-
-def _implied(condition: Expr, facts: dict[Expr, bool]) -> bool | None:
-    """The outcome of a test of a value that was merged from constants, if those that are still possible agree."""
-    subject = _subject(condition)
-    values = possible_values(subject, facts) if subject is not None and subject.op == "where" else None
-    if subject is None or values is None:
-        return None
-    outcomes = set(evaluate([condition], {subject: np.array(values, subject.dtype)})[0].tolist())
-    return outcomes.pop() if len(outcomes) == 1 else None
+    return reached is TRUE or (known is not None and decide(condition) is holds)
 
 
 def _possible_outcomes(condition: Expr, facts: dict[Expr, bool]) -> set[bool]:
     """Skips impossible paths, such as `x < 1` after `x > 2`, by trying values around the constants of those tests."""
     subject = _subject(condition)
     related = [each for each in facts if subject is not None and _subject(each) is subject]
-    if subject is None or not related:
+    listed = possible_values(subject, facts) if subject is not None and subject.op == "where" else None
+    if subject is None or not (related or listed):
         return {True, False}
-    outcome, *known = evaluate([condition, *related], {subject: _telling_values(subject, [condition, *related])})
-    is_consistent = np.all([each == facts[test] for each, test in zip(known, related, strict=True)], axis=0)
+    values = np.array(listed, subject.dtype) if listed else _telling_values(subject, [condition, *related])
+    outcome, *known = evaluate([condition, *related], {subject: values})
+    agrees = [each == facts[test] for each, test in zip(known, related, strict=True)]
+    is_consistent = np.all([np.ones(len(values), bool), *agrees], axis=0)
     return set(outcome[is_consistent].tolist()) or {True, False}
 
 

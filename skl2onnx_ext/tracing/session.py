@@ -51,6 +51,8 @@ class Path:
     facts: dict[Expr, bool]
     #: The conditions that this run was the first to meet, and for which it chose True.
     choices: list[Expr] = field(default_factory=list)
+    #: Those of the facts that the run has yet to meet. What it does until then does not depend on them.
+    ahead: set[Expr] = field(default_factory=set)
     #: The code was handed a real NaN or None.
     has_missing_value: bool = False
 
@@ -230,8 +232,12 @@ def on_rows(mask: Expr) -> Iterator[None]:
 
 def where_reached(condition: Expr) -> Expr:
     """The condition, for the rows that the running line of code gets."""
-    facts = [each if holds else ~each for path in current().paths for each, holds in path.facts.items()]
-    return reduce(Expr.__and__, [*facts, *current().masks], TRUE) & condition
+    return reduce(Expr.__and__, current().masks, conditions_met(current().paths)) & condition
+
+
+def conditions_met(paths: Iterable[Path]) -> Expr:
+    facts = [(each, holds) for path in paths for each, holds in path.facts.items() if each not in path.ahead]
+    return reduce(Expr.__and__, [each if holds else ~each for each, holds in facts], TRUE)
 
 
 def refuse(problem: str, fix: str = GENERAL_FIX, place: str | None = None) -> NoReturn:

@@ -1,6 +1,6 @@
 """Traces a step of the user's own code, and turns the result into a table of ordinary columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...errors import OptionError, UnsupportedModelError
 from ...ir.conditions import assuming
-from ...ir.expressions.expr import FALSE, Expr, evaluate, in_order, inputs_of, substitute, where
+from ...ir.expressions.expr import FALSE, TRUE, Expr, evaluate, in_order, inputs_of, substitute, where
 from ...ir.expressions.operations import OPERATIONS
 from ...ir.missing_text import EMPTY_TEXT, NAN_TEXT, NONE_TEXT, respelled
 from ...ir.table import Column, Container, Table, TracedText
@@ -18,6 +18,7 @@ from ...program.estimator_tree import EstimatorNode
 from ...program.parts import TracedCode
 from ...program.predictions import Prediction
 from ...tracing.cells import Cell
+from ...tracing.estimator_calls import EstimatorCall
 from ...tracing.inputs import cell_of_column, sample_of
 from ...tracing.proxies import Array as ArrayProxy
 from ...tracing.proxies import Frame, Proxy, Series, SparseMatrix
@@ -68,9 +69,11 @@ class TracedStep:
         # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
         has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
         raises, unreadable = _simplified(traced.raises), _simplified(traced.unreadable)
-        for call in (each.parameter for each in in_order([*exprs, *raises, *unreadable]) if each.op == "call"):
+        calls = _calls_in([*exprs, *raises, *unreadable])
+        for call in _calls_in([*(each.is_reached for each in calls), *(each.results[0] for each in calls)]):
             argument = replace(self._table_of(call.argument, traced), frame_kind=call.frame_kind)
             (is_reached,) = substitute([assuming(call.is_reached, raises)], self._results)
+            is_reached = TRUE if _calls_in([is_reached]) else is_reached  # two calls, each behind the other on one path
             inner = replace(context.upstream_of_trees(has_jumps), is_reached=context.is_reached & is_reached)
             leaves = emit_call(inner, call, argument, self.predictions)
             self._results.update(zip(call.results, leaves, strict=True))
@@ -144,6 +147,10 @@ class TracedStep:
         given = {each: sample_of(each.parameter, n_rows) for each in inputs_of([expr])}
         count = max(map(len, given.values()))
         return evaluate([expr], {each: np.resize(values, count) for each, values in given.items()})[0]
+
+
+def _calls_in(exprs: Iterable[Expr]) -> list[EstimatorCall]:
+    return [each.parameter for each in in_order(exprs) if each.op == "call"]
 
 
 def _simplified(raises: Mapping[Expr, str]) -> dict[Expr, str]:
