@@ -43,6 +43,7 @@ def summary_of(model: onnx.ModelProto) -> dict[str, Any]:
     return {
         "inputs": [{**_describe_value(each), "columns": None, **entries.get(each.name, {})} for each in inputs],
         "outputs": [_describe_value(each) for each in model.graph.output],
+        "function": _describe_function(ours),
         "classes": ours.get("classes") or classes_in_nodes(model),
         "plans": ours.get("plans", []),
         "accelerator": _describe_accelerator(model),
@@ -59,6 +60,8 @@ def render(fields: dict[str, Any]) -> Group:
         **{f"Columns of {each['name']!r}": each["columns"] for each in named_inputs},
         **{name: value for each in fields["inputs"] for name, value in _column_lines(each).items()},
         **(_contract_lines(fields["inputs"], ours["contract"]) if "contract" in ours else {}),
+        **(_function_lines(fields["function"]) if fields["function"] else {}),
+        "Targets, in order": ours.get("targets"),
         "Classes, in order": fields["classes"],
         "Contributions, in order, before the base value": ours.get("contributions"),
         "IR version": fields["ir_version"],
@@ -74,6 +77,23 @@ def render(fields: dict[str, Any]) -> Group:
         *(Text(_printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
         *([Text(_accelerator_line(fields["accelerator"]))] if fields["accelerator"] else []),
     )
+
+
+def _describe_function(ours: dict[str, Any]) -> dict[str, Any] | None:
+    """With the output that holds each result."""
+    results = {each["role"].removeprefix(metadata.RESULT): each["name"] for each in ours.get("outputs", ())}
+    return {**ours["function"], "results": results} if "function" in ours else None
+
+
+def _function_lines(function: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "Function": function["name"],
+        "It takes": function["takes"],
+        "Its results, and the output of each": function["results"],
+        "NaN stands for None in": function["none_for_nan"],
+        "Keys that the sample lacked, whose defaults are built in": function["absent_keys"],
+        **{f"SHA-256 of {each['name']!r}, which it read at export": each["sha256"] for each in function["files"]},
+    }
 
 
 def _column_lines(entry: dict[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import onnx
 from ..accelerating import accelerate
 from ..errors import InputError
 from ..onnx_utils.accelerator import has_accelerated_nodes
-from ..onnx_utils.files import read_onnx
-from ..serving import Predictor, load
+from ..onnx_utils.files import read_bytes, read_onnx
+from ..serving import Predictor
 from ..serving.tables import NamedColumns
 from ..utils.arrays import Array
 from .predicting.stream import open_reader
@@ -43,10 +43,10 @@ def accelerate_file(
 ) -> tuple[onnx.ModelProto, Comparison]:
     """The new file runs with its standard bodies, and with the library if that is installed."""
     original = read_onnx(file)
-    old = load(original, accelerate=False, on_invalid="nan")
+    old = Predictor(read_bytes(original), skips_bad_rows=True, accelerate=False)
     if not has_accelerated_nodes(rewritten := accelerate(original)):
         raise InputError(f"{file} has no trees or other nodes that the accelerator can run. Use it as it is.")
-    new = [load(rewritten, accelerate=each, on_invalid="nan") for each in (False, True)]
+    new = [Predictor(read_bytes(rewritten), skips_bad_rows=True, accelerate=each) for each in (False, True)]
     if sample is None:
         return rewritten, Comparison(0, [])
     rows = _first_rows(sample, old, decimal)

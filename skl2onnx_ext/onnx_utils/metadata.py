@@ -27,6 +27,8 @@ TEXT = "text"
 OFFSET = "offset"
 #: The role of a scoring function's output is this and the result's name. One without a name is "variable" alone.
 RESULT = "result:"
+#: How a scoring function can take its rows.
+TAKES = ("table", "records", "record", "keywords", "series", "list", "array")
 _NOT_FINITE = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 
 
@@ -79,6 +81,8 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         and _is_text_list(fields.get("unreadable", []))
         and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
         and all(map(_is_plan, fields.get("plans", [])))
+        and isinstance(fields.get("targets", []), list)
+        and ("function" not in fields or ("contract" in fields and _is_function(fields["function"])))
     )
 
 
@@ -102,6 +106,25 @@ def _is_output_list(value: Any) -> bool:
 
 def _is_text_list(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _is_function(entry: Any) -> bool:
+    paths = [] if entry["keys"] is None else entry["keys"]
+    return (
+        isinstance(entry["name"], str)
+        and entry["takes"] in TAKES
+        and all(map(_is_key_list, (entry["none_for_nan"], entry.get("none_or_nan", []))))
+        and isinstance(paths, list)
+        and all(path and _is_key_list(path) for path in paths)
+        and _is_text_list(entry["absent_keys"])
+        and isinstance(entry["shows_rejections"], bool)
+        and isinstance(entry["files"], list)
+        and all(_is_text_list([each["name"], each["sha256"]]) for each in entry["files"])
+    )
+
+
+def _is_key_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str | int | float) for each in value)
 
 
 def _is_plan(entry: Any) -> bool:

@@ -24,6 +24,10 @@ ON_INVALID = ("error", "nan")
 PREFIX = "Invalid row: "
 #: Names the column in a node that serves many. Its index is then not 1, but the column's number.
 BY_INDEX = "the column whose number, counted from 1, is idx below"
+CANNOT_SHOW = (
+    "on_invalid='nan' cannot be used: the function returns only booleans, or text that may be empty, so a rejected row "
+    "would look like an answer. Return a number too, such as the probability, or leave the option out."
+)
 _FAILURE = re.compile(rf"{PREFIX}(.*?)' Status Message.*?idx=(\d+)", re.DOTALL)
 
 

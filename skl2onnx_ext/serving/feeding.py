@@ -1,6 +1,6 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,6 +13,7 @@ from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
 from .coded import Coded, expanded
+from .function_records import function_records
 from .records import Record, RecordReader, as_object_array, as_record, specs_for_records
 from .signature import InputSpec, Signature, respelling_missing, signature_of
 from .tables import NamedColumns, as_array, as_table, first_value, opened, take_rows
@@ -26,8 +27,11 @@ class Feeder:
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self._record_reader = RecordReader(signature)
-        self._record_specs = specs_for_records(signature.specs)
+        self._function = function = function_records(signature)
+        # A function gets its records as they are, and so can tell None from NaN.
+        self._record_specs = signature.specs if function else specs_for_records(signature.specs)
+        keys = function.keys if function else signature.column_names or []
+        self._record_reader = RecordReader(signature, self._record_specs, keys)
         self._find = lru_cache(_CACHED_HEADERS)(partial(positions_among, signature.specs))
 
     @cached_property
@@ -43,20 +47,24 @@ class Feeder:
         if self.signature.offset is not None:
             return None
         if type(X) is NamedColumns:
-            X = self._only_record(X)
-        elif type(X) is list and len(X) == 1:
-            X = X[0]
-        return self._record_reader.read(X, reuses) if type(X) is dict else None
+            record = self._only_record(X)
+        else:
+            record = X[0] if type(X) is list and len(X) == 1 and type(X[0]) in (dict, list) else X
+            record = self._function.plain(record) if self._function else record if type(record) is dict else None
+        return None if record is None else self._record_reader.read(record, reuses)
 
     def _only_record(self, table: NamedColumns) -> Record | None:
         if table.shape[0] != 1 or table.are_cells or not self._record_reader.reads_tables:
             return None
+        if self._function:
+            self._function.check_header(table.names)
         positions = [i for each in self._find(*header_of(table)) for i in each]
         return self._record_reader.record_in(table.columns, positions)
 
     def inputs(self, X: Any, offset: Any, threads: int = 1) -> dict[str, Array | Coded]:
         inputs: dict[str, Array | Coded] = {}
-        inputs.update((type(X) is dict and self._record_reader.read(X)) or self._inputs_for(X, threads))
+        is_plain = type(X) is dict and not self._function
+        inputs.update((is_plain and self._record_reader.read(X)) or self._inputs_for(X, threads))
         if (spec := self.signature.offset) is not None:
             inputs[spec.name] = _offset_tensor(offset, spec, len(next(iter(inputs.values()))))
         elif offset is not None:
@@ -73,7 +81,7 @@ class Feeder:
         contract = self.signature.contract
         data = self.rows_of(X)[1](np.array([row]))
         if records := self._as_records(data):
-            data = as_object_array(records, self.signature)
+            data = self._as_object_array(records)
         elif is_sparse(data) or isinstance(data, list):
             data = data.toarray() if is_sparse(data) else np.array(data, OBJECT)
         if isinstance(data, np.ndarray):
@@ -112,8 +120,10 @@ class Feeder:
     def _inputs_for(self, X: Any, threads: int) -> dict[str, Array | Coded]:
         signature = self.signature
         if records := self._as_records(X):
-            table = as_object_array(records, signature)
+            table = self._as_object_array(records)
             return as_inputs(signature, coded_tensors_for(self._record_specs, table, self._find))
+        if self._function and isinstance(X, NamedColumns):
+            self._function.check_header(X.names)
         if isinstance(X, list | tuple):
             X = np.array(X, OBJECT) if X else np.empty((0, len(signature.contract)), OBJECT)
         has_text = any(spec.dtype == OBJECT for spec in signature.specs)
@@ -123,8 +133,13 @@ class Feeder:
         specs = self._cell_specs if isinstance(X, NamedColumns) and X.are_cells else signature.specs
         return as_inputs(signature, coded_tensors_for(specs, X, self._find, threads))
 
-    def _as_records(self, X: Any) -> list[Record]:
+    def _as_object_array(self, records: Sequence[Any]) -> Array:
+        return self._function.as_object_array(records) if self._function else as_object_array(records, self.signature)
+
+    def _as_records(self, X: Any) -> Sequence[Any]:
         """Empty unless `X` is one row with names, or a list of such rows."""
+        if self._function:
+            return self._function.records_in(X)
         names = self.signature.column_names
         if (record := as_record(X, names)) is not None:
             return [record]

@@ -13,11 +13,20 @@ import numpy as np
 from ..errors import InputError, OptionError, RejectedRowError
 from ..onnx_utils import metadata
 from ..onnx_utils.files import ModelSource, read_bytes, read_onnx
-from ..onnx_utils.rejections import ON_INVALID, all_labels, cause_of, has_no_answer, may_fail, without_failures
+from ..onnx_utils.rejections import (
+    CANNOT_SHOW,
+    ON_INVALID,
+    all_labels,
+    cause_of,
+    has_no_answer,
+    may_fail,
+    without_failures,
+)
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
 from .feeding import Feeder
+from .function_results import with_none_for_booleans
 from .opening import Opener
 from .outputs import EXTRA_OUTPUTS, classes_in_nodes, may_need_editing, output_names, standard_names
 from .rejections import first_rejected_row, with_values
@@ -53,6 +62,8 @@ def load(
         raise
     if on_invalid == "error" and predictor.skips_bad_rows:
         raise OptionError("The file was exported with on_invalid='nan', so it cannot fail. Export it without that.")
+    if on_invalid == "nan" and (function := predictor.signature.function) and not function["shows_rejections"]:
+        raise OptionError(CANNOT_SHOW)
     return predictor
 
 
@@ -86,6 +97,10 @@ class Predictor:
         self.output_roles = dict(zip(self._names, standard_names(file, options), strict=True))
         main = [name for name, role in self.output_roles.items() if role not in EXTRA_OUTPUTS]
         self.main_outputs = main or self._names
+        roles = [self.output_roles[name] for name in self.main_outputs]
+        names = [role.removeprefix(metadata.RESULT) for role in roles]
+        #: The name of each result of a scoring function, in the order of `main_outputs`. None if they have no names.
+        self.result_names = None if names == roles else names
 
         classes = self.metadata.get("classes")
         if not self.metadata and b"classlabels_" in content:
@@ -114,8 +129,16 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor(columns={self.signature.column_names}, outputs={self._names})"
 
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The labels or the predictions, in the shape that the Python model gave them."""
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
+        """The labels or the predictions, in the shape that the Python model gave them.
+
+        A scoring function with named results gives a dict, with a vector or a matrix for each.
+        """
+        if (names := self.result_names) is not None:
+            results = self._run(self._session, self.main_outputs, X, offset)
+            if self.skips_bad_rows:
+                results = with_none_for_booleans(results)
+            return {name: x if x.shape[1] > 1 else x.ravel() for name, x in zip(names, results, strict=True)}
         result = self._run(self._session, self._first_output, X, offset)[0]
         if self._label_dtype is not None:
             result = _as_label_dtype(result, self._label_dtype)

@@ -21,7 +21,7 @@ from .text import RESPELLED, text_of
 
 Record = Mapping[Any, Any]
 #: Its key, the input that it is converted for, and its contract.
-_Field = tuple[str, InputSpec, ColumnContract]
+_Field = tuple[Any, InputSpec, ColumnContract]
 _TEXT_TYPES = frozenset({str})
 _INTEGER_TYPES = frozenset({int, np.int64})
 
@@ -85,8 +85,8 @@ class RecordReader:
     The inputs of one dtype are views of one array, because creating an array costs more than running a small tree.
     """
 
-    def __init__(self, signature: Signature) -> None:
-        specs, names = specs_for_records(signature.specs), signature.column_names or []
+    def __init__(self, signature: Signature, specs: Sequence[InputSpec], names: Sequence[Any]) -> None:
+        """`specs` stand for those of the signature, and `names` are the keys or positions that a record has."""
         self._groups: list[_Group] = []
         self._of_thread = threading.local()
         #: Whether `record_in` applies. The dates of a table carry more than those of a record.

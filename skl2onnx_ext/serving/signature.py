@@ -62,6 +62,8 @@ class Signature:
     #: The one input of an `inputs="matrix"` file, unless all columns have its dtype and it is an ordinary input.
     matrix: InputSpec | None = None
     offset: InputSpec | None = None
+    #: The metadata's field of that name, if the file is a scoring function's.
+    function: Mapping[str, Any] | None = None
 
     @cached_property
     def column_names(self) -> list[str] | None:
@@ -116,7 +118,8 @@ def signature_of(onx: Any) -> Signature:
     offset = specs.pop() if "offset" in fields and len(specs) > 1 else None
     entry = fields["inputs"][0] if entries else {}
     specs, matrix = (_matrix_columns(entry), specs[0]) if "dtypes" in entry else (specs, None)
-    return Signature(_with_contract(specs, fields["contract"]) if "contract" in fields else specs, matrix, offset)
+    specs = _with_contract(specs, fields["contract"]) if "contract" in fields else specs
+    return Signature(specs, matrix, offset, fields.get("function"))
 
 
 def input_specs(onx: Any) -> Sequence[InputSpec]:

@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import InputError
 from ...onnx_utils.rejections import all_labels, has_no_answer
 from ...serving import Predictor
+from ...serving.function_results import rejected_rows
 from ...utils.arrays import Array
 
 NamedValues = tuple[str, Array]
@@ -43,12 +44,19 @@ class ResultColumns:
     def of(self, outputs: dict[str, Any], n_rows: int) -> tuple[list[NamedValues], Array]:
         """The columns, and whether each row is rejected."""
         main = {name: outputs[name] for name in self._predictor.main_outputs}
+        if self._predictor.signature.function:
+            return self._of_function(list(main.values()), n_rows)
         columns = list(self._of_other(main, n_rows) if self._classes is None else self._of_classifier(main, n_rows))
         for name in self._contributions:
             columns += self._of_contributions(outputs[name], n_rows)
         first = next(iter(main.values()))
         is_tensor = isinstance(first, np.ndarray) and first.shape[:1] == (n_rows,)
         return columns, has_no_answer(first, all_labels(self._classes)) if is_tensor else np.zeros(n_rows, bool)
+
+    def _of_function(self, results: Sequence[Array], n_rows: int) -> tuple[list[NamedValues], Array]:
+        named = zip(self._predictor.result_names or ["prediction"], results, strict=True)
+        columns = [column for name, values in named for column in _split(name, values, n_rows, None)]
+        return columns, rejected_rows(results) if self._predictor.skips_bad_rows else np.zeros(n_rows, bool)
 
     def _of_other(self, outputs: dict[str, Any], n_rows: int) -> Iterator[NamedValues]:
         for i, (output, values) in enumerate(outputs.items()):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError, RejectedRowError, short_message
-from ...serving import Predictor, load
+from ...onnx_utils.files import read_bytes
+from ...serving import Predictor
 from ...serving.bad_values import UnreadableRowsError
 from ...serving.signature import InputSpec
 from ...serving.tables import NamedColumns
@@ -88,7 +89,8 @@ class Scorer:
         """Files declare the shapes of their outputs loosely, so a made-up row shows which columns there are."""
         row = [np.array([max(spec.contract[0].categories, default=filler_for(spec))]) for spec in self._specs]
         try:
-            columns, is_rejected = self._run(load(self._file, on_invalid="nan", accelerate=False), row)
+            lenient = Predictor(read_bytes(self._file), skips_bad_rows=True, accelerate=False)
+            columns, is_rejected = self._run(lenient, row)
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(
                 f"The data has no row to score, and the file fails on a row of zeros ({short_message(error)})."

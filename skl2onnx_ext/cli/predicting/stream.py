@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from ...errors import InputError
 from ...onnx_utils.contract import ColumnContract, ColumnKind
 from ...serving import load
+from ...serving.function_records import function_records
 from ...serving.signature import InputSpec, Signature
 from ...serving.threads import core_count, default_threads
 from ...utils.arrays import F64, OBJECT
@@ -105,6 +106,8 @@ def predict_table(
     _check_offset(signature, offset)
     contract = signature.contract if "contract" in predictor.metadata else with_known_categories(file, signature)
     reader, specs = open_reader(data, signature, contract, [*keep, *offset], decimal)
+    if function := function_records(signature):
+        function.check_header(map(str.strip, reader.header))
     doubts = _doubts_about(reader, specs)
     if not signature.column_names and reader.has_header:
         warn(order_note(reader.features))
@@ -112,7 +115,9 @@ def predict_table(
         warn("The model has no column names, so the first line was read as a row, and not as a header.")
     scorer = Scorer(file, predictor, results, reader, specs, offset)
     first = next(filter(len, (each() for each in reader.batches(1))), reader.no_rows())
-    names = [*keep, *(name for name, _ in scorer.score(first).columns)]
+    own = [name for name, _ in scorer.score(first).columns]
+    kept_names = [_beside(name, own, keep, warn) for name in keep] if predictor.result_names else keep
+    names = [*kept_names, *own]
     _check_names(names, keep)
     tally, threads = _Tally(), default_threads() or core_count()
     shared_rows = max(-(-reader.estimated_rows() // threads), _MIN_SHARED_ROWS)
@@ -126,7 +131,8 @@ def predict_table(
             scores = scorer.score(batch)
         except InputError as error:
             return _Scored(batch, error)
-        columns = {**{name: reader.kept(batch, name) for name in keep}, **dict(scores.columns)}
+        kept = {new: reader.kept(batch, name) for new, name in zip(kept_names, keep, strict=True)}
+        columns = {**kept, **dict(scores.columns)}
         return _Scored(batch, scores, writer.encode(columns, own_notes.append), own_notes)
 
     def encoded(results: Iterator[_Scored]) -> Iterator[Any]:
@@ -186,8 +192,17 @@ def _check_offset(signature: Signature, columns: Sequence[str]) -> None:
         )
 
 
+def _beside(name: str, results: Sequence[str], keep: Sequence[str], warn: Warn) -> str:
+    """The name of a kept column. A function often returns a column under the name that it came with."""
+    if name not in results or keep.count(name) > 1:
+        return name
+    new = next(new for i in count(1) if (new := name + "_in" * i) not in {*results, *keep})
+    warn(f"The function has a result {name!r}, so the kept column is named {new!r}.")
+    return new
+
+
 def _check_names(names: Sequence[str], keep: Sequence[str]) -> None:
-    for name in (name for name, count in Counter(names).items() if count > 1):
+    for name in (name for name, n in Counter(names).items() if n > 1):
         if keep.count(name) > 1:
             raise InputError(f"--keep names {name!r} twice. Give it once.")
         if name in keep:

@@ -64,6 +64,7 @@ class CsvReader:
     def __init__(self, path: Path, wanted: WantedColumns, decimal: str | None) -> None:
         self._path, self._mark, self._finding_mark = path, decimal, threading.Lock()
         self._delimiter, self._header_line, header = find_header(path, wanted)
+        self.header: Sequence[str] = header
         #: `features` are the names of the model's columns, in its order.
         self.features, self._positions = wanted.find(path, header)
         #: The cells that a row takes in memory.
@@ -201,6 +202,7 @@ class ParquetReader:
             self._schema, self._n_rows = file.schema_arrow, file.metadata.num_rows
         index = (self._schema.pandas_metadata or {}).get("index_columns", ())
         header = [name for name in self._schema.names if wanted.names or name in wanted.others or name not in index]
+        self.header: Sequence[str] = header
         self.features, positions = wanted.find(path, header)
         self._stored_names = {name: header[i] for name, i in positions.items()}
         self.row_width = len(positions)

@@ -22,6 +22,7 @@ from ...tracing.proxies import Frame
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, DType, group_by
 from ..context import Context
 from ..outputs import tensor_output
+from .rejected_results import shows_rejections
 from .traced_step import TracedStep
 
 
@@ -54,6 +55,7 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
         if any(len(p) > 1 for p in function.paths.values())
         else None,
         "absent_keys": list(traced.state.absent_keys),
+        "shows_rejections": shows_rejections(context, result.columns_),
         "files": [{"name": path.name, "sha256": digest} for path, digest in traced.state.files.items()],
     }
     return ModelOutputs(outputs, function=FunctionFacts(fields, exprs, traced.state.catches_errors))
@@ -88,6 +90,7 @@ FUNCTION_ENTRY = Entry(
     outputs=emit_function,
     sub_estimators=_estimators_of,
     needs_fit=False,
+    predicts_a_matrix=lambda context, function: False,
     validates_input=False,
     is_traced=lambda function: True,
 )
