@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..errors import InputError
+from ..registry.results import fields_of
 from ..registry.table import toolkits
 from ..utils.arrays import F32, F64, I64, OBJECT, Array, DType, astype_quiet
 from ..utils.dates import to_milliseconds
@@ -122,11 +123,15 @@ def read_sample(X: Any, max_rows: int | None = None) -> tuple[Any, FrameKind]:
     for toolkit in toolkits():
         if (frame := toolkit.read_frame(X, max_rows)) is not None:
             return frame, FrameKind.PANDAS
-    if isinstance(X, list | tuple) and X and not isinstance(X[0], dict) and not lists_types(X):
+    if isinstance(X, list | tuple) and X and not _is_object(X[0]) and not lists_types(X):
         rows = pd.DataFrame(list(X))
-        X = (rows if np.ndim(X[0]) else rows[0]).to_numpy()
+        X = (rows if np.ndim(X[0]) else rows.iloc[:, 0]).to_numpy()
     kind = frame_kind(X)
     return (X, FrameKind.PANDAS) if kind is FrameKind.RECORDS else (as_pandas(X), kind)
+
+
+def _is_object(value: Any) -> bool:
+    return fields_of(value) is not None and not isinstance(value, tuple)
 
 
 def lists_types(X: Any) -> bool:

@@ -6,6 +6,7 @@ import datetime
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,7 @@ def text(expr: Expr, missing: Expr, dtype: Any = TEXT_DTYPE) -> Cell:
 def literal(value: Any) -> Cell:
     """A constant of the code."""
     value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    value = value.value if isinstance(value, Enum) else value
     if isinstance(value, str):
         return Cell(_formatted_text(value), TEXT_DTYPE, literal=value)
     if isinstance(value, pd.DateOffset):

@@ -1,5 +1,6 @@
 """Files and settings that a scoring function reads whatever its row is. They are read at export, once."""
 
+import glob
 import hashlib
 import os
 import re
@@ -9,6 +10,8 @@ from typing import Any
 
 import joblib
 
+from .fitted_state import joined_texts, real_label
+from .proxies import Scalar
 from .registry import real
 from .session import FunctionState
 
@@ -40,7 +43,7 @@ def read(
     state: FunctionState, function: Any, package: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     """Every path through the code gets the same object from a file, so that a model in it is exported once."""
-    arguments, keywords, name = real(tuple(arguments)), real(dict(keywords)), function.__name__
+    arguments, keywords, name = with_real_paths(arguments), real(dict(keywords)), function.__name__
     if not re.fullmatch(_READERS.get(package, ""), name):
         return function(*arguments, **keywords)
     given = [getattr(function, "__self__", None), *arguments, *keywords.values()]
@@ -55,6 +58,18 @@ def read(
     if key not in state.loaded:
         state.loaded[key] = function(*arguments, **keywords)
     return state.loaded[key]
+
+
+def with_real_paths(arguments: Sequence[Any]) -> list[Any]:
+    """A row's text may name the file, as in `f"{region}.pkl"`. Each file that it could name gets a path."""
+    done: list[Any] = []
+    for each in real(tuple(arguments)):
+        if isinstance(each, Scalar) and each.cell_.is_text:
+            parts = [glob.escape(own.parameter) if own.is_constant else "*" for own in joined_texts(each.cell_.expr)]
+            folder = os.path.join(*done) if done else None
+            each = real_label(each, sorted(glob.glob("".join(parts), root_dir=folder)), with_labels=False)
+        done.append(each)
+    return done
 
 
 def first_of_its_kind(state: FunctionState, estimator: Any) -> Any:

@@ -18,7 +18,7 @@ from .cells import Cell, choose, has_placeholder, literal
 from .lookups import contains, look_up
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
-from .registry import call
+from .registry import call, rule
 from .row_values import value_of
 from .session import current, note_absent, python_raises_if
 
@@ -107,26 +107,30 @@ def _where_equal(cells: Sequence[Cell], key: Any, new: Any, old: Any) -> Any:
 
 
 def may_equal(cells: Sequence[Cell], key: Any) -> Expr:
-    """Whether they equal the key. For text that starts with a constant, most keys are ruled out at once."""
-    start, *rest = _joined_texts(cells[0].expr)
-    if len(cells) > 1 or not rest or not start.is_constant or not isinstance(key, str):
+    """Whether they equal the key. For text that starts or ends with a constant, most keys are ruled out at once."""
+    start, *rest = joined_texts(cells[0].expr)
+    if len(cells) > 1 or not rest or not isinstance(key, str):
         return contains([key], cells)
-    if not key.startswith(start.parameter):
+    parts = [start, *rest]
+    prefix, suffix = (parts.pop(end).parameter if parts[end].is_constant else "" for end in (0, -1))
+    if not key.startswith(prefix) or not key[len(prefix) :].endswith(suffix):
         return FALSE
-    return reduce(Expr.__add__, rest).equals(key.removeprefix(start.parameter))
+    return reduce(Expr.__add__, parts).equals(key[len(prefix) :].removesuffix(suffix))
 
 
-def _joined_texts(expr: Expr) -> list[Expr]:
-    return [each for part in expr.operands for each in _joined_texts(part)] if expr.op == "concat" else [expr]
+def joined_texts(expr: Expr) -> list[Expr]:
+    return [each for part in expr.operands for each in joined_texts(part)] if expr.op == "concat" else [expr]
 
 
-def real_label(key: Any, known: Iterable[Any]) -> Any:
+def real_label(key: Any, known: Iterable[Any], with_labels: bool = True) -> Any:
     """A key or a column's name that the code computes from the row, as in `f"city_{city}"`.
 
     Each label that it could be, among `known` and the code's own, gets a path. All others share one name.
     """
     cells = _key_cells(key) or []
-    labels = possible_values(cells[0].expr) or dict.fromkeys([*known, *current().known_labels()])
+    labels = possible_values(cells[0].expr) or dict.fromkeys(
+        [*known, *(current().known_labels() if with_labels else ())]
+    )
     found = (each for each in labels if (condition := may_equal(cells, each)) is not FALSE and decide(condition))
     return next(found, "<another label>")
 
@@ -355,11 +359,22 @@ def indexable(value: Any) -> Any:
 
 def hash_of(value: Scalar, candidates: Iterable[Any]) -> int:
     """For a dict or set that the code made itself. The value is decided to be one of the keys in reach, or none."""
+    return id(value) if (found := one_of(value, candidates)) is None else hash(found)
+
+
+@rule("value.find_in_")
+def _find_in(value: Scalar, column: pd.Series) -> pd.Series:
+    """For `table[table["city"] == city]`. Each value of the fixed column gets a path, with a real mask."""
+    return column == one_of(value, column.tolist())
+
+
+def one_of(value: Scalar, candidates: Iterable[Any]) -> Any:
+    """Each candidate gets a path, by bisection. None on the path for all other values."""
     is_text = value.cell_.is_text
     own = [each for each in dict.fromkeys(candidates) if isinstance(each, str) == is_text and each == each]
     while own and _is_among(own, value.cells_):
         if len(own) == 1:
-            return hash(own[0]) if value == own[0] else 0
+            return own[0] if value == own[0] else None
         half = own[: len(own) // 2]
         own = half if _is_among(half, value.cells_) else own[len(half) :]
-    return id(value)
+    return None

@@ -17,7 +17,7 @@ from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
-from .proxies import has_proxy
+from .proxies import Scalar, has_proxy
 from .registry import RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
 
@@ -46,7 +46,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     if package == "builtins" and own_name in _CONVERSIONS and (unusable := passed_on(arguments)) is not None:
         return unusable
     state, is_fixed = current().function, not has_proxy([arguments, keywords], depth=4)
-    if state and is_fixed and is_read_at_export(package, own_name, arguments, keywords):
+    has_only_names = not has_proxy([each for each in arguments if not _is_text(each)]) and not has_proxy(keywords)
+    if state and has_only_names and is_read_at_export(package, own_name, arguments, keywords):
         return read(state, function, package, arguments, keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
@@ -74,6 +75,10 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     if hasattr(owner, "fit") and f"estimator.{own_name}" in RULES:
         return call(f"estimator.{own_name}", owner, *arguments, **keywords)
     return call(own_name if package == "builtins" else f"{package}.{own_name}", *arguments, **keywords)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, Scalar) and value.cell_.is_text
 
 
 def is_harmless_object(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .zones import note_use
 
 def _key_of(cell: Cell, key: Any) -> Any:
     """The key as the cell's expression would hold it, or None if the cell can never equal it."""
+    key = key.value if isinstance(key, Enum) else key
     if cell.is_text:
         return str(key) if isinstance(key, str | pd.Interval) else None
     if cell.is_temporal:

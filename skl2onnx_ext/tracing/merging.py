@@ -21,12 +21,12 @@ import pandas as pd
 
 from ..ir.expressions.expr import Expr, constant, where
 from ..registry.results import fields_of
-from ..utils.arrays import BOOL, I64
+from ..utils.arrays import BOOL, I64, OBJECT
 from .broadcasting import cell_of, joined_cell
 from .cells import choose, has_placeholder, literal
 from .fitted_state import List, indexable
 from .paths import decide, explore, is_raised_by_code
-from .proxies import Array, Frame, Proxy, Row, Scalar, Series
+from .proxies import Array, Frame, Member, Proxy, Row, Scalar, Series
 from .registry import StandIn
 from .session import TRACED_MARK, Refusal, current, note_absent
 from .templates import Template
@@ -156,9 +156,7 @@ def _layout(X: Any) -> Any:
 def _is_value(value: Any) -> bool:
     if isinstance(value, Scalar):
         return not value.cell_.parts
-    return value is None or (
-        isinstance(value, int | float | str | np.number | np.bool_) and not isinstance(value, Enum)
-    )
+    return value is None or isinstance(value, int | float | str | np.number | np.bool_ | Enum)
 
 
 def _joined_values(condition: Expr, yes: Any, no: Any) -> Any:
@@ -174,7 +172,15 @@ def _joined_values(condition: Expr, yes: Any, no: Any) -> Any:
     is_python = not any(isinstance(each, np.generic) or not getattr(each, "is_python_", True) for each in (yes, no))
     may_be_none = len(present) < 2 or any(each.may_be_none_ for each in scalars)
     cell = choose(condition, cell_of(yes), cell_of(no))
-    return Scalar(cell.with_dtype(np.dtype(object)) if cell.is_text else cell, is_python, may_be_none)
+    cell = cell.with_dtype(OBJECT) if cell.is_text else cell
+    (enumeration, *others) = {_enumeration_of(each) for each in (yes, no) if each is not None}
+    if others:
+        raise _Unjoinable
+    return Member(cell, enumeration, may_be_none) if enumeration else Scalar(cell, is_python, may_be_none)
+
+
+def _enumeration_of(value: Any) -> Any:
+    return type(value) if isinstance(value, Enum) else value.enumeration_ if isinstance(value, Member) else None
 
 
 def _joined_lists(condition: Expr, yes: list[Any], no: list[Any]) -> List:
@@ -262,7 +268,7 @@ class Hooks:
     def own(value: Any) -> Any:
         """A new container as one that a proxy can index, and a formatted string as a value."""
         if has_placeholder(value):
-            return Scalar(literal(value).with_dtype(np.dtype(object)))
+            return Scalar(literal(value).with_dtype(OBJECT))
         if type(value) is dict:
             (value := indexable(value)).note_defaults_()
         return List(value) if type(value) is list else indexable(value) if type(value) is set else value
@@ -277,6 +283,8 @@ class Hooks:
     def is_(a: Any, b: Any) -> bool:
         if isinstance(a, Scalar) and isinstance(b, bool):
             return a.is_python_ and a.cell_.number_dtype == BOOL and not a.is_none_() and bool(a) is b
+        if isinstance(a, Member) and isinstance(b, Enum):
+            return bool(a == b)
         if isinstance(a, Scalar) and b is None:
             return a.is_none_()
         return (a.real_ if isinstance(a, StandIn) else a) is (b.real_ if isinstance(b, StandIn) else b)

@@ -27,7 +27,15 @@ class NoneError(AttributeError, TypeError):
 
 
 #: What code raises on bad data. Any other error, unless the code raises it itself, is more likely a gap in the proxies.
-_DATA_ERRORS = (ValueError, LookupError, ArithmeticError, AssertionError, UnboundLocalError, NoneError)
+_DATA_ERRORS = (
+    ValueError,
+    LookupError,
+    ArithmeticError,
+    AssertionError,
+    UnboundLocalError,
+    FileNotFoundError,
+    NoneError,
+)
 
 
 def decide(condition: Expr) -> bool:
@@ -45,7 +53,8 @@ def decide(condition: Expr) -> bool:
     if len(facts) >= _MAX_CONDITIONS:
         fix = "Use a dict, `isin` or `pd.cut` in place of the loop."
         refuse(f"one row meets over {_MAX_CONDITIONS} conditions", fix)
-    outcomes = _possible_outcomes(condition, facts)
+    ahead = {each for path in paths for each in path.ahead}
+    outcomes = _possible_outcomes(condition, {each: holds for each, holds in facts.items() if each not in ahead})
     if len(outcomes) == 2:
         paths[-1].choices.append(condition)
     paths[-1].facts[condition] = True in outcomes

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import partial
 from typing import Any, ClassVar, NoReturn, TypeVar
 
@@ -272,9 +273,13 @@ class Scalar(Proxy):
         return not self.is_none_() and bool(call("value.__bool__", self))
 
     def __eq__(self, other: object) -> Any:
+        if isinstance(other, pd.Series):
+            return call("value.find_in_", self, other)
         return self.is_none_() if other is None else call("operator.eq", self, other)
 
     def __ne__(self, other: object) -> Any:
+        if isinstance(other, pd.Series):
+            return ~(self == other)
         return not self.is_none_() if other is None else call("operator.ne", self, other)
 
     def __hash__(self) -> int:
@@ -288,6 +293,23 @@ class Scalar(Proxy):
 
     def __str__(self) -> str:
         return self.__format__("")
+
+
+class Member(Scalar):
+    """Of an enumeration. Its cell holds the member's value."""
+
+    def __init__(self, cell: Cell, enumeration: type[Enum], may_be_none: bool = False) -> None:
+        super().__init__(cell, may_be_none=may_be_none)
+        self.enumeration_ = enumeration
+
+    @property
+    def value(self) -> Scalar:
+        return Scalar(self.cell_)
+
+    @property
+    def name(self) -> str:
+        *others, last = self.enumeration_
+        return next((each.name for each in others if self == each), last.name)
 
 
 class Row(Proxy):

@@ -28,7 +28,7 @@ from ..registry.sub_estimators import is_estimator
 from ..registry.table import registered_base
 from ..registry.training_columns import column_names
 from . import fitted_state
-from .files import first_of_its_kind
+from .files import first_of_its_kind, with_real_paths
 from .fitted_state import indexable
 from .library_calls import call_library, is_harmless_object
 from .merging import Hooks
@@ -295,7 +295,7 @@ class Shim(StandIn):
 
     def __truediv__(self, other: Any) -> Any:
         """Of a path."""
-        return stand_in(self.real_ / real(other))
+        return stand_in(self.real_.joinpath(*with_real_paths([self, other])[1:]))
 
     def __fspath__(self) -> Any:
         return self.real_.__fspath__()

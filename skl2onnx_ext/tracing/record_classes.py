@@ -10,7 +10,7 @@ from typing import Any
 
 from ..registry.results import fields_of, is_pydantic
 from .fitted_state import List, indexable
-from .proxies import Array, Scalar, has_proxy
+from .proxies import Array, Member, Scalar, has_proxy
 from .registry import StandIn, call
 
 #: How traced code would get an object or a function; see `rebinding.py`.
@@ -126,7 +126,7 @@ def _converted(value: Any, annotation: Any, constraints: Sequence[Any], wrap: Wr
 
 def _converted_value(value: Any, annotation: Any, allowed: Sequence[Any] | None) -> Any:
     if isinstance(annotation, type) and issubclass(annotation, Enum):
-        allowed = [each.value for each in annotation]
+        return Member(_converted_value(value, None, [each.value for each in annotation]).cell_, annotation)
     is_text = isinstance(value, Scalar) and value.cell_.is_text
     if (is_text and annotation is not Any and value.is_none_()) or (annotation is str and not is_text):
         raise ValueError("a field is no text")
