@@ -17,13 +17,16 @@ from rich.text import Text
 
 from ..errors import ExportError, InputError, SlimInstallError, needing_full_install
 from ..onnx_utils.files import read_onnx, write_onnx
+from ..onnx_utils.metadata import TAKES
 from ..utils.versions import VERSION, installed_versions
 
 EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_MODEL = click.Path(path_type=Path)
 _PICKLES = (
-    "MODEL is a joblib or pickle file, or a booster's own. Loading a pickle runs its code: use only files you trust."
+    "MODEL is a joblib or pickle file, a booster's own, the folder of an MLflow model, or a scoring function as "
+    "module:function or file.py:function. Loading it runs its code: use only files you trust."
 )
 _decimal = click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
@@ -115,8 +118,9 @@ def main() -> None:
 
 
 @main.command(epilog=_PICKLES)
-@click.argument("model", type=_FILE)
-@click.option("--sample", type=_FILE, metavar="DATA", help="Rows that the model takes: CSV, Parquet or .npy.")
+@click.argument("model", type=_MODEL)
+@click.option("--sample", type=_FILE, metavar="DATA", help="Rows that the model takes: CSV, Parquet, JSON or .npy.")
+@click.option("--takes", type=click.Choice(TAKES), help="What a function is called with.  [default: found by a call]")
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
 @click.option("--precision", type=_CompilerChoice("precision"), default="auto", show_default=True)
 @click.option("--trees", type=_CompilerChoice("trees"), help="How the trees are evaluated.  [default: auto]")
@@ -144,11 +148,11 @@ def convert(progress: Progress, model: Path, sample: Path | None, output: Path, 
         raise InputError("Give --sample, with some rows that the model takes.")
     from .exporting import convert_model
 
-    fitted, onx, report = convert_model(model, sample, flags, progress)
+    name, onx, report = convert_model(model, sample, flags, progress)
     if not report.ok:
         return Outcome(False, {**report.to_dict(), "output": None}, f"{report}\nNothing was written.")
     write_onnx(onx, output)
-    ending = f"Wrote {output}: {type(fitted).__name__}, {onx.ByteSize():,} bytes."
+    ending = f"Wrote {output}: {name}, {onx.ByteSize():,} bytes."
     return Outcome(True, {**report.to_dict(), "output": str(output)}, f"{report}\n{ending}")
 
 
@@ -175,7 +179,7 @@ def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: P
 
 
 @main.command("verify", epilog=_PICKLES)
-@click.argument("model", type=_FILE)
+@click.argument("model", type=_MODEL)
 @click.argument("file", type=_FILE)
 @click.argument("data", type=_FILE)
 @_decimal
@@ -184,7 +188,7 @@ def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: P
 def verify_file(
     progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
 ) -> Outcome:
-    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet or .npy) and on synthetic ones."""
+    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet, JSON or .npy) and on synthetic ones."""
     from .exporting import verify_model
 
     report = verify_model(model, file, data, decimal, tolerance, progress)

@@ -12,7 +12,6 @@ import pandas as pd
 from ..checking.python_inputs import as_declared, in_training_order, with_model_dtypes
 from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
-from ..frontend.describe import describe_for_checks
 from ..onnx_utils.contract import ColumnContract
 from ..registry.lookup import tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, sub_estimators
@@ -20,7 +19,8 @@ from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
 from ..utils.arrays import BOOL, F64, I64, OBJECT, Array
 from ..utils.arrow import factorize
-from .own_code_data import as_model_takes, require_accepted
+from .function_calls import OpenFunction
+from .own_code_data import as_model_takes, described, require_accepted
 from .tables.category_notes import CategoryNotes
 from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, RowBatch, parse_integers
 from .tables.header import WantedColumns
@@ -30,26 +30,41 @@ Categories = Mapping[Any, Sequence[Any]]
 
 
 def read_categories(path: Path | None) -> Categories:
-    try:
-        categories = {} if path is None else json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as JSON: {error}.") from error
+    categories = {} if path is None else _read_json(path)
     if not isinstance(categories, dict) or not all(isinstance(each, list) for each in categories.values()):
         raise InputError(f'{path} must list the categories of each column, as in {{"city": ["Oslo", "Rome"]}}.')
     return categories
 
 
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path} as JSON: {error}.") from error
+
+
+def _json_rows(path: Path) -> list[Any]:
+    """Dicts or lists. A flat list is one row."""
+    found = _read_json(path)
+    is_flat = isinstance(found, list) and not any(isinstance(each, dict | list) for each in found)
+    rows = found if isinstance(found, list) and not is_flat else [found]
+    are_records = all(isinstance(each, dict) and each for each in rows)
+    if not are_records and not all(isinstance(each, list) and each and len(each) == len(rows[0]) for each in rows):
+        raise InputError(f'{path} must hold one record, such as {{"age": 41}} or [41, 2.5], or a list of equal ones.')
+    return rows
+
+
 def read_data(
     path: Path, model: Any, categories: Categories, decimal: str | None, warn: Warn, specs: Sequence[InputSpec] = ()
 ) -> Any:
-    """`specs` are the inputs of an existing file, whose types a CSV then takes."""
-    if (kind := format_of(path)) == "csv":
+    """`specs` are the inputs of an existing file, whose types a CSV then takes. A function gets JSON as it is."""
+    kind = "json" if path.suffix.lower() == ".json" else format_of(path)
+    if kind == "csv":
         X = _from_csv(CsvReader(path, _wanted_columns(model, specs), decimal), model, categories, warn, specs)
         return as_declared(X, specs) if specs else X
-    try:
-        X = np.load(path, allow_pickle=False) if kind == "npy" else pd.read_parquet(path)
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    if kind == "json" and isinstance(model, OpenFunction):
+        return _json_rows(path)
+    X = pd.DataFrame(_json_rows(path)) if kind == "json" else _read_binary(path, kind)
     if X.ndim == 0 or len(X) == 0:
         raise InputError(f"{path} has no rows.")
     if kind == "npy" or not _may_take_frames(model):
@@ -57,6 +72,13 @@ def read_data(
     frame = in_training_order(model, X)
     usage = _usage_if_readable(model, frame, categories)
     return with_model_dtypes(frame, usage.categories_by_column)  # Parquet forgets a numeric `category`
+
+
+def _read_binary(path: Path, kind: str) -> Any:
+    try:
+        return np.load(path, allow_pickle=False) if kind == "npy" else pd.read_parquet(path)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:
@@ -159,7 +181,7 @@ def _narrowed(batch: RowBatch, name: str, values: Array, keeps_integers: bool) -
 def _usage_if_readable(model: Any, X: Any, categories: Categories, digits: Collection[str] = ()) -> ModelUsage:
     """`digits` are the columns that were read as integers, and may be codes."""
     try:
-        program = describe_for_checks(model, X, {"categories": categories} if categories else {})
+        program = described(model, X, {"categories": categories} if categories else {})
     except ColumnTypeError:
         raise
     except ExportError:  # `convert` will report it, and `verify` can do without

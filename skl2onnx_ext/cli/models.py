@@ -1,15 +1,19 @@
-"""Loads a model from joblib, pickle, or a booster's own file."""
+"""Loads a model from joblib, pickle, a booster's own file, an MLflow folder or a module."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import joblib
 
 from ..errors import InputError
+from ..frontend.own_code.calling import is_function
 from ..registry.lookup import require_single_model
 from ..registry.table import toolkits
 from ..registry.toolkit import Toolkit
+from .imported import import_object, missing_package_error, split_reference
+from .mlflow_models import MLMODEL, load_mlflow_model
 
 _HEAD_BYTES = 4096
 #: How pickle says that `__main__` lacks a name, before Python 3.14 and from then on.
@@ -17,11 +21,31 @@ _IN_SCRIPT = re.compile(r"(?=.*__(?:mp_)?main__').*attribute '(?P<name>[^']+)'")
 
 
 def load_model(path: Path) -> Any:
+    """A fitted model or a scoring function."""
+    if path.is_dir() or (path.name == MLMODEL and path.exists()):
+        model = load_mlflow_model(path if path.is_dir() else path.parent)
+    elif not path.exists() and (reference := split_reference(path)):
+        model = import_object(*reference)
+    elif path.suffix == ".py":
+        raise InputError(f"{path} is a module. Name the function in it, as in {path}:score.")
+    elif path.parts[0] in ("models:", "runs:"):
+        raise InputError(f"{path} is on a server. Get it with `mlflow artifacts download`, and give its folder.")
+    else:
+        model = _from_file(path)
+    require_single_model(model)
+    if not hasattr(model, "predict") and not hasattr(model, "transform") and not is_function(model):
+        raise InputError(f"{path} holds a {type(model).__name__}, not a model. Give a fitted estimator or a function.")
+    return model
+
+
+def _from_file(path: Path) -> Any:
+    if str(Path.cwd()) not in sys.path:  # a pickle names the modules of its classes and functions
+        sys.path.append(str(Path.cwd()))
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
         toolkit = next((toolkit for toolkit in toolkits() if toolkit.recognizes_file(head)), None)
-        model = joblib.load(path) if toolkit is None else toolkit.load_file(path)
+        return joblib.load(path) if toolkit is None else toolkit.load_file(path)
     except InputError:
         raise
     except OSError as error:
@@ -29,19 +53,13 @@ def load_model(path: Path) -> Any:
     except Exception as error:  # unpickling can raise anything
         # To pickle, any text that starts with "c" or "i" names a module, as the header of a CSV may.
         if isinstance(error, ImportError) and not re.match(b"i|c(?!copy_reg\n)", head):
-            raise InputError(
-                f"{path} needs the package {error.name!r}. Install it, or add its folder to PYTHONPATH."
-            ) from error
+            raise missing_package_error(path, error) from error
         if isinstance(error, AttributeError) and (found := _IN_SCRIPT.search(str(error))):
             raise InputError(
                 f"{path} needs {found['name']!r}, which was defined in the script or notebook that saved it. Move it "
                 "to a module, import it from there, and save the model again. Or call `to_onnx` in that script."
             ) from error
         raise _unreadable_error(path, toolkit, error) from error
-    require_single_model(model)
-    if not hasattr(model, "predict") and not hasattr(model, "transform"):
-        raise InputError(f"{path} holds a {type(model).__name__}, not a model. Save the fitted estimator by itself.")
-    return model
 
 
 def _unreadable_error(path: Path, toolkit: Toolkit | None, error: Exception) -> InputError:

@@ -12,9 +12,11 @@ import pandas as pd
 from ..errors import InputError, short_message
 from ..frontend.describe import describe_for_checks
 from ..ir.date_use import DateUse
+from ..program.program import Program
 from ..program.reference import Reference
 from ..serving.signature import InputSpec
 from ..utils.arrays import F64, OBJECT
+from .function_calls import OpenFunction
 from .tables.cells import BOOLEAN, ISO_DATE, NUMBER, WITH_OFFSET, RowBatch
 
 _N_TRIED_ROWS = 20
@@ -39,9 +41,18 @@ def as_model_takes(
     return array if _accepts(model, array) else first
 
 
+def _predict(model: Any, X: Any) -> object:
+    return model.way_for(X) if isinstance(model, OpenFunction) else Reference(model).predict(X)
+
+
+def described(model: Any, X: Any, options: Mapping[str, Any]) -> Program:
+    model, X = model.bound(X, model.likely_way(X)) if isinstance(model, OpenFunction) else (model, X)
+    return describe_for_checks(model, X, options)
+
+
 def _accepts(model: Any, X: Any) -> bool:
     with suppress(Exception):  # the user's code can raise anything
-        Reference(model).predict(X[:_N_TRIED_ROWS])
+        _predict(model, X if isinstance(model, OpenFunction) else X[:_N_TRIED_ROWS])
         return True
     return False
 
@@ -49,12 +60,13 @@ def _accepts(model: Any, X: Any) -> bool:
 def require_accepted(X: Any, batch: RowBatch, model: Any) -> None:
     """One stray cell makes a column text, and the code's own error would not say so."""
     try:
-        Reference(model).predict(X)
+        _predict(model, X)
     except Exception as error:  # the user's code can raise anything
         names = batch.columns if isinstance(X, pd.DataFrame) else ()
         texts = ", ".join(_describe_text(batch, name) for name in names if X[name].dtype.kind == "O")
+        cause = error if isinstance(model, OpenFunction) else f"{type(error).__name__}: {short_message(error)}"
         raise InputError(
-            f"The model cannot predict the rows of {batch.path} ({type(error).__name__}: {short_message(error)}). "
+            f"The model cannot predict the rows of {batch.path} ({cause}). "
             f"Its columns are {list(batch.columns)[:30]}, and these were read as text: {texts or 'none'}. "
             "Give the columns of training, with plain numbers, and with dates written as 2024-12-31."
         ) from error
@@ -98,9 +110,7 @@ def _on_the_clock_it_reads(X: pd.DataFrame, texts: pd.DataFrame, dates: Sequence
     if not (shifted := [name for name in zoned if not local[name].equals(X[name].dt.tz_localize(None))]):
         return X
     uses = defaultdict[str, DateUse](DateUse)
-    for column, use in (
-        pair for code in describe_for_checks(model, X, {}).traced_code for pair in code.date_uses.items()
-    ):
+    for column, use in (pair for code in described(model, X, {}).traced_code for pair in code.date_uses.items()):
         uses[column.name] = uses[column.name].joined(use)
     for name in (name for name in shifted if uses[name].reads_clock):
         if uses[name].reads_instant or uses[name].assumes_utc:

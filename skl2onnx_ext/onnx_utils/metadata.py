@@ -113,7 +113,7 @@ def _is_function(entry: Any) -> bool:
     return (
         isinstance(entry["name"], str)
         and entry["takes"] in TAKES
-        and all(map(_is_key_list, (entry["none_for_nan"], entry.get("none_or_nan", []))))
+        and all(map(_is_key_list, (entry["none_for_nan"], entry["none_only"])))
         and isinstance(paths, list)
         and all(path and _is_key_list(path) for path in paths)
         and _is_text_list(entry["absent_keys"])

@@ -79,8 +79,27 @@ def is_classifier_class(cls: type) -> bool:
 
 def require_single_model(model: Any) -> None:
     is_estimator = hasattr(type(model), "predict") or hasattr(type(model), "transform")
+    if isinstance(model, dict | list | tuple) and not is_estimator and _holds_artifacts(model):
+        raise InputError(_artifacts_advice(model))
     if (isinstance(model, list | tuple | dict) and not is_estimator) or fold_models(model) is not None:
         raise InputError(
             f"A {type(model).__name__} is not one model. Wrap it in skl2onnx_ext.Average(models) for the mean of its "
             "models, or in skl2onnx_ext.MultiOutput(models) for a column from each."
         )
+
+
+def _holds_artifacts(parts: Any) -> bool:
+    """Something besides models that predict, such as a scaler, a list of columns or a threshold."""
+    return not all(hasattr(each, "predict") for each in (parts.values() if isinstance(parts, dict) else parts))
+
+
+def _artifacts_advice(parts: Any) -> str:
+    items = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
+    model = next((key for key, each in items if hasattr(each, "predict")), "model")
+    steps = [key for key, each in items if hasattr(each, "transform") and not hasattr(each, "predict")]
+    rows = f"artifacts[{steps[0]!r}].transform(rows)" if steps else "rows"
+    return (
+        f"A {type(parts).__name__} is not one model, and does not say how its parts work together. Write the function "
+        f"that scores with them, such as `def score(rows): return artifacts[{model!r}].predict({rows})`. Then export "
+        "that, with `to_onnx(score, sample)` or `skl2onnx-ext convert module:score`."
+    )

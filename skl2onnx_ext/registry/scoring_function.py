@@ -89,13 +89,13 @@ class ScoringFunction:
         self, X: Any, labels: Sequence[Label], none_columns: Collection[Any], kind: FrameKind
     ) -> list[pd.Series]:
         """A column for each label. In `none_columns`, the function gets None for a missing number, and else NaN."""
-        found, names = self._all_results(X, none_columns, kind), set(getattr(X, "columns", ()))
+        found, names = self.all_results(X, none_columns, kind), set(getattr(X, "columns", ()))
         others = [label for label, each in found.items() if label not in labels and each.notna().any()]
         if other := next((name for name, _ in others if name.rpartition(".")[2] not in map(str, names)), None):
             raise ValueError(f"the function returns {other!r}, which is not among its usual results")
         return [found.get(each, pd.Series([None] * X.shape[0])) for each in labels]
 
-    def _all_results(self, X: Any, none_columns: Collection[Any], kind: FrameKind) -> dict[Label, pd.Series]:
+    def all_results(self, X: Any, none_columns: Collection[Any], kind: FrameKind) -> dict[Label, pd.Series]:
         if self.takes is Takes.TABLE:
             return frame_of_table(completed(self.function(as_kind(X.copy(), kind))), X.shape[0])
         frame = pd.DataFrame(X)

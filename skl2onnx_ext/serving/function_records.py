@@ -45,9 +45,8 @@ class FunctionRecords:
         columns = dict(zip(self.keys, signature.contract, strict=True))
         self._unused = [key for key, each in columns.items() if not each.used]
         numbers = [key for key, each in columns.items() if each.used and each.kind is ColumnKind.NUMBER]
-        strict = [key for key in numbers if key not in facts.get("none_or_nan", ())]
-        self._never_none = [key for key in strict if key not in facts["none_for_nan"]]
-        self._never_nan = [key for key in strict if key in facts["none_for_nan"]]
+        self._never_none = [key for key in numbers if key not in facts["none_for_nan"]]
+        self._never_nan = [key for key in numbers if key in facts["none_only"]]
 
     def plain(self, X: Any) -> Any:
         """One record as a flat dict or list, of which `RecordReader` tests the rest. None for anything else."""
@@ -158,8 +157,8 @@ _ABSENT_KEY = (
     "Export again from a sample that has it, or leave it out."
 )
 _OTHER_MISSING = (
-    "Column {key!r} holds {given}, and the file knows only what the function does with {known} there. "
-    "Give a number or {known}, or export again from a sample that has {given} in that column."
+    "Column {key!r} holds {given}, for which the function raises, or answers otherwise than the file would. "
+    "Give a number, or {known} if the function takes that for a missing value."
 )
 
 

@@ -309,9 +309,9 @@ def test_none_and_nan_in_a_record_do_not_stand_for_each_other():
 
     assert_results(predictor.predict(missing), function, [missing])
     assert_results(predictor.predict(pa.table({"age": [None, 0.5], "debt": [None, 0.5]})[:1]), function, [missing])
-    with pytest.raises(RejectedRowError, match=r"'age' holds None.*Give a number or NaN"):
+    with pytest.raises(RejectedRowError, match=r"'age' holds None.*Give a number, or NaN"):
         predictor.predict({**row, "age": None})
-    with pytest.raises(RejectedRowError, match=r"Row 1.*'debt' holds NaN.*Give a number or None"):
+    with pytest.raises(RejectedRowError, match=r"Row 1.*'debt' holds NaN.*Give a number, or None"):
         predictor.predict([row, {**row, "debt": np.nan}])
 
 

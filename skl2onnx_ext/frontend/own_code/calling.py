@@ -123,7 +123,7 @@ def _gives_a_row_for_each(found: ScoringFunction, sample: Any) -> bool:
     return False
 
 
-def _annotations(owner: Any) -> dict[str, Any]:
+def annotations_of(owner: Any) -> dict[str, Any]:
     owner = owner.func if isinstance(owner, partial) else owner
     with suppress(Exception):  # a name in an annotation may be local, or only imported for type checkers
         return typing.get_type_hints(owner if isinstance(owner, type) or inspect.isroutine(owner) else owner.__call__)
@@ -131,7 +131,7 @@ def _annotations(owner: Any) -> dict[str, Any]:
 
 
 def _frame_of(found: ScoringFunction, sample: Any) -> tuple[ScoringFunction, Any]:
-    parameters, hints = parameters_of(found.function), _annotations(found.function)
+    parameters, hints = parameters_of(found.function), annotations_of(found.function)
     if isinstance(sample, str | int | float):
         sample = {parameters[0].name: sample}
     records = [sample] if is_record(sample) or isinstance(sample, pd.Series) else sample
@@ -145,7 +145,7 @@ def _frame_of(found: ScoringFunction, sample: Any) -> tuple[ScoringFunction, Any
         raise InputError(f"Only some of the records have the key {key!r}. Give each the same keys.")
     if not rows[0]:
         raise InputError("The sample has no values. Give a record with all that the function reads.")
-    hints = _annotations(cls) if cls else hints if found.takes is Takes.KEYWORDS else {}
+    hints = annotations_of(cls) if cls else hints if found.takes is Takes.KEYWORDS else {}
     values = {path: [row[path] for row in rows] for path in rows[0]}
     columns = {_column_name(path): _column(path, each, hints.get(path[0])) for path, each in values.items()}
     named = dict(zip(columns, values.values(), strict=True))
