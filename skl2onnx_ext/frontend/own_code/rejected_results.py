@@ -27,6 +27,8 @@ def _is_never_empty(text: Expr) -> bool:
         is_filled = each.op in ("fixed_point", "to_text") or "" not in _values_of(each, labels)
         if each.op == "concat":
             is_filled = not found.isdisjoint(each.operands)
+        elif each.op == "limited":
+            is_filled = each.operands[0] in found
         elif each.op == "where":
             is_filled = is_filled or found.issuperset(each.operands[1:])
         found.update([each] * is_filled)
