@@ -13,7 +13,7 @@ from ..utils.arrays import Array as RealArray
 from .casts import astype
 from .cells import TEXT_DTYPE, Cell, choose, example_of, literal
 from .cross_row import READS_OTHER_ROWS
-from .proxies import ONE_ROW, Array, Frame, Proxy, Row, Rows, Scalar, Series, has_proxy
+from .proxies import ONE_ROW, Array, ColumnIndex, Frame, Proxy, Row, Rows, Scalar, Series, has_proxy
 from .registry import Display
 from .session import current, on_rows, refuse
 
@@ -84,6 +84,8 @@ def common_rows(proxies: Iterable[Proxy], within: bool = False) -> Rows:
 
 
 def require_same_index(a: Rows, b: Rows) -> None:
+    if a.index and b.index and a.index != b.index and ColumnIndex in (type(a.index), type(b.index)):
+        refuse("data whose index is made of a column is aligned with another index", "Use `to_numpy()` on one side.")
     if a.index and b.index and a.index != b.index and not (current().has_default_index or a.is_single):
         refuse(
             "data with a new index 0, 1, 2... is aligned with the input's own index, which mixes up the rows",

@@ -4,17 +4,18 @@ import dis
 from types import FrameType
 
 
-def comprehension_at(frame: FrameType) -> list[str]:
-    """The operations in the body of the list comprehension that asks for its next item. Empty for any other code."""
-    offset, body = _innermost_loop(frame)
-    return body if "LIST_APPEND" in body and "FOR_ITER" not in body and frame.f_lasti == offset else []
+def draws_for_list(frame: FrameType) -> bool:
+    """Whether it is a list comprehension that asks for its next item."""
+    body = _innermost_loop(frame)
+    names = [each.opname for each in body]
+    return "LIST_APPEND" in names and "FOR_ITER" not in names and frame.f_lasti < body[0].offset
 
 
 def is_at_filter(frame: FrameType) -> bool:
     """Whether it is in a list comprehension whose only branches are its `if` clauses."""
-    body = _innermost_loop(frame)[1]
-    chooses = any(each in ("JUMP_FORWARD", "COPY") or each.endswith("OR_POP") for each in body)
-    return body.count("LIST_APPEND") == 1 and not chooses
+    names = [each.opname for each in _innermost_loop(frame)]
+    chooses = any(each in ("JUMP_FORWARD", "COPY") or each.endswith("OR_POP") for each in names)
+    return names.count("LIST_APPEND") == 1 and not chooses
 
 
 def starts_for_statement(frame: FrameType) -> bool:
@@ -24,9 +25,8 @@ def starts_for_statement(frame: FrameType) -> bool:
     return names[:2] == ["GET_ITER", "FOR_ITER"]
 
 
-def _innermost_loop(frame: FrameType) -> tuple[int, list[str]]:
+def _innermost_loop(frame: FrameType) -> list[dis.Instruction]:
+    """Its body."""
     instructions = list(dis.get_instructions(frame.f_code))
     loops = [each for each in instructions if each.opname == "FOR_ITER" and each.offset <= frame.f_lasti < each.argval]
-    if not loops:
-        return -1, []
-    return loops[-1].offset, [each.opname for each in instructions if loops[-1].offset < each.offset < loops[-1].argval]
+    return [each for each in instructions if loops and loops[-1].offset < each.offset < loops[-1].argval]

@@ -18,7 +18,7 @@ from .cells import Cell, choose, has_placeholder, literal
 from .lookups import contains, look_up
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
-from .registry import call, rule
+from .registry import RULES, call, rule
 from .row_values import value_of
 from .session import current, note_absent, python_raises_if
 
@@ -180,6 +180,9 @@ class List(list[Any]):
         found = _item_at(self, key) if isinstance(key, Scalar) else super().__getitem__(key)
         return List(found) if isinstance(key, slice) else found
 
+    def sort(self, **settings: Any) -> None:
+        self[:] = RULES["sorted"].function(self, **settings)
+
     def index(self, key: Any, *bounds: Any) -> Any:
         if (cells := _key_cells(key)) is None or has_proxy(self):
             return list(self).index(key, *bounds)
@@ -199,7 +202,7 @@ def _settling(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name in (
-    *("append", "extend", "insert", "pop", "remove", "reverse", "sort", "count", "clear", "__iter__", "__reversed__"),
+    *("append", "extend", "insert", "pop", "remove", "reverse", "count", "clear", "__iter__", "__reversed__"),
     *("__len__", "__setitem__", "__delitem__", "__add__", "__iadd__", "__eq__", "__ne__", "__repr__"),
 ):
     setattr(List, _name, _settling(getattr(list, _name)))

@@ -29,11 +29,20 @@ Kind = TypeVar("Kind", bound="Array")
 
 
 @dataclass(frozen=True)
+class ColumnIndex:
+    """An index that the code has made of a column."""
+
+    expr: Expr
+    cell: Cell = field(compare=False)
+    name: Any = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Rows:
     """Which rows a proxy holds, and how pandas labels them."""
 
     #: "input" for the index of the step's input, "default" for 0, 1, 2 and so on, and None for an array.
-    index: str | None = None
+    index: str | ColumnIndex | None = None
     mask: Expr = TRUE
     #: Where the code applied that mask.
     place: str = field(default="", compare=False)

@@ -20,10 +20,10 @@ from ...ir.expressions.expr import constant, lookup
 from ...utils.arrays import I64, group_by
 from ...utils.regex import all_characters
 from ..cells import Cell, number
-from ..comprehensions import comprehension_at
+from ..comprehensions import draws_for_list
 from ..proxies import Scalar
 from ..registry import call, real, rule
-from ..session import file_cannot_read_if, refuse, traced_frames
+from ..session import FunctionState, current, file_cannot_read_if, refuse, traced_frames
 from .regexes import count_in_cell, search_cell, substitute_cell
 
 #: `ord` has a table up to here, which is the end of Latin, Greek and Cyrillic.
@@ -44,16 +44,23 @@ class Characters:
     def __next__(self) -> str:
         if self.remaining is None:
             if not (
-                comprehension_at(sys._getframe(1))
-                and any("join" in each.f_code.co_names for each in traced_frames()[:2])
+                draws_for_list(sys._getframe(1)) and any("join" in each.f_code.co_names for each in traced_frames()[:2])
             ):
                 fix = "Use `sum`, `any` or `join` of a generator, or `count` or `contains` with a regular expression."
                 refuse("the code loops over the characters of a text", fix)
-            self.remaining = map(
-                type("Character", (_Character,), {"cell": self.cell, "__slots__": ()}), _every_character()
-            )
+            self.remaining = _each_character(type("Character", (_Character,), {"cell": self.cell, "__slots__": ()}))
         self.current = next(self.remaining)
         return self.current
+
+
+def _each_character(kind: type[str] = str) -> Iterator[str]:
+    """Meanwhile the code has real values, and would only be slowed down by the merging of paths."""
+    state = current().function or FunctionState()
+    merges, state.merges = state.merges, False
+    try:
+        yield from map(kind, _every_character())
+    finally:
+        state.merges = merges
 
 
 class _Character(str):
@@ -71,9 +78,9 @@ def _source_of(values: Any) -> Characters | None:
 def joined_characters(values: Any) -> Cell | None:
     """`"".join(values)`, if they are drawn from the characters of a text."""
     if isinstance(values, filter) and isinstance((parts := values.__reduce__()[1])[1], Characters):
-        cell, results = parts[1].cell, {each: each for each in filter(real(parts[0]), _every_character())}
+        cell, results = parts[1].cell, {each: each for each in filter(real(parts[0]), _each_character())}
     elif (source := _source_of(values)) is not None:
-        source.remaining = iter(_every_character())
+        source.remaining = _each_character()
         cell, results = source.cell, {source.current: each for each in values}  # noqa: B035
     elif isinstance(values, list) and (drawn := [each for each in values if isinstance(each, _Character)]):
         is_mapped = len(values) == len(_every_character())
@@ -105,7 +112,7 @@ def class_of(characters: Iterable[str]) -> str:
 def _aggregate(name: str, values: Any, *arguments: Any) -> Any:
     if (source := _source_of(values)) is None:
         return getattr(builtins, name)(values, *arguments)
-    source.remaining, by_value = iter(_every_character()), dict[Any, list[str]]()
+    source.remaining, by_value = _each_character(), dict[Any, list[str]]()
     for value in values:
         if not isinstance(value, int):
             refuse("a loop over the characters of a text gives something other than a count or a truth value")

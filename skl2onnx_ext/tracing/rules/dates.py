@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta, timezone
 from functools import partial, reduce
@@ -19,7 +19,7 @@ from ...utils.dates import MILLISECONDS_PER_DAY, unit_of, zone_name, zone_of
 from .. import calendar as gregorian
 from ..broadcasting import as_array, cell_of, elementwise
 from ..calendar import date_from_days, day_of_week, days_of, quotient, remainder
-from ..cells import Cell, as_text, concat, number, text
+from ..cells import Cell, as_text, concat, example_of, number, text
 from ..date_arithmetic import microseconds, ticks
 from ..date_parsing import from_digits, from_fields, is_not_a_time, parse_dates, parse_iso_format
 from ..paths import decide
@@ -88,7 +88,8 @@ def to_datetime(
         columns = {_COLUMNS[str(label).lower().removesuffix("s")]: each for label, each in arg.items()}
         result = elementwise(partial(_assembled, list(columns), coerces), *columns.values())
         return to_datetime(result, utc=True) if utc else result
-    return date_index(elementwise(parsed, arg)) if isinstance(arg, Array) else elementwise(parsed, arg)
+    is_index = isinstance(arg, Array) or (isinstance(arg, Series) and arg.rows_.index is None)
+    return date_index(elementwise(parsed, arg)) if is_index else elementwise(parsed, arg)
 
 
 def _assembled(letters: list[str], coerces: bool, *cells: Cell) -> Cell:
@@ -200,14 +201,21 @@ def make_timedelta(value: Any = None, unit: str = "ns", **parts: Any) -> Any:
 class DateIndex(Series):
     """It has the fields of `.dt` itself."""
 
+    def with_cells_(self, cells: Sequence[Cell], rows: Rows | None = None) -> Series:
+        return (DateIndex if cells[0].is_temporal else Series)(cells[0], rows or self.rows_, self.name)
+
+    def example_(self) -> Any:
+        return pd.Index(super().example_())
+
     def rule_name_(self, name: str) -> str:
         return f"dt.{name}" if f"dt.{name}" in RULES else super().rule_name_(name)
 
 
 @rule("pandas.DatetimeIndex")
 def date_index(data: Any) -> DateIndex:
-    cell = to_datetime(Series(data.cell_ if isinstance(data, Series) else as_array(data).cells_[0], Rows())).cell_
-    return DateIndex(cell, replace(data.rows_, index=None))
+    column = data if isinstance(data, Series) else Series(as_array(data).cells_[0], as_array(data).rows_)
+    cell = to_datetime(column.with_cells_(column.cells_, replace(column.rows_, index="default"))).cell_
+    return DateIndex(cell, replace(column.rows_, index=None), column.name)
 
 
 @rule("pandas.to_timedelta")
@@ -313,7 +321,7 @@ attribute("dt.date")(lambda X: (lambda: normalize(X)) if isinstance(X, Scalar) e
 
 @rule("dt.tz_localize")
 def tz_localize(X: Any, tz: Any) -> Any:
-    dtype = X.example_().dt.tz_localize(tz).dtype
+    dtype = example_of(X.cell_).dt.tz_localize(tz).dtype
     if fixed_offset(zone_of(dtype)) is None:
         refuse(f"a local time in {tz} can be skipped or occur twice", "Convert the dates to UTC before the pipeline.")
     expr = clock_of(X.cell_) if tz is None else instant_of(X.cell_)  # only dates without a zone can get one
@@ -322,7 +330,7 @@ def tz_localize(X: Any, tz: Any) -> Any:
 
 @rule("dt.tz_convert")
 def tz_convert(X: Any, tz: Any) -> Any:
-    dtype = X.example_().dt.tz_convert(tz).dtype
+    dtype = example_of(X.cell_).dt.tz_convert(tz).dtype
     is_same = zone_name(dtype) == zone_name(X.cell_.dtype)
     local = instant_of(X.cell_) if is_same else on_clock_of(utc_of(X.cell_), zone_of(dtype) or timezone.utc)
     return X.with_cells_([Cell(converted(local, X.cell_.expr), dtype)])

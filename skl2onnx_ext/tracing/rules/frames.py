@@ -16,19 +16,36 @@ from ..casts import astype
 from ..cells import literal
 from ..cross_row import DROPS_ROWS, READS_OTHER_ROWS
 from ..fitted_state import indexable
-from ..proxies import ONE_ROW, Array, Frame, Proxy, Row, RowIndex, Rows, Scalar, Series, count_rows, has_proxy
+from ..proxies import (
+    ONE_ROW,
+    Array,
+    ColumnIndex,
+    Frame,
+    Proxy,
+    Row,
+    RowIndex,
+    Rows,
+    Scalar,
+    Series,
+    count_rows,
+    has_proxy,
+)
 from ..rebinding import for_apply
 from ..registry import attribute, of_pandas, rule
 from ..row_values import each_row, open_value_of, require_all_rows
 from ..session import current, note_absent, refuse
 from ..zones import note_use
 from .common import as_frame, column_at, find_open_column, is_along_columns, leading_parts, require_columns, returned
+from .dates import DateIndex
 from .indexing import column_cell, set_column
 
 
 def _rows_of(index: Any, data: Any = None) -> Rows:
     if isinstance(index, RowIndex):
         return index.rows_
+    if isinstance(index, Series | Array) and len(index.cells_) == 1:
+        (cell,), name = index.cells_, index.name if isinstance(index, Series) else None
+        return replace(index.rows_, index=ColumnIndex(cell.expr, cell, name))
     own = data.rows_ if isinstance(data, Proxy) else Rows()
     if index is not None and len(index) == 1 and (own.is_single or current().is_at_one_row):
         return ONE_ROW
@@ -166,9 +183,15 @@ def shape(X: Any) -> tuple[Any, ...]:
 
 attribute(*of_pandas("ndim"))(lambda X: len(shape(X)))
 attribute(*of_pandas("empty"))(lambda X: not X.cells_ or not count_rows(X.rows_))
-attribute(*of_pandas("index"))(lambda X: RowIndex(X.rows_))
 attribute("Series.dtype", "Series.dtypes")(lambda X: X.cell_.dtype)
 attribute("DataFrame.dtypes")(lambda X: pd.Series([each.dtype for each in X.cells_], columns(X), object))
+
+
+@attribute(*of_pandas("index"))
+def index_of(X: Any) -> Any:
+    if not isinstance(index := X.rows_.index, ColumnIndex):
+        return RowIndex(X.rows_)
+    return (DateIndex if index.cell.is_temporal else Series)(index.cell, replace(X.rows_, index=None), index.name)
 
 
 @attribute(*of_pandas("values"))
@@ -212,6 +235,10 @@ def set_index(X: Any, new: Any) -> None:
 
 @rule(*of_pandas("reset_index"))
 def reset_index(X: Any, *, drop: bool = False, inplace: bool = False) -> Any:
+    if not drop and isinstance(index := X.rows_.index, ColumnIndex):
+        frame = reset_index(as_frame(X), drop=True)
+        insert(frame, 0, "index" if index.name is None else index.name, Series(index.cell, frame.rows_))
+        return returned(X, frame, inplace)
     if not drop or X.rows_.mask is not TRUE:
         refuse("the index is read, and the file has none", "Use `drop=True`, on all rows.")
     result = X if inplace else copy(X)

@@ -12,6 +12,7 @@ from ..lookups import look_up
 from ..proxies import Frame, Proxy, Series
 from ..registry import call, rule
 from ..session import refuse
+from .common import returned
 
 
 def _listed(keys: Any) -> list[Any]:
@@ -100,8 +101,15 @@ class _KeyedFrame(Frame):
 
 
 @rule("DataFrame.set_index")
-def set_index(X: Frame, keys: Any) -> Frame:
-    return _KeyedFrame(_listed(keys), X[_listed(keys)].cells_, X.rows_)
+def set_index(X: Frame, keys: Any, *, drop: bool = True, inplace: bool = False) -> Any:
+    key, *others = _listed(keys)
+    if others and not inplace:
+        return _KeyedFrame(_listed(keys), X[_listed(keys)].cells_, X.rows_)
+    if others:
+        refuse("an index of several columns can only be mapped", "Keep them as columns.")
+    result = X.drop(columns=key) if drop and not isinstance(key, Proxy) else X.copy()
+    result.index = key if isinstance(key, Proxy) else X[key]
+    return returned(X, result, inplace)
 
 
 @rule("pandas.MultiIndex.from_frame")

@@ -30,14 +30,13 @@ def _items_of(values: Any) -> list[Any]:
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, Scalar) or value is None or np.isscalar(value)
+    return isinstance(value, Scalar) or np.isscalar(value)
 
 
 def _key_cells(keys: Sequence[Any]) -> list[Cell] | None:
-    """None unless they are numbers or dates, and depend on the row."""
-    if not any(isinstance(each, Scalar) for each in keys) or any(isinstance(each, tuple | list) for each in keys):
-        return None
-    return list(map(cell_of, keys))
+    """None unless they are single values, and depend on the row."""
+    is_traced = any(isinstance(each, Scalar) for each in keys) and all(map(_is_single, keys))
+    return list(map(cell_of, keys)) if is_traced else None
 
 
 def _extreme(name: str, *values: Any, key: Callable[[Any], Any] | None = None, **default: Any) -> Any:
@@ -79,24 +78,25 @@ def sorted_items(values: Any, /, *, key: Callable[[Any], Any] | None = None, rev
 
 def _are_alike(items: Sequence[Any]) -> bool:
     """Whether they are single values, or tuples, lists or dicts of one shape."""
-    first = items[0]
-    if type(first) not in (tuple, list, dict):
-        return all(map(_is_single, items))
-    if any(type(each) is not type(first) or _labels_of(each) != _labels_of(first) for each in items):
+    if (labels := _labels_of(items[0])) is None:
+        return all(map(_is_single, items)) and len({cell_of(each).is_text for each in items}) == 1
+    if any(type(each) is not type(items[0]) or _labels_of(each) != labels for each in items):
         return False
-    return all(_are_alike([each[label] for each in items]) for label in _labels_of(first))
+    return all(_are_alike([each[label] for each in items]) for label in labels)
 
 
-def _labels_of(container: Any) -> list[Any]:
-    return list(container if isinstance(container, dict) else range(len(container)))
+def _labels_of(item: Any) -> list[Any] | None:
+    if isinstance(item, dict):
+        return list(item)
+    return list(range(len(item))) if isinstance(item, list) or type(item) is tuple else None
 
 
 def _chosen(conditions: Sequence[Expr], items: Sequence[Any]) -> Any:
     """The item whose condition holds. Exactly one does."""
     first = items[0]
-    if type(first) in (tuple, list, dict):
-        parts = {label: _chosen(conditions, [each[label] for each in items]) for label in _labels_of(first)}
-        return parts if type(first) is dict else type(first)(parts.values())
+    if (labels := _labels_of(first)) is not None:
+        parts = {label: _chosen(conditions, [each[label] for each in items]) for label in labels}
+        return type(first)(parts if isinstance(first, dict) else parts.values())
     cell = cell_of(first)
     for condition, each in zip(conditions[1:], items[1:], strict=True):
         cell = choose(condition, cell_of(each), cell)

@@ -1,16 +1,17 @@
-"""`argsort` along a row, and taking a row's values at positions that depend on the row."""
+"""Positions within a row: `argsort`, `nonzero`, and the values at positions that depend on the row."""
 
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from ...ir.expressions.expr import FALSE, Expr
+from ...ir.expressions.expr import FALSE, Expr, lookup
 from ...utils.arrays import I64
 from ..broadcasting import as_array, common_rows
-from ..cells import Cell, as_number, choose, number
+from ..cells import Cell, as_number, choose, number, truth
 from ..cross_row import READS_OTHER_ROWS
+from ..paths import decide
 from ..proxies import Array, RowCount, RowIndex, Rows
 from ..registry import Unusable, rule
 from ..row_statistics import ranks, sorted_values
@@ -66,6 +67,40 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Array:
         return found
 
     return Array.of(list(map(taken, chosen.cells_)), chosen.slots_.shape, array.axis_, rows)
+
+
+@rule("numpy.flatnonzero")
+def flatnonzero(a: Any) -> Any:
+    """For a vector of one row. Each number of positions gets a path."""
+    array = as_array(a)
+    if array.axis_ is not None:
+        return Unusable(f"the positions of rows are taken, which {READS_OTHER_ROWS[0]}", "Use the mask itself.")
+    holds = [truth(each) for each in array.cells_]
+    if (only := _position_of_only(holds)) is not None:
+        positions = [only] if decide(only >= 0) else []
+    else:
+        counts = list(accumulate(each.cast(I64) for each in holds))
+        count = next((n for n in range(len(holds)) if decide(counts[-1].equals(n))), len(holds))
+        positions = [reduce(Expr.__add__, [(each <= n).cast(I64) for each in counts]) for n in range(count)]
+    return Array.of(list(map(number, positions)), (len(positions),), rows=array.rows_)
+
+
+def _position_of_only(conditions: list[Expr]) -> Expr | None:
+    """For tests of one text against different keys, as in `columns == city`: the one that holds, or -1."""
+    tests = {i: each for i, each in enumerate(conditions) if each is not FALSE}
+    if len({each.operands for each in tests.values()}) != 1:
+        return None
+    if any(each.op != "lookup" or each.parameter[2] for each in tests.values()):
+        return None
+    pairs = [(key, i) for i, each in tests.items() for key in each.parameter[0]]
+    return lookup(conditions[pairs[0][1]].operands[0], dict(pairs), -1, I64) if len(dict(pairs)) == len(pairs) else None
+
+
+@rule("numpy.nonzero", "ndarray.nonzero")
+def nonzero(a: Any) -> Any:
+    if as_array(a).slots_.ndim > 1:
+        refuse("`nonzero` is traced only for a vector")
+    return (flatnonzero(a),)
 
 
 class RowPositions(RowIndex):

@@ -10,7 +10,7 @@ from ...ir.expressions.text import Pattern
 from ...utils.arrays import I64, OBJECT
 from ...utils.regex import pieces
 from ..cells import TEXT_DTYPE, Cell, as_text, number
-from ..comprehensions import comprehension_at
+from ..comprehensions import draws_for_list
 from ..paths import decide
 from ..patterns import extract_group, pattern_of
 from ..proxies import Frame, Scalar, Series
@@ -179,7 +179,7 @@ def iterate(X: Scalar) -> Iterator[Any]:
 
 def _each_part(X: Scalar) -> Iterator[Any]:
     """For unpacking, as in `deck, side = cabin.split("/")`. A list comprehension makes one turn for all parts."""
-    if comprehension_at(sys._getframe(1)):
+    if draws_for_list(sys._getframe(1)):
         yield any_part(X.cell_)
         return
     for position in range(_MAX_UNPACKED_PARTS):

@@ -98,7 +98,10 @@ def _numpy_choice(condition: Cell, yes: Cell, no: Cell) -> Cell:
 
 
 @rule("numpy.where")
-def where(condition: Any, x: Any, y: Any) -> Any:
+def where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return call("numpy.nonzero", condition)
+    x, y = choices
     if x is None or y is None:  # an array of objects
         return elementwise(lambda c, a, b: choose(truth(c), a, b, OBJECT), *map(_unlabelled, (condition, x, y)))
     return elementwise(_numpy_choice, *map(_unlabelled, (condition, x, y)))

@@ -546,6 +546,22 @@ EXACT |= {
 }
 
 
+@exact
+def an_index_made_of_a_column(X):
+    first, second = X.set_index("day"), X.copy()
+    first["hour"], first["is_weekend"] = first.index.hour, first.index.dayofweek >= 5
+    second.set_index("iso", inplace=True)
+    second.index = pd.to_datetime(second.index)
+    second["week"] = second.index.isocalendar().week
+    assert isinstance(second.index, pd.DatetimeIndex)
+    return [
+        first[["hour", "is_weekend"]],
+        second.week,
+        second.reset_index().iso.dt.year,
+        X.set_index("town").index.map(RATES),
+    ]
+
+
 def or_zero(function, value):
     try:
         return function(value)
