@@ -40,7 +40,7 @@ class Cell:
     parts: tuple[Cell, Any, int] | None = None
     #: For any other list: gives the condition under which it holds an item.
     has_item: Callable[[Any], Expr] | None = None
-    #: With an `alternative`: the conditions under which the value is text, and an integer.
+    #: If its type depends on the row, as in `max(0, x)`: the conditions under which it is text, and an integer.
     types: tuple[Expr, Expr] | None = None
     #: For the place of the columns that only some batches have: gives the one with a label, if there can be one.
     open_columns: Callable[[Any], Cell | None] | None = None
@@ -246,7 +246,9 @@ def choose(condition: Expr, yes: Cell, no: Cell, dtype: Any = None) -> Cell:
     own = Cell(constant(0, np.result_type(*(each.number_dtype for each in present))), shown).number_dtype
     is_widened = own.kind != "f" and any(each.expr.dtype.kind == "f" for each in (yes, no))
     computed = F64 if is_widened else own
-    return Cell(where(condition, yes.expr.cast(computed), no.expr.cast(computed)), shown)
+    is_integer = where(condition, _types_of(yes)[1], _types_of(no)[1]) if dtype is None and own.kind == "f" else FALSE
+    types = None if is_integer is FALSE else (FALSE, is_integer)
+    return Cell(where(condition, yes.expr.cast(computed), no.expr.cast(computed)), shown, types=types)
 
 
 def _choose_text(condition: Expr, yes: Cell, no: Cell, dtype: Any) -> Cell:
@@ -268,7 +270,7 @@ def _choose_text(condition: Expr, yes: Cell, no: Cell, dtype: Any) -> Cell:
 
 
 def _types_of(cell: Cell) -> tuple[Expr, Expr]:
-    if cell.alternative and cell.types:
+    if cell.types:
         return cell.types
     is_integer = not cell.is_text and cell.number_dtype.kind in "iu"
     return constant(cell.is_text, BOOL), ~cell.is_missing if is_integer else FALSE

@@ -19,6 +19,9 @@ _MAX_DECIMALS = 15
 
 def formatted(cell: Cell, specification: str) -> Expr:
     """As `format(value, specification)`. Any float is spelled as a double."""
+    if cell.types and not cell.alternative and not cell.is_text and not specification.endswith(("f", "%")):
+        whole, other = (formatted(number(cell.expr.cast(each)), specification) for each in (I64, F64))
+        return where(cell.types[1], whole, other)
     cell = number(cell.expr.cast(F64)) if cell.number_dtype.kind == "f" else cell
     if not specification:
         return to_text(cell).expr

@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     item_lists,
     joining_text,
     joins,
+    json_text,
     one_row,
     operators,
     ordering,

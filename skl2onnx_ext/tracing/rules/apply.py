@@ -21,7 +21,7 @@ from ..lookups import look_up
 from ..paths import decide, explore
 from ..proxies import ONE_ROW, Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
 from ..rebinding import for_apply
-from ..registry import attribute, call, rule
+from ..registry import attribute, call, real, rule
 from ..row_values import each_row, open_value_of, require_all_rows, row_of, value_of
 from ..session import current, refuse, refused_value
 from .common import column_at, is_along_columns
@@ -142,7 +142,7 @@ def apply_to_frame(
         return _as_result(result, X.rows_, expands=result_type == "expand")
     frame = Frame([], [], X.rows_)
     for position, label in enumerate(X.labels_):
-        if not isinstance(column := function(column_at(X, position).copy(), *args, **keywords), Series | Array):
+        if not isinstance(column := real(function(column_at(X, position).copy(), *args, **keywords)), Series | Array):
             refuse("the function gives one value for a whole column", "Compute such values in `fit`.")
         set_column(frame, label, column)
     return frame

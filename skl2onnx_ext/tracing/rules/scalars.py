@@ -5,6 +5,7 @@ import math
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -82,7 +83,8 @@ def to_int(value: Any) -> Scalar:
 @rule("str")
 def to_str(value: Any) -> Any:
     if isinstance(value, Scalar) or has_placeholder(value):
-        return Scalar(to_text(cell_of(value)).with_dtype(OBJECT))
+        cell = cell_of(value)
+        return Scalar(Cell(formatted(cell, ""), OBJECT) if cell.types else to_text(cell).with_dtype(OBJECT))
     return format(value)
 
 
@@ -155,7 +157,8 @@ def round_value(value: Any, ndigits: int | None = None) -> Any:
         return call("numpy.round", value, ndigits or 0)
     if ndigits is None:
         return to_int(Scalar(rounded(value.cell_, 0)))
-    return value.with_cells_([(rounded_in_decimal if value.is_python_ else rounded)(value.cell_, ndigits)])
+    cell = (rounded_in_decimal if value.is_python_ else rounded)(value.cell_, ndigits)
+    return value.with_cells_([replace(cell, types=value.cell_.types)])
 
 
 def _math(name: str, *values: Any) -> Any:

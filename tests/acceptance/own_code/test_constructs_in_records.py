@@ -1,6 +1,7 @@
 """Constructs that scoring functions for one record use on a model's result and on the record's values."""
 
 import bisect
+import json
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -44,6 +45,16 @@ def formatted(r):
         "old": "%s: %.1f" % (r["town"], price),  # noqa: UP031
         "input": f"{r['price']} for {r['staff']:>3}".strip(),
         "number": price.clip(0, 4000).round(1).item(),
+    }
+
+
+def as_json(r):
+    p = float(XGB.predict_proba(row(r))[0, 1])
+    reasons = [text for text, holds in (("naïve", r["staff"] > 9), ('"dear"', r["price"] > 20)) if holds]
+    fields = {"p": round(p, 2), "ok": p > 0.5, "town": r["town"], "why": reasons, "n": r["staff"] if p > 0.3 else None}
+    return {
+        "body": json.dumps(fields),
+        "other": json.dumps([{"b": r["price"], "a": f"{p:.0%}"}], sort_keys=True, indent=1),
     }
 
 
@@ -103,7 +114,7 @@ def texts_and_dates(r):
 
 
 @pytest.mark.parametrize(
-    "function", [formatted, with_settings, top_by_argsort, top_by_sorted, positions, interval, texts_and_dates]
+    "function", [formatted, as_json, with_settings, top_by_argsort, top_by_sorted, positions, interval, texts_and_dates]
 )
 @pytest.mark.filterwarnings("ignore:unknown class")
 def test_each_record_gets_the_functions_result(function):

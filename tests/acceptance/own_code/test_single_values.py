@@ -71,6 +71,7 @@ FUNCTIONS = {
     "percent by name": lambda r: "%(a)s: %(b)d" % {"a": r.price, "b": r.price},  # noqa: UP031
     "percent of a global": lambda r: TEMPLATE % (r.price, "all"),
     "str.format": lambda r: "${:,.2f} for {name:>7.3}, {}".format(r.price * 1e4, r.member, name=r.tier),  # noqa: UP032
+    "an integer or a float": lambda r: f"{max(0, r.delta)} " + str(round(min(r.price, 20), 1) if r.member else 7),
     "a date": lambda r: f"{r.day:%Y/%m}",
     "a formatted number as a number": lambda r: float(f"{r.delta:.3f}"),
     "a formatted number changed": lambda r: str(f"{r.price:.2f}").rstrip("0"),

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from ....errors import OptionError
 from ....ir.column_ops import Lookup
@@ -19,6 +18,7 @@ from ....ir.expressions.stacking import Group, stack
 from ....ir.expressions.text import case_table
 from ....ir.table import Table
 from ....onnx_utils.builder import Graph, Value
+from ....onnx_utils.control_flow import emit_smallest
 from ....passes.folding.piecewise import PiecewiseConstant, tabulate, to_piecewise
 from ....utils.arrays import BOOL, F32, F64, I64, OBJECT, Array, DType, astype_quiet
 from ....utils.regex import class_in_re2, members_of
@@ -133,9 +133,10 @@ class Emitter:
             [like.broadcast_rows(self.emit(each)) if each.is_constant else self.emit(each) for each in exprs]
         )
         x = graph.where(x.emit("IsNaN"), math.inf, x) if x.dtype.kind == "f" else x
-        inputs, outputs = [x.name, graph.constant([x.width], I64).name], [graph.name(), graph.name()]
-        node = helper.make_node("TopK", inputs, outputs, largest=0)
-        return graph.cached(("sorted", x.name), lambda: graph.append(node, x.dtype, x.width))
+        padded = graph.concat([x, graph.constant(np.zeros((1, x.width)), x.dtype)], axis=0)  # TopK crashes on no rows
+        return strings.emit_without_extra_row(
+            graph.cached(("sorted", x.name), lambda: emit_smallest(padded, x.width)[0])
+        )
 
     def _emit_number(self, expr: Expr, x: Value, *others: Value) -> Value:
         graph, last = self.graph, expr.operands[-1]
