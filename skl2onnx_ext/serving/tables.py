@@ -35,7 +35,7 @@ class NamedColumns:
 
 def opened(X: Any) -> Any:
     """A frame as its `NamedColumns`, so that it is taken apart only once. Any other `X` as it is."""
-    if type(X) is dict:
+    if type(X) in (dict, list):
         return X
     if is_instance(X, "pandas", "DataFrame"):
         return NamedColumns(X.columns.tolist(), _arrays_of(X))

@@ -20,7 +20,7 @@ import pytest
 from click.testing import CliRunner
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType
-from support import CLASSIFIERS, classes, lgbm, numbers, session
+from support import CLASSIFIERS, cat, classes, lgbm, numbers, session
 
 from skl2onnx_ext import InputError, OptionError, RejectedRowError, feeds, load
 from skl2onnx_ext.cli import main
@@ -437,3 +437,16 @@ def test_inspect_shows_the_function_its_results_and_its_files(command):
     assert (function["name"], function["results"]) == ("from_disk", {"age": "age_out"})
     shown = command(onx, "inspect f.onnx")
     assert all(each in shown for each in ("'from_disk'", "{'age': 'age_out'}", "'model.joblib'", "['debt']"))
+
+
+def test_the_categories_of_a_column_reach_catboost_through_text_methods():
+    frame = pd.DataFrame({"age": X[:, 0], "town": np.array(["OSLO", "ROME", "BERN"])[classes(Y, 3)]})
+    model = cat(cat_features=["town"]).fit(frame, Y)
+
+    def function(row):
+        return {"y": model.predict([[row["age"], row["town"].strip().upper()]])[0]}
+
+    rows = [{"age": 0.5, "town": each} for each in ("oslo", " Rome", "BERN", "Riga")]
+    onx = to_onnx(function, rows[0], options={"categories": {"town": ["OSLO", "ROME", "BERN"]}})
+
+    assert_results(load(onx).predict(rows), function, rows)

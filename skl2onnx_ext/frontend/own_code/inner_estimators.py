@@ -68,6 +68,8 @@ def _response(prediction: Prediction, call: EstimatorCall) -> list[Expr]:
         return _leaves_of(prediction.emit_response(call.method), call.estimator)
     (index,), result = _leaves_of(prediction.index, call.estimator), call.results[0]
     labels = [spelled(each) if result.is_text else each for each in prediction.classes.tolist()]
+    if labels == [*range(len(labels))]:
+        return [index]
     return [lookup(index, dict(enumerate(labels)), labels[0], result.dtype)]
 
 

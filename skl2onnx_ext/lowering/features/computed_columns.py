@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from ...errors import ExportError
 from ...ir.conditions import input_of
+from ...ir.categories import known_values
 from ...ir.expressions.expr import Expr, evaluate, in_order, inputs_of, node
 from ...ir.expressions.formula import Formula
 from ...ir.expressions.stacking import shapes_of
@@ -76,6 +78,14 @@ def _is_faster_alone(expr: Expr) -> bool:
     )
 
 
+def _for_known_texts(expr: Expr) -> Array | None:
+    """What text that is made from one column of text becomes for its categories, which the sample may not show."""
+    leaf, *others = inputs_of([expr])
+    if others or not (expr.is_text and leaf.is_text and (known := known_values(leaf.parameter))):
+        return None
+    return evaluate([expr], {leaf: np.array(known, OBJECT)})[0]
+
+
 def with_function(column: Column, function: Callable[[Expr], Expr], widest: DType, step: str) -> Column:
     """The column with any function of numbers applied last. One that cannot be folded gets its nodes."""
 
@@ -130,8 +140,8 @@ class ColumnMaker:
         sample = cache(partial(self.sample_of, expr))
 
         def observed() -> list[object]:
-            values = sample(None)
-            return [each for each in dict.fromkeys(() if values is None else values.tolist()) if each == each]
+            found = [values.tolist() for values in (sample(None), _for_known_texts(expr)) if values is not None]
+            return [each for each in dict.fromkeys(chain(*found)) if each == each]
 
         tensor = ComputedText(expr, self) if expr.is_text else self._numbers(expr)
         source = Source(tensor, 0, tensor.dtype, name, observed, has_missing=expr.is_text, sample=sample)
