@@ -46,7 +46,7 @@ def _is_known(cell: Cell, fields: re.Match[str]) -> bool:
     if fields["kind"] in ("f", "%"):
         return int(fields["precision"] or 0) <= _MAX_DECIMALS
     is_float = cell.number_dtype.kind == "f"
-    return not (fields["precision"] or fields["kind"] == "s" or (is_float and (fields["kind"] or fields["separator"])))
+    return not (fields["precision"] or fields["kind"] == "s" or (is_float and fields["kind"]))
 
 
 def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
@@ -56,7 +56,7 @@ def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
     x = x * 100 if kind == "%" else x
     size = x.apply("absolute")
     if kind in ("f", "%") or separator:
-        decimals = 0 if is_whole else int(fields["precision"] or 6)
+        decimals = int(fields["precision"] or 6) if kind in ("f", "%") else None
         digits = size.apply("fixed_point", dtype=OBJECT, parameter=(decimals, separator))
     else:
         digits = size.apply("to_text", dtype=OBJECT)

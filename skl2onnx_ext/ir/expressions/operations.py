@@ -81,9 +81,9 @@ def _part(parameter: tuple[str | None, int, int], text: str) -> str:
     return parts[index] if -len(parts) <= index < len(parts) else ""
 
 
-def _fixed_point(dtype: DType, parameter: tuple[int, str], x: Array) -> Array:
+def _fixed_point(dtype: DType, parameter: tuple[int | None, str], x: Array) -> Array:
     decimals, separator = parameter
-    specification = f"{separator}.{decimals}f" if x.dtype.kind == "f" else separator
+    specification = separator if decimals is None else f"{separator}.{decimals}f"
     return np.array([format(each, specification) for each in x.tolist()], OBJECT)
 
 
@@ -144,7 +144,7 @@ OPERATIONS: dict[str, Operation] = {
     "replace_matches": _on_text(lambda pair, text: pair[0].compiled.sub(lambda match: pair[1], text)),
     "to_number": _on_text(lambda is_checked, text: float(text) if re.fullmatch(NUMBER, text) else np.nan),
     "to_text": Operation(lambda dtype, parameter, x: np.array([str(each) for each in x], OBJECT), has_jumps=True),
-    # Of a number that is not negative. Its parameter holds the number of decimals, and the separator of thousands.
+    # Of a number that is not negative. The parameter holds the decimals, or None, and the separator of thousands.
     "fixed_point": Operation(_fixed_point, has_jumps=True),
     # Its second operand, which is a function of the first, a text. The parameter names that for the accelerator.
     "method": Operation(lambda dtype, parameter, texts, result: result),

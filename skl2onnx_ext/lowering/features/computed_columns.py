@@ -11,8 +11,8 @@ from typing import cast
 import numpy as np
 
 from ...errors import ExportError
-from ...ir.conditions import input_of
 from ...ir.categories import known_values
+from ...ir.conditions import input_of
 from ...ir.expressions.expr import Expr, evaluate, in_order, inputs_of, node
 from ...ir.expressions.formula import Formula
 from ...ir.expressions.stacking import shapes_of

@@ -43,7 +43,7 @@ def assert_same(step, X):
     return onx
 
 
-@pytest.mark.parametrize("spec", [".2f", ",.2f", ",.0f", ".1%", "+.1f", "f", ".15f", "08.3f", "*^12_.1f", " <9.0%"])
+@pytest.mark.parametrize("spec", [".2f", ",.2f", ",.0f", ".1%", "+.1f", ",", ".15f", "08.3f", "*^12_.1f", " <9.0%"])
 def test_a_float_is_formatted_as_in_python(spec):
     assert_same(of_each(lambda x: f"[{x:{spec}}]"), pd.DataFrame({"x": doubles(9e16)}))
 
@@ -91,6 +91,9 @@ FUNCTIONS = {
     "sorted pairs": lambda r: ", ".join(
         f"{name} {value:.1f}"
         for name, value in sorted(enumerate([r.delta, 0.5, 1, 0, r.single] * 2), key=lambda p: p[1], reverse=True)[:3]
+    ),
+    "tuples as keys": lambda r: (
+        sorted(zip([r.delta, 0.5, 1, r.single], "dcba", strict=True))[2][1] + max((r.delta, "a"), (1, "b"))[1]
     ),
     "join": lambda r: "_".join(r[["tier", "town"]]) + SEPARATOR.join([r.code, "x"]) + " and ".join((r.tier, r.person)),
     "join of numbers": lambda r: " ".join(map(str, [r["count"], r.price])),

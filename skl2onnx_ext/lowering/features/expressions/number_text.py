@@ -17,14 +17,16 @@ _POWERS_OF_TEN = 10 ** np.arange(19, dtype=I64)
 _LIMB, _N_LIMBS = 2**30, 5
 
 
-def emit_fixed(size: Value, decimals: int, separator: str) -> Value:
-    """As `format(size, f"{separator}.{decimals}f")`, for 0 <= size < 2**63.
+def emit_fixed(size: Value, decimals: int | None, separator: str) -> Value:
+    """As `format(size, f"{separator}.{decimals}f")`, for 0 <= size < 2**63. Without `decimals` it has no `.f`.
 
     The fraction times a power of ten gives the decimals. The rounding error of that product decides a tie.
     """
     graph = size.graph
     if size.dtype == I64:
         return _emit_grouped(size, separator)
+    if decimals is None:
+        return emit_shortest(size, F64, separator)
     x, scale = graph.where(_less(size, 2.0**63), size, 0), 10**decimals
     whole = x.emit("Floor" if decimals else "Round")
     if not decimals:
@@ -48,7 +50,7 @@ def _emit_grouped(number: Value, separator: str) -> Value:
     return _joined(*(parts.take([i]) for i in range(parts.width)))
 
 
-def emit_shortest(x: Value, dtype: DType) -> Value:
+def emit_shortest(x: Value, dtype: DType, separator: str = "") -> Value:
     """As `str` of a float of `dtype`, which `x` holds as a double: the fewest digits that give that float back."""
     graph, size = x.graph, x.emit("Abs")
     is_usual = size.exceeds(0) & _less(size, math.inf)
@@ -72,7 +74,7 @@ def emit_shortest(x: Value, dtype: DType) -> Value:
     )
     ending = graph.where(is_plain, after, emit_concat(graph.where(n_digits > 1, after, ""), suffix))
     sign = graph.where(emit_sign_bit(x), "-", "", OBJECT)
-    return emit_concat(sign, _with_special_values(size, _joined(whole, ending)))
+    return emit_concat(sign, _with_special_values(size, emit_concat(_emit_grouped(whole, separator), ending)))
 
 
 def _start_of_exponents(dtype: DType) -> float:
