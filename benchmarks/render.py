@@ -172,6 +172,16 @@ def python_cells(row):
     }
 
 
+def function_cells(row):
+    return {
+        "the function, µs": number(row["one"]["python"]),
+        "the predictor, µs": number(row["one"]["file"]),
+        "speed-up": speedup(row["one"], "file", over="python"),
+        "export, s": number(row["export_seconds"]),
+        "records that differ": str(row["differ"]),
+    }
+
+
 def growth_cells(row):
     return {
         "number": " / ".join(f"{each['count']:,}" for each in row.values()),
@@ -231,6 +241,7 @@ def page(results):
         without_trees=table("model", sections["without_trees"], without_trees_cells),
         contributions=table("model", sections["contributions"], contribution_cells),
         feature_code=table("feature code", sections["feature_code"], python_cells),
+        functions=table("function", sections["functions"], function_cells),
         libraries=table("model", sections["libraries"], python_cells),
         growth=table("what grows", sections["growth"], growth_cells),
         streaming=table("input", sections["streaming"], streaming_cells),

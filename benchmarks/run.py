@@ -26,6 +26,7 @@ SECTIONS = {
     "without_trees": "without_trees.measure",
     "contributions": "serving.contributions",
     "feature_code": "own_code.measure",
+    "functions": "functions.measure",
     "libraries": "libraries.measure",
     "growth": "scale.growth",
     "million_rows": "scale.million_rows",
