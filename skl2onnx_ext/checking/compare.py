@@ -145,7 +145,7 @@ def _compare(
     judge = Judge(python, usage, tolerance, label_thresholds(python.model, usage.ensembles))
     runs = chain([first], runs)
     if program and program.function:
-        runs = (with_rounding_of_models(run, program.function, usage, tolerance) for run in runs)
+        runs = (with_rounding_of_models(run, program, usage, tolerance) for run in runs)
     results = (judge(run, rows.could_be_real(run.batch)) for run in runs)
     report = summary_of(results, program if is_our_file else None, maker, rows, faults)
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))

@@ -45,6 +45,14 @@ def _value_at(keys: Sequence[Any], values: Sequence[Any], cells: Sequence[Cell])
 class Dict(dict[Any, Any]):
     default_factory: Any = None
 
+    @staticmethod
+    def of(pairs: Iterable[Any]) -> Dict:
+        result = Dict()
+        for key, value in pairs:
+            dict.__setitem__(result, real_label(key, result) if isinstance(key, Scalar) else key, value)
+        result.note_defaults_()
+        return result
+
     def __contains__(self, key: Any) -> bool:
         return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
 

@@ -18,7 +18,7 @@ from .function_results import Branch, frame_of_paths, values_of
 from .inputs import cell_of_column, proxy_of
 from .missing_in_records import MissingNumbers
 from .missing_spellings import MissingSpellings
-from .paths import explore
+from .paths import comes_from_data, explore
 from .proxies import Frame, Proxy
 from .real_data import exprs_of
 from .rebinding import stand_in, strings_in_reach
@@ -107,8 +107,9 @@ class _Attempt:
     def checked(self) -> FunctionTrace:
         with self.running():
             session, tree = current(), self.paths()
-            if self.state.caught and not session.calls and not isinstance(tree, Branch):
-                _refuse_caught(self.state.caught[-1])
+            swallowed = [each for each in self.state.caught if not comes_from_data(each)]
+            if swallowed and not session.calls:
+                refuse(failure_on_traced_data(swallowed[0]), place=place_of_error(swallowed[0]))
             result = _with_shared_calls(session, frame_of_paths(tree, self.place))
             found = checked(self.table, self.argument, result, self._real(result), self.place, self._settle_missing)
         self.function.called |= {id(call.estimator): call.estimator for call, *_ in session.calls.values()}
@@ -129,11 +130,6 @@ class _Attempt:
 
 def _make(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return {dict: Record, list: List}.get(cls, stand_in(cls))(*arguments, **keywords)
-
-
-def _refuse_caught(error: Exception) -> None:
-    """The code has handled an error that more likely comes from the proxies, and has called no model."""
-    refuse(failure_on_traced_data(error), place=place_of_error(error))
 
 
 def _with_shared_calls(session: Session, result: Proxy) -> Any:

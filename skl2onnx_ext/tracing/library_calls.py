@@ -17,6 +17,7 @@ from .broadcasting import is_row_list
 from .cells import has_placeholder
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
+from .fitted_state import Dict
 from .proxies import Scalar, has_proxy
 from .registry import RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
@@ -29,7 +30,7 @@ _TRANSPARENT = {
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
     *("builtins", "math", "statistics", "decimal", "fractions", "numbers", "datetime", "calendar", "dateutil"),
-    *("re", "string", "json", "unicodedata", "dataclasses", "gc", "numpy", "pandas", "scipy", "sklearn"),
+    *("re", "string", "json", "unicodedata", "dataclasses", "types", "gc", "numpy", "pandas", "scipy", "sklearn"),
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
@@ -56,10 +57,17 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     involves_row = not is_fixed or any(map(has_placeholder, arguments))
     involves_row = involves_row or (name in _FILLED_LATER and current().is_at_one_row)
     involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
-    if name in ("max", "min", "sorted"):  # a generator or a key may hide the row, and items must keep their stand-ins
+    if name in (
+        "max",
+        "min",
+        "sorted",
+        "enumerate",
+    ):  # a generator or a key may hide the row, and items must keep their stand-ins
         return RULES[name].function(*arguments, **keywords)
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)
+    if function is dict and state and len(arguments) == 1 and not hasattr(arguments[0], "keys"):
+        return Dict.of([*arguments[0], *keywords.items()])
     if function in (dict, set, SimpleNamespace) or owner is dict:
         return function(*arguments, **keywords)
     if not involves_row:

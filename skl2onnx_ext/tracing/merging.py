@@ -24,7 +24,7 @@ from ..registry.results import fields_of
 from ..utils.arrays import BOOL, I64, OBJECT
 from .broadcasting import cell_of, joined_cell
 from .cells import choose, has_placeholder, literal
-from .fitted_state import List, indexable
+from .fitted_state import Dict, List, indexable
 from .paths import decide, explore, is_raised_by_code
 from .proxies import Array, Frame, Member, Proxy, Row, Scalar, Series
 from .registry import StandIn
@@ -270,8 +270,14 @@ class Hooks:
         if has_placeholder(value):
             return Scalar(literal(value).with_dtype(OBJECT))
         if type(value) is dict:
-            (value := indexable(value)).note_defaults_()
+            return Dict.of(value.items())
         return List(value) if type(value) is list else indexable(value) if type(value) is set else value
+
+    dictionary = staticmethod(Dict.of)
+
+    @staticmethod
+    def items(mapping: Any) -> list[tuple[Any, Any]]:
+        return [(key, mapping[key]) for key in mapping.keys()]  # noqa: SIM118
 
     @staticmethod
     def display(items: list[Any]) -> List:

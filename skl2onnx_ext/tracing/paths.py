@@ -20,6 +20,10 @@ from ..utils.arrays import OBJECT, Array, next_after
 from .session import TRACED_MARK, Path, conditions_met, current, python_raises_if, refuse, require_usable
 
 _MAX_CONDITIONS = 256
+_FIX_FOR_FUNCTION = (
+    "Define the function in a file or a notebook, so that its source can be read and its branches merged. "
+    "Let each branch give the same keys and columns."
+)
 
 
 class NoneError(AttributeError, TypeError):
@@ -69,6 +73,7 @@ def explore(run: Callable[[], Any], join: Callable[[Expr, Any, Any], Any]) -> An
         nonlocal count
         if (count := count + 1) > (limit := current().max_paths):
             fix = "Compute each independent condition in an `apply` of its own, or on whole columns."
+            fix = _FIX_FOR_FUNCTION if current().function else fix
             refuse(f"the code has over {limit} paths through its conditions", fix)
         path, result = _run_path(run, facts)
         decided = list(path.facts)
@@ -93,7 +98,7 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
     try:
         return path, run()
     except Exception as error:  # the user's code can raise anything
-        is_expected = any(each.has_missing_value for each in paths) or _comes_from_data(error)
+        is_expected = any(each.has_missing_value for each in paths) or comes_from_data(error)
         if not path.facts or not is_expected or error is current().unwinding:
             raise
         if not current().handlers:
@@ -115,9 +120,9 @@ def is_raised_by_code(error: BaseException) -> bool:
     return TRACED_MARK in frame.f_globals and instruction == "RAISE_VARARGS"
 
 
-def _comes_from_data(error: BaseException) -> bool:
+def comes_from_data(error: BaseException) -> bool:
     if is_raised_by_code(error):
-        return error.__context__ is None or _comes_from_data(error.__context__)
+        return error.__context__ is None or comes_from_data(error.__context__)
     return isinstance(error, _DATA_ERRORS)
 
 

@@ -43,7 +43,7 @@ from .templates import Template, as_template, with_templates
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
 _REPLACED_BUILTINS = (
     *("int", "float", "str", "bool", "dict", "set", "len", "min", "max", "isinstance", "hasattr", "type", "print"),
-    *("sum", "any", "all", "ord", "range", "sorted"),
+    *("sum", "any", "all", "ord", "range", "enumerate", "sorted"),
     *("open", "input", "eval", "exec", "__import__"),
 )
 

@@ -6,7 +6,7 @@ becomes, with `T` for the hooks of `merging.py`:
 
     def statement():
         nonlocal x
-        x = T.value(lambda: 1 if T.is_(a, None) else T.own({"k": b}))
+        x = T.value(lambda: 1 if T.is_(a, None) else T.dictionary([("k", b)]))
     T.statement(statement)
 
 The hooks can run such a piece again, and its closure shows them every variable that it uses. Lines keep their numbers.
@@ -32,7 +32,7 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _BOUND_TO_FRAME = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 _NEVER_BRANCH = (*_SCOPES, ast.Import, ast.ImportFrom, ast.Pass, ast.Raise, ast.Delete)
 _MAY_BRANCH = (ast.IfExp, ast.BoolOp, ast.Call, ast.Subscript, ast.Compare, ast.UnaryOp)
-_NEW_OBJECTS = (ast.Dict, ast.Set, ast.DictComp, ast.SetComp, ast.ListComp, ast.JoinedStr, ast.BinOp)
+_NEW_OBJECTS = (ast.Set, ast.SetComp, ast.ListComp, ast.JoinedStr, ast.BinOp)
 #: Unlike the instructions for calls, these do not depend on what else was compiled with the function.
 _TELLING_INSTRUCTIONS = ("LOAD_CONST", "LOAD_SMALL", "COMPARE", "BINARY", "UNARY", "STORE", "CONTAINS", "IS_OP")
 
@@ -233,11 +233,24 @@ class _Function(_Module):
             node.test, node.body, node.orelse = self._test(node.test), self.visit(node.body), self.visit(node.orelse)
         else:
             self.generic_visit(node)
+        if isinstance(node, ast.Dict | ast.DictComp):
+            return _hook("dictionary", node, _as_pairs(node))
         if isinstance(node, (ast.List, *_NEW_OBJECTS)) and is_read:
             return _hook("display" if isinstance(node, ast.List) else "own", node, node)
         if isinstance(node, _MAY_BRANCH) and is_read and not stays:
             return _hook("value", node, _at(node, ast.Lambda(_no_arguments(), _with_hook_for_test(node))))
         return _with_hook_for_test(node)
+
+
+def _as_pairs(node: ast.Dict | ast.DictComp) -> ast.expr:
+    """Its keys must not be hashed yet, because they may be values of the row."""
+    if isinstance(node, ast.DictComp):
+        return _at(node, ast.ListComp(ast.Tuple([node.key, node.value], ast.Load()), node.generators))
+    items = [
+        ast.Tuple([key, value], ast.Load()) if key else ast.Starred(_hook("items", node, value), ast.Load())
+        for key, value in zip(node.keys, node.values, strict=True)
+    ]
+    return _at(node, ast.List(items, ast.Load()))
 
 
 def _with_hook_for_test(node: Any) -> Any:

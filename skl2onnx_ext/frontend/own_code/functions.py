@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from ...errors import OptionError
+from ...ir.expressions.expr import in_order
 from ...ir.table import Column, Table
 from ...lowering.features.materialize import emit_integer_column, emit_text_column
 from ...onnx_utils.builder import Value
@@ -19,6 +20,7 @@ from ...registry.scoring_function import ScoringFunction
 from ...tracing.cells import Cell
 from ...tracing.functions import trace_function
 from ...tracing.proxies import Frame
+from ...tracing.real_data import exprs_of
 from ...utils.arrays import BOOL, F32, F64, I64, OBJECT, DType, group_by
 from ..context import Context
 from ..outputs import tensor_output
@@ -35,7 +37,8 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
     traced = trace_function(function, table, context.has_default_index)
     result = traced.trace.result
     assert isinstance(result, Frame)
-    columns = TracedStep(context, table).emit(traced.trace).columns
+    has_labels = any(each.op == "result" and each.dtype.kind != "f" for each in in_order(exprs_of(result.cells_)))
+    columns = TracedStep(context, table).emit(traced.trace, has_labels).columns
     taken = {*(each.declared.name for each in context.inputs), *(name for name, _ in result.labels_)}
     outputs, exprs = list[Output](), {}
     for name, positions in group_by(range(len(columns)), lambda i: result.labels_[i][0]).items():

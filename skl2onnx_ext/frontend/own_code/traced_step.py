@@ -63,11 +63,11 @@ class TracedStep:
             _require_private_input(context.node)
         return self.emit(traced)
 
-    def emit(self, traced: Trace) -> Table:
+    def emit(self, traced: Trace, has_jumps: bool = False) -> Table:
         context, self.result = self.context, traced.result
         exprs = in_order(expr for cell in traced.result.cells_ for expr in (cell.expr, cell.missing))
         # A threshold in the code magnifies an estimator's rounding error, as a split of a tree does.
-        has_jumps = any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
+        has_jumps |= any(each.operands and OPERATIONS[each.op].has_jumps for each in exprs)
         raises, unreadable = _simplified(traced.raises), _simplified(traced.unreadable)
         calls = _calls_in([*exprs, *raises, *unreadable])
         for call in _calls_in([*(each.is_reached for each in calls), *(each.results[0] for each in calls)]):

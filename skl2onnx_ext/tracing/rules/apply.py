@@ -13,13 +13,13 @@ import pandas as pd
 
 from ...registry.own_code import code_objects
 from ...utils.arrays import I64
-from ..broadcasting import as_array, as_column, cell_of, elementwise, join_results
+from ..broadcasting import as_array, as_column, cell_of, elementwise, is_row_list, join_results
 from ..casts import astype
 from ..cells import Cell, choose, example_of, literal
 from ..fitted_state import indexable
 from ..lookups import look_up
 from ..paths import decide, explore
-from ..proxies import ONE_ROW, Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series
+from ..proxies import ONE_ROW, Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series, has_proxy
 from ..rebinding import for_apply
 from ..registry import attribute, call, real, rule
 from ..row_values import each_row, open_value_of, require_all_rows, row_of, value_of
@@ -186,6 +186,16 @@ def each_position(*bounds: Any) -> Any:
     if not isinstance(bounds[-1], RowCount) or any(bounds[:-1]):
         return range(*bounds)
     return each_label(RowIndex(bounds[-1].rows))
+
+
+@rule("enumerate")
+def numbered(iterable: Any, start: int = 0) -> Any:
+    """In a loop over the rows, the number stands for the current one."""
+    if not current().has_iterated and not isinstance(iterable, Series | Array):
+        return enumerate(iterable, start)
+    items = list(iterable)
+    has_rows = not iterable.rows_.is_single if isinstance(iterable, Proxy) else has_proxy(items)
+    return [(CurrentRow(), items[0])] if has_rows and is_row_list(items) and not start else enumerate(items, start)
 
 
 @rule("DataFrame.iterrows")

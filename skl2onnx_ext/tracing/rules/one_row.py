@@ -53,10 +53,14 @@ def _is_mask(key: Any) -> bool:
     return isinstance(key, Array) and key.cells_[0].number_dtype == BOOL
 
 
+def _decided(mask: Array) -> Any:
+    return np.array([decide(each.expr) for each in mask.cells_]).reshape(mask.slots_.shape)
+
+
 @for_one_row("ndarray.__getitem__", "sparse.__getitem__")
 def get_item(X: Array, key: Any) -> Any:
     if _is_mask(key):
-        key = np.array([decide(each.expr) for each in key.cells_]).reshape(key.slots_.shape)
+        key = _decided(key)
     if not has_proxy(key):
         return rearranged(lambda positions: positions[key], X)
     fixed, axis, index = _split(key)
@@ -75,7 +79,9 @@ def set_item(X: Array, key: Any, value: Any) -> None:
         return replace(choose(is_chosen.expr, new, old, old.dtype), literal=None)
 
     is_chosen: Any = True
-    if _is_mask(key):
+    if _is_mask(key) and np.ndim(value.example_() if isinstance(value, Proxy) else value):
+        key = _decided(key)
+    elif _is_mask(key):
         key, is_chosen = ..., key
     elif has_proxy(key):
         key, axis, index = _split(key)
