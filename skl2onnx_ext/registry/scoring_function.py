@@ -42,8 +42,8 @@ class ScoringFunction:
     record_class: Any = None
     #: For each column: the keys and positions that lead to it in a record.
     paths: Mapping[Any, Sequence[Any]] = field(default_factory=dict)
-    #: The class of each column of dates in a record.
-    date_classes: Mapping[Any, type] = field(default_factory=dict)
+    #: The class of each column that holds dates, or the members of an enumeration.
+    value_classes: Mapping[Any, type] = field(default_factory=dict)
     #: Those in which the sample has NaN, so that a missing number is not None.
     nan_columns: Collection[Any] = ()
     #: The estimators that tracing has met, also those that it loads from files.
@@ -63,7 +63,7 @@ class ScoringFunction:
         return [each.name for each in parameters_of(owner)] if owner else []
 
     def call(self, function: Callable[..., Any], values: Mapping[Any, Any], make: Callable[..., Any]) -> Any:
-        """Calls `function` with one row. `make(cls, ...)` stands for `cls(...)`."""
+        """Calls `function` with one row, or a list of one. `make(cls, ...)` stands for `cls(...)`."""
         if self.takes in (Takes.LIST, Takes.ARRAY):
             return completed(function(make(list if self.takes is Takes.LIST else np.array, list(values.values()))))
         record = self.record_of(values, make)
@@ -71,7 +71,7 @@ class ScoringFunction:
             return completed(function(**{name: record[name] for name in keywords_of(self.function, record)}))
         if self.takes is Takes.SERIES:
             return completed(function(make(pd.Series, record)))
-        return completed(function(make(self.record_class, **record) if self.record_class else record))
+        return completed(function([record] if self.takes is Takes.RECORDS else record))
 
     def record_of(self, values: Mapping[Any, Any], make: Callable[..., Any]) -> Any:
         def nested(entries: list[tuple[Sequence[Any], Any]], depth: int) -> Any:
@@ -83,7 +83,8 @@ class ScoringFunction:
             parts = {key: nested(each, depth + 1) for key, each in groups.items()}
             return make(list, parts.values()) if depth and list(parts) == [*range(len(parts))] else make(dict, parts)
 
-        return nested([(self.paths.get(label, [label]), each) for label, each in values.items()], 0)
+        record = nested([(self.paths.get(label, [label]), each) for label, each in values.items()], 0)
+        return make(self.record_class, **record) if self.record_class else record
 
     def results(
         self, X: Any, labels: Sequence[Label], none_columns: Collection[Any], kind: FrameKind
@@ -106,10 +107,9 @@ class ScoringFunction:
         return frame_of_records(list(map(self._result, rows)))
 
     def _python_values(self, label: Any, column: pd.Series, has_none: bool) -> list[Any]:
-        values = column.tolist()
-        if column.dtype.kind == "M":
-            convert = _DATE_CONVERSIONS.get(self.date_classes.get(label), lambda each: each)
-            return [None if each is pd.NaT else convert(each) for each in values]
+        values, cls = column.tolist(), self.value_classes.get(label, pd.Timestamp)
+        if column.dtype.kind == "M" or issubclass(cls, Enum):
+            return [None if pd.isna(each) else _DATE_CONVERSIONS.get(cls, cls)(each) for each in values]
         if column.dtype == object:
             return values
         missing = None if has_none else np.nan

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,9 @@ from .paths import comes_from_data, explore
 from .proxies import Frame, Proxy
 from .real_data import exprs_of
 from .rebinding import stand_in, strings_in_reach
-from .row_values import open_value_of
+from .record_classes import as_member
+from .registry import Display, call
+from .row_values import open_value_of, row_of
 from .session import FunctionState, Refusal, Session, current, note_absent, place_of_error, refuse, running
 from .shared_calls import shared_results, with_results
 from .trace import Trace, checked, errors_refused, failure_on_traced_data, new_session, place_of
@@ -95,13 +98,12 @@ class _Attempt:
             result = completed(code(argument.with_cells_(argument.cells_)))
         else:
             values = {label: open_value_of(cell, label not in function.nan_columns) for label, cell in cells.items()}
+            for label, cls in function.value_classes.items():
+                values[label] = as_member(values[label], cls) if issubclass(cls, Enum) else values[label]
             self.state.record = dict(values)
             note_absent(function.optional_keys())
             session.has_iterated = function.takes is Takes.RECORDS
-            if function.takes is Takes.RECORDS:
-                result = completed(code([function.record_of(values, _make)]))
-            else:
-                result = function.call(code, values, _make)
+            result = function.call(code, values, _make)
         return values_of(result, cells, not function.takes_one_row, self.place)
 
     def checked(self) -> FunctionTrace:
@@ -129,6 +131,8 @@ class _Attempt:
 
 
 def _make(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if cls is pd.Series:  # its values get one dtype
+        return row_of(call("pandas.DataFrame", Display(arguments)))
     return {dict: Record, list: List}.get(cls, stand_in(cls))(*arguments, **keywords)
 
 

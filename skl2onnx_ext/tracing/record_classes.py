@@ -124,9 +124,15 @@ def _converted(value: Any, annotation: Any, constraints: Sequence[Any], wrap: Wr
     return value
 
 
+def as_member(value: Scalar, enumeration: type[Enum]) -> Member:
+    if value not in List(each.value for each in enumeration):
+        raise ValueError("a value is no member of its enumeration")
+    return Member(value.cell_, enumeration)
+
+
 def _converted_value(value: Any, annotation: Any, allowed: Sequence[Any] | None) -> Any:
     if isinstance(annotation, type) and issubclass(annotation, Enum):
-        return Member(_converted_value(value, None, [each.value for each in annotation]).cell_, annotation)
+        return as_member(value, annotation)
     is_text = isinstance(value, Scalar) and value.cell_.is_text
     if (is_text and annotation is not Any and value.is_none_()) or (annotation is str and not is_text):
         raise ValueError("a field is no text")

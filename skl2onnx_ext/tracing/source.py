@@ -246,7 +246,7 @@ def _as_pairs(node: ast.Dict | ast.DictComp) -> ast.expr:
     """Its keys must not be hashed yet, because they may be values of the row."""
     if isinstance(node, ast.DictComp):
         return _at(node, ast.ListComp(ast.Tuple([node.key, node.value], ast.Load()), node.generators))
-    items = [
+    items: list[ast.expr] = [
         ast.Tuple([key, value], ast.Load()) if key else ast.Starred(_hook("items", node, value), ast.Load())
         for key, value in zip(node.keys, node.values, strict=True)
     ]

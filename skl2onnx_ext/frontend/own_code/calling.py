@@ -1,5 +1,6 @@
 """Tells a scoring function from an estimator, and finds from its sample and its signature how to call it."""
 
+import copy
 import datetime
 import inspect
 import typing
@@ -95,7 +96,12 @@ def _way_of_calling(found: ScoringFunction, sample: Any) -> Takes:
     first = sample if is_record(sample) else sample[0]
     if isinstance(first, Mapping) and _takes_keywords(found.function, first):
         return Takes.KEYWORDS
-    return Takes.RECORDS if first is not sample and _gives_a_row_for_each(found, list(sample)) else Takes.RECORD
+    if first is sample:
+        return Takes.RECORD
+    hint = annotations_of(found.function).get(next((each.name for each in parameters_of(found.function)), ""))
+    if (typing.get_origin(hint) or hint) in (list, Sequence, dict, Mapping) or is_record_class(hint):
+        return Takes.RECORDS if (typing.get_origin(hint) or hint) in (list, Sequence) else Takes.RECORD
+    return Takes.RECORDS if _gives_a_row_for_each(found, list(sample)) else Takes.RECORD
 
 
 def _is_container(value: Any) -> bool:
@@ -116,7 +122,7 @@ def _takes_keywords(function: Callable[..., Any], record: Mapping[Any, Any]) -> 
 def _gives_a_row_for_each(found: ScoringFunction, sample: Any) -> bool:
     """A list can be several rows or several samples, and a vector can be a column or a row. One call tells."""
     with side_effects_undone(found), quiet(), suppress(Exception):  # the user's code can raise anything
-        twice = [dict(each) for each in sample * 2] if isinstance(sample, list) else np.tile(sample, 2)
+        twice = copy.deepcopy(sample) + copy.deepcopy(sample) if isinstance(sample, list) else np.tile(sample, 2)
         result = completed(found.function(twice))
         parts = list((fields_of(result) or {"": result}).values())
         return any(pd.api.types.is_list_like(each) and len(each) == len(twice) for each in parts)
@@ -135,7 +141,8 @@ def _frame_of(found: ScoringFunction, sample: Any) -> tuple[ScoringFunction, Any
     if isinstance(sample, str | int | float):
         sample = {parameters[0].name: sample}
     records = [sample] if is_record(sample) or isinstance(sample, pd.Series) else sample
-    cls = hints.get(parameters[0].name) if parameters and found.takes is Takes.RECORD else None
+    cls = hints.get(parameters[0].name) if parameters and found.takes is not Takes.KEYWORDS else None
+    cls = next(iter(typing.get_args(cls)), None) if found.takes is Takes.RECORDS else cls
     if not isinstance(records, list | tuple):
         return replace(found, record_class=cls if is_record_class(cls) else None), read_sample(records)[0]
     cls = type(records[0]) if is_record_class(type(records[0])) else cls if is_record_class(cls) else None
@@ -150,19 +157,19 @@ def _frame_of(found: ScoringFunction, sample: Any) -> tuple[ScoringFunction, Any
     columns = {_column_name(path): _column(path, each, hints.get(path[0])) for path, each in values.items()}
     named = dict(zip(columns, values.values(), strict=True))
     numbers = [name for name, column in columns.items() if column.dtype.kind == "f"]
-    dates = [name for name, column in columns.items() if column.dtype.kind == "M"]
+    special = [(name, each) for name, own in named.items() for each in own if isinstance(each, datetime.date | Enum)]
     return replace(
         found,
         record_class=cls,
         paths=dict(zip(columns, values, strict=True)),
-        date_classes={name: next(type(each) for each in named[name] if not pd.isna(each)) for name in dates},
+        value_classes={name: type(each) for name, each in special if each is not pd.NaT},
         nan_columns={name for name in numbers for each in named[name] if each != each},
     ), pd.DataFrame(columns)
 
 
 def _flattened(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if not _is_container(value):
-        yield path, value.value if isinstance(value, Enum) else value
+        yield path, value
         return
     fields = fields_of(value) if is_record(value) else dict(enumerate(value))
     aliases = {name: each.alias for name, each in type(value).model_fields.items()} if is_pydantic(type(value)) else {}
@@ -177,6 +184,7 @@ def _column_name(path: Sequence[Any]) -> Any:
 def _column(path: Sequence[Any], values: list[Any], annotation: Any) -> pd.Series:
     """An integer stays one, unless its annotation says that it may be a float or None."""
     allowed = set(typing.get_args(annotation) or [annotation]) if len(path) == 1 else set()
+    values = [each.value if isinstance(each, Enum) else each for each in values]
     present = [each for each in values if not pd.isna(each)]
     if not present and all(each is None for each in values) and not allowed & {float, int, bool, str}:
         raise InputError(

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from ...errors import OptionError
-from ...ir.expressions.expr import in_order
+from ...ir.expressions.expr import Expr, in_order
 from ...ir.table import Column, Table
 from ...lowering.features.materialize import emit_integer_column, emit_text_column
 from ...onnx_utils.builder import Value
@@ -37,8 +37,7 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
     traced = trace_function(function, table, context.has_default_index)
     result = traced.trace.result
     assert isinstance(result, Frame)
-    has_labels = any(each.op == "result" and each.dtype.kind != "f" for each in in_order(exprs_of(result.cells_)))
-    columns = TracedStep(context, table).emit(traced.trace, has_labels).columns
+    columns = TracedStep(context, table).emit(traced.trace, _magnifies_rounding(result.cells_)).columns
     taken = {*(each.declared.name for each in context.inputs), *(name for name, _ in result.labels_)}
     outputs, exprs = list[Output](), {}
     for name, positions in group_by(range(len(columns)), lambda i: result.labels_[i][0]).items():
@@ -62,6 +61,16 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
         "files": [{"name": path.name, "sha256": digest} for path, digest in traced.state.files.items()],
     }
     return ModelOutputs(outputs, function=FunctionFacts(fields, exprs, traced.state.catches_errors))
+
+
+def _magnifies_rounding(cells: Sequence[Cell]) -> bool:
+    """Whether it takes a model's label, or the difference of a prediction and another value of the row."""
+    predicted = set[Expr]()
+    for each in in_order(exprs_of(cells)):
+        if each.op == "result" or not predicted.isdisjoint(each.operands):
+            predicted.add(each)
+    labels = (each for each in predicted if each.op == "result" and each.dtype.kind != "f")
+    return any(labels) or any(e.op == "subtract" and not any(o.is_constant for o in e.operands) for e in predicted)
 
 
 def _dtype_of(cells: Sequence[Cell], context: Context) -> DType:

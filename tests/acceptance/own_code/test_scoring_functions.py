@@ -192,6 +192,20 @@ class Level(enum.Enum):
     LOW, HIGH = "low", "high"
 
 
+def test_a_list_of_instances_whose_field_is_an_enumeration(m):
+    @dataclasses.dataclass
+    class Order:
+        income: float
+        level: Level
+
+    def score(orders: list[Order]):
+        return [m.lgbm.predict([[70 if each.level is Level.HIGH else 20, each.income, 1]])[0] for each in orders]
+
+    orders = [Order(each["income"], Level.HIGH if each["member"] else Level.LOW) for each in RECORDS]
+
+    np.testing.assert_allclose(load(to_onnx(score, orders[:1])).predict(orders), score(orders), rtol=1e-5)
+
+
 RESULTS = {
     "a named tuple": (lambda x, r: Verdict(x, r["plan"]), {"amount": ("double", 1), "plan_out": ("text", 1)}),
     "a dataclass": (lambda x, r: Reply(x), {"amount": ("double", 1), "is_large": ("bool", 1)}),
