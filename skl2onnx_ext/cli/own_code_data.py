@@ -79,12 +79,18 @@ def _describe_text(batch: RowBatch, name: str) -> str:
 
 
 def _readings(frame: pd.DataFrame, dates: Sequence[str], digits: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """As `pd.read_csv` gives it, then with ISO text as dates, then with one, two or all columns of digits as text."""
+    """As `pd.read_csv` gives it, then with ISO text as dates, then with other text as categories.
+
+    Then each of those with one, two or all columns of digits as text.
+    """
     frames = [frame]
     yield frame
     if dates:
         frames.append(frame.assign(**{name: _as_dates(frame[name], _zone_if_any(frame[name])) for name in dates}))
         yield frames[-1]
+    if texts := [name for name in frame if frame[name].dtype.kind == "O" and name not in dates]:
+        frames += (with_categories := [each.astype(dict.fromkeys(texts, "category")) for each in frames])
+        yield from with_categories
     numbers = [name for name in digits if frame[name].dtype.kind in "if"]
     few = islice(chain(combinations(numbers, 1), combinations(numbers, 2)), _MAX_READINGS)
     for names, each in product([*few, *[numbers] * (len(numbers) > 2)], frames):

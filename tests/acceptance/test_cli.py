@@ -244,7 +244,7 @@ def test_inspect_prints_each_plan_with_its_reason():
 def test_the_flags():
     flags = {name: " ".join(each.opts[-1] for each in command.params) for name, command in main.commands.items()}
     assert flags == {
-        "convert": "model --sample --output --precision --trees --inputs --contributions --offset "
+        "convert": "model --sample --takes --output --precision --trees --inputs --contributions --offset "
         "--opset --ml-opset --categories --on-invalid "
         "--decimal --tolerance --json",
         "verify": "model file data --decimal --tolerance --json",

@@ -16,6 +16,7 @@ import pytest
 from click.testing import CliRunner
 from skl2onnx import to_onnx
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from support import cat, lgbm, xgb
 
 from skl2onnx_ext import InputError, load
@@ -25,7 +26,7 @@ from skl2onnx_ext.cli.imported import split_reference
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"age": RNG.integers(18, 80, 60), "debt": RNG.normal(size=60).round(3)})
 Y = X["age"] / 20 + X["debt"]
-MODEL = lgbm().fit(X.to_numpy(), Y)
+MODEL = DecisionTreeRegressor(max_depth=3, random_state=0).fit(X.to_numpy(), Y)
 DATA = X.assign(zip=RNG.choice(["100", "200"], 60))
 WANT = MODEL.predict(X.to_numpy()) * np.where(DATA["zip"] == "100", 2, 1)
 
@@ -116,6 +117,7 @@ def test_convert_finds_what_a_function_takes_and_the_types_of_a_csv(name):
 
 
 @pytest.mark.parametrize("model", ["scoring.py:record", "scoring:service.score", "lib/code.py:service", "pack/s.py:f"])
+@pytest.mark.slow
 def test_a_function_is_named_by_its_module_or_its_file(model):
     for path, text in {
         "lib/code.py": SOURCE,
@@ -136,6 +138,7 @@ def test_a_drive_letter_is_no_module():
 
 
 @pytest.mark.parametrize("kind", ["function", "partial", "object"])
+@pytest.mark.slow
 def test_a_pickled_callable_is_converted(kind, monkeypatch):
     with monkeypatch.context() as patch:
         patch.syspath_prepend(Path.cwd())
@@ -175,6 +178,16 @@ def test_an_empty_cell_is_none_for_a_function_of_records():
     assert_risks(predictor, {"age": 41, "debt": None}, MODEL.predict(np.array([[41, 1.5]])))
 
 
+def test_text_becomes_a_category_for_a_function_that_needs_one():
+    frame = DATA.assign(zip="N" + DATA["zip"]).astype({"zip": "category"})
+    joblib.dump(model := lgbm().fit(frame, WANT), "towns.joblib")
+    frame.to_csv("data.csv", index=False)
+    source = "import joblib\nmodel = joblib.load('towns.joblib')\ndef f(rows): return {'risk': model.predict(rows)}"
+    Path("towns.py").write_text(source, encoding="utf-8")
+
+    assert_risks(converted("towns:f"), frame, model.predict(frame))
+
+
 def test_takes_says_how_to_call_the_function():
     report = command("convert scoring:record --sample data.csv -o f.onnx --takes series")
 
@@ -185,6 +198,7 @@ def test_takes_says_how_to_call_the_function():
     assert "is for a function" in command("convert model.joblib --sample data.csv -o f --takes table", 2)["error"]
 
 
+@pytest.mark.slow
 def test_verify_finds_a_function_that_has_changed():
     converted("scoring:record")
     Path("changed.py").write_text(SOURCE.replace("(2 if", "(3 if"), encoding="utf-8")
@@ -235,9 +249,9 @@ def test_json_without_records_is_refused(text):
 
 
 def test_a_dict_of_artifacts_gets_the_advice_to_write_a_function():
-    artifacts = {"scaler": StandardScaler().fit(X), "booster": MODEL, "threshold": 0.4}
+    artifacts = {"scaler": StandardScaler().fit(X), "tree": MODEL, "threshold": 0.4}
     joblib.dump(artifacts, "artifacts.pkl")
-    example = "artifacts['booster'].predict(artifacts['scaler'].transform(rows))"
+    example = "artifacts['tree'].predict(artifacts['scaler'].transform(rows))"
 
     assert example in command("convert artifacts.pkl --sample data.csv -o f.onnx", 2)["error"]
     with pytest.raises(InputError, match=r"Write the function.*to_onnx\(score, sample\)"):
@@ -255,7 +269,7 @@ class Risk(mlflow.pyfunc.PythonModel):
 
     def predict(self, context, model_input, params=None):
         risk = self.model.predict(model_input.drop(columns="zip").to_numpy()) * model_input["zip"].str.len() / 3
-        return model_input.assign(risk=risk.where(model_input["zip"] != "100", risk * 2))[["risk"]]
+        return model_input.assign(risk=risk.where(model_input["zip"] != "100", risk * params["factor"]))[["risk"]]
 
 mlflow.models.set_model(Risk())
 """
@@ -281,7 +295,10 @@ def test_the_folder_of_a_python_model_is_converted(kind, mlflow):
     Path("risk.py").write_text(FUNCTION_MODEL if kind == "function" else PYTHON_MODEL, encoding="utf-8")
     exec(PYTHON_MODEL, namespace := {"__name__": "__main__"})
     model = namespace["Risk"]() if kind == "pickled" else "risk.py"
-    own = {"artifacts": {"model": "model.joblib"}, "signature": mlflow.models.infer_signature(DATA)}
+    own = {
+        "artifacts": {"model": "model.joblib"},
+        "signature": mlflow.models.infer_signature(DATA, params={"factor": 2}),
+    }
     mlflow.pyfunc.save_model("saved", python_model=model, pip_requirements=[], **({} if kind == "function" else own))
     DATA.assign(target=1).iloc[:, ::-1].to_csv("data.csv", index=False)
     before = set(os.listdir())
@@ -295,6 +312,7 @@ def test_the_folder_of_a_python_model_is_converted(kind, mlflow):
 @pytest.mark.parametrize(
     ("flavor", "make"), [("sklearn", lgbm), ("lightgbm", lgbm), ("xgboost", xgb), ("catboost", cat)]
 )
+@pytest.mark.slow
 def test_the_folder_of_a_flavor_is_converted(flavor, make, mlflow):
     model, module = make().fit(X, Y), getattr(mlflow, flavor)
     has_formats = "serialization_format" in inspect.signature(module.save_model).parameters

@@ -64,6 +64,7 @@ def _holds_records(X: Any) -> bool:
 
 
 def _name_of(model: Any) -> str:
+    model = model.unwrap_python_model() if isinstance_by_name(model, "mlflow.PyFuncModel") else model
     while isinstance(model, partial):
         model = model.func
     return str(getattr(model, "__qualname__", type(model).__qualname__)).rpartition("<locals>.")[2]
@@ -71,14 +72,15 @@ def _name_of(model: Any) -> str:
 
 def _of_mlflow(model: Any) -> Callable[..., Any]:
     """MLflow wraps `predict` in code that validates its input."""
-    context = None
+    context, params = None, None
     if isinstance_by_name(model, "mlflow.PyFuncModel"):
+        params = {each.name: each.default for each in model.metadata.get_params_schema() or ()} or None
         model, context = model.unwrap_python_model(), model._model_impl.context
     predict = MethodType(inspect.unwrap(type(model).predict, stop=is_own_function), model)
     parameters = inspect.signature(predict).parameters
-    needs_params = "params" in parameters and parameters["params"].default is inspect.Parameter.empty
+    needs_params = "params" in parameters and (params or parameters["params"].default is inspect.Parameter.empty)
     has_context = len(parameters.keys() - {"params"}) > 1
-    return partial(predict, *[context] * has_context, **({"params": None} if needs_params else {}))
+    return partial(predict, *[context] * has_context, **({"params": params} if needs_params else {}))
 
 
 def _way_of_calling(found: ScoringFunction, sample: Any) -> Takes:
