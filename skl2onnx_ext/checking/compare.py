@@ -68,7 +68,6 @@ def compare(
     Where the file does not give the usual outputs of such a model, it may give the result of one other method.
     `relative` replaces the default tolerance. The special values for which the file is wrong are added to `faults`.
     """
-    python = python.for_file(file.proto)
     if [*file.output_names] == ["selected"]:
         python = replace(python, method="transform")
     faults = faults or Faults()

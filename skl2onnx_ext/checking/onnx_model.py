@@ -19,7 +19,8 @@ from ..onnx_utils.rejections import all_labels, cause_of, have_no_answer, withou
 from ..onnx_utils.runtime import create_session
 from ..probing.data import take_rows
 from ..probing.predictions import Predictions, concatenate, from_scores
-from ..program.reference import FunctionReference, Reference
+from ..program.function_reference import FunctionReference
+from ..program.reference import Reference
 from ..serving.bad_values import UnreadableRowsError
 from ..serving.outputs import EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of

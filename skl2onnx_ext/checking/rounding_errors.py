@@ -44,7 +44,7 @@ def with_rounding_errors(program: Program, sample: Any) -> Program:
     with quiet(), suppress(Exception):  # a model that cannot be copied or run keeps its thresholds, and is then checked
         python, rows = python_and_rows(program, sample)
         X = stack_rows([batch.X for batch in BatchMaker(python, usage_of(program), BUDGET, rows.given).likely(_N_ROWS)])
-        given = record_inputs(python, [call.node.model for call in waiting], X)
+        given = record_inputs(program, python, [call.node.model for call in waiting], X)
         while waiting:
             ready = [call for call in waiting if not set(calls_behind(program, values_in(call.input))) & set(waiting)]
             values = evaluate_values(program, [value for call in ready for value in values_in(call.input)], X)

@@ -25,7 +25,8 @@ from ..program.parts import Step
 from ..program.predictions import Classification, MultiTargetClassification
 from ..program.program import Program
 from ..program.reference import Reference
-from ..registry.lookup import entry_of, is_tree_model
+from ..registry.lookup import entry_of, is_tree_model, respond
+from ..registry.scoring_function import ScoringFunction
 from ..utils.arrays import F32, F64, OBJECT, Array
 from ..utils.frames import FrameKind, as_kind, as_pandas, frame_kind
 from ..utils.quiet import quiet
@@ -33,6 +34,7 @@ from .default_tolerance import loses_digits
 from .differences import differences_of
 from .evaluation import evaluate_values, table_values, values_in
 from .tolerance import FLOAT32_TOLERANCE, Tolerance, absolute_error
+from .usage import ModelUsage, usage_of
 
 _METHODS = ("transform", "predict", "predict_proba", "predict_log_proba", "decision_function")
 #: The most by which rounding changes a value, relative to its row and column. Cancellation makes it far above epsilon.
@@ -64,7 +66,7 @@ def _explain(program: Program, python: Reference, X: Any) -> tuple[list[str], Ar
     steps, rows = program.steps, X.shape[0]
     labels, is_rounding, is_open = [program.root.label] * rows, np.zeros(rows, bool), np.ones(rows, bool)
     values = evaluate_values(program, [value for step in steps for value in _values_of(step)], X)
-    inputs = record_inputs(python, [step.node.model for step in steps], X)
+    inputs = record_inputs(program, python, [step.node.model for step in steps], X)
     has_delegated_predictor = any(hasattr(each, "predict") for each in program.delegated)  # often in float32
     has_float32 = has_delegated_predictor or any(value.dtype == F32 for value in values.values())
     is_inexact = has_float32 or any(loses_digits(step.node.model) for step in steps)
@@ -94,15 +96,25 @@ def _values_of(step: Step) -> Iterator[Value]:
         yield result
 
 
-def record_inputs(python: Reference, models: Sequence[Any], X: Any) -> dict[int, Any]:
-    """By the id of each model, what it first receives."""
+def record_inputs(program: Program, python: Reference, models: Sequence[Any], X: Any) -> dict[int, Any]:
+    """By the id of each model, what it first receives.
+
+    A copy of a function still calls the user's own estimators. So their input is computed from its trace.
+    """
     inputs = dict[int, Any]()
 
     def record(model: Any, method: Callable[..., Any], X: Any, *arguments: Any, **keywords: Any) -> Any:
         inputs.setdefault(id(model), copy.deepcopy(X))
         return method(X, *arguments, **keywords)
 
-    intercepted(python, models, record).predict(X)
+    if program.function is None:
+        intercepted(python, models, record).predict(X)
+    calls = [call for code in program.traced_code for call in code.calls if id(call.estimator) not in inputs]
+    usage = usage_of(program) if calls else ModelUsage([])
+    for call in calls:
+        with suppress(Exception):  # it may read a step's result, or not take the rows that a mask keeps from it
+            inputs.setdefault(id(call.estimator), data := call.data(usage.evaluate(call.operands, X)))
+            respond(intercepted(Reference(call.estimator), models, record).model, call.method, data)
     return {**inputs, id(python.model): python.input_for(python.prepare(X))}
 
 
@@ -156,7 +168,7 @@ def _step_tolerance(python: Predictions) -> Tolerance:
 def _is_unstable(step: Step, given: Any, values: Mapping[str, Array], rounding: float, shifts: Array) -> Array:
     """`[rows]`: whether Python's step changes its result when its input is rounded as in the graph."""
     model, expected, actual = step.node.model, as_numbers(given), table_values(step.input, values)
-    if expected.shape != actual.shape:
+    if expected.shape != actual.shape or isinstance(model, ScoringFunction):
         return np.zeros(len(expected), bool)
     is_close = _is_close(expected, actual, rounding)
     shifted = actual + shifts * _SHIFT_PER_ROUNDING * rounding * _scale_of(expected)

@@ -1,6 +1,7 @@
 """`verify`: runs the file and the model on the given rows and on synthetic ones, and reports the differences."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +18,13 @@ from ..onnx_utils import metadata
 from ..onnx_utils.accelerator import has_accelerated_nodes, installed_library
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..probing.data import take_rows
+from ..program.function_reference import FunctionReference
 from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
 from ..registry.side_effects import side_effects_undone
 from ..registry.structure import holds_trees
+from ..serving.outputs import standard_names
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind
@@ -71,7 +74,7 @@ def verify(
     proto = read_onnx(onx)
     require_single_model(model)
     if facts := metadata.read(proto).get("function"):
-        model, X, kind = _as_function(model, X, facts["takes"])
+        model, X, kind = _as_function(model, X, facts)
     elif is_function(model):
         raise InputError("The file was not exported from a function. Give the model that it came from.")
     else:
@@ -80,10 +83,13 @@ def verify(
         return _verify(model, proto, X, kind, made_up_rows, tolerance, all_splits)
 
 
-def _as_function(model: Any, X: Any, takes: str) -> tuple[Any, Any, FrameKind]:
+def _as_function(model: Any, X: Any, facts: Mapping[str, Any]) -> tuple[Any, Any, FrameKind]:
     if not is_function(model):
         raise InputError(f"The file was exported from a function, and not from a {type(model).__name__}. Give that.")
-    return scoring_function(model, X, takes)
+    function, X, kind = scoring_function(model, X, facts["takes"])
+    if facts["keys"] and not function.paths:  # a table has the columns of nested records by their joined names
+        function.paths = {".".join(map(str, each)): each for each in facts["keys"]}
+    return function, X, kind
 
 
 def _verify(
@@ -102,6 +108,9 @@ def _verify(
         raise InputError("X has no rows. Give at least one.")
     options, declared = metadata.options_in(proto), as_declared(X, specs)
     python, library = reference_of(model, options=options, frame_kind=kind), installed_library()
+    if facts := metadata.read(proto).get("function"):
+        outputs = dict(zip(standard_names(proto, options), (each.type for each in proto.graph.output), strict=True))
+        python = FunctionReference(model, frame_kind=kind, outputs=outputs, none_columns=facts["none_only"])
     try:
         file = OnnxModel.load(proto, python)
         file = file.with_accelerator(library) if library else file

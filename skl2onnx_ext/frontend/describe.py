@@ -13,6 +13,7 @@ from ..ir.table import Table
 from ..onnx_utils.builder import Graph, Target
 from ..onnx_utils.opsets import MIN_OPSET, opset_limits, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Names, Request
+from ..program.function_reference import FunctionReference
 from ..program.inputs import ModelInputs
 from ..program.predictions import Output
 from ..program.program import Program
@@ -117,6 +118,11 @@ def _walk(
         contributions, output = declare_contributions(context, inputs)
         outputs.append(output)
     last_options = parts.steps[-1].node.options if parts.steps else {}
+    outputs = emit_final_types(outputs, request.final_types)
+    reference = reference_of(model, options=last_options, frame_kind=sample.kind)
+    if result.function is not None:
+        by_role, none_columns = {each.role: each.type for each in outputs}, result.function.fields["none_only"]
+        reference = FunctionReference(model, frame_kind=sample.kind, outputs=by_role, none_columns=none_columns)
     return Program(
         root=options.root,
         inputs=inputs,
@@ -126,11 +132,11 @@ def _walk(
         traced_code=tuple(parts.traced_code),
         delegated=tuple(parts.delegated),
         custom=tuple(node.model for node in options.nodes if context.has_custom_converter(node.model)),
-        outputs=tuple(emit_final_types(outputs, request.final_types)),
+        outputs=tuple(outputs),
         classes=result.classes,
         predicts_a_matrix=context.predicts_a_matrix(model),
         contributions=contributions,
-        reference=reference_of(model, options=last_options, frame_kind=sample.kind),
+        reference=reference,
         function=result.function,
         target_names=parts.result_names.get(id(final_estimator(model))),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..ir.date_use import DateUse
 from ..ir.ensemble import Ensemble
@@ -12,6 +13,7 @@ from ..ir.table import Column, Source, Table
 from ..onnx_utils.builder import Value
 from ..probing.values import Examples
 from ..registry.entry import Entry
+from ..utils.arrays import Array
 from .estimator_tree import EstimatorNode
 from .predictions import Prediction
 
@@ -71,6 +73,17 @@ class Rejection:
 
 
 @dataclass(frozen=True, eq=False)
+class InnerCall:
+    """Of an estimator by traced code."""
+
+    estimator: Any
+    method: str
+    operands: Sequence[Expr]
+    #: From the values of those to the data that Python gives the estimator.
+    data: Callable[[Sequence[Array]], Any]
+
+
+@dataclass(frozen=True, eq=False)
 class TracedCode:
     """What tracing one function or method has shown, besides its result."""
 
@@ -82,6 +95,7 @@ class TracedCode:
     changes_batch: Sequence[Expr]
     #: For those of the columns that it receives which it reads as dates.
     date_uses: Mapping[Column, DateUse] = field(default_factory=dict)
+    calls: Sequence[InnerCall] = ()
 
 
 @dataclass(frozen=True, eq=False)

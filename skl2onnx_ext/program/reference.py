@@ -1,7 +1,5 @@
 """`Reference`: what the Python model gives for each output that its file should have."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,16 +8,12 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-import onnx
 import pandas as pd
 
-from ..onnx_utils import metadata
-from ..onnx_utils.protos import declared_shape
 from ..probing.predictions import Predictions, as_matrix, from_scores, from_values
 from ..registry.entry import Counterparts, Method
 from ..registry.lookup import entry_of, predict, standalone_toolkit_of, tree_toolkit_of, tree_toolkits_of
 from ..registry.own_code import disposable_copy, is_own_estimator
-from ..registry.scoring_function import ScoringFunction
 from ..registry.structure import (
     descendants,
     final_estimator,
@@ -28,9 +22,8 @@ from ..registry.structure import (
     holds_own_code,
     sub_estimators,
 )
-from ..utils.arrays import F64, I64, OBJECT, Array, DType
+from ..utils.arrays import I64, OBJECT, Array
 from ..utils.class_names import isinstance_by_name
-from ..utils.dates import to_milliseconds
 from ..utils.frames import FrameKind, as_kind, as_pandas
 from ..utils.quiet import quiet
 
@@ -73,10 +66,6 @@ class Reference:
     @property
     def has_main_outputs(self) -> bool:
         return bool(self.counterparts.scores) or hasattr(self.model, "predict") or hasattr(self.model, "transform")
-
-    def for_file(self, proto: onnx.ModelProto) -> Reference:
-        """With what only the file says about its outputs."""
-        return self
 
     def input_for(self, X: Any) -> Any:
         """Prepared rows as the model gets them. Each call gets a copy, because a step may change its input."""
@@ -167,55 +156,7 @@ class Reference:
         return np.column_stack([(labels[:, [i]] == np.asarray(each)).argmax(1) for i, each in enumerate(by_target)])
 
 
-@dataclass(frozen=True, eq=False)
-class FunctionReference(Reference):
-    """Each result of a scoring function is one of `Predictions.extras`, under the role of its output."""
-
-    can_run_steps = False
-
-    #: The width and the dtype of each output, by its role.
-    outputs: Mapping[str, tuple[int, DType]] = field(default_factory=dict)
-    none_columns: Collection[Any] = ()
-
-    @property
-    def has_main_outputs(self) -> bool:
-        return True
-
-    def for_file(self, proto: onnx.ModelProto) -> Reference:
-        roles, outputs = metadata.read(proto)["outputs"], {}
-        for entry, output in zip(roles, proto.graph.output, strict=False):
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(output.type.tensor_type.elem_type)
-            outputs[entry["role"]] = [1, *declared_shape(output.type)[1:]][-1] or 1, dtype
-        return replace(self, outputs=outputs, none_columns=metadata.read(proto)["function"]["none_only"])
-
-    def predict_prepared(self, X: Any) -> Predictions:
-        labels = [(role.removeprefix(metadata.RESULT), i) for role, (n, _) in self.outputs.items() for i in range(n)]
-        with quiet():  # about unseen categories, column names and the like
-            columns = iter(self.model.results(X, labels, self.none_columns, self.frame_kind))
-        extras = {
-            role: np.column_stack([_as_output(next(columns), dtype) for _ in range(width)])
-            for role, (width, dtype) in self.outputs.items()
-        }
-        return Predictions(None, extras=extras)
-
-
-def _as_output(column: pd.Series, dtype: DType) -> Array:
-    """Numbers keep all their digits. It raises for a value of another kind."""
-    if dtype == OBJECT:
-        return np.array(["" if pd.isna(each) else str(each) for each in column], OBJECT)
-    if column.dtype.kind in "mM":
-        return to_milliseconds(column)
-    return (
-        column.astype(OBJECT)
-        .where(column.notna(), np.nan)
-        .to_numpy(F64 if dtype.kind == "f" else None)
-        .astype(F64 if dtype.kind == "f" else OBJECT)
-    )
-
-
 def reference_of(model: Any, **fields: Any) -> Reference:
-    if isinstance(model, ScoringFunction):
-        return FunctionReference(model, **fields)
     toolkit = standalone_toolkit_of(model)
     return ((toolkit and toolkit.reference) or Reference)(model, **fields)
 

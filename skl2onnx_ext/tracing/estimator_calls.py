@@ -51,10 +51,12 @@ class EstimatorCall:
     #: The runs through the whole code that have made this call.
     runs: set[int] = field(default_factory=set)
 
+    def data(self, arrays: Sequence[Array]) -> Any:
+        return as_kind(to_real(self.argument, arrays, self.missing_text), self.frame_kind)
+
     def run(self, arrays: Sequence[Array]) -> Any:
         with quiet():  # about unseen categories, column names and the like
-            X = as_kind(to_real(self.argument, arrays, self.missing_text), self.frame_kind)
-            return as_pandas(respond(self.estimator, self.method, X))
+            return as_pandas(respond(self.estimator, self.method, self.data(arrays)))
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         """The values of `results`."""

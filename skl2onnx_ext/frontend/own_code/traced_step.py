@@ -15,13 +15,14 @@ from ...ir.missing_text import EMPTY_TEXT, NAN_TEXT, NONE_TEXT, respelled
 from ...ir.table import Column, Container, Table, TracedText
 from ...lowering.features.computed_columns import ColumnMaker
 from ...program.estimator_tree import EstimatorNode
-from ...program.parts import TracedCode
+from ...program.parts import InnerCall, TracedCode
 from ...program.predictions import Prediction
 from ...tracing.cells import Cell
 from ...tracing.estimator_calls import EstimatorCall
 from ...tracing.inputs import cell_of_column, sample_of
 from ...tracing.proxies import Array as ArrayProxy
 from ...tracing.proxies import Frame, Proxy, Series, SparseMatrix
+from ...tracing.real_data import exprs_of
 from ...tracing.trace import Trace, trace
 from ...utils.arrays import F64, OBJECT, Array
 from ...utils.class_names import isinstance_by_name
@@ -81,7 +82,9 @@ class TracedStep:
         result = self._table_of(traced.result, traced)
         examples = {leaf.parameter: each for leaf, each in traced.examples.items()}
         date_uses = {leaf.parameter: use for leaf, use in traced.date_uses.items()}
-        context.parts.traced_code.append(TracedCode(examples, dict(self._made), traced.changes_batch, date_uses))
+        inner_calls = [InnerCall(e.estimator, e.method, exprs_of(e.argument.cells_), e.data) for e in calls]
+        code = TracedCode(examples, dict(self._made), traced.changes_batch, date_uses, inner_calls)
+        context.parts.traced_code.append(code)
         for causes in (raises, unreadable):
             for condition, cause in zip(substitute(list(causes), self._results), causes.values(), strict=True):
                 context.reject(condition, cause, is_unreadable=causes is unreadable)

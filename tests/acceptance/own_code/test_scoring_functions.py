@@ -20,9 +20,10 @@ import pytest
 import xgboost
 from function_support import NUMBERS, customers, exported_function, fitted, outputs_of
 from skl2onnx import to_onnx
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.preprocessing import LabelEncoder
-from support import cat, lgbm, plans, run
+from support import cat, lgbm, plans, run, xgb
 
 from skl2onnx_ext import ExportError, InputError, OptionError, load, verify
 
@@ -413,6 +414,21 @@ def test_a_result_that_lies_between_two_roundings_may_take_either(m):
 
     assert verify(score, onx, X).ok
     np.testing.assert_allclose(load(onx).predict(X)["mean"], score(X)["mean"], atol=0.0101, rtol=0)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_training_rows_reach_their_leaves_behind_a_step_that_rounds(m, is_wrapped):
+    X = m.train[NUMBERS].to_numpy(np.float32)
+    pca = PCA(2).fit(X)
+    model = xgb().fit(pca.transform(X), m.y)
+
+    class Wrapper:
+        def predict(self, rows):
+            return model.predict(pca.transform(rows))
+
+    onx = to_onnx(Wrapper() if is_wrapped else Wrapper().predict, X[:1])
+
+    np.testing.assert_allclose(load(onx).predict(X), Wrapper().predict(X), rtol=1e-5)
 
 
 def test_none_and_nan_get_their_own_answers_or_none(m):
