@@ -35,7 +35,7 @@ def formatted(cell: Cell, specification: str) -> Expr:
     else:
         sign, body = _sign_and_digits(cell, fields)
     align = fields["align"] or ("<" if cell.is_text else "=" if fields["zero"] else ">")
-    return _padded(sign, body, int(fields["width"] or 0), fields["fill"] or fields["zero"] or " ", align)
+    return padded(sign, body, int(fields["width"] or 0), fields["fill"] or fields["zero"] or " ", align)
 
 
 def _is_known(cell: Cell, fields: re.Match[str]) -> bool:
@@ -70,7 +70,7 @@ def _sign_and_digits(cell: Cell, fields: re.Match[str]) -> tuple[Expr, Expr]:
     return sign, digits + "%" if kind == "%" else digits
 
 
-def _padded(sign: Expr, body: Expr, width: int, fill: str, align: str) -> Expr:
+def padded(sign: Expr, body: Expr, width: int, fill: str, align: str) -> Expr:
     text = concat(sign, body)
     length = text.apply("length", dtype=I64)
 

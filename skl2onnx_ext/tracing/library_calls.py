@@ -29,13 +29,15 @@ _TRANSPARENT = {
 }
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
-    *("builtins", "math", "statistics", "decimal", "fractions", "numbers", "datetime", "calendar", "dateutil"),
+    *("builtins", "math", "statistics", "decimal", "fractions", "numbers", "heapq", "datetime", "calendar", "dateutil"),
     *("re", "string", "json", "unicodedata", "dataclasses", "types", "gc", "numpy", "pandas", "scipy", "sklearn"),
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
 _ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
 _CONVERSIONS = ("len", "int", "float", "str", "min", "max")
+#: A generator or a key may hide the row from these, and their items must keep their stand-ins.
+_ON_ITEMS = ("max", "min", "sorted", "enumerate", "heapq.nlargest", "heapq.nsmallest")
 #: Code for one row writes that row's values into their results.
 _FILLED_LATER = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 
@@ -57,12 +59,7 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     involves_row = not is_fixed or any(map(has_placeholder, arguments))
     involves_row = involves_row or (name in _FILLED_LATER and current().is_at_one_row)
     involves_row = involves_row or (name in ("numpy.array", "numpy.asarray") and any(map(is_row_list, arguments[:1])))
-    if name in (
-        "max",
-        "min",
-        "sorted",
-        "enumerate",
-    ):  # a generator or a key may hide the row, and items must keep their stand-ins
+    if name in _ON_ITEMS:
         return RULES[name].function(*arguments, **keywords)
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)

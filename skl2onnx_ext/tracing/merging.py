@@ -238,7 +238,9 @@ def _merged(piece: Callable[[], Any]) -> Any:
 class Hooks:
     """What the code of `source.py` calls."""
 
-    value = staticmethod(_merged)
+    @staticmethod
+    def value(piece: Callable[[], Any]) -> Any:
+        return Hooks.own(found) if has_placeholder(found := _merged(piece)) else found
 
     @staticmethod
     def statement(piece: Callable[[], None]) -> None:

@@ -232,6 +232,9 @@ class Array(Proxy):
         dtype = self.cells_[0].dtype if self.slots_.size else float
         return np.ones(self.slots_.shape, dtype if isinstance(dtype, np.dtype) else object)
 
+    def __format__(self, spec: str) -> str:
+        return str(call("ndarray.__format__", self, spec))
+
 
 class SparseMatrix(Array):
     kind_ = "sparse"

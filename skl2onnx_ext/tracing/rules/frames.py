@@ -261,8 +261,10 @@ for _method in ("drop", "rename", "filter", "add_prefix", "add_suffix", "set_axi
     rule(f"DataFrame.{_method}")(partial(_relabelled, _method))
 
 
-@rule("DataFrame.sort_index")
-def sort_index(X: Frame, *, axis: Any = 0, ascending: bool = True) -> Any:
+@rule(*of_pandas("sort_index"))
+def sort_index(X: Any, *, axis: Any = 0, ascending: bool = True) -> Any:
+    if current().group_keys and not is_along_columns(axis):
+        return X.copy()
     require_columns(axis, "sort_index")
     return _relabelled("sort_index", X, axis=1, ascending=ascending)
 
@@ -274,8 +276,10 @@ def rename_series(X: Series, name: Any) -> Series:
     return Series(X.cell_, X.rows_, name)
 
 
-@rule("DataFrame.reindex")
-def reindex(X: Frame, labels: Any = None, *, columns: Any = None, axis: Any = None, fill_value: Any = np.nan) -> Frame:
+@rule(*of_pandas("reindex"))
+def reindex(X: Any, labels: Any = None, *, columns: Any = None, axis: Any = None, fill_value: Any = np.nan) -> Any:
+    if isinstance(labels, RowIndex) and labels.rows_ == X.rows_ and columns is None:
+        return X.copy()
     if columns is None:
         require_columns(axis, "reindex")
     wanted, own = list(labels if columns is None else columns), dict(zip(X.labels_, X.columns_, strict=True))
@@ -360,8 +364,10 @@ def evaluate_text(X: Frame, expr: str, inplace: bool = False) -> Any:
 @rule("pandas.concat")
 def concat(
     objs: Any, *, axis: Any = 0, ignore_index: bool = False, join: str = "outer", sort: bool = False, copy: Any = None
-) -> Frame:
+) -> Any:
     parts = [each for each in (objs.values() if isinstance(objs, Mapping) else objs) if each is not None]
+    if current().group_keys and len(parts) == 1 and not (is_along_columns(axis) or ignore_index):
+        return parts[0].copy()  # the check shows whether the code puts the groups' rows back in order
     if not is_along_columns(axis) or not all(isinstance(each, Frame | Series) for each in parts):
         refuse(f"`concat` with other rows {DROPS_ROWS[0]}", "Use `axis=1` to put columns side by side.")
     unnamed = iter(range(len(parts)))

@@ -93,6 +93,10 @@ def sorted_items(values: Any, /, *, key: Callable[[Any], Any] | None = None, rev
     return [_chosen([each.equals(place) for each in places], items) for place in range(len(items))]
 
 
+rule("heapq.nlargest")(lambda n, iterable, key=None: sorted_items(iterable, key=key, reverse=True)[:n])
+rule("heapq.nsmallest")(lambda n, iterable, key=None: sorted_items(iterable, key=key)[:n])
+
+
 def _places(keys: Sequence[Any], reverse: bool) -> list[Expr]:
     """With a NaN, Python's order depends on the steps of its algorithm."""
     has_nan = reduce(Expr.__or__, [cell_of(part).is_missing for each in keys for part in _parts_of(each)])

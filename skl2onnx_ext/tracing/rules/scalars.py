@@ -24,11 +24,11 @@ from ..fitted_state import hash_of
 from ..formatting import formatted
 from ..number_parsing import is_python_number
 from ..paths import decide
-from ..proxies import Proxy, RowCount, Scalar
+from ..proxies import Array, Proxy, RowCount, Scalar
 from ..rebinding import Instance
 from ..registry import call, rule
 from ..row_values import value_of
-from ..session import refuse, refused_value, traced_frames
+from ..session import current, file_cannot_read_if, refuse, refused_value, traced_frames
 from .item_lists import is_filter_of_parts
 
 _MATH = {
@@ -73,10 +73,13 @@ def to_float(value: Any) -> Scalar:
 
 @rule("int", "math.trunc")
 def to_int(value: Any) -> Scalar:
+    """The file's cast stops at 64 bits. That is right for a split on it, but not for a function's result."""
     cell = _scalar(value)
     is_valid = is_python_number(cell, is_integer=True) if cell.is_text else ~cell.is_missing & ~is_infinite(cell.expr)
     if not decide(is_valid):
         raise ValueError("cannot convert the value to an integer")
+    if current().function and not cell.is_text and cell.number_dtype.kind == "f":
+        file_cannot_read_if(cell.expr.apply("absolute") >= 2.0**63, "an integer outgrows 64 bits")
     return Scalar(number(to_number(cell).expr.cast(I64)))
 
 
@@ -85,7 +88,7 @@ def to_str(value: Any) -> Any:
     if isinstance(value, Scalar) or has_placeholder(value):
         cell = cell_of(value)
         return Scalar(Cell(formatted(cell, ""), OBJECT) if cell.types else to_text(cell).with_dtype(OBJECT))
-    return format(value)
+    return to_str(format(value)) if isinstance(value, Array) else format(value)
 
 
 @rule("value.__format__")
@@ -96,6 +99,17 @@ def format_value(value: Scalar, spec: str) -> str:
         return placeholder_for(cell_of(value.strftime(spec)).expr)
     problem = "a date or a duration is turned into text without a format"
     return placeholder_for(refused_value(OBJECT, problem, "Use `strftime`."))
+
+
+@rule("ndarray.__format__")
+def format_array(X: Array, spec: str) -> str:
+    """Of one integer, as in `str(model.predict(row))`. numpy pads several values, and shortens floats."""
+    unusable = refused_value(OBJECT, "an array is turned into text", "Take its value first, as with `[0]`.")
+    if X.axis_ is not None or len(X.cells_) != 1 or spec:
+        return placeholder_for(unusable)
+    (cell,), depth = X.cells_, X.slots_.ndim
+    item = to_text(cell).expr if cell.expr.dtype.kind in "iu" else unusable
+    return "[" * depth + placeholder_for(item) + "]" * depth
 
 
 @rule("value.__hash__")
@@ -184,6 +198,14 @@ for _name in ("floor", "ceil"):
 @rule("math.log")
 def log(value: Any, base: float | None = None) -> Any:
     return _math("log", value) if base is None else _math("log", value) / math.log(base)
+
+
+@rule("math.isclose")
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Scalar:
+    x, y = (_scalar(each).expr.cast(F64) for each in (a, b))
+    distance, *sizes = (each.apply("absolute") for each in (x - y, x * rel_tol, y * rel_tol))
+    is_near = (distance <= sizes[0]) | (distance <= sizes[1]) | (distance <= abs_tol)
+    return Scalar(number(x.equals(y) | (is_near & ~is_infinite(x) & ~is_infinite(y))))
 
 
 rule("value.is_integer")(lambda value: value % 1 == 0)

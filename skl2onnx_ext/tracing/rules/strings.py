@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...ir.expressions.expr import FALSE, NAN, Expr, constant, where
+from ...ir.expressions.expr import EMPTY, FALSE, NAN, Expr, constant, where
 from ...ir.expressions.text import Case, whitespace
 from ...utils.arrays import BOOL, F64, I64, OBJECT
 from ..broadcasting import cell_of, elementwise
 from ..cells import TEXT_DTYPE, Cell, as_text, choose, concat, literal, number, text
+from ..formatting import padded
 from ..paths import decide
 from ..proxies import Accessor, Frame, Scalar, Series
 from ..registry import attribute, rule
@@ -169,11 +170,20 @@ def zfill(X: Any, width: int) -> Any:
     padding = constant("", OBJECT)
     for size in range(width):
         padding = where(search_cell(cell, rf"(?s)\A.{{{size}}}\Z"), "0" * (width - size), padding)
-    padded = padding + cell.expr
+    filled = padding + cell.expr
     for sign in "+-":
         signed = constant(sign, OBJECT) + padding + cell.expr.apply("part", parameter=(sign, 1, 1))
-        padded = where(search_cell(cell, rf"\A\{sign}"), signed, padded)
-    return X.with_cells_([text(padded, cell.missing, cell.dtype)])
+        filled = where(search_cell(cell, rf"\A\{sign}"), signed, filled)
+    return X.with_cells_([text(filled, cell.missing, cell.dtype)])
+
+
+def _justified(align: str, X: Any, width: int, fillchar: str = " ") -> Any:
+    cell = as_text(X.cell_)
+    return X.with_cells_([text(padded(EMPTY, cell.expr, width, fillchar, align), cell.missing, cell.dtype)])
+
+
+rule("str.ljust")(partial(_justified, "<"))
+rule("str.rjust")(partial(_justified, ">"))
 
 
 @rule("str.slice")

@@ -578,7 +578,10 @@ def a_turn_for_each_group(X):
         second[positions] = BY_PAIR.get(key, 9)
     for tier in sorted(X.tier.unique()):
         third[X.tier == tier] = X.delta[X.tier == tier] + RANKS.get(tier, 0)
-    return [first, second, third]
+    parts = []
+    for tier, part in X.groupby("tier"):
+        parts.append(part.price * RANKS.get(tier, 3))
+    return [first, second, third, pd.concat(parts).sort_index(), pd.concat(parts).reindex(X.index)]
 
 
 def math_log(column):

@@ -44,6 +44,8 @@ def formatted(r):
         "rounded": str(round(float(p) * 100, 1)) + "%",
         "old": "%s: %.1f" % (r["town"], price),  # noqa: UP031
         "input": f"{r['price']} for {r['staff']:>3}".strip(),
+        "european": format(price, ",.0f").replace(",", "."),
+        "array": str(XGB.predict(row(r))),
         "number": price.clip(0, 4000).round(1).item(),
     }
 
@@ -132,3 +134,9 @@ def test_each_record_gets_the_functions_result(function):
             np.testing.assert_allclose(got[name], column, rtol=1e-5, atol=1e-6)
         else:
             assert list(got[name]) == list(column)
+
+
+def test_an_integer_beyond_64_bits_is_rejected():
+    onx = to_onnx(lambda r: round(r["price"]), {"price": 2.5})
+    with pytest.raises(Exception, match="outgrows 64 bits"):
+        run(onx, pd.DataFrame({"price": [1e30]}))

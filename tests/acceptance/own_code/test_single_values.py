@@ -1,5 +1,6 @@
 """Python's own functions on the single values of a row: formatting, rounding, ordering and joining."""
 
+import heapq
 import logging
 import math
 
@@ -95,6 +96,8 @@ FUNCTIONS = {
     "tuples as keys": lambda r: (
         sorted(zip([r.delta, 0.5, 1, r.single], "dcba", strict=True))[2][1] + max((r.delta, "a"), (1, "b"))[1]
     ),
+    "the largest two": lambda r: heapq.nlargest(2, [r.price, r.delta, 3])[1] + math.isclose(r.delta, 1, abs_tol=0.3),
+    "justified": lambda r: r.tier.ljust(5, ".") + r.town.rjust(6),
     "join": lambda r: "_".join(r[["tier", "town"]]) + SEPARATOR.join([r.code, "x"]) + " and ".join((r.tier, r.person)),
     "join of numbers": lambda r: " ".join(map(str, [r["count"], r.price])),
     "join of a split": lambda r: "-".join(r.person.split()) + SEPARATOR.join(r.code.split("/")),
