@@ -12,6 +12,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from support import CLASSIFIERS, cat, classes, forest, lgbm, run, shops
 from xgboost import DMatrix
 
+from skl2onnx_ext import load
+
 TABLE, Y = shops(text=object, rows=200)
 X = TABLE[["unit price", "staff"]].to_numpy()
 RECORDS = [
@@ -122,12 +124,7 @@ def texts_and_dates(r):
 def test_each_record_gets_the_functions_result(function):
     expected = pd.DataFrame(map(function, RECORDS))
 
-    onx = to_onnx(function, RECORDS[0])
-
-    got = {
-        each.name: values.ravel()
-        for each, values in zip(onx.graph.output, run(onx, pd.DataFrame(RECORDS)), strict=True)
-    }
+    got = load(to_onnx(function, RECORDS[0])).predict(pd.DataFrame(RECORDS))
 
     for name, column in expected.items():
         if column.dtype.kind == "f":
