@@ -13,7 +13,7 @@ from .broadcasting import as_column, is_row_list, joined_cell
 from .cells import Cell, choose, literal
 from .cross_row import DROPS_ROWS
 from .fitted_state import List, real_label
-from .merging import QUOTED_ERROR
+from .hooks import QUOTED_ERROR
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
 from .record_classes import record_fields

@@ -91,6 +91,7 @@ class _Attempt:
     def _run(self) -> Any:
         session, function, argument = current(), self.function, self.argument
         session.stand_ins.clear()
+        session.shared.clear()
         session.run, session.frame_kind, self.state.caught = session.run + 1, self.table.frame_kind, []
         labels = argument.labels_ if isinstance(argument, Frame) else range(len(argument.cells_))
         cells, code = dict(zip(labels, argument.cells_, strict=True)), stand_in(function.function)

@@ -61,6 +61,7 @@ def decide(condition: Expr) -> bool:
     outcomes = _possible_outcomes(condition, {each: holds for each, holds in facts.items() if each not in ahead})
     if len(outcomes) == 2:
         paths[-1].choices.append(condition)
+        current().branches[condition] = None
     paths[-1].facts[condition] = True in outcomes
     return True in outcomes
 

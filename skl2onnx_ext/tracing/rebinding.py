@@ -30,14 +30,15 @@ from ..registry.training_columns import column_names
 from . import fitted_state
 from .files import first_of_its_kind, with_real_paths
 from .fitted_state import indexable
+from .hooks import Hooks
 from .library_calls import call_library, is_harmless_object
-from .merging import Hooks
 from .prediction_settings import METHODS, call_method
 from .proxies import Proxy, has_proxy
 from .record_classes import dumped, make_record
 from .registry import StandIn, Unusable, call, real
 from .session import TRACED_MARK, current, traced_frames
-from .source import HOOKS, with_hooks
+from .snapshots import Global, share
+from .source import HOOKS, globals_set_by, with_hooks
 from .templates import Template, as_template, with_templates
 
 #: Builtins that need a rule, or that must be refused. The others work through the proxies' own methods.
@@ -63,6 +64,8 @@ def stand_in(value: Any) -> Any:
     if id(value) not in known:
         known[id(value)] = value, value  # ends a cycle
         known[id(value)] = value, _new_stand_in(value)
+        if known[id(value)][1] is not value:
+            share(known[id(value)][1])
     return known[id(value)][1]
 
 
@@ -118,6 +121,9 @@ def _rebound(function: FunctionType) -> FunctionType:
     for original in new_cells:
         if original != CellType():
             known[id(original)][1].cell_contents = stand_in(original.cell_contents)
+            share(known[id(original)][1])
+    for name in globals_set_by(function.__code__):
+        share(Global(namespace, name))
     twin.__defaults__ = stand_in(function.__defaults__)
     twin.__kwdefaults__ = function.__kwdefaults__ and dict(stand_in(function.__kwdefaults__))
     return twin

@@ -130,6 +130,10 @@ class Session:
     group_keys: set[Expr] = field(default_factory=set)
     #: By id: each object that the code has reached, and what it got in its place.
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    #: See `snapshots.py`.
+    shared: list[tuple[Any, Any]] = field(default_factory=list)
+    #: Every condition that has had two paths. The check tries values beside their constants.
+    branches: dict[Expr, None] = field(default_factory=dict)
     #: The calls of estimators, so that a repeated call is the same expression.
     calls: dict[Any, Any] = field(default_factory=dict)
     #: The models that stand for one with a setting, such as a number of iterations.

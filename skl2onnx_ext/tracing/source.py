@@ -2,7 +2,7 @@
 
     x = 1 if a is None else {"k": b}
 
-becomes, with `T` for the hooks of `merging.py`:
+becomes, with `T` for the class in `hooks.py`:
 
     def statement():
         nonlocal x
@@ -43,6 +43,12 @@ def with_hooks(code: CodeType) -> CodeType:
     flags = code.co_flags & __future__.annotations.compiler_flag
     pairs = _compiled(source, code.co_filename, flags).get((code.co_name, code.co_firstlineno), ())
     return next((new for old, new in pairs if _outline(old) == _outline(code)), code)
+
+
+@lru_cache(maxsize=1024)
+def globals_set_by(code: CodeType) -> list[str]:
+    instructions = (each for own in code_objects(code) for each in dis.get_instructions(own))
+    return sorted({each.argval for each in instructions if each.opname == "STORE_GLOBAL"})
 
 
 @lru_cache(maxsize=64)

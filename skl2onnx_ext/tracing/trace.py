@@ -26,8 +26,8 @@ from .cells import Cell
 from .check import Check, Run
 from .cross_row import DROPS_ROWS
 from .examples import find_examples
+from .hooks import QUOTED_ERROR
 from .inputs import cell_of_column, proxy_of, sample_of
-from .merging import QUOTED_ERROR
 from .missing_spellings import MissingSpellings, signs_of_none
 from .paths import explore, is_raised_by_code
 from .proxies import Array, Frame, Proxy, Series
@@ -171,6 +171,7 @@ def checked(
     calls = [each.parameter for each in in_order(exprs_of(result.cells_)) if each.op == "call"]
     note_passed_on(cell for proxy in (result, *(call.argument for call in calls)) for cell in proxy.cells_)
     conditions = [*session.raises, *session.unreadable, *session.changes_batch]
+    conditions += session.branches if session.function else ()
     leaves = {input_of(column): cell for column, cell in zip(table.columns, cells, strict=True)}
     examples = find_examples(leaves, [*exprs_of(result.cells_), *conditions], session.date_texts)
     check = Check(session, run, argument, result, examples, place)

@@ -177,6 +177,34 @@ def containers_that_branches_change(r):
     return row["age"], counts["member"], frame["income"][0]
 
 
+class Scratch:
+    def __init__(self):
+        self.flags = {"rare": 0}
+
+    def mark(self, town):
+        if town == "Bern":
+            self.flags["rare"] = 1
+
+
+ROW, SCRATCH, _last = {}, Scratch(), 0
+
+
+@construct
+def globals_and_attributes_that_branches_change(r):
+    def note(plan):
+        global _last
+        _last = 0
+        if plan == "gold":
+            _last = 5
+
+    ROW["old"] = SCRATCH.flags["rare"] = 0
+    if r["age"] > 60:
+        ROW["old"] = 1
+    SCRATCH.mark(r["town"])
+    note(r["plan"])
+    return ROW["old"], SCRATCH.flags["rare"], _last
+
+
 @construct
 def a_filter_on_a_fixed_table(r):
     rows = m.train[:12]
