@@ -20,6 +20,7 @@ from ..program.predictions import FunctionFacts
 from ..program.program import Program
 from ..tracing.estimator_calls import EstimatorCall, RejectedRowsError
 from ..utils.arrays import F32, OBJECT, Array
+from ..utils.number_text import have_close_numbers
 from .differences import differences_of
 from .runner import Run
 from .tolerance import Tolerance
@@ -49,6 +50,8 @@ def with_rounding_of_models(run: Run, program: Program, usage: ModelUsage, toler
                 is_reached = ~tolerance.of_output(role).exceeded(nearest, actual)
             else:
                 is_reached = np.any([each == actual for each in others], axis=0)
+            if own.dtype == OBJECT and isinstance(own.item(0), str):  # it may spell a model's result out
+                is_reached |= (others[0] != others[1]) & have_close_numbers(own, actual, tolerance.relative)
             is_allowed = may_decide | np.vectorize(_is_last_digit, [bool])(own, actual)
             extras[role][differs] = np.where(is_reached & is_allowed, own, actual)
         branches.append((rows, replace(onnx, extras=extras)))

@@ -157,8 +157,8 @@ _ABSENT_KEY = (
     "Export again from a sample that has it, or leave it out."
 )
 _OTHER_MISSING = (
-    "Column {key!r} holds {given}, for which the function raises, or answers otherwise than the file would. "
-    "Give a number, or {known} if the function takes that for a missing value."
+    "Column {key!r} holds {given}, for which the file does not have the function's answer. Give a number, or {known} "
+    "if the function takes that for a missing value. If it takes {given}, export from a sample that has that too."
 )
 
 

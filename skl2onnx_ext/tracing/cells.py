@@ -16,12 +16,14 @@ from ..ir.expressions.expr import EMPTY, FALSE, NAN, TRUE, Expr, constant, looku
 from ..utils.arrays import BOOL, F64, I64, OBJECT, DType
 from ..utils.dates import to_milliseconds
 from .registry import real
-from .session import batch_changes_if, current, python_raises_if, refuse
+from .session import batch_changes_if, current, python_raises_if, refuse, traced_frames
+from .source import HOOKS, PIECE
 
 #: What pandas gives a column of text: `object` before pandas 3.
 TEXT_DTYPE = pd.Series(["text"]).dtype
 #: Stands for a value inside a string that the code has formatted. Most methods of `str` damage it, and so show.
 _PLACEHOLDER = " \ue000Aa,.-{}\ue001 "
+_POSITION = re.compile(re.escape(_PLACEHOLDER).replace(r"\{\}", r"(\d+)"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +129,16 @@ def _as_duration(offset: Any) -> pd.Timedelta:
 
 def placeholder_for(text: Expr) -> str:
     """For `format`, which must return a real string. `literal` turns it back into the text."""
+    if not any(HOOKS in frame.f_code.co_names or PIECE in frame.f_code.co_varnames for frame in traced_frames()[:1]):
+        current().unused_formatted.add(len(current().formatted))
     current().formatted.append(text)
     return _PLACEHOLDER.format(len(current().formatted) - 1)
+
+
+def note_shown(*values: Any, since: int | None = None) -> None:
+    """These are printed, logged or raised, as are the placeholders from the number `since` on."""
+    shown = {int(each) for value in values if isinstance(value, str) for each in _POSITION.findall(value)}
+    current().unused_formatted -= shown | set(() if since is None else range(since, len(current().formatted)))
 
 
 def has_placeholder(value: Any) -> bool:
@@ -136,7 +146,7 @@ def has_placeholder(value: Any) -> bool:
 
 
 def _formatted_text(value: str) -> Expr:
-    first, *rest = re.split(re.escape(_PLACEHOLDER).replace(r"\{\}", r"(\d+)"), value)
+    first, *rest = _POSITION.split(value)
     if any(map(has_placeholder, [first, *rest])):
         refuse(
             "a formatted string is changed afterwards",
@@ -144,6 +154,7 @@ def _formatted_text(value: str) -> Expr:
         )
     result = constant(first, OBJECT)
     for position, between in zip(map(int, rest[::2]), rest[1::2], strict=True):
+        current().unused_formatted.discard(position)
         result = concat(concat(result, current().formatted[position]), constant(between, OBJECT))
     return result
 

@@ -17,6 +17,7 @@ from ..probing.accepted import accepted_parts
 from ..probing.data import series_of
 from ..probing.values import Examples
 from ..utils.arrays import BOOL, F32, F64, OBJECT, Array
+from ..utils.number_text import have_close_numbers
 from ..utils.quiet import quiet
 from .batch_conditions import values_in_other_batches
 from .estimator_calls import RejectedRowsError
@@ -175,6 +176,8 @@ class Check:
         single = [each[[row]] for each in rows]
         alone = self.real_output(single, self.session.missing_text) if len(rows[0]) > 1 else None
         if alone is not None and self.difference(single, alone) is None:
+            if self.session.takes_record:  # only the trace has given its models a batch
+                return self._compare([np.delete(each, row) for each in rows])
             fix = "Find what the code takes from the whole batch, such as a dtype or a statistic, and set it in `fit`."
             refuse(f"a row's result depends on the rows that are served with it: {description}", fix, self.place)
         fix = (
@@ -196,6 +199,8 @@ class Check:
         for label, cell, column, actual in zip(labels, cells, columns, traced, strict=True):
             expected = from_real(column, cell.is_text)
             differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)
+            if cell.is_text and self.session.function and self.session.has_inexact_sum:
+                differs &= ~have_close_numbers(expected, actual, _FLOAT32_AFTER_INEXACT_SUM)
             if cell.alternative and not cell.is_text:  # text that is left among numbers makes the next step raise
                 differs &= ~column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
             for row in np.flatnonzero(differs & is_read)[:1].tolist():

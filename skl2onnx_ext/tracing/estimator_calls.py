@@ -13,8 +13,7 @@ from ..ir.expressions.expr import FALSE, Expr, evaluate, in_order, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, is_tree_model, respond
-from ..registry.structure import descendants, first_estimator
-from ..registry.training_columns import column_names
+from ..registry.structure import first_estimator
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -28,7 +27,16 @@ from .proxies import Array as ArrayProxy
 from .proxies import Frame, Proxy, Series, SparseMatrix
 from .real_data import exprs_of, from_real, to_real
 from .registry import Display, call
-from .session import current, python_raises_if, refuse, require_usable, where_reached
+from .session import (
+    conditions_met,
+    current,
+    current_place,
+    is_met_by_sample,
+    python_raises_if,
+    refuse,
+    require_usable,
+    where_reached,
+)
 
 
 class RejectedRowsError(ValueError):
@@ -93,6 +101,7 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
         array, curve = as_array(X), (estimator.X_thresholds_, estimator.y_thresholds_)
         return ArrayProxy.of([interpolate(array.cells_[0], *curve, outside, outside)], (1,), rows=array.rows_)
     argument = X.with_cells_(X.cells_)
+    session.has_inexact_sum |= argument.rows_.is_single  # the check calls it on batches, which may round otherwise
     operands = exprs_of(argument.cells_)
     require_usable(operands)
     if isinstance(argument, ArrayProxy) and argument.axis_:
@@ -105,11 +114,12 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
         try:
             example = made.run(evaluate(operands, session.example_rows))
         except Exception as error:  # each library has its own exception classes
-            names = column_names(descendants(estimator)) if isinstance(argument, Frame) else None
-            if names and names != list(map(str, argument.labels_)) and not _is_reached_by_sample(argument):
-                raise ValueError("the estimator was fitted on other columns") from None
             problem = f"`{type(estimator).__name__}.{method}` fails on the sample ({short_message(error)})"
-            refuse(problem, "Give a sample with rows that `predict` takes.")
+            refusal = problem, "Give a sample with rows that `predict` takes.", current_place()
+            if session.function is None or is_met_by_sample(conditions_met(session.paths)):
+                refuse(*refusal)
+            session.failed_calls.setdefault((identity, method), refusal)
+            raise ValueError(short_message(error)) from None
         session.calls[key] = made, example, _result_cells(made, node("call", operands, OBJECT, made), example)
     made, example, cells = session.calls[key]
     is_reached = where_reached(argument.rows_.mask)
@@ -122,8 +132,11 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
     return kind.of(cells, (1, *example.shape[1:]), rows=argument.rows_)
 
 
-def _is_reached_by_sample(argument: Proxy) -> bool:
-    return bool(evaluate([where_reached(argument.rows_.mask)], current().example_rows)[0].any())
+def require_some_call_to_work() -> None:
+    """An estimator may fail on some paths, as for text that was left in a column of codes, but not on all."""
+    working = {key[:2] for key in current().calls}
+    for refusal in (each for key, each in current().failed_calls.items() if key not in working):
+        refuse(*refusal)
 
 
 def _encode_labels(classes: Array, is_inverse: bool, X: Any) -> Proxy:

@@ -27,7 +27,7 @@ _READERS = {
 _HELPERS = {
     **dict.fromkeys(("posixpath", "ntpath", "genericpath", "glob"), ".*"),
     **dict.fromkeys(("os", "posix", "nt"), "getenv|get|__getitem__|getcwd|fspath|listdir"),
-    "pathlib": r"\w*Path|cwd|home|resolve|absolute|expanduser|joinpath|exists|is_\w+|with_\w+|as_posix|glob",
+    "pathlib": r"\w*Path|\w+item__|cwd|home|resolve|absolute|expanduser|joinpath|exists|(is|with|as)_\w+|glob",
 }
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..ir.conditions import possible_values
-from ..ir.expressions.expr import FALSE, Expr
+from ..ir.expressions.expr import EMPTY, FALSE, TRUE, Expr
 from ..utils.arrays import BOOL, I64
 from .broadcasting import cell_of, elementwise
 from .cells import Cell, choose, has_placeholder, literal
@@ -20,7 +21,7 @@ from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
 from .registry import RULES, call, rule
 from .row_values import value_of
-from .session import current, note_absent, python_raises_if
+from .session import current, file_cannot_read_if, is_met_by_sample, note_absent, python_raises_if
 
 
 def _key_cells(key: Any) -> list[Cell] | None:
@@ -75,6 +76,16 @@ class Dict(dict[Any, Any]):
             super().__setitem__(real_label(key, self), value)
 
     def get(self, key: Any, default: Any = None) -> Any:
+        """`codes.get(text, text)` would give each column a path for numbers and one for text, which no model takes.
+
+        So a function's file takes only the kind that the sample has.
+        """
+        are_numbers = isinstance(default, Scalar) and all(isinstance(each, Real) for each in self.values())
+        if key is default and are_numbers and default.cell_.is_text and current().function:
+            is_known = contains(self, default.cells_)
+            if (is_usual := is_met_by_sample(is_known)) != decide(is_known):
+                file_cannot_read_if(TRUE, f"a text is {'not ' * is_usual}among the codes, unlike the sample's")
+                raise LookupError("the row is rejected")
         return self[key] if self.__contains__(key) else default
 
     def keys(self) -> Any:
@@ -127,6 +138,9 @@ def may_equal(cells: Sequence[Cell], key: Any) -> Expr:
 
 
 def joined_texts(expr: Expr) -> list[Expr]:
+    """The parts of text that is not missing."""
+    if expr.op == "where" and expr.operands[1] is EMPTY and expr.operands[2].op == "concat":
+        expr = expr.operands[2]
     return [each for part in expr.operands for each in joined_texts(part)] if expr.op == "concat" else [expr]
 
 

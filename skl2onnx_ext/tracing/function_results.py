@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.expressions.expr import FALSE, TRUE, Expr, evaluate, in_order, where
+from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, where
 from ..registry.results import Label, plain_value, record_values
 from .broadcasting import as_column, is_row_list, joined_cell
 from .cells import Cell, choose, literal
@@ -18,7 +18,7 @@ from .paths import decide
 from .proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
 from .record_classes import record_fields
 from .registry import Unusable
-from .session import Refusal, current, file_cannot_read_if, refuse
+from .session import Refusal, current, file_cannot_read_if, is_met_by_sample, refuse
 
 Values = dict[Label, Cell]
 _MISSING = literal(np.nan)
@@ -131,7 +131,7 @@ def frame_of_paths(tree: Any, place: str) -> Frame:
     """
     usual = tree
     while isinstance(usual, Branch):
-        usual = usual.yes if evaluate([usual.condition], current().example_rows)[0][0] else usual.no
+        usual = usual.yes if is_met_by_sample(usual.condition) else usual.no
     present = {label: cell for label, cell in usual.items() if not cell.is_missing_literal}
     if not present:
         refuse("the function returns no value for the sample", "Give a sample for which it has an answer.", place)

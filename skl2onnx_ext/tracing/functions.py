@@ -14,6 +14,7 @@ from ..ir.expressions.expr import substitute
 from ..ir.table import Table
 from ..registry.scoring_function import ScoringFunction, Takes, completed
 from .check import Check
+from .estimator_calls import require_some_call_to_work
 from .fitted_state import List, Record
 from .function_results import Branch, frame_of_paths, values_of
 from .inputs import cell_of_column, proxy_of
@@ -110,6 +111,7 @@ class _Attempt:
     def checked(self) -> FunctionTrace:
         with self.running():
             session, tree = current(), self.paths()
+            require_some_call_to_work()
             swallowed = [each for each in self.state.caught if not comes_from_data(each)]
             if swallowed and not session.calls:
                 refuse(failure_on_traced_data(swallowed[0]), place=place_of_error(swallowed[0]))

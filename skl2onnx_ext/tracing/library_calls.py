@@ -14,7 +14,7 @@ from ..registry.own_code import is_own_class, is_own_module
 from ..registry.table import toolkits
 from ..registry.toolkit import TreeToolkit
 from .broadcasting import is_row_list
-from .cells import has_placeholder
+from .cells import has_placeholder, note_shown
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
 from .fitted_state import Dict
@@ -22,10 +22,11 @@ from .proxies import Scalar, has_proxy
 from .registry import RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
 
+_LOGGING = ("logging", "warnings", "traceback", "tqdm", "loguru", "structlog", "rich")
 #: Their functions only pass their arguments on, so they can have proxies and stand-ins.
 _TRANSPARENT = {
     *("operator", "functools", "itertools", "collections", "bisect", "copy", "contextlib", "typing"),
-    *("logging", "warnings", "traceback", "tqdm", "loguru", "structlog", "rich"),
+    *_LOGGING,
 }
 #: Without a proxy among their arguments, their functions give the same result on every call.
 _PURE = {
@@ -34,7 +35,7 @@ _PURE = {
 }
 _READS_FILES = re.compile(r"open|input|eval|exec|read_\w+|load|loadtxt|genfromtxt|fromfile|fetch_\w+|save\w*")
 #: These rules also apply without a proxy among the arguments.
-_ALWAYS = ("isinstance", "hasattr", "type", "print", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
+_ALWAYS = ("isinstance", "hasattr", "type", "sum", "any", "all", "pandas.DataFrame", "pandas.Series")
 _CONVERSIONS = ("len", "int", "float", "str", "min", "max")
 #: A generator or a key may hide the row from these, and their items must keep their stand-ins.
 _ON_ITEMS = ("max", "min", "sorted", "enumerate", "heapq.nlargest", "heapq.nsmallest")
@@ -44,6 +45,10 @@ _FILLED_LATER = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 
 def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
+    if package in _LOGGING or function is print:
+        first, result = len(current().formatted), None if function is print else function(*arguments, **keywords)
+        note_shown(*arguments, since=first)
+        return result
     if package in _TRANSPARENT or (package == "builtins" and own_name in ("abs", "pow", "format")):
         return function(*arguments, **keywords)
     if package == "builtins" and own_name in _CONVERSIONS and (unusable := passed_on(arguments)) is not None:
@@ -91,8 +96,10 @@ def is_harmless_object(value: Any) -> bool:
     if callable(value) and not isinstance(value, np.dtype) and type(value).__module__ != "pandas._libs.tslibs.offsets":
         return False
     is_special = isinstance(value, ModuleType | re.Pattern) or value is np.c_ or "random" in type(value).__module__
-    return not is_special and (
-        _package_of(value) in _pure_packages() | _TRANSPARENT or isinstance(value, logging.Logger)
+    return (
+        not is_special
+        and not isinstance(value, logging.Logger)
+        and _package_of(value) in _pure_packages() | _TRANSPARENT
     )
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from ..ir.conditions import possible_values
 from ..ir.expressions.expr import TRUE, Expr, evaluate
 from ..utils.arrays import OBJECT, Array, next_after
+from .cells import note_shown
 from .session import TRACED_MARK, Path, conditions_met, current, python_raises_if, refuse, require_usable
 
 _MAX_CONDITIONS = 256
@@ -102,6 +103,7 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
         is_expected = any(each.has_missing_value for each in paths) or comes_from_data(error)
         if not path.facts or not is_expected or error is current().unwinding:
             raise
+        note_shown(*error.args)
         if not current().handlers:
             python_raises_if(TRUE, f"the code raises {type(error).__name__}{_own_message(error)}")
         elif _reaches_handler():

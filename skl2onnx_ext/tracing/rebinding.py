@@ -312,7 +312,11 @@ class Shim(StandIn):
     def __getitem__(self, key: Any) -> Any:
         if self.real_ is np.c_ and has_proxy(key):
             return call("numpy.c_", *(key if type(key) is tuple else (key,)))
-        return call_library(getattr(self.real_, "__class_getitem__", None) or self.real_.__getitem__, (key,), {})
+        return (
+            call_library(self.real_.__class_getitem__, (key,), {})
+            if isinstance(self.real_, type)
+            else stand_in(call_library(self.real_.__getitem__, (key,), {}))
+        )
 
     def __instancecheck__(self, value: Any) -> bool:
         return bool(call("isinstance", value, self))

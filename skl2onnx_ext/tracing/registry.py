@@ -103,8 +103,6 @@ def find_rule(name: str, arguments: Sequence[Any]) -> Rule | None:
 def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if (found := find_rule(name, arguments)) is None:
         return unknown(name)(**keywords)
-    if name == "print":
-        return None
     if name.startswith("operator.") and (unusable := passed_on(arguments)) is not None:
         return unusable
     arguments, keywords = real(arguments), real(keywords)

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..ir.date_use import DateUse
-from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, inputs_of, node
+from ..ir.expressions.expr import FALSE, TRUE, Expr, evaluate, in_order, inputs_of, node
 from ..utils.arrays import Array, DType
 from ..utils.frames import FrameKind
 
@@ -128,6 +128,8 @@ class Session:
     formatted: list[Expr] = field(default_factory=list)
     #: The keys of the groups that the code loops over. See `rules/groups.py`.
     group_keys: set[Expr] = field(default_factory=set)
+    #: Those that code without hooks has made, and that have neither come back nor been logged.
+    unused_formatted: set[int] = field(default_factory=set)
     #: By id: each object that the code has reached, and what it got in its place.
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: See `snapshots.py`.
@@ -136,6 +138,8 @@ class Session:
     branches: dict[Expr, None] = field(default_factory=dict)
     #: The calls of estimators, so that a repeated call is the same expression.
     calls: dict[Any, Any] = field(default_factory=dict)
+    #: By estimator and method: the refusal for a call that has failed on a path that the sample does not take.
+    failed_calls: dict[Any, tuple[str, str, str]] = field(default_factory=dict)
     #: The models that stand for one with a setting, such as a number of iterations.
     changed_models: dict[Any, Any] = field(default_factory=dict)
     #: Gives the strings that the step holds, among which the labels of its dummy columns are.
@@ -216,6 +220,11 @@ def note_absent(keys: Iterable[Any]) -> None:
     """The file has the code's default for these, so a record that has one would be scored wrongly."""
     if (state := current().function) and state.record:
         state.absent_keys.update({str(key): None for key in keys if isinstance(key, str) and key not in state.record})
+
+
+def is_met_by_sample(condition: Expr) -> bool:
+    """By its first row."""
+    return bool(evaluate([condition], current().example_rows)[0][0])
 
 
 def batch_changes_if(condition: Expr) -> None:

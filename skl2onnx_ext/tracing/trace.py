@@ -166,6 +166,8 @@ def checked(
     """Compares what the code has made of `argument` with the real code. `prepare` may first rule out some rows."""
     session, cells = current(), [cell_of_column(each) for each in table.columns]
     note_used(exprs_of(result.cells_))
+    if session.unused_formatted:
+        refuse("a formatted string is compared, looked up or dropped", "Build the text with `+` and `str`.", place)
     passed_on = {cell.expr for cell in cells}
     require_usable(expr for expr in exprs_of(result.cells_) if expr not in passed_on)
     calls = [each.parameter for each in in_order(exprs_of(result.cells_)) if each.op == "call"]
