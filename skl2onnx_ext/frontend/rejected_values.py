@@ -181,7 +181,8 @@ class _Step:
 
 
 def _example(kind: _Kind, dtype: Any) -> Any:
-    return int(np.floor(kind.example)) if dtype.kind in "iu" else kind.example
+    whole = int(np.floor(kind.example)) if dtype.kind in "iu" else kind.example
+    return max(whole, 0) if dtype.kind == "u" else whole
 
 
 def _rejecting_columns(step: _Step, kind: _Kind, positions: Sequence[int], is_meta: bool) -> Sequence[int]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..ir.conditions import possible_values
 from ..ir.expressions.expr import EMPTY, FALSE, TRUE, Expr
 from ..utils.arrays import BOOL, I64
 from .broadcasting import cell_of, elementwise
-from .cells import Cell, choose, has_placeholder, literal
+from .cells import Cell, choose, has_placeholder, literal, number
 from .lookups import contains, look_up
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Rows, Scalar, Series, has_proxy
@@ -159,6 +160,27 @@ def real_label(key: Any, known: Iterable[Any], with_labels: bool = True) -> Any:
 
 class Set(set[Any]):
     _order: Sequence[Any] | None = None
+    #: For those of its items that it has only in some rows: the condition. A use that needs to know gives each a path.
+    optional_: Mapping[Any, Expr] = MappingProxyType({})
+
+    def settle_(self) -> None:
+        optional, self.optional_ = self.optional_, {}
+        self.difference_update([item for item, condition in optional.items() if not decide(condition)])
+
+    def copy(self) -> Set:
+        result = Set(set.__iter__(self))
+        vars(result).update(vars(self))
+        return result
+
+    def add(self, item: Any) -> None:
+        if isinstance(item, Scalar) and possible_values(item.cell_.expr):
+            item = real_label(item, ())
+        super().add(item)
+        self.optional_ = {key: condition for key, condition in self.optional_.items() if key != item}
+
+    def count_(self) -> Scalar:
+        counts = [each.cast(I64) for each in self.optional_.values()]
+        return Scalar(number(reduce(Expr.__add__, counts) + (set.__len__(self) - len(counts))))
 
     @classmethod
     def of_keys(cls, mapping: Iterable[Any]) -> Set:
@@ -168,10 +190,13 @@ class Set(set[Any]):
         return keys
 
     def __iter__(self) -> Any:
+        self.settle_()
         return super().__iter__() if self._order is None else iter(self._order)
 
     def __contains__(self, key: Any) -> bool:
-        return super().__contains__(key) if (cells := _key_cells(key)) is None else _is_among(self, cells)
+        if (cells := _key_cells(key)) is not None:
+            return _is_among(self, cells)
+        return super().__contains__(key) and decide(self.optional_.get(key, TRUE))
 
 
 class List(list[Any]):
@@ -216,7 +241,7 @@ class List(list[Any]):
 def _settling(method: Callable[..., Any]) -> Callable[..., Any]:
     def settled(*arguments: Any, **keywords: Any) -> Any:
         for each in arguments if method is not list.append else arguments[:1]:
-            if isinstance(each, List):
+            if isinstance(each, List) or (isinstance(each, Set) and each.optional_):
                 each.settle_()
         return method(*arguments, **keywords)
 
@@ -228,6 +253,8 @@ for _name in (
     *("__len__", "__setitem__", "__delitem__", "__add__", "__iadd__", "__eq__", "__ne__", "__repr__"),
 ):
     setattr(List, _name, _settling(getattr(list, _name)))
+for _name in vars(set).keys() - vars(Set).keys() - (vars(object).keys() - {"__eq__", "__ne__"}) - {"__class_getitem__"}:
+    setattr(Set, _name, _settling(getattr(set, _name)))
 
 
 def _item_at(items: Sequence[Any], position: Scalar) -> Any:

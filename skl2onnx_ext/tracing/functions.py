@@ -33,6 +33,8 @@ from .trace import Trace, checked, errors_refused, failure_on_traced_data, new_s
 
 #: Without merging, a function with more paths would take minutes to be refused.
 _MAX_PATHS_UNMERGED = 256
+#: A trace that was slower is not repeated only to find further refusals.
+_MAX_RERUNS_TO_REPEAT = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,9 @@ def trace_function(function: ScoringFunction, table: Table, has_default_index: b
             with suppress(Refusal):
                 return attempt(replace(state, merges=False)).checked()
         found: dict[str, None] = {}
-        with suppress(Refusal), attempt(replace(state, refusals=found)).running() as search:
-            search.paths()
+        with suppress(Refusal), attempt(replace(state, refusals=found, n_reruns=0)).running() as search:
+            if state.n_reruns < _MAX_RERUNS_TO_REPEAT:
+                search.paths()
         first, *others = dict.fromkeys([str(refusal), *found])
         listed = "".join(f"\n- {each}" for each in (first, *others))
         raise UnsupportedModelError(

@@ -17,7 +17,7 @@ from .broadcasting import is_row_list
 from .cells import has_placeholder, note_shown
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
-from .fitted_state import Dict
+from .fitted_state import Dict, Set
 from .proxies import Scalar, has_proxy
 from .registry import RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
@@ -68,6 +68,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return RULES[name].function(*arguments, **keywords)
     if name is not None and (involves_row or name in _ALWAYS):
         return call(name, *arguments, **keywords)
+    if function is len and isinstance(arguments[0], Set) and arguments[0].optional_:
+        return arguments[0].count_()
     if function is dict and state and len(arguments) == 1 and not hasattr(arguments[0], "keys"):
         return Dict.of([*arguments[0], *keywords.items()])
     if function in (dict, set, SimpleNamespace) or owner is dict:

@@ -15,16 +15,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..ir.expressions.expr import Expr, constant, where
+from ..ir.expressions.expr import FALSE, TRUE, Expr, constant, where
 from ..registry.results import fields_of
 from ..utils.arrays import I64, OBJECT
 from .broadcasting import cell_of, joined_cell
 from .cells import choose
-from .fitted_state import List, indexable
+from .fitted_state import List, Set, indexable
 from .paths import explore
 from .proxies import Array, Frame, Member, Row, Scalar, Series
-from .session import current
+from .session import current, refuse
 from .snapshots import Choice, Snapshot
+
+#: Of all pieces together. It bounds the time until a refusal.
+_MAX_RERUNS = 50_000
 
 
 class _Unjoinable(BaseException):
@@ -49,6 +52,9 @@ def merged(piece: Callable[[], Any]) -> Any:
         nonlocal n_runs
         if (n_runs := n_runs + 1) > 1:
             snapshot.restore()
+            state.n_reruns += 1
+        if state.n_reruns > _MAX_RERUNS:
+            refuse("the code has too many branches that cannot be merged", "Let each give the same keys and columns.")
         value = piece()
         return _Outcome(value, snapshot.states() if n_runs > 1 or current().paths[-1].choices else [])
 
@@ -98,6 +104,8 @@ def _joined(condition: Expr, yes: Any, no: Any) -> Any:
         return yes
     if isinstance(yes, np.ndarray) and (yes.shape, yes.tobytes()) == (no.shape, no.tobytes()):
         return yes
+    if isinstance(yes, Set):
+        return _joined_sets(condition, yes, no)
     if isinstance(yes, set) and yes == no:
         return yes
     raise _Unjoinable
@@ -135,6 +143,20 @@ def _joined_values(condition: Expr, yes: Any, no: Any) -> Any:
 
 def _enumeration_of(value: Any) -> Any:
     return type(value) if isinstance(value, Enum) else value.enumeration_ if isinstance(value, Member) else None
+
+
+def _joined_sets(condition: Expr, yes: Set, no: Set) -> Set:
+    def presence(items: Set, item: Any) -> Expr:
+        return items.optional_.get(item, TRUE) if set.__contains__(items, item) else FALSE
+
+    result = yes.copy()
+    set.update(result, set.__iter__(no))
+    if any(isinstance(each, Scalar) for each in set.__iter__(result)):
+        raise _Unjoinable
+    items = sorted(set.__iter__(result), key=repr)
+    conditions = {each: where(condition, presence(yes, each), presence(no, each)) for each in items}
+    result.optional_ = {item: each for item, each in conditions.items() if each is not TRUE}
+    return result
 
 
 def _joined_lists(condition: Expr, yes: list[Any], no: list[Any]) -> List:

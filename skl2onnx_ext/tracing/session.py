@@ -64,6 +64,7 @@ class FunctionState:
     #: See `merging.py`: whether to merge, whether that has happened, and the pieces for which it has failed.
     merges: bool = True
     has_merged: bool = False
+    n_reruns: int = 0
     unmergeable: set[CodeType] = field(default_factory=set)
     #: Not None while the code runs only to find all that would refuse it.
     refusals: dict[str, None] | None = None

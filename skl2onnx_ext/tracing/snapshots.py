@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..ir.expressions.expr import Expr
-from .fitted_state import List
+from .fitted_state import List, Set
 from .proxies import Array, Frame, Proxy, Row, Scalar, Series
 from .registry import StandIn
 from .session import TRACED_MARK, current
@@ -108,7 +108,9 @@ def state_of(each: Any) -> Any:
         return each.namespace.get(each.name, UNBOUND)
     if isinstance(each, Array):  # views share the store
         return Array.of(each.store_, (-1,), rows=each.rows_)
-    return each.copy() if isinstance(each, List) else dict.copy(each) if isinstance(each, dict) else copy.copy(each)
+    return (
+        each.copy() if isinstance(each, List | Set) else dict.copy(each) if isinstance(each, dict) else copy.copy(each)
+    )
 
 
 def _restore(each: Any, state: Any) -> None:
@@ -128,7 +130,12 @@ def _restore(each: Any, state: Any) -> None:
         list.__setitem__(each, slice(None), list.copy(state))
         if isinstance(each, List):
             each.length_ = state.length_
-    elif isinstance(each, dict | set):
+    elif isinstance(each, set):
+        set.intersection_update(each, set(set.__iter__(state)))
+        set.update(each, set.__iter__(state))
+        if isinstance(each, Set):
+            each.optional_ = state.optional_
+    elif isinstance(each, dict):
         if len(each) != len(state) or not all(map(is_, each, state)):  # a loop may be going through it
             each.clear()
         each.update(state)

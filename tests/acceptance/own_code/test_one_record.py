@@ -177,6 +177,16 @@ def containers_that_branches_change(r):
     return row["age"], counts["member"], frame["income"][0]
 
 
+@construct
+def a_set_that_branches_fill(r):
+    found = {"always"}
+    for limit in range(20, 80, 3):
+        if r["age"] > limit and r["income"] > 100 - limit:
+            found.add(f"above {limit // 20}")
+    found.add({"basic": "cheap"}.get(r["plan"], "always"))
+    return len(found), "above 2" in found, len(found & {"cheap", "above 1"}), ", ".join(sorted(found))
+
+
 class Scratch:
     def __init__(self):
         self.flags = {"rare": 0}
