@@ -43,10 +43,11 @@ class FunctionReference(Reference):
 
 
 def _as_output(column: pd.Series, declared: onnx.TypeProto) -> Array:
-    """Floats keep all their digits, and integers stay Python's own. It raises for text in the place of a float."""
+    """Floats keep all their digits, and integers stay Python's own. Text in the place of a float equals no result."""
     dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.tensor_type.elem_type)
     if dtype == OBJECT:
         return np.array(["" if pd.isna(each) else str(each) for each in column], OBJECT)
     if column.dtype.kind in "mM":
         return to_milliseconds(column)
-    return np.array([np.nan if pd.isna(each) else each for each in column], F64 if dtype.kind == "f" else OBJECT)
+    values = [np.nan if pd.isna(each) else np.finfo(F64).min if isinstance(each, str) else each for each in column]
+    return np.array(values, F64 if dtype.kind == "f" else OBJECT)

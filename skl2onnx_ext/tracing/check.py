@@ -201,8 +201,10 @@ class Check:
             differs = expected != actual if cell.is_text else ~self._is_close(expected, actual)
             if cell.is_text and self.session.function and self.session.has_inexact_sum:
                 differs &= ~have_close_numbers(expected, actual, _FLOAT32_AFTER_INEXACT_SUM)
-            if cell.alternative and not cell.is_text:  # text that is left among numbers makes the next step raise
-                differs &= ~column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
+            if not cell.is_text and (cell.alternative or self.session.function):
+                is_text = column.map(lambda each: isinstance(each, str)).to_numpy(BOOL)
+                # Text that is left among numbers makes the next step raise, but a function's result has no next step.
+                differs = differs | is_text if self.session.function else differs & ~is_text
             for row in np.flatnonzero(differs & is_read)[:1].tolist():
                 used = inputs_of(exprs_of([cell]))
                 given = {a.parameter.name: b.item(row) for a, b in zip(self.examples, rows, strict=True) if a in used}

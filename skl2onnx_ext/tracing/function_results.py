@@ -39,12 +39,14 @@ class _Item:
     value: Any
 
 
-def values_of(result: Any, inputs: Mapping[Any, Cell], is_table: bool, place: str) -> Values:
+def values_of(result: Any, in_frames: set[Any], is_table: bool, place: str) -> Values:
+    """It adds the labels of the frames in the result to `in_frames`."""
+
     def plain(value: Any) -> Any:
         if isinstance(value, _Item):
             return _masked(value.is_present, plain(value.value))
         if isinstance(value, Proxy):
-            return _plain_proxy(value, inputs, place)
+            return _plain_proxy(value, in_frames, place)
         if isinstance(value, List) and (length := value.length_) is not None:
             return [_Item(length > i, each) for i, each in enumerate(list.copy(value))]
         if (fields := record_fields(value)) is not None:
@@ -89,16 +91,16 @@ def _real_key(key: Any) -> Any:
     return real_label(key, ()) if isinstance(key, Scalar) else key
 
 
-def _plain_proxy(value: Proxy, inputs: Mapping[Any, Cell], place: str) -> Any:
+def _plain_proxy(value: Proxy, in_frames: set[Any], place: str) -> Any:
     if value.rows_.mask is not TRUE and not (value.rows_.is_single and decide(value.rows_.mask)):
         refuse(f"a mask {DROPS_ROWS[0]}", DROPS_ROWS[1], value.rows_.place)
     if isinstance(value, Array) and value.axis_:
         refuse("the result does not have one row for each row of the input", "Transpose or reshape it.", place)
     if isinstance(value, Frame | Row):
         pairs = list(zip((value.frame_ if isinstance(value, Row) else value).labels_, value.cells_, strict=True))
-        new = [(label, cell) for label, cell in pairs if label not in inputs or inputs[label].expr is not cell.expr]
+        in_frames.update(label for label, _ in pairs)
         is_numbered = isinstance(value, Row) and [label for label, _ in pairs] == [*range(len(pairs))]
-        return [Scalar(cell) for _, cell in pairs] if is_numbered else {a: Scalar(b) for a, b in new or pairs}
+        return [Scalar(cell) for _, cell in pairs] if is_numbered else {a: Scalar(b) for a, b in pairs}
     if isinstance(value, Series | Array):
         return [Scalar(each) for each in value.cells_] if isinstance(value, Array) else Scalar(value.cell_)
     return Scalar(value.cells_[0])
@@ -123,11 +125,12 @@ def _cell_of(value: Any) -> Cell:
         return _MISSING
 
 
-def frame_of_paths(tree: Any, place: str) -> Frame:
+def frame_of_paths(tree: Any, unchanged: Mapping[str, Cell], place: str) -> Frame:
     """The path of the sample's first row says what a result is. A value that another path lacks is missing there.
 
     A path with none of those values, or with text in the place of a number, returns an error, as in
-    `{"error": "no such city"}` or None. The file rejects its rows.
+    `{"error": "no such city"}` or None. The file rejects its rows. A result is left out if it is the input that
+    `unchanged` has under its name.
     """
     usual = tree
     while isinstance(usual, Branch):
@@ -151,6 +154,8 @@ def frame_of_paths(tree: Any, place: str) -> Frame:
         return {key: _joined(node.condition, yes.get(key, _MISSING), no.get(key, _MISSING)) for key in {**yes, **no}}
 
     values = joined(tree, TRUE) or {}
+    inputs = {label: unchanged.get(label[0].rpartition(".")[2], _MISSING) for label in values}
+    values = {label: cell for label, cell in values.items() if not _is_same(cell, inputs[label])} or values
     names = list(dict.fromkeys(name for name, _ in (*usual, *values)))
     labels = sorted(values, key=lambda label: (names.index(label[0]), label[1]))
     return Frame(labels, [replace(values[each], literal=None) for each in labels], Rows("input"))
@@ -160,3 +165,7 @@ def _joined(condition: Expr, yes: Cell, no: Cell) -> Cell:
     if yes.is_missing_literal or no.is_missing_literal:
         return choose(condition, yes, no) if condition is not FALSE and yes is not no else no
     return joined_cell(condition, yes, no)
+
+
+def _is_same(cell: Cell, given: Cell) -> bool:
+    return given is not _MISSING and cell.expr is given.expr

@@ -74,7 +74,7 @@ class _Attempt:
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function.function, None)
-        self.missing = MissingNumbers()
+        self.missing, self.in_frames = MissingNumbers(), set[Any]()
 
     @contextmanager
     def running(self) -> Iterator[Any]:
@@ -86,6 +86,8 @@ class _Attempt:
             session.is_missing_text_known, session.missing_text = True, None
         with running(session):
             self.argument = proxy_of(self.table, [cell_of_column(each) for each in self.table.columns])
+            labels = self.argument.labels_ if isinstance(self.argument, Frame) else range(len(self.table))
+            self.cells = dict(zip(labels, self.argument.cells_, strict=True))
             yield self
 
     def paths(self) -> Any:
@@ -97,19 +99,20 @@ class _Attempt:
         session.stand_ins.clear()
         session.shared.clear()
         session.run, session.frame_kind, self.state.caught = session.run + 1, self.table.frame_kind, []
-        labels = argument.labels_ if isinstance(argument, Frame) else range(len(argument.cells_))
-        cells, code = dict(zip(labels, argument.cells_, strict=True)), stand_in(function.function)
+        code = stand_in(function.function)
         if function.takes is Takes.TABLE:
             result = completed(code(argument.with_cells_(argument.cells_)))
         else:
-            values = {label: open_value_of(cell, label not in function.nan_columns) for label, cell in cells.items()}
+            values = {
+                label: open_value_of(cell, label not in function.nan_columns) for label, cell in self.cells.items()
+            }
             for label, cls in function.value_classes.items():
                 values[label] = as_member(values[label], cls) if issubclass(cls, Enum) else values[label]
             self.state.record = dict(values)
             note_absent(function.optional_keys())
             session.has_iterated = function.takes is Takes.RECORDS
             result = function.call(code, values, _make)
-        return values_of(result, cells, not function.takes_one_row, self.place)
+        return values_of(result, self.in_frames, not function.takes_one_row, self.place)
 
     def checked(self) -> FunctionTrace:
         with self.running():
@@ -118,7 +121,8 @@ class _Attempt:
             swallowed = [each for each in self.state.caught if not comes_from_data(each)]
             if swallowed and not session.calls:
                 refuse(failure_on_traced_data(swallowed[0]), place=place_of_error(swallowed[0]))
-            result = _with_shared_calls(session, frame_of_paths(tree, self.place))
+            unchanged = {str(label): cell for label, cell in self.cells.items() if label in self.in_frames}
+            result = _with_shared_calls(session, frame_of_paths(tree, unchanged, self.place))
             found = checked(self.table, self.argument, result, self._real(result), self.place, self._settle_missing)
         self.function.called |= {id(call.estimator): call.estimator for call, *_ in session.calls.values()}
         return FunctionTrace(found, self.state, self.missing)

@@ -97,13 +97,14 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
     """The result is the exception if Python raises on this path."""
     path, paths = Path(dict(facts), ahead=set(facts)), current().paths
     paths.append(path)
+    n_formatted = len(current().formatted)
     try:
         return path, run()
     except Exception as error:  # the user's code can raise anything
         is_expected = any(each.has_missing_value for each in paths) or comes_from_data(error)
         if not path.facts or not is_expected or error is current().unwinding:
             raise
-        note_shown(*error.args)
+        note_shown(since=n_formatted)
         if not current().handlers:
             python_raises_if(TRUE, f"the code raises {type(error).__name__}{_own_message(error)}")
         elif _reaches_handler():

@@ -250,6 +250,17 @@ def test_a_frame_gives_its_new_and_changed_columns(m):
     ].to_dict("list")
 
 
+def test_a_loop_that_copies_text_into_its_result(m):
+    def score(df):
+        rows = [{"town": row["town"], "x": m.lgbm.predict([row[NUMBERS].tolist()])[0]} for _, row in df.iterrows()]
+        return pd.DataFrame(rows)
+
+    got, want = load(to_onnx(score, TABLE[:1])).predict(TABLE), score(TABLE)
+
+    assert list(got.get("town", want["town"])) == want["town"].tolist()
+    np.testing.assert_allclose(got["x"], want["x"], rtol=1e-5)
+
+
 def test_large_integers_and_empty_text_pass_through(m):
     def score(record):
         return {
