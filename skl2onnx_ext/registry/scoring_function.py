@@ -104,7 +104,7 @@ class ScoringFunction:
         rows = [dict(zip(frame.columns, each, strict=True)) for each in zip(*columns, strict=True)]
         if self.takes is Takes.RECORDS:
             return frame_of_table(completed(self.function([self.record_of(each, _make) for each in rows])), len(rows))
-        return frame_of_records(list(map(self._result, rows)))
+        return frame_of_records([self._result(each) for each in rows])  # `map` would end at a StopIteration
 
     def _python_values(self, label: Any, column: pd.Series, has_none: bool) -> list[Any]:
         values, cls = column.tolist(), self.value_classes.get(label, pd.Timestamp)

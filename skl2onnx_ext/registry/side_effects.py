@@ -155,7 +155,7 @@ class _Walk:
 
         def save() -> Undo:
             if isinstance(value, functools._lru_cache_wrapper):
-                put(name, functools.lru_cache(**value.cache_parameters())(value.__wrapped__))
+                put(name, _disposable_cache(value))
             elif isinstance(counter := getattr(value, "__self__", value), itertools.count):
                 twin = itertools.count(*ast.literal_eval(f"[{repr(counter)[6:-1]}]"))  # Python 3.14 cannot copy one
                 put(name, twin if counter is value else twin.__next__)
@@ -176,6 +176,21 @@ class _Walk:
             return False
         file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
         return "-packages" not in file or str(module).partition(".")[0] in self._packages
+
+
+def _disposable_cache(original: Any) -> Any:
+    """An empty one. Its `pin` takes one result from the original, as for a model that the user has already loaded."""
+    pinned: dict[Any, Any] = {}
+
+    @functools.wraps(original.__wrapped__)
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        key = arguments, *keywords.items()
+        return pinned[key] if key in pinned else original.__wrapped__(*arguments, **keywords)
+
+    twin: Any = functools.lru_cache(**original.cache_parameters())(function)
+    twin.__wrapped__ = original.__wrapped__
+    twin.pin = lambda *a, **k: pinned.setdefault((a, *k.items()), getattr(original, "pin", original)(*a, **k))
+    return twin
 
 
 def _accessors(owner: Any) -> list[Callable[..., Any]]:

@@ -17,6 +17,9 @@ from .proxies import ONE_ROW, Array, ColumnIndex, Frame, Proxy, Row, Rows, Scala
 from .registry import Display
 from .session import current, on_rows, refuse
 
+#: Each becomes a node of the file.
+_MAX_FIXED_VALUES = 5000
+
 
 def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool = False, within: bool = False) -> Any:
     """Applies `function` to the cells of each column. The result is a proxy like the widest operand.
@@ -25,6 +28,8 @@ def elementwise(function: Callable[..., Cell], *operands: Any, along_rows: bool 
     """
     operands = tuple(_as_proxy(each) for each in operands)
     if all(isinstance(each, Scalar) for each in operands if isinstance(each, Proxy)) and any(map(_is_fixed, operands)):
+        if any(_is_fixed(each) and each.size > _MAX_FIXED_VALUES for each in operands):
+            refuse("a value is combined with each of very many fixed ones", "For a rank, use `np.searchsorted`.")
         operands = tuple(as_array(each) if isinstance(each, Scalar) else each for each in operands)
     proxies = [each for each in operands if isinstance(each, Proxy)]
     widest_first = (Frame, Row, Series, Array, Scalar, Proxy)

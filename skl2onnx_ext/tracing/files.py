@@ -4,16 +4,17 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
 import joblib
 
 from .fitted_state import joined_texts, real_label
-from .proxies import Scalar
+from .proxies import Scalar, has_proxy
 from .registry import real
-from .session import FunctionState
+from .session import FunctionState, Refusal, current
 
 #: By package, the functions that read a file, and those that only work on paths and settings.
 _READERS = {
@@ -70,6 +71,23 @@ def with_real_paths(arguments: Sequence[Any]) -> list[Any]:
             each = real_label(each, sorted(glob.glob("".join(parts), root_dir=folder)), with_labels=False)
         done.append(each)
     return done
+
+
+def call_cached(cached: Any, wrap: Callable[[Any], Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A function under `lru_cache`. Without a row's values it gives a constant, which the user's cache may hold.
+
+    It is then traced only for the files that it reads and the globals that it sets, and may do anything else.
+    """
+    session, traced = current(), wrap(cached.__wrapped__)
+    if session.function is None or has_proxy([arguments, keywords]):
+        return traced(*arguments, **keywords)
+    key, loaded = (id(cached), real(arguments), *real(keywords).items()), session.function.loaded
+    if loaded.get(key) is None:
+        with suppress(Refusal, Exception):
+            traced(*arguments, **keywords)
+        session.refusal = None
+        loaded[key] = getattr(cached, "pin", cached)(*real(arguments), **real(keywords))
+    return wrap(loaded[key])
 
 
 def first_of_its_kind(state: FunctionState, estimator: Any) -> Any:

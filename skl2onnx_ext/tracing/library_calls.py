@@ -19,7 +19,7 @@ from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
 from .fitted_state import Dict, Set
 from .proxies import Scalar, has_proxy
-from .registry import RULES, StandIn, Unusable, call, passed_on, real
+from .registry import ONE_ROW_RULES, RULES, StandIn, Unusable, call, passed_on, real
 from .session import current
 
 _LOGGING = ("logging", "warnings", "traceback", "tqdm", "loguru", "structlog", "rich")
@@ -57,6 +57,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
     has_only_names = not has_proxy([each for each in arguments if not _is_text(each)]) and not has_proxy(keywords)
     if state and has_only_names and is_read_at_export(package, own_name, arguments, keywords):
         return read(state, function, package, arguments, keywords)
+    if state and own_name == "fit_transform" and not is_fixed and current().takes_record:
+        return call("estimator.fit_transform_", function.__self__, *arguments, **keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
         return result if cause is CLOCK or (cause is RANDOM and is_fixed) else result.refuse_()
@@ -146,7 +148,7 @@ def _identity(function: Any) -> tuple[int, str]:
 def _rule_names() -> dict[tuple[int, str], str]:
     """By the identity of the real function that a rule is named after."""
     found = {}
-    for name in RULES:
+    for name in (*RULES, *ONE_ROW_RULES):
         package, *path = name.split(".") if "." in name else ("builtins", name)
         if package in _PURE and (function := _resolve(package, path)) is not None:
             found[_identity(function)] = name

@@ -37,6 +37,7 @@ _DATA_ERRORS = (
     LookupError,
     ArithmeticError,
     AssertionError,
+    StopIteration,
     UnboundLocalError,
     FileNotFoundError,
     NoneError,

@@ -348,6 +348,22 @@ class Row(Proxy):
         return super().__getattr__(name)
 
 
+class Transposed(Proxy):
+    """A frame with one row's values in its only column. Code makes one in order to transpose or print it."""
+
+    kind_, rows_ = "transposed", ONE_ROW
+
+    def __init__(self, frame: Frame, label: Any = 0) -> None:
+        self.frame_, self.label_ = frame, label
+
+    @property
+    def cells_(self) -> list[Cell]:
+        refuse("one row's values become a frame of several rows", "Keep them in a list, an array or a dict.")
+
+    def example_(self) -> pd.DataFrame:
+        return self.frame_.example_()[:1].T
+
+
 class Accessor(Proxy):
     """`.str`, `.dt`, `.cat`, `.loc` or `.iloc`. Its rules get the series or frame itself."""
 
@@ -358,9 +374,9 @@ class Accessor(Proxy):
         own = f"{self.prefix_}.{name}"
         if name.startswith("_"):
             raise AttributeError(name)
-        if own not in RULES:
+        if (found := find_rule(own, [self.owner_])) is None:
             return unknown(own)
-        return RULES[own].function(self.owner_) if RULES[own].is_attribute else partial(call, own, self.owner_)
+        return found.function(self.owner_) if found.is_attribute else partial(call, own, self.owner_)
 
     def __getitem__(self, key: Any) -> Any:
         return call(f"{self.prefix_}.__getitem__", self.owner_, key)

@@ -28,7 +28,7 @@ from ..registry.sub_estimators import is_estimator
 from ..registry.table import registered_base
 from ..registry.training_columns import column_names
 from . import fitted_state
-from .files import first_of_its_kind, with_real_paths
+from .files import call_cached, first_of_its_kind, with_real_paths
 from .fitted_state import indexable
 from .hooks import Hooks
 from .library_calls import call_library, is_harmless_object
@@ -80,8 +80,12 @@ def _new_stand_in(value: Any) -> Any:
         return value
     if isinstance(value, functools.partial):
         return functools.partial(stand_in(value.func), *stand_in(value.args), **stand_in(value.keywords))
+    if isinstance(value, functools._lru_cache_wrapper) and current().function:
+        return functools.partial(call_cached, value, stand_in)
     if isinstance(value, functools._lru_cache_wrapper) or hasattr(type(value), "py_func"):  # also numba's functions
         return stand_in(value.__wrapped__)
+    if isinstance(value, MethodType) and isinstance(value.__func__, functools._lru_cache_wrapper):
+        return functools.partial(stand_in(value.__func__), stand_in(value.__self__))
     if isinstance(value, MethodType) and is_own_function(function := _undecorated(value.__func__)):
         return MethodType(stand_in(function), stand_in(value.__self__))
     if isinstance(value, MethodType) and value.__name__ in METHODS and is_estimator(value.__self__):
@@ -312,11 +316,10 @@ class Shim(StandIn):
     def __getitem__(self, key: Any) -> Any:
         if self.real_ is np.c_ and has_proxy(key):
             return call("numpy.c_", *(key if type(key) is tuple else (key,)))
-        return (
-            call_library(self.real_.__class_getitem__, (key,), {})
-            if isinstance(self.real_, type)
-            else stand_in(call_library(self.real_.__getitem__, (key,), {}))
-        )
+        target: Any = self.real_
+        if isinstance(self.real_, type):
+            return call_library(target.__class_getitem__, (key,), {})
+        return stand_in(call_library(target.__getitem__, (key,), {}))
 
     def __instancecheck__(self, value: Any) -> bool:
         return bool(call("isinstance", value, self))

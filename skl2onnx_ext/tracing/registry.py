@@ -124,6 +124,8 @@ def passed_on(arguments: Sequence[Any]) -> Unusable | None:
 
 def unknown(name: str) -> Unusable:
     """For a construct without a rule. One that is known to read other rows changes nothing, and so can wait."""
+    if name.rpartition(".")[2] in ("to_string", "to_markdown", "to_html", "to_json"):  # mostly for a log
+        return Unusable(f"`{name}` cannot be traced", "Return the values themselves.")
     if (known := CROSS_ROW.get(name.rpartition(".")[2])) is None:
         refuse(f"`{name}` cannot be traced")
     result, function = Unusable(f"`{name}` {known[0]}", known[1]), current().function

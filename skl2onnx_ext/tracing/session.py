@@ -77,6 +77,8 @@ class FunctionState:
     made: dict[int, Any] = field(default_factory=dict)
     #: The keys that the code has looked for in its record, and that the sample lacks.
     absent_keys: dict[str, None] = field(default_factory=dict)
+    #: What is right in the file, but is hardly what the user wants.
+    likely_bugs: dict[str, None] = field(default_factory=dict)
     record: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -221,6 +223,11 @@ def note_absent(keys: Iterable[Any]) -> None:
     """The file has the code's default for these, so a record that has one would be scored wrongly."""
     if (state := current().function) and state.record:
         state.absent_keys.update({str(key): None for key in keys if isinstance(key, str) and key not in state.record})
+
+
+def note_likely_bug(problem: str) -> None:
+    if state := current().function:
+        state.likely_bugs[f"{current_place()}{problem}"] = None
 
 
 def is_met_by_sample(condition: Expr) -> bool:

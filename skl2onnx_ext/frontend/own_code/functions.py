@@ -1,5 +1,6 @@
 """A scoring function as the whole model: an output for each of its named results."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -35,6 +36,10 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
                 f"the option {name!r} needs a tree model, and not a function. Export that model by itself."
             )
     traced = trace_function(function, table, context.has_default_index)
+    for bug in traced.state.likely_bugs:
+        warnings.warn(
+            f"The file copies a likely bug of {function.name}: {bug}. Use what training has learnt.", stacklevel=2
+        )
     result = traced.trace.result
     assert isinstance(result, Frame)
     columns = TracedStep(context, table).emit(traced.trace, _magnifies_rounding(result.cells_)).columns

@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     categories,
     characters,
     dates,
+    fitting,
     frames,
     groups,
     indexing,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..cells import Cell, choose, example_of, literal
 from ..fitted_state import indexable
 from ..lookups import look_up
 from ..paths import decide, explore
-from ..proxies import ONE_ROW, Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series, has_proxy
+from ..proxies import Array, CurrentRow, Frame, Proxy, Row, RowCount, RowIndex, Rows, Scalar, Series, has_proxy
 from ..rebinding import for_apply
 from ..registry import attribute, call, real, rule
 from ..row_values import each_row, open_value_of, require_all_rows, row_of, value_of
@@ -230,7 +229,6 @@ rule("row.to_numpy")(lambda row, dtype=None: call("numpy.array", row, dtype))
 rule("row.keys")(lambda row: row.index)
 rule("row.items")(lambda row: list(row.to_dict().items()))
 rule("row.to_dict")(lambda row: indexable(dict(zip(row.frame_.labels_, map(open_value_of, row.cells_), strict=True))))
-rule("row.to_frame")(lambda row: SimpleNamespace(T=Frame(row.frame_.labels_, row.cells_, ONE_ROW)))
 rule("row.idxmax")(lambda row: value_of(row.frame_.idxmax(axis=1).cell_))
 rule("row.idxmin")(lambda row: value_of(row.frame_.idxmin(axis=1).cell_))
 rule("row.get")(lambda row, key, default=None: row[key] if key in row.frame_ else default)

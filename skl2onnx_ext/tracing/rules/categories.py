@@ -17,7 +17,7 @@ from ..cross_row import STORE_CATEGORIES, statistic
 from ..lookups import contains, count_below, interpolate, look_up
 from ..proxies import Accessor, Frame, Scalar, Series, has_proxy
 from ..registry import attribute, rule
-from ..session import current, refuse, refused_value
+from ..session import current, note_likely_bug, refuse, refused_value
 from .common import as_frame
 
 
@@ -152,8 +152,10 @@ def get_dummies(
         start = "" if own is None else f"{own}{prefix_sep}"
         cell = frame[label].cell_
         has_categories = cell.is_categorical and cell.dtype.categories is not None
-        if has_categories or not (drop_first and frame.rows_.is_single):  # one row has only a first category
+        if has_categories or not (drop_first and frame.rows_.is_single):
             pairs += _dummies(cell, start, dummy_na, drop_first, np.dtype(dtype or BOOL))
+        else:
+            note_likely_bug("`drop_first` drops the only dummy of each column")
     return Frame([label for label, _ in pairs], [cell for _, cell in pairs], frame.rows_)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...ir.date_use import DateUse
-from ...ir.expressions.expr import TRUE
+from ...ir.expressions.expr import NAN, TRUE
 from ...utils.frames import FrameKind
 from ..broadcasting import as_array, as_column, cell_of, common_rows, is_row_list, require_same_index
 from ..casts import astype
@@ -27,11 +27,12 @@ from ..proxies import (
     Rows,
     Scalar,
     Series,
+    Transposed,
     count_rows,
     has_proxy,
 )
 from ..rebinding import for_apply
-from ..registry import attribute, of_pandas, rule
+from ..registry import Display, attribute, of_pandas, rule
 from ..row_values import each_row, open_value_of, require_all_rows
 from ..session import current, note_absent, refuse
 from ..zones import note_use
@@ -68,6 +69,8 @@ def to_pandas(frame: Frame) -> Any:
 def to_records(frame: Frame, orient: str = "dict") -> Any:
     if orient == "list":
         return {label: each_row(column) for label, column in items(frame)}
+    if orient == "dict" and frame.rows_.is_single:
+        return {label: {0: each_row(column)[0]} for label, column in items(frame)}
     if orient != "records":
         refuse("`to_dict` mixes the rows unless it gives records or lists", "Use `to_dict('records')`.")
     require_all_rows(frame.rows_)
@@ -94,7 +97,11 @@ def make_frame(data: Any = None, index: Any = None, columns: Any = None, dtype: 
             is_named = isinstance(data, Frame) or data.name is not None
             frame = reindex(frame, columns=columns) if is_named else frame.set_axis(columns, axis=1)
     else:
-        frame = _from_array(as_array(data), index, columns)
+        array = as_array(data)
+        if array.axis_ is None and array.slots_.size == len(array.slots_) > 1:
+            labels = range(len(array.slots_)) if index is None else index
+            return Transposed(Frame(labels, array.cells_, ONE_ROW), next(iter(columns or [0])))
+        frame = _from_array(array, index, columns)
     return frame if dtype is None else frame.astype(dtype)
 
 
@@ -137,7 +144,11 @@ def _from_array(array: Array, index: Any, columns: Any) -> Frame:
     return Frame(labels, array.cells_, _rows_of(index, array))
 
 
-rule("pandas.DataFrame.from_dict")(lambda data: make_frame(data))
+@rule("pandas.DataFrame.from_dict")
+def from_dict(data: Any, orient: str = "columns") -> Any:
+    return make_frame(data) if orient == "columns" else make_frame(Display(data.values()), index=list(data))
+
+
 rule("pandas.DataFrame.from_records")(lambda data, columns=None: make_frame(data, columns=columns))
 rule("pandas.json_normalize")(lambda data: make_frame([data] if isinstance(data, Mapping) else data))
 
@@ -290,6 +301,14 @@ def reindex(X: Any, labels: Any = None, *, columns: Any = None, axis: Any = None
     return Frame(wanted, cells, X.rows_)
 
 
+@rule("DataFrame.align")
+def align(X: Frame, other: Any, join: str, axis: Any, fill_value: Any = np.nan) -> tuple[Frame, Any]:
+    require_columns(axis, "align")
+    if join != "right":
+        refuse("`align` is traced only with `join='right'`", "Use `reindex(columns=...)`.")
+    return reindex(X, columns=other.columns, fill_value=fill_value), other
+
+
 @rule("DataFrame.select_dtypes")
 def select_dtypes(X: Frame, include: Any = None, exclude: Any = None) -> Frame:
     kept = X.example_().set_axis(range(len(X.columns_)), axis=1).select_dtypes(include, exclude).columns
@@ -368,6 +387,9 @@ def concat(
     parts = [each for each in (objs.values() if isinstance(objs, Mapping) else objs) if each is not None]
     if current().group_keys and len(parts) == 1 and not (is_along_columns(axis) or ignore_index):
         return parts[0].copy()  # the check shows whether the code puts the groups' rows back in order
+    filled = [each for each in parts if not isinstance(each, Frame) or any(c.expr is not NAN for c in each.cells_)]
+    if not is_along_columns(axis) and len(filled) == 1 and isinstance(filled[0], Frame) and filled[0].rows_.is_single:
+        return reindex(filled[0], columns=list(dict.fromkeys(label for each in parts for label in each.labels_)))
     if not is_along_columns(axis) or not all(isinstance(each, Frame | Series) for each in parts):
         refuse(f"`concat` with other rows {DROPS_ROWS[0]}", "Use `axis=1` to put columns side by side.")
     unnamed = iter(range(len(parts)))

@@ -15,9 +15,9 @@ from ..broadcasting import as_array, cell_of, elementwise
 from ..casts import astype
 from ..cells import Cell, choose, number
 from ..paths import decide
-from ..proxies import Array, Frame, Proxy, Row, Scalar, has_proxy
-from ..registry import RULES, call, of_pandas, rule
-from ..row_values import item_of
+from ..proxies import ONE_ROW, Array, Frame, Proxy, Row, Scalar, Transposed, has_proxy
+from ..registry import RULES, attribute, call, of_pandas, rule
+from ..row_values import item_of, row_of
 from ..session import refuse
 from .arrays import rearranged
 from .common import change_in_place, returned
@@ -141,3 +141,13 @@ def dropna(X: Any, *, subset: Any = None, inplace: bool = False) -> Any:
 @for_one_row("DataFrame.fillna")
 def fillna(X: Frame, value: Any = None, **keywords: Any) -> Any:
     return RULES["DataFrame.fillna"].function(X, value.to_dict() if isinstance(value, Row) else value, **keywords)
+
+
+for_one_row("DataFrame.T", is_attribute=True)(Transposed)
+for_one_row("DataFrame.transpose")(lambda X: Transposed(X))
+rule("row.to_frame")(lambda row, name=0: Transposed(Frame(row.frame_.labels_, row.cells_, ONE_ROW), name))
+attribute("transposed.T")(lambda X: X.frame_)
+rule("transposed.transpose")(lambda X: X.frame_)
+rule("transposed.__getitem__")(lambda X, label: {X.label_: row_of(X.frame_)}[label])
+rule("transposed.to_dict")(lambda X: {X.label_: row_of(X.frame_).to_dict()})
+for_one_row("numpy.insert")(lambda X, at, values: np.concatenate([X[:at], np.atleast_1d(values), X[at:]]))

@@ -135,6 +135,8 @@ for _ufunc, _name in {"logical_or": "any", "logical_and": "all", "maximum": "max
     rule(f"numpy.{_ufunc}.reduce")(lambda X, axis=0, *, name=_name: reduce_array(name, False, X, axis))
 
 
+for _name in ("mean", "median"):
+    rule(f"statistics.{_name}")(lambda data, *, name=_name: reduce_array(name, False, list(data)))
 rule(*of_pandas("skew"))(partial(_reduce_pandas, "skew"))
 rule(*of_pandas("kurt", "kurtosis"))(partial(_reduce_pandas, "kurt"))
 rule(*of_pandas("quantile"))(lambda X, q=0.5, axis=0: _reduce_pandas("quantile", X, axis, q=q))

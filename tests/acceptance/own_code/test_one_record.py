@@ -57,6 +57,24 @@ def ways_to_make_the_only_row(r):
 
 
 @construct
+def frames_that_are_transposed_stacked_and_aligned(r):
+    empty = pd.DataFrame(columns=["extra", *NUMBERS])
+    frames = [
+        pd.DataFrame.from_dict(r, orient="index").T[NUMBERS],
+        pd.DataFrame(np.insert(numbers(r), 0, 1)).transpose(),
+        pd.concat([empty, pd.DataFrame([r])[NUMBERS]], ignore_index=True).fillna(2),
+        pd.DataFrame([r]).align(empty, join="right", axis=1, fill_value=3)[0],
+    ]
+    return [each.to_numpy(float)[0, :3] @ [1, 10, 100] for each in frames]
+
+
+@construct
+def a_code_that_falls_back_to_its_text(r):
+    row = {name: {"basic": 1, "plus": 2, "pro": 3}.get(each, each) for name, each in r.items()}
+    return next(name for limit, name in ((40, "low"), (70, "high")) if row["age"] < limit), row["plan"] * 2.0
+
+
+@construct
 def statistics_of_one_row(r):
     frame = pd.DataFrame([r])[NUMBERS]
     frame = frame.fillna(frame.median()).dropna()

@@ -365,6 +365,20 @@ def test_a_model_that_the_function_loads_is_read_once_and_named(m, tmp_path, way
     assert str(tmp_path).encode() not in onx.SerializeToString()
 
 
+def test_a_cached_loader_gives_the_model_that_its_cache_holds(m):
+    @functools.cache
+    def trained(name):
+        return RandomForestRegressor(3, random_state=np.random.RandomState()).fit(m.train[NUMBERS].values, m.y)
+
+    def score(record):
+        return trained("amount").predict(vector(record))[0]
+
+    score(RECORDS[0])
+    exported_function(score, RECORDS[:8])
+
+    assert trained.cache_info().currsize == 1
+
+
 def test_options_reach_its_models(m):
     X = TABLE[["age", "town"]]
     towns, model = list(X["town"].unique()), cat(cat_features=["town"]).fit(X, m.y[: len(X)])
@@ -496,6 +510,19 @@ def test_every_line_that_stands_in_the_way_is_reported_at_once(m):
         assert any(f"line {first + offset} " in each and cause in each for each in lines), cause
 
 
+def test_what_is_fitted_on_the_one_record_is_copied_with_a_warning():
+    def score(record):
+        row = pd.DataFrame([record])
+        code = LabelEncoder().fit_transform(row["plan"])[0]
+        other = row["town"].astype("category").cat.codes[0] + pd.factorize(row["plan"])[0][0]
+        return record["age"] + code + other, len(pd.get_dummies(row, drop_first=True).columns)
+
+    with pytest.warns(UserWarning, match="likely bug") as caught:
+        exported_function(score, RECORDS[:5])
+
+    assert sum("likely bug" in str(each.message) for each in caught) == 4
+
+
 def test_the_clock_may_be_logged_but_not_returned(m):
     def score(record, is_returned):
         start = time.perf_counter()
@@ -534,7 +561,7 @@ def test_a_function_that_writes_a_file_is_refused_before_it_runs(m, tmp_path):
         (lambda df: df, object(), "The sample must be"),
         (lambda df: df, None, "sample"),
         (lambda df: {"rows": len(df)}, TABLE, "count of rows"),
-        (lambda r: LabelEncoder().fit_transform([r["plan"]]), RECORDS[0], "fits on the rows"),
+        (lambda r: fitted().plans.fit_transform([r["plan"]]), RECORDS[0], "fits on the rows"),
     ],
 )
 def test_bad_functions_and_samples_get_their_cause(function, sample, message):
