@@ -87,6 +87,7 @@ def _as_function(model: Any, X: Any, facts: Mapping[str, Any]) -> tuple[Any, Any
     if not is_function(model):
         raise InputError(f"The file was exported from a function, and not from a {type(model).__name__}. Give that.")
     function, X, kind = scoring_function(model, X, facts["takes"])
+    function.scores_first_row = facts["scores_first_row"]
     if facts["keys"] and not function.paths:  # a table has the columns of nested records by their joined names
         function.paths = {".".join(map(str, each)): each for each in facts["keys"]}
     return function, X, kind

@@ -117,7 +117,7 @@ def _is_function(entry: Any) -> bool:
         and isinstance(paths, list)
         and all(path and _is_key_list(path) for path in paths)
         and _is_text_list(entry["absent_keys"])
-        and isinstance(entry["shows_rejections"], bool)
+        and all(isinstance(entry[name], bool) for name in ("shows_rejections", "scores_first_row"))
         and isinstance(entry["files"], list)
         and all(_is_text_list([each["name"], each["sha256"]]) for each in entry["files"])
     )

@@ -46,6 +46,8 @@ class ScoringFunction:
     value_classes: Mapping[Any, type] = field(default_factory=dict)
     #: Those in which the sample has NaN, so that a missing number is not None.
     nan_columns: Collection[Any] = ()
+    #: It takes a table, but scores only its first row. Tracing finds that out.
+    scores_first_row: bool = False
     #: The estimators that tracing has met, also those that it loads from files.
     called: dict[int, Any] = field(default_factory=dict)
     #: The checks halve a batch for which it raises, and so repeat its rows.
@@ -53,7 +55,7 @@ class ScoringFunction:
 
     @property
     def takes_one_row(self) -> bool:
-        return self.takes not in (Takes.TABLE, Takes.RECORDS)
+        return self.scores_first_row or self.takes not in (Takes.TABLE, Takes.RECORDS)
 
     def optional_keys(self) -> list[str]:
         """Those for which its signature, or the class of its record, may have a default."""
@@ -97,14 +99,19 @@ class ScoringFunction:
         return [found.get(each, pd.Series([None] * X.shape[0])) for each in labels]
 
     def all_results(self, X: Any, none_columns: Collection[Any], kind: FrameKind) -> dict[Label, pd.Series]:
+        if self.scores_first_row:
+            return frame_of_records([self.of_table(_row_at(X, i), kind) for i in range(X.shape[0])])
         if self.takes is Takes.TABLE:
-            return frame_of_table(completed(self.function(as_kind(X.copy(), kind))), X.shape[0])
+            return frame_of_table(self.of_table(X, kind), X.shape[0])
         frame = pd.DataFrame(X)
         columns = [self._python_values(label, each, label in none_columns) for label, each in frame.items()]
         rows = [dict(zip(frame.columns, each, strict=True)) for each in zip(*columns, strict=True)]
         if self.takes is Takes.RECORDS:
             return frame_of_table(completed(self.function([self.record_of(each, _make) for each in rows])), len(rows))
         return frame_of_records([self._result(each) for each in rows])  # `map` would end at a StopIteration
+
+    def of_table(self, X: Any, kind: FrameKind) -> Any:
+        return completed(self.function(as_kind(X.copy(), kind)))
 
     def _python_values(self, label: Any, column: pd.Series, has_none: bool) -> list[Any]:
         values, cls = column.tolist(), self.value_classes.get(label, pd.Timestamp)
@@ -128,6 +135,10 @@ _DATE_CONVERSIONS: dict[Any, Callable[[pd.Timestamp], Any]] = {
     datetime.date: pd.Timestamp.date,
     datetime.datetime: partial(pd.Timestamp.to_pydatetime, warn=False),
 }
+
+
+def _row_at(X: Any, i: int) -> Any:
+    return X.iloc[i : i + 1].reset_index(drop=True) if hasattr(X, "iloc") else X[i : i + 1]
 
 
 def _make(cls: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import UnsupportedModelError
 from ..ir.expressions.expr import substitute
 from ..ir.table import Table
+from ..registry.results import frame_of_records
 from ..registry.scoring_function import ScoringFunction, Takes, completed
 from .check import Check
 from .estimator_calls import require_some_call_to_work
@@ -19,9 +20,9 @@ from .fitted_state import List, Record
 from .function_results import Branch, frame_of_paths, values_of
 from .inputs import cell_of_column, proxy_of
 from .missing_in_records import MissingNumbers
-from .missing_spellings import MissingSpellings
+from .missing_spellings import MissingSpellings, ordinary_rows
 from .paths import comes_from_data, explore
-from .proxies import Frame, Proxy
+from .proxies import ONE_ROW, Frame, Proxy
 from .real_data import exprs_of
 from .rebinding import stand_in, strings_in_reach
 from .record_classes import as_member
@@ -51,6 +52,11 @@ def trace_function(function: ScoringFunction, table: Table, has_default_index: b
     try:
         return attempt(state).checked()
     except Refusal as refusal:
+        if state.reads_first_row and function.takes is Takes.TABLE and not function.scores_first_row:
+            function.scores_first_row = True
+            with suppress(UnsupportedModelError):
+                return trace_function(function, table, has_default_index)
+            function.scores_first_row = False
         if state.has_merged:
             with suppress(Refusal):
                 return attempt(replace(state, merges=False)).checked()
@@ -101,7 +107,8 @@ class _Attempt:
         session.run, session.frame_kind, self.state.caught = session.run + 1, self.table.frame_kind, []
         code = stand_in(function.function)
         if function.takes is Takes.TABLE:
-            result = completed(code(argument.with_cells_(argument.cells_)))
+            rows = ONE_ROW if function.scores_first_row else None
+            result = completed(code(argument.with_cells_(argument.cells_, rows)))
         else:
             values = {
                 label: open_value_of(cell, label not in function.nan_columns) for label, cell in self.cells.items()
@@ -123,14 +130,30 @@ class _Attempt:
                 refuse(failure_on_traced_data(swallowed[0]), place=place_of_error(swallowed[0]))
             unchanged = {str(label): cell for label, cell in self.cells.items() if label in self.in_frames}
             result = _with_shared_calls(session, frame_of_paths(tree, unchanged, self.place))
-            found = checked(self.table, self.argument, result, self._real(result), self.place, self._settle_missing)
+            found = checked(self.table, self.argument, result, self._real(result), self.place, self._prepare)
         self.function.called |= {id(call.estimator): call.estimator for call, *_ in session.calls.values()}
         return FunctionTrace(found, self.state, self.missing)
 
-    def _settle_missing(self, check: Check) -> None:
-        if self.function.takes is not Takes.TABLE:
+    def _prepare(self, check: Check) -> None:
+        if self.function.scores_first_row:
+            self._require_other_rows_ignored(check)
+        elif self.function.takes is not Takes.TABLE:
             self.missing.compare(check)
+        if self.function.takes_one_row or self.function.takes is Takes.RECORDS:
             MissingSpellings(check).compare()
+
+    def _require_other_rows_ignored(self, check: Check) -> None:
+        """Code may also read the first row in order to compare the others with it."""
+
+        def first_of(X: Any) -> pd.DataFrame:
+            return pd.DataFrame(frame_of_records([self.function.of_table(X, self.table.frame_kind)]))
+
+        rows, of_table = ordinary_rows(check), replace(check, run=first_of)
+        alone, together = (of_table.real_output([each[:n] for each in rows], None) for n in (1, None))
+        try:
+            pd.testing.assert_frame_equal(alone, together)
+        except AssertionError:
+            refuse("the function's result depends on all rows of its table")
 
     def _real(self, result: Frame) -> Callable[[Any], pd.DataFrame]:
         def run(X: Any) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
@@ -45,7 +46,7 @@ _FILLED_LATER = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 
 def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     own_name, package = getattr(function, "__name__", type(function).__name__), _package_of(function)
-    if package in _LOGGING or function is print:
+    if package in _LOGGING or function in (print, sys.exc_info):
         first, result = len(current().formatted), None if function is print else function(*arguments, **keywords)
         note_shown(*arguments, since=first)
         return result

@@ -34,7 +34,7 @@ from .hooks import Hooks
 from .library_calls import call_library, is_harmless_object
 from .prediction_settings import METHODS, call_method
 from .proxies import Proxy, has_proxy
-from .record_classes import dumped, make_record
+from .record_classes import copied, dumped, make_record
 from .registry import StandIn, Unusable, call, real
 from .session import TRACED_MARK, current, traced_frames
 from .snapshots import Global, share
@@ -243,6 +243,8 @@ class Instance(StandIn):
         instance = self.real_
         if name in ("model_dump", "dict") and is_pydantic(type(instance)):
             return functools.partial(dumped, self)
+        if name == "model_copy" and is_pydantic(type(instance)):
+            return functools.partial(copied, self, stand_in)
         member = getattr(type(instance), name, None)
         getter = member.fget if isinstance(member, property) else getattr(member, "func", None)
         if isinstance(member, property | functools.cached_property) and is_own_function(getter):
@@ -281,6 +283,8 @@ class Shim(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and isinstance(self.real_, type):  # lets numpy take it as a dtype
             return np.dtype(self.real_)
+        if name in ("model_validate", "parse_obj") and is_pydantic(self.real_):
+            return lambda fields: make_record(self.real_, (), fields, stand_in)
         value = getattr(self.real_, name)
         return value if name.startswith("__") else stand_in(value)
 

@@ -56,6 +56,13 @@ def dumped(value: Any, *, by_alias: bool = False, exclude: Any = None, include: 
     return indexable({getattr(infos.get(name), "alias", None) or name: dumped(each) for name, each in kept.items()})
 
 
+def copied(model: Any, wrap: Wrap, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
+    """As pydantic's `model_copy`, which validates nothing."""
+    twin = wrap(type(model.real_).model_construct())
+    twin.__dict__.update({**(record_fields(model) or {}), **(update or {})})
+    return twin
+
+
 def _validated_model(cls: Any, given: Mapping[str, Any], wrap: Wrap) -> Any:
     decorators = cls.__pydantic_decorators__
     validators = [*decorators.validators.values(), *decorators.field_validators.values()]

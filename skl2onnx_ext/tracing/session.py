@@ -77,6 +77,8 @@ class FunctionState:
     made: dict[int, Any] = field(default_factory=dict)
     #: The keys that the code has looked for in its record, and that the sample lacks.
     absent_keys: dict[str, None] = field(default_factory=dict)
+    #: The code has asked a table for its first row.
+    reads_first_row: bool = False
     #: What is right in the file, but is hardly what the user wants.
     likely_bugs: dict[str, None] = field(default_factory=dict)
     record: dict[Any, Any] = field(default_factory=dict)

@@ -56,6 +56,7 @@ def emit_function(context: Context, function: ScoringFunction, table: Table) -> 
     fields = {
         "name": function.name,
         "takes": function.takes.value,
+        "scores_first_row": function.scores_first_row,
         "none_for_nan": [each for each in labels if each in traced.missing.takes_none],
         "none_only": [each for each in labels if each in traced.missing.none_only],
         "keys": [list(each) for each in function.paths.values()]

@@ -33,6 +33,8 @@ def mask_of(key: Any, rows: Rows) -> Expr:
     if isinstance(key, RowIndex):
         require_same_index(key.rows_, rows)
         return key.rows_.mask
+    if type(key) is int and key == 0 and (state := current().function):
+        state.reads_first_row = True
     if not isinstance(key, Series | Array) or len(key.cells_) != 1:
         refuse(f"choosing rows by position or by label {READS_OTHER_ROWS[0]}", "Use a mask, or `apply(axis=1)`.")
     require_same_index(key.rows_, rows)

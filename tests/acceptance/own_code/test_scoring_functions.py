@@ -142,6 +142,22 @@ def test_the_ways_of_taking_one_row(m):
     exported_function(lambda x: m.lgbm.predict(x.reshape(1, -1)).item(), list(TABLE[NUMBERS].to_numpy(float)))
 
 
+def test_a_function_of_a_table_may_score_only_its_first_row(m):
+    def first(df):
+        return {"amount": m.lgbm.predict(df[NUMBERS].values)[0], "is_old": "yes" if df["age"].iloc[0] > 50 else "no"}
+
+    def against_first(df):
+        return m.lgbm.predict(df[NUMBERS].values) - m.lgbm.predict(df[NUMBERS].values)[0]
+
+    def centered(df):
+        return m.lgbm.predict((df[NUMBERS] - df[NUMBERS].mean() + 40).values)[0]
+
+    assert verify(first, exported_function(first, TABLE[:20]), TABLE, made_up_rows=False).ok
+    for function in (against_first, centered):
+        with pytest.raises(ExportError, match="served with it"):
+            to_onnx(function, TABLE[:1])
+
+
 def test_a_list_of_records_is_a_table_or_several_samples(m):
     def of_all(records):
         return [{"amount": float(each)} for each in m.lgbm.predict(pd.DataFrame(records)[NUMBERS].values)]
@@ -312,7 +328,7 @@ def test_pydantic_validates_and_converts_as_it_does_in_python(m):
         level: Level
 
     def score(payload):
-        request = Request(**payload)
+        request = Request.model_validate(payload).model_copy()
         values = request.model_dump()
         x = m.lgbm.predict([[values["age"], request.income, 8 * (request.level is Level.HIGH)]])[0]
         return Response(amount=x, level=request.level if x > 6 else Level.LOW)
