@@ -14,7 +14,7 @@ import pytest
 from skl2onnx import to_onnx
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import LabelEncoder, StandardScaler
-from support import CLASSIFIERS, forest, lgbm, xgb
+from support import CLASSIFIERS, forest, keep_for_replay, lgbm, xgb
 
 import skl2onnx_ext
 
@@ -86,6 +86,10 @@ def exported_function(function, rows, sample=None, **arguments):
     is_table = not isinstance(rows, list)
     onx = to_onnx(function, (rows[:1] if is_table else rows[0]) if sample is None else sample, **arguments)
     predictor = skl2onnx_ext.load(onx)
+    if is_table:
+        keep_for_replay(onx, rows[:1])
+    elif sample is None and isinstance(rows[0], dict) and not predictor.metadata["function"]["keys"]:
+        keep_for_replay(onx, pd.DataFrame(rows[:1]))
     for i in range(len(rows)):
         row = rows[i : i + 1] if is_table else rows[i]
         try:

@@ -53,7 +53,7 @@ def ways_to_make_the_only_row(r):
     ]
     frames[4].loc[0, "age"] = r["age"]
     frames[5].loc[0] = [r["age"], r["income"], 2]
-    return [m.xgb.predict(each.to_numpy(float))[0] for each in frames]
+    return m.lgbm.predict(np.vstack([each.to_numpy(float) for each in frames]))
 
 
 @construct
@@ -240,7 +240,10 @@ def a_filter_on_a_fixed_table(r):
     return found["income"].mean() if len(found) else -1.0
 
 
-@pytest.mark.parametrize("name", CONSTRUCTS)
+SLOW = ("ways_to_make_the_only_row", "get_dummies_of_one_row", "frames_that_are_transposed_stacked_and_aligned")
+
+
+@pytest.mark.parametrize("name", [pytest.param(each, marks=[pytest.mark.slow] * (each in SLOW)) for each in CONSTRUCTS])
 def test_each_record_gets_the_answer_of_python(name):
     exported_function(CONSTRUCTS[name], RECORDS)
 
