@@ -11,6 +11,7 @@ from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode, add_descendants
 from ..registry.lookup import entry_of, is_classifier_class, is_tree_model, tree_toolkit_of
 from ..registry.own_code import is_own_estimator
+from ..registry.scoring_function import ScoringFunction
 from ..registry.table import registered_base
 from ..utils.class_names import isinstance_by_name
 
@@ -211,6 +212,8 @@ def _accepted_options(model: Any, request: Request) -> Collection[str] | None:
     registered, entry = skl2onnx_api.converter_options(model), entry_of(model)
     if registered is None or type(model) in (request.custom_conversion_functions or {}):
         return None
+    if isinstance(model, ScoringFunction):  # its outputs are tensors anyway
+        return {"zipmap"}
     is_registered = registered_base(type(model)) is not None
     if entry.predict and (is_registered or is_own_estimator(model)):  # only its conversion shows if it is a classifier
         return {*registered, *CLASSIFIER_OPTIONS}

@@ -11,7 +11,7 @@ from typing import Any
 
 import joblib
 
-from .fitted_state import joined_texts, real_label
+from .containers import joined_texts, real_label
 from .proxies import Scalar, has_proxy
 from .registry import real
 from .session import FunctionState, Refusal, current

@@ -11,24 +11,18 @@ from ..ir.expressions.expr import FALSE, TRUE, Expr, in_order, where
 from ..registry.results import Label, plain_value, record_values
 from .broadcasting import as_column, is_row_list, joined_cell
 from .cells import Cell, choose, literal
+from .containers import List, real_label
 from .cross_row import DROPS_ROWS
-from .fitted_state import List, real_label
 from .hooks import QUOTED_ERROR
 from .paths import decide
 from .proxies import Array, Frame, Proxy, Row, RowCount, Rows, Scalar, Series
 from .record_classes import record_fields
 from .registry import Unusable
 from .session import Refusal, current, file_cannot_read_if, is_met_by_sample, refuse
+from .snapshots import Choice
 
 Values = dict[Label, Cell]
 _MISSING = literal(np.nan)
-
-
-@dataclass(frozen=True, eq=False)
-class Branch:
-    condition: Expr
-    yes: Any
-    no: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +127,14 @@ def frame_of_paths(tree: Any, unchanged: Mapping[str, Cell], place: str) -> Fram
     `unchanged` has under its name.
     """
     usual = tree
-    while isinstance(usual, Branch):
+    while isinstance(usual, Choice):
         usual = usual.yes if is_met_by_sample(usual.condition) else usual.no
     present = {label: cell for label, cell in usual.items() if not cell.is_missing_literal}
     if not present:
         refuse("the function returns no value for the sample", "Give a sample for which it has an answer.", place)
 
     def joined(node: Any, is_reached: Expr) -> Values | None:
-        if not isinstance(node, Branch):
+        if not isinstance(node, Choice):
             shared = [
                 (node[key], own) for key, own in present.items() if not node.get(key, _MISSING).is_missing_literal
             ]

@@ -15,9 +15,9 @@ from ..ir.table import Table
 from ..registry.results import frame_of_records
 from ..registry.scoring_function import ScoringFunction, Takes, completed
 from .check import Check
+from .containers import List, Record
 from .estimator_calls import require_some_call_to_work
-from .fitted_state import List, Record
-from .function_results import Branch, frame_of_paths, values_of
+from .function_results import frame_of_paths, values_of
 from .inputs import cell_of_column, proxy_of
 from .missing_in_records import MissingNumbers
 from .missing_spellings import MissingSpellings, ordinary_rows
@@ -30,6 +30,7 @@ from .registry import Display, call
 from .row_values import open_value_of, row_of
 from .session import FunctionState, Refusal, Session, current, note_absent, place_of_error, refuse, running
 from .shared_calls import shared_results, with_results
+from .snapshots import Choice
 from .trace import Trace, checked, errors_refused, failure_on_traced_data, new_session, place_of
 
 #: Without merging, a function with more paths would take minutes to be refused.
@@ -98,7 +99,7 @@ class _Attempt:
 
     def paths(self) -> Any:
         with errors_refused(self.place):
-            return explore(self._run, Branch)
+            return explore(self._run, Choice)
 
     def _run(self) -> Any:
         session, function, argument = current(), self.function, self.argument

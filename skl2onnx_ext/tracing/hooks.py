@@ -9,9 +9,10 @@ import pandas as pd
 
 from ..utils.arrays import BOOL, OBJECT
 from .cells import has_placeholder, literal
-from .fitted_state import Dict, List, indexable
+from .containers import Dict, List
+from .fitted_state import indexable
 from .merging import merged
-from .paths import decide, is_raised_by_code
+from .paths import comes_from_data, decide, is_raised_by_code
 from .proxies import Member, Scalar
 from .registry import StandIn
 from .session import Refusal, current, note_absent
@@ -43,6 +44,18 @@ class Hooks:
         except Exception:
             if not refusals or session.handlers:
                 raise
+
+    @staticmethod
+    def message(piece: Callable[[], Any]) -> Any:
+        """Of an exception or for a log. One that cannot be traced is no reason to refuse the function."""
+        try:
+            return piece()
+        except Refusal:
+            current().refusal = None
+        except Exception as error:
+            if comes_from_data(error):
+                raise
+        return QUOTED_ERROR
 
     @staticmethod
     def variable(value: Any) -> Any:

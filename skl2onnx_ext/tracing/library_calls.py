@@ -16,9 +16,9 @@ from ..registry.table import toolkits
 from ..registry.toolkit import TreeToolkit
 from .broadcasting import is_row_list
 from .cells import has_placeholder, note_shown
+from .containers import Dict, Set
 from .cross_row import CLOCK, FITS, OUTSIDE, RANDOM
 from .files import is_read_at_export, read
-from .fitted_state import Dict, Set
 from .proxies import Scalar, has_proxy
 from .registry import ONE_ROW_RULES, RULES, StandIn, Unusable, call, passed_on, real
 from .session import current

@@ -20,7 +20,8 @@ from ..registry.results import fields_of
 from ..utils.arrays import I64, OBJECT
 from .broadcasting import cell_of, joined_cell
 from .cells import choose
-from .fitted_state import List, Set, indexable
+from .containers import List, Set
+from .fitted_state import indexable
 from .paths import explore
 from .proxies import Array, Frame, Member, Row, Scalar, Series
 from .session import current, refuse

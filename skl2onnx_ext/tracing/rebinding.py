@@ -27,7 +27,7 @@ from ..registry.results import is_pydantic, is_record_class
 from ..registry.sub_estimators import is_estimator
 from ..registry.table import registered_base
 from ..registry.training_columns import column_names
-from . import fitted_state
+from .containers import List
 from .files import call_cached, first_of_its_kind, with_real_paths
 from .fitted_state import indexable
 from .hooks import Hooks
@@ -71,7 +71,7 @@ def stand_in(value: Any) -> Any:
 
 def _new_stand_in(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return (fitted_state.List if isinstance(value, list) else tuple)(map(stand_in, value))
+        return (List if isinstance(value, list) else tuple)(map(stand_in, value))
     if (container := indexable(value)) is not value:
         if isinstance(container, dict):
             container.update({key: stand_in(each) for key, each in value.items()})

@@ -9,7 +9,8 @@ from types import UnionType
 from typing import Any
 
 from ..registry.results import fields_of, is_pydantic
-from .fitted_state import List, indexable
+from .containers import List
+from .fitted_state import indexable
 from .proxies import Array, Member, Scalar, has_proxy
 from .registry import StandIn, call
 

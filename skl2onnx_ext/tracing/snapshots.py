@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..ir.expressions.expr import Expr
-from .fitted_state import List, Set
+from .containers import List, Set
 from .proxies import Array, Frame, Proxy, Row, Scalar, Series
 from .registry import StandIn
 from .session import TRACED_MARK, current
@@ -24,7 +24,7 @@ UNBOUND = object()
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """In a variable: one of two values that could not be joined."""
+    """One of two values that are not joined, as in a variable."""
 
     condition: Expr
     yes: Any

@@ -33,6 +33,7 @@ _BOUND_TO_FRAME = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncW
 _NEVER_BRANCH = (*_SCOPES, ast.Import, ast.ImportFrom, ast.Pass, ast.Raise, ast.Delete)
 _MAY_BRANCH = (ast.IfExp, ast.BoolOp, ast.Call, ast.Subscript, ast.Compare, ast.UnaryOp)
 _NEW_OBJECTS = (ast.Set, ast.SetComp, ast.ListComp, ast.JoinedStr, ast.BinOp)
+_LOGGING_METHODS = ("debug", "info", "warning", "warn", "error", "exception", "critical")
 #: Unlike the instructions for calls, these do not depend on what else was compiled with the function.
 _TELLING_INSTRUCTIONS = ("LOAD_CONST", "LOAD_SMALL", "COMPARE", "BINARY", "UNARY", "STORE", "CONTAINS", "IS_OP")
 
@@ -112,7 +113,26 @@ def _assigned(statements: list[ast.stmt]) -> set[str]:
 def _leaves(statement: ast.stmt, jumps: tuple[type, ...] = (ast.Break, ast.Continue)) -> bool:
     """Whether it may leave its function or the loop around it."""
     returns = any(isinstance(each, (ast.Return, *_BOUND_TO_FRAME)) for each in _in_scope(statement))
-    return returns or any(isinstance(each, jumps) for each in _in_scope(statement, (*_SCOPES, *_LOOPS)))
+    nodes = list(_in_scope(statement, (*_SCOPES, *_LOOPS)))
+    after_loops = (own for each in nodes if isinstance(each, _LOOPS) for own in each.orelse)
+    return returns or any(isinstance(each, jumps) for each in nodes) or any(_leaves(e, jumps) for e in after_loops)
+
+
+def _is_bound_to_frame(node: ast.AST) -> bool:
+    return any(isinstance(each, (ast.NamedExpr, *_BOUND_TO_FRAME)) for each in _in_scope(node))
+
+
+def _yields(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in _in_scope(node))
+
+
+def _is_logging(statement: ast.stmt) -> bool:
+    called = statement.value.func if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call) else None
+    return getattr(called, "id", None) == "print" or getattr(called, "attr", None) in _LOGGING_METHODS
+
+
+def _lambda(body: ast.expr) -> Any:
+    return _at(body, ast.Lambda(_no_arguments(), body))
 
 
 def _hook(name: str, like: ast.AST, *arguments: ast.expr) -> ast.Call:
@@ -184,6 +204,9 @@ class _Function(_Module):
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             value = self.visit(_at(node, ast.Name(node.target.id, ast.Load())))
             loaded = [_at(node, ast.Assign([ast.Name(node.target.id, ast.Store())], value))]
+        shown = node.exc if isinstance(node, ast.Raise) else node.value if _is_logging(node) else None
+        if isinstance(shown, ast.Call) and not _is_bound_to_frame(shown):
+            shown.args = [e if isinstance(e, ast.Starred) else _hook("message", e, _lambda(e)) for e in shown.args]
         self._rewrite_parts(node)
         return [*loaded, node] if stays else self._piece([*loaded, node], assigned)
 
@@ -210,7 +233,7 @@ class _Function(_Module):
                 setattr(node, name, self.visit(part))
         if is_piece:
             node.body = self._piece([_Returning().visit(each) for each in node.body], assigned)
-        if isinstance(node, ast.Try) and node.handlers:
+        if isinstance(node, ast.Try) and node.handlers and not _yields(node):
             node.body = [_at(node, ast.With([ast.withitem(_hook("handling", node))], node.body))]
 
     def _test(self, node: ast.expr) -> Any:
@@ -221,6 +244,9 @@ class _Function(_Module):
         return self.visit(node)
 
     def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Lambda) and [each.arg for each in node.args.kwonlyargs] == [PIECE]:
+            node.body = self.visit(node.body)
+            return node
         if isinstance(node, _SCOPES):
             return _Module(self.variables).visit(node)
         is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
@@ -234,7 +260,7 @@ class _Function(_Module):
             if node.format_spec:
                 self.generic_visit(node.format_spec)
             return node
-        stays = any(isinstance(each, (ast.NamedExpr, *_BOUND_TO_FRAME)) for each in _in_scope(node))
+        stays = _is_bound_to_frame(node)
         if isinstance(node, ast.IfExp):
             node.test, node.body, node.orelse = self._test(node.test), self.visit(node.body), self.visit(node.orelse)
         else:
@@ -244,7 +270,7 @@ class _Function(_Module):
         if isinstance(node, (ast.List, *_NEW_OBJECTS)) and is_read:
             return _hook("display" if isinstance(node, ast.List) else "own", node, node)
         if isinstance(node, _MAY_BRANCH) and is_read and not stays:
-            return _hook("value", node, _at(node, ast.Lambda(_no_arguments(), _with_hook_for_test(node))))
+            return _hook("value", node, _lambda(_with_hook_for_test(node)))
         return _with_hook_for_test(node)
 
 
@@ -274,4 +300,6 @@ class _Returning(ast.NodeTransformer):
     def visit(self, node: Any) -> Any:
         if isinstance(node, ast.Continue):
             return _at(node, ast.Return())
+        if isinstance(node, _LOOPS):
+            node.orelse = list(map(self.visit, node.orelse))
         return node if isinstance(node, (*_SCOPES, *_LOOPS)) else self.generic_visit(node)

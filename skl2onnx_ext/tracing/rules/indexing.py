@@ -15,8 +15,8 @@ from ...ir.expressions.expr import FALSE, TRUE, Expr
 from ...utils.arrays import F64, OBJECT
 from ..broadcasting import as_array, as_column, cells_like, is_row_list, require_same_index
 from ..cells import TEXT_DTYPE, Cell, as_mask, choose, literal, overwrite
+from ..containers import List, may_equal, real_label
 from ..cross_row import READS_OTHER_ROWS
-from ..fitted_state import List, may_equal, real_label
 from ..proxies import Accessor, Array, CurrentRow, Frame, Proxy, RowIndex, Rows, Scalar, Series
 from ..registry import attribute, of_pandas, rule
 from ..row_values import each_row, item_of

@@ -20,7 +20,7 @@ from ..arithmetic import apply_ufunc, rounded, rounded_in_decimal
 from ..broadcasting import cell_of
 from ..casts import astype
 from ..cells import Cell, has_placeholder, number, placeholder_for, to_number, to_text, truth
-from ..fitted_state import hash_of
+from ..containers import hash_of
 from ..formatting import formatted
 from ..number_parsing import is_python_number
 from ..paths import decide

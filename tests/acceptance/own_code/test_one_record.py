@@ -158,6 +158,19 @@ def errors_from_deep_inside_a_try(r):
 
 
 @construct
+def jumps_from_the_else_of_a_loop(r):
+    total = 0
+    for name in NUMBERS:
+        for limit in (5, 40):
+            if r[name] < limit:
+                break
+        else:
+            continue
+        total += limit
+    return total
+
+
+@construct
 def a_variable_that_some_branches_leave_unset(r):
     if r["plan"] == "basic":
         code = 0

@@ -6,6 +6,7 @@ import enum
 import functools
 import hashlib
 import json
+import logging
 import os
 import pickle
 import random
@@ -63,7 +64,7 @@ def test_any_callable_is_a_model(m, kind):
         "object": (Service(m.lgbm), TABLE),
         "method of an estimator": (m.binary.predict_proba, TABLE[NUMBERS].to_numpy(float)),
     }[kind]
-    onx = to_onnx(model, X[:1])
+    onx = to_onnx(model, X[:1], options={"zipmap": False})
 
     assert [each.name for each in onx.graph.output] == ["variable"]
     np.testing.assert_allclose(load(onx).predict(X), model(X), rtol=1e-5)
@@ -550,6 +551,16 @@ def test_the_clock_may_be_logged_but_not_returned(m):
     exported_function(functools.partial(score, is_returned=False), RECORDS[:3])
     with pytest.raises(ExportError, match="reads the clock"):
         to_onnx(functools.partial(score, is_returned=True), RECORDS[0])
+
+
+def test_a_message_need_not_be_traceable(m):
+    def score(df):
+        logging.getLogger(__name__).debug("got %s", df.to_csv())
+        if unknown := sorted(set(df["plan"]) - set(m.plans.classes_)):
+            raise ValueError(f"{', '.join(unknown)} in {df['plan'].str.encode('utf-8')}")
+        return m.lgbm.predict(df[NUMBERS].values)
+
+    exported_function(score, TABLE[:8].assign(plan=["pro", "gold", None, "basic"] * 2))
 
 
 def test_a_function_that_writes_a_file_is_refused_before_it_runs(m, tmp_path):
