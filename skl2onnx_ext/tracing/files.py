@@ -11,6 +11,8 @@ from typing import Any
 
 import joblib
 
+from ..registry.table import toolkits
+from ..registry.toolkit import TreeToolkit
 from .containers import joined_texts, real_label
 from .proxies import Scalar, has_proxy
 from .registry import real
@@ -23,7 +25,6 @@ _READERS = {
     "pathlib": "open|read_text|read_bytes",
     "yaml": "(safe_)?load",
     "pandas": "read_(csv|table|json|parquet|feather|pickle|excel)",
-    **dict.fromkeys(("xgboost", "catboost", "lightgbm"), "load_model|Booster"),
 }
 _HELPERS = {
     **dict.fromkeys(("posixpath", "ntpath", "genericpath", "glob"), ".*"),
@@ -32,11 +33,18 @@ _HELPERS = {
 }
 
 
+def _reads_file(package: str, name: str) -> bool:
+    """A bare booster reads one when it is made."""
+    toolkit = next((each for each in toolkits() if each.package == package and isinstance(each, TreeToolkit)), None)
+    is_toolkits = toolkit is not None and (name == "load_model" or f"{package}.{name}" in toolkit.bare_classes)
+    return is_toolkits or bool(re.fullmatch(_READERS.get(package, ""), name))
+
+
 def is_read_at_export(package: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """Not a write, and no read from the network."""
     texts = [each for each in (*arguments, *keywords.values()) if isinstance(each, str)]
     writes = name == "open" and any(re.fullmatch("[rbt]*[wax+][bt+]*", each) for each in texts)
-    is_listed = any(re.fullmatch(table.get(package, ""), name) for table in (_READERS, _HELPERS))
+    is_listed = _reads_file(package, name) or bool(re.fullmatch(_HELPERS.get(package, ""), name))
     return is_listed and not writes and not any("://" in each for each in texts)
 
 
@@ -45,7 +53,7 @@ def read(
 ) -> Any:
     """Every path through the code gets the same object from a file, so that a model in it is exported once."""
     arguments, keywords, name = with_real_paths(arguments), real(dict(keywords)), function.__name__
-    if not re.fullmatch(_READERS.get(package, ""), name):
+    if not _reads_file(package, name):
         return function(*arguments, **keywords)
     given = [getattr(function, "__self__", None), *arguments, *keywords.values()]
     paths = [each if isinstance(each, str | PurePath) else getattr(each, "name", None) for each in given]
