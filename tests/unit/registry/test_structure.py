@@ -20,7 +20,7 @@ def test_every_entry_has_a_converter_or_informs_the_checks():
     idle = [
         name
         for name, each in entries().items()
-        if not (each.transform or each.predict or each.unwrap or each.rounding != Rounding())
+        if not (each.transform or each.predict or each.outputs or each.unwrap or each.rounding != Rounding())
     ]
     assert idle == []
 
