@@ -22,6 +22,21 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=600)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
+#: Their many short tests add up, so they are slow as a whole. CI runs them on the older libraries too.
+SLOW_FILES = (
+    *("test_categories", "test_constructs", "test_converting_functions", "test_margin", "test_meta_estimators"),
+    *("test_native_text", "test_one_record", "test_quickscorer", "test_real_tables", "test_spark_stages", "test_steps"),
+    *("test_text", "test_hostile_rows"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in SLOW_FILES and not item.get_closest_marker("slow"):
+            item.add_marker("slow")
+            item.add_marker("every_stack")
+
 
 @pytest.fixture(scope="session")
 def spark_session():
