@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from skl2onnx import to_onnx
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import LabelEncoder, StandardScaler
-from support import CLASSIFIERS, forest, keep_for_replay, lgbm, xgb
+from support import CLASSIFIERS, keep_for_replay, lgbm, xgb
 
 import skl2onnx_ext
 
@@ -50,9 +49,7 @@ def fitted():
         plans=LabelEncoder().fit(train["plan"]),
         lgbm=lgbm().fit(X, y),
         xgb=xgb().fit(X, y),
-        forest=forest().fit(X, y),
         binary=CLASSIFIERS["xgb"]().fit(X, is_high),
-        logistic=LogisticRegression().fit(X, is_high),
         grades=CLASSIFIERS["lgbm"]().fit(X, np.asarray(grade)),
     )
 

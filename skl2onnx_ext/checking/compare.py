@@ -190,7 +190,7 @@ def _likely_batches(maker: BatchMaker, program: Program | None) -> Iterator[Batc
 def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
     if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
         yield f"{n_dropped} of the given rows were not compared, because they get no answer."
-    if not (program and program.function) and (names := file.uncompared_outputs(given.python)):
+    if names := file.uncompared_outputs(given.python):
         yield f"The outputs {names} were not compared, because the model has no counterpart for them."
     if "contributions" in metadata.read(file.proto) and not (program and program.contributions):
         yield "The contributions were not checked."

@@ -22,6 +22,7 @@ from ..program.function_reference import FunctionReference
 from ..program.program import Program
 from ..program.reference import reference_of
 from ..registry.lookup import require_single_model, standalone_toolkit_of
+from ..registry.scoring_function import paths_by_column
 from ..registry.side_effects import side_effects_undone
 from ..registry.structure import holds_trees
 from ..serving.outputs import standard_names
@@ -88,8 +89,8 @@ def _as_function(model: Any, X: Any, facts: Mapping[str, Any]) -> tuple[Any, Any
         raise InputError(f"The file was exported from a function, and not from a {type(model).__name__}. Give that.")
     function, X, kind = scoring_function(model, X, facts["takes"])
     function.scores_first_row = facts["scores_first_row"]
-    if facts["keys"] and not function.paths:  # a table has the columns of nested records by their joined names
-        function.paths = {".".join(map(str, each)): each for each in facts["keys"]}
+    if facts["keys"] and not function.paths:
+        function.paths = paths_by_column(facts["keys"])
     return function, X, kind
 
 

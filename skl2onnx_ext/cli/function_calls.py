@@ -1,7 +1,7 @@
 """How a scoring function takes the rows of a data file, which unlike a sample in Python does not show that."""
 
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,14 +12,22 @@ import pandas as pd
 from ..errors import InputError, short_message
 from ..frontend.own_code.calling import annotations_of, scoring_function
 from ..registry.results import fields_of, is_record_class
-from ..registry.scoring_function import ScoringFunction, Takes, completed, keywords_of, parameters_of
+from ..registry.scoring_function import (
+    BY_POSITION,
+    ScoringFunction,
+    Takes,
+    completed,
+    keywords_of,
+    parameters_of,
+    paths_by_column,
+    required_names,
+)
 from ..registry.side_effects import side_effects_undone
 from ..utils.frames import FrameKind
 from ..utils.quiet import quiet
 
 #: A number of values that a result for one row is unlikely to have.
 _N_TRIED_ROWS = 13
-_BY_POSITION = [Takes.LIST, Takes.ARRAY]
 _BY_NAME = [Takes.RECORD, Takes.RECORDS, Takes.SERIES]
 
 
@@ -33,7 +41,7 @@ class OpenFunction(ScoringFunction):
     @classmethod
     def of(cls, model: Any, takes: str | None, keys: Sequence[Sequence[Any]] | None = None) -> "OpenFunction":
         found = scoring_function(model, np.zeros((1, 1)), Takes.TABLE.value)[0]
-        paths = {".".join(map(str, path)): path for path in keys or ()}
+        paths = paths_by_column(keys or ())
         return cls(found.function, found.name, paths=paths, known=Takes(takes) if takes else None)
 
     def way_for(self, X: Any) -> Takes:
@@ -68,14 +76,14 @@ class OpenFunction(ScoringFunction):
         if way is Takes.TABLE:
             frame = X if not isinstance(X, list) else pd.DataFrame(X)
             return np.asarray(frame) if not _has_names(frame) else frame
-        if way in _BY_POSITION:
+        if way in BY_POSITION:
             return pd.DataFrame(X).astype(object).to_numpy().tolist()
         if not _has_names(X):
             names = [each.name for each in parameters_of(self.function)]
             if way is not Takes.KEYWORDS or len(names) < pd.DataFrame(X).shape[1]:
                 raise InputError(f"The data has no column names, so it cannot be passed as {way.value}.")
             X = pd.DataFrame(X).rename(columns=lambda label: names[int(label)])
-        records = X if isinstance(X, list) else [self.record_of(each, _make) for each in _records_of(X)]
+        records = X if isinstance(X, list) else [self.record_of(each) for each in _records_of(X)]
         if way is Takes.KEYWORDS:
             return [{key: each[key] for key in keywords_of(self.function, each)} for each in records]
         return records
@@ -84,12 +92,12 @@ class OpenFunction(ScoringFunction):
         if self.known:
             return [self.known]
         parameters = [each for each in parameters_of(self.function) if each.kind is not each.VAR_POSITIONAL]
-        required = [each for each in parameters if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+        required = required_names(self.function)
         keys = (X[0] if isinstance(X, list) else X.columns) if _has_names(X) else ()
         if len(required) > 1 or any(each.kind is each.VAR_KEYWORD or each.name in keys for each in parameters[:1]):
             return [Takes.KEYWORDS]
         annotated = _ways_of_type(annotations_of(self.function).get(parameters[0].name)) if parameters else []
-        own = [*_BY_NAME, *_BY_POSITION] if len(keys) else _BY_POSITION
+        own = [*_BY_NAME, *BY_POSITION] if len(keys) else BY_POSITION
         return annotated or ([*own, Takes.TABLE] if isinstance(X, list) else [Takes.TABLE, *own])
 
     def _has_a_result_for_each(self, rows: Any, way: Takes) -> bool:
@@ -105,10 +113,6 @@ class OpenFunction(ScoringFunction):
 
 def _length_of(value: Any) -> int | None:
     return len(value) if isinstance(value, list) else next(iter(getattr(value, "shape", ())), None)
-
-
-def _make(cls: Callable[..., Any], values: Any) -> Any:
-    return cls(values)
 
 
 def _has_names(X: Any) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..utils.arrays import group_by
 from ..utils.frames import FrameKind, as_kind
 from .results import Label, frame_of_records, frame_of_table, is_pydantic
 
@@ -31,6 +32,13 @@ class Takes(str, Enum):
     SERIES = "series"
     LIST = "list"
     ARRAY = "array"
+
+
+BY_POSITION = (Takes.LIST, Takes.ARRAY)
+
+
+def _make(cls: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    return cls(*arguments, **keywords)
 
 
 @dataclass(eq=False)
@@ -66,7 +74,7 @@ class ScoringFunction:
 
     def call(self, function: Callable[..., Any], values: Mapping[Any, Any], make: Callable[..., Any]) -> Any:
         """Calls `function` with one row, or a list of one. `make(cls, ...)` stands for `cls(...)`."""
-        if self.takes in (Takes.LIST, Takes.ARRAY):
+        if self.takes in BY_POSITION:
             return completed(function(make(list if self.takes is Takes.LIST else np.array, list(values.values()))))
         record = self.record_of(values, make)
         if self.takes is Takes.KEYWORDS:
@@ -75,13 +83,11 @@ class ScoringFunction:
             return completed(function(make(pd.Series, record)))
         return completed(function([record] if self.takes is Takes.RECORDS else record))
 
-    def record_of(self, values: Mapping[Any, Any], make: Callable[..., Any]) -> Any:
+    def record_of(self, values: Mapping[Any, Any], make: Callable[..., Any] = _make) -> Any:
         def nested(entries: list[tuple[Sequence[Any], Any]], depth: int) -> Any:
             if len(entries[0][0]) == depth:
                 return entries[0][1]
-            groups: dict[Any, list[Any]] = {}
-            for entry in entries:
-                groups.setdefault(entry[0][depth], []).append(entry)
+            groups = group_by(entries, lambda entry: entry[0][depth])
             parts = {key: nested(each, depth + 1) for key, each in groups.items()}
             return make(list, parts.values()) if depth and list(parts) == [*range(len(parts))] else make(dict, parts)
 
@@ -107,7 +113,7 @@ class ScoringFunction:
         columns = [self._python_values(label, each, label in none_columns) for label, each in frame.items()]
         rows = [dict(zip(frame.columns, each, strict=True)) for each in zip(*columns, strict=True)]
         if self.takes is Takes.RECORDS:
-            return frame_of_table(completed(self.function([self.record_of(each, _make) for each in rows])), len(rows))
+            return frame_of_table(completed(self.function([self.record_of(each) for each in rows])), len(rows))
         return frame_of_records([self._result(each) for each in rows])  # `map` would end at a StopIteration
 
     def of_table(self, X: Any, kind: FrameKind) -> Any:
@@ -141,8 +147,9 @@ def _row_at(X: Any, i: int) -> Any:
     return X.iloc[i : i + 1].reset_index(drop=True) if hasattr(X, "iloc") else X[i : i + 1]
 
 
-def _make(cls: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    return cls(*arguments, **keywords)
+def paths_by_column(keys: Sequence[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """From the metadata's `keys`. A table has the columns of nested records by their joined names."""
+    return {".".join(map(str, path)): path for path in keys}
 
 
 def completed(result: Any) -> Any:
@@ -164,6 +171,11 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return [each for name, each in inspect.signature(function).parameters.items() if name not in bound]
     except ValueError:  # it is written in C
         return []
+
+
+def required_names(function: Callable[..., Any]) -> list[str]:
+    named = [each for each in parameters_of(function) if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    return [each.name for each in named if each.default is each.empty]
 
 
 def keywords_of(function: Callable[..., Any], keys: Collection[Any]) -> list[Any]:

@@ -8,7 +8,6 @@ around that `try`, which is False at first. When that is reversed, the exception
 """
 
 import dis
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -118,11 +117,12 @@ def _run_path(run: Callable[[], Any], facts: dict[Expr, bool]) -> tuple[Path, An
 
 def is_raised_by_code(error: BaseException) -> bool:
     """By a `raise` statement of the user's."""
-    *_, (frame, _) = traceback.walk_tb(last := error.__traceback__)
-    while last is not None and last.tb_next is not None:
+    last = error.__traceback__
+    assert last is not None
+    while last.tb_next is not None:
         last = last.tb_next
-    instruction = dis.opname[frame.f_code.co_code[last.tb_lasti]] if last else ""
-    return TRACED_MARK in frame.f_globals and instruction == "RAISE_VARARGS"
+    frame = last.tb_frame
+    return TRACED_MARK in frame.f_globals and dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def comes_from_data(error: BaseException) -> bool:

@@ -93,6 +93,11 @@ def ranks(values: Sequence[Item], precedes: Callable[[Item, Item], Expr]) -> lis
     return places
 
 
+def position_at(places: Sequence[Expr], place: int) -> Expr:
+    """Of the value to which `ranks` has given that place."""
+    return reduce(Expr.__add__, [each.equals(place).cast(I64) * i for i, each in enumerate(places)])
+
+
 def _quantile(values: Sequence[Expr], skipna: bool, q: float | None = None) -> Expr:
     """For each number of values that can be present, it lies at other positions. Without `q` it is the median."""
     ordered, count = sorted_values(_floats(values)), _count(values, True)

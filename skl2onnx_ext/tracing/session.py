@@ -131,10 +131,10 @@ class Session:
     has_iterated: bool = False
     #: What each placeholder in a formatted string stands for.
     formatted: list[Expr] = field(default_factory=list)
-    #: The keys of the groups that the code loops over. See `rules/groups.py`.
-    group_keys: set[Expr] = field(default_factory=set)
     #: Those that code without hooks has made, and that have neither come back nor been logged.
     unused_formatted: set[int] = field(default_factory=set)
+    #: The keys of the groups that the code loops over. See `rules/groups.py`.
+    group_keys: set[Expr] = field(default_factory=set)
     #: By id: each object that the code has reached, and what it got in its place.
     stand_ins: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: See `snapshots.py`.

@@ -17,13 +17,14 @@ import __future__
 import ast
 import dis
 import linecache
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 from ..registry.own_code import code_objects
+from ..utils.arrays import group_by
+from ..utils.quiet import quiet
 
 HOOKS, PIECE = "__skl2onnx_ext_hooks__", "__skl2onnx_ext_piece__"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -56,8 +57,7 @@ def globals_set_by(code: CodeType) -> list[str]:
 def _compiled(source: str, file: str, flags: int) -> dict[tuple[str, int], list[tuple[CodeType, CodeType]]]:
     """Each function of the file without and with hooks. Compiling all of it keeps their scopes."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet():
             trees = ast.parse(source), ast.fix_missing_locations(_Module().visit(ast.parse(source)))
             old, new = (_by_place(compile(each, file, "exec", flags, dont_inherit=True)) for each in trees)
     except SyntaxError:
@@ -70,11 +70,12 @@ def _compiled(source: str, file: str, flags: int) -> dict[tuple[str, int], list[
 
 
 def _by_place(module: CodeType) -> dict[tuple[str, int], list[CodeType]]:
-    found: dict[tuple[str, int], list[CodeType]] = {}
-    for each in code_objects(module):
-        if PIECE not in each.co_varnames[each.co_argcount : each.co_argcount + each.co_kwonlyargcount]:
-            found.setdefault((each.co_name, each.co_firstlineno), []).append(each)
-    return found
+    own = (each for each in code_objects(module) if not _is_piece(each))
+    return group_by(own, lambda each: (each.co_name, each.co_firstlineno))
+
+
+def _is_piece(code: CodeType) -> bool:
+    return PIECE in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
 
 def _outline(code: CodeType) -> list[Any]:

@@ -18,14 +18,20 @@ import pandas as pd
 from ...errors import InputError
 from ...registry.own_code import is_own_function
 from ...registry.results import fields_of, is_pydantic, is_record_class
-from ...registry.scoring_function import ScoringFunction, Takes, completed, keywords_of, parameters_of
+from ...registry.scoring_function import (
+    BY_POSITION,
+    ScoringFunction,
+    Takes,
+    completed,
+    keywords_of,
+    parameters_of,
+    required_names,
+)
 from ...registry.side_effects import side_effects_undone
 from ...utils.class_names import isinstance_by_name
 from ...utils.frames import FrameKind
 from ...utils.quiet import quiet
 from ..sample import is_sample, read_sample
-
-_BY_POSITION = (Takes.LIST, Takes.ARRAY)
 
 
 def is_function(model: Any) -> bool:
@@ -53,7 +59,7 @@ def scoring_function(model: Any, sample: Any, takes: str | None = None) -> tuple
             )
         return found, rows, kind
     found = replace(found, takes=way)
-    if way in _BY_POSITION:
+    if way in BY_POSITION:
         rows = pd.DataFrame(list(sample) if np.ndim(np.asarray(sample, object)) > 1 else [list(sample)]).to_numpy()
         return found, rows, FrameKind.PANDAS
     return *_frame_of(found, sample), FrameKind.PANDAS
@@ -111,8 +117,7 @@ def _is_container(value: Any) -> bool:
 
 
 def _takes_keywords(function: Callable[..., Any], record: Mapping[Any, Any]) -> bool:
-    parameters = [each for each in parameters_of(function) if each.kind is not each.VAR_POSITIONAL]
-    required = [each.name for each in parameters if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+    required = required_names(function)
     if len(required) > 1 and (absent := [name for name in required if name not in record]):
         raise InputError(
             f"The function has the parameter {absent[0]!r}, which is no key of the sample. Add that key, or bind a "

@@ -15,7 +15,7 @@ from ..cells import choose, truth
 from ..paths import decide
 from ..proxies import Scalar, Series
 from ..registry import Unusable, call, rule
-from ..row_statistics import ranks
+from ..row_statistics import position_at, ranks
 from ..session import unreadable_if_used
 
 #: With more items, the winner is a value of the row, and gets no path of its own.
@@ -61,8 +61,7 @@ def _extreme(name: str, *values: Any, key: Callable[[Any], Any] | None = None, *
     if not _are_traced(keys):
         return items[getattr(builtins, name)(range(len(items)), key=keys.__getitem__)] if items else max((), **default)
     if isinstance(keys[0], tuple):
-        places = _places(keys, reverse=name == "max")
-        position = reduce(Expr.__add__, [each.equals(0).cast(I64) * i for i, each in enumerate(places)])
+        position = position_at(_places(keys, reverse=name == "max"), 0)
     else:
         cells = list(map(cell_of, keys))
         best, position = cells[0], constant(0, I64)

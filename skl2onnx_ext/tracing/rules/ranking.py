@@ -14,7 +14,7 @@ from ..cross_row import READS_OTHER_ROWS
 from ..paths import decide
 from ..proxies import Array, RowCount, RowIndex, Rows
 from ..registry import Unusable, rule
-from ..row_statistics import ranks, sorted_values
+from ..row_statistics import position_at, ranks, sorted_values
 from ..session import python_raises_if, refuse, unreadable_if_used
 
 _TIE = "values tie in `argsort`, whose order then depends on the processor unless it has kind='stable'"
@@ -31,11 +31,11 @@ def _order(cells: list[Cell], is_stable: bool) -> list[Cell]:
     places, ordered = ranks(values, _precedes), sorted_values(values)
     ties = [FALSE, *(~_precedes(a, b) for a, b in pairwise(ordered)), FALSE]
 
-    def position_at(place: int) -> Cell:
-        found = reduce(Expr.__add__, [each.equals(place).cast(I64) * i for i, each in enumerate(places)])
+    def cell_at(place: int) -> Cell:
+        found = position_at(places, place)
         return number(found if is_stable else unreadable_if_used(found, ties[place] | ties[place + 1], _TIE))
 
-    return list(map(position_at, range(len(values))))
+    return list(map(cell_at, range(len(values))))
 
 
 @rule("numpy.argsort", "ndarray.argsort")

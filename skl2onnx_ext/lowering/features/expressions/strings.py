@@ -236,21 +236,21 @@ def emit_strip(text: Value, characters: str, left: bool, right: bool) -> Value:
 
 
 def emit_slice(text: Value, start: int | None, stop: int | None) -> Value:
-    graph, length = text.graph, emit_matches(text, "(?s:.)")[1]
+    graph = text.graph
+    characters, length = emit_matches(text, "(?s:.)")
     bounds = start or 0, _END if stop is None else stop
     first, end = (length + each if each < 0 else graph.constant(each, I64) for each in bounds)
-    return graph.note_method("slice", text, _emit_between(text, first, end), start, stop)
+    return graph.note_method("slice", text, _emit_between(characters, first, end), start, stop)
 
 
 def emit_slice_at(text: Value, start: Value, stop: Value) -> Value:
     """With bounds of each row's own."""
-    length = emit_matches(text, "(?s:.)")[1]
-    return _emit_between(text, *(text.graph.where(each >= 0, each, length + each) for each in (start, stop)))
+    characters, length = emit_matches(text, "(?s:.)")
+    return _emit_between(characters, *(text.graph.where(each >= 0, each, length + each) for each in (start, stop)))
 
 
-def _emit_between(text: Value, first: Value, end: Value) -> Value:
-    graph, characters = text.graph, emit_matches(text, "(?s:.)")[0]
-    position = _emit_positions(characters)
+def _emit_between(characters: Value, first: Value, end: Value) -> Value:
+    graph, position = characters.graph, _emit_positions(characters)
     return emit_join(graph.where((position >= first) & graph.emit("Less", position, end), characters, ""))
 
 
