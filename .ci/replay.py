@@ -35,7 +35,7 @@ def replay(path, record, instruction_set):
     }
     for got, want in zip(map(flat, session.run(None, fed)), map(flat, record["outputs"]), strict=True):
         if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want[np.isfinite(want)]).max())
+            np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want[np.isfinite(want)]).max(initial=0))
         else:
             np.testing.assert_array_equal(got.astype(str), want.astype(str))
 
