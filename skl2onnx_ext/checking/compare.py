@@ -147,7 +147,7 @@ def _compare(
         runs = (with_rounding_of_models(run, program, usage, tolerance) for run in runs)
     results = (judge(run, rows.could_be_real(run.batch)) for run in runs)
     report = summary_of(results, program if is_our_file else None, maker, rows, faults)
-    report = replace(report, tolerance=tolerance.relative, notes=list(_notes(program, file, ordinary[0])))
+    report = replace(report, tolerance=tolerance.relative, notes=list(_notes(python.model, program, file, ordinary[0])))
     # Without trees, skl2onnx alone exports a user's converter, which need not raise where its class does.
     report = with_rejections(report, maker, file, faults, has_users_nodes(program) and not holds_trees(python.model))
     if report.ok and program and program.contributions:
@@ -187,7 +187,8 @@ def _likely_batches(maker: BatchMaker, program: Program | None) -> Iterator[Batc
         yield from maker.likely(_N_LIKELY_ROWS)
 
 
-def _notes(program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
+def _notes(model: object, program: Program | None, file: OnnxModel, given: Batch) -> Iterator[str]:
+    yield from dict.fromkeys(filter(None, (entry_of(each).compared_with(each) for each in descendants(model))))
     if given.python.is_dropped is not None and (n_dropped := given.python.is_dropped.sum()):
         yield f"{n_dropped} of the given rows were not compared, because they get no answer."
     if names := file.uncompared_outputs(given.python):

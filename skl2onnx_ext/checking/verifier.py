@@ -21,7 +21,8 @@ from ..probing.data import take_rows
 from ..program.function_reference import FunctionReference
 from ..program.program import Program
 from ..program.reference import reference_of
-from ..registry.lookup import require_single_model, standalone_toolkit_of
+from ..registry.lookup import standalone_toolkit_of
+from ..registry.model_files import as_model
 from ..registry.scoring_function import paths_by_column
 from ..registry.side_effects import side_effects_undone
 from ..registry.structure import holds_trees
@@ -73,7 +74,7 @@ def verify(
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
     proto = read_onnx(onx)
-    require_single_model(model)
+    model = as_model(model)
     if facts := metadata.read(proto).get("function"):
         model, X, kind = _as_function(model, X, facts)
     elif is_function(model):

@@ -32,7 +32,7 @@ from ..ir.table import N_INSPECTED_ROWS
 from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.opsets import declare_requested_opset, opset_too_low_error
 from ..onnx_utils.skl2onnx_api import Request, internals
-from ..registry.lookup import require_single_model
+from ..registry.model_files import as_model
 from ..registry.scoring_function import ScoringFunction
 from ..registry.structure import holds_trees
 from ..utils.frames import FrameKind, frame_kind
@@ -72,7 +72,8 @@ def uninstall() -> None:
 
 
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
-    require_single_model(model)
+    given, model = model, as_model(model)
+    keywords = keywords if model is given else _for_model(model, given, keywords)
     types = keywords.get("initial_types")
     if is_function(model) and not skl2onnx_api.is_known(model, keywords):
         model, keywords = _as_function(model, types, keywords)
@@ -85,6 +86,16 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(result, onnx.ModelProto):  # only here can a requested opset be told from skl2onnx's default
         declare_requested_opset(result, keywords.get("target_opset"))
     return result
+
+
+def _for_model(model: Any, given: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The name and the options for a model that was read from `given`."""
+    keys, name = {id(given): id(model), type(given): type(model)}, keywords.get("name")
+    return {
+        **keywords,
+        "name": f"ONNX({type(model).__name__})" if name == f"ONNX({type(given).__name__})" else name,
+        "options": {keys.get(key, key): value for key, value in (keywords.get("options") or {}).items()} or None,
+    }
 
 
 def _as_function(model: Any, types: Any, keywords: dict[str, Any]) -> tuple[ScoringFunction, dict[str, Any]]:

@@ -101,6 +101,8 @@ class Entry:
     trees: TreeToolkit | None = None
     rounding: Rounding = field(default_factory=Rounding)
     counterparts: Counterparts | None = None
+    #: Given the estimator: a sentence for the report, if its `predict` is our own reading and not its library's.
+    compared_with: Callable[[Any], str | None] = lambda model: None
     needs_fit: bool = True
     #: Whether it is called to find out which values it rejects. With None it is, unless it is the user's code or
     #: its `transform` converts others. A converter states whatever that cannot show, with `Context.reject`.

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..utils.class_names import without_set_output
-from .table import declared_entry, registered_base, toolkits
+from .table import declared_entry, known_bases, registered_base, toolkits
 
 #: Their classes need a converter, like those of the toolkits: their code is too general to trace.
 _LIBRARIES = frozenset(
@@ -43,7 +43,8 @@ def is_own_class(cls: type) -> bool:
     """A class that was defined by `exec` names "builtins" as its module."""
     if cls.__module__ == "builtins":
         return any(map(is_own_function, vars(cls).values())) or any(map(is_own_class, cls.__bases__))
-    return is_own_module(cls.__module__)
+    is_wrapped = is_formula_module(cls.__module__) and any(known_bases(cls))  # see `Toolkit.wrap`
+    return is_own_module(cls.__module__) and not is_wrapped
 
 
 def is_own_function(function: Any) -> bool:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,6 +12,7 @@ from ..ir.forest import Forest, SymmetricForest
 from ..ir.table import Table
 from ..utils.arrays import F32, DType
 from ..utils.class_names import isinstance_by_name
+from ..utils.model_file import ModelFile
 
 #: In place of a method's name: the raw scores of a tree model, before its link.
 MARGIN = "margin"
@@ -41,7 +41,9 @@ class Toolkit:
     other_packages: tuple[str, ...] = ()
     #: The base classes of its models that lack scikit-learn's API, and so cannot be part of another model.
     standalone_classes: tuple[str, ...] = ()
-    #: The subclass of `Reference` that predicts with those.
+    #: Its classes that cannot predict, or not on every machine. `wrap` gives what is exported in their place.
+    wrapped_classes: tuple[str, ...] = ()
+    #: The subclass of `Reference` that predicts with the standalone ones.
     reference: type | None = None
     #: Whether its estimators treat an integer and the same number as a float alike.
     reads_integers_as_floats = False
@@ -79,12 +81,20 @@ class Toolkit:
         """The models in the result of the library's own cross-validation, or None if `value` is something else."""
         return None
 
-    def recognizes_file(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes is in one of the library's own formats."""
+    def wrap(self, model: Any) -> Any:
+        """An object with scikit-learn's methods for predicting, whose class has an entry."""
+        raise NotImplementedError
+
+    @property
+    def reads_files(self) -> bool:
+        return type(self).load_file is not Toolkit.load_file
+
+    def recognizes_file(self, file: ModelFile) -> bool:
+        """Whether it is in one of the library's own formats. That must show without the library."""
         return False
 
-    def load_file(self, path: Path) -> Any:
-        """Loads a file that `recognizes_file` accepted."""
+    def load_file(self, file: ModelFile) -> Any:
+        """Runs none of the file's code. It may raise anything for a damaged one, but must not end the process."""
         raise NotImplementedError
 
 

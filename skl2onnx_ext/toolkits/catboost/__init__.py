@@ -2,7 +2,6 @@
 
 import re
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, DType
 from ...utils.class_names import isinstance_by_name
+from ...utils.model_file import ModelFile
 from . import cbm, reader, settings
 
 #: Its JSON may start with any of its keys.
@@ -51,14 +51,13 @@ class CatBoost(TreeToolkit):
             return model.predict(X)
         return model.predict(X, prediction_type="RawFormulaVal")
 
-    def recognizes_file(self, head: bytes) -> bool:
-        return head.startswith(cbm.MAGIC) or bool(_JSON.match(head))
+    def recognizes_file(self, file: ModelFile) -> bool:
+        return file.head.startswith(cbm.MAGIC) or bool(_JSON.match(file.head))
 
-    def load_file(self, path: Path) -> Any:
+    def load_file(self, file: ModelFile) -> Any:
         """The file does not say which class saved it, so its loss function decides."""
-        catboost = import_module("catboost")
-        with path.open("rb") as file:
-            file_format = "cbm" if file.read(len(cbm.MAGIC)) == cbm.MAGIC else "json"
+        catboost, path = import_module("catboost"), file.path
+        file_format = "cbm" if file.head.startswith(cbm.MAGIC) else "json"
         model = catboost.CatBoost().load_model(str(path), format=file_format)
         loss = reader.loss_of(model) or ""
         if catboost.CatBoost._is_classification_objective(loss):

@@ -2,12 +2,12 @@
 
 import re
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import isinstance_by_name
+from ...utils.model_file import ModelFile
 from . import columns, reader, settings
 
 
@@ -43,11 +43,11 @@ class LightGBM(TreeToolkit):
     def predict_margin(self, model: Any, X: Any) -> Any:
         return model.predict(X, raw_score=True)
 
-    def recognizes_file(self, head: bytes) -> bool:
-        return head.startswith((b"tree\n", b"tree\r\n"))
+    def recognizes_file(self, file: ModelFile) -> bool:
+        return file.head.startswith((b"tree\n", b"tree\r\n"))
 
-    def load_file(self, path: Path) -> Any:
-        text = path.read_text(encoding="utf-8")
+    def load_file(self, file: ModelFile) -> Any:
+        text = file.path.read_text(encoding="utf-8")
         reader.check_structure(text)
         # Given the sizes, LightGBM parses the trees in threads, and an error in one aborts the process.
         return import_module("lightgbm").Booster(model_str=re.sub("\ntree_sizes=.*", "", text))

@@ -3,7 +3,6 @@
 import json
 import re
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from scipy import sparse
@@ -11,6 +10,7 @@ from scipy import sparse
 from ...errors import InputError
 from ...registry.toolkit import TreeToolkit
 from ...utils.class_names import isinstance_by_name
+from ...utils.model_file import ModelFile
 from . import reader
 from .settings import plain_call
 
@@ -66,19 +66,20 @@ class XGBoost(TreeToolkit):
             return model.predict(X, **settings)
         return model.predict(_as_dmatrix(X), validate_features=not sparse.issparse(X), **settings)
 
-    def recognizes_file(self, head: bytes) -> bool:
+    def recognizes_file(self, file: ModelFile) -> bool:
+        head = file.head
         return (head.lstrip().startswith(b"{") and b"learner" in head[:64]) or bool(_OLD_BINARY.match(head))
 
-    def load_file(self, path: Path) -> Any:
+    def load_file(self, file: ModelFile) -> Any:
         """As the estimator that saved it, which stops at the best iteration, or else as a Booster."""
-        xgboost, data = import_module("xgboost"), bytearray(path.read_bytes())
+        xgboost, data = import_module("xgboost"), bytearray(file.path.read_bytes())
         try:
             booster = xgboost.Booster(model_file=data)
         except ValueError as error:
             if not _OLD_BINARY.match(data):
                 raise
             raise InputError(
-                f"{path} is in XGBoost's old binary format, which XGBoost {xgboost.__version__} cannot load. "
+                f"{file.path} is in XGBoost's old binary format, which XGBoost {xgboost.__version__} cannot load. "
                 "Load it with XGBoost 3.0 or older, and save it again with `save_model('model.ubj')`."
             ) from error
         saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
