@@ -3,11 +3,10 @@
 import dask.dataframe
 import numpy as np
 import pandas as pd
+import skl2onnx_ext
 from dask.distributed import Client
 from lightgbm import LGBMRegressor
 from skl2onnx import to_onnx
-
-import skl2onnx_ext
 
 
 def score(partition, predictor):

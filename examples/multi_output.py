@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+import skl2onnx_ext
 from lightgbm import LGBMRegressor
 from skl2onnx import to_onnx
 from sklearn.datasets import load_diabetes
@@ -10,8 +11,6 @@ from sklearn.model_selection import train_test_split
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-
-import skl2onnx_ext
 
 # From nine measurements of a patient, predict blood sugar and the progress of the disease. All in float64.
 table, progress = load_diabetes(return_X_y=True, scaled=False)

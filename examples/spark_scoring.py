@@ -4,13 +4,12 @@ import os
 import sys
 
 import pyarrow
+import skl2onnx_ext
 from pyspark.ml import Pipeline
 from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.ml.regression import GBTRegressor
 from pyspark.sql import SparkSession, functions
 from skl2onnx import to_onnx
-
-import skl2onnx_ext
 
 # A local session. On a cluster use your own, whose workers need skl2onnx_ext and pyarrow.
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")

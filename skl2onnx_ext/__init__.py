@@ -7,6 +7,7 @@ import wrapt
 
 from .errors import ExportError, InputError, OptionError, RejectedRowError, UnsupportedModelError
 from .errors import needing_full_install as _needing_full_install
+from .utils.removed_classes import allow_import_of_skl2onnx as _allow_import_of_skl2onnx
 from .utils.versions import VERSION as __version__
 
 #: The module of each other public name. It is imported on first use, so that a server never imports the compiler.
@@ -80,6 +81,7 @@ def _attach(skl2onnx: typing.Any) -> None:
         importlib.import_module(".plugin.hooks", __name__).install()
 
 
+_allow_import_of_skl2onnx()
 # Runs at once if skl2onnx is already imported. The hook imports the compiler, so that must import skl2onnx only inside
 # functions, or the hook would meet half-imported modules.
 wrapt.register_post_import_hook(_attach, "skl2onnx")

@@ -5,10 +5,11 @@ import sys
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
-import skl2onnx  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 import skl2onnx_ext  # noqa: F401
+
+importlib.import_module("skl2onnx")  # beside scikit-learn 1.10, only after the plugin
 
 if importlib.util.find_spec("flaml"):
     # Where FLAML finds pyspark, each `fit` starts a Spark session on every interface, or fails for lack of Java.

@@ -247,6 +247,10 @@ class Context:
             self.parts.note_finite(table, result)
         return result
 
+    def reject_what_transform_rejects(self, table: Table) -> None:
+        """For a wrapper that calls its own `transform` ahead of its inner estimator."""
+        self._reject_what_it_rejects(self.entry_of(self.node.model), table, to_transform=True, n_known=0)
+
     def _reject_what_it_rejects(self, entry: Entry, table: Table, to_transform: bool, n_known: int) -> None:
         """The first `n_known` of `Parts.problems` were found before this estimator's members were converted."""
         model, problems, is_called = self.node.model, self.parts.problems, entry.validates_input
@@ -276,8 +280,6 @@ class Context:
             inner, entry = model, self.entry_of(model)
             if entry.unwrap and not (to_transform and entry.transform):
                 require_convertible(model)
-                if entry.transform:  # a selector
-                    context._reject_what_it_rejects(entry, table, to_transform=True, n_known=0)
                 inner, table = entry.unwrap(context, model, table)
             if inner is model or inner is None:
                 yield context, inner, table

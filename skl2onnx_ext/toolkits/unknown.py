@@ -1,7 +1,7 @@
 """Refuses what a reader does not know. A new objective or field may change the prediction, so none is ignored."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..errors import UnsupportedModelError
 from ..utils.versions import VERSION, version_of
@@ -15,7 +15,7 @@ def lookup_or_raise(name: object, table: Mapping[str, Found], what: str, package
     return table[str(name)]
 
 
-def require_known(found: set[str], known: set[str], what: str, package: str) -> None:
+def require_known(found: set[Any], known: set[Any], what: str, package: str) -> None:
     if found - known:
         raise unknown_error(f"the {what} {min(found - known)!r}", package)
 

@@ -1,5 +1,6 @@
 """Versions of the libraries in use, for metadata, errors and bug reports."""
 
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,6 +16,11 @@ _CORE_DISTRIBUTIONS = (
 def version_of(package: str) -> str:
     """The version of a package that is already imported."""
     return str(getattr(sys.modules.get(package), "__version__", "unknown"))
+
+
+def is_at_least(package: str, *release: int) -> bool:
+    """Whether a package that is already imported has this major and minor version, or a later one."""
+    return tuple(map(int, re.findall(r"\d+", version_of(package))[: len(release)])) >= release
 
 
 def installed_versions(optional: Iterable[str]) -> dict[str, str]:

@@ -48,6 +48,8 @@ class ScikitLearn(TreeToolkit):
         return [path for tree in reader.trees_of(model) for path in reader.decision_paths(tree)]
 
     def input_dtype(self, model: Any, given: DType) -> DType:
+        if getattr(model, "_categorical_encoder", None) is not None:  # it looks the values up as they are
+            return given
         return F64 if isinstance_by_name(model, "sklearn.BaseHistGradientBoosting") else F32
 
 

@@ -13,6 +13,7 @@ from ...ir.table import Table
 from ...registry.entry import STEEP_TOLERANCE
 from ...utils.arrays import F32, F64, Array
 from ...utils.quiet import quiet
+from .predictors.calibration import calibrated_method
 from .stable_imputer import training_rows, with_stable_values
 
 #: Of a float32 score, relative and absolute.
@@ -90,7 +91,7 @@ def results_at_tied_donors(model: Any, table: Table) -> tuple[Array, Array]:
 
 
 def _on_a_steep_part(fold: Any, X: Any) -> Array:
-    method = getattr(fold.estimator, "decision_function", None) or fold.estimator.predict_proba
+    method = getattr(fold.estimator, calibrated_method(fold.estimator))
     scores = np.asarray(method(X), F64).reshape(X.shape[0], -1)[:, -len(fold.calibrators) :]
     rounding = _SCORE_ROUNDING * np.maximum(np.abs(scores), 1)
     rises = [

@@ -4,7 +4,6 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import sklearn
 
 from ....frontend.context import Context
 from ....frontend.scores import emit_class_index, emit_common_type, emit_concat
@@ -14,9 +13,10 @@ from ....onnx_utils.builder import Value
 from ....onnx_utils.control_flow import emit_never_empty, emit_sort_descending
 from ....program.predictions import Classification
 from ....utils.arrays import F32, F64, I64, Array
+from ....utils.versions import is_at_least
 
 #: Since scikit-learn 1.3, a member's vote also counts against the other classes.
-_VOTES_AGAINST = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 3)
+_VOTES_AGAINST = is_at_least("sklearn", 1, 3)
 
 
 def emit_adaboost_regressor(context: Context, model: Any, table: Table) -> Value:

@@ -1,12 +1,15 @@
 """Calibrated probabilities and decision thresholds."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
+from ....frontend.python_step import PythonStep, input_of_step
 from ....frontend.scores import emit_average, emit_most_likely, emit_normalized, emit_with_complement
 from ....ir.ensemble import Link
 from ....ir.table import Table
@@ -16,9 +19,21 @@ from ....onnx_utils.builder import Value
 from ....program.predictions import Classification
 from ....registry.entry import SubEstimators
 from ....registry.lookup import tree_toolkits_of
+from ....registry.own_code import disposable_copy
 from ....registry.structure import descendants, final_estimator
-from ....utils.arrays import F32, I64
+from ....utils.arrays import F32, F64, I64, DType
 from ....utils.class_names import isinstance_by_name
+from ....utils.quiet import quiet
+from ....utils.versions import is_at_least
+
+#: Since scikit-learn 1.10, `predict_proba` is preferred, and only an isotonic curve reads it as it is.
+_READS_LOGITS = is_at_least("sklearn", 1, 10)
+
+
+def calibrated_method(estimator: Any) -> str:
+    """The method of a fold's estimator whose result is calibrated."""
+    methods = ("predict_proba", "decision_function") if _READS_LOGITS else ("decision_function", "predict_proba")
+    return next((name for name in methods if hasattr(estimator, name)), methods[-1])
 
 
 def emit_calibrated(context: Context, model: Any, table: Table) -> Classification:
@@ -26,8 +41,12 @@ def emit_calibrated(context: Context, model: Any, table: Table) -> Classificatio
         raise UnsupportedModelError(f"its method {model.method!r} is unknown. Refit with 'sigmoid' or 'isotonic'.")
     # An isotonic curve is as steep as a split in places, and would magnify a float32 rounding error. So would the
     # logarithm of a small `1 - p`.
-    rounds_complement = model.method == "temperature" and _predicts_float32(context, model) and len(model.classes_) == 2
-    inner = context.upstream_of_trees(model.method == "isotonic" or rounds_complement)
+    is_binary, first = len(model.classes_) == 2, model.calibrated_classifiers_[0].estimator
+    if _READS_LOGITS:
+        logs_complement = calibrated_method(first) == "predict_proba" and (is_binary or model.method == "sigmoid")
+    else:
+        logs_complement = model.method == "temperature" and is_binary and _predicts_float32(context, model)
+    inner = context.upstream_of_trees(model.method == "isotonic" or logs_complement)
     folds = [_emit_calibrated_fold(inner, fold, table) for fold in model.calibrated_classifiers_]
     probabilities = emit_average(folds).clip(0, 1)
     return emit_most_likely(model.classes_, probabilities)
@@ -35,11 +54,14 @@ def emit_calibrated(context: Context, model: Any, table: Table) -> Classificatio
 
 def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
     prediction, n_classes = context.emit_classification(fold.estimator, table), len(fold.classes)
-    method = "decision_function" if hasattr(fold.estimator, "decision_function") else "predict_proba"
-    if fold.method == "temperature":
-        logits = _emit_logits(context, fold.estimator, prediction.emit_response(method), method)
-        return emit_softmax(logits * float(fold.calibrators[0].beta_))
+    method = calibrated_method(fold.estimator)
     scores = prediction.emit_positive_response(method) if n_classes == 2 else prediction.emit_response(method)
+    if _READS_LOGITS and method == "predict_proba" and fold.method != "isotonic":
+        scores = _emit_clipped_logits(scores, _probability_dtype(fold.estimator, table), fold.method)
+    elif fold.method == "temperature":
+        scores = _emit_logits(context, fold.estimator, prediction.emit_response(method), method)
+    if fold.method == "temperature":
+        return emit_softmax(scores * float(fold.calibrators[0].beta_))
     if fold.method == "sigmoid":
         slope, offset = np.array([(each.a_, each.b_) for each in fold.calibrators]).T
         mapped = emit_sigmoid(scores * -slope - offset)
@@ -51,6 +73,32 @@ def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
     if len(prediction.classes) < n_classes:
         mapped = mapped @ (prediction.classes[:, None] == np.asarray(fold.classes))
     return emit_normalized(mapped, 1 / n_classes)
+
+
+def _emit_clipped_logits(probabilities: Value, python_dtype: DType, method: str) -> Value:
+    """From one column for two classes, else one for each. Python clips them to `[eps, 1 - eps]` of its own dtype.
+
+    Clipping `1 - p` from below gives the same, and also works in a graph whose dtype has no `1 - eps`.
+    """
+    p, eps = probabilities.cast(python_dtype) if python_dtype == F32 else probabilities, np.finfo(python_dtype).eps
+
+    def emit_log(x: Value) -> Value:
+        return x.cast(probabilities.dtype).clip(float(eps), 1 - float(eps)).emit("Log")
+
+    if method == "sigmoid":
+        return emit_log(p) - emit_log(1 - p)
+    return emit_log(emit_with_complement(p) if p.width == 1 else p)
+
+
+def _probability_dtype(estimator: Any, table: Table) -> DType:
+    """That of `predict_proba`, which depends on the class, its training data and its input."""
+    with suppress(Exception), quiet():  # it may reject the row
+        if table.is_sparse:
+            row = sparse.csr_matrix(np.ones((1, len(table)), table.dtype))
+        else:
+            row = PythonStep(estimator, input_of_step(estimator, table)).input_with({})
+        return F32 if disposable_copy(estimator).predict_proba(row).dtype == F32 else F64
+    return F64
 
 
 def _emit_logits(context: Context, estimator: Any, scores: Value, method: str) -> Value:

@@ -17,6 +17,7 @@ from ....passes.folding.formulas import formula_of
 from ....registry.structure import holds_own_code, holds_trees
 from ....utils.arrays import F64
 from ....utils.class_names import isinstance_by_name
+from ....utils.versions import is_at_least
 
 
 def emit_pipeline_steps(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
@@ -48,6 +49,10 @@ def unwrap_frozen(context: Context, model: Any, table: Table) -> tuple[Any, Tabl
 
 
 def unwrap_selector(context: Context, model: Any, table: Table) -> tuple[Any, Table]:
+    """Since scikit-learn 1.10 it hands the columns of a frame on as they are, and validates none."""
+    if table.is_frame and is_at_least("sklearn", 1, 10):
+        return model.estimator_, table.aligned_with(model).take(np.flatnonzero(model.get_support()))
+    context.reject_what_transform_rejects(table)
     return model.estimator_, select_features(context, model, table)
 
 

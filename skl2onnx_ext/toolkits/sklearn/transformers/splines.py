@@ -12,18 +12,20 @@ from ....ir.table import Table
 from ....lowering.features.binary_search import emit_count_below
 from ....lowering.features.expressions.division import emit_divmod
 from ....onnx_utils.builder import Value
-from ....utils.arrays import F64, Array, astype_quiet, next_after
+from ....utils.arrays import BOOL, F64, Array, astype_quiet, next_after
 
 
 def emit_splines(context: Context, model: Any, table: Table) -> Table:
     graph, table, degree = context.graph, table.aligned_with(model).numbers().floats(), model.degree
     knots = np.column_stack([spline.t for spline in model.bsplines_])
     low, high, n_splines = knots[degree], knots[-degree - 1], model.bsplines_[0].c.shape[1]
-    for column, first, last in zip(table.columns, low, high, strict=True):
+    # Since scikit-learn 1.10, a column whose knots are all equal gives zeros.
+    is_skipped = getattr(model, "_unique_knot_mask", np.zeros(len(table), bool))
+    for column, first, last, skipped in zip(table.columns, low, high, is_skipped, strict=True):
         value = input_of(column.cast(F64))
         if getattr(model, "handle_missing", None) != "zeros":
             context.reject_values(column, value.is_nan() | is_infinite(value), "is missing or infinite")
-        if model.extrapolation == "error":
+        if model.extrapolation == "error" and not skipped:
             context.reject_values(column, (value < first) | (value > last), "lies outside the knots")
         context.cannot_read(column, is_infinite(value), "is infinite")
     dtype = context.precision.working_dtype(F64)
@@ -51,6 +53,8 @@ def emit_splines(context: Context, model: Any, table: Table) -> Table:
         result = graph.where((x >= low).take(spread), result, 0)
     if getattr(model, "handle_missing", None) == "zeros":
         result = graph.where(is_missing.take(spread), 0, result)
+    if is_skipped.any():
+        result = graph.where(graph.constant(is_skipped[spread], BOOL), 0, result)
     return _as_table(model, result.cast(context.precision.working_dtype(table.dtype)), n_splines, table)
 
 

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from ....errors import UnsupportedModelError
+from ....ir.categories import encode_categories
 from ....ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ....ir.forest import Forest, Splits
-from ....ir.table import Table
+from ....ir.table import Column, Table
 from ....registry.toolkit import ParsedModel
-from ....utils.arrays import F32, F64, I64, Array
+from ....utils.arrays import F32, F64, I64, Array, bitset_members
 from ....utils.class_names import isinstance_by_name
 from ...unknown import lookup_or_raise, require_known
 
 _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
-    *("impurity", "n_node_samples", "weighted_n_node_samples"),
+    *("impurity", "n_node_samples", "weighted_n_node_samples", "split_kind", "left_cat_bitset"),
 }
+_NUMERIC, _BITSET, _HASH = range(3)
 _ROUNDING = 1e-9
 #: With the scale of the margin.
 _LINKS = {
@@ -126,9 +128,20 @@ def decision_paths(tree: Any) -> list[str]:
 
 
 def _parsed(model: Any, unbound: Ensemble) -> ParsedModel:
-    return ParsedModel(
-        unbound.trees, lambda table: replace(unbound, columns=table.aligned_with(model).cast(F32).columns)
-    )
+    return ParsedModel(unbound.trees, lambda table: replace(unbound, columns=_columns(model, table)))
+
+
+def _columns(model: Any, table: Table) -> Sequence[Column]:
+    table = table.aligned_with(model)
+    if getattr(model, "is_categorical_", None) is None:
+        return table.cast(F32).columns
+    if model._categorical_encoder is None:
+        raise UnsupportedModelError("it is one tree of a forest, which alone knows the categories. Export the forest.")
+    categories = iter(model._categorical_encoder.categories_)
+    return [
+        encode_categories(column, list(next(categories))) if is_categorical else column.cast(F32)
+        for column, is_categorical in zip(table.columns, model.is_categorical_, strict=True)
+    ]
 
 
 def _has_constant_init(model: Any) -> bool:
@@ -158,7 +171,27 @@ def _concatenate(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> t
         row_counts=joined("n_node_samples"),
     )
     missing_left = joined("missing_go_to_left") != 0 if "missing_go_to_left" in fields else np.zeros(len(left), bool)
-    return forest, Splits(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
+    splits = Splits(joined("feature")[left >= 0], joined("threshold")[left >= 0], missing_left[left >= 0])
+    if "split_kind" not in fields:
+        return forest, splits
+    kinds = joined("split_kind")[left >= 0]
+    require_known(set(np.unique(kinds).tolist()), {_NUMERIC, _BITSET, _HASH}, "kind of split", "sklearn")
+    if (kinds == _NUMERIC).all():
+        return forest, splits
+    words, n_categories = joined("_left_cat_bitset")[left >= 0], trees[0]._n_categories[splits.feature]
+    sets = {
+        int(i): bitset_members(words[i]) if kinds[i] == _BITSET else _hashed_left(words[i, 0], n_categories[i])
+        for i in np.flatnonzero(kinds != _NUMERIC)
+    }
+    return forest, replace(splits, sets=sets)
+
+
+def _hashed_left(seed: np.uint32, n_categories: int) -> Array:
+    """The codes that a random split sends left: those whose hash (lowbias32) with its seed is odd."""
+    x = np.arange(n_categories, dtype=np.uint32) ^ seed
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
+    return np.flatnonzero((x ^ x >> 16) & 1)
 
 
 def _parents(tree: Any) -> Array:
