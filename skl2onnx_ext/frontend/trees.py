@@ -11,7 +11,7 @@ from ..errors import OptionError, UnsupportedModelError
 from ..ir.conditions import input_of, is_infinite
 from ..ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ..ir.table import Table
-from ..lowering.links import LINKS, emit_binary_probabilities, emit_softmax
+from ..lowering.links import LINKS, emit_binary_probabilities, emit_softmax, emit_softmax_in_float32
 from ..onnx_utils.builder import Value
 from ..program.parts import TreeCall
 from ..program.predictions import Classification, ModelOutputs, MultiTargetClassification, Output, Prediction
@@ -151,7 +151,8 @@ def _emit_classification(context: Context, ensemble: Ensemble, margin: Value, me
     if margin.width == 1 and ensemble.link is Link.SIGMOID:
         index, probabilities = _emit_binary_classification(ensemble, mean, context.feeds_splits)
     else:
-        probabilities = LINKS[ensemble.link](mean * ensemble.scale)
+        keeps_last_bit = context.feeds_splits and margin.dtype != context.dtype and ensemble.link is Link.SOFTMAX
+        probabilities = (emit_softmax_in_float32 if keeps_last_bit else LINKS[ensemble.link])(mean * ensemble.scale)
         if margin.width > 1 and not spec.multilabel:
             index = (margin if ensemble.link is Link.SOFTMAX else probabilities).argmax()
         elif ensemble.link is Link.SIGMOID:

@@ -7,7 +7,7 @@ import numpy as np
 from ..ir.ensemble import Link
 from ..onnx_utils.builder import Value
 from ..onnx_utils.control_flow import emit_sort_descending
-from ..utils.arrays import I64
+from ..utils.arrays import F64, I64
 
 
 def emit_sigmoid(z: Value) -> Value:
@@ -26,6 +26,12 @@ def _emit_sigmoid_of_negative(z: Value) -> Value:
 
 def emit_softmax(z: Value) -> Value:
     return z.emit("Softmax", axis=1)
+
+
+def emit_softmax_in_float32(z: Value) -> Value:
+    """With its sum in float64, as libraries that predict in float32 have it. That decides `1 - p` for a `p` near 1."""
+    terms = (z - z.max()).emit("Exp")
+    return terms / terms.cast(F64).sum().cast(z.dtype)
 
 
 def emit_log1p(x: Value) -> Value:

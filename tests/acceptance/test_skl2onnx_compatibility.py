@@ -55,8 +55,9 @@ def python(code):
 
 def test_it_imports_no_optional_library_and_works_in_any_order_of_imports():
     python("""
-import sys, importlib, numpy as np
-from skl2onnx import to_onnx
+import contextlib, sys, importlib, numpy as np
+with contextlib.suppress(ImportError):  # beside scikit-learn 1.10, where it can be repeated after the plugin
+    import skl2onnx
 sys.modules["xgboost"] = sys.modules["catboost"] = None
 before = set(sys.modules)
 import skl2onnx_ext
@@ -65,7 +66,10 @@ importlib.reload(skl2onnx_ext)
 optional = {"lightgbm", "category_encoders", "feature_engine", "skrub", "polars", "flaml", "ngboost", "interpret"}
 assert not optional & set(sys.modules) - before
 assert "verify" in dir(skl2onnx_ext)
-import lightgbm
+import lightgbm, skl2onnx, sklearn.linear_model
+from skl2onnx import to_onnx
+assert skl2onnx.common.data_types
+assert not [name for name, cls in vars(sklearn.linear_model).items() if "Passive" in name and not hasattr(cls, "fit")]
 X = np.random.default_rng(0).random((50, 2))
 assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_props
 """)
@@ -73,7 +77,10 @@ assert to_onnx(lightgbm.LGBMRegressor(verbose=-1).fit(X, X[:, 0]), X).metadata_p
 
 def test_a_moved_private_name_gives_one_error_and_leaves_skl2onnx_working():
     printed = python("""
-import skl2onnx
+import sys, skl2onnx_ext, skl2onnx
+skl2onnx_ext.uninstall()
+for name in [name for name in sys.modules if name.startswith("skl2onnx_ext")]:
+    del sys.modules[name]
 before = skl2onnx.convert.parse_sklearn_model
 del skl2onnx.convert._process_options
 try:

@@ -80,10 +80,12 @@ def _emit_clipped_logits(probabilities: Value, python_dtype: DType, method: str)
 
     Clipping `1 - p` from below gives the same, and also works in a graph whose dtype has no `1 - eps`.
     """
-    p, eps = probabilities.cast(python_dtype) if python_dtype == F32 else probabilities, np.finfo(python_dtype).eps
+    p, eps = probabilities, float(np.finfo(python_dtype).eps)
+    if python_dtype == F32 and p.dtype == F64:  # near 1, a sigmoid or a softmax has the rounding of its denominator
+        p = p.emit("Reciprocal").cast(F32).emit("Reciprocal")
 
     def emit_log(x: Value) -> Value:
-        return x.cast(probabilities.dtype).clip(float(eps), 1 - float(eps)).emit("Log")
+        return x.cast(probabilities.dtype).clip(eps, 1 - eps).emit("Log")
 
     if method == "sigmoid":
         return emit_log(p) - emit_log(1 - p)
