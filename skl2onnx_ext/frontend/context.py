@@ -46,6 +46,7 @@ class Parts:
     rejections: list[Rejection] = field(default_factory=list)
     traced_code: list[TracedCode] = field(default_factory=list)
     delegated: list[Any] = field(default_factory=list)
+    inner_columns: list[Column] = field(default_factory=list)
     #: The ids of the traced predictors whose `predict` gives two axes.
     predict_matrices: set[int] = field(default_factory=set)
     #: By the id of a traced predictor whose `predict` gives a frame: the names of its columns.

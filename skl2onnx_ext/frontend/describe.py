@@ -139,6 +139,7 @@ def _walk(
         reference=reference,
         function=result.function,
         target_names=parts.result_names.get(id(final_estimator(model))),
+        inner_columns=tuple(parts.inner_columns),
     )
 
 

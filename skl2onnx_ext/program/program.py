@@ -49,6 +49,8 @@ class Program:
     function: FunctionFacts | None = None
     #: The names of the columns that the user's own `predict` gives.
     target_names: Sequence[str] | None = None
+    #: The columns that a model encodes for its own use, so that they are in no step's result.
+    inner_columns: Sequence[Column] = ()
 
     @property
     def model(self) -> Any:
@@ -76,7 +78,7 @@ class Program:
             found += [column for column in ensemble.columns if isinstance(column, Column)]
             for tables in dict.fromkeys(column.tables for column in ensemble.columns if isinstance(column, Ctr)):
                 found += tables.elements
-        return found
+        return [*found, *self.inner_columns]
 
     @cached_property
     def categories_by_column(self) -> CategoriesByColumn:

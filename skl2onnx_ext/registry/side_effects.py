@@ -14,7 +14,7 @@ import sys
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from operator import is_
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, MethodWrapperType, ModuleType, SimpleNamespace
@@ -24,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from ..utils.quiet import filters_restored
+from .lookup import toolkits_among
 from .own_code import PREDICTING_METHODS, code_objects, is_formula_module, is_own_module
 from .scoring_function import ScoringFunction
 from .structure import descendants
@@ -45,13 +46,13 @@ _n_users: Counter[Any] = Counter()
 
 @contextmanager
 def side_effects_undone(model: Any) -> Iterator[None]:
-    walk = _Walk()
-    with filters_restored():
+    walk, estimators = _Walk(), list(descendants(model))
+    with filters_restored(), ExitStack() as stack:
+        for toolkit in toolkits_among(estimators):
+            stack.enter_context(toolkit.silenced())
         try:
             with _lock:
-                walk.save_all(
-                    [each.function if isinstance(each, ScoringFunction) else each for each in descendants(model)]
-                )
+                walk.save_all([each.function if isinstance(each, ScoringFunction) else each for each in estimators])
             yield
         finally:
             with _lock:

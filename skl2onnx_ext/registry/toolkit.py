@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,8 @@ class PlainCall:
     change: tuple[Any, ...] = ()
     #: The names to give the columns, if the model is to read them by position.
     column_names: Sequence[str] | None = None
-    #: Numpy code to trace on the result.
+    #: Code to trace on the data, and on the result.
+    before: Callable[[Any], Any] = lambda X: X
     after: Callable[[Any], Any] = lambda result: result
 
 
@@ -53,6 +55,8 @@ class Toolkit:
     registered_classes: tuple[str, ...] = ()
     #: Classifiers that do not inherit from `ClassifierMixin`.
     classifier_classes: tuple[str, ...] = ()
+    #: The arguments of its predicting methods that do not change the result.
+    harmless_settings: tuple[str, ...] = ()
     #: The classes that wrap a table for `predict`.
     data_classes: tuple[str, ...] = ()
     #: Attributes or methods that give the training columns' names, and their number or a list of that length.
@@ -80,6 +84,14 @@ class Toolkit:
     def fold_models(self, value: Any) -> list[Any] | None:
         """The models in the result of the library's own cross-validation, or None if `value` is something else."""
         return None
+
+    def plain_call(self, model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
+        """Removes those that it honours from `settings`, the arguments that differ from the method's defaults."""
+        return PlainCall(method)
+
+    def silenced(self) -> AbstractContextManager[Any]:
+        """Keeps its models from printing while the checks call them."""
+        return nullcontext()
 
     def wrap(self, model: Any) -> Any:
         """An object with scikit-learn's methods for predicting, whose class has an entry."""
@@ -121,8 +133,6 @@ class TreeToolkit(Toolkit, ABC):
     replaces_spaces_in_names = False
     #: See `Entry.validates_input`. Otherwise `parse` must state the `rejected_values`.
     validates_input = False
-    #: The arguments of its predicting methods that do not change the result.
-    harmless_settings: tuple[str, ...] = ()
     #: Whether its own `predict` adds the trees in float32.
     sums_in_float32 = False
     #: Whether it reads the absent entries of a sparse matrix as missing, and not as zero.
@@ -171,10 +181,6 @@ class TreeToolkit(Toolkit, ABC):
 
     def predict(self, model: Any, X: Any) -> Any:
         return model.predict(X)
-
-    def plain_call(self, model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
-        """Removes those that it honours from `settings`, the arguments that differ from the method's defaults."""
-        return PlainCall(method)
 
     def predicts_a_matrix(self, model: Any) -> bool:
         """Whether `predict` gives a single value for each row as `[rows, 1]`."""

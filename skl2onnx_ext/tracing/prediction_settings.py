@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..registry.lookup import tree_toolkit_of
-from ..registry.toolkit import PlainCall
+from ..registry.lookup import toolkits_among, tree_toolkit_of
+from ..registry.toolkit import PlainCall, TreeToolkit
 from ..utils.class_names import isinstance_by_name
 from .estimator_calls import call_estimator
 from .proxies import has_proxy
@@ -28,7 +28,8 @@ def call_method(
     _require_none([name for name, value in settings.items() if has_proxy(value)], method)
     if isinstance_by_name(estimator, "sklearn.MultiLabelBinarizer") and method == "transform":
         return call("estimator.binarize_lists", estimator, X)
-    toolkit = tree_toolkit_of(estimator)
+    owners = (each for each in toolkits_among([estimator]) if not isinstance(each, TreeToolkit))
+    toolkit = tree_toolkit_of(estimator) or next(owners, None)
     plain = toolkit.plain_call(estimator, method, settings) if toolkit else PlainCall(method)
     harmless = toolkit.harmless_settings if toolkit else ()
     _require_none([each for each in settings if each not in harmless], method)
@@ -39,7 +40,7 @@ def call_method(
         estimator = known[identity]
     if plain.column_names is not None:
         X = call("booster.data", X, feature_names=plain.column_names)
-    return plain.after(call_estimator(estimator, identity, plain.method, X))
+    return plain.after(call_estimator(estimator, identity, plain.method, plain.before(X)))
 
 
 def _data_and_settings(

@@ -92,7 +92,7 @@ def emit_inlined(
         except Exception as error:  # a user's converter may raise anything
             failures.append((inputs, error))
         else:
-            return InlinedModel(proto, inputs, _emit_renamed(context.graph, proto, inputs))
+            return InlinedModel(proto, inputs, emit_renamed(context.graph, proto, inputs))
     if not context.has_custom_converter(model) and not is_fitted(model):
         raise UnfittedModelError("it is not fitted. Call `fit` before the export.")
     inputs, cause = min(failures, key=lambda failure: _unusualness(failure[0]))
@@ -135,7 +135,7 @@ def _has_custom_operators(model: onnx.ModelProto) -> bool:
     return any(node.domain not in defined for node in model.graph.node)
 
 
-def _emit_renamed(graph: Graph, model: onnx.ModelProto, inputs: Sequence[SubgraphInput]) -> list[Value]:
+def emit_renamed(graph: Graph, model: onnx.ModelProto, inputs: Sequence[SubgraphInput]) -> list[Value]:
     """Adds the model's nodes under fresh names, and returns its outputs."""
     names = {declared.name: each.value.name for declared, each in zip(model.graph.input, inputs, strict=True)}
     renamed = onnx.GraphProto()
