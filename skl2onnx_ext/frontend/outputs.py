@@ -58,6 +58,17 @@ def emit_outputs(context: Context, prediction: Prediction) -> ModelOutputs:
     return ModelOutputs(outputs, _classes_for_metadata(prediction, options))
 
 
+def emit_named_outputs(context: Context, **values: Value) -> ModelOutputs:
+    rounded = {name: each.cast(context.dtype) if each.dtype.kind == "f" else each for name, each in values.items()}
+    return ModelOutputs([tensor_output(*each) for each in rounded.items()])
+
+
+def emit_outputs_without_zipmap(context: Context, prediction: Prediction) -> ModelOutputs:
+    """skl2onnx gives some classifiers no ZipMap, whatever the options say."""
+    node = replace(context.node, options={**context.node.options, "zipmap": False})
+    return emit_outputs(replace(context, node=node), prediction)
+
+
 def emit_table_outputs(context: Context, table: Table) -> ModelOutputs:
     """A transformer's result."""
     if not table.columns:

@@ -13,9 +13,9 @@ from .linear import emit_linear
 from .links import emit_sigmoid
 
 #: A pair's probability is kept this far from 0 and 1.
-_MIN_PROBABILITY = 1e-7
-#: The coupling of k classes stops at an error of `_TOLERANCE / k`, or after `max(_MAX_SWEEPS, k)` sweeps.
-_TOLERANCE, _MAX_SWEEPS = 0.005, 100
+MIN_PROBABILITY = 1e-7
+#: The coupling of k classes stops at an error of `TOLERANCE / k`, or after `max(MAX_SWEEPS, k)` sweeps.
+TOLERANCE, MAX_SWEEPS = 0.005, 100
 
 
 def pair_weights(coefficients: Array, counts: Sequence[int]) -> Array:
@@ -42,13 +42,18 @@ def emit_votes_with_confidence(votes: Value, decisions: Value) -> Value:
     return votes + total / ((total.emit("Abs") + 1) * 3)
 
 
+def emit_pair_probabilities(decisions: Value, slopes: Array, offsets: Array) -> Value:
+    """Of the first class of each pair: `1 / (1 + exp(slope * decision + offset))`."""
+    return emit_sigmoid(decisions * -slopes - offsets).clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
+
+
 def emit_coupled_probabilities(decisions: Value, slopes: Array, offsets: Array, n_classes: int) -> Value:
-    """libsvm's probabilities. The first class of a pair has `1 / (1 + exp(slope * decision + offset))`."""
+    """libsvm's probabilities of the classes, from those of the pairs."""
     rows = pairwise_chunk_rows(n_classes**2)
 
     def emit_chunk(chunk: Sequence[Value]) -> Value:
-        first = emit_sigmoid(chunk[0].transpose() * -slopes[:, None] - offsets[:, None])
-        return _emit_coupling(first.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY), n_classes).transpose(n_classes)
+        first = emit_pair_probabilities(chunk[0].transpose(), slopes[:, None], offsets[:, None])
+        return _emit_coupling(first, n_classes).transpose(n_classes)
 
     return emit_chunked([decisions], rows, emit_chunk)
 
@@ -74,14 +79,14 @@ def _emit_coupling(first: Value, k: int) -> Value:
     table = graph.concat([first, 1 - first, zeros], axis=0)
     r, transposed = _emit_rows(table, position), _emit_rows(table, position.T)
     q = (transposed * transposed).sum(1) * np.eye(k)[:, :, None] - r * transposed
-    return emit_while(zeros + np.full((k, 1), 1 / k), max(_MAX_SWEEPS, k), partial(_emit_sweep, q, k))
+    return emit_while(zeros + np.full((k, 1), 1 / k), max(MAX_SWEEPS, k), partial(_emit_sweep, q, k))
 
 
 def _emit_sweep(q: Value, k: int, p: Value) -> tuple[Value, Value]:
     """One step in each coordinate, for the rows that have not converged, and whether there were any such rows."""
     qp = (q * p).sum(1, keep=False)
     pqp = (p * qp).sum(0)
-    is_open = ((qp - pqp).emit("Abs") >= _TOLERANCE / k).cast(F32).sum(0) > 0
+    is_open = ((qp - pqp).emit("Abs") >= TOLERANCE / k).cast(F32).sum(0) > 0
     for t, unit in enumerate(np.eye(k)[:, :, None]):
         q_t = _emit_rows(q, t)
         step = p.graph.where(is_open, (pqp - _emit_rows(qp, [t])) / _emit_rows(q_t, [t]), 0)

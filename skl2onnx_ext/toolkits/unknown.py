@@ -21,7 +21,8 @@ def require_known(found: set[Any], known: set[Any], what: str, package: str) -> 
 
 
 def unknown_error(thing: str, package: str, hint: str = "Refit without it") -> UnsupportedModelError:
+    release = f"{package} {version_of(package)}".removesuffix(" unknown")  # a file may be read without its library
     return UnsupportedModelError(
-        f"{thing} of {package} {version_of(package)} is unknown to skl2onnx_ext {VERSION}. "
+        f"{thing} of {release} is unknown to skl2onnx_ext {VERSION}. "
         f"{hint}, upgrade skl2onnx_ext, or register your own converter."
     )

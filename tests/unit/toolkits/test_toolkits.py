@@ -13,6 +13,7 @@ SPELLINGS = {
     **{name: (name,) for name in ("catboost", "category_encoders", "flaml", "ngboost", "skrub", "spark")},
     "feature_engine": ("feature_engine", "feature-engine"),
     "interpret": ("interpret.", "ebm"),
+    "libsvm": ("libsvm",),
     "lightgbm": ("lightgbm", "lgbm"),
     "xgboost": ("xgb",),
 }

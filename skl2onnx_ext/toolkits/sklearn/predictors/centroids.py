@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from ....frontend.context import Context
-from ....frontend.outputs import tensor_output
+from ....frontend.outputs import emit_named_outputs, tensor_output
 from ....frontend.set_output import as_output_of
 from ....ir.table import Table
 from ....lowering import distances
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
-from .converters import emit_named_outputs
 from .features import emit_features, numbers_for
 from .gaussians import discriminant_prediction
 from .metrics import metric_distances

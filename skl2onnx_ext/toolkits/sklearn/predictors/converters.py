@@ -5,7 +5,6 @@ skl2onnx's converter is tried.
 """
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +13,10 @@ import numpy as np
 from ....errors import ExportError, MismatchError, UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
-from ....frontend.outputs import emit_outputs, tensor_output
+from ....frontend.outputs import emit_named_outputs, emit_outputs
 from ....ir.table import Table
 from ....onnx_utils.builder import Value
-from ....program.predictions import Classification, ModelOutputs, Prediction
+from ....program.predictions import Classification, ModelOutputs
 from ....registry.entry import Converter, Entry
 from ....utils.arrays import I64
 
@@ -38,17 +37,6 @@ def predictor_entry(
         transform=transform and partial(_emit_or_delegate, transform, delegate.emit_transform),
         **fields,
     )
-
-
-def emit_named_outputs(context: Context, **values: Value) -> ModelOutputs:
-    rounded = {name: each.cast(context.dtype) if each.dtype.kind == "f" else each for name, each in values.items()}
-    return ModelOutputs([tensor_output(*each) for each in rounded.items()])
-
-
-def emit_outputs_without_zipmap(context: Context, prediction: Prediction) -> ModelOutputs:
-    """skl2onnx gives some classifiers no ZipMap, whatever the options say."""
-    node = replace(context.node, options={**context.node.options, "zipmap": False})
-    return emit_outputs(replace(context, node=node), prediction)
 
 
 def emit_outlier_outputs(context: Context, prediction: Classification, **others: Value) -> ModelOutputs:

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.outputs import tensor_output
+from ....frontend.outputs import emit_named_outputs, tensor_output
 from ....frontend.scores import emit_class_index, emit_with_complement
 from ....ir.table import Table
 from ....lowering import distances
@@ -22,7 +22,6 @@ from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import F64, Array, DType
 from ....utils.class_names import qualified_name
-from .converters import emit_named_outputs
 from .features import as_columns, emit_features, numbers_for
 from .kernel_machines import pairwise_kernel
 

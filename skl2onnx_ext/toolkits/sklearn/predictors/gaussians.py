@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....frontend.context import Context
+from ....frontend.outputs import emit_named_outputs
 from ....ir.column_ops import plain_copy
 from ....ir.table import Table
 from ....lowering.distances import Pairwise
@@ -15,7 +16,6 @@ from ....lowering.links import emit_softmax
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import F64, I64, Array
-from .converters import emit_named_outputs
 from .features import emit_features, numbers_for
 
 
