@@ -63,6 +63,11 @@ def emit_named_outputs(context: Context, **values: Value) -> ModelOutputs:
     return ModelOutputs([tensor_output(*each) for each in rounded.items()])
 
 
+def emit_outlier_outputs(context: Context, prediction: Classification, **others: Value) -> ModelOutputs:
+    label, scores = prediction.emit_response("predict"), prediction.emit_response("decision_function")
+    return emit_named_outputs(context, label=label, scores=scores, **others)
+
+
 def emit_outputs_without_zipmap(context: Context, prediction: Prediction) -> ModelOutputs:
     """skl2onnx gives some classifiers no ZipMap, whatever the options say."""
     node = replace(context.node, options={**context.node.options, "zipmap": False})

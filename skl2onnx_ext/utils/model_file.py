@@ -32,16 +32,20 @@ class ModelFile:
             return frozenset(each.name for each in self.path.iterdir())
         return frozenset(self._zip.namelist() if self.head.startswith(b"PK\x03\x04") else ())
 
+    def has(self, name: str) -> bool:
+        """Whether it has this entry, at any depth. A folder has none that lies outside it."""
+        if not self.path.is_dir():
+            return name in self.names
+        return (path := self.path / name).is_file() and path.resolve().is_relative_to(self.path.resolve())
+
     def read(self, name: str | None = None) -> bytes:
         """The whole file, or one entry."""
+        if name is not None and not self.has(name):
+            raise ValueError(f"it has no entry {name!r}")
         if name is not None and not self.path.is_dir():
-            if name not in self.names:
-                raise ValueError(f"it has no entry {name!r}")
             with self._zip.open(entry := self._zip.getinfo(name)) as file:
                 return file.read(entry.file_size)  # without a size, it would unpack past the declared one
         path = self.path if name is None else self.path / name
-        if name is not None and not (path.is_file() and path.resolve().is_relative_to(self.path.resolve())):
-            raise ValueError(f"it has no file {name!r}")
         self._require_size(path.stat().st_size)
         return path.read_bytes()
 

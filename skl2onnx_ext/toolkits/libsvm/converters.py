@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...frontend.context import Context
-from ...frontend.outputs import emit_named_outputs, emit_outputs, emit_outputs_without_zipmap
+from ...frontend.outputs import emit_outlier_outputs, emit_outputs, emit_outputs_without_zipmap
 from ...frontend.scores import emit_class_index
 from ...frontend.support_vectors import emit_classification, emit_decisions
 from ...ir.table import Table
@@ -44,10 +44,7 @@ def _emit_classifier_outputs(context: Context, model: SvmClassifier, table: Tabl
 def _emit_one_class_outputs(context: Context, model: SvmOneClass, table: Table) -> ModelOutputs:
     """Without probabilities it has the outputs of a OneClassSVM."""
     prediction = _emit_one_class(context, model, table)
-    if model.marks is not None:
-        return emit_outputs(context, prediction)
-    label, scores = prediction.emit_response("predict"), prediction.emit_response("decision_function")
-    return emit_named_outputs(context, label=label, scores=scores)
+    return (emit_outlier_outputs if model.marks is None else emit_outputs)(context, prediction)
 
 
 _entry = partial(Entry, needs_fit=False, compared_with=lambda model: _OWN_READING if model.native is None else None)

@@ -12,6 +12,7 @@ PACKAGE = Path(skl2onnx_ext.__file__).parent
 SPELLINGS = {
     **{name: (name,) for name in ("catboost", "category_encoders", "flaml", "ngboost", "skrub", "spark")},
     "feature_engine": ("feature_engine", "feature-engine"),
+    "h2o": ("h2o", "mojo"),
     "interpret": ("interpret.", "ebm"),
     "libsvm": ("libsvm",),
     "lightgbm": ("lightgbm", "lgbm"),

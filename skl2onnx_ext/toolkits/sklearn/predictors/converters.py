@@ -13,7 +13,7 @@ import numpy as np
 from ....errors import ExportError, MismatchError, UnsupportedModelError
 from ....frontend.context import Context
 from ....frontend.fallback import delegate
-from ....frontend.outputs import emit_named_outputs, emit_outputs
+from ....frontend.outputs import emit_outputs
 from ....ir.table import Table
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
@@ -37,11 +37,6 @@ def predictor_entry(
         transform=transform and partial(_emit_or_delegate, transform, delegate.emit_transform),
         **fields,
     )
-
-
-def emit_outlier_outputs(context: Context, prediction: Classification, **others: Value) -> ModelOutputs:
-    label, scores = prediction.emit_response("predict"), prediction.emit_response("decision_function")
-    return emit_named_outputs(context, label=label, scores=scores, **others)
 
 
 def outlier_prediction(is_inlier: Value, decision: Value) -> Classification:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.outputs import emit_outputs, emit_outputs_without_zipmap
+from ....frontend.outputs import emit_outlier_outputs, emit_outputs, emit_outputs_without_zipmap
 from ....frontend.scores import emit_class_index
 from ....ir.table import Table
 from ....lowering import one_vs_one
@@ -14,7 +14,7 @@ from ....lowering.kernels import Kernel, emit_kernel_sum
 from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import F32, F64, Array
-from .converters import emit_outlier_outputs, outlier_prediction
+from .converters import outlier_prediction
 from .features import as_columns, as_dense, emit_features, emit_weighted, numbers_for
 
 

@@ -9,7 +9,13 @@ from scipy import special
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.outputs import emit_named_outputs, emit_outputs, emit_outputs_without_zipmap, tensor_output
+from ....frontend.outputs import (
+    emit_named_outputs,
+    emit_outlier_outputs,
+    emit_outputs,
+    emit_outputs_without_zipmap,
+    tensor_output,
+)
 from ....frontend.scores import emit_class_index, emit_normalized, emit_with_complement
 from ....ir.column_ops import plain_copy
 from ....ir.table import Table
@@ -20,7 +26,6 @@ from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import I64, Array
 from ....utils.class_names import isinstance_by_name
 from .converters import (
-    emit_outlier_outputs,
     outlier_prediction,
 )
 from .features import as_dense, emit_features, emit_weighted, numbers_for

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....errors import UnsupportedModelError
 from ....frontend.context import Context
-from ....frontend.outputs import emit_named_outputs, emit_outputs, emit_outputs_without_zipmap
+from ....frontend.outputs import emit_named_outputs, emit_outlier_outputs, emit_outputs, emit_outputs_without_zipmap
 from ....frontend.scores import emit_most_likely
 from ....ir.conditions import input_of
 from ....ir.expressions.expr import Expr
@@ -17,7 +17,6 @@ from ....onnx_utils.builder import Value
 from ....program.predictions import Classification, ModelOutputs, MultiTargetClassification, Prediction
 from ....utils.arrays import F32, F64, Array, offsets
 from .converters import (
-    emit_outlier_outputs,
     outlier_prediction,
 )
 from .features import as_columns, emit_features
