@@ -56,12 +56,8 @@ def cluster():
         Path(folder, "nodes").write_text(f"127.0.0.1:{port}\n")
         jar = Path(h2o.__file__).parent / "backend/bin/h2o.jar"
         java = f"java -Xmx2g -XX:TieredStopAtLevel=1 -Dfile.encoding=UTF-8 -Djava.io.tmpdir={folder} -jar".split()
-        flags = (
-            f"-ip 127.0.0.1 -web_ip 127.0.0.1 -port {port} -name {uuid.uuid4().hex} -flatfile nodes -no_latest_check"
-        )
-        server = subprocess.Popen(
-            [*java, jar, *flags.split(), "-no_latest_check"], cwd=folder, stdout=subprocess.DEVNULL
-        )
+        flags = f"-ip 127.0.0.1 -web_ip 127.0.0.1 -port {port} -flatfile nodes -no_latest_check -name".split()
+        server = subprocess.Popen([*java, jar, *flags, uuid.uuid4().hex], cwd=folder, stdout=subprocess.DEVNULL)
         try:
             while server.poll() is None:
                 try:

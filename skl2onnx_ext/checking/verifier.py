@@ -32,6 +32,7 @@ from ..serving.tensors import tensors_for
 from ..utils.frames import FrameKind
 from .batches import Budget, GivenRows
 from .compare import compare
+from .expected import with_expected
 from .file_categories import categories_in
 from .onnx_model import IncomparableError, OnnxModel
 from .python_inputs import as_declared, in_training_order
@@ -64,12 +65,14 @@ def verify(
     made_up_rows: bool = True,
     tolerance: float | None = None,
     all_splits: bool = False,
+    expected: Any = None,
 ) -> Report:
     """Compares every output of an ONNX file from any converter with its Python model.
 
     Besides the rows of `X` it tries synthetic ones, unless `made_up_rows` is false: on both sides of each split, and
     with special values. A very large model gets a sample of its splits, unless `all_splits` is true. `tolerance` is
     the error allowed relative to the largest prediction. By default each prediction is judged on its own scale.
+    `expected` has predictions for `X` that were made elsewhere, with which the file is compared too.
     """
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OptionError(f"tolerance must be a finite number from 0 up, not {tolerance!r}.")
@@ -82,7 +85,8 @@ def verify(
     else:
         X, kind = read_sample(X)
     with side_effects_undone(model):
-        return _verify(model, proto, X, kind, made_up_rows, tolerance, all_splits)
+        report = _verify(model, proto, X, kind, made_up_rows, tolerance, all_splits)
+    return report if expected is None or report.problem else with_expected(report, proto, X, expected, tolerance)
 
 
 def _as_function(model: Any, X: Any, facts: Mapping[str, Any]) -> tuple[Any, Any, FrameKind]:

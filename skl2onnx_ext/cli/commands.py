@@ -25,8 +25,8 @@ EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _MODEL = click.Path(path_type=Path)
 _PICKLES = (
-    "MODEL is a joblib or pickle file, a booster's own, the folder of an MLflow model, or a scoring function as "
-    "module:function or file.py:function. Loading it runs its code: use only files you trust."
+    "MODEL is a library's own file or folder, a joblib or pickle file, the folder of an MLflow model, or a scoring "
+    "function as module:function or file.py:function. All but the first run their code: use only those you trust."
 )
 _decimal = click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
@@ -182,16 +182,15 @@ def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: P
 @click.argument("model", type=_MODEL)
 @click.argument("file", type=_FILE)
 @click.argument("data", type=_FILE)
+@click.option("--expected", multiple=True, metavar="COLUMN", help="A column of predictions to match. May be repeated.")
 @_decimal
 @_tolerance
 @_with_reporting
-def verify_file(
-    progress: Progress, model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None
-) -> Outcome:
+def verify_file(progress: Progress, model: Path, file: Path, data: Path, **flags: Any) -> Outcome:
     """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet, JSON or .npy) and on synthetic ones."""
     from .exporting import verify_model
 
-    report = verify_model(model, file, data, decimal, tolerance, progress)
+    report = verify_model(model, file, data, flags, progress)
     return Outcome(report.ok, report.to_dict(), str(report))
 
 

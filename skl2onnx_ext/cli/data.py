@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -55,16 +56,26 @@ def _json_rows(path: Path) -> list[Any]:
 
 
 def read_data(
-    path: Path, model: Any, categories: Categories, decimal: str | None, warn: Warn, specs: Sequence[InputSpec] = ()
+    path: Path,
+    model: Any,
+    categories: Categories,
+    decimal: str | None,
+    warn: Warn,
+    specs: Sequence[InputSpec] = (),
+    others: Sequence[str] = (),
 ) -> Any:
-    """`specs` are the inputs of an existing file, whose types a CSV then takes. A function gets JSON as it is."""
-    kind = "json" if path.suffix.lower() == ".json" else format_of(path)
-    if kind == "csv":
-        X = _from_csv(CsvReader(path, _wanted_columns(model, specs), decimal), model, categories, warn, specs)
+    """`specs` are the inputs of an existing file, whose types a CSV then takes. A function gets JSON as it is.
+
+    `others` are columns that the model does not take.
+    """
+    if (kind := _kind_of(path)) == "csv":
+        wanted = replace(_wanted_columns(model, specs), others=others)
+        X = _from_csv(CsvReader(path, wanted, decimal), model, categories, warn, specs)
         return as_declared(X, specs) if specs else X
     if kind == "json" and isinstance(model, OpenFunction):
         return _json_rows(path)
-    X = pd.DataFrame(_json_rows(path)) if kind == "json" else _read_binary(path, kind)
+    X = _read_typed(path, kind)
+    X = X.drop(columns=list(others)) if others else X
     if X.ndim == 0 or len(X) == 0:
         raise InputError(f"{path} has no rows.")
     if kind == "npy" or not _may_take_frames(model):
@@ -74,7 +85,28 @@ def read_data(
     return with_model_dtypes(frame, usage.categories_by_column)  # Parquet forgets a numeric `category`
 
 
-def _read_binary(path: Path, kind: str) -> Any:
+def read_columns(path: Path, names: Sequence[str], decimal: str | None) -> pd.DataFrame:
+    """In a CSV, each holds numbers if it looks so, and else text as it stands."""
+    if (kind := _kind_of(path)) != "csv":
+        frame = pd.DataFrame(_read_typed(path, kind))
+        if absent := [name for name in names if name not in frame.columns]:
+            raise InputError(f"{path} has no column named {absent[0]!r}.")
+        return frame[list(names)]
+    reader = CsvReader(path, WantedColumns(names, None), decimal)
+    batch = reader.read_all(lambda note: None)
+    numeric = [name for name in names if _looks_numeric(batch, name) and _holds_only(batch, name, NUMBER)]
+    numbers = reader.typed(batch, [InputSpec(name, F64, [None], None, [ColumnContract()]) for name in numeric])
+    texts = {name: [cell.strip() or None for cell in batch.columns[name].to_pylist()] for name in names}
+    return pd.DataFrame(texts | dict(zip(numeric, numbers, strict=True)))
+
+
+def _kind_of(path: Path) -> str:
+    return "json" if path.suffix.lower() == ".json" else format_of(path)
+
+
+def _read_typed(path: Path, kind: str) -> Any:
+    if kind == "json":
+        return pd.DataFrame(_json_rows(path))
     try:
         return np.load(path, allow_pickle=False) if kind == "npy" else pd.read_parquet(path)
     except (OSError, ValueError, EOFError) as error:

@@ -21,7 +21,7 @@ from ..registry.lookup import is_classifier_class
 from ..registry.scoring_function import Takes
 from ..registry.structure import final_estimator
 from ..serving.signature import InputSpec, input_specs, signature_of
-from .data import Categories, read_categories, read_data
+from .data import Categories, read_categories, read_columns, read_data
 from .function_calls import OpenFunction
 from .mlflow_models import signature_specs
 from .models import load_model
@@ -73,10 +73,13 @@ def convert_model(
 
 @parse_once()
 def verify_model(
-    model: Path, file: Path, data: Path, decimal: str | None, tolerance: float | None, progress: Callable[[str], None]
+    model: Path, file: Path, data: Path, flags: Mapping[str, Any], progress: Callable[[str], None]
 ) -> Report:
     progress(f"Reading {model}, {file} and {data}")
-    onx, fitted = read_onnx(file), load_model(model)
+    onx, fitted, decimal, names = read_onnx(file), load_model(model), flags["decimal"], flags["expected"]
+    if names and is_function(fitted):
+        raise InputError("--expected is for a model that cannot predict here, and a function can. Leave it out.")
+    expected = read_columns(data, names, decimal) if names else None
     notes: list[str] = []
     categories, facts = metadata.options_in(onx).get("categories", {}), metadata.read(onx).get("function")
     if facts and is_function(fitted):
@@ -87,9 +90,9 @@ def verify_model(
         origin = f"the function {facts['name']}" if facts else "an estimator"
         raise InputError(f"{file} was exported from {origin}, and not from {model}. Give what it came from.")
     else:
-        X = read_data(data, fitted, categories, decimal, notes.append, input_specs(onx))
+        X = read_data(data, fitted, categories, decimal, notes.append, input_specs(onx), names)
     progress(f"Verifying on {len(X)} rows, and on synthetic ones")
-    report = verify(fitted, onx, X, tolerance=tolerance)
+    report = verify(fitted, onx, X, tolerance=flags["tolerance"], expected=expected)
     return replace(report, notes=[*report.notes, *notes])
 
 

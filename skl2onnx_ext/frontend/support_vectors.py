@@ -49,10 +49,11 @@ class SupportVectorMachine:
         has_counts = self.labels is None or (len({*self.labels}) == len(self.counts) == k and sum(self.counts) == n)
         if not has_counts or min(self.counts, default=0) < 0 or self.coefficients.shape != (k - 1, n):
             raise unreadable_model_error("its classes, vectors and coefficients do not match in number")
-        if self.rho.shape != (k * (k - 1) // 2,) or np.shape(self.sigmoids) not in ((), (2, len(self.rho))):
+        sigmoids = np.zeros((2, self.rho.size)) if self.sigmoids is None else self.sigmoids
+        if self.rho.shape != (k * (k - 1) // 2,) or sigmoids.shape != (2, self.rho.size):
             raise unreadable_model_error("it lacks a constant for some pair of classes")
-        numbers = self.vectors.data, self.coefficients, self.rho, (self.kernel.gamma, self.kernel.coef0)
-        if not all(np.isfinite(each).all() for each in (*numbers, 0 if self.sigmoids is None else self.sigmoids)):
+        numbers = self.vectors.data, self.coefficients, self.rho, sigmoids, (self.kernel.gamma, self.kernel.coef0)
+        if not all(np.isfinite(each).all() for each in numbers):
             raise unreadable_model_error("some of its numbers are infinite or NaN")
         if self.kernel.gamma < 0 or self.kernel.degree < 0:
             raise unreadable_model_error("its kernel has a negative gamma or degree")

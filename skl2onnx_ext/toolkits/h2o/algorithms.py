@@ -1,5 +1,6 @@
 """The margin and the link of each of H2O's algorithms."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -24,7 +25,8 @@ from .trees import read_trees
 #: What gives the margin, the link, and the features.
 Parts = tuple[Any, Function, Columns]
 
-_PLAIN_ENCODINGS = dict.fromkeys(("AUTO", "Enum", "SortByResponse", "OneHotInternal"), False)
+_DETAILS = "experimental/modelDetails.json"
+_PLAIN_ENCODINGS = ("AUTO", "Enum", "SortByResponse", "OneHotInternal")
 _DISTRIBUTIONS = {
     **dict.fromkeys(("gaussian", "laplace", "quantile", "huber"), links.IDENTITY),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), links.BOUNDED_EXP),
@@ -44,6 +46,16 @@ def features_of(archive: Archive) -> Columns:
     if not 0 < len(columns.levels) == count or any(len({*e}) < len(e) for e in columns.levels.values() if e):
         raise unreadable_model_error("it has no features, or a feature or a level twice")
     return columns
+
+
+def _encoding(archive: Archive, *also_known: str) -> str:
+    """Refuses an unknown one. XGBoost and older releases state it only among the parameters of the training."""
+    name = archive.text("_genmodel_encoding", "")
+    if not name and archive.has(_DETAILS):
+        parameters = json.loads(archive.read(_DETAILS).decode(errors="replace"))["parameters"]
+        name = next((each["actual_value"] for each in parameters if each["name"] == "categorical_encoding"), "")
+    known = {each: each for each in (*_PLAIN_ENCODINGS, *also_known)}
+    return lookup_or_raise(name or "AUTO", known, "categorical_encoding", "H2O")
 
 
 def read_gbm(archive: Archive) -> Parts:
@@ -82,16 +94,16 @@ def _tree_sum(archive: Archive, per_round: int, start: float = 0) -> MojoTrees:
     columns = features_of(archive)
     if archive.count("n_trees_per_class", per_round) != per_round:
         raise unreadable_model_error("its trees do not match its classes in number")
-    forest, splits = read_trees(archive, per_round, [each and len(each) for each in columns.levels.values()])
+    forest, splits = read_trees(archive, per_round, [len(each) if each else None for each in columns.levels.values()])
     features = [Feature(i) for i in range(len(columns.levels))]
-    if archive.choice("_genmodel_encoding", {**_PLAIN_ENCODINGS, "OneHotExplicit": True}, "AUTO"):
+    if _encoding(archive, "OneHotExplicit") == "OneHotExplicit":
         columns, features = _before_one_hot(archive, columns)
     return MojoTrees(columns, features, Ensemble([], splits, forest, np.full(per_round, start, F64)))
 
 
 def _before_one_hot(archive: Archive, encoded: Columns) -> tuple[Columns, list[Feature]]:
     """The original columns. H2O puts the numbers first, and then each column's levels and its missing value."""
-    if "_n_orig_names" not in archive:
+    if "_n_orig_names" not in archive:  # it had no categorical column, or its release did not record them
         return encoded, [Feature(i) for i in range(len(encoded.levels))]
     others, levels = archive.columns[len(encoded.levels) :], dict[str, Any]()
     for i, name in enumerate(archive.lines("_orig_names", archive.count("_n_orig_names"))):
@@ -117,12 +129,13 @@ def _balanced(archive: Archive, link: Function) -> Function:
 
 
 def read_xgboost(archive: Archive) -> Parts:
+    _encoding(archive)
     k, (columns, slots) = archive.count("n_classes"), _one_hot(archive, has_missing_slot=True)
     features = [Feature(i, level) for i, each in enumerate(slots) for level in each]
     features += map(Feature, range(len(slots), len(columns.levels)))
     width, is_java = k if k > 2 else 1, archive.flag("use_java_scoring_by_default")
     booster = read_booster(archive.read("boosterBytes"), len(features), width, is_java)
-    link, to_margin = lookup_or_raise(booster.objective, _OBJECTIVES, "objective", "h2o")
+    link, to_margin = lookup_or_raise(booster.objective, _OBJECTIVES, "objective", "H2O")
     if link.compute(np.zeros((1, width))).shape[1] != k or (link is links.SOFTMAX) != (k > 2):
         raise unreadable_model_error("its objective does not suit its classes")
     with np.errstate(all="ignore"):
@@ -158,7 +171,7 @@ def read_glm(archive: Archive) -> Parts:
 
 def read_deep_learning(archive: Archive) -> Parts:
     _require_imputation(archive)
-    archive.choice("_genmodel_encoding", _PLAIN_ENCODINGS, "AUTO")
+    _encoding(archive)
     if "offset_column" in archive:
         raise UnsupportedModelError("the MOJO of a network does not apply its offset. Refit without `offset_column`.")
     k, (columns, slots) = archive.count("n_classes"), _one_hot(archive, has_missing_slot=True)

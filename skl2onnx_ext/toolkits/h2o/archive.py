@@ -51,7 +51,7 @@ class Archive:
         return name in self._settings
 
     def require_known_settings(self) -> None:
-        require_known({name.rstrip("0123456789") for name in self._settings}, {*_SETTINGS.split()}, "setting", "h2o")
+        require_known({name.rstrip("0123456789") for name in self._settings}, {*_SETTINGS.split()}, "setting", "H2O")
         self.choice("endianness", {"LITTLE_ENDIAN": None}, "LITTLE_ENDIAN")
 
     def text(self, name: str, default: str | None = None) -> str:
@@ -61,7 +61,7 @@ class Archive:
 
     def choice(self, name: str, table: Mapping[str, Chosen], default: str | None = None) -> Chosen:
         if (value := self.text(name, default)) not in table:
-            raise unknown_error(f"the {name.strip('_')} {value!r}", "h2o", f"Refit with one of {', '.join(table)}")
+            raise unknown_error(f"the {name} {value!r}", "H2O", f"Refit with one of {', '.join(table)}")
         return table[value]
 
     def flag(self, name: str) -> bool:

@@ -34,7 +34,7 @@ def read_booster(data: bytes, n_features: int, n_outputs: int, is_scored_in_java
     stream = _Stream(data.removeprefix(b"binf"))
     (model,) = stream.take(_MODEL)
     objective, kind = (stream.take_counted("u1").tobytes().decode() for _ in range(2))
-    require_known({kind}, {"gbtree", "dart", "gblinear"}, "booster", "h2o")
+    require_known({kind}, {"gbtree", "dart", "gblinear"}, "booster", "H2O")
     if max(model["n_classes"], 1) != n_outputs or model["n_features"] > n_features:
         raise unreadable_model_error("its booster has other features or classes than the model")
     start = objective, float(model["base_score"]), not model["major"]

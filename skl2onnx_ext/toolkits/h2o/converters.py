@@ -21,7 +21,7 @@ from .models import Mojo, MojoAnomalyDetector, MojoClassifier, MojoRegressor, Mo
 
 _OWN_READING = (
     "The file was compared with skl2onnx_ext's own reading of the MOJO, and not with H2O. "
-    "To compare it with H2O's predictions, give those to `verify` as `expected`."
+    "`verify` takes H2O's predictions as `expected`."
 )
 
 
@@ -85,7 +85,9 @@ def _emit_stack(context: Context, model: MojoStack, table: Table) -> Value:
     some = next(iter(scores.values()))
     zeros = some.broadcast_rows(context.graph.constant(np.zeros(model.width), some.dtype))
     columns = [
-        *Table.from_tensor(context.graph.concat([scores.get(e, zeros) for e in model.members]), "scores").columns
+        *Table.from_tensor(
+            context.graph.concat([scores[each] if each else zeros for each in model.members]), "scores"
+        ).columns
     ]
     columns += [] if meta.offset is None else meta.offset.coded_columns(table)
     return _emit_member(context, meta, Table(columns, Container.FRAME, meta.columns.names))

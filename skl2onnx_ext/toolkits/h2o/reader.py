@@ -43,7 +43,7 @@ def read_mojo(archive: Archive) -> Mojo:
 
 def _read(archive: Archive, algorithm: _Algorithm) -> Mojo:
     if not algorithm.versions[0] <= (version := archive.number("mojo_version")) <= algorithm.versions[1]:
-        raise unknown_error(f"the MOJO version {version:.2f}", "h2o", "Refit with H2O 3.46")
+        raise unknown_error(f"the MOJO version {version:.2f}", "H2O", "Refit with H2O 3.46")
     archive.choice("category", _CATEGORIES)
     archive.require_known_settings()
     classes, offset = _classes(archive), _offset(archive)
@@ -53,7 +53,7 @@ def _read(archive: Archive, algorithm: _Algorithm) -> Mojo:
     if classes is None and not archive.flag("output_anomaly_flag"):
         return MojoRegressor(*parts)
     if isinstance(margin, MojoStack) and isinstance(margin.metalearner, MojoClassifier):
-        threshold = margin.metalearner.threshold  # H2O does not use the one that a stack states
+        classes, threshold = margin.metalearner.classes_, margin.metalearner.threshold  # H2O ignores the stack's own
     else:  # it is often the very score of some rows, and those must reach it whatever the rounding
         threshold = archive.number("default_threshold") - algorithm.rounding
     if classes is None:

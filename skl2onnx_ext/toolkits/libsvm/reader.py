@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...errors import UnsupportedModelError
+from ...errors import InputError, UnsupportedModelError
 from ...frontend.support_vectors import SupportVectorMachine
 from ...ir.forest import unreadable_model_error
 from ...lowering.kernels import Kernel
@@ -51,9 +51,10 @@ def from_text(text: str) -> Svm:
     end = lines.index(["SV"]) if ["SV"] in lines else len(lines)
     header, rows = {name: values for name, *values in lines[:end]}, lines[end + 1 :]
     require_known(set(header), _FIELDS, "field", "libsvm")
-    # libsvm ends each entry with a space, so a file without one at its end was cut within a number.
-    if end == len(lines) or [str(len(rows))] != header.get("total_sv") or not text[-1].isspace():
+    if end == len(lines) or [str(len(rows))] != header.get("total_sv"):
         raise unreadable_model_error("it is truncated, or has another number of support vectors than it states")
+    if not text[-1].isspace():
+        raise InputError("it may be truncated within its last number. If it is whole, end it with a line break.")
     count = int(header["nr_class"][0]) - 1
     vectors = [{int(i): float(value) for i, value in (each.split(":") for each in row[count:])} for row in rows]
     if any(len(each) != len(row) - count or [*each] != sorted(each) for each, row in zip(vectors, rows, strict=True)):
@@ -88,8 +89,8 @@ def _as_matrix(vectors: Sequence[Mapping[int, float]]) -> Any:
     columns = np.array([feature - 1 for each in vectors for feature in each], I32)
     if columns.min(initial=0) < 0:
         raise UnsupportedModelError(
-            f"it has the feature {columns.min() + 1}, and libsvm reads the first column of a matrix as feature 1. "
-            "Number the features from 1, and refit."
+            f"it has the feature {columns.min() + 1}, but libsvm reads the first column of a matrix as feature 1. "
+            "Number the features from 1: in its file, or in the training data."
         )
     values, starts = [value for each in vectors for value in each.values()], np.cumsum([0, *map(len, vectors)])
     return sparse.csr_matrix((np.array(values, F64), columns, starts), (len(vectors), columns.max(initial=0) + 1))

@@ -44,9 +44,6 @@ MODELS = {
     "gbm quantile": lambda f: gbm(f, "amount", distribution="quantile", nbins_cats=4),
     "gbm one-hot": lambda f: gbm(f, "amount", categorical_encoding="OneHotExplicit", **OFFSET),
     "gbm sorted": lambda f: gbm(f, "churn", categorical_encoding="SortByResponse"),
-    "gbm quasibinomial": lambda f: gbm(
-        f[:, :-1].cbind((f["amount"] > 6).set_names(["big"]) * 3 - 1), "big", distribution="quasibinomial"
-    ),
     "gbm of single leaves": lambda f: gbm(f, "amount", min_split_improvement=0.9),
     "gbm platt": calibrated(gbm, "PlattScaling"),
     "gbm isotonic": calibrated(gbm, "IsotonicRegression"),
@@ -61,6 +58,7 @@ MODELS = {
     "xgboost two, sparse": lambda f: xgboost(f, "churn", dmatrix_type="sparse", ntrees=2, max_depth=2),
     "xgboost three, dart": lambda f: xgboost(f, "grade", booster="dart", rate_drop=0.5),
     "xgboost poisson, offset": lambda f: xgboost(f, "count", distribution="poisson", **OFFSET),
+    "xgboost sorted": lambda f: xgboost(f, "amount", categorical_encoding="SortByResponse"),
     "xgboost gamma": lambda f: xgboost(f, "amount", distribution="gamma"),
     "xgboost linear": lambda f: xgboost(f, "churn", booster="gblinear"),
     "xgboost isotonic": calibrated(xgboost, "IsotonicRegression"),
@@ -162,6 +160,7 @@ def test_a_frame_of_h2o_is_a_sample(training, rows):
     ("fit", "words"),
     [
         (lambda f: gbm(f, "amount", categorical_encoding="LabelEncoder"), "encoding 'LabelEncoder'"),
+        (lambda f: xgboost(f, "amount", categorical_encoding="LabelEncoder"), "encoding 'LabelEncoder'"),
         (lambda f: glm(f, "amount", missing_values_handling="Skip"), "skips rows with missing values"),
         (lambda f: deep(f, "amount", **OFFSET), "does not apply its offset"),
         (lambda f: deep(f, autoencoder=True), "category 'AutoEncoder'"),
