@@ -51,7 +51,7 @@ def standalone_toolkit_of(model: Any) -> Toolkit | None:
 def toolkits_among(models: Iterable[Any]) -> list[Toolkit]:
     """Those from whose package the class of some model comes, or inherits."""
     packages = {package_of(base) for cls in set(map(type, models)) for base in cls.__mro__}
-    return [toolkit for toolkit in toolkits() if toolkit.package in packages]
+    return [toolkit for toolkit in toolkits() if not packages.isdisjoint((toolkit.package, *toolkit.other_packages))]
 
 
 def fold_models(value: Any) -> list[Any] | None:

@@ -90,7 +90,7 @@ class _Walk:
         """Saves the value, and gives those that it holds."""
         if save := next((each for kinds, each in _SAVERS if isinstance(value, kinds)), None):
             self._keep(id(value), lambda: save(value))
-        if isinstance(value, dict):
+        if issubclass(type(value), dict):  # a proxy may only claim to be one
             yield from list(dict.values(value))
             if isinstance(value, defaultdict):
                 yield self._variable(value, "default_factory", *_accessors(value))

@@ -60,6 +60,8 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return read(state, function, package, arguments, keywords)
     if state and own_name == "fit_transform" and not is_fixed and current().takes_record:
         return call("estimator.fit_transform_", function.__self__, *arguments, **keywords)
+    if not is_fixed and any(f"{package}.{own_name}" in toolkit.data_classes for toolkit in toolkits()):
+        return call("booster.data", *arguments, **keywords)
     if (cause := _impurity(function, own_name, package, arguments)) is not None:
         result = Unusable(f"`{own_name}` {cause[0]}", cause[1])
         return result if cause is CLOCK or (cause is RANDOM and is_fixed) else result.refuse_()
@@ -79,8 +81,6 @@ def call_library(function: Any, arguments: Sequence[Any], keywords: Mapping[str,
         return function(*arguments, **keywords)
     if not involves_row:
         return function(*real(tuple(arguments)), **real(dict(keywords)))
-    if any(f"{package}.{own_name}" in toolkit.data_classes for toolkit in toolkits()):
-        return call("booster.data", *arguments, **keywords)
     if isinstance(function, np.vectorize):
         return call("numpy.vectorize", function, *arguments, **keywords)
     if isinstance(owner, re.Pattern):

@@ -15,6 +15,7 @@ SPELLINGS = {
     "h2o": ("h2o", "mojo"),
     "interpret": ("interpret.", "ebm"),
     "libsvm": ("libsvm",),
+    "keras": ("keras", "tensorflow"),
     "lightgbm": ("lightgbm", "lgbm"),
     "xgboost": ("xgb",),
 }
