@@ -61,6 +61,8 @@ class Rounding:
     is_steep: Callable[[Any], bool] = lambda model: False
     #: Whether its float64 result is far less accurate than float64.
     loses_digits: Callable[[Any], bool] = lambda model: False
+    #: Whether it adds in float32, in an order that depends on the size of the batch.
+    depends_on_batch: bool = False
     #: The logarithm of its result that it really computes, if any.
     log_scale: Callable[[Any], np.ufunc | None] = lambda model: None
 

@@ -215,7 +215,8 @@ class Check:
     def _is_close(self, expected: Array, actual: Array) -> Array:
         tolerance = _EXACT
         if self.session.has_inexact_sum:
-            tolerance = _FLOAT32_AFTER_INEXACT_SUM if expected.dtype == F32 else _AFTER_INEXACT_SUM
+            is_float32 = expected.dtype == F32 or self.session.has_float32_sum
+            tolerance = _FLOAT32_AFTER_INEXACT_SUM if is_float32 else _AFTER_INEXACT_SUM
         expected, actual = expected.astype(F64), actual.astype(F64)
         sizes = np.abs(expected[np.isfinite(expected)])
         floor = tolerance * np.median(sizes) if self.session.has_inexact_sum and len(sizes) else 0

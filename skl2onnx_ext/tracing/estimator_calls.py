@@ -13,7 +13,7 @@ from ..ir.expressions.expr import FALSE, Expr, evaluate, in_order, node
 from ..ir.missing_text import MISSING, spelled
 from ..probing.data import series_of
 from ..registry.lookup import entry_of, is_tree_model, respond
-from ..registry.structure import first_estimator
+from ..registry.structure import descendants, first_estimator
 from ..utils.arrays import F64, OBJECT, Array, astype_quiet
 from ..utils.class_names import isinstance_by_name
 from ..utils.frames import FrameKind, as_kind, as_pandas
@@ -102,6 +102,8 @@ def _call_on_rows(estimator: Any, identity: Any, method: str, X: Any) -> Any:
         return ArrayProxy.of([interpolate(array.cells_[0], *curve, outside, outside)], (1,), rows=array.rows_)
     argument = X.with_cells_(X.cells_)
     session.has_inexact_sum |= argument.rows_.is_single  # the check calls it on batches, which may round otherwise
+    if any(entry_of(each).rounding.depends_on_batch for each in descendants(estimator)):
+        session.has_inexact_sum = session.has_float32_sum = True
     operands = exprs_of(argument.cells_)
     require_usable(operands)
     if isinstance(argument, ArrayProxy) and argument.axis_:

@@ -119,6 +119,8 @@ class Session:
     warning_signs: dict[Expr, tuple[str, str]] = field(default_factory=dict)
     #: The order of some sum is not known, so its last bits may differ.
     has_inexact_sum: bool = False
+    #: Such a sum is in float32, whatever the dtype of the result.
+    has_float32_sum: bool = False
     #: Innermost last.
     paths: list[Path] = field(default_factory=list)
     #: For each `try` that is running: how many paths there were when it began.

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from ...frontend.named_inputs import columns_for
 from ...registry.entry import Entry, Rounding
 from ...registry.toolkit import PlainCall, Toolkit
 from ...utils.class_names import isinstance_by_name
@@ -18,12 +19,16 @@ class Keras(Toolkit):
     distributions = ("keras", "scikeras")
     wrapped_classes = ("keras.Model", "tensorflow.AutoTrackable")
     data_classes = ("tensorflow.constant", "tensorflow.convert_to_tensor_v2_with_dispatch", "keras.convert_to_tensor")
+    standalone_classes = ("skl2onnx_ext.Network",)
     harmless_settings = ("verbose", "batch_size")
     recognizes_file = staticmethod(archive.recognizes)
     load_file = staticmethod(archive.load)
 
     def wrap(self, model: Any) -> Network:
         return KerasNetwork(model) if isinstance_by_name(model, "keras.Model") else SavedModelNetwork(model)
+
+    def select_columns(self, model: Network, X: Any) -> Any:
+        return columns_for(model.named_inputs, X)
 
     def plain_call(self, model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
         return calls.plain_call(model) if isinstance_by_name(model, "keras.Model") else PlainCall(method)
@@ -41,7 +46,9 @@ class Keras(Toolkit):
                 config.enable_interactive_logging()
 
 
-_WRAPPER = Entry(rounding=Rounding(loses_digits=lambda model: True), sub_estimators=lambda model: [])
+_WRAPPER = Entry(
+    rounding=Rounding(loses_digits=lambda model: True, depends_on_batch=True), sub_estimators=lambda model: []
+)
 _NETWORK = replace(
     _WRAPPER,
     predict=emit_network,

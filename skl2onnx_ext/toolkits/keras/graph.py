@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import UnsupportedModelError
 from ...frontend.context import Context
+from ...frontend.named_inputs import positions_of_inputs
 from ...frontend.scores import emit_concat
 from ...ir.table import Table
 from ...onnx_utils.builder import Value
@@ -23,8 +24,8 @@ _MAX_COLUMNS = 2**17
 
 def emit_network(context: Context, network: Network, table: Table) -> Value:
     emitter, inputs = Emitter(context), []
-    names = None if table.names_are_arbitrary and len(network.inputs) == 1 else table.names
-    for each, positions in zip(network.inputs, network.positions(names, len(table)), strict=True):
+    found = positions_of_inputs(network.named_inputs, table.names, len(table))
+    for each, positions in zip(network.inputs, found, strict=True):
         given = tensor_of(table.take(positions).columns, each.shape_for(len(positions)))
         inputs.append(emitter.cast(given, each.dtype))
     if isinstance(network, SavedModelNetwork):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError, UnsupportedModelError
+from ...errors import UnsupportedModelError
+from ...frontend.named_inputs import NamedInput, names_in, positions_of_inputs
 from ...ir.table import column_count_error
 from ...utils.arrays import OBJECT, Array, DType
 from ...utils.class_names import find_base, require_inherited_behaviour
-from ...utils.column_names import find_each_column
 
 Shape = tuple[int, ...]
 _ROWS_PER_CALL = 4096
@@ -68,47 +68,26 @@ class Network(ABC):
         """From an array for each input to one for each output."""
 
     @property
+    def named_inputs(self) -> list[NamedInput]:
+        return [(each.name, each.size) for each in self.inputs]
+
+    @property
     def n_features_in_(self) -> int | None:
         sizes = [each.size for each in self.inputs]
         return None if None in sizes else sum(filter(None, sizes))
 
     def predict(self, X: Any) -> Array:
         frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X)
-        names = [str(each) for each in frame.columns]
+        found = positions_of_inputs(self.named_inputs, names_in(frame), frame.shape[1])
         arrays = [
             _as_array(frame.iloc[:, positions], each.dtype).reshape(len(frame), *each.shape_for(len(positions)))
-            for each, positions in zip(self.inputs, self.positions(names, len(names)), strict=True)
+            for each, positions in zip(self.inputs, found, strict=True)
         ]
         batches = (
             self.run([each[first : first + _ROWS_PER_CALL] for each in arrays])
             for first in range(0, len(frame), _ROWS_PER_CALL)
         )
         return np.vstack([np.hstack([each.reshape(len(each), -1) for each in outputs]) for outputs in batches])
-
-    def positions(self, names: Sequence[str] | None, width: int) -> list[list[int]]:
-        """The columns of each input.
-
-        An input of one value takes the column of its name, and one further input may take all the others.
-        Columns without names are dealt out in order.
-        """
-        inputs, is_named = self.inputs, names is not None and list(names) != [str(i) for i in range(width)]
-        found = find_each_column([each.name for each in inputs], names or ())
-        found = [i if is_named and each.size == 1 else None for i, each in zip(found, inputs, strict=True)]
-        others = [each for i, each in zip(found, inputs, strict=True) if i is None]
-        rest = sorted(set(range(width)) - set(found))
-        if len(inputs) > 1 and is_named and (absent := [each for each in others if each.size == 1]):
-            raise InputError(f"it has the input {absent[0].name!r}, but the sample has no column of that name. Add it.")
-        if len(others) > 1:
-            sizes = [each.size or 0 for each in others]
-            if 0 in sizes or is_named:
-                raise InputError(
-                    f"the sample does not show which columns belong to {others[0].name!r} and {others[1].name!r}. "
-                    "Export a function that calls `predict` with the columns of each input."
-                )
-            if sum(sizes) != width:
-                raise column_count_error(sum(sizes), width)
-            return [each.tolist() for each in np.split(np.arange(width), np.cumsum(sizes)[:-1])]
-        return [rest if i is None else [i] for i in found]
 
 
 def _as_array(columns: pd.DataFrame, dtype: DType) -> Array:

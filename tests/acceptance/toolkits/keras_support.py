@@ -53,5 +53,3 @@ def assert_exports(model, X, inputs=None, given=None, **arguments):
     want = np.hstack([ops.convert_to_numpy(each).reshape(len(X), -1) for each in outputs])
     np.testing.assert_allclose(run(onx, X)[0], want, rtol=2e-5, atol=2e-6 * np.abs(want).max())
     return onx
-
-

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from keras_support import assert_exports, keras, layers, network_of, ops, randomized, rows, tensorflow
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from keras_support import assert_exports, keras, layers, network_of, ops, randomized, rows, tensorflow
 from support import run
 
 import skl2onnx_ext
@@ -82,7 +82,10 @@ NETWORKS = {
     "shared_layer": shared,
     "nested_models": nested,
     "bins": lambda x: [
-        *(layers.Discretization([-1, 0.1, 2], output_mode=each)(x) for each in ("int", "one_hot", "multi_hot", "count")),
+        *(
+            layers.Discretization([-1, 0.1, 2], output_mode=each)(x)
+            for each in ("int", "one_hot", "multi_hot", "count")
+        ),
         layers.Embedding(3, 2)(layers.Discretization([0, 1])(x)),
     ],
 }
@@ -166,7 +169,9 @@ def customer_network(**lookup):
     shop = layers.CategoryEncoding(3, "multi_hot")(layers.IntegerLookup(vocabulary=[7, 3])(inputs["shop"]))
     vectors = layers.Flatten()(layers.Embedding(5, 3, mask_zero=True)(city))
     hidden = layers.Dense(4, "relu")(layers.Concatenate()([inputs["price in €"], vectors, shop]))
-    return randomized(keras.Model(inputs, {"risk": layers.Dense(1, "sigmoid")(hidden), "kind": layers.Dense(2)(hidden)}))
+    return randomized(
+        keras.Model(inputs, {"risk": layers.Dense(1, "sigmoid")(hidden), "kind": layers.Dense(2)(hidden)})
+    )
 
 
 def test_named_inputs_and_outputs():
@@ -197,7 +202,10 @@ def test_a_lookup_without_an_index_for_unknown_values_rejects_them():
 
 
 def test_a_feature_space_with_crosses():
-    X, space = customers().rename(columns={"price in €": "price"}).assign(age=np.arange(120.0)), keras.utils.FeatureSpace
+    X, space = (
+        customers().rename(columns={"price in €": "price"}).replace(2**40, 5).assign(age=np.arange(120.0)),
+        keras.utils.FeatureSpace,
+    )
     tf = tensorflow()
     features = {"price": "float_normalized", "age": "float_discretized", "shop": "integer_categorical"}
     features = space({**features, "city": "string_categorical"}, crosses=[("age", "city"), ("city", "shop")])

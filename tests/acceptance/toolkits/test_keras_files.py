@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from damaged_files import damaged
+from damaged_files import damaged, export_or_refusal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras_support import assert_exports, keras, layers, network_of, randomized, rows, tensorflow
@@ -116,7 +116,4 @@ def test_formats_that_may_run_code_name_the_way_out(model, tmp_path):
 @given(data=st.data(), name=st.sampled_from([CONFIG, WEIGHTS]))
 def test_a_damaged_file_exports_or_gets_an_export_error(entries, tmp_path_factory, data, name):
     path = zipped({**entries, name: data.draw(damaged(entries[name]))}, tmp_path_factory.mktemp("damaged"))
-    try:
-        to_onnx(path, rows()[:1])
-    except ExportError as error:
-        assert str(error)
+    export_or_refusal(path, rows()[:1])
