@@ -6,6 +6,7 @@ filters of the other, for good. pandas and scikit-learn use it too, so its use h
 
 from __future__ import annotations
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator
@@ -55,3 +56,14 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         _is_quiet.reset(token)
+
+
+@contextmanager
+def without_logs(package: str) -> Iterator[None]:
+    logger = logging.getLogger(package)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

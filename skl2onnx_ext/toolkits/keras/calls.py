@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.conditions import is_beyond_float32
 from ...registry.toolkit import PlainCall
 from ...tracing.broadcasting import as_array
 from ...tracing.registry import call
-from ...tracing.session import refuse
+from ...tracing.session import file_cannot_read_if, refuse
 from .network import KerasNetwork, keras
 
 
@@ -22,8 +23,10 @@ def plain_call(model: Any) -> PlainCall:
         else:
             parts = list(given) if len(network.inputs) > 1 else [given]
         arrays = [as_array(each) for each in parts]
-        columns = [x[:, i] if x.ndim == 2 else x for x in arrays for i in range(x.shape[1] if x.ndim == 2 else 1)]
-        return call("pandas.DataFrame", dict(enumerate(columns)))
+        for cell in (cell for each in arrays for cell in each.cells_ if cell.expr.dtype.kind == "f"):
+            file_cannot_read_if(cell.expr.is_nan() | is_beyond_float32(cell.expr), "a network gets NaN or infinity")
+        matrices = [each if each.ndim == 2 else each.reshape(-1, 1) for each in arrays]
+        return call("pandas.DataFrame", dict(enumerate(x[:, i] for x in matrices for i in range(x.shape[1]))))
 
     def split(result: Any) -> Any:
         """As `predict` gives its outputs."""

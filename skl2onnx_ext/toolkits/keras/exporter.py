@@ -1,9 +1,7 @@
 """Hands layers without a converter to the exporter of their back end, and inlines its repaired result."""
 
-import contextlib
-import logging
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +18,7 @@ from ...onnx_utils.builder import Value
 from ...onnx_utils.protos import opsets_of
 from ...onnx_utils.runtime import load_error
 from ...utils.arrays import F32, OBJECT, Array, DType
-from ...utils.quiet import quiet
+from ...utils.quiet import quiet, without_logs
 from .network import SavedModelNetwork, as_numpy, keras
 from .tensors import Emitter, Tensor, columns_in
 
@@ -107,7 +105,7 @@ def _emit_input(emitter: Emitter, x: Tensor, dtype: DType) -> Value:
 def _exported(
     export: Export, package: str, examples: Sequence[Array], opset: int
 ) -> tuple[onnx.ModelProto, Sequence[Array]]:
-    with tempfile.TemporaryDirectory() as folder, quiet(), _without_logs(package):
+    with tempfile.TemporaryDirectory() as folder, quiet(), without_logs(package):
         path = str(Path(folder, "part.onnx"))
         results = export(examples, min(opset, _MAX_TF2ONNX_OPSET) if package == "tf2onnx" else opset, path)
         proto = onnx.load(path)
@@ -121,14 +119,3 @@ def _exported(
     if refusal := load_error(proto):
         raise ValueError(refusal)
     return proto, results
-
-
-@contextlib.contextmanager
-def _without_logs(package: str) -> Iterator[None]:
-    logger = logging.getLogger(package)
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -11,6 +11,7 @@ PACKAGE = Path(skl2onnx_ext.__file__).parent
 #: By folder. scikit-learn is left out, because every layer builds on its API.
 SPELLINGS = {
     **{name: (name,) for name in ("catboost", "category_encoders", "flaml", "ngboost", "skrub", "spark")},
+    "coreml": ("coreml", "core ml"),
     "feature_engine": ("feature_engine", "feature-engine"),
     "h2o": ("h2o", "mojo"),
     "interpret": ("interpret.", "ebm"),
