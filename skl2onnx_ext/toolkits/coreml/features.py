@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...errors import ColumnTypeError
 from ...frontend.context import Context
 from ...frontend.named_inputs import NamedInput, names_in, positions_of_inputs
 from ...ir.table import Column, Table
-from ...utils.arrays import F64, OBJECT, Array
+from ...utils.arrays import F64, OBJECT, Array, group_by
 from .models import Fitted
 from .steps import LookUp, Step
 
@@ -21,7 +22,7 @@ class Input:
     name: str
     size: int = 1
     is_text: bool = False
-    #: It is a key of a dictionary. The key "city=Oslo" may stand for that text in the column "city".
+    #: It is a key of a dictionary, and zero if absent. The key "city=Oslo" may stand for that text in the column "city".
     is_key: bool = False
 
 
@@ -36,35 +37,42 @@ class Features(Fitted):
     results: Sequence[int]
 
     def _sources(self, names: Sequence[str] | None) -> dict[Input, str]:
-        """The name under which the table holds each input."""
-        given = set(names or ())
-
-        def source(each: Input) -> str:
+        """The name under which the table holds each input. It may lack keys of a dictionary, but not all of them."""
+        given, inputs = set(names or ()), [each for each in self.instructions if isinstance(each, Input)]
+        sources = {each: each.name for each in inputs if not each.is_key}
+        for each in (each for each in inputs if each.is_key):
             prefixes = (each.name[:i] for i in reversed(range(len(each.name))) if each.name[i] == "=")
-            return next(filter(given.__contains__, (each.name, *prefixes)), each.name) if each.is_key else each.name
-
-        return {each: source(each) for each in self.instructions if isinstance(each, Input)}
+            if (name := next(filter(given.__contains__, (each.name, *prefixes)), None)) is not None:
+                sources[each] = name
+        has_a_key = any(each.is_key for each in sources)
+        return {each: sources.get(each, each.name) for each in inputs if each in sources or not has_a_key}
 
     def named_inputs(self, names: Sequence[str] | None) -> list[NamedInput]:
         return list({name: each.size for each, name in self._sources(names).items()}.items())
 
-    def _run(
+    def run(
         self,
         names: Sequence[str] | None,
         width: int,
         read: Callable[[int, bool], Any],
-        run: Callable[[Step, Sequence[Any]], list[Any]],
+        apply: Callable[[Step, Sequence[Any]], list[Any]],
     ) -> list[Any]:
         """`read` gives the table's column at a position, as text or as doubles."""
-        sources, inputs, columns = self._sources(names), self.named_inputs(names), list[Any]()
+        sources, inputs = self._sources(names), self.named_inputs(names)
         positions = dict(zip(dict(inputs), positions_of_inputs(inputs, names, width), strict=True))
+        given = dict[Input, list[Any]]()
+        for name, group in group_by(sources, sources.__getitem__).items():
+            given |= {each: [read(i, each.is_text) for i in positions[name]] for each in group if each.name == name}
+            if texts := [each for each in group if each.name != name]:
+                one_hot = LookUp([{each.name[len(name) + 1 :]: 1} for each in texts], 0)
+                found = apply(one_hot, [read(positions[name][0], True)])
+                given |= {each: [column] for each, column in zip(texts, found, strict=True)}
+        zero, columns = cache(lambda: apply(LookUp([{}], 0), next(iter(given.values()))[:1])), list[Any]()
         for each in self.instructions:
-            if not isinstance(each, Input):
-                columns += run(each[0], [columns[i] for i in each[1]])
-            elif (name := sources[each]) == each.name:
-                columns += [read(i, each.is_text) for i in positions[name]]
+            if isinstance(each, Input):
+                columns += given.get(each) or zero()
             else:
-                columns += run(LookUp([{each.name[len(name) + 1 :]: 1}], 0), [read(positions[name][0], True)])
+                columns += apply(each[0], [columns[i] for i in each[1]])
         return [columns[i] for i in self.results]
 
     def transform(self, X: Any) -> Array:
@@ -76,7 +84,7 @@ class Features(Fitted):
                 raise ValueError(f"the text of column {values.name!r} is missing")
             return values.astype(str).to_numpy(OBJECT) if is_text else values.to_numpy(F64, na_value=np.nan)
 
-        return np.column_stack(self._run(names_in(frame), frame.shape[1], read, lambda step, each: step.apply(each)))
+        return np.column_stack(self.run(names_in(frame), frame.shape[1], read, lambda step, each: step.apply(each)))
 
 
 def emit_features(context: Context, features: Features, table: Table) -> Table:
@@ -87,4 +95,4 @@ def emit_features(context: Context, features: Features, table: Table) -> Table:
             raise ColumnTypeError(message, column.name, needs_text=True)
         return column if is_text else column.cast(F64)
 
-    return Table(features._run(table.names, len(table), read, lambda step, each: step.emit(context, each)))
+    return Table(features.run(table.names, len(table), read, lambda step, each: step.emit(context, each)))

@@ -91,8 +91,12 @@ class LookUp(Step):
         codes, distinct = pd.factorize(columns[0], use_na_sentinel=False)
         if self.default is None and not {*distinct.tolist()} <= {*self._keys}:
             raise ValueError("a value is not among the categories")
-        values = distinct.tolist()
-        return [np.array([table.get(each, self.default or 0) for each in values], F64)[codes] for table in self.tables]
+        position = {each: i for i, each in enumerate(distinct.tolist())}
+        results = np.full((len(self.tables), len(position)), self.default or 0, F64)
+        for result, table in zip(results, self.tables, strict=True):
+            for key in table.keys() & position.keys():
+                result[position[key]] = table[key]
+        return list(results[:, codes])
 
     def emit(self, context: Context, columns: Sequence[Column]) -> list[Column]:
         column, keys = read_categories(columns[0], self._keys)

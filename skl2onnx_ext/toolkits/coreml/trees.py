@@ -46,7 +46,7 @@ def read_nodes(nodes: Any, n_columns: int, n_outputs: int) -> Nodes:
     position = {(node.treeId, node.nodeId): i for i, node in enumerate(nodes)}
     if len(position) < len(nodes) or not nodes:
         raise unreadable_model_error("it has no nodes, or two with the same id")
-    rows, terms = [], []
+    rows, terms = list[tuple[Any, ...]](), []
     for i, node in enumerate(nodes):
         if node.nodeBehavior == _LEAF:
             rows.append((_LEAF, 0, 0, i, i, 0, node.relativeHitRate))
@@ -164,9 +164,8 @@ def _forest(nodes: Nodes, inner: Array, true_is_right: Array, n_outputs: int) ->
     np.add.at(values, place, nodes.term_value)
 
     rates = nodes.hit_rate[order]
-    are_covers = (rates > 0).all() and np.isfinite(rates).all()
-    are_covers = are_covers and np.allclose(rates[: len(inner)], rates[left] + rates[right], rtol=1e-3, atol=0)
-    cover = rates if are_covers else None
+    adds_up = np.allclose(rates[: len(inner)], rates[left] + rates[right], rtol=1e-3, atol=0)
+    cover = rates if adds_up and ((rates > 0) & np.isfinite(rates)).all() else None
     forest = Forest(number[nodes.roots], np.arange(len(inner)), left, right, values, first_output, n_outputs, cover)
     if (forest.tree_of_node < 0).any():
         raise unreadable_model_error("a tree has a cycle")

@@ -49,7 +49,7 @@ def _log_softmax(x: Value) -> Value:
 
 #: By the name in lower case and without underscores, which a function shares with its layer and its operation.
 #: Their parameters have the names of those objects' attributes.
-_ELEMENTWISE: dict[str, Callable[..., Value]] = {
+_ELEMENTWISE: dict[str, Any] = {
     "relu": _relu,
     "relu6": lambda x: x.clip(0, 6),
     "leakyrelu": lambda x, negative_slope=0.2: _relu(x, negative_slope),

@@ -202,8 +202,13 @@ def test_a_dictionary_comes_as_a_frame():
     source = make_pipeline(DictVectorizer(), linear_model.Ridge()).fit(rows.to_dict("records"), Y)
     keys, inputs = {"vector": source[0].feature_names_}, {"record": "dictionary"}
     encoder = model_of("dictVectorizer", inputs, {"x": "dictionary"}, stringToIndex=keys)
-    onx = to_onnx(pipeline_of(inputs, encoder, vectorizer({"x": "dictionary"}, x=5), glm_of(source[1])), rows[:1])
+    spec = pipeline_of(inputs, encoder, vectorizer({"x": "dictionary"}, x=5), glm_of(source[1]))
+    onx = to_onnx(spec, rows[:1])
     np.testing.assert_allclose(run(onx, rows)[0].ravel(), source.predict(rows.to_dict("records")), atol=1e-9)
+    rows = rows.drop(columns="shop")
+    np.testing.assert_allclose(run(to_onnx(spec, rows[:1]), rows)[0].ravel(), source.predict(rows.to_dict("records")))
+    with pytest.raises(InputError, match="no column"):
+        to_onnx(spec, rows.add_prefix("other_"))
 
 
 def test_preprocessing_alone_and_an_array_of_floats():

@@ -202,10 +202,8 @@ def test_a_lookup_without_an_index_for_unknown_values_rejects_them():
 
 
 def test_a_feature_space_with_crosses():
-    X, space = (
-        customers().rename(columns={"price in €": "price"}).replace(2**40, 5).assign(age=np.arange(120.0)),
-        keras.utils.FeatureSpace,
-    )
+    X = customers().rename(columns={"price in €": "price"}).replace(2**40, 5).assign(age=np.arange(120.0))
+    space = keras.utils.FeatureSpace
     tf = tensorflow()
     features = {"price": "float_normalized", "age": "float_discretized", "shop": "integer_categorical"}
     features = space({**features, "city": "string_categorical"}, crosses=[("age", "city"), ("city", "shop")])
