@@ -74,6 +74,7 @@ def arguments_for(name):
         "OneHotEncoder": {"handle_unknown": "ignore"},
         "OrdinalEncoder": {"handle_unknown": "use_encoded_value", "unknown_value": -1},
         "QuadraticDiscriminantAnalysis": {"reg_param": 0.1},
+        "QuantileTransformer": {"n_quantiles": N_ROWS},  # plain skl2onnx takes minutes for more
         "RadiusNeighborsClassifier": {"radius": 2.5, "outlier_label": "most_frequent"},
         "RadiusNeighborsRegressor": {"radius": 2.5},
         "SelfTrainingClassifier": {next(iter(parameters), ""): linear_model.LogisticRegression()},

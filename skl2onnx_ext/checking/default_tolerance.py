@@ -129,7 +129,8 @@ def _for_leaves(
     assert python.scores is not None
     members = _tree_members(final)
     ensembles = [each for member in members or () if (each := program.ensembles.get(id(member)))]
-    is_plain = bool(ensembles) and all(_is_bounded(each) and each.link_function is None for each in ensembles)
+    has_known_link = all(each.link_function is None or each.link is Link.EXP for each in ensembles)  # if clipped
+    is_plain = bool(ensembles) and has_known_link and all(map(_is_bounded, ensembles))
     if any(each.outlier_threshold is not None for each in ensembles):  # a difference of two scores in [0, 1]
         return Tolerance(relative, 1.0)
     is_ours = is_our_file and not any(map(program.has_custom_converter, descendants(final)))

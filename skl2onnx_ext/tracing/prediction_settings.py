@@ -14,7 +14,7 @@ from .session import current, refuse
 
 METHODS = (
     *("transform", "inverse_transform", "predict", "predict_proba", "predict_log_proba", "decision_function"),
-    *("score_samples", "inplace_predict"),
+    *("score_samples", "inplace_predict", "predict_class"),
 )
 
 

@@ -19,6 +19,7 @@ SPELLINGS = {
     "keras": ("keras", "tensorflow"),
     "lightgbm": ("lightgbm", "lgbm"),
     "xgboost": ("xgb",),
+    "ydf": ("ydf", "yggdrasil"),
 }
 
 
