@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import ColumnTypeError, UnsupportedModelError
 from ...ir.categories import map_categories, read_categories
 from ...ir.conditions import holds_no_value, input_of, is_infinite, is_whole
-from ...ir.expressions.expr import Expr, is_in, where
+from ...ir.expressions.expr import Expr, where
 from ...ir.forest import unreadable_model_error
 from ...ir.missing_text import EMPTY_TEXT, MISSING
 from ...ir.table import Column, Table
@@ -78,8 +78,7 @@ class Feature:
             is_no_code = (x < _MISSING_CODE) | (x >= self.n_categories) | ~is_whole(x)
             yield column, is_no_code, f"is no code from {_MISSING_CODE} to {self.n_categories - 1}"
         elif self.kind == CATEGORICAL and (x := input_of(column)).dtype.kind == "f":
-            is_valid = is_in(x, [0, 1]) if self._takes_booleans else is_whole(x) & ~is_infinite(x)
-            yield column, ~is_valid & ~x.is_nan(), "is no boolean" if self._takes_booleans else "is no whole number"
+            yield column, ~x.is_nan() & (~is_whole(x) | is_infinite(x)), "is no whole number"
 
     def restored(self, values: Any) -> Any:
         """A CSV or a column with gaps holds integers and booleans as floats, which YDF does not take for categories."""
@@ -88,10 +87,11 @@ class Feature:
                 raise ValueError(f"column {self.name!r} holds a value that is not one of its codes")
             return np.asarray(values).astype(I32)
 
+        booleans = {0: False, 1: True} if self._takes_booleans else {}
+
         def exact(value: Any) -> Any:
-            if not isinstance(value, float) or not value.is_integer():
-                return value
-            return {0: False, 1: True}.get(int(value), value) if self._takes_booleans else int(value)
+            is_whole_float = isinstance(value, float) and value.is_integer()
+            return booleans.get(value, int(value) if is_whole_float else value)
 
         return np.array([exact(each) for each in np.asarray(values).tolist()], OBJECT)
 
@@ -114,6 +114,8 @@ class Feature:
             column, keys = read_categories(column, list(codes), model_saw_missing=True)
             values = {**dict(zip(keys, codes.values(), strict=True)), **dict.fromkeys((*MISSING, EMPTY_TEXT), math.nan)}
             return map_categories(column, values, values.values(), _UNSEEN)
+        if self._takes_booleans and column.dtype.kind in "iu":
+            raise self._type_error(column, "booleans")
         is_plain_float = column.dtype.kind == "f" and column.categories is None and not column.is_extension_dtype
         if not self.takes_numbers or (is_plain_float and self.was_text and not self._takes_booleans):
             raise self._type_error(column, "categories", needs_text=True)
