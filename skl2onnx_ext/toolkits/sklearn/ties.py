@@ -13,7 +13,7 @@ from ...ir.table import Table
 from ...registry.entry import STEEP_TOLERANCE
 from ...utils.arrays import F32, F64, Array
 from ...utils.quiet import quiet
-from .predictors.calibration import calibrated_method
+from .calibrated_method import calibrated_method
 from .stable_imputer import training_rows, with_stable_values
 
 #: Of a float32 score, relative and absolute.

@@ -24,16 +24,7 @@ from ....registry.structure import descendants, final_estimator
 from ....utils.arrays import F32, F64, I64, DType
 from ....utils.class_names import isinstance_by_name
 from ....utils.quiet import quiet
-from ....utils.versions import is_at_least
-
-#: Since scikit-learn 1.10, `predict_proba` is preferred, and only an isotonic curve reads it as it is.
-_READS_LOGITS = is_at_least("sklearn", 1, 10)
-
-
-def calibrated_method(estimator: Any) -> str:
-    """The method of a fold's estimator whose result is calibrated."""
-    methods = ("predict_proba", "decision_function") if _READS_LOGITS else ("decision_function", "predict_proba")
-    return next((name for name in methods if hasattr(estimator, name)), methods[-1])
+from ..calibrated_method import READS_LOGITS, calibrated_method
 
 
 def emit_calibrated(context: Context, model: Any, table: Table) -> Classification:
@@ -42,7 +33,7 @@ def emit_calibrated(context: Context, model: Any, table: Table) -> Classificatio
     # An isotonic curve is as steep as a split in places, and would magnify a float32 rounding error. So would the
     # logarithm of a small `1 - p`.
     is_binary, first = len(model.classes_) == 2, model.calibrated_classifiers_[0].estimator
-    if _READS_LOGITS:
+    if READS_LOGITS:
         logs_complement = calibrated_method(first) == "predict_proba" and (is_binary or model.method == "sigmoid")
     else:
         logs_complement = model.method == "temperature" and is_binary and _predicts_float32(context, model)
@@ -56,7 +47,7 @@ def _emit_calibrated_fold(context: Context, fold: Any, table: Table) -> Value:
     prediction, n_classes = context.emit_classification(fold.estimator, table), len(fold.classes)
     method = calibrated_method(fold.estimator)
     scores = prediction.emit_positive_response(method) if n_classes == 2 else prediction.emit_response(method)
-    if _READS_LOGITS and method == "predict_proba" and fold.method != "isotonic":
+    if READS_LOGITS and method == "predict_proba" and fold.method != "isotonic":
         scores = _emit_clipped_logits(scores, _probability_dtype(fold.estimator, table), fold.method)
     elif fold.method == "temperature":
         scores = _emit_logits(context, fold.estimator, prediction.emit_response(method), method)
