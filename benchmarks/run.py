@@ -86,7 +86,7 @@ def main():
     arguments = parse_arguments()
     warnings.simplefilter("ignore")
     os.environ[TINY_VARIABLE] = "1" if arguments.tiny else ""
-    path, setup = arguments.results, machine()
+    path, setup = arguments.results, machine()  # imports the plugin, which scikit-learn 1.10 needs ahead of skl2onnx
     results = {"is_tiny": arguments.tiny, "runs": [], "sections": {}}
     if (arguments.sections or arguments.resume) and path.exists():
         results = json.loads(path.read_text(encoding="utf-8"))
