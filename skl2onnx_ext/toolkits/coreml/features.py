@@ -22,7 +22,7 @@ class Input:
     name: str
     size: int = 1
     is_text: bool = False
-    #: It is a key of a dictionary, and zero if absent. The key "city=Oslo" may stand for that text in the column "city".
+    #: It is a key of a dictionary, and zero if absent. "city=Oslo" may stand for that text in the column "city".
     is_key: bool = False
 
 

@@ -19,8 +19,8 @@ from .steps import Impute, LookUp, Normalize, RequireIntegers, RoundToFloat, Sca
 _MAX_VERSION = 10
 #: Of all values that the steps read and give.
 _MAX_COLUMNS = 2**20
-#: By an array's `dataType`: double, float32 and int32.
-_ARRAY_TYPES: dict[int, Step | None] = {65600: None, 65568: RoundToFloat(), 131104: RequireIntegers()}
+#: By an array's `dataType`: unset, as early converters left it, double, float32 and int32.
+_ARRAY_TYPES: dict[int, Step | None] = {0: None, 65600: None, 65568: RoundToFloat(), 131104: RequireIntegers()}
 
 
 class CoreMlModel(Pipeline):

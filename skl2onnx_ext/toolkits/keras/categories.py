@@ -14,7 +14,7 @@ from ...onnx_utils.builder import Value
 from ...passes.folding.formulas import with_formula
 from ...utils.arrays import F32, F64, I32, I64, OBJECT, astype_quiet, next_after
 from .network import as_numpy, keras
-from .tensors import Call, Tensor, UnreadError, columns_in, tensor_of
+from .tensors import Call, Emitter, Tensor, UnreadError, columns_in, tensor_of
 
 #: The most combinations of indices for which a hash is tabulated.
 _MAX_HASHED = 2**20
@@ -62,11 +62,11 @@ def emit_discretization(call: Call, x: Tensor) -> Tensor:
 def emit_category_encoding(call: Call, x: Tensor, count_weights: Tensor | None = None) -> Tensor:
     if count_weights is not None:
         raise UnreadError("has `count_weights`")
-    return _emit_encoded(call, _checked_indices(call, x, call.op.num_tokens), call.op.num_tokens)
+    return _emit_encoded(call, checked_indices(call.emitter, x, call.op.num_tokens), call.op.num_tokens)
 
 
 def emit_embedding(call: Call, x: Tensor) -> Tensor:
-    rows = _emit_indices(call, _checked_indices(call, x, call.op.input_dim))
+    rows = _emit_indices(call, checked_indices(call.emitter, x, call.op.input_dim))
     vectors = rows.gather_from(as_numpy(call.op.embeddings), call.working_dtype)
     return call.result(vectors.reshape(-1, math.prod(call.shape)))
 
@@ -88,7 +88,7 @@ def emit_hash(call: Call, inputs: Tensor | Sequence[Tensor]) -> Tensor:
     return _emit_encoded(call, call.emitter.result(position.gather_from(table, I32), tensors[0].shape), layer.num_bins)
 
 
-def _checked_indices(call: Call, x: Tensor, depth: int) -> Tensor:
+def checked_indices(emitter: Emitter, x: Tensor, depth: int) -> Tensor:
     """Rejects those outside `range(depth)`, on which the back ends disagree. A fraction is cut off."""
 
     def is_inside(value: Expr) -> Expr:
@@ -98,10 +98,10 @@ def _checked_indices(call: Call, x: Tensor, depth: int) -> Tensor:
         return where(is_inside(value), value.apply("trunc"), 0)
 
     def checked(column: Column) -> Column:
-        if call.emitter.depths.get(column, math.inf) <= depth:
+        if emitter.depths.get(column, math.inf) <= depth:
             return column
         number = column.cast(F64)
-        call.context.cannot_read(column, ~is_inside(input_of(number)), f"gives an index outside 0 to {depth - 1}")
+        emitter.context.cannot_read(column, ~is_inside(input_of(number)), f"gives an index outside 0 to {depth - 1}")
         return with_formula(number, whole)
 
     return tensor_of([checked(each) for each in x.flat], x.shape)

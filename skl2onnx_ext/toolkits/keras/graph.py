@@ -14,6 +14,7 @@ from ...ir.table import Table
 from ...onnx_utils.builder import Value
 from ...utils.arrays import F32, F64
 from . import exporter
+from .categories import checked_indices
 from .layers import IGNORE_MASKS, converter_of, keras_class_name
 from .network import KerasNetwork, Network, SavedModelNetwork, keras, named_tensors, numpy_dtype
 from .tensors import Call, Emitter, Tensor, UnreadError, columns_in, tensor_of
@@ -50,6 +51,7 @@ def _emit_keras(emitter: Emitter, network: KerasNetwork, inputs: Sequence[Tensor
         cause = f"{type(model).__name__} has a `call` of its own"
     elif has_masks and (readers := [each for each in layers if keras_class_name(each) not in IGNORE_MASKS]):
         cause = f"{_label(readers[0])} may read the mask of an embedding with `mask_zero`"
+        inputs = _with_checked_indices(emitter, model, inputs)
     else:
         outputs = _emit_graph(emitter, model, inputs)
         if len(outputs) > 1:
@@ -57,6 +59,15 @@ def _emit_keras(emitter: Emitter, network: KerasNetwork, inputs: Sequence[Tensor
         return outputs
     dtypes = [each.dtype for each in network.inputs]
     return exporter.emit_layers(emitter, model, lambda each: model(network.packed(each)), inputs, dtypes, cause)
+
+
+def _with_checked_indices(emitter: Emitter, model: Any, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """An exporter's embedding has no guard, so an input that one reads gets it here."""
+    checked = {id(symbol): x for symbol, x in zip(model.inputs, inputs, strict=True)}
+    for node in _nodes_in_order(model):
+        if keras_class_name(node.operation) == "Embedding" and (key := id(node.input_tensors[0])) in checked:
+            checked[key] = checked_indices(emitter, checked[key], node.operation.input_dim)
+    return list(checked.values())
 
 
 def _column_names(model: Any, outputs: Sequence[Tensor]) -> Iterator[str]:

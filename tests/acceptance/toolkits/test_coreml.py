@@ -214,6 +214,7 @@ def test_a_dictionary_comes_as_a_frame():
 def test_preprocessing_alone_and_an_array_of_floats():
     spec = model_of("arrayFeatureExtractor", {"x": 5}, {"y": 2}, extractIndex=[4, 1])
     spec.description.input[0].type.multiArrayType.dataType = FLOAT32
+    spec.description.output[0].type.multiArrayType.ClearField("dataType")  # as in the files of 2017
     assert run(to_onnx(spec, X[:1]), X / 3)[0].tolist() == (X / 3)[:, [4, 1]].astype(np.float32).tolist()
 
 
