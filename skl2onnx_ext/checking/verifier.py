@@ -28,7 +28,7 @@ from ..registry.side_effects import side_effects_undone
 from ..registry.structure import holds_trees
 from ..serving.outputs import standard_names
 from ..serving.signature import input_specs
-from ..serving.tensors import tensors_for
+from ..serving.tensors import tensors_for, with_flat_rows
 from ..utils.frames import FrameKind
 from .batches import Budget, GivenRows
 from .compare import compare
@@ -83,7 +83,7 @@ def verify(
     elif is_function(model):
         raise InputError("The file was not exported from a function. Give the model that it came from.")
     else:
-        X, kind = read_sample(X)
+        X, kind = read_sample(with_flat_rows(input_specs(proto), X))
     with side_effects_undone(model):
         report = _verify(model, proto, X, kind, made_up_rows, tolerance, all_splits)
     return report if expected is None or report.problem else with_expected(report, proto, X, expected, tolerance)

@@ -14,7 +14,7 @@ from ..checking.python_inputs import as_declared, in_training_order, with_model_
 from ..checking.usage import ModelUsage, usage_of
 from ..errors import ColumnTypeError, ExportError, InputError
 from ..onnx_utils.contract import ColumnContract
-from ..registry.lookup import tree_toolkit_of
+from ..registry.lookup import standalone_toolkit_of, tree_toolkit_of
 from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
@@ -124,9 +124,10 @@ def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:
 
 
 def _may_take_frames(model: Any) -> bool:
-    """A first step of the user's own need not record that it was fitted on a frame."""
+    """A first step of the user's own need not record that it was fitted on a frame, nor a model with named inputs."""
     estimators = list(descendants(model))
-    return column_names(estimators) is not None or (column_count(estimators) is None and holds_own_code(model))
+    may_match_names = holds_own_code(model) or standalone_toolkit_of(model) is not None
+    return column_names(estimators) is not None or (column_count(estimators) is None and may_match_names)
 
 
 def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn, specs: Sequence[InputSpec]) -> Any:

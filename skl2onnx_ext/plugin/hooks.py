@@ -39,6 +39,7 @@ from ..utils.frames import FrameKind, frame_kind
 from ..utils.quiet import filters_restored
 from . import registration
 from .export import finish_export, start_export
+from .more_axes import restore_axes, row_shape_of
 
 _lock = threading.Lock()
 _STATE_ATTR = "skl2onnx_ext"
@@ -74,17 +75,26 @@ def uninstall() -> None:
 def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
     given, model = model, as_model(model)
     keywords = keywords if model is given else _for_model(model, given, keywords)
-    types = keywords.get("initial_types")
+    types, row_shape = keywords.get("initial_types"), tuple[int, ...]()
     if is_function(model) and not skl2onnx_api.is_known(model, keywords):
         model, keywords = _as_function(model, types, keywords)
     elif isinstance(types, _TypesWithSample) and types.error:
         raise types.error
+    elif (
+        isinstance(types, _TypesWithSample)
+        and types.sample.gives_types
+        and (row_shape := row_shape_of(model, types.given))
+    ):
+        flat = _types_of(types.given.reshape(len(types.given), -1), None)
+        keywords = {**keywords, "initial_types": flat}
     if keywords.get("target_opset") == 0:
         raise opset_too_low_error(0)
     with filters_restored():
         result = internals().convert_sklearn(model, *arguments, **keywords)
     if isinstance(result, onnx.ModelProto):  # only here can a requested opset be told from skl2onnx's default
         declare_requested_opset(result, keywords.get("target_opset"))
+    if row_shape:
+        restore_axes(result[0] if isinstance(result, tuple) else result, row_shape)
     return result
 
 

@@ -113,6 +113,8 @@ class Entry:
     is_registered: bool = False
     #: What it takes in place of a table: a list of "records", a vector of "texts" or any "vector", or "lists" of texts.
     takes: Literal["records", "texts", "vector", "lists"] | None = None
+    #: Given the estimator: whether it takes an array whose rows have this shape, of several axes, as well as flat rows.
+    takes_rows_of: Callable[[Any, tuple[int, ...]], bool] = lambda model, shape: False
     #: The terms that it counts in text.
     vocabulary: Callable[[Any], Sequence[str]] = lambda model: ()
     #: It hands its input as it is to each of its members.

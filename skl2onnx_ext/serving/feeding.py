@@ -44,7 +44,7 @@ class Feeder:
 
     def single_row(self, X: Any, reuses: bool = False) -> dict[str, Array] | None:
         """A short way for one row of plain values, in a record or an `opened` table. None for anything else."""
-        if self.signature.offset is not None:
+        if self.signature.offset is not None or self.signature.specs[0].row_shape:
             return None
         if type(X) is NamedColumns:
             record = self._only_record(X)

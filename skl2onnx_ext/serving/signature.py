@@ -1,5 +1,6 @@
 """The inputs of a file, and the columns of data that they stand for."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,6 +37,8 @@ class InputSpec:
     contract: Sequence[ColumnContract] = (ColumnContract(),)
     #: For text in a matrix: the category that each code stands for.
     categories: Sequence[str] | None = None
+    #: The shape of a row in the file, if that has several axes. `shape` is then that of flat rows.
+    row_shape: tuple[int, ...] = ()
 
     @property
     def width(self) -> int | None:
@@ -128,7 +131,10 @@ def input_specs(onx: Any) -> Sequence[InputSpec]:
 
 def _spec(name: str, dtype: Any, shape: Sequence[Any], entry: Mapping[str, Any]) -> InputSpec:
     dims = [dim if isinstance(dim, int) and dim > 0 else None for dim in shape]
-    return InputSpec(name, dtype, dims, entry.get("columns"), _unrecorded_contract("dates" in entry))
+    spec = InputSpec(name, dtype, dims, entry.get("columns"), _unrecorded_contract("dates" in entry))
+    if entry and len(dims) > 2 and all(dims[1:]):
+        return replace(spec, shape=[dims[0], math.prod(shape[1:])], row_shape=tuple(shape[1:]))
+    return spec
 
 
 def _unrecorded_contract(holds_times: bool) -> list[ColumnContract]:

@@ -43,6 +43,15 @@ def tensors_for(specs: Sequence[InputSpec], X: Any) -> dict[str, Array]:
     return all_expanded(coded_tensors_for(specs, X, partial(positions_among, specs)))
 
 
+def with_flat_rows(specs: Sequence[InputSpec], X: Any) -> Any:
+    """See `InputSpec.row_shape`."""
+    if not (row_shape := specs[0].row_shape) or not isinstance(X, np.ndarray) or X.ndim <= 2:
+        return X
+    if X.shape[1:] != row_shape:
+        raise InputError(f"The file takes rows of the shape {row_shape}, but the data has {X.shape[1:]}.")
+    return X.reshape(len(X), specs[0].width or -1)
+
+
 def all_expanded(tensors: Mapping[str, Array | Coded]) -> dict[str, Array]:
     return {name: expanded(each) for name, each in tensors.items()}
 
@@ -51,7 +60,7 @@ def coded_tensors_for(
     specs: Sequence[InputSpec], X: Any, find: FindPositions, threads: int = 1
 ) -> dict[str, Array | Coded]:
     """An input that takes one column of text may be `Coded`."""
-    data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(X)
+    data = to_dense(X, specs[0].contract[0]) if is_sparse(X) else as_table(with_flat_rows(specs, X))
     if isinstance(data, np.ndarray) and data.ndim < 2:
         takes_texts = specs[0].width is None and specs[0].dtype == OBJECT and len(specs[0].contract) == 1
         if len(specs) > 1 or not (specs[0].width == 1 or takes_texts):
@@ -148,6 +157,8 @@ def _find_all(names: Sequence[str], available: Sequence[str]) -> list[int]:
 
 def as_inputs(signature: Signature, tensors: Mapping[str, Tensor]) -> dict[str, Tensor | Array]:
     """The file's own inputs, from a tensor for each of its `specs`."""
+    if row_shape := signature.specs[0].row_shape:
+        return {name: expanded(each).reshape(-1, *row_shape) for name, each in tensors.items()}
     if signature.matrix is None:
         return dict(tensors)
     matrix = np.empty((len(next(iter(tensors.values()))), len(tensors)), signature.matrix.dtype)

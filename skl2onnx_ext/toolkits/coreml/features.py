@@ -36,6 +36,12 @@ class Features(Fitted):
     #: The numbers of the columns that it gives.
     results: Sequence[int]
 
+    @property
+    def n_features_in_(self) -> int | None:
+        """None for several inputs, whose columns are found by name."""
+        inputs = self.named_inputs(None)
+        return inputs[0][1] if len(inputs) == 1 else None
+
     def _sources(self, names: Sequence[str] | None) -> dict[Input, str]:
         """The name under which the table holds each input. It may lack keys of a dictionary, but not all of them."""
         given, inputs = set(names or ()), [each for each in self.instructions if isinstance(each, Input)]

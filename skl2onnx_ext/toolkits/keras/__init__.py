@@ -56,9 +56,8 @@ _NETWORK = replace(
     needs_fit=False,
     validates_input=False,
 )
-_ENTRIES = {
-    "skl2onnx_ext.KerasNetwork": _NETWORK,
-    "skl2onnx_ext.SavedModelNetwork": _NETWORK,
+_ENTRIES: dict[Any, Entry] = {
+    **dict.fromkeys((KerasNetwork, SavedModelNetwork), replace(_NETWORK, takes_rows_of=Network.takes_rows_of)),
     "keras.Model": replace(_NETWORK, predict=lambda context, model, X: emit_network(context, KerasNetwork(model), X)),
     "keras.SKLearnRegressor": replace(
         _WRAPPER,

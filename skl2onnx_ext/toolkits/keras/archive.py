@@ -32,6 +32,7 @@ _MODULES = (
 _CLASSES = (
     *("keras.Sequential", "keras.DTypePolicy", "keras.FloatDTypePolicy", "keras.src.models.functional.Functional"),
     *(f"keras.src.layers.preprocessing.feature_space.{name}" for name in ("TFDConcat", "TFDIdentity")),
+    *(f"keras.src.activations.activations.{name}" for name in ("ReLU", "Mish")),
     *(f"keras.src.ops.core.{name}" for name in ("Cast", "Slice", "Unstack", "StopGradient")),
 )
 _HOLD_CODE = ("Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")

@@ -16,7 +16,7 @@ from ...errors import UnsupportedModelError, short_message
 from ...frontend.fallback.inlining import SubgraphInput, emit_renamed
 from ...onnx_utils.builder import Value
 from ...onnx_utils.protos import opsets_of
-from ...onnx_utils.runtime import load_error
+from ...onnx_utils.runtime import create_session
 from ...utils.arrays import F32, OBJECT, Array, DType
 from ...utils.quiet import quiet, without_logs
 from .network import SavedModelNetwork, as_numpy, keras
@@ -116,6 +116,5 @@ def _exported(
     if opsets_of(proto)[""] != opset:
         proto = version_converter.convert_version(proto, opset)
     proto, _ = apply_fixes(proto)
-    if refusal := load_error(proto):
-        raise ValueError(refusal)
+    create_session(proto).run(None, {each.name: x for each, x in zip(proto.graph.input, examples, strict=True)})
     return proto, results

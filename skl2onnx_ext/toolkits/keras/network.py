@@ -73,8 +73,11 @@ class Network(ABC):
 
     @property
     def n_features_in_(self) -> int | None:
-        sizes = [each.size for each in self.inputs]
-        return None if None in sizes else sum(filter(None, sizes))
+        """None for several inputs, whose columns are found by name."""
+        return self.inputs[0].size if len(self.inputs) == 1 else None
+
+    def takes_rows_of(self, shape: Shape) -> bool:
+        return len(self.inputs) == 1 and self.inputs[0].shape_for(math.prod(shape)) in (shape, (*shape, 1))
 
     def predict(self, X: Any) -> Array:
         frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X)

@@ -1,9 +1,12 @@
 """Core ML models, against the models from which their specifications are written."""
 
 import json
+import subprocess
+import sys
 
 import catboost
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from coreml_support import FLOAT32, forest_of, glm_of, model_of, nodes_of, pipeline_of, svm_of, trees_of, vectorizer
@@ -268,3 +271,14 @@ def small_file():
 def test_a_damaged_file_exports_or_is_refused(small_file, tmp_path_factory, data):
     (path := tmp_path_factory.getbasetemp() / "damaged.mlmodel").write_bytes(data.draw(damaged(small_file[0])))
     export_or_refusal(path, small_file[1])
+
+
+@slow
+def test_the_command_line_finds_the_columns_by_name(tmp_path):
+    spec, source, rows = towns()
+    (tmp_path / "model").write_bytes(spec.SerializeToString())
+    rows.assign(target=Y).iloc[:, ::-1].to_csv(tmp_path / "rows.csv", index=False)
+    words = [sys.executable, "-m", "skl2onnx_ext", "convert", "model", "--sample", "rows.csv", "-o", "out.onnx"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert_same(source, onnx.load(tmp_path / "out.onnx"), rows)

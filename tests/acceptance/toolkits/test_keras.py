@@ -114,6 +114,24 @@ def test_a_network_of_doubles_keeps_its_digits():
     np.testing.assert_allclose(run(to_onnx(model, X[:1]), X)[0], ops.convert_to_numpy(model(X)), rtol=1e-11)
 
 
+def test_a_sample_with_more_axes_gives_an_input_with_those():
+    model = randomized(keras.Sequential([keras.Input((2, 3)), layers.Dense(2)]))
+    X = rows().reshape(-1, 2, 3)
+    onx = assert_exports(model, X)
+    assert [each.dim_value for each in onx.graph.input[0].type.tensor_type.shape.dim] == [0, 2, 3]
+    assert verify(model, onx, X).ok
+    predictor, want = skl2onnx_ext.load(onx), run(onx, X)[0]
+    for given in (X, X[:1], rows(), rows()[:1].tolist()):
+        np.testing.assert_allclose(predictor.predict(given), want[: len(given)], atol=1e-6)
+    X[7, 1, 0] = np.nan
+    with pytest.raises(RejectedRowError, match="Row 7"):
+        predictor.predict(X)
+    assert np.isnan(skl2onnx_ext.load(onx, on_invalid="nan").predict(X)).any(axis=1).nonzero()[0].tolist() == [7]
+    for call in (predictor.predict, lambda other: to_onnx(model, other)):
+        with pytest.raises(InputError):
+            call(rows().reshape(-1, 3, 2))
+
+
 def test_a_boundary_and_nan_reach_the_same_bin():
     boundaries = np.array([-0.7, 0, 0.1, 1e9], np.float32)
     model = network_of(layers.Discretization(boundaries.tolist()), width=1)

@@ -62,11 +62,10 @@ def test_the_exporter_converts_the_rest(name):
     assert_exports(*NETWORKS[name]())
 
 
-def test_images_come_as_flat_rows():
+def test_images():
     pytest.importorskip(package())
-    steps = [layers.Rescaling(0.5), layers.Conv2D(2, 3), layers.MaxPooling2D(), layers.Flatten(), layers.Dense(3)]
-    model, X = randomized(keras.Sequential([keras.Input((6, 6, 1)), *steps])), rows(36)
-    assert_exports(model, X, X.reshape(-1, 6, 6, 1))
+    steps = [layers.Rescaling(0.5), layers.Conv2D(2, 3), layers.Flatten(), layers.Dense(3)]
+    assert_exports(randomized(keras.Sequential([keras.Input((6, 6, 1)), *steps])), rows(36).reshape(-1, 6, 6, 1))
 
 
 def test_lookups_ahead_of_attention():

@@ -24,7 +24,9 @@ CONFIG, WEIGHTS = "config.json", "model.weights.h5"
 def model():
     def build(x):
         inner = keras.Sequential([keras.Input((6,)), layers.Dense(6, "gelu", kernel_regularizer="l2")])
-        return layers.Dense(2, name="last")(layers.BatchNormalization()(inner(x) + x * 2)[:, 1:])
+        return layers.Dense(2, name="last")(
+            layers.BatchNormalization()(keras.activations.relu(inner(x), 0.1) + x * 2)[:, 1:]
+        )
 
     found = network_of(build)
     found.compile("adam", "mse")
