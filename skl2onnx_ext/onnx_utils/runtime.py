@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from ..utils.child_process import failure_in_child
 
 if TYPE_CHECKING:
     import onnx
@@ -59,15 +59,8 @@ def load_error(model: onnx.ModelProto) -> str | None:
 
 def load_error_in_subprocess(model: onnx.ModelProto) -> str | None:
     """`load_error` in a separate process, because an untrusted file can crash or hang the runtime."""
-    command, data = [sys.executable, "-c", _LOADER], model.SerializeToString()
-    seconds = _LOAD_TIMEOUT_SECONDS + len(data) // _LOADED_BYTES_PER_SECOND
-    try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
-    except subprocess.TimeoutExpired:
-        return f"it was still loading after {seconds} seconds"
-    if done.returncode == 0:
-        return None
-    return _one_line(done.stdout.decode(errors="replace")) or f"it crashed with status {done.returncode}"
+    data = model.SerializeToString()
+    return failure_in_child(["-c", _LOADER], _LOAD_TIMEOUT_SECONDS + len(data) // _LOADED_BYTES_PER_SECOND, data)
 
 
 def installed_version() -> str:

@@ -11,6 +11,7 @@ from ...utils.arrays import F32, DType
 from ...utils.class_names import isinstance_by_name
 from ...utils.model_file import ModelFile
 from . import cbm, reader, settings
+from .file_check import require_safe_to_load
 
 #: Its JSON may start with any of its keys.
 _JSON = re.compile(rb'\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees|scale_and_bias|trees)"')
@@ -58,6 +59,7 @@ class CatBoost(TreeToolkit):
         """The file does not say which class saved it, so its loss function decides."""
         catboost, path = import_module("catboost"), file.path
         file_format = "cbm" if file.head.startswith(cbm.MAGIC) else "json"
+        require_safe_to_load(path, file_format)
         model = catboost.CatBoost().load_model(str(path), format=file_format)
         loss = reader.loss_of(model) or ""
         if catboost.CatBoost._is_classification_objective(loss):

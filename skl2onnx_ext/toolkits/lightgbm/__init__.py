@@ -9,6 +9,7 @@ from ...utils.arrays import F32, F64, DType
 from ...utils.class_names import isinstance_by_name
 from ...utils.model_file import ModelFile
 from . import columns, reader, settings
+from .file_check import check_structure
 
 
 class LightGBM(TreeToolkit):
@@ -48,7 +49,7 @@ class LightGBM(TreeToolkit):
 
     def load_file(self, file: ModelFile) -> Any:
         text = file.path.read_text(encoding="utf-8")
-        reader.check_structure(text)
+        check_structure(text)
         # Given the sizes, LightGBM parses the trees in threads, and an error in one aborts the process.
         return import_module("lightgbm").Booster(model_str=re.sub("\ntree_sizes=.*", "", text))
 

@@ -41,7 +41,7 @@ _TREE_FIELDS = {
 }
 
 #: `decision_type` is a bit field: two flags, and above them the missing type.
-_IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_TYPE_SHIFT = 1, 2, 2
+IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_TYPE_SHIFT = 1, 2, 2
 _NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
 #: LightGBM reads a value of a dense row as zero if it is this close to it.
 _ZERO_RADIUS = float(np.float32(1e-35))
@@ -58,14 +58,14 @@ def parse(model: Any) -> ParsedModel:
         raise UnsupportedModelError(
             "with pred_early_stop it skips trees row by row. Call set_params(pred_early_stop=False) first."
         )
-    header, trees = _blocks(booster.model_to_string())
+    header, trees = read_blocks(booster.model_to_string())
     if header["version"] not in ("v3", "v4"):
         raise unknown_error(f"the model format {header['version']!r}", "lightgbm")
     require_known({name for tree in trees for name in tree}, _TREE_FIELDS, "tree field", "lightgbm")
     n_outputs = int(header["num_tree_per_iteration"])
     if not 0 < n_outputs <= len(trees):
         raise unreadable_model_error("it has fewer trees than outputs")
-    forest, (splits, view, saw_nan) = _forest(trees, n_outputs), _splits(trees)
+    forest, (splits, view, saw_nan) = read_forest(trees, n_outputs), _splits(trees)
     with_sets, with_missing = (set(splits.feature[which].tolist()) for which in (view == _AS_CODE, saw_nan))
     training = TrainingColumns(header, booster.pandas_categorical or [], with_sets, with_missing, is_wrapper)
     used_views, feature = np.unique(len(_VIEWS) * splits.feature + view, return_inverse=True)
@@ -101,17 +101,7 @@ def parse(model: Any) -> ParsedModel:
     return ParsedModel(forest, bind)
 
 
-def check_structure(text: str) -> None:
-    """Raises for the faults in a file on which LightGBM itself would crash or loop for ever."""
-    header, trees = _blocks(text)
-    forest, feature = _forest(trees, 1), _numbers(trees, "split_feature", I64)
-    if ((feature < 0) | (feature > int(header["max_feature_idx"]))).any():
-        raise ValueError("a split reads a column that does not exist")
-    if (forest.tree_of_node < 0).any():
-        raise ValueError("a node is not reached from the root of its tree")
-
-
-def _blocks(text: str) -> tuple[Fields, list[Fields]]:
+def read_blocks(text: str) -> tuple[Fields, list[Fields]]:
     if (end := _END_OF_TREES.search(text)) is None:
         raise ValueError("it is truncated")
     header, *trees = (
@@ -121,7 +111,7 @@ def _blocks(text: str) -> tuple[Fields, list[Fields]]:
     return header, trees
 
 
-def _numbers(trees: Sequence[Fields], name: str, dtype: DType) -> Array:
+def read_numbers(trees: Sequence[Fields], name: str, dtype: DType) -> Array:
     """One field of all trees, concatenated."""
     return np.array(" ".join(tree.get(name, "") for tree in trees).split(), dtype)
 
@@ -135,16 +125,16 @@ def _link(objective: str) -> tuple[Link, float]:
     return Link.SIGNED_SQUARE if "sqrt" in settings else link, float(settings.get("sigmoid", 1))
 
 
-def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
+def read_forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
     """LightGBM numbers each tree's inner nodes and leaves apart, as `Forest` does, so only offsets are added."""
-    n_leaves, values = _numbers(trees, "num_leaves", I64), _numbers(trees, "leaf_value", F64)
+    n_leaves, values = read_numbers(trees, "num_leaves", I64), read_numbers(trees, "leaf_value", F64)
     if len(n_leaves) != len(trees) or (n_leaves < 1).any() or n_leaves.sum() != len(values):
         raise unreadable_model_error("the number of leaves does not match their values")
     first_inner, first_leaf = offsets(n_leaves - 1), (n_leaves - 1).sum() + offsets(n_leaves)
     tree = np.repeat(np.arange(len(trees)), n_leaves - 1)
 
     def children(name: str) -> Array:
-        child = _numbers(trees, name, I64)  # leaf i is written as ~i
+        child = read_numbers(trees, name, I64)  # leaf i is written as ~i
         return np.where(child >= 0, first_inner[tree] + child, first_leaf[tree] + ~child)
 
     forest = Forest(
@@ -158,7 +148,7 @@ def _forest(trees: Sequence[Fields], n_outputs: int) -> Forest:
         leaf_id=np.arange(len(values)) - np.repeat(offsets(n_leaves), n_leaves),
     )
     leaf_counts = [{"leaf_count": tree.get("leaf_count") or "1"} for tree in trees]  # a single leaf may have none
-    counts = np.concatenate([_numbers(trees, "internal_count", I64), _numbers(leaf_counts, "leaf_count", I64)])
+    counts = np.concatenate([read_numbers(trees, "internal_count", I64), read_numbers(leaf_counts, "leaf_count", I64)])
     if len(counts) != forest.n_nodes:
         return forest
     return replace(forest, cover=counts, left_is_hot=counts[forest.left] > counts[forest.right])
@@ -185,14 +175,14 @@ def _splits(trees: Sequence[Fields]) -> tuple[Splits, Array, Array]:
     threshold. Otherwise NaN, and with `zero_as_missing` zero too, follows the default side. A categorical split
     truncates its value to an integer, and sends NaN right.
     """
-    decision, threshold = _numbers(trees, "decision_type", I64), _numbers(trees, "threshold", F64)
-    has_set, missing_type = decision & _IS_CATEGORICAL != 0, decision >> _MISSING_TYPE_SHIFT
+    decision, threshold = read_numbers(trees, "decision_type", I64), read_numbers(trees, "threshold", F64)
+    has_set, missing_type = decision & IS_CATEGORICAL != 0, decision >> _MISSING_TYPE_SHIFT
     if ((missing_type < 0) | (missing_type > _NAN_IS_MISSING)).any():
         raise unknown_error(f"the decision type {decision.max()}", "lightgbm")
     missing_left = np.where(missing_type == _NAN_IS_ZERO, threshold >= 0, decision & _DEFAULT_LEFT != 0) & ~has_set
     view = np.where(has_set, _AS_CODE, np.where(missing_type == _ZERO_IS_MISSING, _ZERO_AS_MISSING, _AS_NUMBER))
     sets = _sets(trees, np.flatnonzero(has_set), threshold)
-    splits = Splits(_numbers(trees, "split_feature", I64), threshold, missing_left, sets)
+    splits = Splits(read_numbers(trees, "split_feature", I64), threshold, missing_left, sets)
     return splits, view, missing_type == _NAN_IS_MISSING
 
 
@@ -204,10 +194,10 @@ def _outside_zero_radius(threshold: Array) -> Array:
 
 def _sets(trees: Sequence[Fields], ids: Array, threshold: Array) -> dict[int, Array]:
     """The threshold of a categorical split is the number of its bitset among those of its tree."""
-    tree_of_split = np.searchsorted(offsets(_numbers(trees, "num_leaves", I64) - 1), ids, "right") - 1
+    tree_of_split = np.searchsorted(offsets(read_numbers(trees, "num_leaves", I64) - 1), ids, "right") - 1
     with_sets = np.unique(tree_of_split)
-    bounds = {tree: _numbers([trees[tree]], "cat_boundaries", I64) for tree in with_sets}
-    words = {tree: _numbers([trees[tree]], "cat_threshold", np.dtype("<u4")) for tree in with_sets}
+    bounds = {tree: read_numbers([trees[tree]], "cat_boundaries", I64) for tree in with_sets}
+    words = {tree: read_numbers([trees[tree]], "cat_threshold", np.dtype("<u4")) for tree in with_sets}
     sets = {}
     for split, tree in zip(ids.tolist(), tree_of_split, strict=True):
         index = int(threshold[split])
@@ -237,12 +227,12 @@ def _linear_leaves(trees: Sequence[Fields], n_columns: int) -> tuple[LinearLeave
         else {"leaf_const": tree["leaf_value"], "num_features": "0 " * len(tree["leaf_value"].split())}
         for tree in trees
     ]
-    n_terms, constant = _numbers(as_linear, "num_features", I64), _numbers(as_linear, "leaf_const", F64)
-    if n_terms.max() > n_columns or not len(n_terms) == len(constant) == _numbers(trees, "num_leaves", I64).sum():
+    n_terms, constant = read_numbers(as_linear, "num_features", I64), read_numbers(as_linear, "leaf_const", F64)
+    if n_terms.max() > n_columns or not len(n_terms) == len(constant) == read_numbers(trees, "num_leaves", I64).sum():
         raise unreadable_model_error("its linear leaves do not match its trees")
-    used, index = np.unique(_numbers(as_linear, "leaf_features", I64), return_inverse=True)
+    used, index = np.unique(read_numbers(as_linear, "leaf_features", I64), return_inverse=True)
     inputs = used.tolist() or [0]
     is_term = np.arange(max(n_terms.max(), 1)) < n_terms[:, None]
     features, weights = np.full(is_term.shape, len(inputs)), np.zeros(is_term.shape)
-    features[is_term], weights[is_term] = index, _numbers(as_linear, "leaf_coeff", F64)
+    features[is_term], weights[is_term] = index, read_numbers(as_linear, "leaf_coeff", F64)
     return LinearLeaves([], constant, features, weights), inputs

@@ -12,6 +12,7 @@ from ...registry.toolkit import TreeToolkit
 from ...utils.class_names import isinstance_by_name
 from ...utils.model_file import ModelFile
 from . import reader
+from .file_check import check_structure
 from .settings import plain_call
 
 #: A header of 136 bytes, then the names of the objective and the booster, each after its length in 8 bytes.
@@ -73,6 +74,8 @@ class XGBoost(TreeToolkit):
     def load_file(self, file: ModelFile) -> Any:
         """As the estimator that saved it, which stops at the best iteration, or else as a Booster."""
         xgboost, data = import_module("xgboost"), bytearray(file.path.read_bytes())
+        if not _OLD_BINARY.match(data):
+            check_structure(bytes(data))
         try:
             booster = xgboost.Booster(model_file=data)
         except ValueError as error:

@@ -45,7 +45,7 @@ _TREE_FIELDS = {
     *("split_type", "default_left", "base_weights", "leaf_weights", "loss_changes", "sum_hessian"),
     *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
 }
-_MAX_OUTPUTS = 100_000
+MAX_OUTPUTS = 100_000
 _MIN_PROBABILITY = np.float32(1e-6)
 
 Json = dict[str, Any]
@@ -104,7 +104,7 @@ def _unbound_ensemble(learner: Json, version: list[int]) -> Ensemble:
     link = lookup_or_raise(objective, LINKS, "objective", "xgboost")
     require_known({booster["name"]}, {"gbtree", "dart", "gblinear"}, "booster", "xgboost")
     n_outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
-    if n_outputs > _MAX_OUTPUTS:
+    if n_outputs > MAX_OUTPUTS:
         raise unreadable_model_error(f"it claims {n_outputs} outputs")
     base_score, model = _base_margin(settings["base_score"], link, n_outputs), booster_model(learner)
     require_known({*learner, *settings, *booster, *model}, _MODEL_FIELDS, "model field", "xgboost")

@@ -1,15 +1,16 @@
 """A path in place of a model."""
 
 import pickle
+import re
 import struct
 import zipfile
 
 import numpy as np
 import pytest
 from skl2onnx import to_onnx
-from support import cat, lgbm, numbers, run, xgb
+from support import cat, lgbm, numbers, run, shops, xgb
 
-from skl2onnx_ext import InputError, verify
+from skl2onnx_ext import ExportError, InputError, verify
 
 X, Y = numbers()
 
@@ -30,6 +31,38 @@ def test_the_file_of_a_booster(tmp_path, make, save):
     np.testing.assert_allclose(run(onx, X)[0][:, 0], model.predict(X), atol=1e-5)
     assert verify(path, onx, X, made_up_rows=False).ok
     assert "str" not in onx.graph.name
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "replacement", "words"),
+    [
+        ("m.json", rb'("parents":\[\d+),0', rb"\1,-1", "outside its tree"),
+        ("m.json", rb'("left_children":\[)1', rb"\g<1>0", "cycle"),
+        ("m.json", rb'("split_indices":\[)\d', rb"\g<1>77", "unknown column"),
+        ("m.json", rb'"id":1', rb'"id":0', "miscounted"),
+        ("m.json", rb'("categories_nodes":\[)\d+', rb"\g<1>900", "sets do not match"),
+        ("m.ubj", rb"L\0{7}\x07parents", b"L\0\0\0\0\x7f\0\0\x07parents", "length"),
+        ("m.txt", rb"num_cat=\d+", b"num_cat=70", "other children, sets or linear terms"),
+        ("m.txt", rb"\[seed:", b"[seed", "parameters"),
+    ],
+)
+def test_a_file_that_would_crash_its_booster(tmp_path, name, pattern, replacement, words):
+    frame, y = shops()
+    model = lgbm().fit(frame, y).booster_ if name == "m.txt" else xgb(enable_categorical=True).fit(frame, y)
+    model.save_model(path := tmp_path / name)
+    assert to_onnx(path, frame[:1])
+    path.write_bytes(re.sub(pattern, replacement, path.read_bytes(), count=1))
+    with pytest.raises(ExportError, match=words):
+        to_onnx(path, frame[:1])
+
+
+def test_a_file_that_would_crash_catboost(tmp_path):
+    cat(iterations=2, depth=2).fit(X, Y).save_model(path := tmp_path / "model")
+    depths = struct.pack("<4i", 2, 2, 2, 4)  # with the number of splits, which follow
+    at = (data := path.read_bytes()).rindex(depths) + len(depths)
+    path.write_bytes(data[:at] + struct.pack("<i", 2**30) + data[at + 4 :])
+    with pytest.raises(InputError, match="as a CatBoost model"):
+        to_onnx(path, X[:1])
 
 
 class Announces:
