@@ -18,6 +18,7 @@ from .frontend.sample import input_dtype, read_sample, require_sample, rounded_t
 from .ir.precision import Precision
 from .registry.fitted import require_fitted
 from .registry.lookup import is_tree_model, standalone_toolkit_of, tree_toolkit_of
+from .registry.model_files import as_model
 from .registry.structure import descendants
 from .utils.arrays import F64
 from .utils.class_names import isinstance_by_name
@@ -41,7 +42,7 @@ def insert_casts(model: Any, X: Any, precision: Any = "auto") -> Any:
 
     `X` is a sample, as for `to_onnx`. Under "float" the copy predicts in Python what the file will.
     """
-    precision = Precision.parse(precision)
+    model, precision = as_model(model), Precision.parse(precision)
     if standalone := standalone_toolkit_of(model):
         name = standalone.name
         raise UnsupportedModelError(f"A {name} model cannot be a step of a Pipeline. Cast its columns in {name}.")

@@ -100,12 +100,14 @@ def _convert_sklearn(model: Any, *arguments: Any, **keywords: Any) -> Any:
 
 def _for_model(model: Any, given: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     """The name and the options for a model that was read from `given`."""
-    keys, name = {id(given): id(model), type(given): type(model)}, keywords.get("name")
-    return {
-        **keywords,
-        "name": f"ONNX({type(model).__name__})" if name == f"ONNX({type(given).__name__})" else name,
-        "options": {keys.get(key, key): value for key, value in (keywords.get("options") or {}).items()} or None,
-    }
+    name = keywords.get("name")
+    name = f"ONNX({type(model).__name__})" if name == f"ONNX({type(given).__name__})" else name
+    return {**keywords, "name": name, "options": _options_for(model, given, keywords.get("options"))}
+
+
+def _options_for(model: Any, given: Any, options: Any) -> Any:
+    keys = {id(given): id(model), type(given): type(model)}
+    return options and {keys.get(key, key): value for key, value in options.items()}
 
 
 def _as_function(model: Any, types: Any, keywords: dict[str, Any]) -> tuple[ScoringFunction, dict[str, Any]]:
@@ -160,6 +162,8 @@ def _parse_sklearn_model(*arguments: Any, **keywords: Any) -> Any:
         topology = internals().parse_sklearn_model(*arguments, **keywords)
         setattr(topology, _STATE_ATTR, request)
         return topology
+    if (model := as_model(request.model)) is not request.model:  # the user's own `convert_sklearn` is not ours
+        request = replace(request, model=model, options=_options_for(model, request.model, request.options))
     registration.register_boosters_in(request.model)
     export = start_export(request, types.sample if isinstance(types, _TypesWithSample) else Sample())
     setattr(export.topology.topology, _STATE_ATTR, export)

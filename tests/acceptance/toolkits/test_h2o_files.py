@@ -13,7 +13,8 @@ from click.testing import CliRunner
 from damaged_files import damaged, export_or_refusal
 from hypothesis import given
 from hypothesis import strategies as st
-from skl2onnx import to_onnx
+from skl2onnx import convert_sklearn, to_onnx
+from skl2onnx.common.data_types import DoubleTensorType
 from support import TENSORS, keep_for_replay, needs_accelerator, operators, run
 
 from skl2onnx_ext import ExportError, InputError, RejectedRowError, load, verify
@@ -77,6 +78,11 @@ def test_columns_are_found_by_name_and_only_those_become_inputs():
     assert_as_h2o("glm", onx)
     with pytest.raises(InputError, match="column 'years'"):
         exported("gbm", ROWS.drop(columns="years"))
+
+
+def test_initial_types_in_place_of_a_sample():
+    onx = convert_sklearn(str(FOLDER / "glm.zip"), initial_types=[("X", DoubleTensorType([None, None]))])
+    assert_as_h2o("glm", onx, ROWS[["age", "visits"]].to_numpy())
 
 
 def test_only_a_model_of_numbers_takes_an_array():
