@@ -25,7 +25,7 @@ _OWN_READING = "The file was compared with skl2onnx_ext's own reading of the spe
 class CoreMl(TreeToolkit):
     distributions = ("coremltools",)
     model_classes = ("skl2onnx_ext.TreeEnsembleRegressor", "skl2onnx_ext.TreeEnsembleClassifier")
-    wrapped_classes = ("coremltools.MLModel", "coremltools.Model", "Model_pb2.Model")
+    wrapped_classes = ("coremltools.MLModel", "Model_pb2.Model")
     standalone_classes = ("skl2onnx_ext.CoreMlModel",)
     parse = staticmethod(trees.parse)
 

@@ -82,15 +82,19 @@ class Features(Fitted):
         return [columns[i] for i in self.results]
 
     def transform(self, X: Any) -> Array:
-        frame = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X)
+        X = X.toarray() if hasattr(X, "toarray") else X
+        columns = [each for _, each in X.items()] if isinstance(X, pd.DataFrame) else np.reshape(X, (len(X), -1)).T
 
         def read(position: int, is_text: bool) -> Array:
-            values = frame.iloc[:, position]
-            if is_text and values.isna().any():
-                raise ValueError(f"the text of column {values.name!r} is missing")
-            return values.astype(str).to_numpy(OBJECT) if is_text else values.to_numpy(F64, na_value=np.nan)
+            values = np.asarray(columns[position])
+            is_missing = pd.isna(values)
+            if is_text and is_missing.any():
+                raise ValueError("a text is missing")
+            return (
+                np.array([*map(str, values)], OBJECT) if is_text else np.where(is_missing, np.nan, values).astype(F64)
+            )
 
-        return np.column_stack(self.run(names_in(frame), frame.shape[1], read, lambda step, each: step.apply(each)))
+        return np.column_stack(self.run(names_in(X), len(columns), read, lambda step, each: step.apply(each)))
 
 
 def emit_features(context: Context, features: Features, table: Table) -> Table:

@@ -82,11 +82,16 @@ class _Builder:
         return _Numbers([self.add((step, [each]), 1)[0] for step, each in zip(steps, columns, strict=True)])
 
     def look_up(self, value: _Value, tables: Sequence[Mapping[Any, float]], default: float | None) -> list[int]:
-        takes_text = any(isinstance(key, str) for table in tables for key in table)
-        if isinstance(value, _Text) and takes_text:
-            return self.add((LookUp(value.restated(tables), default), [value.column]), len(tables))
-        if takes_text or len(columns := _columns_of(value)) != 1:
+        keys = [key for table in tables for key in table]
+        if any(isinstance(key, str) != isinstance(value, _Text) for key in keys):
             raise unreadable_model_error("a step's categories do not suit its input")
+        numbers = (*keys, *(each for table in tables for each in table.values()), default)
+        if any(isinstance(each, int) and abs(each) >= 2**53 for each in numbers):
+            raise UnsupportedModelError("it has categories from 2**53 up, which doubles do not tell apart. Use text.")
+        if isinstance(value, _Text):
+            return self.add((LookUp(value.restated(tables), default), [value.column]), len(tables))
+        if len(columns := _columns_of(value)) != 1:
+            raise unreadable_model_error("a step looks up an array where it takes one value")
         return self.add((LookUp(tables, default), columns), len(tables))
 
 
@@ -197,6 +202,8 @@ def _vectorize(builder: _Builder, step: Any, inputs: Mapping[str, _Value]) -> li
     joined = list[int]()
     for each in step.inputList:
         builder.count(each.inputDimensions)
+        if each.inputColumn not in inputs:
+            raise unreadable_model_error(f"nothing gives the value {each.inputColumn!r}")
         columns = _columns_of(value := inputs[each.inputColumn])
         n_absent = each.inputDimensions - len(columns)
         if n_absent < 0 or (n_absent and not getattr(value, "is_sparse", False)):
@@ -261,8 +268,6 @@ def _map_categories(builder: _Builder, step: Any, inputs: Mapping[str, _Value]) 
     (kind, mapping), unknown = one_of(step, "MappingType"), step.WhichOneof("ValueOnUnknown")
     table = dict(sorted(mapping.map.items()))
     if kind == "stringToInt64Map":
-        if any(float(each) != each for each in (*table.values(), step.int64Value)):
-            raise UnsupportedModelError("it maps text to integers beyond 2**53, which a double cannot hold.")
         return [_Numbers(builder.look_up(_only(inputs), [table], step.int64Value if unknown else None))]
     codes = {key: code for code, key in enumerate(table, 1)}
     (column,) = builder.look_up(_only(inputs), [codes], 0 if unknown else None)

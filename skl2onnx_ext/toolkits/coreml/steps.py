@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...frontend.context import Context
 from ...ir.categories import map_categories, read_categories
-from ...ir.column_ops import Replace
+from ...ir.column_ops import Cast, Replace
 from ...ir.conditions import holds_no_value, input_of, is_infinite, is_unseen, is_whole
 from ...ir.table import Column, Table
 from ...passes.folding.formulas import with_formula
@@ -69,7 +69,9 @@ class RequireIntegers(Step):
         return list(columns)
 
     def emit(self, context: Context, columns: Sequence[Column]) -> list[Column]:
-        for each in (each for each in columns if each.source.dtype.kind == "f" or len(each.ops) > 1):
+        for each in columns:
+            if each.source.dtype.kind in "biu" and all(isinstance(op, Cast) for op in each.ops):
+                continue
             has_fraction = ~is_whole(input_of(each)) & ~input_of(each).is_nan()
             context.reject(has_fraction, f"column {each.name!r} has a fraction, and the model declares an integer")
         return list(columns)

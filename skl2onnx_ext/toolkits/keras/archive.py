@@ -18,6 +18,8 @@ from .network import keras
 
 _CONFIG, _METADATA, _WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 _ASSET = re.compile(r"assets(/\w[\w.-]*)+")
+#: numpy would also take the name of a type that holds a large array.
+_DTYPE = re.compile(r"[<|]?(?!.*\d{6})[A-Za-z]\w*")
 #: The most values in one row of a tensor, and the largest setting.
 _MAX_SIZE = 2**24
 _MAX_WEIGHT_SECONDS = 30
@@ -79,8 +81,11 @@ def _validated(value: Any, key: str = "", is_data: bool = False) -> Any:
     if isinstance(value, dict):
         if "class_name" in value:
             _require_built_in(value)
+            value = {**value, "registered_name": None}  # it could name another class, and scikeras gives built-ins one
         if isinstance(value.get("vocabulary"), str):
             raise UnsupportedModelError(f"a vocabulary names another file. {_LOAD_WITH_KERAS}")
+        if isinstance(dtype := value.get("dtype"), str) and not _DTYPE.fullmatch(dtype):
+            raise ValueError(f"it has the dtype {dtype!r:.60}")
         return {name: _validated(each, name, is_data) for name, each in value.items() if name != "compile_config"}
     if isinstance(value, list):
         if key.endswith("shape"):
@@ -100,7 +105,7 @@ def _require_built_in(config: dict[str, Any]) -> None:
     else:
         is_known = name in _PLAIN_DATA or f"{module}.{name}" in _CLASSES or module in _MODULES
         is_known = is_known and (name in _PLAIN_DATA or (name[:1].isupper() and name not in _HOLD_CODE))
-    if not is_known or config.get("registered_name") not in (None, name, "function"):
+    if not is_known:
         raise UnsupportedModelError(f"it holds {name!r:.60}, which is code and no built-in layer. {_LOAD_WITH_KERAS}")
 
 

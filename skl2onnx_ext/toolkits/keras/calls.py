@@ -21,26 +21,26 @@ def plain_call(model: Any) -> PlainCall:
         if isinstance(given, dict):
             parts = [given[each.name] for each in network.inputs]
         else:
-            parts = list(given) if len(network.inputs) > 1 else [given]
+            is_list = isinstance(given, list | tuple) and (len(network.inputs) > 1 or getattr(given[0], "ndim", 0) > 1)
+            parts = list(given) if is_list else [given]
         arrays = [as_array(each) for each in parts]
         for cell in (cell for each in arrays for cell in each.cells_ if cell.expr.dtype.kind == "f"):
             file_cannot_read_if(cell.expr.is_nan() | is_beyond_float32(cell.expr), "a network gets NaN or infinity")
-        matrices = [each if each.ndim == 2 else each.reshape(-1, 1) for each in arrays]
+        matrices = [each if each.ndim == 2 else each.reshape(-1, math.prod(each.shape[1:])) for each in arrays]
         return call("pandas.DataFrame", dict(enumerate(x[:, i] for x in matrices for i in range(x.shape[1]))))
 
     def split(result: Any) -> Any:
         """As `predict` gives its outputs."""
-        symbols = getattr(model, "outputs", None) or ()
+        if network.graph is None:
+            return result
+        symbols, structure = network.graph.outputs, network.graph.output
         if any(len(each.shape) > 2 for each in symbols):
             refuse("the network gives more than two axes", "End it with a Flatten layer.")
-        if not symbols:
-            return result
         ends = np.cumsum([math.prod(each.shape[1:]) for each in symbols]).tolist()
         parts = [
             result[:, first:end] if len(each.shape) == 2 else result[:, first]
             for each, first, end in zip(symbols, [0, *ends], ends, strict=False)
         ]
-        structure = symbols if hasattr(model, "add") else model.output
         is_alone = len(parts) == 1 and not isinstance(structure, dict)
         return parts[0] if is_alone else keras().tree.pack_sequence_as(structure, parts)
 

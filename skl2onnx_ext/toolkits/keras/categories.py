@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from .tensors import Call, Emitter, Tensor, UnreadError, columns_in, tensor_of
 
 #: The most combinations of indices for which a hash is tabulated.
 _MAX_HASHED = 2**20
+#: Up to this width a one-hot encoding stays symbolic, so that a dense layer looks its weights up.
+_MAX_LOOKED_UP = 4096
 #: The index of the mask token, in the encodings that leave it out.
 _MASKED = -1
 
@@ -121,9 +122,12 @@ def _emit_encoded(call: Call, x: Tensor, depth: int) -> Tensor:
     if mode != "one_hot" and x.ndim != 1:
         raise UnreadError(f"has the mode {mode!r} for an input without exactly two axes")
     width, indices_value = call.shape[-1], _emit_indices(call, x)
-    if mode == "one_hot" or x.size == 1:  # as columns, for which a dense layer looks its weights up
+    is_one_hot = mode == "one_hot" or x.size == 1
+    if is_one_hot and width <= _MAX_LOOKED_UP:
         found = call.emitter.result(indices_value, x.shape).flat
         return tensor_of([map_categories(each, [i], [1], 0) for each in found for i in range(width)], call.shape)
-    hits = [indices_value.take([i]).equal(np.arange(width)).cast(F32) for i in range(x.size)]
-    counts = reduce(Value.__add__, hits)
+    hits = indices_value.reshape(-1, x.size, 1).equal(np.arange(width)).cast(F32)
+    if is_one_hot:
+        return call.result(hits.reshape(-1, x.size * width))
+    counts = hits.sum(keep=False, width=width)
     return call.result(counts if mode == "count" else counts.clip(0, 1))

@@ -17,7 +17,7 @@ from ...frontend.fallback.inlining import SubgraphInput, emit_renamed
 from ...onnx_utils.builder import Value
 from ...onnx_utils.protos import opsets_of
 from ...onnx_utils.runtime import create_session
-from ...utils.arrays import F32, OBJECT, Array, DType
+from ...utils.arrays import F32, F64, OBJECT, Array, DType
 from ...utils.quiet import quiet, without_logs
 from .network import SavedModelNetwork, as_numpy, keras
 from .tensors import Emitter, Tensor, columns_in
@@ -98,7 +98,7 @@ def _emit_exported(
 def _emit_input(emitter: Emitter, x: Tensor, dtype: DType) -> Value:
     is_float = dtype.kind == "f"
     columns = emitter.finite_columns(x, dtype) if is_float else columns_in(x)
-    working = emitter.context.precision.working_dtype(F32 if dtype == F32 else np.dtype(float))
+    working = emitter.context.precision.working_dtype(F32 if dtype == F32 else F64)
     return emitter.context.emit_columns(columns, working).cast(dtype).reshape(-1, *x.shape)
 
 

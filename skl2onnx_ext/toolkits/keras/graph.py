@@ -1,6 +1,5 @@
 """Walks the graph of a network's layers. What has no converter goes to the exporter, with all that follows it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,18 +8,23 @@ import numpy as np
 from ...errors import UnsupportedModelError
 from ...frontend.context import Context
 from ...frontend.named_inputs import positions_of_inputs
-from ...frontend.scores import emit_concat
 from ...ir.table import Table
 from ...onnx_utils.builder import Value
 from ...utils.arrays import F32, F64
 from . import exporter
 from .categories import checked_indices
-from .layers import IGNORE_MASKS, converter_of, keras_class_name
-from .network import KerasNetwork, Network, SavedModelNetwork, keras, named_tensors, numpy_dtype
+from .layers import IGNORE_MASKS, converter_of
+from .network import (
+    KerasNetwork,
+    Network,
+    SavedModelNetwork,
+    graph_of,
+    keras,
+    keras_class_name,
+    named_tensors,
+    numpy_dtype,
+)
 from .tensors import Call, Emitter, Tensor, UnreadError, columns_in, tensor_of
-
-#: A layer with more results for one row is no layer for tables.
-_MAX_COLUMNS = 2**17
 
 
 def emit_network(context: Context, network: Network, table: Table) -> Value:
@@ -37,7 +41,7 @@ def emit_network(context: Context, network: Network, table: Table) -> Value:
     if any(each.flat[0].is_text for each in outputs):
         raise UnsupportedModelError("it gives text. Export the network that ends before that layer.")
     dtype = context.precision.working_dtype(F64 if any(each.flat[0].dtype == F64 for each in outputs) else F32)
-    result = emit_concat([context.emit_columns(columns_in(each), dtype) for each in outputs])
+    result = context.graph.concat([context.emit_columns(columns_in(each), dtype) for each in outputs])
     return result.cast(np.result_type(dtype, context.dtype))
 
 
@@ -47,15 +51,15 @@ def _emit_keras(emitter: Emitter, network: KerasNetwork, inputs: Sequence[Tensor
     for layer in layers:
         numpy_dtype(layer.compute_dtype)
     has_masks = any(getattr(each, "mask_zero", False) for each in layers)
-    if not _has_graph(model):
+    if network.graph is None:
         cause = f"{type(model).__name__} has a `call` of its own"
     elif has_masks and (readers := [each for each in layers if keras_class_name(each) not in IGNORE_MASKS]):
         cause = f"{_label(readers[0])} may read the mask of an embedding with `mask_zero`"
-        inputs = _with_checked_indices(emitter, model, inputs)
+        inputs = _with_checked_indices(emitter, network.graph, inputs)
     else:
-        outputs = _emit_graph(emitter, model, inputs)
+        outputs = _emit_graph(emitter, network.graph, inputs)
         if len(outputs) > 1:
-            emitter.context.parts.result_names[id(network)] = list(_column_names(model, outputs))
+            emitter.context.parts.result_names[id(network)] = list(_column_names(network.graph, outputs))
         return outputs
     dtypes = [each.dtype for each in network.inputs]
     return exporter.emit_layers(emitter, model, lambda each: model(network.packed(each)), inputs, dtypes, cause)
@@ -75,18 +79,9 @@ def _column_names(model: Any, outputs: Sequence[Tensor]) -> Iterator[str]:
         yield from [name] if each.size == 1 else (f"{name}_{i}" for i in range(each.size))
 
 
-def _has_graph(model: Any) -> bool:
-    return keras_class_name(model) in ("Functional", "Sequential") and bool(getattr(model, "inputs", None))
-
-
 def _emit_graph(emitter: Emitter, model: Any, inputs: Sequence[Tensor]) -> list[Tensor]:
     """`known` holds the results so far, by the id of Keras's symbolic tensor."""
-    known = {
-        id(symbol): emitter.cast(x, numpy_dtype(symbol.dtype))
-        if None in symbol.shape[1:]
-        else _fitted(emitter, x, symbol)
-        for symbol, x in zip(model.inputs, inputs, strict=True)
-    }
+    known = {id(symbol): _fitted(emitter, x, symbol) for symbol, x in zip(model.inputs, inputs, strict=True)}
     cause, handed_over = "", {}
     for node in _nodes_in_order(model):
         try:
@@ -104,7 +99,8 @@ def _emit_graph(emitter: Emitter, model: Any, inputs: Sequence[Tensor]) -> list[
 
 def _fitted(emitter: Emitter, x: Tensor, symbol: Any) -> Tensor:
     """A model adds or drops a last axis of length 1 to suit its input."""
-    return emitter.cast(x.reshape(symbol.shape[1:]), numpy_dtype(symbol.dtype))
+    shape = x.shape if None in symbol.shape[1:] else symbol.shape[1:]
+    return emitter.cast(x.reshape(shape), numpy_dtype(symbol.dtype))
 
 
 def _nodes_in_order(model: Any) -> list[Any]:
@@ -139,15 +135,15 @@ def _data_of(node: Any) -> list[Any]:
 
 
 def _emit_node(emitter: Emitter, node: Any, known: dict[int, Tensor]) -> list[Tensor]:
-    op, tree = node.operation, keras().tree
+    op = node.operation
     if any(id(each) not in known for each in _data_of(node)):
         raise UnreadError("follows another without a converter")
     arguments, keywords = _arguments(node)
-    if _has_graph(op) and len(arguments) == 1 and not keywords:
-        return _emit_graph(emitter, op, [known[id(each)] for each in _inputs_for(op, arguments[0])])
+    if (graph := graph_of(op)) is not None and len(arguments) == 1 and not keywords:
+        return _emit_graph(emitter, graph, [known[id(each)] for each in _inputs_for(graph, arguments[0])])
     converter, output = converter_of(op), node.outputs[0]
     shape = tuple(output.shape[1:])
-    if None in shape or math.prod(shape) > _MAX_COLUMNS or not output.shape:
+    if None in shape or not output.shape:
         raise UnreadError(f"has a result of the shape {output.shape}")
     if "mask" in keywords:
         raise UnreadError("gets a mask")
@@ -155,25 +151,21 @@ def _emit_node(emitter: Emitter, node: Any, known: dict[int, Tensor]) -> list[Te
     dtype = numpy_dtype(output.dtype)
 
     def filled(argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return (tuple if isinstance(argument, tuple) else list)(map(filled, argument))
         if not isinstance(argument, keras().KerasTensor):
             return argument
         x = known[id(argument)]
         is_autocast = is_layer and op.autocast and argument.dtype == "float64"
         return emitter.cast(x, numpy_dtype(op.compute_dtype)) if is_autocast else x
 
-    given = [*arguments, *keywords.values()]
-    given = [list(map(filled, each)) if _holds_tensors(tree.flatten(each), each) else filled(each) for each in given]
-    return [converter(Call(emitter, op, shape, dtype), *given)]
-
-
-def _holds_tensors(items: Sequence[Any], argument: Any) -> bool:
-    return isinstance(argument, list | tuple) and any(isinstance(each, keras().KerasTensor) for each in items)
+    return [converter(Call(emitter, op, shape, dtype), *map(filled, (*arguments, *keywords.values())))]
 
 
 def _inputs_for(model: Any, given: Any) -> list[Any]:
     """In the order of `model.inputs`. Keras matches a dict by name, and ignores its other keys."""
     if isinstance(given, dict) and not any(map(keras().tree.is_nested, given.values())):
-        return [given[each.name] for each in KerasNetwork(model).inputs]
+        return [given[name] for name, _ in named_tensors(model.input)]
     return keras().tree.flatten(given)
 
 

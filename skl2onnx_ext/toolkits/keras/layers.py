@@ -11,23 +11,12 @@ from ...lowering.linear import emit_linear, emit_linear_of_columns
 from ...lowering.links import emit_expm1, emit_log1p
 from ...onnx_utils.builder import Value
 from ...utils.arrays import Array
-from ...utils.class_names import package_of
 from . import categories
 from .activations import emit_activation, is_activation
-from .network import as_numpy, keras
+from .network import as_numpy, keras, keras_class_name
 from .tensors import Call, Tensor, UnreadError, is_tensor
 
 Converter = Callable[..., Tensor]
-
-
-def keras_class_name(op: Any) -> str | None:
-    """That of its nearest class from Keras. None if a subclass computes in its own way."""
-    for cls in type(op).__mro__:
-        if package_of(cls) == "keras":
-            return cls.__name__
-        if {"call", "__call__"} & vars(cls).keys():
-            break
-    return None
 
 
 def converter_of(op: Any) -> Converter:

@@ -14,7 +14,7 @@ from ...errors import UnsupportedModelError
 from ...frontend.named_inputs import NamedInput, names_in, positions_of_inputs
 from ...ir.table import column_count_error
 from ...utils.arrays import OBJECT, Array, DType
-from ...utils.class_names import find_base, require_inherited_behaviour
+from ...utils.class_names import find_base, package_of, require_inherited_behaviour
 
 Shape = tuple[int, ...]
 _ROWS_PER_CALL = 4096
@@ -106,15 +106,12 @@ class KerasNetwork(Network):
         require_inherited_behaviour(model, base, ("predict", "predict_step"))
         if not model.built:
             raise UnsupportedModelError("it has no weights yet. Fit it, or call it once, before the export.")
-        try:
-            #: Its inputs as it takes them: one tensor, or a list or a dict of tensors.
-            self.structure = model.inputs if len(model.inputs) == 1 and hasattr(model, "add") else model.input
-        except (AttributeError, ValueError):  # a subclass with a `call` of its own
-            self.structure = None
+        #: None for a subclass with a `call` of its own.
+        self.graph = graph_of(model)
         super().__init__(model, self._inputs_of(model))
 
     def _inputs_of(self, model: Any) -> list[Input]:
-        if self.structure is None:
+        if self.graph is None:
             shape = (model.get_build_config() or {}).get("input_shape", (None, None))
             if isinstance(shape, dict) or not all(isinstance(each, int | None) for each in shape):
                 raise UnsupportedModelError(
@@ -122,19 +119,35 @@ class KerasNetwork(Network):
                 )
             return [Input("X", tuple(shape[1:]), numpy_dtype(model.input_dtype))]
         return [
-            Input(name, tuple(each.shape[1:]), numpy_dtype(each.dtype)) for name, each in named_tensors(self.structure)
+            Input(name, tuple(each.shape[1:]), numpy_dtype(each.dtype))
+            for name, each in named_tensors(self.graph.input)
         ]
 
     def packed(self, inputs: Sequence[Any]) -> Any:
         """As the model takes them."""
-        is_alone = self.structure is None or (len(inputs) == 1 and hasattr(self.model, "add"))
-        return inputs[0] if is_alone else keras().tree.pack_sequence_as(self.structure, inputs)
+        return inputs[0] if self.graph is None else keras().tree.pack_sequence_as(self.graph.input, inputs)
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """By a plain call, because `predict` compiles a function for each new shape, and keeps it on the model."""
         convert = keras().ops.convert_to_tensor
         tensors = [convert(each, "string" if each.dtype == OBJECT else None) for each in arrays]
         return [as_numpy(each) for each in keras().tree.flatten(self.model(self.packed(tensors), training=False))]
+
+
+def keras_class_name(op: Any) -> str | None:
+    """That of its nearest class from Keras. None if a subclass computes in its own way."""
+    for cls in type(op).__mro__:
+        if package_of(cls) == "keras":
+            return cls.__name__
+        if {"call", "__call__"} & vars(cls).keys():
+            break
+    return None
+
+
+def graph_of(model: Any) -> Any:
+    """The Functional model that computes it, or None."""
+    name = keras_class_name(model)
+    return model._functional if name == "Sequential" else model if name == "Functional" else None
 
 
 def named_tensors(structure: Any) -> list[tuple[str, Any]]:

@@ -15,12 +15,16 @@ from ...frontend.context import Context
 from ...frontend.rejected_values import is_finite
 from ...ir import table
 from ...ir.conditions import input_of, is_infinite
+from ...ir.expressions.expr import constant, where
 from ...ir.table import Column, Table
 from ...onnx_utils.builder import Value
-from ...utils.arrays import F64, OBJECT, Array, DType
+from ...passes.folding.formulas import with_formula
+from ...utils.arrays import BOOL, F64, OBJECT, Array, DType
 from .network import Shape, as_numpy
 
 Tensor = Array
+#: A layer with more values for one row is no layer for tables.
+_MAX_COLUMNS = 2**17
 
 
 class UnreadError(Exception):
@@ -66,6 +70,8 @@ class Emitter:
                 column.name,
                 needs_text=True,
             )
+        if dtype == BOOL:
+            return with_formula(column.cast(F64), lambda x: where(x.equals(0), constant(0, F64), 1))
         cast = column.cast(dtype)
         if column in self.depths and (dtype.kind == "f" or self.depths[column] <= np.iinfo(dtype).max):
             self.depths[cast] = self.depths[column]
@@ -97,6 +103,10 @@ class Call:
     #: Both are those of its result.
     shape: Shape
     dtype: DType
+
+    def __post_init__(self) -> None:
+        if math.prod(self.shape) > _MAX_COLUMNS:
+            raise UnreadError(f"has more than {_MAX_COLUMNS} values for a row")
 
     @property
     def context(self) -> Context:

@@ -58,6 +58,11 @@ def test_a_value_on_the_threshold(behavior):
     assert run(to_onnx(spec, rows[:1]), rows)[0].ravel().tolist() == [*want, behavior % 2 == 0]
 
 
+def test_trees_of_one_leaf():
+    source = forest().fit(X, np.full(len(X), 2.5))
+    assert_exports(forest_of(source), source)
+
+
 @pytest.mark.parametrize(("n_classes", "transform"), [(2, 2), (2, 3), (3, 1)])
 def test_boosting(n_classes, transform):
     source = ensemble.GradientBoostingClassifier(n_estimators=4, init="zero").fit(X, classes(Y, n_classes))
@@ -231,7 +236,7 @@ def test_a_file_a_package_and_an_mlmodel_give_the_same_bytes(tmp_path):
     assert len({to_onnx(each, rows[:1]).SerializeToString() for each in (spec, file, tmp_path, model)}) == 1
 
     (tmp_path / "Data" / "Manifest.json").write_text(json.dumps(manifest).replace("com.apple.CoreML", "../.."))
-    with pytest.raises(InputError, match="no file"):
+    with pytest.raises(InputError, match="no entry"):
         to_onnx(tmp_path / "Data", rows[:1])
 
 
@@ -248,6 +253,7 @@ CHANGES = {
     "does not exist": lambda spec: setattr(root_of(spec), "branchFeatureIndex", 6),
     "cycle": lambda spec: setattr(root_of(spec), "trueChildNodeId", 0),
     "limit": lambda spec: setattr(spec.pipeline.models[-2].featureVectorizer.inputList[0], "inputDimensions", 2**40),
+    "doubles do not": lambda spec: spec.pipeline.models[4].oneHotEncoder.int64Categories.vector.append(2**53 + 1),
     "one predictor": lambda spec: spec.pipeline.models.append(step("identity")),
 }
 

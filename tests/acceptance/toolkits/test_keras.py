@@ -8,7 +8,7 @@ from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import run
+from support import assert_same, forest, run
 
 import skl2onnx_ext
 from skl2onnx_ext import verify
@@ -77,7 +77,7 @@ NETWORKS = {
         *(x[:, 1], x[:, ::-2], x[..., None], 2 - x / np.arange(1, 7, dtype="float32"), ops.log1p(ops.abs(x))),
         *(ops.clip(x, -1, 0.5), ops.mean(grid(x), 1), ops.sum(ops.square(x), -1, keepdims=True), ops.gelu(x)),
         *(ops.stack([x, -x], 1), ops.concatenate([x, ops.sigmoid(x)], -1), ops.cast(x, "int32"), ops.softmax(x)),
-        keras.activations.relu(x, 0.1, 2.0),
+        *(keras.activations.relu(x, 0.1, 2.0), ops.cast(ops.cast(ops.relu(x), "bool"), "float32")),
     ],
     "shared_layer": shared,
     "nested_models": nested,
@@ -130,6 +130,11 @@ def test_a_sample_with_more_axes_gives_an_input_with_those():
     for call in (predictor.predict, lambda other: to_onnx(model, other)):
         with pytest.raises(InputError):
             call(rows().reshape(-1, 3, 2))
+
+
+def test_a_wide_encoding():
+    model = network_of(lambda x: layers.Dense(2)(layers.CategoryEncoding(5000, "one_hot")(x)), 2, "int64")
+    assert_exports(model, np.array([[0, 4999], [17, 17]]))
 
 
 def test_a_boundary_and_nan_reach_the_same_bin():
@@ -244,6 +249,16 @@ def test_a_function_calls_a_network():
     np.testing.assert_allclose(amount.ravel(), score(X).amount, atol=1e-5)
 
 
+def test_a_function_gives_a_network_a_list_with_more_axes():
+    x = keras.Input((3, 2))
+    model = randomized(keras.Model([x], layers.Dense(1)(layers.Flatten()(x))))
+
+    def score(X):
+        return model.predict([X.reshape(-1, 3, 2)], verbose=0)
+
+    np.testing.assert_allclose(run(to_onnx(score, rows()[:5]), rows())[0], score(rows()), atol=1e-5)
+
+
 def test_a_function_gives_a_network_named_inputs():
     model, X, tf = customer_network(), customers(), tensorflow()
 
@@ -275,6 +290,12 @@ def test_the_regressor_of_keras_ends_a_pipeline_in_silence(capsys):
     onx = to_onnx(model, X[:1])
     assert not capsys.readouterr().out or keras.config.backend() != "tensorflow"  # others print from a thread
     np.testing.assert_allclose(skl2onnx_ext.load(onx).predict(X), model.predict(X), atol=1e-5)
+
+
+def test_trees_split_on_the_result_of_the_transformer_of_keras():
+    step = keras.wrappers.SKLearnTransformer(lambda X, y: compiled(6, 1, None, "mse"), fit_kwargs={"verbose": 0})
+    model = make_pipeline(step, forest(n_estimators=2, max_depth=3)).fit(rows(), rows()[:, 0])
+    assert_same(model, to_onnx(model, rows()[:1]), rows())
 
 
 def test_the_classifier_of_keras_gives_its_decision_function():

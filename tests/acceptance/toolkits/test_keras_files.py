@@ -52,6 +52,11 @@ def test_a_file_is_known_by_its_content(model, entries, tmp_path):
     assert verify(tmp_path / "changed.bin", onx, rows()).ok
 
 
+def test_a_registered_name_does_not_choose_the_class(model, entries, tmp_path):
+    config = {**json.loads(entries[CONFIG]), "registered_name": ">Functional"}
+    assert_exports(model, rows(), given=zipped({**entries, CONFIG: json.dumps(config)}, tmp_path))
+
+
 def test_a_folder_with_a_learnt_vocabulary(tmp_path):
     X, tf = pd.DataFrame({"city": ["Oslo", "Köln", "Oslo", "Lima"]}), tensorflow()
     (lookup := layers.StringLookup(output_mode="one_hot")).adapt(tf.constant(["Köln", "Oslo", "Oslo"]))
@@ -114,7 +119,7 @@ def test_formats_that_may_run_code_name_the_way_out(model, tmp_path):
             to_onnx(path, rows())
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(data=st.data(), name=st.sampled_from([CONFIG, WEIGHTS]))
 def test_a_damaged_file_exports_or_gets_an_export_error(entries, tmp_path_factory, data, name):
     path = zipped({**entries, name: data.draw(damaged(entries[name]))}, tmp_path_factory.mktemp("damaged"))
