@@ -3,16 +3,14 @@
 import json
 import math
 import re
-import subprocess
-import sys
 import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, UnsupportedModelError
+from ...utils.child_process import failure_in_child
 from ...utils.model_file import ModelFile
 from .network import keras
 
@@ -56,9 +54,8 @@ def load(file: ModelFile) -> Any:
     if not (version := str(metadata["keras_version"])).startswith("3."):
         raise UnsupportedModelError(f"it comes from Keras {version[:20]}, and only 3 is known. {_LOAD_WITH_KERAS}")
     config, weights = _validated(config), file.read(_WEIGHTS)
-    import_module("h5py")  # so that its absence gets the usual message
+    keras()  # imported here, and not in the other thread
     with ThreadPoolExecutor(1) as thread, tempfile.TemporaryDirectory() as folder:
-        keras()
         thread.submit(_require_sizes, json.dumps(config), len(weights)).result()
         with zipfile.ZipFile(path := Path(folder, "model.keras"), "w") as archive:
             archive.writestr(_CONFIG, json.dumps(config))
@@ -131,11 +128,6 @@ def _copied_weights(weights: bytes, folder: Path) -> Path:
     source, target = folder / "given.h5", folder / _WEIGHTS
     source.write_bytes(weights)
     script = Path(__file__).with_name("copy_weights.py")
-    words = [sys.executable, str(script), str(source), str(target), str(len(weights))]
-    try:
-        done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=_MAX_WEIGHT_SECONDS)
-    except subprocess.TimeoutExpired as error:
-        raise ValueError("its weights are damaged, and reading them does not end") from error
-    if done.returncode:
-        raise ValueError(f"its weights cannot be read: {(done.stderr.splitlines() or ['they are damaged'])[-1]}")
+    if failure := failure_in_child([*map(str, (script, source, target, len(weights)))], _MAX_WEIGHT_SECONDS):
+        raise ValueError(f"its weights cannot be read: {failure}")
     return target

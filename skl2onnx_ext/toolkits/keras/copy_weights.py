@@ -29,5 +29,9 @@ def copy_weights(source: Any, target: Any, max_bytes: int) -> None:
 
 if __name__ == "__main__":
     File = import_module("h5py").File
-    with File(sys.argv[1], "r") as given, File(sys.argv[2], "w") as new:
-        copy_weights(given, new, int(sys.argv[3]))
+    try:
+        with File(sys.argv[1], "r") as given, File(sys.argv[2], "w") as new:
+            copy_weights(given, new, int(sys.argv[3]))
+    except Exception as error:  # h5py raises several classes for a damaged file
+        print(error)
+        sys.exit(1)

@@ -171,12 +171,12 @@ def _stack(call: Call, inputs: Sequence[Tensor]) -> Tensor:
 
 
 def _index(call: Call, x: Tensor, key: Any) -> Tensor:
-    first, *rest = key if isinstance(key, tuple) else (key,)
+    first, *rest = key if isinstance(key, tuple | list) else (key,)
     is_plain = all(isinstance(each, int | slice | type(...) | None) for each in (first, *rest))
     takes_every_row = first == slice(None) or (first is ... and sum(each is not None for each in rest) <= x.ndim)
     if not (is_plain and takes_every_row):
         raise UnreadError("takes other than slices of the columns")
-    return np.array(x[None][key], object).reshape(call.shape)
+    return np.array(x[None][(first, *rest)], object).reshape(call.shape)
 
 
 _UNCHANGED_IN_PREDICTION = (
