@@ -137,7 +137,22 @@ def features_of(stored: StoredModel) -> dict[int, Feature]:
     are_distinct = len(set(positions)) == len(positions) and len({each.name for each in columns}) == len(columns)
     if not (positions and are_distinct and all(0 <= i < len(columns) for i in positions)):
         raise unreadable_model_error("its features do not match its columns")
+    _require_columns_in_range(stored.header, stored.data_spec)
     return {i: read_column(columns[i]) for i in positions}
+
+
+def _require_columns_in_range(header: Any, data_spec: Any) -> None:
+    """Those with a role, such as the label, and those that are the dimensions of one feature."""
+    count = len(data_spec.columns)
+    roles = [value for field, value in header.ListFields() if field.name.endswith("_col_idx")]
+    has_label = header.label_col_idx >= 0 or header.name == "ISOLATION_FOREST"
+    if not (has_label and all(-1 <= i < count for i in (*roles, header.weights.attribute_idx))):
+        raise unreadable_model_error("its label, weights or groups are no column")
+    groups = [range(each.begin_column_idx, each.begin_column_idx + each.size) for each in data_spec.unstackeds]
+    dimensions = [i for i, each in enumerate(data_spec.columns) if each.is_unstacked]
+    are_inside = all(0 <= each.start < each.stop <= count for each in groups)
+    if not (are_inside and all(any(i in each for each in groups) for i in dimensions)):
+        raise unreadable_model_error("a feature of several dimensions does not match its columns")
 
 
 def read_column(spec: Any) -> Feature:

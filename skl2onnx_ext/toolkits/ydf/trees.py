@@ -99,8 +99,8 @@ def _outcomes_if_missing(
     """
     outcomes = np.array([each.is_true_if_missing for each in conditions], bool)
     on_numbers = np.flatnonzero([each.threshold is not None for each in conditions])
-    position = np.array([conditions[i].tested for i in on_numbers], I64)
-    threshold = np.array([conditions[i].threshold for i in on_numbers], F64)
+    position = np.array([each.tested for each in conditions if each.threshold is not None], I64)
+    threshold = np.array([each.threshold for each in conditions if each.threshold is not None], F64)
     mean = np.array([each.mean for each in features])[position]
     has_bins = np.array([each.kind == DISCRETIZED for each in features])[position]
     for_mean = astype_quiet(mean, F32) >= threshold

@@ -255,6 +255,20 @@ def test_damaged_nodes_are_refused(folder, change, cause):
         to_onnx(folder, X[:1])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda stored: setattr(stored.header, "label_col_idx", 99),
+        lambda stored: setattr(stored.data_spec.columns[1], "is_unstacked", True),
+    ],
+)
+def test_a_damaged_header_is_refused(change, tmp_path):
+    change(stored := storage.from_bytes(fitted("regression").serialize()))
+    (tmp_path / "model").write_bytes(stored.to_bytes())
+    with pytest.raises(ExportError, match="column"):
+        to_onnx(tmp_path / "model", X[:1])
+
+
 @slow
 @pytest.mark.parametrize("name", ["votes", "oblique", "numbers as categories", "boosted bins"])
 def test_a_folder_with_changed_bytes_is_exported_rightly_or_refused(name, tmp_path):
