@@ -13,7 +13,7 @@ from ....ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
 from ....ir.forest import Forest, Splits
 from ....ir.table import Column, Table
 from ....registry.toolkit import ParsedModel
-from ....utils.arrays import F32, F64, I64, Array, bitset_members
+from ....utils.arrays import F32, F64, I64, Array
 from ....utils.class_names import isinstance_by_name
 from ...unknown import lookup_or_raise, require_known
 
@@ -178,20 +178,33 @@ def _concatenate(trees: Sequence[Any], node_values: Callable[[Any], Array]) -> t
     require_known(set(np.unique(kinds).tolist()), {_NUMERIC, _BITSET, _HASH}, "kind of split", "sklearn")
     if (kinds == _NUMERIC).all():
         return forest, splits
-    words, n_categories = joined("_left_cat_bitset")[left >= 0], trees[0]._n_categories[splits.feature]
-    sets = {
-        int(i): bitset_members(words[i]) if kinds[i] == _BITSET else _hashed_left(words[i, 0], n_categories[i])
-        for i in np.flatnonzero(kinds != _NUMERIC)
-    }
+    sets = _left_sets(forest, splits.feature, kinds, joined("_left_cat_bitset")[left >= 0], trees[0]._n_categories)
     return forest, replace(splits, sets=sets)
 
 
-def _hashed_left(seed: np.uint32, n_categories: int) -> Array:
-    """The codes that a random split sends left: those whose hash (lowbias32) with its seed is odd."""
-    x = np.arange(n_categories, dtype=np.uint32) ^ seed
+def _left_sets(forest: Forest, features: Array, kinds: Array, words: Array, n_categories: Array) -> dict[int, Array]:
+    """For each categorical split, those codes that go left among the codes that can reach it.
+
+    A hash sends half of all codes left at every node, but few of them get far. Parents precede their children.
+    """
+    sets, reaching = {}, {root: dict[int, Array]() for root in forest.roots.tolist()}
+    columns = zip(features.tolist(), kinds.tolist(), forest.left.tolist(), forest.right.tolist(), strict=True)
+    for i, (feature, kind, left, right) in enumerate(columns):
+        reaching[left] = reaching[right] = above = reaching.pop(i)
+        if kind != _NUMERIC:
+            codes = above[feature] if feature in above else np.arange(n_categories[feature], dtype=np.uint32)
+            bits = words[i, codes >> 5] >> (codes & 31) if kind == _BITSET else _hash(codes ^ words[i, 0])
+            goes_left = bits & 1 == 1
+            sets[i] = codes[goes_left].astype(I64)
+            reaching[left], reaching[right] = above | {feature: codes[goes_left]}, above | {feature: codes[~goes_left]}
+    return sets
+
+
+def _hash(x: Array) -> Array:
+    """lowbias32, on uint32."""
     x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
     x = (x ^ x >> 15) * np.uint32(0x846CA68B)
-    return np.flatnonzero((x ^ x >> 16) & 1)
+    return x ^ x >> 16
 
 
 def _parents(tree: Any) -> Array:
