@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import UnsupportedModelError
-from ..utils.arrays import I64, Array, ReadOnlyArrays, offsets
+from ..utils.arrays import F64, I64, Array, ReadOnlyArrays, offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,6 +263,12 @@ class SymmetricForest(ReadOnlyArrays):
         forest = Forest.from_nodes(sizes, left, left + 1, self.values, output_index, self.n_outputs, cover, cover)
         split_id = self.split_id[(offsets(self.depths)[tree] + bit)[bit >= 0]]
         return replace(forest, split_id=split_id, leaf_id=self.leaf_id)
+
+
+def expected_depth(samples: Array) -> Array:
+    """The mean depth of an unsuccessful search in a binary search tree, as the Isolation Forest paper defines it."""
+    n = np.maximum(samples, 2).astype(F64)
+    return np.where(samples <= 2, np.maximum(samples - 1, 0), 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n)
 
 
 def unreadable_model_error(what: str) -> UnsupportedModelError:

@@ -6,6 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import sklearn
+from support import since
 from test_refusals import REFUSED
 
 from skl2onnx_ext.ir.plan import LargeBatch, Plan, Strategy
@@ -46,6 +48,7 @@ def test_the_main_job(tmp_path, monkeypatch, capsys):
     assert "OK: the file matches the model." in capsys.readouterr().out
 
 
+@pytest.mark.skipif(since(sklearn, "1.10"), reason="the lists have classes that this release has removed")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_generated_lists_are_current(page):
     text = page.read_text(encoding="utf-8")

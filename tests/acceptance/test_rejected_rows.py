@@ -106,7 +106,7 @@ NUMERIC = {
     "a negative power of zero": (lambda: after(lambda X: X.assign(a=X.b.apply(lambda b: b**-2)), lgbm()), 0.0),
     "own raise": (lambda: after(checked, lgbm()), 1e4),
     "a meta-estimator's own check": (lambda: ensemble.AdaBoostRegressor(hgb(max_iter=2), n_estimators=2), np.nan),
-    "a selector": (lambda: RFE(gb(), n_features_to_select=1, step=4), np.nan),
+    "a selector": (lambda: make_pipeline(pre.MaxAbsScaler(), RFE(gb(), n_features_to_select=1, step=4)), np.nan),
     "a member": (lambda: ensemble.VotingRegressor([("one", lgbm()), ("two", gb())]), np.nan),
     "a linear booster": (lambda: xgboost.XGBRegressor(booster="gblinear", n_estimators=3), np.inf),
 }

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...ir.ensemble import Ensemble, Link
-from ...ir.forest import unreadable_model_error
+from ...ir.forest import expected_depth, unreadable_model_error
 from ...ir.table import Table
 from ...registry.toolkit import ParsedModel
 from ...utils.arrays import F64
@@ -148,18 +149,14 @@ def _class_values(n_classes: int, trees_vote: bool) -> tuple[LeafValues, int]:
 
 def _read_isolation_forest(model: _Model) -> tuple[Trees, Ensemble]:
     """The score is `2 ** -(mean depth / expected depth)`."""
-    expected = _expected_depth(model.stored.forest_header.num_examples_per_trees)
+    depth_for = cache(lambda n_rows: float(expected_depth(np.array(n_rows))))
+    expected = depth_for(model.stored.forest_header.num_examples_per_trees)
     if model.task != "ANOMALY_DETECTION" or not expected:
         raise unreadable_model_error("it has another task, or trees of a single row")
     trees = model.trees(
-        lambda node, depth: [depth + _expected_depth(_output(node, "anomaly_detection").num_examples_without_weight)]
+        lambda node, depth: [depth + depth_for(_output(node, "anomaly_detection").num_examples_without_weight)]
     )
     return trees, replace(_mean_of(trees), link=Link.EXP, scale=-math.log(2) / expected)
-
-
-def _expected_depth(n_rows: int) -> float:
-    """Of an unsuccessful search in a binary search tree."""
-    return 2 * (math.log(n_rows - 1) + np.euler_gamma - (n_rows - 1) / n_rows) if n_rows > 2 else float(n_rows == 2)
 
 
 def _regression_value(node: Any, depth: int) -> Sequence[float]:

@@ -10,7 +10,7 @@ import numpy as np
 from ....errors import UnsupportedModelError
 from ....ir.categories import encode_categories
 from ....ir.ensemble import ClassSpec, Ensemble, InitEstimator, Link
-from ....ir.forest import Forest, Splits
+from ....ir.forest import Forest, Splits, expected_depth
 from ....ir.table import Column, Table
 from ....registry.toolkit import ParsedModel
 from ....utils.arrays import F32, F64, I64, Array
@@ -106,12 +106,12 @@ def parse_gradient_boosting(model: Any) -> ParsedModel:
 def parse_isolation_forest(model: Any) -> ParsedModel:
     """Predicts the anomaly score `2 ** -(mean depth / expected depth)`, which is the negative of `score_samples`."""
     trees = trees_of(model)
-    forest, splits = _concatenate(trees, lambda tree: (_depths(tree) + _expected_depth(tree.n_node_samples))[:, None])
+    forest, splits = _concatenate(trees, lambda tree: (_depths(tree) + expected_depth(tree.n_node_samples))[:, None])
     if model._max_features != model.n_features_in_:  # each tree was fitted on its own subset of the columns
         subsets = zip(trees, model.estimators_features_, strict=True)
         feature = np.concatenate([subset[tree.feature[tree.children_left >= 0]] for tree, subset in subsets])
         splits = replace(splits, feature=feature)
-    divisor = len(trees) * float(_expected_depth(np.array(model.max_samples_)))
+    divisor = len(trees) * float(expected_depth(np.array(model.max_samples_)))
     base_score = np.array([float(divisor == 0)])  # for a single training row, scikit-learn takes 0 / 0 as 1
     ensemble = Ensemble([], splits, forest, base_score, Link.EXP, -math.log(2), divisor or 1)
     return _parsed(model, replace(ensemble, outlier_threshold=-model.offset_, shap_divisor=len(trees)))
@@ -219,9 +219,3 @@ def _depths(tree: Any) -> Array:
     for _ in range(tree.max_depth):
         depth, node = depth + (node > 0), parent[node]
     return depth
-
-
-def _expected_depth(samples: Array) -> Array:
-    """The mean depth of an unsuccessful search in a binary search tree, as the Isolation Forest paper defines it."""
-    n = np.maximum(samples, 2).astype(F64)
-    return np.where(samples <= 2, np.maximum(samples - 1, 0), 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n)
