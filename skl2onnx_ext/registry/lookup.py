@@ -48,6 +48,11 @@ def standalone_toolkit_of(model: Any) -> Toolkit | None:
     return next((each for each in toolkits() if isinstance_by_name(model, *each.standalone_classes)), None)
 
 
+def wrapping_toolkit_of(model: Any) -> Toolkit | None:
+    """See `Toolkit.wrapped_classes`."""
+    return next((each for each in toolkits() if isinstance_by_name(model, *each.wrapped_classes)), None)
+
+
 def toolkits_among(models: Iterable[Any]) -> list[Toolkit]:
     """Those from whose package the class of some model comes, or inherits."""
     packages = {package_of(base) for cls in set(map(type, models)) for base in cls.__mro__}

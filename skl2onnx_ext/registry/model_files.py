@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ExportError, InputError
-from ..utils.class_names import isinstance_by_name
 from ..utils.model_file import ModelFile
-from .lookup import require_single_model
+from .lookup import require_single_model, wrapping_toolkit_of
 from .table import toolkits
 from .toolkit import Toolkit
 
@@ -28,7 +27,7 @@ def as_model(given: Any) -> Any:
 
 def exportable(model: Any) -> Any:
     """Wraps an object that has no `predict` to check a file against, and refuses a list of models."""
-    if toolkit := next((each for each in toolkits() if isinstance_by_name(model, *each.wrapped_classes)), None):
+    if toolkit := wrapping_toolkit_of(model):
         with _as_input_errors(f"the {type(model).__name__}", toolkit):
             model = toolkit.wrap(model)
     require_single_model(model)

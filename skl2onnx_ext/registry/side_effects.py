@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from ..utils.quiet import filters_restored
-from .lookup import toolkits_among
+from .lookup import toolkits_among, wrapping_toolkit_of
 from .own_code import PREDICTING_METHODS, code_objects, is_formula_module, is_own_module
 from .scoring_function import ScoringFunction
 from .structure import descendants
@@ -76,6 +76,8 @@ class _Walk:
     _namespaces: list[Any] = field(default_factory=list)
 
     def save_all(self, estimators: list[Any]) -> None:
+        """A wrapped model is left alone. Its library keeps books in it, and may forbid writing those back."""
+        estimators = [each for each in estimators if not wrapping_toolkit_of(each)]
         attributes = [value for each in estimators for value in getattr(each, "__dict__", {}).values()]
         functions = [each for each in (*estimators, *attributes) if isinstance(each, FunctionType)]
         self._packages = {str(each.__module__).partition(".")[0] for each in [*map(type, estimators), *functions]}
@@ -90,7 +92,7 @@ class _Walk:
         """Saves the value, and gives those that it holds."""
         if save := next((each for kinds, each in _SAVERS if isinstance(value, kinds)), None):
             self._keep(id(value), lambda: save(value))
-        if issubclass(type(value), dict):  # a proxy may only claim to be one
+        if isinstance(value, dict):
             yield from list(dict.values(value))
             if isinstance(value, defaultdict):
                 yield self._variable(value, "default_factory", *_accessors(value))
@@ -110,7 +112,9 @@ class _Walk:
             self._namespaces += [value] * self._is_followed(value.__name__)
         elif isinstance(value, type):
             self._namespaces += [each for each in value.__mro__ if self._is_followed(each.__module__)]
-        elif isinstance(value, SimpleNamespace) or self._is_followed(type(value).__module__):
+        elif isinstance(value, SimpleNamespace) or (
+            self._is_followed(type(value).__module__) and not wrapping_toolkit_of(value)
+        ):
             yield type(value)
             yield from self._attributes_of(value)
 

@@ -51,7 +51,9 @@ def _data_and_settings(
         return arguments[0], {}
     signature = inspect.signature(method)
     settings = {}
-    (_, X), *others = signature.bind(*arguments, **keywords).arguments.items()
+    (first, X), *others = signature.bind(*arguments, **keywords).arguments.items()
+    if signature.parameters[first].kind is inspect.Parameter.VAR_POSITIONAL and len(X) == 1:
+        (X,) = X
     for name, value in others:
         parameter = signature.parameters[name]
         if parameter.kind is parameter.VAR_KEYWORD:

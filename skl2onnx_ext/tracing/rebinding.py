@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..registry.lookup import is_tree_model
+from ..registry.lookup import is_tree_model, wrapping_toolkit_of
 from ..registry.own_code import code_objects, is_own_class, is_own_function
 from ..registry.results import is_pydantic, is_record_class
 from ..registry.sub_estimators import is_estimator
@@ -200,7 +200,12 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
     registered = registered_base(classes[0])
     is_registered = registered is not None and function is _undecorated(getattr(registered, name, None))
     is_own = is_own_function(function) and not is_registered
-    if name not in METHODS or is_own or name in getattr(instance, "__dict__", ()):
+    is_wrapped = wrapping_toolkit_of(instance) is not None  # its toolkit reads subclasses and plain calls too
+    if (
+        not (name in METHODS or (name == "__call__" and is_wrapped))
+        or is_own
+        or name in getattr(instance, "__dict__", ())
+    ):
         return stand_in(bound)
 
     def run(*arguments: Any, **keywords: Any) -> Any:
@@ -208,7 +213,8 @@ def _method(instance: Any, name: str, bound: Any, classes: tuple[type, ...]) -> 
             return stand_in(bound(*real(arguments), **real(keywords)))
         base = next(each for each in classes if each is registered or not is_own_class(each))
         first = first_of_its_kind(state, instance) if (state := current().function) else instance
-        return call_method(_as_instance_of(base, first), (id(first), base), name, real(arguments), real(keywords))
+        called = first if is_wrapped else _as_instance_of(base, first)
+        return call_method(called, (id(first), base), name, real(arguments), real(keywords))
 
     return run
 

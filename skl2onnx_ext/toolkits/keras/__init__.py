@@ -31,7 +31,8 @@ class Keras(Toolkit):
         return columns_for(model.named_inputs, X)
 
     def plain_call(self, model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
-        return calls.plain_call(model) if isinstance_by_name(model, "keras.Model") else PlainCall(method)
+        is_network = isinstance_by_name(model, "keras.Model")
+        return calls.plain_call(model, method, settings) if is_network else PlainCall(method)
 
     @contextmanager
     def silenced(self) -> Iterator[None]:

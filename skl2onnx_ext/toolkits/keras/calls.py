@@ -1,4 +1,4 @@
-"""Restates `model.predict(inputs)` in a user's code as the call of a `Network` on one table."""
+"""Restates `model.predict(inputs)` or `model(inputs)` in a user's code as the call of a `Network` on one table."""
 
 import math
 from typing import Any
@@ -8,13 +8,26 @@ import numpy as np
 from ...ir.conditions import is_beyond_float32
 from ...registry.toolkit import PlainCall
 from ...tracing.broadcasting import as_array
+from ...tracing.proxies import Array
 from ...tracing.registry import call
 from ...tracing.session import file_cannot_read_if, refuse
 from .network import KerasNetwork, keras
 
 
-def plain_call(model: Any) -> PlainCall:
+class _Tensor(Array):
+    """What a plain call gives. The trace treats it as an array."""
+
+    def numpy(self) -> Array:
+        return Array(self.store_, self.slots_, self.axis_, self.rows_)
+
+
+def plain_call(model: Any, method: str, settings: dict[str, Any]) -> PlainCall:
     network = KerasNetwork(model)
+    if settings.get("training") is False:
+        del settings["training"]
+
+    def as_given(output: Array) -> Array:
+        return output if method == "predict" else _Tensor(output.store_, output.slots_, output.axis_, output.rows_)
 
     def joined(given: Any) -> Any:
         """The columns of all inputs, in their order and without names."""
@@ -32,13 +45,13 @@ def plain_call(model: Any) -> PlainCall:
     def split(result: Any) -> Any:
         """As `predict` gives its outputs."""
         if network.graph is None:
-            return result
+            return as_given(result)
         symbols, structure = network.graph.outputs, network.graph.output
         if any(len(each.shape) > 2 for each in symbols):
             refuse("the network gives more than two axes", "End it with a Flatten layer.")
         ends = np.cumsum([math.prod(each.shape[1:]) for each in symbols]).tolist()
         parts = [
-            result[:, first:end] if len(each.shape) == 2 else result[:, first]
+            as_given(result[:, first:end] if len(each.shape) == 2 else result[:, first])
             for each, first, end in zip(symbols, [0, *ends], ends, strict=False)
         ]
         is_alone = len(parts) == 1 and not isinstance(structure, dict)

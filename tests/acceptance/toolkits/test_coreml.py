@@ -22,7 +22,19 @@ from sklearn.impute import SimpleImputer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
-from support import TENSORS, assert_same, cat, classes, forest, keep_for_replay, numbers, run, shops
+from support import (
+    TENSORS,
+    assert_same,
+    cat,
+    classes,
+    forest,
+    is_accelerated,
+    keep_for_replay,
+    needs_accelerator,
+    numbers,
+    run,
+    shops,
+)
 
 import skl2onnx_ext
 from skl2onnx_ext import ExportError, verify
@@ -82,6 +94,13 @@ def test_options_and_contributions_are_those_of_other_trees():
         assert_exports(spec, source, options=options)
     ours, theirs = (run(to_onnx(each, X[:1], options={"contributions": True}), X)[-1] for each in (spec, source))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@slow
+@needs_accelerator
+def test_the_accelerator_takes_the_trees():
+    spec, source, rows = towns()
+    assert is_accelerated(assert_exports(spec, source, rows, options={"trees": "accelerated"}))
 
 
 @slow

@@ -249,6 +249,17 @@ def test_a_function_calls_a_network():
     np.testing.assert_allclose(amount.ravel(), score(X).amount, atol=1e-5)
 
 
+def test_a_function_of_one_record_calls_a_network_plainly():
+    model, X = network_of(layers.Dense(1, "sigmoid"), 2), pd.DataFrame(rows(2, float)[:20], columns=["a", "b"])
+    tensorflow()
+
+    def score(record):
+        return float(model(np.array([[record["a"], record["b"] * 2]]), training=False).numpy()[0, 0])
+
+    records = X.to_dict("records")
+    np.testing.assert_allclose(run(to_onnx(score, records[0]), X)[0].ravel(), list(map(score, records)), atol=1e-6)
+
+
 def test_a_function_gives_a_network_a_list_with_more_axes():
     x = keras.Input((3, 2))
     model = randomized(keras.Model([x], layers.Dense(1)(layers.Flatten()(x))))

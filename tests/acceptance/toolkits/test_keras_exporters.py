@@ -62,6 +62,13 @@ def test_the_exporter_converts_the_rest(name):
     assert_exports(*NETWORKS[name]())
 
 
+def test_a_function_calls_a_subclass():
+    pytest.importorskip(package())
+    model = own_call()
+    onx = to_onnx(lambda X: model.predict(X + 1, verbose=0), rows()[:5])
+    np.testing.assert_allclose(run(onx, rows())[0], model.predict(rows() + 1, verbose=0), atol=1e-5)
+
+
 def test_images():
     pytest.importorskip(package())
     steps = [layers.Rescaling(0.5), layers.Conv2D(2, 3), layers.Flatten(), layers.Dense(3)]
