@@ -173,8 +173,8 @@ def huge_categories():
 
 
 def tempered_one_vs_rest():
-    if not since(sklearn, "1.8"):
-        pytest.skip("temperature scaling needs scikit-learn 1.8")
+    if not since(sklearn, "1.8") or since(sklearn, "1.10"):
+        pytest.skip("only scikit-learn 1.8 and 1.9 scale such a batch differently")
     trees = OneVsRestClassifier(CLASSIFIERS["forest"](n_estimators=1))
     return CalibratedClassifierCV(trees, method="temperature", cv=2).fit(X, classes(Y, 3)), X
 

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pyarrow as pa
 import pytest
+import xgboost
 from ecosystem_support import NUMBERS, TEXT, orders, with_dates
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
@@ -15,7 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, SplineTransformer, StandardScaler
-from support import cat, forest, hgb, lgbm, run, xgb
+from support import cat, forest, hgb, lgbm, run, since, xgb
 
 from skl2onnx_ext import InputError, UnsupportedModelError, feeds, insert_casts, verify
 
@@ -83,6 +84,8 @@ def test_text_with_nulls_through_an_imputer_and_an_encoder(kind, text, has_nulls
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
 def test_native_categories_of_polars(model, dtype):
+    if dtype == "categorical" and isinstance(model, xgboost.XGBModel) and since(xgboost, "3.4"):
+        pytest.skip("this XGBoost takes only an Enum")
     X, y = orders()
     kind = {"enum": pl.Enum(sorted(set(X.town), reverse=True)), "categorical": pl.Categorical, "text": pl.String}[dtype]
     X = pl.from_pandas(X.drop(columns="tier")).cast({"town": kind})
