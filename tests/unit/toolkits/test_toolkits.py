@@ -21,6 +21,8 @@ SPELLINGS = {
     "xgboost": ("xgb",),
     "ydf": ("ydf", "yggdrasil"),
 }
+#: One of H2O's algorithms is XGBoost.
+EMBEDDED_IN = {"xgboost": "toolkits/h2o/"}
 
 
 def code_of(path):
@@ -46,7 +48,7 @@ def test_no_code_outside_its_folder_names_a_toolkit():
         for path, code in codes.items()
         if Path("toolkits", folder) not in path.parents and any(spelling in code for spelling in spellings)
     ]
-    assert mentions == []
+    assert [each for each in mentions if not each[1].startswith(EMBEDDED_IN.get(each[0], ()))] == []
 
 
 @pytest.mark.parametrize(
