@@ -56,7 +56,7 @@ def glm_of(source, weights=None, offsets=None, **fields):
 
 def nodes_of(tree, values, tree_id=0, behavior=0, first_output=0):
     """`values` is `[nodes, outputs]`. The behaviors 0 to 3 spell the same splits. The root comes last."""
-    nodes = []
+    nodes, missing_left = [], getattr(tree, "missing_go_to_left", np.zeros(tree.node_count))
     for i in reversed(range(tree.node_count)):
         node = {"treeId": tree_id, "nodeId": 7 * i, "relativeHitRate": tree.weighted_n_node_samples[i]}
         if tree.children_left[i] < 0:
@@ -67,7 +67,7 @@ def nodes_of(tree, values, tree_id=0, behavior=0, first_output=0):
         threshold = np.nextafter(tree.threshold[i], np.inf) if behavior in (1, 2) else tree.threshold[i]
         node |= {"nodeBehavior": behavior, "branchFeatureIndex": tree.feature[i], "branchFeatureValue": threshold}
         node |= {"trueChildNodeId": right if is_flipped else left, "falseChildNodeId": left if is_flipped else right}
-        nodes.append({**node, "missingValueTracksTrueChild": bool(tree.missing_go_to_left[i]) != is_flipped})
+        nodes.append({**node, "missingValueTracksTrueChild": bool(missing_left[i]) != is_flipped})
     return nodes
 
 

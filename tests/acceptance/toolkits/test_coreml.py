@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+import sklearn
 from coreml_support import FLOAT32, forest_of, glm_of, model_of, nodes_of, pipeline_of, svm_of, trees_of, vectorizer
 from damaged_files import damaged, export_or_refusal
 from hypothesis import given
@@ -34,6 +35,7 @@ from support import (
     numbers,
     run,
     shops,
+    since,
 )
 
 import skl2onnx_ext
@@ -54,7 +56,7 @@ def assert_exports(spec, source, rows=X, **arguments):
 
 @pytest.mark.parametrize("y", [Y, np.c_[Y, -Y], classes(Y), LABELS], ids=["one", "two", "binary", "three"])
 def test_forests_with_every_comparison_and_missing_values(y):
-    rows = numbers(missing=0.1)[0].astype(float)
+    rows = numbers(missing=0.1 * since(sklearn, "1.5"))[0].astype(float)  # old forests reject NaN
     source = forest(ensemble.RandomForestRegressor if y.dtype.kind == "f" else ensemble.RandomForestClassifier)
     assert_exports(forest_of(source.fit(rows, y)), source, rows)
 
