@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse, special
@@ -11,14 +11,15 @@ from scipy.spatial.distance import cdist
 
 from ..errors import InputError, UnsupportedModelError
 from ..ir.forest import unreadable_model_error
-from ..ir.table import Column
+from ..ir.table import Table
 from ..lowering import one_vs_one
 from ..lowering.kernels import Kernel, emit_kernel_sum
 from ..lowering.linear import emit_linear_of_columns
 from ..onnx_utils.builder import Value, require_file_size
-from ..program.predictions import Classification
+from ..program.predictions import Classification, ModelOutputs
 from ..utils.arrays import F32, F64, Array
 from .context import Context
+from .outputs import emit_outputs, emit_outputs_without_zipmap
 from .scores import emit_with_complement
 
 _PAIRS_AT_ONCE = 4_000_000
@@ -150,8 +151,16 @@ def _coupled(first: Array, k: int) -> Array:
     return p
 
 
-def emit_decisions(context: Context, machine: SupportVectorMachine, columns: Sequence[Column]) -> Value:
+class HasMachine(Protocol):
+    """The models that these converters take."""
+
+    @property
+    def machine(self) -> SupportVectorMachine: ...
+
+
+def emit_decisions(context: Context, model: HasMachine, table: Table) -> Value:
     """In float64, unless the precision rules that out. For a regressor, this is its prediction."""
+    machine, columns = model.machine, table.numbers().columns
     dtype, bias, width = context.precision.working_dtype(F64), -machine.rho, len(columns)
     if machine.kernel.name == "linear":
         weights = machine.vectors_for(width).T @ machine.weights
@@ -160,8 +169,9 @@ def emit_decisions(context: Context, machine: SupportVectorMachine, columns: Seq
     return emit_kernel_sum(x, machine.kernel, machine.dense_vectors_for(width), machine.weights, bias)
 
 
-def emit_classification(machine: SupportVectorMachine, decisions: Value) -> Classification:
+def emit_classifier(context: Context, model: HasMachine, table: Table) -> Classification:
     """With the label of `predict_labels`, the `scores` as its margin, and the classes sorted."""
+    machine, decisions = model.machine, emit_decisions(context, model, table)
     k, order = len(machine.counts), machine.order
     deciding = votes = one_vs_one.emit_votes((decisions > 0).cast(F32), k)
     probabilities = None
@@ -177,3 +187,9 @@ def emit_classification(machine: SupportVectorMachine, decisions: Value) -> Clas
     return Classification(
         machine.classes, deciding.argmax().gather_from(np.argsort(order)), probabilities, lambda: margin
     )
+
+
+def emit_classifier_outputs(context: Context, model: HasMachine, table: Table) -> ModelOutputs:
+    """Without probabilities it has no ZipMap, like an SVC."""
+    emit = emit_outputs_without_zipmap if model.machine.sigmoids is None else emit_outputs
+    return emit(context, emit_classifier(context, model, table))

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...frontend.named_inputs import columns_for, names_in
+from ...frontend.support_vectors import emit_classifier, emit_classifier_outputs, emit_decisions
 from ...registry.entry import Entry, Rounding
 from ...registry.toolkit import TreeToolkit
 from ...utils.arrays import F64, DType
@@ -61,7 +62,7 @@ _ENTRIES: dict[Any, Entry] = {
     Features: Entry(transform=emit_features, validates_input=False, compared_with=lambda model: _OWN_READING),
     models.GlmRegressor: _glm_entry(predict=models.emit_glm_regressor),
     models.GlmClassifier: _glm_entry(predict=models.emit_glm_classifier),
-    models.SupportVectorRegressor: Entry(predict=models.emit_svm_decisions),
-    models.SupportVectorClassifier: Entry(predict=models.emit_svm_classifier, outputs=models.emit_svm_outputs),
+    models.SupportVectorRegressor: Entry(predict=emit_decisions),
+    models.SupportVectorClassifier: Entry(predict=emit_classifier, outputs=emit_classifier_outputs),
 }
 TOOLKIT = CoreMl("Core ML", "coremltools", _ENTRIES)

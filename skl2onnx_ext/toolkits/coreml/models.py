@@ -11,14 +11,13 @@ from sklearn.utils.metaestimators import available_if
 
 from ...frontend import support_vectors
 from ...frontend.context import Context
-from ...frontend.outputs import emit_outputs, emit_outputs_without_zipmap
 from ...frontend.scores import emit_class_index, emit_with_complement
 from ...ir.ensemble import Link
 from ...ir.table import Table
 from ...lowering.linear import emit_linear_of_columns
 from ...lowering.links import LINKS, emit_binary_probabilities, emit_sigmoid, emit_softmax
 from ...onnx_utils.builder import Value
-from ...program.predictions import Classification, ModelOutputs
+from ...program.predictions import Classification
 from ...utils.arrays import F32, F64, Array
 
 
@@ -123,16 +122,3 @@ class SupportVectorClassifier(ClassifierMixin, Svm):
 
     def predict(self, X: Array) -> Array:
         return self.machine.predict_labels(self._decisions(X))
-
-
-def emit_svm_decisions(context: Context, model: Svm, table: Table) -> Value:
-    return support_vectors.emit_decisions(context, model.machine, table.columns)
-
-
-def emit_svm_classifier(context: Context, model: Svm, table: Table) -> Classification:
-    return support_vectors.emit_classification(model.machine, emit_svm_decisions(context, model, table))
-
-
-def emit_svm_outputs(context: Context, model: Svm, table: Table) -> ModelOutputs:
-    emit = emit_outputs_without_zipmap if model.machine.sigmoids is None else emit_outputs
-    return emit(context, emit_svm_classifier(context, model, table))
