@@ -26,7 +26,7 @@ def load_model(path: Path) -> Any:
         model = import_object(*reference)
     elif path.suffix == ".py":
         raise InputError(f"{path} is a module. Name the function in it, as in {path}:score.")
-    elif path.parts[0] in ("models:", "runs:"):
+    elif path.parts[:1] in (("models:",), ("runs:",)):
         raise InputError(f"{path} is on a server. Get it with `mlflow artifacts download`, and give its folder.")
     elif (model := load_toolkit_file(path)) is None:
         model = load_mlflow_model(path) if path.is_dir() else _unpickled(path)

@@ -247,7 +247,7 @@ def test_the_flags():
         "convert": "model --sample --takes --output --precision --trees --inputs --contributions --offset "
         "--opset --ml-opset --categories --on-invalid "
         "--decimal --tolerance --json",
-        "verify": "model file data --decimal --tolerance --json",
+        "verify": "model file data --expected --decimal --tolerance --json",
         "predict": "file data --output --keep --offset --contributions --on-invalid --decimal --json",
         "doctor": "file --fix --runtime --json",
         "inspect": "file --json",
