@@ -12,10 +12,9 @@ from ..probing.predictions import Predictions, as_matrix
 from ..serving import Predictor
 from ..utils.arrays import F64, OBJECT, Array
 from .differences import describe_row
-from .report import Report
+from .report import MAX_EXAMPLES, Report
 from .tolerance import FLOAT32_TOLERANCE, absolute_error, uniform_tolerance
 
-_MAX_EXAMPLES = 3
 _CAUSE = "the file differs from the expected prediction, which stands here as Python's"
 
 
@@ -39,14 +38,14 @@ def with_expected(report: Report, proto: onnx.ModelProto, X: Any, expected: Any,
     wrong = np.flatnonzero(labels | scores)
     examples = [
         describe_row(X, int(i), None, want.take(slice(i, i + 1)), shown.take(slice(i, i + 1)), _CAUSE)
-        for i in wrong[:_MAX_EXAMPLES]
+        for i in wrong[:MAX_EXAMPLES]
     ]
     return replace(
         report,
         rows_differing=sorted({*report.rows_differing, *wrong.tolist()}),
         labels_differing=sorted({*report.labels_differing, *np.flatnonzero(labels).tolist()}),
         largest_error=max(report.largest_error, largest),
-        examples=[*examples, *report.examples][:_MAX_EXAMPLES],
+        examples=[*examples, *report.examples][:MAX_EXAMPLES],
         notes=[*report.notes, f"Rows that differ from the expected predictions: {len(wrong)} of {len(table)}."],
     )
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 _MAX_INPUTS_SHOWN, _MAX_VALUES_SHOWN = 16, 10
+MAX_EXAMPLES = 3
 NOT_INSTALLED = "not installed"
 
 

@@ -14,12 +14,11 @@ from ..utils.arrays import Array
 from .batches import BatchMaker, GivenRows
 from .onnx_model import OnnxModel
 from .rejected_rows import WRONGLY_ANSWERED, RejectionCheck
-from .report import Report, WrongRow
+from .report import MAX_EXAMPLES, Report, WrongRow
 from .runner import ACCELERATOR_CAUSE, Result
 from .special_faults import Faults
 from .steps import explain
 
-_MAX_EXAMPLES = 3
 #: Of the splits that were tried. No row at all reaches some, as in a symmetric tree.
 _ENOUGH_COVERAGE = 0.75
 ROUNDING_CAUSE = "the row is within rounding error of a threshold or of a tie"
@@ -60,7 +59,7 @@ def summary_of(
             collected.append(each & counts)
         faults.add_differing(batch.probe, np.flatnonzero(wrong[-1]), maker.usage)
         largest = max(largest, float(found.errors[counts].max(initial=0)))
-        for i in np.flatnonzero(wrong[-1])[: min(_MAX_EXAMPLES - len(examples), 1 if batch.probe else _MAX_EXAMPLES)]:
+        for i in np.flatnonzero(wrong[-1])[: min(MAX_EXAMPLES - len(examples), 1 if batch.probe else MAX_EXAMPLES)]:
             if spelling := result.missing_text_cause(int(i), maker.python):
                 certain.add(spelling)
             rounding = TIE_CAUSE if is_tie[i] else ROUNDING_CAUSE if is_rounding[i] else None
@@ -110,7 +109,7 @@ def with_rejections(report: Report, maker: BatchMaker, file: OnnxModel, faults: 
         report,
         rows_made_up=report.rows_made_up + len(synthetic),
         rows_differing=sorted([*report.rows_differing, *(e.row for e in wrong if e.row is not None), *synthetic]),
-        examples=[*report.examples, *wrong][:_MAX_EXAMPLES],
+        examples=[*report.examples, *wrong][:MAX_EXAMPLES],
         notes=notes,
     )
 

@@ -34,6 +34,10 @@ def is_infinite(x: Expr) -> Expr:
     return (x < -largest) | (x > largest)
 
 
+def is_not_finite(x: Expr) -> Expr:
+    return x.is_nan() | is_infinite(x)
+
+
 def is_beyond_float32(x: Expr) -> Expr:
     return is_infinite(x.cast(F32)) if x.dtype.kind == "f" else FALSE
 

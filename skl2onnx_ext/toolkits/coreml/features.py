@@ -12,6 +12,7 @@ from ...errors import ColumnTypeError
 from ...frontend.context import Context
 from ...frontend.named_inputs import NamedInput, names_in, positions_of_inputs
 from ...ir.table import Column, Table
+from ...probing.data import columns_of
 from ...utils.arrays import F64, OBJECT, Array, group_by
 from .models import Fitted
 from .steps import LookUp, Step
@@ -82,8 +83,7 @@ class Features(Fitted):
         return [columns[i] for i in self.results]
 
     def transform(self, X: Any) -> Array:
-        X = X.toarray() if hasattr(X, "toarray") else X
-        columns = [each for _, each in X.items()] if isinstance(X, pd.DataFrame) else np.reshape(X, (len(X), -1)).T
+        columns = columns_of(X)
 
         def read(position: int, is_text: bool) -> Array:
             values = np.asarray(columns[position])

@@ -11,7 +11,7 @@ import pandas as pd
 from ...frontend.context import Context
 from ...ir.categories import map_categories, read_categories
 from ...ir.column_ops import Cast, Replace
-from ...ir.conditions import holds_no_value, input_of, is_infinite, is_unseen, is_whole
+from ...ir.conditions import holds_no_value, input_of, is_not_finite, is_unseen, is_whole
 from ...ir.table import Column, Table
 from ...passes.folding.formulas import with_formula
 from ...utils.arrays import F32, F64, Array, astype_quiet
@@ -130,8 +130,7 @@ class Normalize(Step):
 
     def emit(self, context: Context, columns: Sequence[Column]) -> list[Column]:
         for each in columns:
-            value = input_of(each)
-            context.reject(value.is_nan() | is_infinite(value), f"column {each.name!r} is missing or infinite")
+            context.reject(is_not_finite(input_of(each)), f"column {each.name!r} is missing or infinite")
         x = context.emit_columns(columns, context.precision.working_dtype(F64))
         sizes = x.emit("Abs")
         norm = sizes.sum() if self.order == 1 else (x * x).sum().emit("Sqrt") if self.order == 2 else sizes.max()

@@ -9,7 +9,7 @@ import numpy as np
 from ...frontend.context import Context
 from ...frontend.outputs import emit_outlier_outputs
 from ...ir.column_ops import Replace
-from ...ir.conditions import input_of, is_infinite
+from ...ir.conditions import input_of, is_infinite, is_not_finite
 from ...ir.table import Column, Container, Table
 from ...lowering.linear import emit_linear
 from ...onnx_utils.builder import Value
@@ -34,9 +34,7 @@ def _emit_scores(context: Context, model: Mojo, table: Table) -> Value:
     margin = margin.cast(context.precision.working_dtype(F64))
     if model.offset is not None:
         (column,) = model.offset.coded_columns(table)
-        context.reject_values(
-            column, input_of(column).is_nan() | is_infinite(input_of(column)), "is missing or infinite"
-        )
+        context.reject_values(column, is_not_finite(input_of(column)), "is missing or infinite")
         margin = margin + context.emit_columns([column], margin.dtype)
     return model.link.emit(margin)
 
@@ -84,11 +82,8 @@ def _emit_stack(context: Context, model: MojoStack, table: Table) -> Value:
     scores = {each: model.transform.emit(_emit_member(ahead, each, table)) for each in model.members if each}
     some = next(iter(scores.values()))
     zeros = some.broadcast_rows(context.graph.constant(np.zeros(model.width), some.dtype))
-    columns = [
-        *Table.from_tensor(
-            context.graph.concat([scores[each] if each else zeros for each in model.members]), "scores"
-        ).columns
-    ]
+    joined = context.graph.concat([scores[each] if each else zeros for each in model.members])
+    columns = list(Table.from_tensor(joined, "scores").columns)
     columns += [] if meta.offset is None else meta.offset.coded_columns(table)
     return _emit_member(context, meta, Table(columns, Container.FRAME, meta.columns.names))
 

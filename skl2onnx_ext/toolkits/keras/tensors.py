@@ -14,7 +14,7 @@ from ...errors import ColumnTypeError
 from ...frontend.context import Context
 from ...frontend.rejected_values import is_finite
 from ...ir import table
-from ...ir.conditions import input_of, is_infinite
+from ...ir.conditions import input_of, is_not_finite
 from ...ir.expressions.expr import constant, where
 from ...ir.table import Column, Table
 from ...onnx_utils.builder import Value
@@ -90,7 +90,7 @@ class Emitter:
             self._guarded.add(column)
             value = input_of(column.cast(dtype))
             if not is_finite(column, self.context.parts.finite):
-                self.context.cannot_read(column, value.is_nan() | is_infinite(value), "is missing or infinite")
+                self.context.cannot_read(column, is_not_finite(value), "is missing or infinite")
         return columns
 
 
