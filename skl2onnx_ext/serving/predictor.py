@@ -27,9 +27,11 @@ from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
 from .feeding import Feeder
 from .function_results import with_none_for_booleans
+from .json_results import as_records
 from .opening import Opener
 from .outputs import EXTRA_OUTPUTS, classes_in_nodes, may_need_editing, output_names, standard_names
 from .rejections import first_rejected_row, with_values
+from .results import ResultNames, Results
 from .sessions import Session, rows_per_run
 from .signature import signature_of
 from .tables import NamedColumns, opened
@@ -115,6 +117,16 @@ class Predictor:
         self.has_probabilities = has_scores and bool(self.metadata.get("has_probabilities", not self.has_raw_scores))
         #: The columns of the output `contributions`, without the base value, which is last. None without that output.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
+        score_name = "probabilities" if self.has_probabilities else "scores" if self.has_raw_scores else None
+        self._result_names = ResultNames(
+            self.metadata,
+            self.output_roles,
+            self.main_outputs,
+            self.result_names,
+            self.classes_,
+            score_name,
+            self.skips_bad_rows,
+        )
 
         self._sessions = {tuple(self._names): unedited} if unedited else {}
         self._session = self._session_for(self.main_outputs, parsed)
@@ -157,6 +169,14 @@ class Predictor:
         if isinstance(self.classes_, list):  # a forest pads all targets to the widest
             return [target[:, : len(labels)] for target, labels in zip(scores[0], self.classes_, strict=True)]
         return np.column_stack(scores) if scores[0].ndim == 1 else scores[0]  # zipmap="columns" has an output a class
+
+    def predict_records(self, X: Any, *, explain: bool = False, offset: Any = None) -> list[dict[str, Any]]:
+        """A dict of named results for each row, ready for JSON. `explain` adds the file's contributions and reasons."""
+        results = self._results(X, offset, explain)
+        return as_records(results, has_reasons=explain and "reasons" in self.output_roles.values())
+
+    def _results(self, X: Any, offset: Any, explain: bool) -> Results:
+        return self._result_names.named(self.run(X, offset=offset, outputs=self._result_names.outputs(explain)))
 
     def run(self, X: Any, *, offset: Any = None, outputs: Sequence[str] | None = None) -> dict[str, Any]:
         """Every output by its name, or only `outputs`, as the file gives it. Only a ZipMap comes as a matrix."""
