@@ -26,7 +26,7 @@ _NOT_A_DURATION = "but takes durations. Give them as timedelta, or in millisecon
 def to_times(column: Any, contract: ColumnContract) -> Array:
     """In milliseconds, with one axis. Numbers count as those already."""
     array = as_array(column).ravel()
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "iuf":
         return array.astype(F64, copy=False)
     if array.dtype.kind not in "mM":
         values = array.astype(OBJECT, copy=False)
@@ -48,6 +48,8 @@ def time_of(contract: ColumnContract, value: Any) -> float:
     """`to_times` for one value, which may also be ISO text. Raises a ValueError with the cause."""
     is_text = isinstance(value, str | bytes)
     try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
         value = _from_iso(value) if is_text else value
         local = scalar_to_milliseconds(value)
     except (TypeError, ValueError, OverflowError):
