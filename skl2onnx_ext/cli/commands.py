@@ -255,11 +255,16 @@ def doctor(progress: Progress, file: Path, fix: Path | None, runtime: str | None
 
 @main.command()
 @click.argument("file", type=_FILE)
+@click.option("--schema", is_flag=True, help="Print only the JSON Schemas of a request and of a response.")
 @_with_reporting
-def inspect(progress: Progress, file: Path) -> Outcome:
+def inspect(progress: Progress, file: Path, schema: bool) -> Outcome:
     """Show the inputs and outputs of the ONNX FILE with their C++ and JavaScript types, its classes and its plans."""
+    from ..serving import load
     from . import inspection
 
+    if schema:
+        schemas = load(file, accelerate=False).json_schema
+        return Outcome(True, schemas, json.dumps(schemas, indent=2))
     fields = inspection.summary_of(read_onnx(file))
     return Outcome(True, fields, inspection.render(fields))
 

@@ -83,7 +83,7 @@ class FunctionRecords:
             except ValueError as error:
                 causes[row] = str(error)
         if causes:
-            raise UnreadableRowsError(next(iter(causes.values())), np.array(list(causes)))
+            raise UnreadableRowsError(np.array(list(causes)), list(causes.values()).__getitem__)
         return table
 
     def check_header(self, names: Iterable[Any]) -> None:

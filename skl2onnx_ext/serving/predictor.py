@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,17 @@ from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
 from .feeding import Feeder
 from .function_results import with_none_for_booleans
+from .json_requests import read_request
 from .json_results import as_records
+from .json_schemas import request_schema, response_schema
 from .opening import Opener
 from .outputs import EXTRA_OUTPUTS, classes_in_nodes, may_need_editing, output_names, standard_names
-from .rejections import first_rejected_row, with_values
-from .results import ResultNames, Results
+from .rejections import first_rejected_row, naming_failures, with_values
+from .results import EXPLANATIONS, ResultNames, Results
 from .sessions import Session, rows_per_run
 from .signature import signature_of
 from .tables import NamedColumns, opened
+from .tensors import made_up_row
 from .threads import MAX_PART_ROWS, default_threads, equal_parts, map_on_threads, useful_threads
 
 _MAX_SHARED = 8
@@ -172,11 +176,36 @@ class Predictor:
 
     def predict_records(self, X: Any, *, explain: bool = False, offset: Any = None) -> list[dict[str, Any]]:
         """A dict of named results for each row, ready for JSON. `explain` adds the file's contributions and reasons."""
-        results = self._results(X, offset, explain)
+        results = self.named_results(X, offset, EXPLANATIONS if explain else ())
         return as_records(results, has_reasons=explain and "reasons" in self.output_roles.values())
 
-    def _results(self, X: Any, offset: Any, explain: bool) -> Results:
-        return self._result_names.named(self.run(X, offset=offset, outputs=self._result_names.outputs(explain)))
+    def predict_json(self, body: str | bytes, *, explain: bool = False) -> str:
+        """`predict_records` from JSON to JSON. Whatever is wrong with `body` raises an `InputError`."""
+        rows, offset = read_request(body, self.signature)
+        try:
+            with naming_failures():
+                return json.dumps(self.predict_records(rows, explain=explain, offset=offset) if rows else [])
+        except RejectedRowError as error:  # its advice is not for the sender of a request
+            raise InputError(f"Row {error.row}: {error.cause}") from None
+
+    @cached_property
+    def json_schema(self) -> dict[str, Any]:
+        """The JSON Schemas of the `request` that `predict_json` takes, and of its `response`."""
+        response = response_schema(self._result_names, self.sample_results().fields)
+        return {"request": request_schema(self.signature), "response": response}
+
+    def named_results(self, X: Any, offset: Any = None, extra_roles: Collection[str] = ()) -> Results:
+        return self._result_names.named(self.run(X, offset=offset, outputs=self._result_names.outputs(extra_roles)))
+
+    def sample_results(self, extra_roles: Collection[str] = ()) -> Results:
+        """Files declare the shapes of their outputs loosely, so a made-up row shows which results there are."""
+        row, offset = made_up_row(self.signature), 0 if self.signature.offset else None
+        with naming_failures("a row of zeros"):
+            try:
+                return self.named_results(row, offset, extra_roles)
+            except RejectedRowError:
+                lenient = Predictor(self._content, 1, skips_bad_rows=True, accelerate=False)
+                return lenient.named_results(row, offset, extra_roles)
 
     def run(self, X: Any, *, offset: Any = None, outputs: Sequence[str] | None = None) -> dict[str, Any]:
         """Every output by its name, or only `outputs`, as the file gives it. Only a ZipMap comes as a matrix."""

@@ -14,6 +14,7 @@ from ..onnx_utils.contract import ColumnContract, ColumnKind
 from ..utils.arrays import I64, OBJECT, Array, group_by
 from ..utils.column_names import find_each_column
 from ..utils.loaded import is_instance
+from .bad_values import UnreadableRowsError
 from .dates import time_of
 from .signature import InputSpec, Signature, respelling_missing
 from .tensors import NUMBER_TYPES, UNSEEN_CODE, filler_for
@@ -23,6 +24,7 @@ Record = Mapping[Any, Any]
 #: Its key, the input that it is converted for, and its contract.
 _Field = tuple[Any, InputSpec, ColumnContract]
 _TEXT_TYPES = frozenset({str})
+_CONTAINERS = frozenset({list, tuple, dict, np.ndarray})
 _INTEGER_TYPES = frozenset({int, np.int64})
 
 
@@ -60,8 +62,15 @@ def as_object_array(records: Sequence[Record], signature: Signature) -> Array:
         except KeyError:
             row = next(row for row, record in enumerate(records) if key not in record)
             raise InputError(f"Record {row} has no key {key!r}. Give None for a missing value.") from None
-    if kinds := set(map(type, table.flat)) & {list, tuple, dict, np.ndarray}:
-        raise InputError(f"A record holds a {kinds.pop().__name__}. Give one value for each key, or give a DataFrame.")
+    if not _CONTAINERS.isdisjoint(map(type, table.flat)):
+        is_container = np.reshape([type(each) in _CONTAINERS for each in table.flat], table.shape)
+        rows, columns = np.flatnonzero(is_container.any(axis=1)), is_container.argmax(axis=1)
+
+        def cause_at(i: int) -> str:
+            key, kind = keys[columns[rows[i]]], type(table[rows[i], columns[rows[i]]]).__name__
+            return f"Column {key!r} holds a {kind}. Give one value for each key, or give a DataFrame."
+
+        raise UnreadableRowsError(rows, cause_at)
     return table
 
 

@@ -1,10 +1,12 @@
 """From a run that a guard has failed to the row at fault, and its values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from ..errors import InputError, short_message
 from ..onnx_utils.rejections import cause_of
 from ..utils.arrays import Array
 from .coded import Coded
@@ -28,6 +30,20 @@ def first_rejected_row(
         middle = (start + end) // 2
         start, end = (start, middle) if failure(start, middle) else (middle, end)
     return start, failure(start, end)
+
+
+@contextmanager
+def naming_failures(rows: str = "these rows") -> Iterator[None]:
+    """A file without guards, as of another converter, rejects a row by an error of onnxruntime."""
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors share no base class
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        raise InputError(
+            f"The file fails on {rows} ({short_message(error)}). "
+            "Check for values that the model rejects, such as an unseen category."
+        ) from error
 
 
 def with_values(cause: str, row: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ Field = Array | list["Field"] | dict[Any, "Field"]
 
 _NAMES = {"output_label": "label", "output_probability": "probabilities"}
 _STANDARD_NAMES = ("label", "probabilities", "scores")
-_EXPLANATIONS = ("contributions", "reasons", "reason_values")
+_SINGULARS = {"probabilities": "probability", "scores": "score", "contributions": "contribution"}
+#: The roles of the outputs that `explain` adds.
+EXPLANATIONS = ("contributions", "reasons", "reason_values")
 
 
 class Results(NamedTuple):
@@ -40,16 +42,16 @@ class ResultNames:
     score_name: str | None
     skips_bad_rows: bool
 
-    def outputs(self, explain: bool) -> list[str]:
-        """Those that the results are made of."""
-        extra = [name for name, role in self.output_roles.items() if explain and role in _EXPLANATIONS]
-        if explain and not extra:
+    def outputs(self, extra_roles: Collection[str]) -> list[str]:
+        """The main ones, and those with such a role, of which there must be one."""
+        extra = [name for name, role in self.output_roles.items() if role in extra_roles]
+        if extra_roles and not extra:
             raise InputError("The file has no explanations. Export it with the option `contributions` or `reasons`.")
         return [*self.main_outputs, *extra]
 
     def named(self, outputs: Mapping[str, Any]) -> Results:
         main = [outputs[name] for name in self.main_outputs]
-        n_rows = len(main[0])
+        n_rows = len(main[0]) if getattr(main[0], "ndim", 0) else -1
         if "function" in self.metadata:
             names = self.result_names or ["prediction"]
             fields = {name: _by_key(name, values, n_rows) for name, values in zip(names, main, strict=True)}
@@ -134,3 +136,26 @@ def _grouped(parts: list[Field], keys: Any) -> Field:
     if keys is not None and len(keys) == len(parts):
         return dict(zip(keys.tolist() if isinstance(keys, np.ndarray) else keys, parts, strict=True))
     return parts[0] if len(parts) == 1 else parts
+
+
+def as_columns(fields: Mapping[str, Field], keeps_names: bool) -> list[tuple[str, Array]]:
+    """A vector for each value of a result, named by its path. A scoring function `keeps_names`, which are its own."""
+    columns = {
+        name: list(_flattened(name if keeps_names else _SINGULARS.get(name, name), field))
+        for name, field in fields.items()
+    }
+    if not keeps_names and (bases := columns.pop("base_value", None)):  # each follows the contributions of its output
+        parts, count = columns["contributions"], len(columns["contributions"]) // len(bases)
+        columns["contributions"] = [
+            each for i, base in enumerate(bases) for each in (*parts[i * count :][:count], base)
+        ]
+    return [each for own in columns.values() for each in own]
+
+
+def _flattened(name: str, field: Field) -> Iterator[tuple[str, Array]]:
+    if isinstance(field, np.ndarray) and field.ndim == 1:
+        yield name, field
+        return
+    parts = field.items() if isinstance(field, dict) else enumerate(field if isinstance(field, list) else field.T)
+    for key, part in parts:
+        yield from _flattened(f"{name}_{key}", part)

@@ -78,6 +78,18 @@ class Signature:
         """For each column. An input whose width is open counts as one."""
         return [spec.contract_of(i) for spec in self.specs for i in range(spec.width or len(spec.contract))]
 
+    @cached_property
+    def columns(self) -> list[tuple[Any, InputSpec]]:
+        """The name or else the position of each column, and its input with the contract of that column alone."""
+        own = [(spec, i) for spec in self.specs for i in range(spec.width or len(self.column_names or spec.contract))]
+        specs = [replace(spec, contract=[spec.contract_of(i)]) for spec, i in own]
+        return list(zip(self.column_names or range(len(specs)), specs, strict=True))
+
+    @cached_property
+    def takes_objects(self) -> bool:
+        """Whether a row in JSON is an object. Otherwise it is a list."""
+        return bool(self.column_names) and not (self.function and self.function["takes"] in ("list", "array"))
+
     @property
     def max_integer(self) -> int | None:
         """The largest that the matrix holds exactly. None if no integers are stored as floats."""

@@ -120,6 +120,12 @@ def filler_for(spec: InputSpec) -> Any:
     return "" if spec.dtype == OBJECT else 0
 
 
+def made_up_row(signature: Signature) -> NamedColumns:
+    """Of zeros and known categories."""
+    values = [max(spec.contract[0].categories, default=filler_for(spec)) for _, spec in signature.columns]
+    return NamedColumns([key for key, _ in signature.columns], [np.array([each]) for each in values], are_cells=True)
+
+
 def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:
     return positions_among(specs, *header_of(X if is_sparse(X) else as_table(X)))
 
@@ -167,11 +173,8 @@ def as_inputs(signature: Signature, tensors: Mapping[str, Tensor]) -> dict[str, 
         values = expanded(map_values(partial(_codes_of, spec), column) if spec.dtype == OBJECT else column)
         matrix[:, i] = values
         if spec.dtype.kind in "iu" and (lost := astype_quiet(matrix[:, i], spec.dtype) != values).any():
-            raise UnreadableRowsError(
-                f"Column {spec.columns[0] if spec.columns else i!r} holds {values[lost][0]}, which a matrix of "
-                f"{matrix.dtype} would round. Export the model with inputs='columns'.",
-                np.flatnonzero(lost),
-            )
+            cause = f"which a matrix of {matrix.dtype} would round. Export the model with inputs='columns'."
+            raise _naming_rows(BadValues(lost, values[lost], [cause]), len(lost), spec.columns or [i])
     return {signature.matrix.name: matrix}
 
 
@@ -193,10 +196,20 @@ def to_tensor(values: Any, spec: InputSpec, contract: ColumnContract, names: Seq
             values = to_times(values, contract).reshape(shape)
         return _to_numbers(as_array(values), spec, contract)
     except BadValues as bad:
-        rows, columns = np.nonzero(bad.mask.reshape(shape[0], -1))
-        name, value = names[min(columns[0], len(names) - 1)], bad.value
+        raise _naming_rows(bad, shape[0], names) from None
+
+
+def _naming_rows(bad: BadValues, n_rows: int, names: Sequence[Any]) -> UnreadableRowsError:
+    rows, columns = np.nonzero(bad.mask.reshape(n_rows, -1))
+    rows, firsts = np.unique(rows, return_index=True)
+
+    def cause_at(row: int) -> str:
+        i = firsts[row]
+        name, value = names[min(columns[i], len(names) - 1)], bad.values[i]
         shown = str(value) if isinstance(value, np.number | date | np.datetime64) else reprlib.repr(value)
-        raise UnreadableRowsError(f"Column {name!r} holds {shown}, {bad.cause}", np.unique(rows)) from None
+        return f"Column {name!r} holds {shown}, {bad.causes[min(i, len(bad.causes) - 1)]}"
+
+    return UnreadableRowsError(rows, cause_at)
 
 
 def _to_numbers(array: Array, spec: InputSpec, contract: ColumnContract) -> Array:
