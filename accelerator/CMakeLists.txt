@@ -24,10 +24,16 @@ add_library(trees OBJECT
   src/format/read_compact_forest.cpp
   src/format/read_ctrs.cpp
   src/format/read_forest.cpp
+  src/format/read_shap_forest.cpp
   src/format/read_symmetric_forest.cpp
   src/forest.cpp
   src/instruction_sets.cpp
   src/predictor.cpp
+  src/shap/avx2.cpp
+  src/shap/avx512.cpp
+  src/shap/compile.cpp
+  src/shap/explainer.cpp
+  src/shap/portable.cpp
   src/traversal.cpp
   src/tree_parallel.cpp)
 target_include_directories(trees PUBLIC src)
@@ -47,6 +53,7 @@ add_library(skl2onnx_ext_accelerator SHARED
   src/onnxruntime/columns_kernel.cpp
   src/onnxruntime/forest_kernel.cpp
   src/onnxruntime/operators.cpp
+  src/onnxruntime/shap_kernel.cpp
   src/onnxruntime/text_kernel.cpp
   src/onnxruntime/wrappers.cpp)
 target_link_libraries(skl2onnx_ext_accelerator PRIVATE text trees)

@@ -22,7 +22,7 @@ bool can_run(unsigned features, unsigned state) {
   unsigned ebx = 0;
   unsigned ecx = 0;
   unsigned edx = 0;
-  if (__get_cpuid(1, &eax, &ebx, &ecx, &edx) == 0 || (ecx & bit_OSXSAVE) == 0) return false;
+  if (__get_cpuid(1, &eax, &ebx, &ecx, &edx) == 0 || (ecx & bit_OSXSAVE) == 0 || (ecx & bit_FMA) == 0) return false;
   __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
   if ((eax & state) != state) return false;
   return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ebx & features) == features;
@@ -36,10 +36,10 @@ std::vector<InstructionSet> supported_instruction_sets() {
 #ifdef __x86_64__
   static const bool has_avx512 = can_run(bit_AVX512F | bit_AVX512DQ, kAvx512State);
   static const bool has_avx2 = can_run(bit_AVX2, kAvxState);
-  if (has_avx512) supported.push_back({"avx512", avx512_kernels, true});
-  if (has_avx2) supported.push_back({"avx2", avx2_kernels, true});
+  if (has_avx512) supported.push_back({"avx512", avx512_kernels, shap::avx512_kernel, true});
+  if (has_avx2) supported.push_back({"avx2", avx2_kernels, shap::avx2_kernel, true});
 #endif
-  supported.push_back({"portable", portable_kernels, false});
+  supported.push_back({"portable", portable_kernels, shap::portable_kernel, false});
   return supported;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bitsliced/program.h"
+#include "shap/program.h"
 
 namespace accelerator {
 
@@ -28,6 +29,7 @@ Kernels portable_kernels();
 struct InstructionSet {
   const char* name;
   Kernels (*kernels)();
+  shap::Kernel (*shap_kernel)();
   bool has_avx2;
 };
 

@@ -1,4 +1,4 @@
-#include "bitsliced/prelude.h"
+#include "simd/prelude.h"
 
 #ifdef __x86_64__
 ACCELERATOR_ENABLE("avx2")
@@ -6,7 +6,7 @@ namespace accelerator {
 namespace {
 
 constexpr size_t kVectorBytes = 32, kPermuteBytes = 32;
-#include "bitsliced/vectors.h"
+#include "simd/vectors.h"
 
 Vector<float> permute(const Vector<float>* table, Indices<float> index) {
   return _mm256_permutevar8x32_ps(table[0], reinterpret_cast<__m256i>(index));

@@ -1,4 +1,4 @@
-#include "bitsliced/prelude.h"
+#include "simd/prelude.h"
 
 #ifdef __x86_64__
 ACCELERATOR_ENABLE("avx512f,avx512dq")
@@ -6,7 +6,7 @@ namespace accelerator {
 namespace {
 
 constexpr size_t kVectorBytes = 64, kPermuteBytes = 128;
-#include "bitsliced/vectors.h"
+#include "simd/vectors.h"
 
 Vector<float> permute(const Vector<float>* table, Indices<float> index) {
   return _mm512_permutex2var_ps(table[0], reinterpret_cast<__m512i>(index), table[1]);

@@ -2,7 +2,7 @@
 // A kernel's file defines `kPermuteBytes`, and unless that is 0, `permute`: a lookup in a table of that size.
 #pragma once
 
-#include "bitsliced/vectors.h"
+#include "simd/vectors.h"
 
 // A table that is too large for one permute, but no more than this many times, is still held in registers.
 constexpr size_t kMaxPermutes = 4;

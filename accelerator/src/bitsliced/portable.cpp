@@ -1,5 +1,5 @@
 // The kernel for any CPU. The compiler maps its vectors to SSE2 on x86-64, and to Neon on Arm.
-#include "bitsliced/prelude.h"
+#include "simd/prelude.h"
 
 namespace accelerator {
 namespace {

@@ -4,6 +4,7 @@
 #include "ctr.h"
 #include "forest.h"
 #include "format/attributes.h"
+#include "shap/trees.h"
 
 namespace accelerator {
 
@@ -16,6 +17,7 @@ Forest read_forest(const Attributes& attributes, Form form, bool has_category_se
                    size_t n_ctrs);
 SymmetricForest read_symmetric_forest(const Attributes& attributes, bool has_double_output, size_t n_ctrs);
 Ctrs read_ctrs(const Attributes& attributes);
+shap::Forest read_shap_forest(const Attributes& attributes);
 
 // The parts of `read_forest`. The first fills `forest.sets` and `forest.signature.n_code_columns`.
 void read_category_sets(const Attributes& attributes, Forest& forest);

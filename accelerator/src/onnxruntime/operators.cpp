@@ -5,6 +5,7 @@
 #include "instruction_sets.h"
 #include "onnxruntime/columns_kernel.h"
 #include "onnxruntime/forest_kernel.h"
+#include "onnxruntime/shap_kernel.h"
 #include "onnxruntime/text_kernel.h"
 #include "onnxruntime/wrappers.h"
 
@@ -57,6 +58,8 @@ const std::vector<Operator>& operators() {
       forest<ExtraFeatures::kCtrs, Form::kCompact>("CtrCompactForestDouble", kDouble),
       forest<ExtraFeatures::kCtrs, Form::kSymmetric>("CtrSymmetricForest", kFloat),
       forest<ExtraFeatures::kCtrs, Form::kSymmetric>("CtrSymmetricForestDouble", kDouble),
+      {"TreeShap", Names::kOne, {kAnyTensors}, kFloat, load_tree_shap},
+      {"TreeShapDouble", Names::kOne, {kAnyTensors}, kDouble, load_tree_shap},
       {"TextFeatures", Names::kNumbered, {kAnyTensors}, kAnyTensors, load_text_features},
   };
   return table;
@@ -154,4 +157,4 @@ ACCELERATOR_EXPORT const char* skl2onnx_ext_instruction_sets() {
 }
 
 // Raised by each release that adds or extends an operator, so that `load` can pass over an older library.
-ACCELERATOR_EXPORT int skl2onnx_ext_revision() { return 2; }
+ACCELERATOR_EXPORT int skl2onnx_ext_revision() { return 3; }

@@ -1,0 +1,113 @@
+// Exact path-dependent TreeSHAP in one walk of each tree, with a row in each lane of a vector.
+//
+// A feature's Shapley value is the integral, over 0 <= t <= 1, of what knowing it adds to the tree's expected value if
+// every other feature is known with probability t. That expected value is the result of a soft tree, in which a node
+// sends the weight
+//
+//     p = c + s t / m        with  s = o' (o - c)  and  m = z' + (1 - z') t
+//
+// to a child. Here c is the child's share of the training weight, and o is 1 if the row goes there, else 0. Of the
+// edges above that split on the same feature, z' is the product of the shares, and o' is 1 if the row takes them all.
+// So by the chain rule each node adds to the value of its feature
+//
+//     s * integral of  W z' / m^2 * (E[left] - E[right])
+//
+// where s is that of the left child, W is the weight that reaches the node, and E is the expected value below a child.
+// W is computed on the way down and E on the way up. The integrand is a polynomial, so Gauss-Legendre quadrature is
+// exact with half as many points as a path has features.
+//
+// E is stored less the value of the subtree's rightmost leaf. That makes it zero for every leaf, so no step branches.
+#pragma once
+
+#include <memory>
+
+#include "shap/trees.h"
+
+namespace accelerator::shap {
+
+// A bit for each row of a block.
+inline constexpr size_t kBlockRows = 128;
+using RowMask = uint64_t __attribute__((vector_size(kBlockRows / 8)));
+
+// A tree that needs more quadrature points is walked several times.
+inline constexpr size_t kMaxPoints = 8;
+
+// A slot holds a node's W until the walk comes back up, and then its E. All leaves share one.
+inline constexpr uint32_t kLeafSlot = 0, kRootSlot = 1;
+
+// The inner nodes of a tree are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next one
+// right. Edge 0 stands for no edge, and every row takes it.
+template <class T>
+struct Condition {
+  uint32_t split, previous_edge;
+  T previous_share;  // z'
+};
+
+template <class T>
+struct StepDown {
+  uint32_t edge, from_slot, to_slot;
+  T share;
+};
+
+template <class T>
+struct StepUp {
+  uint32_t node, slot, left_slot, right_slot, target;
+  T left_share;
+};
+
+// The steps down up to the first number, and then the steps up to the second.
+struct Run {
+  uint32_t down_end, up_end;
+};
+
+// Points and their weights on [0, 1], padded with zeros.
+template <class T>
+struct Quadrature {
+  size_t n_points;
+  T points[kMaxPoints], weights[kMaxPoints];  // NOLINT(modernize-avoid-c-arrays)
+};
+
+template <class T>
+struct Program {
+  std::vector<Condition<T>> conditions;
+  std::vector<StepDown<T>> downs;
+  std::vector<StepUp<T>> ups;
+  std::vector<Run> runs;
+  // `[width, ups]`: the rightmost leaf below the left child, less that below the right child.
+  std::vector<T> differences;
+  // `[width, the tree's own targets]`: their columns in the result.
+  std::vector<uint32_t> columns;
+  std::shared_ptr<const std::vector<Quadrature<T>>> quadratures;
+  uint32_t width = 0, n_slots = 0;
+
+  [[nodiscard]] size_t n_targets() const { return columns.size() / width; }
+};
+
+// Leaves out the trees that have no split.
+template <class T>
+std::vector<Program<T>> compile(const Forest& forest);
+
+// Up to `kBlockRows` rows.
+struct Block {
+  // For each split, the rows that go left.
+  const RowMask* goes_left;
+  size_t n_rows;
+  // `[columns of the result, stride]`, where the stride is a multiple of `kRowAlignment`.
+  double* totals;
+  size_t stride;
+};
+inline constexpr size_t kRowAlignment = 16;
+
+// Each is kernel.h, compiled by the file of its name. The first two exist only on x86-64.
+struct Kernel {
+  // Sets the masks of `count` splits on one column. `values` is padded to a multiple of `kRowAlignment`.
+  void (*compare)(const double* values, size_t n_rows, const Split* splits, size_t count, RowMask* goes_left);
+  // Add the SHAP values of `count` trees to the block's totals.
+  void (*walk_floats)(const Program<float>* trees, size_t count, const Block& block);
+  void (*walk_doubles)(const Program<double>* trees, size_t count, const Block& block);
+};
+Kernel avx512_kernel();
+Kernel avx2_kernel();
+Kernel portable_kernel();
+
+}  // namespace accelerator::shap
