@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 #: Every file that a pass can change holds one of these.
 _TELLTALES = (
     b"TreeEnsemble",
+    b"TreeShap",
     b'"\x04Conv',  # the `op_type` of a node of symmetric trees, as protobuf writes it
     b"LabelEncoder",
     b"CategoryMapper",

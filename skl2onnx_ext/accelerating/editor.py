@@ -82,15 +82,6 @@ class EditedFile:
         self.model.opset_import.extend(helper.make_opsetid(*each) for each in needed.items() if each[0] not in declared)
         self.model.ir_version = max(self.model.ir_version, FUNCTIONS_IR_VERSION)
 
-    def finish(self) -> onnx.ModelProto:
-        """Drops the functions that are no longer called."""
-        model = self.model
-        for i in reversed(range(len(model.functions))):
-            own = model.functions[i].domain, model.functions[i].name
-            if not any((node.domain, node.op_type) == own for node in nodes_of(model)):
-                del model.functions[i]
-        return model
-
 
 class Editor:
     """One graph or subgraph. New nodes are emitted into `graph`, and `replace` gives them their place."""

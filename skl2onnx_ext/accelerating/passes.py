@@ -5,11 +5,13 @@ from collections.abc import Callable
 import onnx
 
 from ..onnx_utils import metadata
+from ..onnx_utils.protos import drop_uncalled_functions
 from . import Rewritten
 from .editor import EditedFile, Editor
 from .forests.symmetric import replace_symmetric_trees
 from .forests.tree_operators import replace_tree_operators
 from .opsets import raise_opset
+from .shap import claim_shap_call
 from .text.fusion import fuse_text
 from .whole_batches import drop_large_batch_branches, inline_shared_branches, unroll_chunk_loops, widest_row_bytes
 
@@ -27,6 +29,7 @@ def with_native_calls(model: onnx.ModelProto) -> Rewritten:
     file = EditedFile(inline_shared_branches(model))
     if not raise_opset(file.model):
         return Rewritten(model)
+    claim_shap_call(file)
     for each in _PASSES:
         file.apply(each)
     if not file.has_new_calls:
@@ -34,7 +37,7 @@ def with_native_calls(model: onnx.ModelProto) -> Rewritten:
     row_bytes = widest_row_bytes(file, file.model.graph)
     if file.is_ours:
         _update_metadata(file.model, row_bytes)
-    return Rewritten(file.finish(), row_bytes)
+    return Rewritten(drop_uncalled_functions(file.model), row_bytes)
 
 
 def _update_metadata(model: onnx.ModelProto, row_bytes: int) -> None:

@@ -10,7 +10,7 @@ import math
 import onnx
 import onnx.inliner
 
-from ..onnx_utils.accelerator import DOMAIN
+from ..onnx_utils.accelerator import DOMAIN, is_shap
 from ..onnx_utils.builder import Value
 from ..onnx_utils.protos import LOCAL, TREE_OPERATORS, all_nodes
 from ..utils.arrays import F32
@@ -23,7 +23,7 @@ _MAX_ROW_BYTES = 2048
 
 def inline_shared_branches(model: onnx.ModelProto) -> onnx.ModelProto:
     """The exporter puts an If into a function if both its branches run the same trees."""
-    shared = [(each.domain, each.name) for each in model.functions if each.domain == LOCAL]
+    shared = [(each.domain, each.name) for each in model.functions if each.domain == LOCAL and not is_shap(each.name)]
     return onnx.inliner.inline_selected_functions(model, shared) if shared else model
 
 

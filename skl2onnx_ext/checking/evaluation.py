@@ -15,7 +15,7 @@ from ..lowering.trees import lower_trees_of
 from ..onnx_utils.builder import Value, value_info
 from ..onnx_utils.contract import ColumnContract, MissingTexts
 from ..onnx_utils.opsets import opsets_needed
-from ..onnx_utils.protos import declared_shape, names_read_by
+from ..onnx_utils.protos import declared_shape, drop_uncalled_functions, live_nodes, names_read_by
 from ..onnx_utils.runtime import create_session
 from ..program.parts import TreeCall
 from ..program.program import Program
@@ -60,18 +60,23 @@ def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[s
     return evaluator_of(program, values)(tensors_for(input_specs_of(program), X))
 
 
-def evaluator_of(program: Program, values: Sequence[Value]) -> Callable[[dict[str, Array]], dict[str, Array]]:
-    """`evaluate_values` for many calls, as a function of the tensors for `input_specs_of`."""
+def evaluator_of(program: Program, values: Sequence[Value], overridden: Sequence[Value] = ()) -> Callable[[dict[str, Array]], dict[str, Array]]:
+    """`evaluate_values` for many calls, as a function of the tensors for `input_specs_of` and for `overridden`."""
     graph, declared, given = program.graph, program.inputs.declared, {each.name for each in program.inputs.values()}
     wanted = {value.name: value for value in values if value.name not in given}
     if not wanted:
         return dict
+    cut = {each.name for each in overridden}
     lower_trees_of(program, calls_behind(program, list(wanted.values())))
     inputs = [helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, None) for each in declared]
+    inputs += [value_info(each, None) for each in overridden]
     nodes, constants = graph.live_nodes(list(wanted))
+    nodes, needed = live_nodes([node for node in nodes if cut.isdisjoint(node.output)], wanted)
+    constants = [each for each in constants if each.name in needed]
     body = helper.make_graph(nodes, "steps", inputs, [value_info(each, None) for each in wanted.values()], constants)
     opsets = [helper.make_opsetid(*each) for each in opsets_needed(graph, nodes).items()]
-    session = create_session(helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10))
+    model = helper.make_model(body, opset_imports=opsets, functions=graph.functions, ir_version=10)
+    session = create_session(drop_uncalled_functions(model))
     return lambda fed: {**fed, **dict(zip(wanted, session.run(None, fed), strict=True))}
 
 

@@ -149,7 +149,7 @@ def _given_rows(program: Program, sample: Any) -> Any:
     """A bounded part of the sample in the declared dtypes, or None if it does not suit the inputs."""
     table, specs = program.inputs.table, input_specs_of(program)
     if sample is not None and sample.shape[0] and sample.ndim <= 2:
-        width = max(width_of(sample), *(each.value.width for each in program.outputs if each.role != "contributions"))
+        width = max(width_of(sample), *(each.value.width for each in program.outputs if each.role not in EXPLANATIONS))
         count = max(min(_MAX_GIVEN_ROWS, BUDGET.values_per_batch // width), 1)
         X = take_rows(sample, np.unique(np.linspace(0, sample.shape[0] - 1, count).astype(int)))
         if isinstance(X, pd.DataFrame) and width_of(X) != len(table) and set(table.names or "?") <= set(X.columns):

@@ -63,13 +63,14 @@ class OnnxModel:
 
     @classmethod
     def load(cls, whole: onnx.ModelProto, python: Reference) -> OnnxModel:
-        """Without the contributions and the pairwise outputs, which cost far more. `whole_outputs.py` checks those.
+        """Without the explanations and the pairwise outputs, which cost far more. `whole_outputs.py` checks those.
 
         A rejected row gets no answer in it, and does not fail its batch.
         """
         proto, names = whole, standard_names(whole, python.options)
         if metadata.read(proto).get("contributions") is not None:
-            proto, names = with_outputs(proto, [each.name for each in proto.graph.output[:-1]]), names[:-1]
+            kept = {name: each.name for name, each in zip(names, proto.graph.output, strict=True) if name not in EXPLANATIONS}
+            proto, names = with_outputs(proto, kept.values()), list(kept)
         declared = dict(zip(names, proto.graph.output, strict=True))
         pairwise = {
             name: declared[name].name

@@ -19,7 +19,7 @@ from ..onnx_utils import skl2onnx_api
 from ..onnx_utils.builder import Graph, Value
 from ..onnx_utils.skl2onnx_api import Request
 from ..program.estimator_tree import EstimatorNode
-from ..program.parts import Rejection, Step, TracedCode, TreeCall
+from ..program.parts import LinearCall, Rejection, Step, TracedCode, TreeCall
 from ..program.predictions import Classification, Prediction
 from ..registry.entry import Converter, Entry
 from ..registry.fitted import require_convertible
@@ -43,8 +43,11 @@ class Parts:
 
     steps: list[Step] = field(default_factory=list)
     trees: list[TreeCall] = field(default_factory=list)
+    linear: list[LinearCall] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     traced_code: list[TracedCode] = field(default_factory=list)
+    #: For each estimator whose code has been traced: what its methods give.
+    traced_results: dict[EstimatorNode, list[Expr]] = field(default_factory=dict)
     delegated: list[Any] = field(default_factory=list)
     inner_columns: list[Column] = field(default_factory=list)
     #: The ids of the traced predictors whose `predict` gives two axes.

@@ -113,15 +113,14 @@ def _walk(
             "the option 'offset' needs a booster as the whole model or as its last step. Export each booster by itself."
         )
     inputs = _inputs_of(context, table, sample.rows, {i: names.input_names[i] for i in open_dates})
-    outputs, contributions = emit_as_declared(result.outputs, declared_outputs), None
-    if options.is_set("contributions"):
-        contributions, output = declare_contributions(context, inputs)
-        outputs.append(output)
+    outputs = emit_as_declared(result.outputs, declared_outputs)
+    contributions, explaining = declare_contributions(context, inputs)
     last_options = parts.steps[-1].node.options if parts.steps else {}
-    outputs = emit_final_types(outputs, request.final_types)
+    outputs = emit_final_types([*outputs, *explaining], request.final_types)
     reference = reference_of(model, options=last_options, frame_kind=sample.kind)
     if result.function is not None:
-        by_role, none_columns = {each.role: each.type for each in outputs}, result.function.fields["none_only"]
+        by_role = {each.role: each.type for each in outputs[: len(result.outputs)]}
+        none_columns = result.function.fields["none_only"]
         reference = FunctionReference(model, frame_kind=sample.kind, outputs=by_role, none_columns=none_columns)
     return Program(
         root=options.root,

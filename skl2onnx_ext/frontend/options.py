@@ -1,7 +1,10 @@
 """The options: which exist, and which estimators each of them applies to."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from ..errors import OptionError
 from ..ir.precision import Precision
@@ -15,7 +18,10 @@ from ..registry.scoring_function import ScoringFunction
 from ..registry.table import registered_base
 from ..utils.class_names import isinstance_by_name
 
-PLUGIN_OPTIONS = ("precision", "categories", "trees", "check", "inputs", "offset", "contributions", "on_invalid")
+PLUGIN_OPTIONS = (
+    *("precision", "categories", "trees", "check", "inputs", "offset", "on_invalid"),
+    *("contributions", "reasons", "reasons_for"),
+)
 LAYOUTS = ("columns", "matrix", "flat")
 TREES_VALUES = ("auto", "operator", "tensor", "accelerated")
 
@@ -174,6 +180,10 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
         return Precision.parse(value)
     if name == "categories":
         return _validated_categories(value)
+    if name == "reasons" and value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 0):
+        raise OptionError(f"reasons={value!r} is no number of reasons. Give a whole number, such as 3.")
+    if name == "reasons_for" and np.ndim(value):
+        raise OptionError(f"reasons_for={value!r} must be one class, or 'higher' or 'lower'.")
     if name in ("check", "inputs", "on_invalid") and node.parent is not None:
         raise OptionError(f"option {name!r} applies to the whole model. Give it as options={{{name!r}: {value!r}}}.")
     allowed = _ALLOWED_VALUES.get(name) or (skl2onnx_api.converter_options(node.model) or {}).get(name)
@@ -183,7 +193,7 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
 
 
 def _require_taken(name: str, value: Any, node: EstimatorNode, request: Request) -> None:
-    needs_trees = name in ("categories", "trees") or (name in ("offset", "contributions") and value)
+    needs_trees = name in ("categories", "trees") or (name == "offset" and value)
     if needs_trees and not node.holds_trees:
         raise OptionError(f"option {name!r} needs a tree model, and there is none here. Remove it, or give it to one.")
     if name not in PLUGIN_OPTIONS:

@@ -47,6 +47,12 @@ class Splits(ReadOnlyArrays):
         can_be_nan = None if self.can_be_nan is None else self.can_be_nan[ids]
         return Splits(self.feature[ids], self.threshold[ids], self.missing_left[ids], can_be_nan=can_be_nan)
 
+    def distinct(self) -> tuple[Splits, Array]:
+        """Sorted by their feature, and the position of each split among them. None may have a set."""
+        conditions = np.column_stack([self.feature, self.threshold, self.missing_left])
+        _, first, position = np.unique(conditions, axis=0, return_index=True, return_inverse=True)
+        return self.take(first), position.ravel()
+
     @property
     def always_left(self) -> Array:
         return (self.threshold == np.inf) & self.missing_left

@@ -90,8 +90,8 @@ PAIRWISE_ELEMENTS_PER_CHUNK, PAIRWISE_MAX_ELEMENTS_PER_CHUNK, PAIRWISE_MIN_ROWS_
 #: SHAP values: the elements of a chunk's largest tensor, and the path features of a block of trees. Indices into such a
 #: block fit 16 bits.
 SHAP_ELEMENTS_PER_CHUNK, SHAP_PATH_FEATURES_PER_BLOCK = 2**18, 60_000
-#: The most that the runtime may have to compute from the file's constants, at load.
-SHAP_MAX_TABLE_BYTES = 2**32
+#: The most that the runtime computes from the file's constants, at load.
+SHAP_MAX_TABLE_BYTES = 2**29
 #: The most columns that one ReduceSum adds in a sum by segments.
 MAX_SEGMENT_WIDTH = 64
 #: In bytes per row and feature, besides the feature matrix itself.

@@ -7,6 +7,7 @@ from typing import Any
 from ..ir.plan import to_json
 from ..onnx_utils import metadata
 from ..onnx_utils.contract import contract_to_json
+from ..program.contributions import Contributions
 from ..program.program import Program
 from ..registry.lookup import toolkits_among
 from ..registry.structure import final_estimator
@@ -48,12 +49,30 @@ def fields_of(program: Program, inputs: Sequence[Mapping[str, Any]], lowered: Se
         fields["offset"] = {"name": metadata.OFFSET, "default": trees.ensemble.default_offset}
     if causes := [each.message for each in program.rejections if each.is_unreadable]:
         fields["unreadable"] = list(dict.fromkeys(causes))
-    if program.contributions is not None:
-        fields["contributions"] = program.contributions.names
     # A model counts once, even if it is called twice, or its margin and its leaves have the same plan.
     last_use = {id(each.call.node.model): each for each in lowered}.values()
     plans = Counter((each.call.node.path, plan) for each in last_use for plan in dict.fromkeys(each.plans))
     return {**fields, "plans": [{"step": path, "models": n, **to_json(plan)} for (path, plan), n in plans.items()]}
+
+
+def fields_of_contributions(contributions: Contributions, new_names: Mapping[str, str]) -> dict[str, Any]:
+    """`new_names` has those of the tensors that the file has renamed."""
+    scores = [
+        {
+            "steps": list(dict.fromkeys(term.call.node.path for term in score.terms)),
+            "models": len(score.terms),
+            "scale": score.scale,
+            "favours": favoured,
+        }
+        for score in contributions.scores
+        for favoured in score.favoured
+    ]
+    fields: dict[str, Any] = {"contributions": contributions.names, "explained_scores": scores}
+    if (linear := contributions.linear) is not None:
+        fields["baseline"] = "scaler" if linear.uncentered is None else "sample"
+    if contributions.reasons is not None:
+        fields["reasons_from"] = new_names.get(contributions.values.name, contributions.values.name)
+    return fields
 
 
 def _versions(estimators: Sequence[Any]) -> dict[str, str]:

@@ -14,8 +14,9 @@ from ..onnx_utils.opsets import opsets_needed
 from ..onnx_utils.protos import ML, live_nodes, rename_in_graph, sink_initializers
 from ..program.predictions import Output
 from ..program.program import Program
-from .contributions import emit_contributions
-from .file_metadata import fields_of
+from .contributions.output import emit_contributions
+from .contributions.reasons import define_reasons
+from .file_metadata import fields_of, fields_of_contributions
 from .guards import emit_guarded_outputs
 from .layouts import LAYOUTS, with_offset
 from .layouts.matrix import matrix_rejections
@@ -27,6 +28,8 @@ def lower(program: Program, name: str, doc_string: str = "") -> onnx.ModelProto:
         lowered = lower_trees_of(program)
         if (contributions := program.contributions) is not None:
             program.graph.define(contributions.values, lambda: emit_contributions(contributions, lowered))
+            if contributions.reasons is not None:
+                define_reasons(program, contributions, contributions.reasons)
             program.graph.sort_nodes()
         outputs = program.graph.cached(("guards", program.rejections), lambda: _emit_guarded(program))
         guards = {"has_guards": True} if outputs != program.outputs else {}
@@ -56,6 +59,8 @@ def _model_proto(
     entries, names = _fill_graph(program, model.graph)
     if methods := regions.regions_to_json(model.graph, program.graph.regions.values(), names):
         fields[regions.FIELD] = methods
+    if program.contributions is not None:
+        fields |= fields_of_contributions(program.contributions, names)
     opsets = opsets_needed(program.graph, model.graph.node)
     model.opset_import.extend(helper.make_opsetid(domain, version) for domain, version in opsets.items())
     ir_version = 10 if opsets.get(ML, 0) >= 5 else 4

@@ -25,7 +25,7 @@ from .features.gather import KeyedTensor, emit_sources
 from .features.materialize import emit_columns
 from .folded_ensemble import FoldedEnsemble
 from .linear import emit_linear
-from .segment_sum import emit_zero_column
+from .segment_sum import emit_zero_columns
 from .strategies import hot_path, quickscorer, symmetric, tables, traversal
 from .strategies.subnormals import emit_subnormal_workaround
 
@@ -178,7 +178,7 @@ def _emit_linear_leaves(leaf_finder: _Emitter, folded: FoldedEnsemble, linear: L
     forest, dtype, plan = folded.trees, _linear_dtype(folded.arithmetic), leaf_finder.plan
     assert isinstance(forest, Forest)
     n_trees, n_terms = forest.n_trees, linear.features.shape[1]
-    padded = emit_zero_column(emit_columns(linear.columns, dtype))
+    padded = emit_zero_columns(emit_columns(linear.columns, dtype))
     graph = padded.graph
 
     def compute(inputs: Sequence[Value]) -> Value:

@@ -25,12 +25,13 @@ def emit_segment_sum(x: Value, ids: Array, n_ids: int) -> Value:
     """`[rows, n_ids]`. Each round gathers the columns of an id side by side, and adds them."""
     while len(np.unique(ids)) < len(ids):
         positions, ids = segments_of(ids)
-        x = emit_zero_column(x).take(positions.ravel()).reshape(-1, *positions.shape).sum(2, False, len(ids))
+        x = emit_zero_columns(x).take(positions.ravel()).reshape(-1, *positions.shape).sum(2, False, len(ids))
     position = np.full(n_ids, len(ids))
     position[ids] = np.arange(len(ids))
-    return emit_zero_column(x).take(position)
+    return emit_zero_columns(x).take(position)
 
 
-def emit_zero_column(x: Value) -> Value:
-    """Appends one."""
-    return x.graph.emit("Pad", x, x.graph.constant([0, 0, 0, 1], I64), width=x.width + 1)
+def emit_zero_columns(x: Value, before: int = 0, after: int = 1) -> Value:
+    if not (before or after):
+        return x
+    return x.graph.emit("Pad", x, x.graph.constant([0, before, 0, after], I64), width=before + x.width + after)

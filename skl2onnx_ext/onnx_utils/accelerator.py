@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 #: Of the model-local functions that `trees="accelerated"` calls, and of the library's operators.
 DOMAIN = "skl2onnx_ext"
 FORMAT_VERSION = 1
-TEXT_OPERATOR = "TextFeatures"
+TEXT_OPERATOR, SHAP_OPERATOR = "TextFeatures", "TreeShap"
 _PACKAGE, _INSTRUCTION_SET = "skl2onnx_ext_accelerator", "SKL2ONNX_EXT_INSTRUCTION_SET"
 #: Of `skl2onnx_ext_revision` in the library.
-_MIN_REVISION = 2
+_MIN_REVISION = 3
 _REINSTALL = "With GCC or Clang at hand, `pip install ./accelerator` in the repository builds it."
-_NAMES = re.compile(rf"(Categorical|Ctr)?(Compact|Symmetric)?Forest(Double)?|{TEXT_OPERATOR}\d+")
+_NAMES = re.compile(rf"((Categorical|Ctr)?(Compact|Symmetric)?Forest|{SHAP_OPERATOR})(Double)?|{TEXT_OPERATOR}\d+")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,10 @@ def _build_failure() -> str:
             if note := metadata.distribution(name).read_text("extra_metadata/accelerator_failure.txt"):
                 return f"The install could not build it: {note} "
     return ""
+
+
+def is_shap(name: str) -> bool:
+    return name.removesuffix("Double") == SHAP_OPERATOR
 
 
 def is_accelerated(node: onnx.NodeProto) -> bool:

@@ -8,13 +8,13 @@ and each copy of the operator refers to them. A function for the operator alone 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
 from onnx import helper
 
 from .builder import Graph, Value
-from .protos import LOCAL, ML, TREE_OPERATORS, as_function_body, free_names, rename_in_nodes
+from .protos import LOCAL, ML, TREE_OPERATORS, all_nodes, as_function_body, free_names, rename_in_nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +58,19 @@ def emit_function_call(graph: Graph, emit_body: Callable[[], tuple[Value, Shared
     constants = {tensor.name: tensor for tensor in graph.initializers if tensor.name in read}
     arguments = [name for name in read if name not in constants]
     body.initializer.extend(constants.values())
-    name = graph.unique_name(f"Trees{len(graph.functions)}")
-    opsets = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}
-    imports = [helper.make_opsetid(*each) for each in opsets.items()]
-    attributes, nodes = [attribute.name for attribute in shared.operator.attribute], as_function_body(body)
-    function = helper.make_function(LOCAL, name, arguments, [body.output[0].name], nodes, imports, attributes)
-    graph.functions.append(function)
-    graph.other_domains[LOCAL] = 1
     call = shared.operator  # changed in place, because copying its attributes takes long
-    call.op_type, call.domain, call.input[:], call.output[:] = name, LOCAL, arguments, [graph.name()]
+    call.op_type, call.input[:] = graph.unique_name(f"Trees{len(graph.functions)}"), arguments
+    return emit_call(call, arguments, body, replace(result, name=body.output[0].name))
+
+
+def emit_call(call: onnx.NodeProto, parameters: Sequence[str], body: onnx.GraphProto, result: Value) -> Value:
+    """Defines the function that `call` names, and gives the call its domain and its output."""
+    graph, attributes, nodes = result.graph, [each.name for each in call.attribute], as_function_body(body)
+    opsets, used = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}, {n.domain for n in all_nodes(nodes)}
+    imports = [helper.make_opsetid(*each) for each in opsets.items() if each[0] in used]
+    graph.functions.append(helper.make_function(LOCAL, call.op_type, parameters, [result.name], nodes, imports, attributes))
+    graph.other_domains[LOCAL] = 1
+    call.domain, call.output[:] = LOCAL, [graph.name()]
     return graph.append(call, result.dtype, result.width)
 
 

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ..utils.arrays import I64, Array
@@ -29,6 +30,11 @@ def add_list_attribute(node: onnx.NodeProto, name: str, array: Array) -> None:
         node.attribute.add(name=name, type=onnx.AttributeProto.FLOATS, floats=array.tolist())
     else:
         node.attribute.add(name=name, type=onnx.AttributeProto.INTS, ints=array.astype(I64).tolist())
+
+
+def packed(values: Array) -> onnx.TensorProto:
+    """Integers from 0 up, in the narrowest type."""
+    return onnx.numpy_helper.from_array(values.astype(np.min_scalar_type(values.max(initial=0))))
 
 
 def attribute_values(node: onnx.NodeProto) -> dict[str, Any]:
@@ -105,7 +111,16 @@ def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelPr
     copy.graph.CopyFrom(onnx.helper.make_graph(nodes, model.graph.name, model.graph.input, outputs, constants))
     needed.update(name for node in nodes for name in node.output)
     copy.graph.value_info.extend(each for each in model.graph.value_info if each.name in needed)
-    return copy
+    return drop_uncalled_functions(copy)
+
+
+def drop_uncalled_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Changes the model."""
+    for i in reversed(range(len(model.functions))):
+        own = model.functions[i].domain, model.functions[i].name
+        if not any((node.domain, node.op_type) == own for node in nodes_of(model)):
+            del model.functions[i]
+    return model
 
 
 def free_names(graph: onnx.GraphProto) -> list[str]:

@@ -26,7 +26,9 @@ class Edges(ReadOnlyArrays):
     #: The nearest edge above on the same feature or -1, and how many such edges there are.
     previous: Array
     repeats: Array
-    #: The share of the training weight that takes this edge, times those of the edges above on the same feature.
+    #: The share of the parent's training weight that takes this edge.
+    own_share: Array
+    #: That, times those of the edges above on the same feature.
     share: Array
     #: The share of the training weight that reaches the node. Zero if no root leads to it.
     probability: Array
@@ -38,21 +40,21 @@ def edges_of(forest: Forest, node_feature: Array) -> Edges:
     n_nodes, cover = forest.n_nodes, forest.cover.astype(F64)
     parent, feature, previous = (np.full(n_nodes, -1) for _ in range(3))
     is_left, repeats = np.zeros(n_nodes, bool), np.zeros(n_nodes, I64)
-    share, probability = np.ones(n_nodes), np.zeros(n_nodes)
+    own_share, share, probability = np.ones(n_nodes), np.ones(n_nodes), np.zeros(n_nodes)
     probability[forest.roots] = 1
     inner = forest.roots[forest.roots < forest.n_inner]
     while len(inner):
         above, children = _nearest_edge(inner, node_feature[inner], parent, feature), (forest.left, forest.right)
         total = sum(cover[each[inner]] for each in children)
         for child in (each[inner] for each in children):
-            own = np.divide(cover[child], total, out=np.full(len(child), 0.5), where=total != 0)
+            own_share[child] = own = np.divide(cover[child], total, out=np.full(len(child), 0.5), where=total != 0)
             parent[child], feature[child], previous[child] = inner, node_feature[inner], above
             repeats[child] = np.where(above < 0, 0, repeats[above] + 1)
             share[child], probability[child] = own * np.where(above < 0, 1, share[above]), own * probability[inner]
         is_left[forest.left[inner]] = True
         below = np.concatenate([each[inner] for each in children])
         inner = below[below < forest.n_inner]
-    return Edges(parent, is_left, feature, previous, repeats, np.maximum(share, _MIN_SHARE), probability)
+    return Edges(parent, is_left, feature, previous, repeats, own_share, np.maximum(share, _MIN_SHARE), probability)
 
 
 def _nearest_edge(nodes: Array, wanted: Array, parent: Array, feature: Array) -> Array:

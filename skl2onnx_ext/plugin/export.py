@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import onnx
 
 from ..accelerating import accelerate
+from ..checking.explained_scores import with_measured_scores
 from ..checking.export_check import check_export
 from ..checking.rounding_errors import with_rounding_errors
 from ..doctor import apply_fixes
@@ -75,7 +76,7 @@ def finish_export(export: Export, name: str, doc_string: str, keeps_steps: bool)
 def _compile(export: Export, name: str, doc_string: str, keeps_steps: bool) -> onnx.ModelProto:
     request, rows = export.request, export.sample.rows
     program = describe(request, export.sample, export.names, export.declared_outputs)
-    program = with_rounding_errors(program, rows)
+    program = with_measured_scores(with_rounding_errors(program, rows), rows)
     if keeps_steps:
         program = with_step_results(program, export.topology)
     for rounds_left in reversed(range(_MAX_ROUNDS)):

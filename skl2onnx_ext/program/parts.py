@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..ir.date_use import DateUse
-from ..ir.ensemble import Ensemble
+from ..ir.ensemble import Ensemble, Link
 from ..ir.expressions.expr import Expr
 from ..ir.plan import Plan
 from ..ir.precision import Arithmetic
-from ..ir.table import Column, Source, Table
+from ..ir.table import Column, Table
 from ..onnx_utils.builder import Value
 from ..probing.values import Examples
 from ..registry.entry import Entry
@@ -57,6 +57,21 @@ class TreeCall:
 
 
 @dataclass(frozen=True, eq=False)
+class LinearCall:
+    """One use of a linear model, whose `margin` is `input @ weights + bias`."""
+
+    node: EstimatorNode
+    input: Table
+    #: `[columns, outputs]` and `[outputs]`.
+    weights: Array
+    bias: Array
+    margin: Value
+    #: None if no `Link` gives its prediction.
+    link: Link | None
+    classes: Sequence[Any] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Rejection:
     """Rows that get no answer."""
 
@@ -96,28 +111,3 @@ class TracedCode:
     #: For those of the columns that it receives which it reads as dates.
     date_uses: Mapping[Column, DateUse] = field(default_factory=dict)
     calls: Sequence[InnerCall] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    trees: TreeCall
-    weight: float
-
-
-#: Each entry is a sum of terms of one width, and the entries stand side by side.
-Margin = Sequence[Sequence[Term]]
-
-
-@dataclass(frozen=True, eq=False)
-class Contributions:
-    """The SHAP values of a margin that is a weighted sum of tree models."""
-
-    terms: Margin
-    #: `[rows, outputs]`: what they add up to.
-    total: Value
-    #: Of their columns, without the base value, which is last.
-    names: Sequence[str]
-    #: The column under which the features that come from each source are summed.
-    column_of: Mapping[Source, int]
-    #: `[rows, outputs * (columns + 1)]`, only declared in the graph.
-    values: Value

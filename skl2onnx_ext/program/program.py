@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..ir.ctr import Ctr
 from ..ir.ensemble import Ensemble
 from ..ir.table import Column, Table
-from ..onnx_utils.builder import Graph
+from ..onnx_utils.builder import Graph, Value
 from ..passes.shift_thresholds import RoundingErrors
+from .contributions import Contributions
 from .estimator_tree import EstimatorNode
 from .inputs import ModelInputs
-from .parts import Contributions, Rejection, Step, TracedCode, TreeCall
+from .parts import Rejection, Step, TracedCode, TreeCall
 from .predictions import FunctionFacts, Output
 from .reference import Reference
 
@@ -86,6 +89,13 @@ class Program:
         recoded = {column.name for code in self.traced_code for column in code.columns}
         found = (pair for each in self.ensembles.values() for pair in each.categories_by_column.items())
         return {name: each for name, each in found if name not in recoded}
+
+    @property
+    def label(self) -> Value | None:
+        """If the model gives one for each row."""
+        first = self.outputs[0]
+        has_one = first.role in ("label", "output_label") and first.value.width == 1
+        return first.value if has_one and self.classes is not None and np.ndim(self.classes[0]) == 0 else None
 
     @property
     def trees_with_offset(self) -> TreeCall | None:

@@ -18,7 +18,11 @@ EXTRA_OUTPUTS = {
     "decision_path": "decision_path",
     "decision_leaf": "decision_leaf",
     "contributions": "contributions",
+    "reasons": "reasons",
+    "reason_values": "reasons",
 }
+#: The roles of those that explain a score.
+EXPLANATIONS = ("contributions", "reasons", "reason_values")
 
 
 def output_names(onx: Any) -> list[str]:
@@ -52,6 +56,21 @@ def classes_in_nodes(model: onnx.ModelProto) -> list[Any] | None:
 def may_need_editing(content: bytes) -> bool:
     """False if the file has no ZipMap and no extra output, which is so if it holds none of their names."""
     return any(word.encode() in content for word in ("ZipMap", *EXTRA_OUTPUTS))
+
+
+def with_contributions(model: onnx.ModelProto) -> tuple[onnx.ModelProto, str]:
+    """The file with its contributions as an output, and the name of that. It may change `model`.
+
+    A file with only reasons has them in an inner tensor, as `[rows, outputs * (columns + 1)]`.
+    """
+    import onnx
+
+    fields = metadata.read(model)
+    by_role = dict(zip(standard_names(model, metadata.options_in(model)), model.graph.output, strict=True))
+    if "contributions" in by_role:
+        return model, by_role["contributions"].name
+    model.graph.output.append(onnx.ValueInfoProto(name=fields["reasons_from"]))
+    return model, fields["reasons_from"]
 
 
 def with_tensor_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:

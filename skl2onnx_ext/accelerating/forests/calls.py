@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx import helper, numpy_helper
 
 from ...onnx_utils.accelerator import DOMAIN, FORMAT_VERSION
 from ...onnx_utils.builder import Value, element_type
-from ...onnx_utils.protos import add_list_attribute
+from ...onnx_utils.protos import add_list_attribute, packed
 from ...utils.arrays import F32, F64, U8, Array, DType, astype_quiet, offsets
 from ..editor import Editor
 from . import functions
@@ -90,11 +89,6 @@ def emit_symmetric_forest(
     n_trees, _, n_outputs = leaves.shape
     dtype, elements = F64 if n_trees > _MAX_TREES_IN_FLOAT else leaves.dtype, features.size + n_trees * n_outputs
     return _emit_call(editor, "SymmetricForest", x, extra, dtype, n_outputs, attributes, elements).cast(leaves.dtype)
-
-
-def packed(values: Array) -> onnx.TensorProto:
-    """Integers from 0 up, in the narrowest type."""
-    return numpy_helper.from_array(values.astype(np.min_scalar_type(values.max(initial=0))))
 
 
 def _operator_attributes(trees: Trees, tree_of_node: Array) -> dict[str, Any]:

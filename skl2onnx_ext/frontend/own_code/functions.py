@@ -30,11 +30,8 @@ from .traced_step import TracedStep
 
 
 def emit_function(context: Context, function: ScoringFunction, table: Table) -> ModelOutputs:
-    for name in ("contributions", "offset"):
-        if context.options.is_set(name) or context.node.options.get(name):
-            raise OptionError(
-                f"the option {name!r} needs a tree model, and not a function. Export that model by itself."
-            )
+    if context.options.is_set("offset") or context.node.options.get("offset"):
+        raise OptionError("the option 'offset' needs a tree model, and not a function. Export that model by itself.")
     traced = trace_function(function, table, context.has_default_index)
     for bug in traced.state.likely_bugs:
         warnings.warn(

@@ -85,6 +85,7 @@ class TracedStep:
         inner_calls = [InnerCall(e.estimator, e.method, exprs_of(e.argument.cells_), e.data) for e in calls]
         code = TracedCode(examples, dict(self._made), traced.changes_batch, date_uses, inner_calls)
         context.parts.traced_code.append(code)
+        context.parts.traced_results.setdefault(context.node, []).extend(each.expr for each in traced.result.cells_)
         for causes in (raises, unreadable):
             for condition, cause in zip(substitute(list(causes), self._results), causes.values(), strict=True):
                 context.reject(condition, cause, is_unreadable=causes is unreadable)

@@ -49,7 +49,14 @@ class SetTable:
 def emit_feature_matrix(
     sources: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, with_trees: bool = False
 ) -> KeyedTensor:
-    """All features of one class are computed together. For `with_trees`, see `emit_lookups`."""
+    """For `with_trees`, see `emit_lookups`."""
+    return emit_hstack([each.cast(dtype) for each in emit_feature_parts(sources, features, dtype, with_trees)])
+
+
+def emit_feature_parts(
+    sources: Sequence[KeyedTensor], features: Sequence[Feature], dtype: DType, with_trees: bool = False
+) -> list[KeyedTensor]:
+    """A matrix for each class of features. Those of sets and CTRs are of uint8, and the others of `dtype`."""
     parts = []
     if raw := [f for f in features if isinstance(f, RawFeature)]:
         selection = emit_selection(sources, [f.source for f in raw], dtype)
@@ -59,10 +66,10 @@ def emit_feature_matrix(
     if functions := [f for f in features if isinstance(f, PiecewiseConstant)]:
         parts.append(emit_lookups(sources, functions, dtype, with_trees))
     if sets := [f for f in features if isinstance(f, SetMembership)]:
-        parts.append(_emit_memberships(sources, sets, with_trees).cast(dtype))
+        parts.append(_emit_memberships(sources, sets, with_trees))
     if ctrs := [f for f in features if isinstance(f, CtrBin)]:
-        parts.append(KeyedTensor.of(_emit_ctr_bins(sources, ctrs, with_trees).cast(dtype), ctrs))
-    return emit_hstack(parts)
+        parts.append(KeyedTensor.of(_emit_ctr_bins(sources, ctrs, with_trees), ctrs))
+    return parts
 
 
 def working_bytes(features: Sequence[Feature], dtype: DType) -> int:

@@ -86,6 +86,7 @@ PREDICTORS: dict[str, Entry] = {
     "sklearn.AdaBoostClassifier": Entry(predict=adaboost.emit_adaboost_classifier, sub_estimators=_CLONES),
     "sklearn.CalibratedClassifierCV": Entry(
         predict=calibration.emit_calibrated,
+        combination=_combined(Combines.MEAN, is_linear=False),
         sub_estimators=calibration.in_calibrated_folds,
         rounding=Rounding(tied_rows=ties.on_steep_parts, is_steep=lambda model: model.method == "isotonic"),
     ),

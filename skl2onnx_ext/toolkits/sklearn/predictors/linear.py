@@ -1,6 +1,6 @@
 """Linear regressors and classifiers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,12 @@ from ....frontend.outputs import (
 )
 from ....frontend.scores import emit_class_index, emit_normalized, emit_with_complement
 from ....ir.column_ops import plain_copy
+from ....ir.ensemble import Link
 from ....ir.table import Table
 from ....lowering.linear import emit_linear
 from ....lowering.links import emit_binary_probabilities, emit_sigmoid, emit_softmax
 from ....onnx_utils.builder import Value
+from ....program.parts import LinearCall
 from ....program.predictions import Classification, ModelOutputs
 from ....utils.arrays import I64, Array
 from ....utils.class_names import isinstance_by_name
@@ -32,14 +34,14 @@ from .features import as_dense, emit_features, emit_weighted, numbers_for
 
 
 def emit_linear_regressor(context: Context, model: Any, table: Table) -> Value:
-    return _emit_margin(context, model, table, model.intercept_)
+    return _emit_margin(context, model, table, model.intercept_, Link.IDENTITY)
 
 
 def emit_generalized_linear(context: Context, model: Any, table: Table) -> Value:
     link = type(model._base_loss.link).__name__
     if link not in ("IdentityLink", "LogLink"):
         raise UnsupportedModelError(f"its link {link} is unknown. Refit with link='identity' or 'log'.")
-    margin = emit_linear_regressor(context, model, table)
+    margin = _emit_margin(context, model, table, model.intercept_, Link.EXP if link == "LogLink" else Link.IDENTITY)
     return margin.emit("Exp") if link == "LogLink" else margin
 
 
@@ -63,10 +65,14 @@ def _centers_for_deviation(model: Any) -> bool:
 
 
 def emit_linear_classifier(context: Context, model: Any, table: Table) -> Classification:
-    margin, classes = _emit_margin(context, model, table, model.intercept_), np.asarray(model.classes_)
+    classes = np.asarray(model.classes_)
     if getattr(getattr(model, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
+        margin = _emit_margin(context, model, table, model.intercept_)
         return Classification(classes, (margin > 0).cast(I64), None, lambda: margin, multilabel=True)
-    probabilities = _link(model, margin.width)(margin) if hasattr(model, "predict_proba") else None
+    emit_link = _link(model, model.coef_.shape[0]) if hasattr(model, "predict_proba") else None
+    link = Link.SIGMOID if emit_link is emit_binary_probabilities else Link.SOFTMAX if emit_link is emit_softmax else None
+    margin = _emit_margin(context, model, table, model.intercept_, link, classes.tolist())
+    probabilities = emit_link(margin) if emit_link else None
     return Classification(classes, emit_class_index(margin), probabilities, lambda: margin)
 
 
@@ -91,8 +97,11 @@ def emit_linear_one_class_outputs(context: Context, model: Any, table: Table) ->
     return ModelOutputs([tensor_output(each.name, each.value.ravel(), [None]) for each in outputs])
 
 
-def _emit_margin(context: Context, model: Any, table: Table, intercept: Any) -> Value:
-    return emit_weighted(context, numbers_for(model, table), np.atleast_2d(as_dense(model.coef_)).T, intercept)
+def _emit_margin(context: Context, model: Any, table: Table, intercept: Any, link: Link | None = None, classes: Sequence[Any] = ()) -> Value:
+    numbers, weights = numbers_for(model, table), np.atleast_2d(as_dense(model.coef_)).T
+    margin, bias = emit_weighted(context, numbers, weights, intercept), np.broadcast_to(intercept, weights.shape[1])
+    context.parts.linear.append(LinearCall(context.node, numbers, weights, bias, margin, link, classes))
+    return margin
 
 
 def _link(model: Any, width: int) -> Callable[[Value], Value]:

@@ -11,7 +11,8 @@ the product over all `j`, and `m_j(t)` the value of `f_j` for a row that meets t
     v (o_i ∫ P / (m_i (1 - t)) dt - ∫ P / (1 - t) dt).
 
 Only `P` and `o` depend on the row, and `log P` is linear in `o`. The tables of its coefficients are large, so the file
-stores only `z`, and the runtime's constant folding computes them once, at load.
+stores only `z`, and the runtime's constant folding computes them once, at load. Where they would be too large, `z` is
+made to depend on the input, and each block of trees computes its own as it runs.
 """
 
 from collections.abc import Sequence
@@ -19,17 +20,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import UnsupportedModelError
-from ..ir.forest import Forest, SymmetricForest
-from ..onnx_utils.builder import Value
-from ..onnx_utils.control_flow import emit_row_count
-from ..passes.leaf_paths import Edges, edges_of, path_features
-from ..utils.arrays import I64, Array, group_positions, offsets
-from . import cost_model
-from .features.gather import emit_sources
-from .folded_ensemble import FoldedEnsemble
-from .segment_sum import emit_segment_sum, emit_zero_column, segments_of
-from .split_outcomes import emit_from_outcomes
+from ...ir.forest import Forest
+from ...onnx_utils.builder import Value
+from ...onnx_utils.control_flow import emit_row_count
+from ...passes.leaf_paths import Edges, path_features
+from ...utils.arrays import I64, Array, DType, group_positions, offsets
+from .. import cost_model
+from ..features.gather import KeyedTensor, emit_hstack_as
+from ..segment_sum import emit_segment_sum, emit_zero_columns, segments_of
+from ..split_outcomes import emit_in_chunks, emit_outcomes
+from .forests import ShapForest
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,22 +53,15 @@ class _Block:
         return np.concatenate(leaves), np.concatenate([paths.ravel() for paths in self.paths])
 
 
-def emit_tree_shap(
-    folded: FoldedEnsemble, feature_of_column: Array, target: Array, n_targets: int
-) -> tuple[Value, Array]:
-    """The SHAP values of the margin as `[rows * outputs, n_targets]`, and its base value, `[outputs]`.
+def emit_tree_shap(trees: ShapForest, inputs: Sequence[KeyedTensor], n_targets: int, dtype: DType) -> Value:
+    """`[rows, its outputs * n_targets]`. `inputs` stand for the forest's own."""
+    forest, edges, values = trees.forest, trees.edges, trees.values
+    blocks = _blocks_of(forest, edges, values)
+    table_bytes = 2 * dtype.itemsize * sum(size for block in blocks for size in block.table_sizes)
+    output, n_ids = trees.tree_outputs[forest.tree_of_leaf], n_targets * forest.n_outputs // values.shape[1]
 
-    `feature_of_column` numbers the features by the ensemble's own columns. Feature `i` is added to column `target[i]`.
-    """
-    forest, original = _as_forest(folded.trees), _as_forest(folded.ensemble.trees)
-    edges = edges_of(forest, feature_of_column[folded.ensemble.splits.feature[original.split_id]])
-    values, base = _centered_values(forest, edges)
-    blocks, dtype = _blocks_of(forest, edges, values), folded.arithmetic.sum_dtype
-    _require_table_size(2 * dtype.itemsize * sum(size for block in blocks for size in block.table_sizes))
-    output = forest.output_index[forest.tree_of_leaf] * (values.shape[1] == 1)
-    n_ids = n_targets * forest.n_outputs // values.shape[1]
-
-    def compute(goes_left: Value, column: Array) -> Value:
+    def compute(chunk: Sequence[KeyedTensor]) -> Value:
+        goes_left, column = emit_outcomes(trees.folded, emit_hstack_as(chunk, trees.folded.dtype))
         # The row fails a left edge where it goes right. The last column is for padding, and never fails.
         fails = _emit_padded(goes_left.graph.concat([goes_left, ~goes_left]).cast(dtype))
         failure_column = column[forest.split_id[edges.parent]] + goes_left.width * edges.is_left
@@ -76,43 +69,18 @@ def emit_tree_shap(
         for block in blocks:
             leaf, edge = block.entries()
             used = np.flatnonzero(edge >= 0)
-            segments, segment_ids = segments_of(output[leaf[used]] * n_targets + target[edges.feature[edge[used]]])
-            factors = _emit_factors(fails, failure_column, edges, block)
+            segments, own_ids = segments_of(output[leaf[used]] * n_targets + trees.targets[edges.feature[edge[used]]])
+            factors = _emit_factors(fails, failure_column, edges, block, table_bytes <= cost_model.SHAP_MAX_TABLE_BYTES)
             parts.append(_emit_weighted_sums(factors, np.append(used, len(edge))[segments], block, values))
-            ids.append(segment_ids)
+            ids.append(own_ids)
         total = emit_segment_sum(fails.graph.concat(parts), np.concatenate(ids), n_ids)
         return total.reshape(-1, forest.n_outputs * n_targets)
 
-    if blocks:
-        largest = max(max(*each.table_sizes, values.shape[1] * sum(p.size for p in each.paths)) for each in blocks)
-        chunk_rows = max(1, cost_model.SHAP_ELEMENTS_PER_CHUNK // max(largest, n_ids))
-        result = emit_from_outcomes(folded, chunk_rows, compute)
-    else:
-        x = emit_sources(folded.sources)[0].value
-        result = x.broadcast_rows(x.graph.constant(np.zeros(forest.n_outputs * n_targets), dtype))
-    return result.reshape(-1, n_targets), base + folded.ensemble.base_score
-
-
-def _as_forest(trees: Forest | SymmetricForest) -> Forest:
-    """Not pruned: a split that no row can take one way still has training weight on both sides."""
-    return trees.to_forest() if isinstance(trees, SymmetricForest) else trees
-
-
-def _centered_values(forest: Forest, edges: Edges) -> tuple[Array, Array]:
-    """The leaves, with one value or one for each output, and the expected sum of the trees, `[outputs]`.
-
-    Adding a constant to a tree changes no SHAP value. So a tree without a zero leaf is centered on its expected value,
-    which keeps rounding errors small. Zero leaves are worth more, because they cost nothing.
-    """
-    leaves = np.flatnonzero(forest.tree_of_leaf >= 0)
-    tree, values = forest.tree_of_leaf[leaves], forest.values[leaves]
-    expected = np.zeros((forest.n_trees, values.shape[1]))
-    np.add.at(expected, tree, values * edges.probability[forest.n_inner + leaves, None])
-    outputs = forest.output_index[:, None] + np.arange(values.shape[1])
-    has_zero = np.bincount(tree, ~values.any(axis=1), forest.n_trees) > 0
-    centered = np.zeros((len(forest.values), 1 if values.shape[1] == 1 else forest.n_outputs))
-    centered[leaves[:, None], outputs[tree] % centered.shape[1]] = values - (expected * ~has_zero[:, None])[tree]
-    return centered, np.bincount(outputs.ravel(), expected.ravel(), forest.n_outputs)
+    if not blocks:
+        x = inputs[0].value
+        return x.broadcast_rows(x.graph.constant(np.zeros(forest.n_outputs * n_targets), dtype))
+    largest = max(max(*each.table_sizes, values.shape[1] * sum(p.size for p in each.paths)) for each in blocks)
+    return emit_in_chunks(inputs, max(1, cost_model.SHAP_ELEMENTS_PER_CHUNK // max(largest, n_ids)), compute)
 
 
 def _blocks_of(forest: Forest, edges: Edges, values: Array) -> list[_Block]:
@@ -136,14 +104,6 @@ def _blocks_of(forest: Forest, edges: Edges, values: Array) -> list[_Block]:
     return blocks
 
 
-def _require_table_size(n_bytes: int) -> None:
-    if n_bytes > cost_model.SHAP_MAX_TABLE_BYTES:
-        raise UnsupportedModelError(
-            f"its contributions would need {n_bytes / 2**30:.1f} GB of tables in each process that loads the file. "
-            "Refit with fewer or shallower trees, or remove the option 'contributions'."
-        )
-
-
 def _emit_padded(x: Value) -> Value:
     """With a column of zeros, and a row of them if it has none: onnxruntime 1.18's MatMul fails on an empty batch."""
     graph = x.graph
@@ -152,7 +112,7 @@ def _emit_padded(x: Value) -> Value:
     return graph.emit("Pad", x, pads, width=x.width + 1)
 
 
-def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Block) -> Value:
+def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Block, keeps_tables: bool) -> Value:
     """`[rows, entries]`: what each path feature gets for a leaf value of 1."""
     graph, order = fails.graph, np.concatenate(block.edges)
     position = np.full(len(edges.parent) + 1, len(order))  # edge -1 gets the padding column
@@ -161,8 +121,10 @@ def _emit_factors(fails: Value, failure_column: Array, edges: Edges, block: _Blo
     for level, start in zip(block.edges[1:], offsets([len(each) for each in block.edges]), strict=False):
         earlier = levels[-1].take(position[edges.previous[level]] - start)
         levels.append(graph.emit("Max", fails.take(failure_column[level]), earlier))
-    failed = emit_zero_column(graph.concat(levels))
+    failed = emit_zero_columns(graph.concat(levels))
     shares = graph.constant(np.append(edges.share[order], 1), fails.dtype)
+    if not keeps_tables:
+        shares = shares * graph.emit("Min", emit_row_count(fails), 1).cast(fails.dtype)  # 1, as `fails` is padded
     factors = []
     for paths in block.paths:
         index = graph.indices(position[paths.ravel()])
@@ -202,7 +164,7 @@ def _emit_weighted_sums(factors: Value, segments: Array, block: _Block, values: 
         table = graph.constant(values[leaves].T, factors.dtype)
         tables.append(graph.emit("Tile", table, graph.constant([1, len(paths)], I64), width=paths.size))
     index = graph.indices(segments.ravel())
-    leaf_values = graph.emit("Gather", emit_zero_column(graph.concat(tables)), index, axis=1)
+    leaf_values = graph.emit("Gather", emit_zero_columns(graph.concat(tables)), index, axis=1)
     clipped = graph.emit("Min", index, factors.width - 1)  # padding has the value zero, so any factor serves
     gathered = factors.gather_elements(factors.broadcast_rows(clipped), axis=1).reshape(-1, 1, *segments.shape)
     return (gathered * leaf_values.reshape(-1, *segments.shape)).sum(3, keep=False).reshape(-1, len(segments))

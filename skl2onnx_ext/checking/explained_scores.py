@@ -1,0 +1,90 @@
+"""What only running the graph shows about the score that a file explains: its baseline, and which class it favours."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import OptionError
+from ..onnx_utils.builder import Value
+from ..probing.data import take_rows
+from ..program.contributions import Contributions, Score, Term
+from ..program.parts import TreeCall
+from ..program.program import Program
+from ..serving.tensors import tensors_for
+from ..utils.arrays import OBJECT, Array
+from .batches import GivenRows
+from .evaluation import evaluate_values, evaluator_of, input_specs_of
+from .export_check import python_and_rows
+
+_N_ROWS = 32
+#: Beyond any threshold. The logarithm of a probability stays finite at the first.
+_EXTREME_LOGIT, _EXTREME_MARGIN = 15.0, 1e9
+
+
+def with_measured_scores(program: Program, sample: Any) -> Program:
+    if (contributions := program.contributions) is None:
+        return program
+    rows = python_and_rows(program, sample)[1]
+    if (linear := contributions.linear) is not None and linear.uncentered is not None:
+        linear = replace(linear, shift=linear.shifted_by(_mean_of_sample(program, linear.uncentered, rows)))
+    scores = contributions.scores
+    if program.label is not None and (program.traced_code or any(each.is_transformed for each in scores)):
+        scores = _with_classes_of_model(program, contributions, program.label, rows.given)
+    return replace(program, contributions=replace(contributions, linear=linear, scores=scores))
+
+
+def _mean_of_sample(program: Program, value: Value, sample: GivenRows) -> Array:
+    way_out = "Give the training rows as the sample, in place of a single row."
+    rows = evaluate_values(program, [value], sample.given)[value.name]
+    rows = rows[np.isfinite(rows).all(axis=1) & (not sample.are_placeholders)]
+    if not len(rows):
+        raise OptionError(f"the contributions of a linear model need the mean of some rows that it can score. {way_out}")
+    if len(rows) == 1:
+        warnings.warn(
+            f"The contributions of {program.root.label} compare each row with the sample's only row. {way_out}",
+            stacklevel=7,
+        )
+    return np.asarray(rows.mean(axis=0, dtype=float))
+
+
+def _with_classes_of_model(program: Program, contributions: Contributions, label: Value, X: Any) -> Sequence[Score]:
+    """A wrapper may rename or reverse the classes. So each output in turn is set high and the others low.
+
+    The label that the model then gives is the one that this output favours. A single output is also set low.
+    """
+    scores, n_outputs = contributions.scores, contributions.total.width
+    run = evaluator_of(program, [label], [term.call.margin for _, term in contributions.terms])
+    inputs = tensors_for(input_specs_of(program), take_rows(X, np.arange(n_rows := min(X.shape[0], _N_ROWS))))
+
+    def labels_for(is_high: Array) -> Array:
+        margins = {
+            term.call.margin.name: np.tile(_extreme(term, score, is_high[first : first + score.width]), (n_rows, 1))
+            for first, term in contributions.terms
+            for score in scores
+            if term in score.terms
+        }
+        return run({**inputs, **margins})[label.name].ravel()
+
+    labels = np.column_stack([*map(labels_for, np.eye(n_outputs, dtype=bool) if n_outputs > 1 else np.c_[[False, True]])])
+    named = {(str(each) if label.dtype == OBJECT else each): each for each in np.asarray(program.classes).tolist()}
+    # A rule of the code may decide a row whatever its score is.
+    telling = {tuple(map(named.get, row)) for row in labels.tolist() if len(set(row)) == len(row)}
+    if len(telling) != 1:  # the inner model's classes stand, unless they could be mistaken for those of the code
+        is_ambiguous = program.traced_code and any(each in named.values() for score in scores for each in score.classes)
+        return [replace(each, classes=[None] * len(each.classes)) for each in scores] if is_ambiguous else scores
+    remaining = iter(telling.pop())
+    counts = [2] if n_outputs == 1 else [each.width for each in scores]
+    return [replace(each, classes=[next(remaining) for _ in range(n)]) for each, n in zip(scores, counts, strict=True)]
+
+
+def _extreme(term: Term, score: Score, is_high: Array) -> Array:
+    """The term's margin at which its part of the score is high or low."""
+    if score.scale == "probability" and isinstance(term.call, TreeCall):
+        margin = is_high * term.call.ensemble.divisor
+    else:
+        size = _EXTREME_LOGIT if score.scale in ("log-odds", "logits") else _EXTREME_MARGIN
+        margin = np.where(is_high, size, -size) * np.sign(term.weight)
+    return margin.astype(term.call.margin.dtype)
