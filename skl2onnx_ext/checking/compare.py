@@ -27,7 +27,7 @@ from .special_faults import Faults
 from .summary import has_users_nodes, summary_of, with_coverage, with_rejections
 from .tolerance import uniform_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
-from .whole_outputs import require_additive, require_same_pairs
+from .whole_outputs import require_explained, require_same_pairs
 
 _N_LIKELY_ROWS = 600
 _ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
@@ -151,7 +151,7 @@ def _compare(
     # Without trees, skl2onnx alone exports a user's converter, which need not raise where its class does.
     report = with_rejections(report, maker, file, faults, has_users_nodes(program) and not holds_trees(python.model))
     if report.ok and program and program.contributions:
-        require_additive(program, program.contributions.total, file, maker.X)
+        require_explained(program, program.contributions, file, maker.X)
     if report.ok:
         require_same_pairs(python, file, ordinary[: 1 + rows.with_synthetic], tolerance.relative)
     # The user's own shape calculator may declare what it likes.

@@ -60,7 +60,9 @@ def evaluate_values(program: Program, values: Sequence[Value], X: Any) -> dict[s
     return evaluator_of(program, values)(tensors_for(input_specs_of(program), X))
 
 
-def evaluator_of(program: Program, values: Sequence[Value], overridden: Sequence[Value] = ()) -> Callable[[dict[str, Array]], dict[str, Array]]:
+def evaluator_of(
+    program: Program, values: Sequence[Value], overridden: Sequence[Value] = ()
+) -> Callable[[dict[str, Array]], dict[str, Array]]:
     """`evaluate_values` for many calls, as a function of the tensors for `input_specs_of` and for `overridden`."""
     graph, declared, given = program.graph, program.inputs.declared, {each.name for each in program.inputs.values()}
     wanted = {value.name: value for value in values if value.name not in given}

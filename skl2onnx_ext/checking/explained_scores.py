@@ -41,7 +41,9 @@ def _mean_of_sample(program: Program, value: Value, sample: GivenRows) -> Array:
     rows = evaluate_values(program, [value], sample.given)[value.name]
     rows = rows[np.isfinite(rows).all(axis=1) & (not sample.are_placeholders)]
     if not len(rows):
-        raise OptionError(f"the contributions of a linear model need the mean of some rows that it can score. {way_out}")
+        raise OptionError(
+            f"the contributions of a linear model need the mean of some rows that it can score. {way_out}"
+        )
     if len(rows) == 1:
         warnings.warn(
             f"The contributions of {program.root.label} compare each row with the sample's only row. {way_out}",
@@ -68,7 +70,9 @@ def _with_classes_of_model(program: Program, contributions: Contributions, label
         }
         return run({**inputs, **margins})[label.name].ravel()
 
-    labels = np.column_stack([*map(labels_for, np.eye(n_outputs, dtype=bool) if n_outputs > 1 else np.c_[[False, True]])])
+    labels = np.column_stack(
+        [*map(labels_for, np.eye(n_outputs, dtype=bool) if n_outputs > 1 else np.c_[[False, True]])]
+    )
     named = {(str(each) if label.dtype == OBJECT else each): each for each in np.asarray(program.classes).tolist()}
     # A rule of the code may decide a row whatever its score is.
     telling = {tuple(map(named.get, row)) for row in labels.tolist() if len(set(row)) == len(row)}

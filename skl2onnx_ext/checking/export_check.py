@@ -20,6 +20,7 @@ from ..program.reference import Reference
 from ..registry.lookup import entry_of, is_tree_model
 from ..registry.structure import descendants, first_estimator
 from ..registry.training_columns import column_names
+from ..serving.outputs import EXPLANATIONS
 from ..serving.signature import signature_of
 from ..utils.arrays import OBJECT
 from .batches import Budget, GivenRows

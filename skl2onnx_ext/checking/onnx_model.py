@@ -22,7 +22,7 @@ from ..probing.predictions import Predictions, concatenate, from_scores
 from ..program.function_reference import FunctionReference
 from ..program.reference import Reference
 from ..serving.bad_values import UnreadableRowsError
-from ..serving.outputs import EXTRA_OUTPUTS, standard_names
+from ..serving.outputs import EXPLANATIONS, EXTRA_OUTPUTS, standard_names
 from ..serving.signature import InputSpec, Signature, signature_of
 from ..serving.tensors import as_inputs, tensors_for
 from ..utils.arrays import Array
@@ -60,6 +60,7 @@ class OnnxModel:
     pairwise: Mapping[str, str]
     #: The same file with the accelerator library.
     accelerated_session: Any = None
+    library: Library | None = None
 
     @classmethod
     def load(cls, whole: onnx.ModelProto, python: Reference) -> OnnxModel:
@@ -69,7 +70,11 @@ class OnnxModel:
         """
         proto, names = whole, standard_names(whole, python.options)
         if metadata.read(proto).get("contributions") is not None:
-            kept = {name: each.name for name, each in zip(names, proto.graph.output, strict=True) if name not in EXPLANATIONS}
+            kept = {
+                name: each.name
+                for name, each in zip(names, proto.graph.output, strict=True)
+                if name not in EXPLANATIONS
+            }
             proto, names = with_outputs(proto, kept.values()), list(kept)
         declared = dict(zip(names, proto.graph.output, strict=True))
         pairwise = {
@@ -94,12 +99,11 @@ class OnnxModel:
         return cls(whole, session, signature_of(proto), offset, names, thresholds, python.classes, extras, pairwise)
 
     def with_accelerator(self, library: Library) -> OnnxModel:
-        """As `load` runs the file. Unchanged if the library has no part in that."""
+        """As `load` runs the file. It gets no second session if the library has no part in that."""
         try:
-            proto = with_outputs(accelerate(self.proto), [each.name for each in self.session.get_outputs()])
-            if not has_accelerated_nodes(proto):
-                return self
-            return replace(self, accelerated_session=create_session(without_failures(proto), library.path))
+            proto = accelerate(with_outputs(self.proto, [each.name for each in self.session.get_outputs()]))
+            session = create_session(without_failures(proto), library.path) if has_accelerated_nodes(proto) else None
+            return replace(self, accelerated_session=session, library=library)
         except Exception as error:  # onnxruntime's errors share no base class
             raise IncomparableError(f"the file does not load with the accelerator. {short_message(error)}") from error
 
@@ -169,13 +173,16 @@ class OnnxModel:
             return cause_of(error) or short_message(error)
         return None
 
-    def run_whole(self, X: Any, name: str) -> Any:
-        """One output, also if `session` lacks it."""
+    def run_whole(self, X: Any, names: Sequence[str], library: Library | None = None) -> list[Any]:
+        """These outputs, also if `session` lacks them."""
         try:
-            session = create_session(without_failures(with_outputs(self.proto, [name])))
-            return session.run(None, self.inputs_for(tensors_for(self.specs, X)))[0]
+            proto = without_failures(with_outputs(self.proto, names))
+            session = create_session(accelerate(proto), library.path) if library else create_session(proto)
+            return list(session.run(names, self.inputs_for(tensors_for(self.specs, X))))
         except Exception as error:  # onnxruntime's errors share no base class
-            raise IncomparableError(f"the file fails to give {name!r}: {short_message(error)}") from error
+            raise IncomparableError(
+                f"the file fails to give {', '.join(map(repr, names))}: {short_message(error)}"
+            ) from error
 
     def misdeclared_shape(self, X: Any) -> str | None:
         """Says which output has another shape than the file declares, for one row or for several."""

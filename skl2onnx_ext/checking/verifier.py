@@ -26,7 +26,7 @@ from ..registry.model_files import as_model
 from ..registry.scoring_function import paths_by_column
 from ..registry.side_effects import side_effects_undone
 from ..registry.structure import holds_trees
-from ..serving.outputs import standard_names
+from ..serving.outputs import EXPLANATIONS, standard_names
 from ..serving.signature import input_specs
 from ..serving.tensors import tensors_for, with_flat_rows
 from ..utils.frames import FrameKind
@@ -116,7 +116,8 @@ def _verify(
     options, declared = metadata.options_in(proto), as_declared(X, specs)
     python, library = reference_of(model, options=options, frame_kind=kind), installed_library()
     if facts := metadata.read(proto).get("function"):
-        outputs = dict(zip(standard_names(proto, options), (each.type for each in proto.graph.output), strict=True))
+        roles = zip(standard_names(proto, options), proto.graph.output, strict=True)
+        outputs = {role: each.type for role, each in roles if role not in EXPLANATIONS}
         python = FunctionReference(model, frame_kind=kind, outputs=outputs, none_columns=facts["none_only"])
     try:
         file = OnnxModel.load(proto, python)

@@ -1,15 +1,19 @@
-"""Checks, on a few rows, the outputs that cost too much for all: the contributions, and those for pairs of rows."""
+"""Checks, on a few rows, the outputs that cost too much for all: the explanations, and those for pairs of rows."""
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from ..onnx_utils.builder import Value
+from ..onnx_utils.rejections import has_no_answer
 from ..probing.data import take_rows
+from ..program.contributions import Contributions
 from ..program.program import Program
 from ..program.reference import Reference
+from ..serving.outputs import expose_explanations
 from .batches import Batch
 from .evaluation import evaluate_values
 from .onnx_model import IncomparableError, LayoutError, OnnxModel
@@ -20,25 +24,38 @@ _MAX_ROWS = 32
 _TOLERANCE = 1e-4
 
 
-def require_additive(program: Program, margin: Value, file: OnnxModel, X: Any) -> None:
-    """SHAP values add up to the margin, which is in the graph of `program`."""
-    X = _some_rows(X, file)
-    expected = evaluate_values(program, [margin], X)[margin.name]
-    terms = file.run_whole(X, file.proto.graph.output[-1].name).reshape(*expected.shape, -1)
-    leaves = (np.abs(each.trees.values).max(initial=0) for each in program.ensembles.values())
-    size = max(np.abs(terms[np.isfinite(terms)]).max(initial=0), *leaves)
-    if not (is_close := np.isclose(terms.sum(axis=2), expected, rtol=0, atol=_TOLERANCE * size)).all():
-        raise IncomparableError(
-            f"the contributions of a row add up to {terms.sum(axis=2)[~is_close][0]}, "
-            f"but its margin is {expected[~is_close][0]}."
-        )
+def require_explained(program: Program, contributions: Contributions, file: OnnxModel, X: Any) -> None:
+    """SHAP values add up to the score, which is in the graph of `program`, and the reasons are among them."""
+    X, proto = _some_rows(X, file), copy.copy(file.proto)
+    expected, names = (
+        evaluate_values(program, [contributions.total], X)[contributions.total.name],
+        expose_explanations(proto),
+    )
+    leaves = max((np.abs(each.trees.values).max(initial=0) for each in program.ensembles.values()), default=0)
+    for library in dict.fromkeys([None, file.library]):
+        given = dict(zip(names, replace(file, proto=proto).run_whole(X, list(names.values()), library), strict=True))
+        is_scored = ~has_no_answer(given.get("reason_values", given["contributions"]))
+        terms, scores = given["contributions"].reshape(*expected.shape, -1)[is_scored], expected[is_scored]
+        tolerance = _TOLERANCE * max(np.abs(terms[np.isfinite(terms)]).max(initial=0), leaves)
+        if not (is_close := np.isclose(terms.sum(axis=2), scores, rtol=0, atol=tolerance)).all():
+            raise IncomparableError(
+                f"the contributions of a row add up to {terms.sum(axis=2)[~is_close][0]}, "
+                f"but its margin is {scores[~is_close][0]}."
+            )
+        if "reasons" in given:
+            column = {name: i for i, name in enumerate(contributions.names)}
+            rows = zip(terms, given["reasons"][is_scored], given["reason_values"][is_scored], strict=True)
+            for own, reasons, values in rows:
+                named = own[:, [column.get(each, -1) for each in reasons[values != 0]]]
+                if not np.isclose(named, values[values != 0], rtol=0, atol=tolerance).all(axis=1).any():
+                    raise IncomparableError(f"the reasons {list(reasons)} of a row are not among its contributions.")
 
 
 def require_same_pairs(python: Reference, file: OnnxModel, batches: Sequence[Batch], relative: float) -> None:
     """Such an output is a covariance of predictions, so its errors are relative to their squares too."""
     for (role, name), batch in product(file.pairwise.items(), batches):
         X = _some_rows(batch.X, file)
-        expected, actual = python.predict_pairwise(role, X), file.run_whole(X, name)
+        expected, actual = python.predict_pairwise(role, X), file.run_whole(X, [name])[0]
         if actual.shape[:2] != (X.shape[0],) * 2 or actual.size != expected.size:
             raise LayoutError(f"for {X.shape[0]} rows, the file's {name!r} has the shape {list(actual.shape)}.")
         size = max(np.abs(expected).max(), *(np.abs(each).max() ** 2 for each in batch.python.numbers.values()))

@@ -180,7 +180,11 @@ def _validated(name: str, value: Any, node: EstimatorNode) -> Any:
         return Precision.parse(value)
     if name == "categories":
         return _validated_categories(value)
-    if name == "reasons" and value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 0):
+    if (
+        name == "reasons"
+        and value is not None
+        and (isinstance(value, bool) or not isinstance(value, Integral) or value < 0)
+    ):
         raise OptionError(f"reasons={value!r} is no number of reasons. Give a whole number, such as 3.")
     if name == "reasons_for" and np.ndim(value):
         raise OptionError(f"reasons_for={value!r} must be one class, or 'higher' or 'lower'.")

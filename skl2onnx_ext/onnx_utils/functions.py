@@ -68,7 +68,9 @@ def emit_call(call: onnx.NodeProto, parameters: Sequence[str], body: onnx.GraphP
     graph, attributes, nodes = result.graph, [each.name for each in call.attribute], as_function_body(body)
     opsets, used = {"": graph.target.opset, ML: min(graph.target.ml_opset, 3)}, {n.domain for n in all_nodes(nodes)}
     imports = [helper.make_opsetid(*each) for each in opsets.items() if each[0] in used]
-    graph.functions.append(helper.make_function(LOCAL, call.op_type, parameters, [result.name], nodes, imports, attributes))
+    graph.functions.append(
+        helper.make_function(LOCAL, call.op_type, parameters, [result.name], nodes, imports, attributes)
+    )
     graph.other_domains[LOCAL] = 1
     call.domain, call.output[:] = LOCAL, [graph.name()]
     return graph.append(call, result.dtype, result.width)

@@ -78,6 +78,8 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         and all(map(_is_input, fields["inputs"]))
         and _is_output_list(fields.get("outputs", []))
         and _is_text_list(fields.get("contributions", []))
+        and all(not isinstance(each["favours"], list | dict) for each in fields.get("explained_scores", []))
+        and isinstance(fields.get("reasons_from", ""), str)
         and _is_text_list(fields.get("unreadable", []))
         and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
         and all(map(_is_plan, fields.get("plans", [])))

@@ -42,10 +42,11 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class LinearContributions:
-    """Those of all linear models are `values + shift`. Each is `[rows, outputs * (columns + 1)]` or broadcasts to it."""
+    """Those of all linear models are `values + shift`."""
 
+    #: `[rows, outputs * (columns + 1)]`: the features times their coefficients, summed by column.
     values: Value
-    #: `[outputs, columns + 1]`: what the baseline's values sum to, as base values, less those values themselves.
+    #: `[outputs, columns + 1]`: minus the `values` of the baseline, and last its margin.
     shift: Array
     #: The part of `values` whose baseline is the mean of the sample. `shift` has it once that has been measured.
     uncentered: Value | None

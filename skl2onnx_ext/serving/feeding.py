@@ -1,5 +1,6 @@
 """`feeds`: from the data that `predict` takes to the tensors that a file takes."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -77,19 +78,23 @@ class Feeder:
         return offset if spec is None else _offset_tensor(offset, spec, n_rows)[rows]
 
     def values_in_row(self, X: Any, row: int) -> dict[str, Any]:
-        """The values as they were given, by the name or else the position of each column that is used."""
+        columns = self.columns_as_given(self.rows_of(X)[1](np.array([row])))
+        return {name: first_value(each) for name, each in columns.items()}
+
+    def columns_as_given(self, data: Any) -> dict[str, Any]:
+        """By the name or else the position of each column that is used."""
         contract = self.signature.contract
-        data = self.rows_of(X)[1](np.array([row]))
         if records := self._as_records(data):
             data = self._as_object_array(records)
-        elif is_sparse(data) or isinstance(data, list):
+        elif is_sparse(data) or isinstance(data, list | tuple):
             data = data.toarray() if is_sparse(data) else np.array(data, OBJECT)
-        if isinstance(data, np.ndarray):
-            data = NamedColumns(range(data.size), list(data.reshape(-1, 1)))
+        if isinstance(data := as_table(data), np.ndarray):
+            matrix = data.reshape(len(data), math.prod(data.shape[1:]))
+            data = NamedColumns(range(matrix.shape[1]), list(matrix.T))
         positions = [i for each in self._find(*header_of(data)) for i in each]
         names = self.signature.column_names or map(str, range(len(positions)))
         return {
-            name: first_value(data.columns[position])
+            name: data.columns[position]
             for i, (name, position) in enumerate(zip(names, positions, strict=True))
             if contract[min(i, len(contract) - 1)].used
         }

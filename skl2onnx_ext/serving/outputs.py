@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
 from ..onnx_utils import metadata
 from ..onnx_utils.runtime import is_session
 
@@ -23,6 +24,7 @@ EXTRA_OUTPUTS = {
 }
 #: The roles of those that explain a score.
 EXPLANATIONS = ("contributions", "reasons", "reason_values")
+NO_EXPLANATIONS = "The file has no explanations. Export it with the option `contributions` or `reasons`."
 
 
 def output_names(onx: Any) -> list[str]:
@@ -58,19 +60,20 @@ def may_need_editing(content: bytes) -> bool:
     return any(word.encode() in content for word in ("ZipMap", *EXTRA_OUTPUTS))
 
 
-def with_contributions(model: onnx.ModelProto) -> tuple[onnx.ModelProto, str]:
-    """The file with its contributions as an output, and the name of that. It may change `model`.
+def expose_explanations(model: onnx.ModelProto) -> dict[str, str]:
+    """The name of each output among `EXPLANATIONS`, by its role. It may change `model`.
 
-    A file with only reasons has them in an inner tensor, as `[rows, outputs * (columns + 1)]`.
+    A file with only reasons has its contributions in an inner tensor, `[rows, outputs * (columns + 1)]`, which becomes
+    an output. A rejected row is not marked in that one.
     """
-    import onnx
-
     fields = metadata.read(model)
-    by_role = dict(zip(standard_names(model, metadata.options_in(model)), model.graph.output, strict=True))
-    if "contributions" in by_role:
-        return model, by_role["contributions"].name
-    model.graph.output.append(onnx.ValueInfoProto(name=fields["reasons_from"]))
-    return model, fields["reasons_from"]
+    outputs = zip(standard_names(model, metadata.options_in(model)), output_names(model), strict=True)
+    names = {role: name for role, name in outputs if role in EXPLANATIONS}
+    if "contributions" not in fields or not ("contributions" in names or (names and "reasons_from" in fields)):
+        raise InputError(NO_EXPLANATIONS)
+    if "contributions" not in names:
+        names["contributions"] = model.graph.output.add(name=fields["reasons_from"]).name
+    return names
 
 
 def with_tensor_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:

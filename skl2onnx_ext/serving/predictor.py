@@ -26,15 +26,24 @@ from ..onnx_utils.rejections import (
 from ..utils.arrays import OBJECT, Array
 from ..utils.loaded import is_sparse
 from .bad_values import UnreadableRowsError
+from .explanations import explanation_class, explanation_fields
 from .feeding import Feeder
 from .function_results import with_none_for_booleans
 from .json_requests import read_request
 from .json_results import as_records
 from .json_schemas import request_schema, response_schema
 from .opening import Opener
-from .outputs import EXTRA_OUTPUTS, classes_in_nodes, may_need_editing, output_names, standard_names
+from .outputs import (
+    EXPLANATIONS,
+    EXTRA_OUTPUTS,
+    classes_in_nodes,
+    expose_explanations,
+    may_need_editing,
+    output_names,
+    standard_names,
+)
 from .rejections import first_rejected_row, naming_failures, with_values
-from .results import EXPLANATIONS, ResultNames, Results
+from .results import ResultNames, Results
 from .sessions import Session, rows_per_run
 from .signature import signature_of
 from .tables import NamedColumns, opened
@@ -119,7 +128,7 @@ class Predictor:
         has_scores = classes is not None and len(self.main_outputs) > 1
         #: False for a regressor, for `raw_scores`, and for a classifier without `predict_proba`.
         self.has_probabilities = has_scores and bool(self.metadata.get("has_probabilities", not self.has_raw_scores))
-        #: The columns of the output `contributions`, without the base value, which is last. None without that output.
+        #: The columns of the output `contributions`, without the base value, which is last. None without explanations.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
         score_name = "probabilities" if self.has_probabilities else "scores" if self.has_raw_scores else None
         self._result_names = ResultNames(
@@ -178,6 +187,20 @@ class Predictor:
         """A dict of named results for each row, ready for JSON. `explain` adds the file's contributions and reasons."""
         results = self.named_results(X, offset, EXPLANATIONS if explain else ())
         return as_records(results, has_reasons=explain and "reasons" in self.output_roles.values())
+
+    def explain(self, X: Any, *, offset: Any = None) -> Any:
+        """The contributions as a `shap.Explanation`, with the values of the original columns as its data."""
+        explanation, (session, names) = explanation_class(), self._explaining
+        values = dict(zip(names, self._run(session, list(names.values()), X := opened(X), offset), strict=True))
+        if "reason_values" in values:
+            values["contributions"][has_no_answer(values["reason_values"])] = np.nan
+        columns = self._feeder.columns_as_given(X)
+        return explanation(**explanation_fields(values["contributions"], columns, self.metadata))
+
+    @cached_property
+    def _explaining(self) -> tuple[Session, dict[str, str]]:
+        names = expose_explanations(model := read_onnx(self._content))
+        return self._opener.with_outputs(model, list(names.values()), list(names)), names
 
     def predict_json(self, body: str | bytes, *, explain: bool = False) -> str:
         """`predict_records` from JSON to JSON. Whatever is wrong with `body` raises an `InputError`."""

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..onnx_utils.rejections import all_labels, has_no_answer
 from ..utils.arrays import Array
 from .function_results import rejected_rows
+from .outputs import NO_EXPLANATIONS
 
 #: The shape of a row's result, with the values of all rows: a vector for one value, and a matrix for a list of them.
 Field = Array | list["Field"] | dict[Any, "Field"]
@@ -19,8 +20,6 @@ Field = Array | list["Field"] | dict[Any, "Field"]
 _NAMES = {"output_label": "label", "output_probability": "probabilities"}
 _STANDARD_NAMES = ("label", "probabilities", "scores")
 _SINGULARS = {"probabilities": "probability", "scores": "score", "contributions": "contribution"}
-#: The roles of the outputs that `explain` adds.
-EXPLANATIONS = ("contributions", "reasons", "reason_values")
 
 
 class Results(NamedTuple):
@@ -46,7 +45,7 @@ class ResultNames:
         """The main ones, and those with such a role, of which there must be one."""
         extra = [name for name, role in self.output_roles.items() if role in extra_roles]
         if extra_roles and not extra:
-            raise InputError("The file has no explanations. Export it with the option `contributions` or `reasons`.")
+            raise InputError(NO_EXPLANATIONS)
         return [*self.main_outputs, *extra]
 
     def named(self, outputs: Mapping[str, Any]) -> Results:
@@ -105,6 +104,8 @@ class ResultNames:
         """`values` is `[rows, names + 1]` or `[rows, outputs, names + 1]`, with the base value last."""
         by_output = values.transpose(1, 2, 0) if values.ndim == 3 else [values.T]
         keys = self._targets or (None if isinstance(self.classes, list) else self.classes)
+        if favoured := [each["favours"] for each in self.metadata.get("explained_scores", ())]:
+            keys = self._targets or (favoured if len({*favoured} - {None}) == len(favoured) else None)
         keys = keys if len(by_output) > 1 else None
         names = self.metadata["contributions"]
         return {

@@ -13,7 +13,6 @@ import xgboost
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType
 from sklearn import ensemble
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -23,6 +22,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from support import (
     CLASSIFIERS,
@@ -39,7 +39,7 @@ from support import (
     xgb,
 )
 
-from skl2onnx_ext import Average, OptionError, UnsupportedModelError, feeds, load, verify
+from skl2onnx_ext import Average, UnsupportedModelError, feeds, load, verify
 
 TEXT = ["town", "tier"]
 
@@ -49,9 +49,12 @@ def export(model, X, **options):
 
 
 def contributions(model, X, **options):
+    """Those of the standard nodes, which the accelerator must give too."""
     onx = export(model, X, **options)
     onnx.checker.check_model(onx, full_check=True)
-    return session(onx).run(["contributions"], feeds(onx, X))[0]
+    values = session(onx).run(["contributions"], feeds(onx, X))[0]
+    assert_close(load(onx).run(X)["contributions"], values)
+    return values
 
 
 def assert_close(got, want, tolerance=3e-6):
@@ -283,30 +286,22 @@ def test_bagged_classification_trees_add_up_to_the_probabilities():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (ensemble.StackingRegressor([("a", lgbm())], Ridge(), cv=2), "not a sum of trees"),
-        (ensemble.VotingRegressor([("a", lgbm()), ("b", Ridge())]), "step 'b'.*not a sum of trees"),
-        (ensemble.VotingRegressor([("a", lgbm(objective="poisson")), ("b", lgbm())]), "after its link"),
-        (CalibratedClassifierCV(CLASSIFIERS["lgbm"](), cv=2), "not a sum of trees"),
-        (ensemble.VotingClassifier([("a", CLASSIFIERS["forest"]())]), "not a sum of trees"),
-        (RegressorChain(lgbm()), "not a sum of trees"),
+        (ensemble.StackingRegressor([("a", lgbm())], Ridge(), cv=2), "not come from one sum"),
+        (ensemble.VotingRegressor([("a", lgbm()), ("b", SVR())]), "step 'b'.*not come from one sum"),
+        (ensemble.VotingRegressor([("a", lgbm(objective="poisson")), ("b", lgbm())]), "not on one scale"),
+        (ensemble.VotingClassifier([("a", CLASSIFIERS["forest"]())]), "not come from one sum"),
+        (RegressorChain(lgbm()), "not come from one sum"),
         (lgbm(linear_tree=True), "linear terms"),
         (gb(init=Ridge()), "`init`"),
     ],
-    ids=["stack", "linear member", "link", "calibrated", "hard voting", "chain", "linear leaves", "init"],
+    ids=["stack", "kernel member", "link", "hard voting", "chain", "linear leaves", "init"],
 )
 def test_a_sum_that_would_mean_nothing_is_refused(model, cause):
     X, y = numbers(targets=2)
     model.fit(X, y if isinstance(model, RegressorChain) else classes(y[:, 0]))
 
-    with pytest.raises(UnsupportedModelError, match=f"{cause}.*remove the option 'contributions'"):
+    with pytest.raises(UnsupportedModelError, match=f"{cause}.*emove the option 'contributions'"):
         export(model, X)
-
-
-def test_the_option_needs_trees():
-    X, y = numbers()
-
-    with pytest.raises(OptionError, match="needs a tree model"):
-        export(Ridge().fit(X, y), X)
 
 
 def test_the_option_may_be_given_to_the_last_step_and_the_output_renamed():

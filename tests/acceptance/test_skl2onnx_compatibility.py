@@ -246,8 +246,10 @@ def test_the_public_names():
         "check",
         "inputs",
         "offset",
-        "contributions",
         "on_invalid",
+        "contributions",
+        "reasons",
+        "reasons_for",
     )
     assert list(Precision) == ["auto", "float", "double"]
     assert TREES_VALUES == ("auto", "operator", "tensor", "accelerated")

@@ -13,9 +13,9 @@ import numpy as np
 from onnx import numpy_helper
 
 from ...onnx_utils.builder import Value
+from ...onnx_utils.protos import packed
 from ...utils.arrays import I32, I64, Array, DType
 from ..editor import Editor, attributes_of
-from ...onnx_utils.protos import packed
 from .calls import ExtraFeatures
 from .columns import LOOKUPS, ColumnReader, Indicator, Lookup, Source, emit_sources, selection
 

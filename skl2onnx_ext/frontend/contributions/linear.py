@@ -43,7 +43,7 @@ def emit_linear_contributions(
 
 def _scaled_columns(steps: Sequence[Step]) -> dict[Source, list[tuple[Column, float]]]:
     """The results of scalers that know the mean of the training rows, each with its own mean."""
-    found = []
+    found: list[tuple[Column, float]] = []
     for step in steps:
         if isinstance_by_name(scaler := step.node.model, "sklearn.StandardScaler") and scaler.mean_ is not None:
             assert isinstance(step.result, Table)
@@ -66,7 +66,8 @@ def _emit_sums(context: Context, columns: Sequence[Column], weights: Array, plac
     dtype, groups = context.precision.working_dtype(F64), group_by(range(len(columns)), lambda i: int(places[i, 0]))
     shared = [own for own in groups.values() if len(own) > 1]
     parts = [
-        emit_linear_of_columns([columns[i] for i in own], weights[own], 0.0, dtype, context.emit_columns) for own in shared
+        emit_linear_of_columns([columns[i] for i in own], weights[own], 0.0, dtype, context.emit_columns)
+        for own in shared
     ]
     if alone := [own[0] for own in groups.values() if len(own) == 1]:
         x = context.emit_columns([columns[i] for i in alone], dtype)

@@ -25,7 +25,11 @@ def declare_contributions(context: Context, inputs: ModelInputs) -> tuple[Contri
         raise OptionError("the option 'reasons_for' needs the option 'reasons', such as 3. Add that.")
     if (explained := _explained_node(context.options.root)) is None:
         return None, []
-    graph, scores, origins = context.graph, scores_of(context, explained.model), Origins(inputs.table, context.parts.steps)
+    graph, scores, origins = (
+        context.graph,
+        scores_of(context, explained.model),
+        Origins(inputs.table, context.parts.steps),
+    )
     read = [column.source for score in scores for term in score.terms for column in term.call.input.columns]
     sources = dict.fromkeys([*(column.source for column in inputs.table.columns), *map(origins.of, read)])
     listed = [source for source in sources if source.derived_from != ()]  # a constant explains nothing
@@ -47,7 +51,9 @@ def declare_contributions(context: Context, inputs: ModelInputs) -> tuple[Contri
 
 def _setting(context: Context, name: str) -> Any:
     """The innermost."""
-    return next((each for node in reversed(context.options.nodes) if (each := node.explicit.get(name)) is not None), None)
+    return next(
+        (each for node in reversed(context.options.nodes) if (each := node.explicit.get(name)) is not None), None
+    )
 
 
 def _explained_node(node: EstimatorNode) -> EstimatorNode | None:

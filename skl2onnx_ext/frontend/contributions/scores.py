@@ -37,9 +37,11 @@ def scores_of(context: Context, model: Any, is_averaged: bool = False) -> list[S
     model = final_estimator(model)
     node, combination = context.options.node_of(model, context.node), context.entry_of(model).combination(model)
     with node.named_in_errors():
-        if calls := [each for each in (*context.parts.trees, *context.parts.linear) if each.node is node]:
+        if calls := [each for each in _calls(context) if each.node is node]:
             if not any(map(node.options.get, EXPLAINING_OPTIONS)):
-                raise OptionError("it lacks the option that other members have. Give that to the whole model, or to one.")
+                raise OptionError(
+                    "it lacks the option that other members have. Give that to the whole model, or to one."
+                )
             if len({tuple(each.input.columns) for each in calls}) > 1:
                 raise UnsupportedModelError("it is used in two places, on different columns. Give each its own copy.")
             call = calls[0]
@@ -60,11 +62,17 @@ def scores_of(context: Context, model: Any, is_averaged: bool = False) -> list[S
         return scores if combination and combination.is_linear else [replace(e, is_transformed=True) for e in scores]
 
 
+def _calls(context: Context) -> list[TreeCall | LinearCall]:
+    return [*context.parts.trees, *context.parts.linear]
+
+
 def _no_score_error(context: Context, model: Any, cause: str) -> UnsupportedModelError:
     inside = context.options.node_of(model, context.node).subtree()[1:]
-    paths = [each.node.path for each in (*context.parts.trees, *context.parts.linear) if each.node in inside]
+    paths = [each.node.path for each in _calls(context) if each.node in inside]
     named = f"Name the model to explain, as in options={{'{paths[0]}__reasons': 3}}, or " if paths else ""
-    return UnsupportedModelError(f"{cause}, so it has no exact SHAP values. {named}{_REMOVE if named else _REMOVE.capitalize()}.")
+    return UnsupportedModelError(
+        f"{cause}, so it has no exact SHAP values. {named}{_REMOVE if named else _REMOVE.capitalize()}."
+    )
 
 
 def _score_of_linear(call: LinearCall) -> Score:

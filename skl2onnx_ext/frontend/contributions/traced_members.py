@@ -62,7 +62,13 @@ def _blend_of(expr: Expr, given: Sequence[_Blend]) -> _Blend:
         return last.times(constants[0])
     if expr.op == "divide" and expr.operands[1].is_constant and constants[0]:
         return last.times(1 / constants[0])
-    if expr.op == "add" and len(given) == 2 and given[0].treatment == last.treatment and given[0].weights and last.weights:
+    if (
+        expr.op == "add"
+        and len(given) == 2
+        and given[0].treatment == last.treatment
+        and given[0].weights
+        and last.weights
+    ):
         keys = dict.fromkeys([*given[0].weights, *last.weights])
         return replace(last, weights={key: sum(each.weights.get(key, 0) for each in given) for key in keys})
     if len({each.shares for each in given}) > 1 or not last.shares:

@@ -46,7 +46,12 @@ def emit_shap_values(forests: Sequence[ShapForest], n_outputs: int, n_targets: i
         result = emit_body(parameters)
         nodes, constants = graph.live_nodes([result.name])
     widths = [each.width for each in inputs.values()]
-    sizes = {"format_version": FORMAT_VERSION, "n_columns": sum(widths), "n_outputs": n_outputs, "n_targets": n_targets}
+    sizes: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "n_columns": sum(widths),
+        "n_outputs": n_outputs,
+        "n_targets": n_targets,
+    }
     trees = _attributes_of(forests, dict(zip(inputs, offsets(widths).tolist(), strict=True)), dtype)
     call = helper.make_node(SHAP_OPERATOR + "Double" * (dtype == F64), list(inputs), [], **sizes, **trees)
     body = onnx.GraphProto(node=nodes, initializer=constants)
@@ -93,7 +98,9 @@ def _attributes_of(forests: Sequence[ShapForest], first_column: Mapping[str, int
         "tree_widths": packed(joined([np.full(each.forest.n_trees, each.values.shape[1]) for each in forests])),
         "node_splits": packed(node_splits[order]),
         "inner_features": packed(features[left[inner]]),
-        "inner_left_shares": numpy_helper.from_array(joined([e.edges.own_share for e in forests])[left[inner]].astype(dtype)),
+        "inner_left_shares": numpy_helper.from_array(
+            joined([e.edges.own_share for e in forests])[left[inner]].astype(dtype)
+        ),
         "leaf_values": numpy_helper.from_array(astype_quiet(values, dtype)),
     }
 

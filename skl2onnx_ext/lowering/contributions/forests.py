@@ -1,4 +1,4 @@
-"""The tree models of a score, in the form from which both the standard nodes and the accelerator compute SHAP values."""
+"""A tree model, in the form from which both the standard nodes and the accelerator compute its SHAP values."""
 
 from __future__ import annotations
 

@@ -25,6 +25,7 @@ def emit_contributions(contributions: Contributions, lowered: Sequence[LoweredTr
         constants += contributions.linear.shift
     for first, term in contributions.terms:
         if isinstance(call := term.call, TreeCall) and call.offset is not None:
+            assert call.ensemble.default_offset is not None
             outputs = first + np.arange(call.offset.width)
             constants[outputs, -1] -= call.ensemble.default_offset * term.weight
             placed = np.zeros((call.offset.width, *constants.shape))
@@ -42,7 +43,9 @@ def _emit_trees(contributions: Contributions, lowered: Sequence[LoweredTrees], b
 
     def target_of(feature: Sequence[Column]) -> int:
         """The base value also takes the zeros of a constant feature."""
-        return targets.setdefault(tuple(contributions.column_of.get(e.source, width - 1) for e in feature), len(targets))
+        return targets.setdefault(
+            tuple(contributions.column_of.get(e.source, width - 1) for e in feature), len(targets)
+        )
 
     of_call = {each.call: each for each in lowered}
     forests = [

@@ -408,8 +408,8 @@ def test_options_reach_its_models(m):
 
     assert load(onx).metadata["options"][""]["precision"] == "double"
     assert any(each["strategy"] != "tree_operator" for each in plans(onx))
-    with pytest.raises(OptionError, match="contributions"):
-        to_onnx(score, {"age": 1, "town": "Oslo"}, options={**options, "contributions": True})
+    with pytest.raises(OptionError, match="offset"):
+        to_onnx(score, {"age": 1, "town": "Oslo"}, options={**options, "offset": True})
 
 
 def test_the_export_changes_none_of_its_state(m):

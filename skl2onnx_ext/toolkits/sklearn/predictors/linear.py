@@ -70,7 +70,9 @@ def emit_linear_classifier(context: Context, model: Any, table: Table) -> Classi
         margin = _emit_margin(context, model, table, model.intercept_)
         return Classification(classes, (margin > 0).cast(I64), None, lambda: margin, multilabel=True)
     emit_link = _link(model, model.coef_.shape[0]) if hasattr(model, "predict_proba") else None
-    link = Link.SIGMOID if emit_link is emit_binary_probabilities else Link.SOFTMAX if emit_link is emit_softmax else None
+    link = (
+        Link.SIGMOID if emit_link is emit_binary_probabilities else Link.SOFTMAX if emit_link is emit_softmax else None
+    )
     margin = _emit_margin(context, model, table, model.intercept_, link, classes.tolist())
     probabilities = emit_link(margin) if emit_link else None
     return Classification(classes, emit_class_index(margin), probabilities, lambda: margin)
@@ -97,7 +99,9 @@ def emit_linear_one_class_outputs(context: Context, model: Any, table: Table) ->
     return ModelOutputs([tensor_output(each.name, each.value.ravel(), [None]) for each in outputs])
 
 
-def _emit_margin(context: Context, model: Any, table: Table, intercept: Any, link: Link | None = None, classes: Sequence[Any] = ()) -> Value:
+def _emit_margin(
+    context: Context, model: Any, table: Table, intercept: Any, link: Link | None = None, classes: Sequence[Any] = ()
+) -> Value:
     numbers, weights = numbers_for(model, table), np.atleast_2d(as_dense(model.coef_)).T
     margin, bias = emit_weighted(context, numbers, weights, intercept), np.broadcast_to(intercept, weights.shape[1])
     context.parts.linear.append(LinearCall(context.node, numbers, weights, bias, margin, link, classes))
