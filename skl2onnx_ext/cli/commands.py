@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import json
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import click
 import rich.progress
@@ -20,16 +21,29 @@ from ..onnx_utils.files import read_onnx, write_onnx
 from ..onnx_utils.metadata import TAKES
 from ..utils.versions import VERSION, installed_versions
 
-EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 0, 1, 2, 130
+if TYPE_CHECKING:
+    from .tables.sources import Source
+
+EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 0, 1, 2, 130, 141
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_MODEL = click.Path(path_type=Path)
+_MODEL = _DATA = click.Path(path_type=Path)
+_FORMATS = (
+    "DATA is CSV, JSON Lines, JSON or Parquet, a folder of Parquet parts, or - for standard input. "
+    "A name that ends in .gz, .bz2, .xz, .zst or .zip is decompressed."
+)
 _PICKLES = (
     "MODEL is a library's own file or folder, a joblib or pickle file, the folder of an MLflow model, or a scoring "
     "function as module:function or file.py:function. All but the first run their code: use only those you trust."
 )
 _decimal = click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a CSV, where it is ambiguous."
+)
+_keep = click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an id. May be repeated."
+)
+_offset = click.option(
+    "--offset", multiple=True, metavar="COLUMN", help="The column of the offset. Once for each output."
 )
 _on_invalid = click.option(
     "--on-invalid",
@@ -66,9 +80,9 @@ class _CompilerChoice(click.Choice[str]):
         return {"precision": [each.value for each in Precision], "trees": TREES_VALUES, "inputs": LAYOUTS}[self._option]
 
 
-def exit_with_error(message: str, as_json: bool) -> NoReturn:
+def exit_with_error(message: str, as_json: bool, err: bool = False) -> NoReturn:
     if as_json:
-        click.echo(json.dumps({"ok": False, "error": message}))
+        click.echo(json.dumps({"ok": False, "error": message}), err=err)
     click.echo(f"Error: {message}", err=True)
     sys.exit(EXIT_BAD_INPUT)
 
@@ -79,6 +93,7 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
     @functools.wraps(command)
     def run(as_json: bool, **arguments: Any) -> None:
+        err = not isinstance(arguments.get("output"), Path | None)  # standard output then holds the table
         try:
             # Boosters print to stdout, which must hold the result alone.
             with (
@@ -93,14 +108,17 @@ def _with_reporting(command: Callable[..., Outcome]) -> Callable[..., None]:
                 )
         except KeyboardInterrupt:
             sys.exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:  # its reader has had enough, as `head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(EXIT_BROKEN_PIPE)
         except Exception as error:
             message = " ".join(str(error).split())
             is_ours = isinstance(error, ExportError | SlimInstallError)
-            exit_with_error(message if is_ours else f"Unexpected {type(error).__name__}: {message}", as_json)
+            exit_with_error(message if is_ours else f"Unexpected {type(error).__name__}: {message}", as_json, err)
         if as_json:
-            click.echo(json.dumps({**outcome.fields, "ok": outcome.ok}, indent=2))
+            click.echo(json.dumps({**outcome.fields, "ok": outcome.ok}, indent=2), err=err)
         elif isinstance(outcome.shown, str):
-            click.echo(outcome.shown)
+            click.echo(outcome.shown, err=err)
         else:
             Console(markup=False, emoji=False, highlight=False).print(outcome.shown)
         sys.exit(EXIT_OK if outcome.ok else EXIT_FAULT)
@@ -117,9 +135,9 @@ def main() -> None:
     """
 
 
-@main.command(epilog=_PICKLES)
+@main.command(epilog=f"{_PICKLES}\n\n{_FORMATS}")
 @click.argument("model", type=_MODEL)
-@click.option("--sample", type=_FILE, metavar="DATA", help="Rows that the model takes: CSV, Parquet, JSON or .npy.")
+@click.option("--sample", type=_DATA, metavar="DATA", help="Rows that the model takes. May also be .npy.")
 @click.option("--takes", type=click.Choice(TAKES), help="What a function is called with.  [default: found by a call]")
 @click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The ONNX file to write.")
 @click.option("--precision", type=_CompilerChoice("precision"), default="auto", show_default=True)
@@ -148,7 +166,7 @@ def convert(progress: Progress, model: Path, sample: Path | None, output: Path, 
         raise InputError("Give --sample, with some rows that the model takes.")
     from .exporting import convert_model
 
-    name, onx, report = convert_model(model, sample, flags, progress)
+    name, onx, report = convert_model(model, _opened(sample), flags, progress)
     if not report.ok:
         return Outcome(False, {**report.to_dict(), "output": None}, f"{report}\nNothing was written.")
     write_onnx(onx, output)
@@ -169,7 +187,7 @@ def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: P
                 f"--{name.replace('_', '-')} needs the Python model. Convert that, or leave the option out."
             )
     progress(f"Rewriting {file}")
-    onx, found = accelerate_file(file, sample, flags["decimal"], flags["tolerance"])
+    onx, found = accelerate_file(file, _opened(sample) if sample else None, flags["decimal"], flags["tolerance"])
     if not found.ok:
         return Outcome(False, {**asdict(found), "output": None}, f"{found}\nNothing was written.")
     write_onnx(onx, output)
@@ -178,37 +196,53 @@ def _convert_onnx(progress: Progress, file: Path, sample: Path | None, output: P
     )
 
 
-@main.command("verify", epilog=_PICKLES)
+@main.command("verify", epilog=f"{_PICKLES}\n\n{_FORMATS}")
 @click.argument("model", type=_MODEL)
 @click.argument("file", type=_FILE)
-@click.argument("data", type=_FILE)
+@click.argument("data", type=_DATA)
 @click.option("--expected", multiple=True, metavar="COLUMN", help="A column of predictions to match. May be repeated.")
 @_decimal
 @_tolerance
 @_with_reporting
 def verify_file(progress: Progress, model: Path, file: Path, data: Path, **flags: Any) -> Outcome:
-    """Compare the ONNX FILE with MODEL, on the rows of DATA (CSV, Parquet, JSON or .npy) and on synthetic ones."""
+    """Compare the ONNX FILE with MODEL, on the rows of DATA, which may also be .npy, and on synthetic ones."""
     from .exporting import verify_model
 
-    report = verify_model(model, file, data, flags, progress)
+    report = verify_model(model, file, _opened(data), flags, progress)
     return Outcome(report.ok, report.to_dict(), str(report))
 
 
-@main.command()
+@main.command(epilog=_FORMATS)
 @click.argument("file", type=_FILE)
-@click.argument("data", type=_FILE)
-@click.option("-o", "--output", type=_FILE, required=True, metavar="OUT", help="The .csv or .parquet file to write.")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an id. May be repeated.")
-@click.option("--offset", multiple=True, metavar="COLUMN", help="The column of the offset. Once for each output.")
+@click.argument("data", type=_DATA)
+@click.option(
+    "-o",
+    "--output",
+    type=_FILE,
+    default="-",
+    metavar="OUT",
+    callback=lambda context, option, path: sys.stdout.buffer if path == Path("-") else path,
+    help="The .csv, .csv.gz or .parquet file to write.  [default: CSV on standard output]",
+)
+@_keep
+@click.option("--unescaped", is_flag=True, help="Leave kept text as it is, even if a spreadsheet would run it.")
+@_offset
 @click.option("--contributions", is_flag=True, help="Add each feature's contribution, if the file has them.")
+@click.option("--rejects", type=_FILE, metavar="CSV", help="List the bad rows there, and score the others.")
 @_on_invalid
 @_decimal
 @_with_reporting
-def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: Any) -> Outcome:
-    """Run the ONNX FILE on the rows of DATA (CSV or Parquet), which may be larger than memory."""
+def predict(progress: Progress, file: Path, data: Path, output: Path | BinaryIO, **flags: Any) -> Outcome:
+    """Run the ONNX FILE on the rows of DATA, which may be larger than memory."""
     from .predicting.stream import predict_table
 
-    _check_output(output, file, data)
+    rejects, written = flags["rejects"], str(output) if isinstance(output, Path) else None
+    for each in (each for each in (output, rejects) if isinstance(each, Path)):
+        _check_output(each, file, data)
+    if rejects and (rejects.suffix.lower() != ".csv" or (written and rejects.resolve() == Path(written).resolve())):
+        raise InputError("--rejects must name a .csv file of its own.")
+    if rejects and flags["on_invalid"] == "error":
+        raise InputError("--rejects scores the other rows, and --on-invalid error does not. Give only one.")
     progress(f"Reading {file} and {data}")
     bar = rich.progress.Progress()
     task = bar.add_task("", total=1)
@@ -217,10 +251,43 @@ def predict(progress: Progress, file: Path, data: Path, output: Path, **flags: A
         bar.update(task, description=f"{n_rows:,} rows", completed=share)
         progress(bar)
 
-    summary = predict_table(file, data, output, **flags, on_progress=show)
-    ending = f"Wrote {output}. Rows: {summary.rows:,}. Columns: {len(summary.columns):,}."
+    summary = predict_table(file, _opened(data), output, **flags, on_progress=show)
+    ending = f"Wrote {written or 'to standard output'}. Rows: {summary.rows:,}. Columns: {len(summary.columns):,}."
+    ending += f" Rows in {rejects}: {summary.rows_without_answer:,}." if rejects else ""
     lines = [*(f"note: {note}" for note in summary.notes), ending]
-    return Outcome(True, {**asdict(summary), "output": str(output)}, "\n".join(lines))
+    return Outcome(True, {**asdict(summary), "output": written, "rejects": rejects and str(rejects)}, "\n".join(lines))
+
+
+@main.command(epilog=_FORMATS)
+@click.argument("old", type=_FILE)
+@click.argument("new", type=_FILE)
+@click.argument("data", type=_DATA, required=False)
+@_keep
+@_offset
+@click.option("--plot", type=_FILE, metavar="PICTURE", help="Draw the moves into this .png, .svg or .pdf file.")
+@_decimal
+@_with_reporting
+def diff(progress: Progress, old: Path, new: Path, data: Path | None, plot: Path | None, **flags: Any) -> Outcome:
+    """List what changes if the ONNX file NEW replaces OLD, and how the predictions for DATA move.
+
+    The exit status is 1 if a caller of OLD would fail with NEW, or silently get another meaning.
+    """
+    from .diffing import report
+    from .diffing.plot import check_plot, draw
+
+    if data is None and (plot or any(flags.values())):
+        raise InputError("--plot, --keep, --offset and --decimal are about the predictions for some rows. Give DATA.")
+    if plot and data:
+        check_plot(plot)
+        _check_output(plot, old, new, data)
+    fields, comparison = report.compare_files(old, new, _opened(data) if data else None, progress, **flags)
+    fields["plot"] = None
+    if plot and comparison and len(comparison.rows):
+        draw(comparison, fields["data"], f"From {old} to {new}", plot)
+        fields["plot"] = str(plot)
+    if plot:
+        fields["notes"].append(f"Wrote {plot}." if fields["plot"] else "No row was compared, so nothing was drawn.")
+    return Outcome(not report.breaks(fields), fields, report.render(fields))
 
 
 @main.command()
@@ -269,8 +336,17 @@ def inspect(progress: Progress, file: Path, schema: bool) -> Outcome:
     return Outcome(True, fields, inspection.render(fields))
 
 
-def _check_output(output: Path, *inputs: Path) -> None:
+def _opened(data: Path) -> "Source":
+    """Until the command ends."""
+    from .tables.sources import open_source
+
+    return click.get_current_context().with_resource(open_source(data))
+
+
+def _check_output(output: Path, model: Path, *others: Path) -> None:
     if not output.parent.is_dir():
         raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+    if output.exists() and any(each.exists() and output.samefile(each) for each in (model, *others)):
         raise InputError(f"{output} is also an input. Give the output a different name.")
+    for folder in (each for each in others if each.is_dir() and each.resolve() in output.resolve().parents):
+        raise InputError(f"{output} lies in {folder}, and would be read as a part of it. Write it elsewhere.")

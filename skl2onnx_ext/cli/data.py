@@ -19,15 +19,21 @@ from ..registry.structure import descendants, holds_own_code, sub_estimators
 from ..registry.training_columns import column_count, column_names
 from ..serving.signature import InputSpec
 from ..utils.arrays import BOOL, F64, I64, OBJECT, Array
-from ..utils.arrow import factorize
+from ..utils.arrow import factorize, from_texts
 from .function_calls import OpenFunction
 from .own_code_data import as_model_takes, described, require_accepted
 from .tables.category_notes import CategoryNotes
-from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, RowBatch, parse_integers
+from .tables.cells import BOOLEAN, INTEGER, ISO_DATE, NUMBER, RowBatch, parse_floats, parse_integers
+from .tables.csv_reader import CsvReader
 from .tables.header import WantedColumns
-from .tables.readers import CsvReader, Warn, format_of, order_note
+from .tables.json_reader import json_rows
+from .tables.parquet_reader import parts_of
+from .tables.reader import Warn, order_note
+from .tables.sources import Source
 
 Categories = Mapping[Any, Sequence[Any]]
+
+_JSON = ("json", "jsonl")
 
 
 def read_categories(path: Path | None) -> Categories:
@@ -44,19 +50,19 @@ def _read_json(path: Path) -> Any:
         raise InputError(f"Cannot read {path} as JSON: {error}.") from error
 
 
-def _json_rows(path: Path) -> list[Any]:
-    """Dicts or lists. A flat list is one row."""
-    found = _read_json(path)
-    is_flat = isinstance(found, list) and not any(isinstance(each, dict | list) for each in found)
-    rows = found if isinstance(found, list) and not is_flat else [found]
+def _json_rows(source: Source) -> list[Any]:
+    """Dicts or lists."""
+    rows = json_rows(source)
     are_records = all(isinstance(each, dict) and each for each in rows)
-    if not are_records and not all(isinstance(each, list) and each and len(each) == len(rows[0]) for each in rows):
-        raise InputError(f'{path} must hold one record, such as {{"age": 41}} or [41, 2.5], or a list of equal ones.')
+    if not rows or (
+        not are_records and not all(isinstance(each, list) and each and len(each) == len(rows[0]) for each in rows)
+    ):
+        raise InputError(f'{source} must hold one record, such as {{"age": 41}} or [41, 2.5], or a list of equal ones.')
     return rows
 
 
 def read_data(
-    path: Path,
+    source: Source,
     model: Any,
     categories: Categories,
     decimal: str | None,
@@ -68,31 +74,31 @@ def read_data(
 
     `others` are columns that the model does not take.
     """
-    if (kind := _kind_of(path)) == "csv":
+    if source.format == "csv":
         wanted = replace(_wanted_columns(model, specs), others=others)
-        X = _from_csv(CsvReader(path, wanted, decimal), model, categories, warn, specs)
+        X = _from_csv(CsvReader(source, wanted, decimal), model, categories, warn, specs)
         return as_declared(X, specs) if specs else X
-    if kind == "json" and isinstance(model, OpenFunction):
-        return _json_rows(path)
-    X = _read_typed(path, kind)
+    if source.format in _JSON and isinstance(model, OpenFunction):
+        return _json_rows(source)
+    X = _read_typed(source)
     X = X.drop(columns=list(others)) if others else X
     if X.ndim == 0 or len(X) == 0:
-        raise InputError(f"{path} has no rows.")
-    if kind == "npy" or not _may_take_frames(model):
+        raise InputError(f"{source} has no rows.")
+    if source.format == "npy" or not _may_take_frames(model):
         return np.asarray(X)
     frame = in_training_order(model, X)
     usage = _usage_if_readable(model, frame, categories)
     return with_model_dtypes(frame, usage.categories_by_column)  # Parquet forgets a numeric `category`
 
 
-def read_columns(path: Path, names: Sequence[str], decimal: str | None) -> pd.DataFrame:
+def read_columns(source: Source, names: Sequence[str], decimal: str | None) -> pd.DataFrame:
     """In a CSV, each holds numbers if it looks so, and else text as it stands."""
-    if (kind := _kind_of(path)) != "csv":
-        frame = pd.DataFrame(_read_typed(path, kind))
+    if source.format != "csv":
+        frame = pd.DataFrame(_read_typed(source))
         if absent := [name for name in names if name not in frame.columns]:
-            raise InputError(f"{path} has no column named {absent[0]!r}.")
+            raise InputError(f"{source} has no column named {absent[0]!r}.")
         return frame[list(names)]
-    reader = CsvReader(path, WantedColumns(names, None), decimal)
+    reader = CsvReader(source, WantedColumns(names, None), decimal)
     batch = reader.read_all(lambda note: None)
     numeric = [name for name in names if _looks_numeric(batch, name) and _holds_only(batch, name, NUMBER)]
     numbers = reader.typed(batch, [InputSpec(name, F64, [None], None, [ColumnContract()]) for name in numeric])
@@ -100,17 +106,29 @@ def read_columns(path: Path, names: Sequence[str], decimal: str | None) -> pd.Da
     return pd.DataFrame(texts | dict(zip(numeric, numbers, strict=True)))
 
 
-def _kind_of(path: Path) -> str:
-    return "json" if path.suffix.lower() == ".json" else format_of(path)
-
-
-def _read_typed(path: Path, kind: str) -> Any:
-    if kind == "json":
-        return pd.DataFrame(_json_rows(path))
+def _read_typed(source: Source) -> Any:
+    if source.format in _JSON:
+        return pd.DataFrame(_json_rows(source))
     try:
-        return np.load(path, allow_pickle=False) if kind == "npy" else pd.read_parquet(path)
+        return np.load(source.path, allow_pickle=False) if source.format == "npy" else _read_parquet(source)
+    except InputError:
+        raise
     except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+        raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _read_parquet(source: Source) -> pd.DataFrame:
+    """The values that the folders name are typed as those of a CSV are."""
+    parts = parts_of(source)
+    frames = [pd.read_parquet(part.path, partitioning=None) for part in parts]
+    frame = pd.concat(frames, ignore_index=True) if frames[1:] else frames[0]
+    for name in (name for name in parts[0].partition if name not in frame):
+        texts = [part.partition.get(name) for part in parts]
+        cells = RowBatch(source, range(len(parts)), "part", {name: from_texts([each or "" for each in texts])})
+        is_number = _looks_numeric(cells, name)
+        values = _narrowed(cells, name, parse_floats(cells, name, "."), True) if is_number else np.array(texts, OBJECT)
+        frame[name] = np.repeat(values, list(map(len, frames)))
+    return frame
 
 
 def _wanted_columns(model: Any, specs: Sequence[InputSpec]) -> WantedColumns:

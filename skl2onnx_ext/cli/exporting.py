@@ -25,6 +25,7 @@ from .data import Categories, read_categories, read_columns, read_data
 from .function_calls import OpenFunction
 from .mlflow_models import signature_specs
 from .models import load_model
+from .tables.sources import Source
 
 #: A function of one record takes milliseconds for each.
 _MAX_VERIFIED_RECORDS = 2000
@@ -41,7 +42,7 @@ _ARGUMENTS = {
 
 @parse_once()
 def convert_model(
-    model: Path, sample: Path, flags: Mapping[str, Any], progress: Callable[[str], None]
+    model: Path, sample: Source, flags: Mapping[str, Any], progress: Callable[[str], None]
 ) -> tuple[str, onnx.ModelProto, Report]:
     """With the name of the model's class, or of the function."""
     progress(f"Reading {model} and {sample}")
@@ -73,7 +74,7 @@ def convert_model(
 
 @parse_once()
 def verify_model(
-    model: Path, file: Path, data: Path, flags: Mapping[str, Any], progress: Callable[[str], None]
+    model: Path, file: Path, data: Source, flags: Mapping[str, Any], progress: Callable[[str], None]
 ) -> Report:
     progress(f"Reading {model}, {file} and {data}")
     onx, fitted, decimal, names = read_onnx(file), load_model(model), flags["decimal"], flags["expected"]
@@ -98,7 +99,7 @@ def verify_model(
 
 def _read_for(
     function: OpenFunction,
-    path: Path,
+    path: Source,
     categories: Categories,
     decimal: str | None,
     warn: Callable[[str], None],

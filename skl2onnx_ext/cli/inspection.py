@@ -1,5 +1,6 @@
 """What a client in another language needs to know about a file."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -38,11 +39,10 @@ def summary_of(model: onnx.ModelProto) -> dict[str, Any]:
     if "contract" in ours:
         signature_of(model)  # refuses one that does not match the inputs
     entries = {entry["name"]: entry for entry in ours.get("inputs", ())}
-    constants = {tensor.name for tensor in model.graph.initializer}
-    inputs = [each for each in model.graph.input if each.name not in constants]
+    inputs, outputs = values_of(model)
     return {
-        "inputs": [{**_describe_value(each), "columns": None, **entries.get(each.name, {})} for each in inputs],
-        "outputs": [_describe_value(each) for each in model.graph.output],
+        "inputs": [{**each, "columns": None, **entries.get(each["name"], {})} for each in inputs],
+        "outputs": outputs,
         "function": _describe_function(ours),
         "classes": ours.get("classes") or classes_in_nodes(model),
         "plans": ours.get("plans", []),
@@ -51,6 +51,18 @@ def summary_of(model: onnx.ModelProto) -> dict[str, Any]:
         "opsets": {domain or "ai.onnx": version for domain, version in opsets_of(model).items()},
         "metadata": {entry.key: ours if entry.key == metadata.KEY else entry.value for entry in model.metadata_props},
     }
+
+
+def values_of(model: onnx.ModelProto) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The inputs and the outputs."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [_describe_value(each) for each in model.graph.input if each.name not in constants]
+    return inputs, list(map(_describe_value, model.graph.output))
+
+
+def shape_text(value: Mapping[str, Any]) -> str:
+    dims = value["shape"]
+    return "" if dims is None else f"[{', '.join('N' if dim is None else str(dim) for dim in dims)}]"
 
 
 def render(fields: dict[str, Any]) -> Group:
@@ -74,7 +86,7 @@ def render(fields: dict[str, Any]) -> Group:
         _render_values("Inputs", fields["inputs"]),
         _render_values("Outputs", fields["outputs"]),
         *(Text(f"{name}: {value!r}") for name, value in lines.items() if value),
-        *(Text(_printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
+        *(Text(printable(line)) for plan in fields["plans"] for line in _plan_lines(plan)),
         *([Text(_accelerator_line(fields["accelerator"]))] if fields["accelerator"] else []),
     )
 
@@ -130,9 +142,8 @@ def _render_values(title: str, values: list[dict[str, Any]]) -> Table:
     for heading in ("name", "type", "shape", "C++", "JavaScript"):
         table.add_column(heading, overflow="fold")
     for each in values:
-        dims = each["shape"]
-        shape = "" if dims is None else f"[{', '.join('N' if dim is None else str(dim) for dim in dims)}]"
-        table.add_row(*map(Text, (_printable(each["name"]), each["type"], shape, each["cpp"], each["javascript"])))
+        cells = printable(each["name"]), each["type"], shape_text(each), each["cpp"], each["javascript"]
+        table.add_row(*map(Text, cells))
     return table
 
 
@@ -171,7 +182,7 @@ def _accelerator_line(library: dict[str, Any]) -> str:
     return f"{start}. For a session of your own, `convert --trees accelerated` writes a file for the library {path!r}."
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 

@@ -66,7 +66,7 @@ def require_accepted(X: Any, batch: RowBatch, model: Any) -> None:
         texts = ", ".join(_describe_text(batch, name) for name in names if X[name].dtype.kind == "O")
         cause = error if isinstance(model, OpenFunction) else f"{type(error).__name__}: {short_message(error)}"
         raise InputError(
-            f"The model cannot predict the rows of {batch.path} ({cause}). "
+            f"The model cannot predict the rows of {batch.source} ({cause}). "
             f"Its columns are {list(batch.columns)[:30]}, and these were read as text: {texts or 'none'}. "
             "Give the columns of training, with plain numbers, and with dates written as 2024-12-31."
         ) from error

@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 
 import click
 
 from ..errors import SlimInstallError, needing_full_install
-from .commands import EXIT_BAD_INPUT, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, exit_with_error, main
+from .commands import EXIT_BAD_INPUT, EXIT_BROKEN_PIPE, EXIT_FAULT, EXIT_INTERRUPTED, EXIT_OK, exit_with_error, main
 
 #: On Ctrl-C in a terminal the child is interrupted too, and gets this long to remove its unfinished file.
 _CLEAN_UP_SECONDS = 1
@@ -27,7 +28,7 @@ def run() -> None:
         sys.exit(EXIT_INTERRUPTED)
     finally:
         child.terminate()
-    if child.exitcode in (EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED):
+    if child.exitcode in (EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_BROKEN_PIPE):
         sys.exit(child.exitcode)
     message = (
         f"The process was stopped with status {child.exitcode}. A model library or onnxruntime may have crashed on one "
@@ -38,6 +39,8 @@ def run() -> None:
 
 def _run_command() -> None:
     _exit_cleanly_on_signals()
+    with suppress(OSError):  # multiprocessing has put the null device in its place
+        sys.stdin = open(0, closefd=False)  # noqa: SIM115
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
         with needing_full_install("This command"):

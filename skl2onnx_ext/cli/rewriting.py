@@ -12,10 +12,9 @@ from ..errors import InputError
 from ..onnx_utils.accelerator import has_accelerated_nodes
 from ..onnx_utils.files import read_bytes, read_onnx
 from ..serving import Predictor
-from ..serving.tables import NamedColumns
 from ..utils.arrays import Array
-from .predicting.stream import open_reader
-from .tables.readers import CsvReader, format_of
+from .predicting.model_columns import open_reader
+from .tables.sources import Source
 
 _MAX_ROWS, _TOLERANCE = 10_000, 1e-5
 
@@ -39,7 +38,7 @@ class Comparison:
 
 
 def accelerate_file(
-    file: Path, sample: Path | None, decimal: str | None, tolerance: float | None
+    file: Path, sample: Source | None, decimal: str | None, tolerance: float | None
 ) -> tuple[onnx.ModelProto, Comparison]:
     """The new file runs with its standard bodies, and with the library if that is installed."""
     original = read_onnx(file)
@@ -49,28 +48,29 @@ def accelerate_file(
     new = [Predictor(read_bytes(rewritten), skips_bad_rows=True, accelerate=each) for each in (False, True)]
     if sample is None:
         return rewritten, Comparison(0, [])
-    rows = _first_rows(sample, old, decimal)
+    rows, n_rows = _first_rows(sample, file, old, decimal)
     offset = old.metadata.get("offset", {}).get("default")
-    offset = offset and np.tile(offset, (rows.shape[0], 1))
+    offset = offset and np.tile(offset, (n_rows, 1))
     want, *others = (each.run(rows, offset=offset, outputs=old.main_outputs) for each in (old, *new))
-    differs = np.zeros(rows.shape[0], bool)
+    differs = np.zeros(n_rows, bool)
     for got in others:
         differs |= _differs(want, got, len(differs), _TOLERANCE if tolerance is None else tolerance)
     return rewritten, Comparison(len(differs), np.flatnonzero(differs).tolist())
 
 
-def _first_rows(path: Path, predictor: Predictor, decimal: str | None) -> Array | NamedColumns:
-    if format_of(path) == "npy":
+def _first_rows(source: Source, file: Path, predictor: Predictor, decimal: str | None) -> tuple[Any, int]:
+    """With their number."""
+    if source.format == "npy":
         try:
-            return np.atleast_1d(np.load(path, mmap_mode="r"))[:_MAX_ROWS]
+            rows = np.atleast_1d(np.load(source.path, mmap_mode="r"))[:_MAX_ROWS]
         except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    signature = predictor.signature
-    reader, specs = open_reader(path, signature, signature.contract, [], decimal)
+            raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+        return rows, len(rows)
+    reader, specs = open_reader(source, file, predictor, [], decimal)
     if (batch := next(filter(len, (read() for read in reader.batches(_MAX_ROWS))), None)) is None:
-        raise InputError(f"{path} has no rows.")
-    names = reader.features if signature.column_names else range(len(specs))
-    return NamedColumns(names, reader.typed(batch, specs), are_cells=isinstance(reader, CsvReader))
+        raise InputError(f"{source} has no rows.")
+    batch.require_no_faults()
+    return reader.data(batch, specs), len(batch)
 
 
 def _differs(want: dict[str, Any], got: dict[str, Any], n_rows: int, tolerance: float) -> Array:

@@ -34,7 +34,12 @@ _FAILURE = re.compile(rf"{PREFIX}(.*?)' Status Message.*?idx=(\d+)", re.DOTALL)
 def cause_of(error: BaseException) -> str | None:
     """What is wrong with a row, if that is why onnxruntime has raised."""
     found = _FAILURE.search(str(error))
-    return found and found[1].replace(BY_INDEX, f"column '{int(found[2]) - 1}'")
+    return found and with_column(found[1], int(found[2]))
+
+
+def with_column(cause: str, index: int) -> str:
+    """`index` is that on which the node with this cause fails."""
+    return cause.replace(BY_INDEX, f"column '{index - 1}'")
 
 
 def may_fail(content: bytes) -> bool:
@@ -55,6 +60,30 @@ def without_failures(model: onnx.ModelProto) -> onnx.ModelProto:
         if PREFIX in node.name:
             node.CopyFrom(onnx.helper.make_node("Identity", node.input[1:], node.output))
     return copy
+
+
+def guards_as_outputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, str]]:
+    """A file whose outputs are the indices of the failing nodes, each `[rows, 1]`, and the cause of each output.
+
+    Those nodes are in the main graph, or in a branch that runs only for a doubtful batch. That is made to run always.
+    """
+    import onnx
+
+    from .protos import subgraphs, with_outputs
+
+    copy, nodes = onnx.ModelProto(), []
+    copy.CopyFrom(model)
+    for node in model.graph.node:
+        for branch in subgraphs(node):
+            if any(PREFIX in each.name for each in branch.node):
+                nodes += branch.node
+                copy.graph.initializer.extend(branch.initializer)
+        nodes.append(node)
+    causes = {node.input[1]: node.name.partition(PREFIX)[2] for node in nodes if PREFIX in node.name}
+    del copy.graph.node[:]
+    copy.graph.node.extend(nodes)
+    copy.graph.output.extend(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, None) for name in causes)
+    return with_outputs(copy, causes), causes
 
 
 def no_answer(dtype: DType, classes: Iterable[Any] = ()) -> Any:

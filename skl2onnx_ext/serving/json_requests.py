@@ -11,15 +11,18 @@ from .signature import Signature
 
 #: A longer integer may be beyond a double, and Python refuses to parse a much longer one.
 _MAX_DIGITS = 308
-_DECODER = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) <= _MAX_DIGITS else float(text))
 
 
 def parse_json(text: str | bytes) -> Any:
     """Raises a ValueError with the cause."""
     try:
-        return _DECODER.decode(text if isinstance(text, str) else text.decode("utf-8-sig"))
+        return json.loads(text, parse_int=_integer)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def _integer(text: str) -> float:
+    return int(text) if len(text) <= _MAX_DIGITS else float(text)
 
 
 def read_request(body: str | bytes, signature: Signature) -> tuple[list[Any], list[Any] | None]:

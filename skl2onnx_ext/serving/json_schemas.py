@@ -62,7 +62,7 @@ def _nested(columns: Sequence[tuple[Sequence[Any], Schema]], absent_keys: Sequen
     }
     if 0 in parts:
         return _list(list(parts.values()))
-    refused = {key: {"not": {}} for key in absent_keys if key not in parts}
+    refused: Schema = {key: {"not": {}} for key in absent_keys if key not in parts}
     return {"type": "object", "properties": parts | refused, "required": list(parts)}
 
 
@@ -112,7 +112,7 @@ def _text_notes(spec: InputSpec) -> Schema:
 def response_schema(names: ResultNames, fields: Mapping[str, Field]) -> Schema:
     """`fields` show the shape of a row's result."""
     properties = {name: _result(field) for name, field in fields.items()}
-    if names.classes is not None and np.ndim(fields["label"]) == 1 and not isinstance(fields["label"], list):
+    if names.classes is not None and isinstance(fields["label"], np.ndarray):
         properties["label"]["enum"] = names.classes.tolist()
     properties |= _explanations(names)
     if names.skips_bad_rows:
@@ -136,7 +136,7 @@ def _explanations(names: ResultNames) -> dict[str, Schema]:
     def one_or_several(part: Schema) -> Schema:
         return {"anyOf": [part, {"type": "array", "items": part}, {"type": "object", "additionalProperties": part}]}
 
-    roles, properties = names.output_roles.values(), {}
+    roles, properties = names.output_roles.values(), dict[str, Schema]()
     if "contributions" in roles:
         by_column = _object(dict.fromkeys(names.metadata["contributions"], _NUMBER))
         properties |= {"contributions": one_or_several(by_column), "base_value": one_or_several(_NUMBER)}

@@ -26,6 +26,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         if _is_orphan():
             raise InputError(f"{path} was not written, because the command was killed.")
         partial.replace(target)
+    except BrokenPipeError:  # of another output that the block writes
+        raise
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:

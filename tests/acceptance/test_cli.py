@@ -27,6 +27,7 @@ from support import CLASSIFIERS, assert_same, cat, classes, lgbm, needs, numbers
 
 from skl2onnx_ext.cli import main
 from skl2onnx_ext.cli.data import read_data
+from skl2onnx_ext.cli.tables.sources import Source
 
 X, Y = shops(missing=0.1)
 X["town"] = X.town.cat.rename_categories(["007", "7", "12", "1.50", "0150", "3", "4"])
@@ -105,7 +106,7 @@ SAVED_AS = {
 def test_a_csv_as_people_save_it_reads_to_the_last_digit(name, folder):
     (folder / "odd.csv").write_text(SAVED_AS[name], encoding="utf-8", newline="")
     pd.testing.assert_frame_equal(
-        read_data(folder / "odd.csv", MODEL, {}, None, pytest.fail),
+        read_data(Source("odd.csv", folder / "odd.csv", "csv"), MODEL, {}, None, pytest.fail),
         X,
         check_dtype=False,
         check_categorical=False,
@@ -180,7 +181,8 @@ def test_a_model_without_names_decides_the_types_below_a_header(folder):
     model = make_pipeline(encoder, lgbm()).fit(rows, [1, 20, 300] * 30)
     joblib.dump(model, "model.joblib")
     (folder / "data.csv").write_text("town,price\n7,1.5\n12,2.5\n")
-    assert read_data(folder / "data.csv", model, {}, None, print).tolist() == rows[:2].tolist()
+    source = Source("data.csv", folder / "data.csv", "csv")
+    assert read_data(source, model, {}, None, print).tolist() == rows[:2].tolist()
     (folder / "data.csv").write_text("town,price\n7,1.5\n12,low\n")
     assert "line 3, column 'price': 'low'" in command("convert model.joblib --sample data.csv -o o.onnx", 2)["error"]
 
@@ -248,9 +250,11 @@ def test_the_flags():
         "--opset --ml-opset --categories --on-invalid "
         "--decimal --tolerance --json",
         "verify": "model file data --expected --decimal --tolerance --json",
-        "predict": "file data --output --keep --offset --contributions --on-invalid --decimal --json",
+        "predict": "file data --output --keep --unescaped --offset --contributions --rejects "
+        "--on-invalid --decimal --json",
+        "diff": "old new data --keep --offset --plot --decimal --json",
         "doctor": "file --fix --runtime --json",
-        "inspect": "file --json",
+        "inspect": "file --schema --json",
     }
 
 

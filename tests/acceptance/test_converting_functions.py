@@ -240,7 +240,7 @@ def test_a_model_that_cannot_be_found_or_called_gets_a_clear_error(model, source
     assert message in command(f"convert {model} --sample data.csv -o f.onnx", 2)["error"]
 
 
-@pytest.mark.parametrize("text", ["", "[]", "{}", "3", '[{"age": 1}, [1]]', "[[1, 2], [1]]", '{"a": 1}\n{"a": 2}'])
+@pytest.mark.parametrize("text", ["", "[]", "{}", '[{"age": 1}, [1]]', "[[1, 2], [1]]", '{"a": 1} 2'])
 def test_json_without_records_is_refused(text):
     Path("bad.json").write_text(text, encoding="utf-8")
 

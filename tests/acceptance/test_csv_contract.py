@@ -21,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from support import CLASSIFIERS, lgbm
 
 from skl2onnx_ext.cli import main
-from skl2onnx_ext.cli.predicting import stream
+from skl2onnx_ext.cli.predicting import scoring
 
 N = 120
 CODE = np.arange(N) % 3
@@ -34,7 +34,7 @@ ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stream, "CELLS_PER_BATCH", 100)
+    monkeypatch.setattr(scoring, "CELLS_PER_BATCH", 100)
 
 
 def command(line, status=0):

@@ -28,7 +28,7 @@ from support import CLASSIFIERS, TENSORS, classes, forest, lgbm, numbers, shops,
 
 from skl2onnx_ext import MultiOutput
 from skl2onnx_ext.cli import main
-from skl2onnx_ext.cli.predicting import stream
+from skl2onnx_ext.cli.predicting import scoring
 from skl2onnx_ext.cli.predicting.pipeline import map_in_order
 
 X, Y = shops(missing=0.1)
@@ -48,7 +48,7 @@ ROWS, TARGETS = numbers(np.float32, targets=2)
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(stream, "CELLS_PER_BATCH", 1000)
+    monkeypatch.setattr(scoring, "CELLS_PER_BATCH", 1000)
     onnx.save(ONX, "model.onnx")
     write(CLEAN)
     return tmp_path
@@ -175,7 +175,7 @@ def test_a_bad_last_row_is_named_and_the_old_output_stays(last_line, words):
     ("arguments", "words"),
     [
         ("data.csv -o data.csv", "also an input"),
-        ("data.csv -o out.xlsx", ".csv or .parquet"),
+        ("data.csv -o out.xlsx", ".csv.gz or .parquet"),
         ("data.csv -o absent/out.csv", "does not exist"),
         ("absent.csv -o out.csv", "Cannot read absent.csv"),
         ("data.csv -o out.csv --keep key", "named 'key'"),
@@ -393,7 +393,7 @@ def test_a_frame_for_a_file_from_skl2onnx_alone():
     write(frame[frame.columns[::-1]].to_csv(index=False))
     np.testing.assert_allclose(predicted().prediction, model.predict(frame), atol=1e-4)
     write("price tier,staff\nunseen,3\n")
-    assert "line 2: the file fails on these rows" in error_of()
+    assert "line 2: The file fails on these rows" in error_of()
 
 
 def hour_of(frame):
@@ -441,7 +441,7 @@ def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
     A batch is large enough to send each distinct text once. onnxruntime 1.18 never frees a string that it is fed.
     """
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr(stream, "CELLS_PER_BATCH", 30_000)
+    monkeypatch.setattr(scoring, "CELLS_PER_BATCH", 30_000)
 
     def peak(copies):
         write(HEADER + CLEAN.removeprefix(HEADER) * copies)

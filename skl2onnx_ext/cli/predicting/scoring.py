@@ -1,107 +1,145 @@
-"""Scores one batch, and names a row that gets no answer by its place in the file."""
+"""Scores the batches of a table, and names a row that gets no answer by its place in the file."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...errors import InputError, RejectedRowError, short_message
-from ...onnx_utils.files import read_bytes
+from ...errors import InputError, RejectedRowError
+from ...onnx_utils.files import read_onnx
 from ...serving import Predictor
 from ...serving.bad_values import UnreadableRowsError
-from ...serving.signature import InputSpec
+from ...serving.rejection_causes import CauseFinder
+from ...serving.rejections import naming_failures
+from ...serving.results import Results, as_columns
+from ...serving.signature import InputSpec, Signature
 from ...serving.tables import NamedColumns
-from ...serving.tensors import filler_for
+from ...serving.threads import core_count, default_threads
 from ...utils.arrays import F64, Array
 from ..tables.cells import BadRowsError, RowBatch
-from ..tables.readers import CsvReader, ParquetReader
-from .results import NamedValues, ResultColumns
+from ..tables.sources import Source
+from .model_columns import open_reader
+from .pipeline import map_in_order
+
+Result = TypeVar("Result")
+
+#: Counts the cells that are read and those that are written. It sets the memory that each thread needs.
+CELLS_PER_BATCH = 200_000
+#: A short file is cut finer, so that a slow model still uses every core.
+_MIN_SHARED_ROWS = 256
+_WAY_OUT = "To score the other rows, give --rejects FILE or --on-invalid nan."
 
 
 class Scores(NamedTuple):
-    columns: list[NamedValues]
+    columns: list[tuple[str, Array]]
     #: For each row. Its values are then NaN, or masked in other dtypes.
     has_no_answer: Array
-    #: Why the first row that could not be converted was left out, if one was.
-    first_fault: str
+    #: By the position of the row. Those of the model's own rejections are there only if they were asked for.
+    causes: dict[int, str]
 
 
 class Scorer:
-    """`specs` has one entry for each of the reader's features, and `offset` names further columns."""
+    """`keep` and `offset` name further columns of the table, and `extra_roles` further outputs of the file."""
 
     def __init__(
         self,
         file: Path,
         predictor: Predictor,
-        results: ResultColumns,
-        reader: CsvReader | ParquetReader,
-        specs: Sequence[InputSpec],
+        source: Source,
+        *,
+        keep: Sequence[str],
         offset: Sequence[str],
+        decimal: str | None,
+        extra_roles: Collection[str] = (),
+        finds_causes: bool = False,
     ) -> None:
-        self._file, self._predictor, self._results, self._reader = file, predictor, results, reader
-        self._specs = [*specs, *(InputSpec(name, F64, [None], None) for name in offset)]
-        self._names = reader.features if predictor.signature.column_names else range(len(specs))
+        self._predictor, self._extra_roles = predictor, extra_roles
+        _check_offset(predictor.signature, offset)
+        #: `specs` has one entry for each of the reader's features.
+        self.reader, self.specs = open_reader(source, file, predictor, [*keep, *offset], decimal)
+        self._offset_specs = [InputSpec(name, F64, [None], None) for name in offset]
+        self._cause_finder = CauseFinder(file) if finds_causes else None
+        self._first = next(filter(len, (each() for each in self.reader.batches(1))), self.reader.no_rows())
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Those of the results."""
+        return [name for name, _ in self.score(self._first).columns]
+
+    def map(self, process: Callable[[RowBatch], Result]) -> Generator[Result, None, None]:
+        """Calls `process` for each batch, on every core. A table without rows has one batch."""
+        threads = default_threads() or core_count()
+        shared_rows = max(-(-self.reader.estimated_rows() // threads), _MIN_SHARED_ROWS)
+        max_rows = min(max(1, CELLS_PER_BATCH // (self.reader.row_width + len(self.names))), shared_rows)
+        batches = chain(self.reader.batches(max_rows), [] if len(self._first) else [self.reader.no_rows])
+        return map_in_order(lambda read: process(read()), batches, threads)
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self._first) > 0
 
     def score(self, batch: RowBatch) -> Scores:
         """Several threads may call it at once."""
-        rows, part, first_fault = np.arange(len(batch)), batch, ""
+        causes = dict(batch.faults)
         while True:
+            rows = np.delete(np.arange(len(batch)), list(causes))
             try:
-                columns, is_rejected = self._score_all(part) if len(part) else self._without_rows
+                if not self._predictor.skips_bad_rows:
+                    batch.require_no_faults()
+                part = batch.take(rows) if causes else batch
+                results, found = self._score_all(part) if len(part) else (self._sample, {})
                 break
             except BadRowsError as error:
                 if not self._predictor.skips_bad_rows:
-                    raise
-                first_fault = first_fault or str(error)
-                rows = np.delete(rows, error.rows)
-                part = batch.take(rows)
+                    raise InputError(f"{error} {_WAY_OUT}") from error
+                causes.update((int(rows[row]), cause) for row, cause in error.causes.items())
+        causes.update((int(rows[row]), cause) for row, cause in found.items())
+        columns = as_columns(results.fields, keeps_names=self._predictor.signature.function is not None)
         has_no_answer = np.ones(len(batch), bool)
-        has_no_answer[rows] = is_rejected
-        if has_no_answer.any():
-            columns = [(name, _spread(values[~is_rejected], has_no_answer)) for name, values in columns]
-        return Scores(columns, has_no_answer, first_fault)
+        has_no_answer[rows] = is_rejected = results.is_rejected[: len(rows)]
+        if has_no_answer.any() or not len(rows):
+            columns = [(name, _spread(values[: len(rows)][~is_rejected], has_no_answer)) for name, values in columns]
+        return Scores(columns, has_no_answer, causes)
 
-    def _score_all(self, batch: RowBatch) -> tuple[list[NamedValues], Array]:
-        columns = self._reader.typed(batch, self._specs)
+    def _score_all(self, batch: RowBatch) -> tuple[Results, dict[int, str]]:
+        X, columns = self.reader.data(batch, self.specs), self.reader.typed(batch, self._offset_specs)
+        offset = NamedColumns(range(len(columns)), columns) if columns else None
         try:
-            return self._run(self._predictor, columns)
+            with naming_failures():
+                results = self._predictor.named_results(X, offset, self._extra_roles)
         except UnreadableRowsError as error:
-            raise InputError(f"{batch.path}, {batch.place_of(error.row)}: {error.cause}") from error
+            raise batch.error_for({row: error.cause_at(i) for i, row in enumerate(error.rows.tolist())}) from error
         except RejectedRowError as error:
-            fix = "Correct or remove that row, or give --on-invalid nan to score the others."
-            raise InputError(f"{batch.path}, {batch.place_of(error.row)}: {error.cause}. {fix}") from error
+            raise InputError(f"{batch.source}, {batch.place_of(error.row)}: {error.cause}. {_WAY_OUT}") from error
         except InputError as error:
-            raise InputError(f"{batch.path}, {batch.place}: {error}") from error
-        except Exception as error:  # onnxruntime's errors share no base class
-            if not type(error).__module__.startswith("onnxruntime"):
-                raise
-            raise InputError(
-                f"{batch.path}, {batch.place}: the file fails on these rows ({short_message(error)}). "
-                "Check them for values that the model rejects, such as an unseen category."
-            ) from error
+            raise InputError(f"{batch.source}, {batch.place}: {error}") from error
+        if len(results.is_rejected) != len(batch):
+            raise InputError("The file's output does not have values for each row, so it fits no table.")
+        return self._cause_finder.with_causes(results, X, offset) if self._cause_finder else (results, {})
 
     @cached_property
-    def _without_rows(self) -> tuple[list[NamedValues], Array]:
-        """Files declare the shapes of their outputs loosely, so a made-up row shows which columns there are."""
-        row = [np.array([max(spec.contract[0].categories, default=filler_for(spec))]) for spec in self._specs]
-        try:
-            lenient = Predictor(read_bytes(self._file), skips_bad_rows=True, accelerate=False)
-            columns, is_rejected = self._run(lenient, row)
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(
-                f"The data has no row to score, and the file fails on a row of zeros ({short_message(error)})."
-            ) from error
-        return [(name, values[:0]) for name, values in columns], is_rejected[:0]
+    def _sample(self) -> Results:
+        return self._predictor.sample_results(self._extra_roles)
 
-    def _run(self, predictor: Predictor, columns: Sequence[object]) -> tuple[list[NamedValues], Array]:
-        features, offset = columns[: len(self._names)], columns[len(self._names) :]
-        data = NamedColumns(self._names, features, are_cells=isinstance(self._reader, CsvReader))
-        offsets = NamedColumns(range(len(offset)), offset) if offset else None
-        return self._results.of(predictor.run(data, offset=offsets, outputs=self._results.outputs), data.shape[0])
+
+def load_lenient(file: Path) -> Predictor:
+    """For a scorer that finds causes. That also tells the rejected rows of a function whose results cannot."""
+    return Predictor(read_onnx(file).SerializeToString(), 1, skips_bad_rows=True)
+
+
+def _check_offset(signature: Signature, columns: Sequence[str]) -> None:
+    if signature.offset is None:
+        if columns:
+            raise InputError("The file takes no offset. Leave out --offset, or export it with `convert --offset`.")
+    elif len(columns) != (width := signature.offset.width or 1):
+        raise InputError(
+            f"The file takes an offset for each of its outputs, and has {width}. Give --offset COLUMN once for each."
+        )
 
 
 def _spread(answers: Array, has_no_answer: Array) -> Array:

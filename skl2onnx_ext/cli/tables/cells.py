@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from ...onnx_utils.contract import ColumnContract
+from ...onnx_utils.contract import ColumnContract, ColumnKind
+from ...serving.signature import InputSpec
 from ...utils.arrays import Array, DType, astype_quiet
 from ...utils.arrow import contiguous, from_numpy, from_texts, to_numpy, to_objects, with_nulls
 from .header import MISSING
+from .sources import Source
 from .spellings import Spellings
 
 #: Patterns for `RowBatch.matches`.
@@ -35,11 +35,12 @@ _CELLS_TRIED = 256
 
 
 class BadRowsError(InputError):
-    """Some `rows` of a batch cannot be scored. The message names the first by its place in the file."""
+    """Some rows of a batch cannot be scored. The message names the first by its place in the file."""
 
-    def __init__(self, message: str, rows: Array) -> None:
+    def __init__(self, message: str, causes: Mapping[int, str]) -> None:
         super().__init__(message)
-        self.rows = rows
+        #: By the position of each row.
+        self.causes = causes
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class CsvCells:
 class RowBatch:
     """Consecutive rows of a file, as Arrow arrays. Those of a CSV hold text."""
 
-    path: Path
+    source: Source
     #: The number of each row in the file, and what is counted: lines or rows.
     numbers: Sequence[int]
     unit: str
@@ -62,6 +63,12 @@ class RowBatch:
     progress: float = 1
     #: Lines with only empty cells. They were skipped, but could also be rows whose values are all missing.
     empty_lines: Sequence[int] = ()
+    #: The cause of each row that could not even be split into values, by its position.
+    faults: Mapping[int, str] = field(default_factory=dict)
+    #: The rows of JSON, which has no `columns`.
+    records: Sequence[Any] = ()
+    #: For the report.
+    notes: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -79,13 +86,22 @@ class RowBatch:
 
     def take(self, rows: Array) -> RowBatch:
         columns = {name: column.take(from_numpy(rows)) for name, column in self.columns.items()}
-        return replace(self, numbers=[self.numbers[row] for row in rows.tolist()], columns=columns)
+        numbers = [self.numbers[row] for row in rows.tolist()]
+        records = [self.records[row] for row in rows.tolist()] if self.records else ()
+        return replace(self, numbers=numbers, columns=columns, faults={}, records=records)
 
     def error_at(self, name: str, rows: Any, what: str) -> BadRowsError:
-        """`rows` are one or several positions. The message is about the first."""
-        row = int(np.ravel(rows)[0])
-        place = f"{self.path}, line {self.numbers[row]}, column {name!r}"
-        return BadRowsError(f"{place}: {self.cell(name, row)!r} {what}", np.ravel(rows))
+        """`rows` are one or several positions."""
+        cells = self.columns[name].take(from_numpy(rows := np.ravel(rows))).to_pylist()
+        causes = {row: f"column {name!r}: {cell!r} {what}" for row, cell in zip(rows.tolist(), cells, strict=True)}
+        return BadRowsError(f"{self.source}, {self.place_of(rows[0])}, {causes[rows[0]]}", causes)
+
+    def error_for(self, causes: Mapping[int, str]) -> BadRowsError:
+        return BadRowsError(f"{self.source}, {self.place_of(min(causes))}: {causes[min(causes)]}", causes)
+
+    def require_no_faults(self) -> None:
+        if self.faults:
+            raise self.error_for(self.faults)
 
     def present(self, name: str) -> Any:
         """The cells without their surrounding spaces, and with nulls for the missing ones."""
@@ -114,6 +130,32 @@ def decimal_mark(batches: Iterable[RowBatch], names: Collection[str], delimiter:
     if ambiguous:
         raise InputError(str(ambiguous))
     return "."
+
+
+def parse_each(parse: Callable[[InputSpec], Any], specs: Sequence[InputSpec]) -> list[Any]:
+    """One error lists the bad rows of all columns, so that the others need to be parsed only once more."""
+    columns, errors = [], []
+    for spec in specs:
+        try:
+            columns.append(parse(spec))
+        except BadRowsError as error:
+            errors.append(error)
+    if errors:
+        causes = {row: cause for error in reversed(errors) for row, cause in error.causes.items()}
+        raise BadRowsError(str(min(errors, key=lambda error: min(error.causes))), causes)
+    return columns
+
+
+def parse_value(batch: RowBatch, spec: InputSpec, mark: str) -> Any:
+    """For a column that the model does not take as text."""
+    (contract,) = spec.contract
+    if contract.kind is ColumnKind.DURATION:
+        return parse_durations(batch, spec.name)
+    if contract.holds_times:
+        return parse_dates(batch, spec.name, contract)
+    if spec.dtype.kind == "f":
+        return parse_floats(batch, spec.name, mark)
+    return parse_integers(batch, spec.name, mark, spec.dtype)
 
 
 def parse_floats(batch: RowBatch, name: str, mark: str) -> Array:
@@ -194,12 +236,18 @@ def _cast(texts: Any, kind: Any) -> Array | None:
 
 
 def _cast_or_name_cell(batch: RowBatch, name: str, texts: Any, kind: Any, what: str, pattern: str) -> Array:
-    """Arrow does not say in which row a cast fails, so a bisection finds the shortest start on which it does.
-
-    The error also lists the later rows that do not have the `pattern`.
-    """
+    """Arrow does not say where a cast fails. The `pattern` of the usual values only speeds up the search."""
     if (values := _cast(texts, kind)) is None:
-        row = bisect_left(range(len(texts)), True, key=lambda last: _cast(texts[: last + 1], kind) is None)
-        others = np.flatnonzero(to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$")) == 0)
-        raise batch.error_at(name, [row, *others[others > row]], what)
+        distinct = texts.unique().drop_null()
+        is_usual = pc.match_substring_regex(distinct, f"^(?:{pattern})$")
+        bad = [*_failing(distinct.filter(is_usual), kind), *_failing(distinct.filter(pc.invert(is_usual)), kind)]
+        raise batch.error_at(name, np.flatnonzero(to_numpy(pc.is_in(texts, from_texts(bad)))), what)
     return values
+
+
+def _failing(texts: Any, kind: Any) -> list[str]:
+    """Those that cannot be cast, by bisection."""
+    if _cast(texts, kind) is not None:
+        return []
+    half = len(texts) // 2
+    return [*_failing(texts[:half], kind), *_failing(texts[half:], kind)] if half else [texts[0].as_py()]

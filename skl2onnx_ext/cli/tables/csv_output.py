@@ -1,6 +1,7 @@
 """Formats batches of columns as the lines of a CSV. Arrow does the work for each cell, so threads can share it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,16 @@ _NEGATIVE_NUMBER = r"^-[0-9.,]+(?:[eE][-+]?[0-9]+)?$"
 _POSITIONAL = 2e-4, 5e5
 
 
-def header_line(names: Sequence[str], warn: Callable[[str], None]) -> bytes:
-    """Without a byte-order mark, Excel reads the file in the system's code page."""
-    return ",".join(_quoted(from_texts(names), "the header", warn).to_pylist()).encode("utf-8-sig") + b"\n"
+def header_line(names: Sequence[str], warn: Callable[[str], None]) -> str:
+    return ",".join(_quoted(_escaped("the header", warn, from_texts(names))).to_pylist()) + "\n"
 
 
-def lines_of(columns: Mapping[str, Any], warn: Callable[[str], None]) -> bytes:
-    cells = [_as_cells(name, values, warn) for name, values in columns.items()]
+def lines_of(columns: Mapping[str, Any], warn: Callable[[str], None], unescaped: Collection[str] = ()) -> bytes:
+    """Text that a spreadsheet would run gets an apostrophe, except in the `unescaped` columns."""
+    cells = [
+        _as_cells(name, values, _as_they_are if name in unescaped else partial(_escaped, f"column {name!r}", warn))
+        for name, values in columns.items()
+    ]
     if len(cells) > 1:
         lines = pc.binary_join_element_wise(*cells, _text(","), null_handling="replace")
     else:  # readers skip an empty line
@@ -38,21 +42,20 @@ def lines_of(columns: Mapping[str, Any], warn: Callable[[str], None]) -> bytes:
     return text_bytes(_concatenated(lines, _text("\n")))
 
 
-def _as_cells(name: str, values: Any, warn: Callable[[str], None]) -> Any:
+def _as_cells(name: str, values: Any, escape: Callable[..., Any]) -> Any:
     """With a null for a missing value."""
-    where = f"column {name!r}"
     if isinstance(values, np.ma.MaskedArray):
-        return with_nulls(_as_cells(name, values.data, warn), np.ma.getmaskarray(values))
+        return with_nulls(_as_cells(name, values.data, escape), np.ma.getmaskarray(values))
     if isinstance(values, CsvCells):
         is_number = pc.match_substring_regex(values.texts, _PLAIN_NUMBER)
         others = pc.if_else(is_number, _text(""), values.texts)
-        return pc.if_else(is_number, values.texts, _quoted(others, where, warn, harmless=_NEGATIVE_NUMBER))
+        return pc.if_else(is_number, values.texts, _quoted(escape(others, _NEGATIVE_NUMBER)))
     if not isinstance(values, np.ndarray):
         texts, is_number = _arrow_as_text(name, values)
-        return texts if is_number else _quoted(texts, where, warn)
+        return texts if is_number else _quoted(escape(texts))
     if values.dtype.kind in "OU":
         labels = from_numpy(values).dictionary_encode()
-        return _quoted(labels.dictionary, where, warn).take(labels.indices)
+        return _quoted(escape(labels.dictionary)).take(labels.indices)
     if values.dtype.kind == "b":
         return pc.if_else(from_numpy(values), _text("True"), _text("False"))
     return _floats_as_text(values) if values.dtype.kind == "f" else from_numpy(values).cast(pa.string())
@@ -72,13 +75,21 @@ def _floats_as_text(values: Array) -> Any:
     return with_nulls(texts, is_missing) if is_missing.any() else texts
 
 
-def _quoted(texts: Any, where: str, warn: Callable[[str], None], harmless: str | None = None) -> Any:
+def _as_they_are(texts: Any, harmless: str | None = None) -> Any:
+    return texts
+
+
+def _escaped(where: str, warn: Callable[[str], None], texts: Any, harmless: str | None = None) -> Any:
     is_formula = pc.match_substring_regex(texts, _FORMULA)
     if harmless is not None:
         is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, harmless))
     if (to_numpy(is_formula) == 1).any():
         warn(f"Text in {where} got an apostrophe in front, so that a spreadsheet does not run it as a formula.")
         texts = pc.if_else(is_formula, _concatenated(_text("'"), texts), texts)
+    return texts
+
+
+def _quoted(texts: Any) -> Any:
     return _concatenated(_text('"'), pc.replace_substring(texts, '"', '""'), _text('"'))
 
 

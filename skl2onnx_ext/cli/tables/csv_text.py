@@ -3,10 +3,10 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from ...errors import InputError
 from ...utils.arrow import contiguous, from_texts, text_buffers
+from .sources import Source
 
 _MAX_CELL_CHARACTERS = 1 << 24
 #: A noncharacter, which Unicode reserves for such internal use.
@@ -27,38 +28,73 @@ Row = tuple[int, list[str]]
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    with path.open("rb") as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
+def open_text(source: Source) -> Iterator[TextIO]:
+    with source.path.open("rb") as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
         try:
             yield file
         except UnicodeDecodeError as error:
             position = raw.tell() - len(error.object) + error.start
-            raise InputError(f"{path} is not UTF-8 (byte {position}). Save it as CSV UTF-8.") from error
+            raise InputError(f"{source} is not UTF-8 (byte {position}). Save it as CSV UTF-8.") from error
 
 
-def parse_rows(path: Path, lines: Iterable[str], delimiter: str, *, strict: bool, above: int = 0) -> Iterator[Row]:
-    """`above` is the number of the file's lines that come before `lines`."""
+def parse_rows(source: Source, lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[Row]:
+    reader = _reader(lines, delimiter, strict)
+    try:
+        for cells in reader:
+            yield reader.line_num, _with_spaces(cells)
+    except csv.Error as error:
+        raise InputError(f"{source}, line {reader.line_num}: {error}. Check its quotes.") from error
+
+
+def parse_rows_past_errors(
+    lines: Iterator[str], delimiter: str, above: int, last: int
+) -> Iterator[tuple[int, list[str], str]]:
+    """Each row, or the error of a line with a wrong quote. The lines that an unclosed quote took are parsed again.
+
+    `above` is the number of the file's lines that come before `lines`. It ends with the row that reaches line `last`.
+    """
+    again, taken = deque[str](), list[str]()
+
+    def take() -> str:
+        taken.append(again.popleft() if again else next(lines, ""))
+        return taken[-1]
+
+    reader = _reader(iter(take, ""), delimiter, strict=True)
+    while above < last or again:
+        taken.clear()
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            above += 1
+            again.extendleft(filter(None, reversed(taken[1:])))
+            reader = _reader(iter(take, ""), delimiter, strict=True)
+            yield above, [], f"{error}. Check its quotes. It reads {taken[0].rstrip()!r:.500}."
+        else:
+            above += len(taken)
+            yield above, _with_spaces(cells), ""
+
+
+def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> Any:
     csv.field_size_limit(_MAX_CELL_CHARACTERS)  # the default is too small for a document, or for a wide row in one cell
     # The reader must skip the spaces before a quote. Others may belong to a category, so they are hidden from it.
     leading_space = re.compile(rf'(?<![^{re.escape(delimiter)}]) (?! *")')
     hidden = (leading_space.sub(_HIDDEN_SPACE, line) if " " in line else line for line in lines)
-    reader = csv.reader(hidden, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    try:
-        for cells in reader:
-            yield above + reader.line_num, [cell.replace(_HIDDEN_SPACE, " ") for cell in cells]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {above + reader.line_num}: {error}. Check its quotes.") from error
+    return csv.reader(hidden, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def read_lines(path: Path, file: Iterable[str], count: int) -> list[str]:
+def _with_spaces(cells: Sequence[str]) -> list[str]:
+    return [cell.replace(_HIDDEN_SPACE, " ") for cell in cells]
+
+
+def read_lines(source: Source, file: Iterable[str], count: int) -> list[str]:
     lines = list(islice(file, count))
-    joined(path, lines)
+    joined(source, lines)
     return lines
 
 
-def joined(path: Path, lines: Iterable[str]) -> str:
+def joined(source: Source, lines: Iterable[str]) -> str:
     if "\0" in (text := "".join(lines)):
-        raise InputError(f"{path} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
+        raise InputError(f"{source} is not UTF-8 text, Parquet or .npy. Save it as CSV UTF-8.")
     return text
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError
 from .cells import RowBatch, parse_floats
 from .csv_text import is_blank, parse_rows
+from .sources import Source
 
 _TAIL_BYTES = 1 << 16
 _LABEL = re.compile(
@@ -18,12 +18,12 @@ _LABEL = re.compile(
 )
 
 
-def totals_label(path: Path, delimiter: str) -> str | None:
+def totals_label(source: Source, delimiter: str) -> str | None:
     """That of the last row, if it starts with a word such as Total, and has no other words."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+    with source.path.open("rb") as file:
+        file.seek(max(0, source.size - _TAIL_BYTES))
         lines = file.read().decode(errors="replace").replace("\0", "").splitlines()
-    rows = (cells for line in reversed(lines) for _, cells in parse_rows(path, [line], delimiter, strict=False))
+    rows = (cells for line in reversed(lines) for _, cells in parse_rows(source, [line], delimiter, strict=False))
     label, *others = [
         cell.strip() for cell in next((each for each in rows if not is_blank(each)), []) if cell.strip()
     ] or [""]

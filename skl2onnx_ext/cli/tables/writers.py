@@ -1,7 +1,10 @@
 """Writes batches of columns as CSV or Parquet."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import gzip
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,38 +14,58 @@ import pyarrow as pa
 
 from ...errors import InputError
 from ...utils.arrow import from_numpy, with_nulls
+from ...utils.atomic_write import atomic_write
 from .cells import CsvCells
 from .csv_output import header_line, lines_of
-from .readers import Warn
+from .reader import Warn
 
 #: A column is an array of results, perhaps masked, an Arrow array kept from Parquet, or `CsvCells`.
 Columns = Mapping[str, Any]
 
+#: The default of gzip's command. Python's is several times slower.
+_GZIP_LEVEL = 6
 _ROW_GROUP_ROWS = 1 << 17
 _ROW_GROUP_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
 class Writer:
-    #: Does what can be done for one batch by itself, on any thread.
-    encode: Callable[[Columns, Warn], Any]
+    #: Does what can be done for one batch by itself, on any thread. See `lines_of`.
+    encode: Callable[[Columns, Warn, Collection[str]], Any]
     #: Takes the names of the columns, and at least one encoded batch. All have the types of the first.
     write: Callable[[BinaryIO, Sequence[str], Iterator[Any], Warn], None]
 
 
-def writer_for(path: Path) -> Writer:
-    writers = {".csv": Writer(lines_of, _write_csv), ".parquet": Writer(_as_table, _write_parquet)}
-    if (writer := writers.get(path.suffix.lower())) is None:
-        raise InputError(f"Cannot tell the format of {path}. End its name with .csv or .parquet.")
-    return writer
+def writer_for(output: Path | BinaryIO) -> Writer:
+    """Without a byte-order mark, Excel reads a file in the system's code page. The reader of a pipe expects none."""
+    if not isinstance(output, Path):
+        return Writer(lines_of, partial(_write_csv, "utf-8"))
+    name = output.name.lower()
+    if name.endswith((".csv", ".csv.gz")):
+        return Writer(lines_of, partial(_write_csv, "utf-8-sig"))
+    if name.endswith(".parquet"):
+        return Writer(_as_table, _write_parquet)
+    raise InputError(f"Cannot tell the format of {output}. End its name with .csv, .csv.gz or .parquet.")
 
 
-def _write_csv(file: BinaryIO, names: Sequence[str], batches: Iterator[bytes], warn: Warn) -> None:
-    file.write(header_line(names, warn))
+@contextmanager
+def open_output(output: Path | BinaryIO) -> Iterator[Any]:
+    if not isinstance(output, Path):
+        yield output
+        output.flush()
+        return
+    with atomic_write(output) as file:
+        is_compressed = output.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if is_compressed else nullcontext(file) as stream:
+            yield stream
+
+
+def _write_csv(encoding: str, file: BinaryIO, names: Sequence[str], batches: Iterator[bytes], warn: Warn) -> None:
+    file.write(header_line(names, warn).encode(encoding))
     file.writelines(batches)
 
 
-def _as_table(columns: Columns, warn: Warn) -> Any:
+def _as_table(columns: Columns, warn: Warn, unescaped: Collection[str]) -> Any:
     def as_array(values: Any) -> Any:
         if isinstance(values, CsvCells):
             return values.texts
