@@ -5,11 +5,12 @@
                  else test each row, fail with the cause, and give the rejected rows no answer)
 
 See `onnx_utils/rejections.py` for how a node fails. The model's own nodes run for every row, so they must not fail.
+The extra outputs get an If of their own, so that a caller who drops those also drops the nodes that compute them.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from onnx import helper
@@ -22,9 +23,10 @@ from ...passes.guards import Guard, fold_rejections
 from ...program.parts import Rejection
 from ...program.predictions import Output
 from ...program.program import Program
+from ...serving.outputs import EXTRA_OUTPUTS
 from ...utils.arrays import F32, F64, I64, Array, group_by
 from ..features.computed_columns import ColumnMaker
-from .outputs import emit_unanswered, tensors_with_rows, with_tensors
+from .outputs import Shape, emit_unanswered, tensors_with_rows, with_tensors
 from .row_tests import emit_row_tests
 
 _MAX_NAMED_COLUMNS = 32
@@ -35,20 +37,23 @@ def emit_guarded_outputs(program: Program, rejections: Sequence[Rejection]) -> S
     if not (guards := _guards_of(program, rejections)):
         return program.outputs
     graph, labels = program.graph, all_labels(program.classes)
-    shapes = tensors_with_rows(program.outputs)
-    tests = emit_row_tests(guards, [each.name for each in shapes], program.root.precision.working_dtype(F64))
+    main = tensors_with_rows([each for each in program.outputs if each.role not in EXTRA_OUTPUTS])
+    names = [each.name for each in main]
+    extra = {value: shape for value, shape in tensors_with_rows(program.outputs).items() if value.name not in names}
+    tests = emit_row_tests(guards, names, program.root.precision.working_dtype(F64))
 
-    def emit_checked() -> list[Value]:
+    def emit_checked(shapes: Mapping[Value, Shape]) -> list[Value]:
         flags = graph.concat([test.emit_flags() for test in tests])
         is_rejected = _emit_rejected(program, flags, [guard for test in tests for guard in test.guards]) > 0
         return [emit_unanswered(value, shape, is_rejected, labels) for value, shape in shapes.items()]
 
     if graph.target.allows("If"):
-        is_clean = reduce(Value.__and__, [test.is_clean for test in tests])
-        results = emit_branches(is_clean, lambda: list(shapes), emit_checked, list(shapes.values()))
+        is_clean, results = reduce(Value.__and__, [test.is_clean for test in tests]), []
+        for own in filter(None, (main, extra)):
+            results += emit_branches(is_clean, partial(list, own), partial(emit_checked, own), list(own.values()))
     else:
-        results = emit_checked()
-    outputs = with_tensors(program.outputs, {old.name: new for old, new in zip(shapes, results, strict=True)})
+        results = emit_checked(main | extra)
+    outputs = with_tensors(program.outputs, {old.name: new for old, new in zip(main | extra, results, strict=True)})
     graph.sort_nodes()
     return outputs
 
