@@ -13,6 +13,7 @@ from .utils.versions import VERSION as __version__
 #: The module of each other public name. It is imported on first use, so that a server never imports the compiler.
 _MODULES = {
     **dict.fromkeys(("Predictor", "feeds", "load"), "serving"),
+    **dict.fromkeys(("log_mlflow_model", "save_mlflow_model"), "serving.mlflow_model"),
     **dict.fromkeys(("diagnose", "repair"), "doctor"),
     **dict.fromkeys(("install", "uninstall"), "plugin.hooks"),
     **dict.fromkeys(("Average", "MultiOutput"), "combining"),
@@ -34,6 +35,7 @@ if typing.TYPE_CHECKING:
     from .plugin.hooks import install, uninstall
     from .registry.fitted import UnfittedModelError
     from .serving import Predictor, feeds, load
+    from .serving.mlflow_model import log_mlflow_model, save_mlflow_model
     from .toolkits.sklearn.stable_imputer import StableKNNImputer
 else:
 
@@ -67,10 +69,12 @@ __all__ = [
     "insert_casts",
     "install",
     "load",
+    "log_mlflow_model",
     "register_elementwise",
     "register_encoder",
     "register_trees",
     "repair",
+    "save_mlflow_model",
     "uninstall",
     "verify",
 ]
