@@ -121,6 +121,16 @@ def start_cells(row):
     }
 
 
+def service_cells(row):
+    return {
+        "requests a second": number(row["requests_a_second"]),
+        "99th percentile, ms": number(row["p99_milliseconds"]),
+        "start-up, s": number(row["start_seconds"]),
+        "MB before / after": " / ".join(f"{each:.1f}" for each in row["megabytes"].values()),
+        "answers by status": ", ".join(f"{status}: {count:,}" for status, count in row["statuses"].items()),
+    }
+
+
 def layout_cells(row, default):
     return {
         '`session.run`, speed-up over `"columns"`': f"{number(default['run'] / row['run'])}x",
@@ -237,6 +247,9 @@ def page(results):
         other_models=table("model", sections["other_models"], lambda row: other_model_cells(row, widest)),
         start=table("model", sections["start"], start_cells),
         layouts=table("`inputs`", layouts, lambda row: layout_cells(row, sections["layouts"]["columns"])),
+        service=table("service on the", sections["service"], service_cells)
+        if "service" in sections
+        else "Not measured.",
         guards=table("model", sections["guards"], guard_cells),
         without_trees=table("model", sections["without_trees"], without_trees_cells),
         contributions=table("model", sections["contributions"], contribution_cells),

@@ -22,6 +22,7 @@ SECTIONS = {
     "other_models": "trees.other_models",
     "start": "start.measure",
     "layouts": "serving.layouts",
+    "service": "service.measure",
     "guards": "guards.measure",
     "without_trees": "without_trees.measure",
     "contributions": "serving.contributions",
@@ -37,7 +38,7 @@ SECTIONS = {
 PACKAGES = (
     *("onnxruntime", "skl2onnx", "onnxmltools", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu"),
     *("catboost", "numpy", "pandas", "pyarrow", "polars", "pyspark", "feature-engine", "skrub", "interpret-core"),
-    *("scikit-learn-intelex", "lleaves"),
+    *("scikit-learn-intelex", "lleaves", "fastapi", "uvicorn"),
 )
 
 
