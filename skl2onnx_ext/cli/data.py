@@ -193,7 +193,8 @@ def _from_csv(reader: CsvReader, model: Any, categories: Categories, warn: Warn,
             settled[name] = error.needs_text
     known = dict.fromkeys(names, ()) | {name: each.categories for name, each in zip(names, usage.columns, strict=False)}
     for name in (name for name in names if (looks_like_text | settled)[name]):
-        for note in CategoryNotes(name, ColumnContract(categories=tuple(known[name])), reader.is_padded).find(batch):
+        contract = ColumnContract(categories=tuple(known[name]))
+        for note in CategoryNotes(name, contract, reader.spellings(contract)).find(batch):
             warn(note)
     X = as_taken(with_model_dtypes(read(known), usage.categories_by_column))
     if has_own_code:

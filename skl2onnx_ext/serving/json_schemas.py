@@ -74,7 +74,7 @@ def _column(spec: InputSpec, facts: Mapping[str, Any], key: Any) -> Schema:
     if contract.holds_times:
         return _times(contract)
     if spec.dtype == OBJECT and contract.kind is not ColumnKind.NUMBER:
-        takes_null = (contract.missing.none if facts else contract.missing.null) is not None
+        takes_null = (contract.missing.none if facts or isinstance(key, int) else contract.missing.null) is not None
         others = ["number", "boolean"] if contract.kind is ColumnKind.ANY else []
         return {"type": ["string", *others, *["null"] * takes_null], **_text_notes(spec)}
     if spec.dtype.kind in "fO":
@@ -88,12 +88,12 @@ def _column(spec: InputSpec, facts: Mapping[str, Any], key: Any) -> Schema:
 
 def _times(contract: ColumnContract) -> Schema:
     if contract.kind is ColumnKind.DURATION:
-        return {"type": ["number", "boolean", "null"], "description": "A duration in milliseconds."}
+        return {**_NUMBER, "description": "A duration in milliseconds."}
     has_offset = contract.zone is not None and not contract.reads_clock
     clock = f" on the clock of {contract.zone}" if contract.zone else ""
     example = {"examples": ["2024-12-31T23:59:00" + "Z" * has_offset]}
     return {
-        "type": ["string", "number", "boolean", "null"],
+        "type": ["string", "number", "null"],
         "description": f"A date in ISO 8601, or milliseconds since 1970{clock}.",
         **({} if contract.zone and contract.reads_clock and contract.reads_instant else example),
     }

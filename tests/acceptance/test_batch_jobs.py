@@ -200,6 +200,12 @@ def test_bad_lines_of_json():
     assert all(each in cause for each, cause in zip(words, pd.read_csv("bad.csv").cause, strict=True))
 
 
+def test_json_gets_notes_on_absent_keys_and_misspelled_categories():
+    notes = command("predict model.onnx - -o out.csv", stdin=without_nulls().replace('"Oslo"', '"oslo "'))["notes"]
+    assert any("'oslo ' is not the model's category 'Oslo'" in each for each in notes)
+    assert "Some rows lack the key 'town', which was read as null there." in notes
+
+
 def test_without_bad_rows_the_list_has_only_its_header():
     DATA.assign(cause=1).to_parquet("rows.parquet")
     command("predict model.onnx rows.parquet -o out.csv --keep cause --rejects bad.csv")

@@ -81,6 +81,8 @@ class Comparison:
                 labels[name] = before.astype(object), after.astype(object)
             else:
                 numbers[name] = before.astype(F64), after.astype(F64)
+        if len(numbers) == 2 and all(np.allclose(a + b, 1) for a, b in zip(*numbers.values(), strict=True)):
+            del numbers[next(iter(numbers))]  # of two probabilities, one mirrors the other
         return cls(old, new, rows, numbers, labels)
 
     def summary(self) -> dict[str, Any]:

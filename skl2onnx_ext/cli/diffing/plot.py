@@ -14,7 +14,7 @@ from ..inspection import printable
 from .moves import Comparison
 
 _FORMATS = (".png", ".svg", ".pdf")
-_MAX_RESULTS, _MAX_POINTS, _MAX_CHARACTERS = 3, 20_000, 40
+_MAX_RESULTS, _MAX_POINTS, _MAX_CHARACTERS = 3, 20_000, 30
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#777777"
 #: Names and labels are the user's text, and no formulas.
 _STYLE: Any = {
@@ -22,6 +22,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
+    "axes.titlesize": 10,
 }
 
 
@@ -38,17 +39,14 @@ def draw(comparison: Comparison, summary: Mapping[str, Any], title: str, path: P
     from matplotlib.figure import Figure
 
     sizes = comparison.largest_moves()
-    names = list(comparison.numbers)
-    if len(names) == 2 and all(name.startswith("probability") for name in names) and len(comparison.labels) == 1:
-        names = names[1:]  # one mirrors the other
-    names = sorted(names, key=lambda name: -sizes[name].mean())[:_MAX_RESULTS]
+    names = sorted(comparison.numbers, key=lambda name: -sizes[name].mean())[:_MAX_RESULTS]
     has_flipped = np.zeros(len(comparison.rows), bool)
     for before, after in comparison.labels.values():
         has_flipped |= before != after
     mosaic: Any = [[f"values {i}", f"moves {i}"] for i in range(len(names))]
     heights = [3.4] * len(names)
     if has_flipped.any() or not names:
-        mosaic, heights = [*mosaic, ["flips", "flips"]], [*heights, 2.2]
+        mosaic, heights = [*mosaic, ["flips", "flips"]], [*heights, 1.8]
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(10, sum(heights) + 0.5), layout="constrained")
         figure.suptitle(f"{printable(title)}, on {len(comparison.rows):,} rows", wrap=True)
@@ -76,7 +74,9 @@ def _draw_values(axes: Any, name: str, before: Array, after: Array, has_flipped:
     if len(before):
         axes.axline((before[0], before[0]), slope=1, color=_GREY, linewidth=0.8)
     if has_flipped.any():
-        axes.legend(loc="upper left", markerscale=2.5)
+        axes.legend(
+            loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, markerscale=2.5, frameon=False, handletextpad=0
+        )
     axes.set(title=_short(name), xlabel="old", ylabel="new")
 
 
@@ -86,7 +86,7 @@ def _draw_moves(axes: Any, moves: Array, quantiles: Mapping[str, Any]) -> None:
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_minor_formatter("")
     sizes = ", ".join(f"{name} {quantiles[name] or 0:.3g}" for name in ("median", "p99", "max"))
-    axes.set(title=f"Size of the move: {sizes}", xlabel="new - old", ylabel="rows (log scale)", ylim=(0.7, None))
+    axes.set(title=f"Size: {sizes}", xlabel="new - old", ylabel="rows (log scale)", ylim=(0.7, None))
 
 
 def _draw_flips(axes: Any, flips: Mapping[str, Any]) -> None:

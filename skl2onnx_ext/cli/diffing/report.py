@@ -63,7 +63,11 @@ def render(fields: Mapping[str, Any]) -> Group:
     verdict = "OK: callers of the old file can use the new one." if changes else "OK: the interface is the same."
     if count := breaks(fields):
         verdict = f"BREAKS: callers of the old file would fail or be misled. Breaking changes: {count:,}."
-    blocks = [*map(Text, lines), *(_of_data(fields["data"]) if fields["data"] else ()), Text(verdict)]
+    blocks = [
+        *map(Text, lines),
+        *(_of_data(fields["data"]) if fields["data"] else ()),
+        Text("\n" * bool(fields["data"]) + verdict),
+    ]
     return Group(*blocks)
 
 
@@ -99,10 +103,10 @@ def _cells_of(row: Mapping[str, Any]) -> list[Any]:
 
 
 def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> Group:
-    table = Table()
+    table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows:
         texts = ("" if each is None else f"{each:.5g}" if isinstance(each, float) else str(each) for each in row)
         table.add_row(*(Text(printable(each)) for each in texts))
-    return Group(Text(title), table)
+    return Group(Text(f"\n{title}"), table)

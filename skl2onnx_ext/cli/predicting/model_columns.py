@@ -51,7 +51,9 @@ def open_reader(
         reader = ParquetReader(data, wanted) if data.format == "parquet" else CsvReader(data, wanted, decimal)
         if function:
             function.check_header(map(str.strip, reader.header))
-    return reader, [replace(specs[min(i, len(specs) - 1)], name=name) for i, name in enumerate(reader.features)]
+    return reader, [
+        replace(specs[min(i, len(specs) - 1)], name=name) for i, name in enumerate(names or reader.features)
+    ]
 
 
 def _is_number_in_text(spec: InputSpec) -> bool:

@@ -20,6 +20,7 @@ from ...utils.atomic_write import atomic_write
 from ..tables.category_notes import CategoryNotes
 from ..tables.cells import RowBatch
 from ..tables.csv_reader import CsvReader
+from ..tables.parquet_reader import ParquetReader
 from ..tables.reader import Warn, order_note
 from ..tables.sources import Source
 from ..tables.writers import open_output, writer_for
@@ -119,7 +120,7 @@ def predict_table(
     _check_names(names, keep)
 
     def process(batch: RowBatch) -> _Scored:
-        own_notes = list(batch.notes)
+        batch, own_notes = reader.with_texts(batch, [each.name for each in doubts]), list(batch.notes)
         if scorer.has_rows and not len(batch):
             return _Scored(batch, Scores([], np.zeros(0, bool), {}))
         try:
@@ -155,10 +156,14 @@ def predict_table(
 
 
 def _doubts_about(scorer: Scorer) -> list[CategoryNotes]:
-    if not isinstance(scorer.reader, CsvReader):
-        return []
+    """Parquet is written by programs, which do not misspell."""
+    reader = scorer.reader
     texts = [spec for spec in scorer.specs if spec.dtype == OBJECT and spec.contract[0].used]
-    return [CategoryNotes(spec.name, spec.contract[0], scorer.reader.is_padded) for spec in texts]
+    return [
+        CategoryNotes(name, contract, reader.spellings(contract) if isinstance(reader, CsvReader) else None)
+        for name, contract in ((spec.name, spec.contract[0]) for spec in texts)
+        if name in reader.positions and not isinstance(reader, ParquetReader)
+    ]
 
 
 def _beside(name: str, results: Sequence[str], keep: Sequence[str], warn: Warn) -> str:

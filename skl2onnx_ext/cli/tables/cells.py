@@ -173,7 +173,7 @@ def parse_floats(batch: RowBatch, name: str, mark: str) -> Array:
     for pattern, replacement in _RESPELLINGS.items():
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     what = f"is not a plain number with {mark!r} as its decimal mark. Correct the cell."
-    return _cast_or_name_cell(batch, name, texts, pa.float64(), what, f"{NUMBER}|nan")
+    return _cast_or_name_cell(batch, name, texts, pa.float64(), what, r"(?i)[-+.\de]+|[-+]?(inf|nan).*")
 
 
 def parse_integers(batch: RowBatch, name: str, mark: str, dtype: DType) -> Array:
@@ -197,7 +197,7 @@ def parse_dates(batch: RowBatch, name: str, contract: ColumnContract) -> Any:
     texts = pc.if_else(pc.match_like(texts, "NaT"), pa.nulls(len(texts), pa.string()), texts)
     what = "is not a date such as 2024-12-31 or 2024-12-31 23:59:00. Write it in that form."
     local = pc.replace_substring_regex(texts, f"^{ISO_DATE}$", r"\1\2\3")
-    dates = _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what, ISO_DATE)
+    dates = _cast_or_name_cell(batch, name, local, pa.timestamp("us"), what, r"\d{4}-\d\d-\d\d[-+:. TZ\d]*")
     return texts if (contract.zone or contract.reads_instant) and batch.matches(name, WITH_OFFSET).any() else dates
 
 
@@ -236,12 +236,12 @@ def _cast(texts: Any, kind: Any) -> Array | None:
 
 
 def _cast_or_name_cell(batch: RowBatch, name: str, texts: Any, kind: Any, what: str, pattern: str) -> Array:
-    """Arrow does not say where a cast fails. The `pattern` of the usual values only speeds up the search."""
+    """Arrow does not say where a cast fails. All that it takes has the `pattern`, so only that needs a search."""
     if (values := _cast(texts, kind)) is None:
-        distinct = texts.unique().drop_null()
-        is_usual = pc.match_substring_regex(distinct, f"^(?:{pattern})$")
-        bad = [*_failing(distinct.filter(is_usual), kind), *_failing(distinct.filter(pc.invert(is_usual)), kind)]
-        raise batch.error_at(name, np.flatnonzero(to_numpy(pc.is_in(texts, from_texts(bad)))), what)
+        is_possible = pc.match_substring_regex(texts, f"^(?:{pattern})$")
+        failing = from_texts(_failing(texts.filter(is_possible).unique(), kind))
+        is_bad = pc.or_(pc.invert(is_possible), pc.is_in(texts, failing))
+        raise batch.error_at(name, np.flatnonzero(to_numpy(is_bad) == 1), what)
     return values
 
 

@@ -47,7 +47,7 @@ class CsvReader(Reader):
         self.has_header = self._header_line > 0
         #: See `Spellings`.
         self.is_padded = is_padded(source, self._delimiter, self._header_line, wanted.names or ())
-        self._spellings = cache(partial(Spellings, is_padded=self.is_padded))
+        self.spellings = cache(partial(Spellings, is_padded=self.is_padded))
         self._totals_line = 0
         if label := totals_label(source, self._delimiter):
             self._find_totals(label)
@@ -158,7 +158,7 @@ class CsvReader(Reader):
         if not contract.used:
             return batch.columns[spec.name]
         if spec.dtype == OBJECT:
-            return parse_text(batch, spec.name, self._spellings(contract))
+            return parse_text(batch, spec.name, self.spellings(contract))
         return parse_value(batch, spec, self._mark or ".")
 
     def kept(self, batch: RowBatch, name: str) -> Any:

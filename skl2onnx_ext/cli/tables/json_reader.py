@@ -134,12 +134,13 @@ class JsonReader(Reader):
             if spec.contract[0].zone not in (None, "UTC"):  # pandas writes milliseconds of UTC
                 what = "is a number, which does not say in which time zone it counts. Write the date in ISO 8601."
                 if rows := [i for i, each in enumerate(values) if isinstance(each, int | float) and each == each]:
-                    raise replace(batch, columns={spec.name: self.kept(batch, spec.name).texts}).error_at(
-                        spec.name, rows, what
-                    )
+                    raise self.with_texts(batch, [spec.name]).error_at(spec.name, rows, what)
         if self._is_named:
             return [dict(zip(self.features, row, strict=True)) for row in zip(*columns, strict=True)]
         return np.column_stack([np.fromiter(each, OBJECT, len(batch)) for each in columns])
+
+    def with_texts(self, batch: RowBatch, names: Iterable[str]) -> RowBatch:
+        return replace(batch, columns={name: self.kept(batch, name).texts for name in names})
 
     def kept(self, batch: RowBatch, name: str) -> CsvCells:
         return CsvCells(from_texts(list(map(_as_text, self._values(batch, name)))))

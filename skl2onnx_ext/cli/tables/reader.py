@@ -1,7 +1,7 @@
 """What the readers of all formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...serving.signature import InputSpec
@@ -50,6 +50,10 @@ class Reader(ABC):
     @abstractmethod
     def kept(self, batch: RowBatch, name: str) -> Any:
         """A column as a writer takes it."""
+
+    def with_texts(self, batch: RowBatch, names: Iterable[str]) -> RowBatch:
+        """One that has those among its `columns`."""
+        return batch
 
     def fits_a_cell(self, name: str) -> bool:
         """Whether a CSV can hold the values of that column."""
