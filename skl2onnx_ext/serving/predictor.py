@@ -47,7 +47,7 @@ from .results import ResultNames, Results
 from .sessions import Session, rows_per_run
 from .signature import signature_of
 from .tables import NamedColumns, opened
-from .tensors import made_up_row
+from .tensors import made_up_rows
 from .threads import MAX_PART_ROWS, default_threads, equal_parts, map_on_threads, useful_threads
 
 _MAX_SHARED = 8
@@ -222,7 +222,7 @@ class Predictor:
 
     def sample_results(self, extra_roles: Collection[str] = ()) -> Results:
         """Files declare the shapes of their outputs loosely, so a made-up row shows which results there are."""
-        row, offset = made_up_row(self.signature), 0 if self.signature.offset else None
+        row, offset = made_up_rows(self.signature), 0 if self.signature.offset else None
         with naming_failures("a row of zeros"):
             try:
                 return self.named_results(row, offset, extra_roles)

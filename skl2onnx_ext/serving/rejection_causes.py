@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..onnx_utils import metadata
 from ..onnx_utils.files import ModelSource, read_onnx
 from ..onnx_utils.rejections import guards_as_outputs, with_column
 from ..utils.arrays import Array
@@ -33,13 +34,16 @@ class CauseFinder:
         return causes, Opener(guards.SerializeToString(), 1, accelerate=False).as_it_is() if causes else None
 
     def with_causes(self, results: Results, X: Any, offset: Any) -> tuple[Results, dict[int, str]]:
-        """For the `results` of a predictor that skips bad rows. Those of some functions do not show them."""
-        function = self._feeder.signature.function
-        if function is None or function["shows_rejections"]:
-            rows = np.flatnonzero(results.is_rejected)
-            return results, dict.fromkeys(rows.tolist(), _NO_CAUSE) | self._causes(X, offset, rows)
-        rows = np.arange(len(results.is_rejected))
-        causes = self._causes(X, offset, rows)
+        """For the `results` of a predictor that skips bad rows.
+
+        A function's guards decide, where the file has them: a row whose results are all missing may be an answer, and
+        a boolean cannot show that it is none.
+        """
+        function, rows = self._feeder.signature.function, np.arange(len(results.is_rejected))
+        doubtful = rows[results.is_rejected] if function is None or function["shows_rejections"] else rows
+        causes = self._causes(X, offset, doubtful)
+        if function is None or metadata.options_in(self._model).get("on_invalid") == "nan":
+            causes = dict.fromkeys(doubtful.tolist(), _NO_CAUSE) | causes
         return results._replace(is_rejected=np.isin(rows, list(causes))), causes
 
     def _causes(self, X: Any, offset: Any, rows: Array) -> dict[int, str]:

@@ -120,10 +120,13 @@ def filler_for(spec: InputSpec) -> Any:
     return "" if spec.dtype == OBJECT else 0
 
 
-def made_up_row(signature: Signature) -> NamedColumns:
-    """Of zeros and known categories."""
+def made_up_rows(signature: Signature) -> NamedColumns:
+    """Of zeros and known categories. There is one, unless the file takes a fixed number."""
+    count = next(iter(signature.specs[0].shape), None) or 1
     values = [max(spec.contract[0].categories, default=filler_for(spec)) for _, spec in signature.columns]
-    return NamedColumns([key for key, _ in signature.columns], [np.array([each]) for each in values], are_cells=True)
+    return NamedColumns(
+        [key for key, _ in signature.columns], [np.full(count, each) for each in values], are_cells=True
+    )
 
 
 def positions_for(specs: Sequence[InputSpec], X: Any) -> list[list[int]]:

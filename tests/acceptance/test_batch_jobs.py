@@ -243,6 +243,15 @@ def test_a_function_whose_results_cannot_show_a_rejection():
 
 
 @slow
+def test_a_functions_missing_result_is_no_rejection():
+    onnx.save(to_onnx(lambda loan: loan["amount"] * 2, {"amount": 1.5}), "model.onnx")
+    assert (
+        command("predict model.onnx - -o out.csv --rejects bad.csv", stdin='{"amount": NaN}')["rows_without_answer"]
+        == 0
+    )
+
+
+@slow
 @pytest.mark.parametrize("name", ["rows.csv.gz", "rows.jsonl", "table", "-"])
 def test_convert_and_verify_take_the_same_data(name):
     X, y = shops(missing=0.1)

@@ -7,6 +7,8 @@ import onnx
 import pytest
 from click.testing import CliRunner
 from served_files import KINDS, assert_same_json, served
+from shared_cases import CASES
+from shared_records import fault_in
 
 from skl2onnx_ext import InputError, load
 from skl2onnx_ext.cli import main
@@ -107,6 +109,23 @@ def test_explanations_come_only_when_asked_for():
     assert result["base_value"] == dict(zip(["low", "mid", "top"], values[:, -1], strict=True))
     with pytest.raises(InputError, match="no explanations"):
         load(served("pipeline")[0]).predict_records(rows, explain=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_the_records_of_every_client_pass_as_json(name):
+    case = CASES[name]()
+    predictor = load(case.file)
+    _, response = validators(predictor)
+    for request in case.requests:
+        try:
+            answer = {
+                "results": json.loads(predictor.predict_json(json.dumps(request.records), explain=request.explain))
+            }
+            response.validate(answer["results"])
+        except InputError as error:
+            answer = {"error": str(error)}
+        assert not (fault := fault_in(request, answer)), fault
 
 
 def test_inspect_prints_the_schemas(tmp_path):
