@@ -11,6 +11,8 @@ from .signature import Signature
 
 #: A longer integer may be beyond a double, and Python refuses to parse a much longer one.
 _MAX_DIGITS = 308
+#: Far below the depth at which Python could no longer quote a value in a message.
+_MAX_DEPTH = 32
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -36,7 +38,7 @@ def read_request(body: str | bytes, signature: Signature) -> tuple[list[Any], li
     for i, row in enumerate(rows):
         try:
             rows[i] = checked_row(row, signature.takes_objects, row_width(signature))
-            _require_finite(rows[i])
+            _check_values(rows[i])
         except ValueError as error:
             raise InputError(f"Row {i}: {error}.") from None
     return (rows, None) if signature.offset is None or not rows else _without_offsets(rows, signature)
@@ -68,17 +70,19 @@ def _holds_lists(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, list) for each in value[:1])
 
 
-def _require_finite(row: Any) -> None:
+def _check_values(row: Any) -> None:
     """Python's parser takes NaN, and reads 1e999 as infinity."""
-    parts = [("", row)]
+    parts: list[tuple[tuple[Any, ...], Any]] = [((), row)]
     while parts:
         path, part = parts.pop()
+        if len(path) > _MAX_DEPTH:
+            raise ValueError(f"column {path[0]!r:.200} is nested too deeply")
         for key, value in part.items() if isinstance(part, dict) else enumerate(part):
             if type(value) is float and not math.isfinite(value):
                 what = "NaN, which JSON lacks. Send null" if value != value else "a number that no double can hold"
-                raise ValueError(f"column {f'{path}{key}'!r:.200} holds {what}")
+                raise ValueError(f"column {'.'.join(map(str, (*path, key)))!r:.200} holds {what}")
             if type(value) in (dict, list):
-                parts.append((f"{path}{key}."[:200], value))
+                parts.append(((*path, key), value))
 
 
 def _without_offsets(rows: list[Any], signature: Signature) -> tuple[list[Any], list[Any]]:

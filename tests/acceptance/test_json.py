@@ -77,6 +77,7 @@ def test_the_schemas_say_what_is_taken_and_given(kind):
         ("town", '"\\ud800"', "'town' holds '\\ud800'"),
         ("town", "[[1]]", "'town' holds a list"),
         ("town", "[" * 100_000, "nested too deeply"),
+        ("town", "[" * 99 + "]" * 99, "'town' is nested too deeply"),
         ("plan", '"gold"', "Row 1: column 'plan' holds a category"),
         ("placed", '"0001-01-01T00:00:00+14:00"', "'placed' holds"),
         ("placed", "'", "not JSON"),
