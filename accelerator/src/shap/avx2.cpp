@@ -6,10 +6,9 @@ namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 32;
+constexpr bool kHasFma = true;
+#include "shap/fma.h"
 #include "simd/vectors.h"
-
-Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> c) { return _mm256_fmadd_ps(a, b, c); }
-Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> c) { return _mm256_fmadd_pd(a, b, c); }
 
 unsigned lanes_at_most(Vector<double> values, double limit) {
   return _mm256_movemask_pd(_mm256_cmp_pd(values, _mm256_set1_pd(limit), _CMP_LE_OQ));

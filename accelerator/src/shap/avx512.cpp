@@ -1,15 +1,14 @@
 #include "simd/prelude.h"
 
 #ifdef __x86_64__
-ACCELERATOR_ENABLE("avx512f,avx512dq")
+ACCELERATOR_ENABLE("avx512f,avx512dq,fma")
 namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 64;
+constexpr bool kHasFma = true;
+#include "shap/fma.h"
 #include "simd/vectors.h"
-
-Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> c) { return _mm512_fmadd_ps(a, b, c); }
-Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> c) { return _mm512_fmadd_pd(a, b, c); }
 
 Vector<float> choose(unsigned bits, float x, unsigned other_bits, float y) {
   return _mm512_mask_mov_ps(_mm512_maskz_mov_ps(bits, _mm512_set1_ps(x)), other_bits, _mm512_set1_ps(y));

@@ -14,5 +14,7 @@ struct BitTable {
 template <class T>
 Vector<T> choose(unsigned bits, T x, unsigned other_bits, T y) {
   static constexpr BitTable<T> kTable;
-  return multiply_add(load(kTable.lanes[bits]), x - Vector<T>{}, load(kTable.lanes[other_bits]) * y);
+  Vector<T> chosen = load(kTable.lanes[other_bits]) * y;
+  add_product(chosen, load(kTable.lanes[bits]), x);
+  return chosen;
 }

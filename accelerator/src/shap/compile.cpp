@@ -15,6 +15,8 @@ namespace {
 constexpr uint32_t kMaxBreadthFirst = 64;
 constexpr int64_t kMaxPathFeatures = 1024;
 constexpr uint32_t kNone = 0;
+// Stands in for a share of zero, by which a weight could not be divided.
+constexpr double kMinShare = 1e-30;
 
 // An inner node, under its number in the tree.
 struct Visit {
@@ -23,9 +25,10 @@ struct Visit {
   uint32_t children[2]{kNone, kNone};         // NOLINT(modernize-avoid-c-arrays)
   uint32_t size = 1, previous_edge = kNone;   // the inner nodes of its subtree; the nearest edge on its feature
   uint32_t path_features = 0, rightmost = 0;  // its own among them; the position of that leaf's values
-  double previous_share = 1;
+  double log_previous_share = 0, log_weight = 0;  // of z', and of the product of all shares above it
 
   [[nodiscard]] double share(uint32_t side) const { return side == 0 ? node->left_share : 1 - node->left_share; }
+  [[nodiscard]] double log_share(uint32_t side) const { return std::log(std::max(share(side), kMinShare)); }
 };
 
 uint32_t rightmost_below(const std::vector<Visit>& visits, const Visit& visit, uint32_t side) {
@@ -56,8 +59,9 @@ std::vector<Visit> visits_of(const Forest& forest, const Tree& tree, std::vector
     if (above != kNone) {
       const uint32_t side = visits[above].children[1] == kNone ? 0 : 1;
       visit.previous_edge = 2 * above + side;
-      visit.previous_share = visits[above].previous_share * visits[above].share(side);
+      visit.log_previous_share = visits[above].log_previous_share + visits[above].log_share(side);
     }
+    if (edge != kNone) visit.log_weight = visits[edge / 2].log_weight + visits[edge / 2].log_share(edge % 2);
     visit.path_features = visits[edge / 2].path_features + (above == kNone ? 1 : 0);
     visits.push_back(visit);
     path.push_back(number);
@@ -68,50 +72,46 @@ std::vector<Visit> visits_of(const Forest& forest, const Tree& tree, std::vector
   return visits;
 }
 
-// Newton's method finds the roots of the Legendre polynomial. They are dealt out to as few walks as can hold them.
+// With `n` points beside t = 0. Newton's method finds them as the roots of the sum of the Legendre polynomials of the
+// degrees `n` and `n + 1`. They are dealt out to as few walks as can hold them.
 template <class T>
-std::vector<Quadrature<T>> gauss_legendre(size_t n) {
+std::vector<Quadrature<T>> gauss_radau(size_t n) {
   constexpr int kIterations = 8;
-  const auto count = static_cast<double>(n);
+  const auto count = static_cast<double>(n + 1);
   std::vector<Quadrature<T>> walks((n + kMaxPoints - 1) / kMaxPoints);
   for (size_t i = 0; i < n; ++i) {
-    double x = std::cos(std::acos(-1.0) * (static_cast<double>(i) + 0.75) / (count + 0.5)), slope = 1;
+    double x = -std::cos(std::acos(-1.0) * (static_cast<double>(i) + 1.25) / count), below = 0;
     for (int iteration = 0; iteration < kIterations; ++iteration) {
-      double value = 1, below = 0;
-      for (size_t degree = 1; degree <= n; ++degree) {
+      double value = 1;
+      for (size_t degree = 1; degree <= n + 1; ++degree) {
         const auto k = static_cast<double>(degree);
         below = std::exchange(value, ((2 * k - 1) * x * value - (k - 1) * below) / k);
       }
-      slope = count * (x * value - below) / (x * x - 1);
-      x -= value / slope;
+      x -= (1 - x) / count * (below + value) / (below - value);
     }
     Quadrature<T>& walk = walks[i % walks.size()];
     walk.points[walk.n_points] = static_cast<T>((x + 1) / 2);
-    walk.weights[walk.n_points++] = static_cast<T>(1 / ((1 - x * x) * slope * slope));
+    walk.weights[walk.n_points++] = static_cast<T>((1 - x) / (2 * count * count * below * below));
   }
   return walks;
 }
 
+// Puts the steps in their order, and gives each node a slot and each target a number.
 template <class T>
 class Scheduler {
  public:
-  Scheduler(const std::vector<Visit>& visits, Program<T>& program)
-      : visits_(visits), program_(program), slots_(visits.size(), kLeafSlot) {}
-
-  // Fills the program's steps and runs, all but the targets.
-  void run() {
-    slots_[1] = kRootSlot;
-    program_.n_slots = kRootSlot + 1;
-    program_.runs.push_back({});
+  Scheduler(const Forest& forest, const std::vector<Visit>& visits, Program<T>& program)
+      : forest_(forest), visits_(visits), program_(program), slots_(visits.size(), kLeafSlot) {
+    program_.n_slots = kTopSlot + 1;
     for (std::vector<std::pair<uint32_t, bool>> pending{{1, true}}; !pending.empty();) {
       const auto [number, is_entering] = pending.back();
       pending.pop_back();
       if (!is_entering) {
-        step_up(number);
+        add_run({}, {}, {number});
       } else if (visits_[number].size <= kMaxBreadthFirst) {
         walk_by_levels(number);
       } else {
-        step_down(number);
+        add_run({number}, {}, {});
         pending.emplace_back(number, false);
         for (const uint32_t child : visits_[number].children)
           if (child != kNone) pending.emplace_back(child, true);
@@ -119,65 +119,90 @@ class Scheduler {
     }
   }
 
+  // The nodes in the order of their steps across and up.
+  std::vector<uint32_t> finished;
+  std::map<uint32_t, uint32_t> own_targets;
+
  private:
+  using Nodes = std::vector<uint32_t>;
+
   void walk_by_levels(uint32_t top) {
-    std::vector<uint32_t> order{top};
-    for (size_t i = 0; i < order.size(); ++i) {
-      step_down(order[i]);
-      for (const uint32_t child : visits_[order[i]].children)
-        if (child != kNone) order.push_back(child);
-    }
-    std::for_each(order.rbegin(), order.rend(), [&](uint32_t number) { step_up(number); });
+    Nodes inner, between_leaves;
+    const auto add = [&](uint32_t number) { (visits_[number].size == 1 ? between_leaves : inner).push_back(number); };
+    add(top);
+    for (size_t i = 0; i < inner.size(); ++i)  // NOLINT(modernize-loop-convert): it grows
+      for (const uint32_t child : visits_[inner[i]].children)
+        if (child != kNone) add(child);
+    add_run(inner, between_leaves, {inner.rbegin(), inner.rend()});
   }
 
-  void step_down(uint32_t number) {
-    const uint32_t edge = visits_[number].edge;
-    if (edge == kNone) return;
+  void add_run(const Nodes& down, const Nodes& across, const Nodes& up) {
+    for (const uint32_t number : down) program_.downs.push_back(step_down(number));
+    for (const uint32_t number : across) program_.acrosses.push_back({step_down(number), finish(number)});
+    for (const uint32_t number : up) {
+      const auto [left, right] = visits_[number].children;
+      const auto share = static_cast<T>(visits_[number].share(0));
+      program_.ups.push_back({number, slots_[number], slots_[left], slots_[right], finish(number), share});
+      for (const uint32_t child : {left, right})
+        if (child != kNone) free_.push_back(slots_[child]);
+    }
+    const auto end = [](const auto& steps) { return static_cast<uint32_t>(steps.size()); };
+    program_.runs.push_back({end(program_.downs), end(program_.acrosses), end(program_.ups)});
+  }
+
+  StepDown<T> step_down(uint32_t number) {
     if (free_.empty()) free_.push_back(program_.n_slots++);
     slots_[number] = free_.back();
     free_.pop_back();
-    program_.downs.push_back({edge, slots_[edge / 2], slots_[number], static_cast<T>(visits_[edge / 2].share(edge % 2))});
-    if (has_gone_up_) program_.runs.push_back(program_.runs.back());
-    program_.runs.back().down_end = program_.downs.size();
-    has_gone_up_ = false;
+    const Visit& visit = visits_[number];
+    const uint32_t parent = visit.edge / 2, side = visit.edge % 2;
+    const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(side));
+    const auto left = static_cast<T>(visit.share(0));
+    return {parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1}, {0, 1 - left, -left}};
   }
 
-  void step_up(uint32_t number) {
-    const auto [left, right] = visits_[number].children;
-    program_.ups.push_back({number, slots_[number], slots_[left], slots_[right], 0, static_cast<T>(visits_[number].share(0))});
-    for (const uint32_t child : {left, right})
-      if (child != kNone) free_.push_back(slots_[child]);
-    program_.runs.back().up_end = program_.ups.size();
-    has_gone_up_ = true;
+  uint32_t finish(uint32_t number) {
+    finished.push_back(number);
+    const uint32_t target = forest_.feature_targets[visits_[number].node->feature];
+    return own_targets.try_emplace(target, own_targets.size()).first->second;
   }
 
+  const Forest& forest_;
   const std::vector<Visit>& visits_;
   Program<T>& program_;
-  std::vector<uint32_t> slots_, free_;
-  bool has_gone_up_ = false;
+  Nodes slots_, free_;
 };
 
+// For one value of each leaf. At t = 0 the weights are the shares of the training weight, and m is z'.
 template <class T>
-Program<T> program_of(const Forest& forest, const Tree& tree, const std::vector<Visit>& visits) {
+void add_gains(const double* leaves, const std::vector<Visit>& visits, const std::vector<uint32_t>& order,
+               double weight_of_zero, std::vector<Gain<T>>& gains) {
+  std::vector<double> expected(visits.size());
+  for (const uint32_t number : order) {
+    const Visit& visit = visits[number];
+    const double between_leaves = leaves[rightmost_below(visits, visit, 0)] - leaves[rightmost_below(visits, visit, 1)];
+    const double gain = expected[visit.children[0]] + between_leaves - expected[visit.children[1]];
+    expected[number] = expected[visit.children[1]] + visit.share(0) * gain;
+    const double at_zero = weight_of_zero * std::exp(visit.log_weight - visit.log_previous_share) * gain;
+    gains.push_back({static_cast<T>(between_leaves), static_cast<T>(at_zero)});
+  }
+}
+
+template <class T>
+Program<T> program_of(const Forest& forest, const Tree& tree, const std::vector<Visit>& visits, double weight_of_zero) {
   Program<T> program;
   program.width = tree.width;
   std::for_each(visits.begin() + 1, visits.end(), [&](const Visit& visit) {
-    program.conditions.push_back({visit.node->split, visit.previous_edge, static_cast<T>(visit.previous_share)});
+    const auto share = static_cast<T>(std::exp(visit.log_previous_share));
+    program.conditions.push_back({visit.node->split, visit.previous_edge, share});
   });
-  Scheduler<T>(visits, program).run();
-
-  std::map<uint32_t, uint32_t> own_targets;
-  for (StepUp<T>& step : program.ups)
-    step.target = own_targets.try_emplace(forest.feature_targets[visits[step.node].node->feature], own_targets.size())
-                      .first->second;
-  program.columns.resize(tree.width * own_targets.size());
+  const Scheduler<T> schedule(forest, visits, program);
+  const size_t n_targets = schedule.own_targets.size();
+  program.columns.resize(tree.width * n_targets);
   for (uint32_t i = 0; i < tree.width; ++i) {
-    for (const auto& [target, own] : own_targets)
-      program.columns[i * own_targets.size() + own] = (tree.first_output + i) * forest.n_targets + target;
-    for (const StepUp<T>& step : program.ups) {
-      const auto value = [&](uint32_t side) { return forest.leaf_values[rightmost_below(visits, visits[step.node], side) + i]; };
-      program.differences.push_back(static_cast<T>(value(0) - value(1)));
-    }
+    for (const auto& [target, own] : schedule.own_targets)
+      program.columns[i * n_targets + own] = (tree.first_output + i) * forest.n_targets + target;
+    add_gains(&forest.leaf_values[i], visits, schedule.finished, weight_of_zero, program.gains);
   }
   return program;
 }
@@ -194,10 +219,11 @@ std::vector<Program<T>> compile(const Forest& forest) {
     const std::vector<Visit> visits = visits_of(forest, tree, last_on);
     uint32_t longest = 0;
     for (const Visit& visit : visits) longest = std::max(longest, visit.path_features);
-    const size_t n_points = (in_range(longest, 1, kMaxPathFeatures + 1, "the number of features on a path") + 1) / 2;
+    const size_t n_points = std::max(in_range(longest, 1, kMaxPathFeatures + 1, "the number of features on a path") / 2, 1U);
     auto& quadratures = by_points[n_points];
-    if (!quadratures) quadratures = std::make_shared<const std::vector<Quadrature<T>>>(gauss_legendre<T>(n_points));
-    programs.push_back(program_of<T>(forest, tree, visits));
+    if (!quadratures) quadratures = std::make_shared<const std::vector<Quadrature<T>>>(gauss_radau<T>(n_points));
+    const double weight_of_zero = 1 / static_cast<double>((n_points + 1) * (n_points + 1) * quadratures->size());
+    programs.push_back(program_of<T>(forest, tree, visits, weight_of_zero));
     programs.back().quadratures = quadratures;
   }
   return programs;

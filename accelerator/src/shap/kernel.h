@@ -1,25 +1,31 @@
 // The walk that program.h explains. A kernel's file includes this inside its namespace, after it has defined
 //
-//   multiply_add(a, b, c)            a * b + c
+//   kHasFma                          whether a multiplication and an addition are one instruction
 //   choose(bits, x, other_bits, y)   in each lane the number whose bit is set, or 0 if neither is
 //   lanes_at_most(doubles, limit)    a bit for each lane
 //
-// No lane reads another, and every row takes the same steps. So its result does not depend on the rest of the block.
+// A batch has its rows in the lanes of a vector, and a single row its quadrature points. Both do the same operations in
+// the same order, and no row reads another. So a row's result does not depend on the rest of its batch.
 #pragma once
 
-template <class T>
-Vector<T> broadcast(T value) {
-  return value - Vector<T>{};
-}
+// A value for each of one row's points, padded to a whole vector.
+template <class T, size_t kPoints>
+struct PointsOf {
+  static constexpr size_t kPadded = kPoints <= kMaxPoints / 2 ? kMaxPoints / 2 : kMaxPoints;
+  // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attributes
+  typedef T type __attribute__((vector_size(kPadded * sizeof(T)), aligned(16), may_alias));
+};
 
 // What the steps read of one inner node, for the whole block.
 template <class T, size_t kPoints>
 struct NodeState {
-  static constexpr size_t kPadded = kPoints <= kMaxPoints / 2 ? kMaxPoints / 2 : kMaxPoints;
   // The rows that take its left and its right edge, and all edges above on the same feature.
-  RowMask takes[2];                                // NOLINT(modernize-avoid-c-arrays)
-  T certainty[kPadded], sensitivity[kPadded];  // NOLINT(modernize-avoid-c-arrays): t / m and z' / m^2
+  RowMask takes[2];  // NOLINT(modernize-avoid-c-arrays)
+  typename PointsOf<T, kPoints>::type certainty, sensitivity;  // t / m and z' / m^2
 };
+
+#include "shap/one_row.h"
+#include "shap/many_rows.h"
 
 // Grows to the needs of the largest tree.
 template <class T>
@@ -39,107 +45,62 @@ class Scratch {
 
 template <class T>
 struct Workspace {
-  Scratch<T> states, vectors;
+  Scratch<T> states, slots, sums;
 };
 
 template <class T, size_t kPoints>
 void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, NodeState<T, kPoints>* states) {
-  constexpr size_t kPadded = NodeState<T, kPoints>::kPadded;
-  // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attribute
-  typedef T Points __attribute__((vector_size(kPadded * sizeof(T))));
+  using Points = typename PointsOf<T, kPoints>::type;
   Points t;
-  for (size_t i = 0; i < kPadded; ++i) t[i] = rule.points[i < kPoints ? i : 0];
+  for (size_t i = 0; i < PointsOf<T, kPoints>::kPadded; ++i) t[i] = rule.points[i < kPoints ? i : 0];
   states[0].takes[0] = ~RowMask{};
+  states[0].certainty = t;
+  const RowMask* goes_left = block.goes_left;
   NodeState<T, kPoints>* state = states;
-  for (const Condition<T>& condition : tree.conditions) {
-    const RowMask so_far = states[condition.previous_edge / 2].takes[condition.previous_edge % 2];
-    const RowMask left = block.goes_left[condition.split];
-    const Points inverse = 1 / (t + (1 - t) * condition.previous_share);
-    const Points certainty = t * inverse, sensitivity = condition.previous_share * inverse * inverse;
+  for (const Condition<T> condition : tree.conditions) {
+    const RowMask so_far = reinterpret_cast<const RowMask*>(states + condition.previous_edge / 2)[condition.previous_edge % 2];
+    const RowMask left = goes_left[condition.split];
+    Points m = t;
+    add_product(m, 1 - t, condition.previous_share);
+    const Points inverse = 1 / m;
     ++state;
     state->takes[0] = so_far & left;
     state->takes[1] = so_far & ~left;
-    std::memcpy(state->certainty, &certainty, sizeof certainty);
-    std::memcpy(state->sensitivity, &sensitivity, sizeof sensitivity);
-  }
-}
-
-// Those of one vector of rows.
-template <class T>
-unsigned bits_at(const RowMask& mask, size_t first_row) {
-  std::conditional_t<(kLanes<T> > 8), uint16_t, uint8_t> bits = 0;
-  std::memcpy(&bits, reinterpret_cast<const uint8_t*>(&mask) + first_row / 8, sizeof bits);
-  return kLanes<T> < 8 ? (bits >> (first_row % 8)) % (1U << kLanes<T>) : bits;
-}
-
-// `s` for the edge on that side.
-template <class T, class State>
-Vector<T> shift_of(const State& state, uint32_t side, T share, size_t first_row) {
-  return choose(bits_at<T>(state.takes[side], first_row), 1 - share, bits_at<T>(state.takes[side ^ 1], first_row), -share);
-}
-
-// Adds the SHAP values of one vector of rows to `sums`, which has a vector for each of the tree's targets.
-template <class T, size_t kPoints>
-void walk_rows(const Program<T>& tree, const T* difference, const NodeState<T, kPoints>* states, size_t first_row,
-               Vector<T>* slots, Vector<T>* sums) {
-  const StepDown<T>* down = tree.downs.data();
-  const StepUp<T>* up = tree.ups.data();
-  for (const Run run : tree.runs) {
-    for (const auto* end = tree.downs.data() + run.down_end; down != end; ++down) {
-      const auto& state = states[down->edge / 2];
-      const Vector<T> shift = shift_of(state, down->edge % 2, down->share, first_row), share = broadcast(down->share);
-      const Vector<T>* from = slots + down->from_slot * kPoints;
-      Vector<T>* to = slots + down->to_slot * kPoints;
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kPoints; ++i) to[i] = from[i] * multiply_add(shift, broadcast(state.certainty[i]), share);
-    }
-    for (const auto* end = tree.ups.data() + run.up_end; up != end; ++up, ++difference) {
-      const auto& state = states[up->node];
-      const Vector<T> shift = shift_of(state, 0, up->left_share, first_row), share = broadcast(up->left_share);
-      const Vector<T> between_leaves = broadcast(*difference);
-      const Vector<T>*left = slots + up->left_slot * kPoints, *right = slots + up->right_slot * kPoints;
-      Vector<T>*own = slots + up->slot * kPoints, *sum = sums + up->target;
-      Vector<T> integral{};
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kPoints; ++i) {
-        const Vector<T> on_right = right[i], gain = left[i] + between_leaves - on_right;
-        integral = multiply_add(own[i] * state.sensitivity[i], gain, integral);
-        own[i] = multiply_add(multiply_add(shift, broadcast(state.certainty[i]), share), gain, on_right);
-      }
-      *sum = multiply_add(shift, integral, *sum);
-    }
+    state->certainty = t * inverse;
+    state->sensitivity = condition.previous_share * inverse * inverse;
   }
 }
 
 // A tree's own sums have the type of the result. The trees are added in double.
-template <class T, size_t kPoints>
+template <class T, size_t kPoints, class Walker>
 void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, Workspace<T>& workspace) {
-  // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attributes
-  typedef double Totals __attribute__((vector_size(kLanes<T> * sizeof(double)), aligned(sizeof(double)), may_alias));
   const size_t n_targets = tree.n_targets();
   auto* states = workspace.states.template take<NodeState<T, kPoints>>(tree.conditions.size() + 1);
-  Vector<T>* slots = workspace.vectors.template take<Vector<T>>(tree.n_slots * kPoints + n_targets);
-  Vector<T>* sums = slots + tree.n_slots * kPoints;
+  auto* sums = workspace.sums.template take<typename Walker::Sum>(n_targets);
+  Walker walker{states, workspace.slots.template take<typename Walker::Slot>(tree.n_slots), sums};
   prepare(tree, rule, block, states);
-  for (size_t i = 0; i < kPoints; ++i) slots[kLeafSlot * kPoints + i] = Vector<T>{};
-  for (size_t target = 0; target < n_targets; ++target) sums[target] = Vector<T>{};
+  walker.start(rule);
   for (size_t value = 0; value < tree.width; ++value) {
-    const uint32_t* columns = &tree.columns[value * n_targets];
-    for (size_t row = 0; row < block.n_rows; row += kLanes<T>) {
-      for (size_t i = 0; i < kPoints; ++i) slots[kRootSlot * kPoints + i] = broadcast(rule.weights[i]);
-      walk_rows(tree, &tree.differences[value * tree.ups.size()], states, row, slots, sums);
-      for (size_t target = 0; target < n_targets; ++target) {
-        *reinterpret_cast<Totals*>(block.totals + columns[target] * block.stride + row) +=
-            __builtin_convertvector(sums[target], Totals);
-        sums[target] = Vector<T>{};
+    for (walker.row = 0; walker.row < block.n_rows; walker.row += Walker::kRows) {
+      std::memset(sums, 0, n_targets * sizeof *sums);
+      const StepDown<T>* down = tree.downs.data();
+      const StepAcross<T>* across = tree.acrosses.data();
+      const StepUp<T>* up = tree.ups.data();
+      const Gain<T>* gain = &tree.gains[value * tree.conditions.size()];
+      for (const Run run : tree.runs) {
+        for (const auto* end = tree.downs.data() + run.down_end; down != end;) walker.step(*down++);
+        for (const auto* end = tree.acrosses.data() + run.across_end; across != end;) walker.step(*across++, *gain++);
+        for (const auto* end = tree.ups.data() + run.up_end; up != end;) walker.step(*up++, *gain++);
       }
+      for (size_t target = 0; target < n_targets; ++target)
+        Walker::add(sums[target], block.totals + tree.columns[value * n_targets + target] * block.stride + walker.row);
     }
   }
 }
 
-template <class T, size_t... kFewerPoints>
-void walk_with(const Program<T>* trees, size_t count, const Block& block, std::index_sequence<kFewerPoints...>) {
-  constexpr std::array kByPoints{walk_tree<T, kFewerPoints + 1>...};
+template <class T, template <class, size_t> class Walker, size_t... kFewer>
+void walk_with(const Program<T>* trees, size_t count, const Block& block, std::index_sequence<kFewer...>) {
+  constexpr std::array kByPoints{walk_tree<T, kFewer + 1, Walker<T, kFewer + 1>>...};
   Workspace<T> workspace;
   for (const Program<T>* tree = trees; tree != trees + count; ++tree)
     for (const Quadrature<T>& rule : *tree->quadratures) kByPoints[rule.n_points - 1](*tree, rule, block, workspace);
@@ -147,7 +108,11 @@ void walk_with(const Program<T>* trees, size_t count, const Block& block, std::i
 
 template <class T>
 void walk(const Program<T>* trees, size_t count, const Block& block) {
-  walk_with(trees, count, block, std::make_index_sequence<kMaxPoints>());
+  constexpr size_t kMaxSingleRows = 3;
+  if (block.n_rows <= kMaxSingleRows)
+    walk_with<T, OneRow>(trees, count, block, std::make_index_sequence<kMaxPoints>());
+  else
+    walk_with<T, ManyRows>(trees, count, block, std::make_index_sequence<kMaxPoints>());
 }
 
 inline RowMask rows_at_most(const double* values, size_t n_rows, double limit) {

@@ -5,10 +5,13 @@ namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 16;
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+constexpr bool kHasFma = true;
+#else
+constexpr bool kHasFma = false;
+#endif
+#include "shap/fma.h"
 #include "simd/vectors.h"
-
-Vector<float> multiply_add(Vector<float> a, Vector<float> b, Vector<float> c) { return a * b + c; }
-Vector<double> multiply_add(Vector<double> a, Vector<double> b, Vector<double> c) { return a * b + c; }
 
 unsigned lanes_at_most(Vector<double> values, double limit) {
   return static_cast<unsigned>(values[0] <= limit) | static_cast<unsigned>(values[1] <= limit) << 1;

@@ -1,4 +1,4 @@
-// Exact path-dependent TreeSHAP in one walk of each tree, with a row in each lane of a vector.
+// Exact path-dependent TreeSHAP in one walk of each tree.
 //
 // A feature's Shapley value is the integral, over 0 <= t <= 1, of what knowing it adds to the tree's expected value if
 // every other feature is known with probability t. That expected value is the result of a soft tree, in which a node
@@ -13,8 +13,8 @@
 //     s * integral of  W z' / m^2 * (E[left] - E[right])
 //
 // where s is that of the left child, W is the weight that reaches the node, and E is the expected value below a child.
-// W is computed on the way down and E on the way up. The integrand is a polynomial, so Gauss-Legendre quadrature is
-// exact with half as many points as a path has features.
+// W is computed on the way down and E on the way up. The integrand is a polynomial, so Gauss-Radau quadrature is
+// exact with half as many points as a path has features, rounded down, and the point t = 0, which is the same for every row.
 //
 // E is stored less the value of the subtree's rightmost leaf. That makes it zero for every leaf, so no step branches.
 #pragma once
@@ -32,11 +32,12 @@ using RowMask = uint64_t __attribute__((vector_size(kBlockRows / 8)));
 // A tree that needs more quadrature points is walked several times.
 inline constexpr size_t kMaxPoints = 8;
 
-// A slot holds a node's W until the walk comes back up, and then its E. All leaves share one.
-inline constexpr uint32_t kLeafSlot = 0, kRootSlot = 1;
+// A slot holds a node's s, and its W until the walk comes back up, then its E. All leaves share one, and the root has
+// one above it.
+inline constexpr uint32_t kLeafSlot = 0, kTopSlot = 1;
 
 // The inner nodes of a tree are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next one
-// right. Edge 0 stands for no edge, and every row takes it.
+// right. Edge 0 leads to the root, and every row takes it.
 template <class T>
 struct Condition {
   uint32_t split, previous_edge;
@@ -45,8 +46,17 @@ struct Condition {
 
 template <class T>
 struct StepDown {
-  uint32_t edge, from_slot, to_slot;
-  T share;
+  uint32_t parent, node, parent_slot, slot;
+  T share, sign;  // of the edge from the parent; -1 if that leads right
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  T shifts[3];  // the node's s for a row that takes neither of its edges, the left one, or the right one
+};
+
+// A node between two leaves, which takes both steps at once.
+template <class T>
+struct StepAcross {
+  StepDown<T> down;
+  uint32_t target;
 };
 
 template <class T>
@@ -55,12 +65,19 @@ struct StepUp {
   T left_share;
 };
 
-// The steps down up to the first number, and then the steps up to the second.
+// The steps of each kind up to these numbers, in this order.
 struct Run {
-  uint32_t down_end, up_end;
+  uint32_t down_end, across_end, up_end;
 };
 
-// Points and their weights on [0, 1], padded with zeros.
+// What a step across or up takes from the leaves.
+template <class T>
+struct Gain {
+  T between_leaves;  // the rightmost one below the left child, less that below the right child
+  T at_zero;         // this walk's part of the integral's term at t = 0
+};
+
+// The other points in (0, 1), and their weights.
 template <class T>
 struct Quadrature {
   size_t n_points;
@@ -71,10 +88,11 @@ template <class T>
 struct Program {
   std::vector<Condition<T>> conditions;
   std::vector<StepDown<T>> downs;
+  std::vector<StepAcross<T>> acrosses;
   std::vector<StepUp<T>> ups;
   std::vector<Run> runs;
-  // `[width, ups]`: the rightmost leaf below the left child, less that below the right child.
-  std::vector<T> differences;
+  // `[width, inner nodes]`, in the order of the steps.
+  std::vector<Gain<T>> gains;
   // `[width, the tree's own targets]`: their columns in the result.
   std::vector<uint32_t> columns;
   std::shared_ptr<const std::vector<Quadrature<T>>> quadratures;
@@ -96,7 +114,7 @@ struct Block {
   double* totals;
   size_t stride;
 };
-inline constexpr size_t kRowAlignment = 16;
+inline constexpr size_t kRowAlignment = 32;
 
 // Each is kernel.h, compiled by the file of its name. The first two exist only on x86-64.
 struct Kernel {
