@@ -6,7 +6,6 @@ namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 32;
-constexpr bool kHasFma = true;
 #include "shap/fma.h"
 #include "simd/vectors.h"
 

@@ -6,16 +6,17 @@ namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 64;
-constexpr bool kHasFma = true;
 #include "shap/fma.h"
 #include "simd/vectors.h"
 
-Vector<float> choose(unsigned bits, float x, unsigned other_bits, float y) {
-  return _mm512_mask_mov_ps(_mm512_maskz_mov_ps(bits, _mm512_set1_ps(x)), other_bits, _mm512_set1_ps(y));
+Vector<float> shift_of(unsigned left, unsigned either, float share) {
+  const __m512 one = _mm512_maskz_mov_ps(left, _mm512_set1_ps(1));
+  return _mm512_mask_sub_ps(one, either, one, _mm512_set1_ps(share));
 }
 
-Vector<double> choose(unsigned bits, double x, unsigned other_bits, double y) {
-  return _mm512_mask_mov_pd(_mm512_maskz_mov_pd(bits, _mm512_set1_pd(x)), other_bits, _mm512_set1_pd(y));
+Vector<double> shift_of(unsigned left, unsigned either, double share) {
+  const __m512d one = _mm512_maskz_mov_pd(left, _mm512_set1_pd(1));
+  return _mm512_mask_sub_pd(one, either, one, _mm512_set1_pd(share));
 }
 
 unsigned lanes_at_most(Vector<double> values, double limit) {

@@ -1,4 +1,4 @@
-// `choose` for a CPU without mask registers: a table gives each pattern of bits as a vector of zeros and ones.
+// `shift_of` for a CPU without mask registers: a table gives each pattern of bits as a vector of zeros and ones.
 #pragma once
 
 template <class T>
@@ -12,9 +12,7 @@ struct BitTable {
 };
 
 template <class T>
-Vector<T> choose(unsigned bits, T x, unsigned other_bits, T y) {
+Vector<T> shift_of(unsigned left, unsigned either, T share) {
   static constexpr BitTable<T> kTable;
-  Vector<T> chosen = load(kTable.lanes[other_bits]) * y;
-  add_product(chosen, load(kTable.lanes[bits]), x);
-  return chosen;
+  return load(kTable.lanes[left]) - load(kTable.lanes[either]) * share;  // the product is exact
 }

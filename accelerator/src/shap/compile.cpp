@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "format/attributes.h"
@@ -13,12 +14,12 @@ namespace {
 // A subtree of up to this many splits is walked level by level, so that neighbouring steps do not wait for each other.
 // Above that the walk is depth first, which needs only two slots for each level.
 constexpr uint32_t kMaxBreadthFirst = 64;
-constexpr int64_t kMaxPathFeatures = 1024;
+constexpr int64_t kMaxPathFeatures = 1024, kMaxNumber = int64_t{1} << 16;
 constexpr uint32_t kNone = 0;
 // Stands in for a share of zero, by which a weight could not be divided.
 constexpr double kMinShare = 1e-30;
 
-// An inner node, under its number in the tree.
+// An inner node, under its number in the program.
 struct Visit {
   const Node* node = nullptr;
   uint32_t edge = kNone;                      // the one that leads to it
@@ -36,9 +37,9 @@ uint32_t rightmost_below(const std::vector<Visit>& visits, const Visit& visit, u
   return child < 0 ? ~child : visits[visit.children[side]].rightmost;
 }
 
-// In pre-order, from number 1. `last_on` has an entry for each feature, which is `kNone` before and after.
-std::vector<Visit> visits_of(const Forest& forest, const Tree& tree, std::vector<uint32_t>& last_on) {
-  std::vector<Visit> visits(1);
+// Appends the tree's in pre-order. Number 0 is no node. `last_on` has an entry for each feature, which is `kNone` before and after.
+std::vector<Visit> with_visits_of(const Forest& forest, const Tree& tree, std::vector<Visit> visits, std::vector<uint32_t>& last_on) {
+  if (visits.empty()) visits.emplace_back();
   std::vector<uint32_t> path;
   const auto leave_until = [&](uint32_t ancestor) {
     for (; !path.empty() && path.back() != ancestor; path.pop_back()) {
@@ -103,13 +104,30 @@ class Scheduler {
   Scheduler(const Forest& forest, const std::vector<Visit>& visits, Program<T>& program)
       : forest_(forest), visits_(visits), program_(program), slots_(visits.size(), kLeafSlot) {
     program_.n_slots = kTopSlot + 1;
+    if (visits.size() - 1 > kMaxBreadthFirst) {
+      walk_in_depth();
+      return;
+    }
+    Nodes roots;
+    for (uint32_t root = 1; root < visits.size(); root += visits[root].size) roots.push_back(root);
+    walk_by_levels(roots);
+  }
+
+  // The nodes in the order of their steps across and up.
+  std::vector<uint32_t> finished;
+  std::map<uint32_t, uint16_t> own_targets;
+
+ private:
+  using Nodes = std::vector<uint32_t>;
+
+  void walk_in_depth() {
     for (std::vector<std::pair<uint32_t, bool>> pending{{1, true}}; !pending.empty();) {
       const auto [number, is_entering] = pending.back();
       pending.pop_back();
       if (!is_entering) {
         add_run({}, {}, {number});
       } else if (visits_[number].size <= kMaxBreadthFirst) {
-        walk_by_levels(number);
+        walk_by_levels({number});
       } else {
         add_run({number}, {}, {});
         pending.emplace_back(number, false);
@@ -119,17 +137,10 @@ class Scheduler {
     }
   }
 
-  // The nodes in the order of their steps across and up.
-  std::vector<uint32_t> finished;
-  std::map<uint32_t, uint32_t> own_targets;
-
- private:
-  using Nodes = std::vector<uint32_t>;
-
-  void walk_by_levels(uint32_t top) {
+  void walk_by_levels(const Nodes& tops) {
     Nodes inner, between_leaves;
     const auto add = [&](uint32_t number) { (visits_[number].size == 1 ? between_leaves : inner).push_back(number); };
-    add(top);
+    std::for_each(tops.begin(), tops.end(), add);
     for (size_t i = 0; i < inner.size(); ++i)  // NOLINT(modernize-loop-convert): it grows
       for (const uint32_t child : visits_[inner[i]].children)
         if (child != kNone) add(child);
@@ -151,26 +162,27 @@ class Scheduler {
   }
 
   StepDown<T> step_down(uint32_t number) {
-    if (free_.empty()) free_.push_back(program_.n_slots++);
+    if (free_.empty()) free_.push_back(in_range(program_.n_slots++, 0, kMaxNumber, "the depth of a tree"));
     slots_[number] = free_.back();
     free_.pop_back();
     const Visit& visit = visits_[number];
     const uint32_t parent = visit.edge / 2, side = visit.edge % 2;
     const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(side));
     const auto left = static_cast<T>(visit.share(0));
-    return {parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1}, {0, 1 - left, -left}};
+    return {parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1}, left};
   }
 
-  uint32_t finish(uint32_t number) {
+  uint16_t finish(uint32_t number) {
     finished.push_back(number);
     const uint32_t target = forest_.feature_targets[visits_[number].node->feature];
-    return own_targets.try_emplace(target, own_targets.size()).first->second;
+    const uint32_t next = in_range(static_cast<int64_t>(own_targets.size()), 0, kMaxNumber, "the number of features in a tree");
+    return own_targets.try_emplace(target, next).first->second;
   }
 
   const Forest& forest_;
   const std::vector<Visit>& visits_;
   Program<T>& program_;
-  Nodes slots_, free_;
+  std::vector<uint16_t> slots_, free_;
 };
 
 // For one value of each leaf. At t = 0 the weights are the shares of the training weight, and m is z'.
@@ -189,19 +201,19 @@ void add_gains(const double* leaves, const std::vector<Visit>& visits, const std
 }
 
 template <class T>
-Program<T> program_of(const Forest& forest, const Tree& tree, const std::vector<Visit>& visits, double weight_of_zero) {
+Program<T> program_of(const Forest& forest, uint32_t first_output, uint32_t width, const std::vector<Visit>& visits, double weight_of_zero) {
   Program<T> program;
-  program.width = tree.width;
+  program.width = width;
   std::for_each(visits.begin() + 1, visits.end(), [&](const Visit& visit) {
     const auto share = static_cast<T>(std::exp(visit.log_previous_share));
     program.conditions.push_back({visit.node->split, visit.previous_edge, share});
   });
   const Scheduler<T> schedule(forest, visits, program);
   const size_t n_targets = schedule.own_targets.size();
-  program.columns.resize(tree.width * n_targets);
-  for (uint32_t i = 0; i < tree.width; ++i) {
+  program.columns.resize(width * n_targets);
+  for (uint32_t i = 0; i < width; ++i) {
     for (const auto& [target, own] : schedule.own_targets)
-      program.columns[i * n_targets + own] = (tree.first_output + i) * forest.n_targets + target;
+      program.columns[i * n_targets + own] = (first_output + i) * forest.n_targets + target;
     add_gains(&forest.leaf_values[i], visits, schedule.finished, weight_of_zero, program.gains);
   }
   return program;
@@ -210,26 +222,36 @@ Program<T> program_of(const Forest& forest, const Tree& tree, const std::vector<
 }  // namespace
 
 template <class T>
-std::vector<Program<T>> compile(const Forest& forest) {
+std::vector<Program<T>> compile(const Forest& forest, const std::vector<Tree>& trees, bool joins_trees) {
   std::vector<Program<T>> programs;
   std::vector<uint32_t> last_on(forest.feature_targets.size(), kNone);
   std::map<size_t, std::shared_ptr<const std::vector<Quadrature<T>>>> by_points;
-  for (const Tree& tree : forest.trees) {
-    if (tree.root < 0) continue;
-    const std::vector<Visit> visits = visits_of(forest, tree, last_on);
+  // By the number of points, the first output and the width: the nodes of the trees that wait for others to join them.
+  using Kind = std::tuple<size_t, uint32_t, uint32_t>;
+  std::map<Kind, std::vector<Visit>> waiting;
+  const auto finish = [&](const Kind& kind, std::vector<Visit>& visits) {
+    const auto [n_points, first_output, width] = kind;
+    auto& rules = by_points[n_points];
+    if (!rules) rules = std::make_shared<const std::vector<Quadrature<T>>>(gauss_radau<T>(n_points));
+    const double weight_of_zero = 1 / static_cast<double>((n_points + 1) * (n_points + 1) * rules->size());
+    programs.push_back(program_of<T>(forest, first_output, width, std::exchange(visits, {}), weight_of_zero));
+    programs.back().quadratures = rules;
+  };
+  for (const Tree& tree : trees) {
+    std::vector<Visit> own = with_visits_of(forest, tree, {}, last_on);
     uint32_t longest = 0;
-    for (const Visit& visit : visits) longest = std::max(longest, visit.path_features);
-    const size_t n_points = std::max(in_range(longest, 1, kMaxPathFeatures + 1, "the number of features on a path") / 2, 1U);
-    auto& quadratures = by_points[n_points];
-    if (!quadratures) quadratures = std::make_shared<const std::vector<Quadrature<T>>>(gauss_radau<T>(n_points));
-    const double weight_of_zero = 1 / static_cast<double>((n_points + 1) * (n_points + 1) * quadratures->size());
-    programs.push_back(program_of<T>(forest, tree, visits, weight_of_zero));
-    programs.back().quadratures = quadratures;
+    for (const Visit& visit : own) longest = std::max(longest, visit.path_features);
+    in_range(longest, 1, kMaxPathFeatures + 1, "the number of features on a path");
+    const Kind kind{std::max(longest / 2, 1U), tree.first_output, tree.width};
+    std::vector<Visit>& joined = waiting[kind];
+    if (!joined.empty() && (!joins_trees || joined.size() + own.size() - 2 > kMaxBreadthFirst)) finish(kind, joined);
+    joined = joined.empty() ? std::move(own) : with_visits_of(forest, tree, std::move(joined), last_on);
   }
+  for (auto& [kind, visits] : waiting) finish(kind, visits);
   return programs;
 }
 
-template std::vector<Program<float>> compile(const Forest&);
-template std::vector<Program<double>> compile(const Forest&);
+template std::vector<Program<float>> compile(const Forest&, const std::vector<Tree>&, bool);
+template std::vector<Program<double>> compile(const Forest&, const std::vector<Tree>&, bool);
 
 }  // namespace accelerator::shap

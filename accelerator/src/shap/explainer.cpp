@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -29,16 +30,17 @@ class FlushToZero {
 #endif
 };
 
-// In ascending order. Empty if there are too many to tabulate.
-template <class T>
-std::vector<uint32_t> few_splits_of(const Program<T>& tree) {
-  std::vector<uint32_t> splits;
-  for (const Condition<T>& condition : tree.conditions) {
-    const auto place = std::lower_bound(splits.begin(), splits.end(), condition.split);
-    if (place == splits.end() || *place != condition.split) splits.insert(place, condition.split);
-    if (splits.size() > kMaxTabulatedSplits) return {};
+bool is_worth_tabulating(const Forest& forest, const Tree& tree) {
+  std::set<uint32_t> splits;
+  size_t n_leaves = 1;
+  for (std::vector<NodeId> pending{tree.root}; !pending.empty() && splits.size() <= kMaxTabulatedSplits; ++n_leaves) {
+    const Node& node = forest.nodes[pending.back()];
+    pending.pop_back();
+    splits.insert(node.split);
+    for (const NodeId child : {node.left, node.right})
+      if (child >= 0) pending.push_back(child);
   }
-  return size_t{1} << splits.size() <= kMaxPatternsPerLeaf * (tree.conditions.size() + 1) ? splits : decltype(splits){};
+  return splits.size() <= kMaxTabulatedSplits && size_t{1} << splits.size() <= kMaxPatternsPerLeaf * n_leaves;
 }
 
 template <class T>
@@ -73,12 +75,11 @@ void copy_column(const Matrix& matrix, size_t column, size_t first_row, size_t n
 template <class T>
 Explainer<T>::Explainer(const Forest& forest, Kernel kernel)
     : kernel_(kernel), n_columns_(forest.n_columns), width_(forest.n_outputs * forest.n_targets), splits_(forest.splits) {
-  for (Program<T>& tree : compile<T>(forest)) {
-    if (std::vector<uint32_t> splits = few_splits_of(tree); splits.empty())
-      walked_.push_back(std::move(tree));
-    else
-      tabulated_.push_back(tabulate(std::move(tree), std::move(splits)));
-  }
+  std::vector<Tree> to_walk, to_tabulate;
+  for (const Tree& tree : forest.trees)
+    if (tree.root >= 0) (is_worth_tabulating(forest, tree) ? to_tabulate : to_walk).push_back(tree);
+  walked_ = compile<T>(forest, to_walk, true);
+  for (Program<T>& tree : compile<T>(forest, to_tabulate, false)) tabulated_.push_back(tabulate(std::move(tree)));
 }
 
 template <class T>
@@ -92,9 +93,13 @@ void Explainer<T>::walk(const Program<T>* trees, size_t count, const Block& bloc
 
 // Each pattern is a row. The tree is renumbered to read its own splits, and to write its own columns.
 template <class T>
-TabulatedTree<T> Explainer<T>::tabulate(Program<T> tree, std::vector<uint32_t> splits) const {
-  for (Condition<T>& condition : tree.conditions)
-    condition.split = std::lower_bound(splits.begin(), splits.end(), condition.split) - splits.begin();
+TabulatedTree<T> Explainer<T>::tabulate(Program<T> tree) const {
+  std::vector<uint32_t> splits;
+  for (Condition<T>& condition : tree.conditions) {
+    const size_t own = std::find(splits.begin(), splits.end(), condition.split) - splits.begin();
+    if (own == splits.size()) splits.push_back(condition.split);
+    condition.split = own;
+  }
   const std::vector<uint32_t> columns = tree.columns;
   std::iota(tree.columns.begin(), tree.columns.end(), 0);
   const size_t n_patterns = size_t{1} << splits.size(), stride = std::max(n_patterns, kRowAlignment);

@@ -34,7 +34,7 @@ class Explainer {
 
  private:
   void walk(const Program<T>* trees, size_t count, const Block& block) const;
-  [[nodiscard]] TabulatedTree<T> tabulate(Program<T> tree, std::vector<uint32_t> splits) const;
+  [[nodiscard]] TabulatedTree<T> tabulate(Program<T> tree) const;
   [[nodiscard]] std::vector<RowMask> outcomes(const std::vector<Matrix>& inputs, size_t first_row, size_t n_rows) const;
 
   Kernel kernel_;

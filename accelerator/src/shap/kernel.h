@@ -1,27 +1,24 @@
 // The walk that program.h explains. A kernel's file includes this inside its namespace, after it has defined
 //
-//   kHasFma                          whether a multiplication and an addition are one instruction
-//   choose(bits, x, other_bits, y)   in each lane the number whose bit is set, or 0 if neither is
+//   shift_of(left, either, share)    s, from a bit for each lane: o o' and o'
 //   lanes_at_most(doubles, limit)    a bit for each lane
 //
 // A batch has its rows in the lanes of a vector, and a single row its quadrature points. Both do the same operations in
 // the same order, and no row reads another. So a row's result does not depend on the rest of its batch.
 #pragma once
 
-// A value for each of one row's points, padded to a whole vector.
-template <class T, size_t kPoints>
+template <class T>
 struct PointsOf {
-  static constexpr size_t kPadded = kPoints <= kMaxPoints / 2 ? kMaxPoints / 2 : kMaxPoints;
   // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attributes
-  typedef T type __attribute__((vector_size(kPadded * sizeof(T)), aligned(16), may_alias));
+  typedef T type __attribute__((vector_size(kMaxPoints * sizeof(T)), aligned(16), may_alias));
 };
 
 // What the steps read of one inner node, for the whole block.
-template <class T, size_t kPoints>
+template <class T>
 struct NodeState {
   // The rows that take its left and its right edge, and all edges above on the same feature.
   RowMask takes[2];  // NOLINT(modernize-avoid-c-arrays)
-  typename PointsOf<T, kPoints>::type certainty, sensitivity;  // t / m and z' / m^2
+  typename PointsOf<T>::type certainty, sensitivity;  // t / m and z' / m^2
 };
 
 #include "shap/one_row.h"
@@ -48,15 +45,15 @@ struct Workspace {
   Scratch<T> states, slots, sums;
 };
 
-template <class T, size_t kPoints>
-void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, NodeState<T, kPoints>* states) {
-  using Points = typename PointsOf<T, kPoints>::type;
+template <class T>
+void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, NodeState<T>* states) {
+  using Points = typename PointsOf<T>::type;
   Points t;
-  for (size_t i = 0; i < PointsOf<T, kPoints>::kPadded; ++i) t[i] = rule.points[i < kPoints ? i : 0];
+  for (size_t i = 0; i < kMaxPoints; ++i) t[i] = rule.points[i < rule.n_points ? i : 0];
   states[0].takes[0] = ~RowMask{};
   states[0].certainty = t;
   const RowMask* goes_left = block.goes_left;
-  NodeState<T, kPoints>* state = states;
+  NodeState<T>* state = states;
   for (const Condition<T> condition : tree.conditions) {
     const RowMask so_far = reinterpret_cast<const RowMask*>(states + condition.previous_edge / 2)[condition.previous_edge % 2];
     const RowMask left = goes_left[condition.split];
@@ -72,10 +69,10 @@ void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& blo
 }
 
 // A tree's own sums have the type of the result. The trees are added in double.
-template <class T, size_t kPoints, class Walker>
+template <class T, class Walker>
 void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, Workspace<T>& workspace) {
   const size_t n_targets = tree.n_targets();
-  auto* states = workspace.states.template take<NodeState<T, kPoints>>(tree.conditions.size() + 1);
+  auto* states = workspace.states.template take<NodeState<T>>(tree.conditions.size() + 1);
   auto* sums = workspace.sums.template take<typename Walker::Sum>(n_targets);
   Walker walker{states, workspace.slots.template take<typename Walker::Slot>(tree.n_slots), sums};
   prepare(tree, rule, block, states);
@@ -100,7 +97,7 @@ void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& b
 
 template <class T, template <class, size_t> class Walker, size_t... kFewer>
 void walk_with(const Program<T>* trees, size_t count, const Block& block, std::index_sequence<kFewer...>) {
-  constexpr std::array kByPoints{walk_tree<T, kFewer + 1, Walker<T, kFewer + 1>>...};
+  constexpr std::array kByPoints{walk_tree<T, Walker<T, kFewer + 1>>...};
   Workspace<T> workspace;
   for (const Program<T>* tree = trees; tree != trees + count; ++tree)
     for (const Quadrature<T>& rule : *tree->quadratures) kByPoints[rule.n_points - 1](*tree, rule, block, workspace);

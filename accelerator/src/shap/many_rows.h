@@ -13,7 +13,7 @@ struct ManyRows {
     Sum values[kPoints], shift;  // NOLINT(modernize-avoid-c-arrays)
   };
 
-  const NodeState<T, kPoints>* states;
+  const NodeState<T>* states;
   Slot* slots;
   Sum* sums;
   size_t row = 0;
@@ -25,7 +25,7 @@ struct ManyRows {
 
   [[gnu::always_inline]] void step(const StepDown<T>& step) const {
     Slot& own = slots[step.slot];
-    const Sum shift = shift_of(step);
+    const Sum shift = shifts_of(step);
     each_weight(step, [&](size_t i, size_t v, Vector<T> weight) __attribute__((always_inline)) { own.values[i].of[v] = weight; });
     FOR_EACH(v, kVectors) own.shift.of[v] = shift.of[v];
   }
@@ -34,8 +34,8 @@ struct ManyRows {
     const auto& state = states[across.down.node];
     Slot& own = slots[across.down.slot];
     Sum &sum = sums[across.target], weights{}, scaled;
-    const Sum shift = shift_of(across.down);
-    const T at_share = -across.down.shifts[2] * gain.between_leaves;
+    const Sum shift = shifts_of(across.down);
+    const T at_share = across.down.left_share * gain.between_leaves;
     each_weight(across.down, [&](size_t i, size_t v, Vector<T> weight) __attribute__((always_inline)) {
       add_product(weights.of[v], weight, state.sensitivity[i]);
     });
@@ -83,17 +83,19 @@ struct ManyRows {
     return sum;
   }
 
-  // Those of one vector of rows.
-  [[nodiscard]] unsigned bits_of(const RowMask& mask, size_t vector) const {
-    std::conditional_t<(kLanes<T> > 8), uint16_t, uint8_t> bits = 0;
-    std::memcpy(&bits, reinterpret_cast<const uint8_t*>(&mask) + row / 8 + vector * kLanes<T> / 8, sizeof bits);
-    return kLanes<T> < 8 ? (bits >> (row + vector * kLanes<T>) % 8) % (1U << kLanes<T>) : bits;
+  // Those of the current rows come first.
+  [[nodiscard]] uint32_t bits_of(const RowMask& mask) const {
+    std::conditional_t<(kRows > 16), uint32_t, std::conditional_t<(kRows > 8), uint16_t, uint8_t>> bits = 0;
+    std::memcpy(&bits, reinterpret_cast<const uint8_t*>(&mask) + row / 8, sizeof bits);
+    return kRows < 8 ? bits >> row % 8 : bits;
   }
 
-  [[gnu::always_inline]] Sum shift_of(const StepDown<T>& step) const {
+  [[gnu::always_inline]] Sum shifts_of(const StepDown<T>& step) const {
     const auto& takes = states[step.node].takes;
     Sum shift;
-    FOR_EACH(v, kVectors) shift.of[v] = choose(bits_of(takes[0], v), step.shifts[1], bits_of(takes[1], v), step.shifts[2]);
+    const uint32_t left = bits_of(takes[0]), either = left | bits_of(takes[1]);
+    constexpr unsigned kPatterns = 1U << kLanes<T>;
+    FOR_EACH(v, kVectors) shift.of[v] = shift_of((left >> v * kLanes<T>) % kPatterns, (either >> v * kLanes<T>) % kPatterns, step.left_share);
     return shift;
   }
 

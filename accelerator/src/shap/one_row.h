@@ -3,7 +3,7 @@
 
 template <class T, size_t kPoints>
 struct OneRow {
-  using Points = typename PointsOf<T, kPoints>::type;
+  using Points = typename PointsOf<T>::type;
   using Sum = T;
   struct Slot {
     Points values;
@@ -11,7 +11,7 @@ struct OneRow {
   };
   static constexpr size_t kRows = 1;
 
-  const NodeState<T, kPoints>* states;
+  const NodeState<T>* states;
   Slot* slots;
   Sum* sums;
   size_t row = 0;
@@ -27,7 +27,10 @@ struct OneRow {
     Points share = step.share - Points{};
     add_product(share, states[step.parent].certainty, parent.shift * step.sign);
     slots[step.slot].values = parent.values * share;
-    slots[step.slot].shift = step.shifts[(takes[0][0] >> row) % 2 + (takes[1][0] >> row) % 2 * 2];
+    static constexpr std::array<T, 2> kNumbers{0, 1};
+    const uint64_t bit = uint64_t{1} << row;
+    const T either = kNumbers[((takes[0][0] | takes[1][0]) & bit) != 0];
+    slots[step.slot].shift = kNumbers[(takes[0][0] & bit) != 0] - either * step.left_share;
   }
 
   [[gnu::always_inline]] void step(const StepAcross<T>& across, Gain<T> gain) const {
@@ -38,7 +41,7 @@ struct OneRow {
     for (size_t i = 0; i < kPoints; ++i) add_product(weight, own.values[i], state.sensitivity[i]);
     add_product(gain.at_zero, weight, gain.between_leaves);
     add_product(sums[across.target], own.shift, gain.at_zero);
-    Points expected = -across.down.shifts[2] * gain.between_leaves - Points{};
+    Points expected = across.down.left_share * gain.between_leaves - Points{};
     add_product(expected, state.certainty, own.shift * gain.between_leaves);
     own.values = expected;
   }

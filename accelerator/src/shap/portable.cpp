@@ -5,11 +5,6 @@ namespace accelerator::shap {
 namespace {
 
 constexpr size_t kVectorBytes = 16;
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-constexpr bool kHasFma = true;
-#else
-constexpr bool kHasFma = false;
-#endif
 #include "shap/fma.h"
 #include "simd/vectors.h"
 

@@ -30,14 +30,14 @@ inline constexpr size_t kBlockRows = 128;
 using RowMask = uint64_t __attribute__((vector_size(kBlockRows / 8)));
 
 // A tree that needs more quadrature points is walked several times.
-inline constexpr size_t kMaxPoints = 8;
+inline constexpr size_t kMaxPoints = 4;
 
-// A slot holds a node's s, and its W until the walk comes back up, then its E. All leaves share one, and the root has
-// one above it.
-inline constexpr uint32_t kLeafSlot = 0, kTopSlot = 1;
+// A slot holds a node's s, and its W until the walk comes back up, then its E. All leaves share one, and the roots have
+// one above them.
+inline constexpr uint16_t kLeafSlot = 0, kTopSlot = 1;
 
-// The inner nodes of a tree are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next one
-// right. Edge 0 leads to the root, and every row takes it.
+// The inner nodes of a program are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next one
+// right. Edge 0 leads to each root, and every row takes it.
 template <class T>
 struct Condition {
   uint32_t split, previous_edge;
@@ -46,22 +46,23 @@ struct Condition {
 
 template <class T>
 struct StepDown {
-  uint32_t parent, node, parent_slot, slot;
+  uint32_t parent, node;
+  uint16_t parent_slot, slot;
   T share, sign;  // of the edge from the parent; -1 if that leads right
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  T shifts[3];  // the node's s for a row that takes neither of its edges, the left one, or the right one
+  T left_share;
 };
 
 // A node between two leaves, which takes both steps at once.
 template <class T>
 struct StepAcross {
   StepDown<T> down;
-  uint32_t target;
+  uint16_t target;
 };
 
 template <class T>
 struct StepUp {
-  uint32_t node, slot, left_slot, right_slot, target;
+  uint32_t node;
+  uint16_t slot, left_slot, right_slot, target;
   T left_share;
 };
 
@@ -84,6 +85,7 @@ struct Quadrature {
   T points[kMaxPoints], weights[kMaxPoints];  // NOLINT(modernize-avoid-c-arrays)
 };
 
+// One tree, or a few small ones that are walked together, so that more steps can overlap.
 template <class T>
 struct Program {
   std::vector<Condition<T>> conditions;
@@ -93,7 +95,7 @@ struct Program {
   std::vector<Run> runs;
   // `[width, inner nodes]`, in the order of the steps.
   std::vector<Gain<T>> gains;
-  // `[width, the tree's own targets]`: their columns in the result.
+  // `[width, its own targets]`: their columns in the result.
   std::vector<uint32_t> columns;
   std::shared_ptr<const std::vector<Quadrature<T>>> quadratures;
   uint32_t width = 0, n_slots = 0;
@@ -101,9 +103,9 @@ struct Program {
   [[nodiscard]] size_t n_targets() const { return columns.size() / width; }
 };
 
-// Leaves out the trees that have no split.
+// Each of the trees must have a split. With `joins_trees` false, each gets a program of its own.
 template <class T>
-std::vector<Program<T>> compile(const Forest& forest);
+std::vector<Program<T>> compile(const Forest& forest, const std::vector<Tree>& trees, bool joins_trees);
 
 // Up to `kBlockRows` rows.
 struct Block {
@@ -120,7 +122,7 @@ inline constexpr size_t kRowAlignment = 32;
 struct Kernel {
   // Sets the masks of `count` splits on one column. `values` is padded to a multiple of `kRowAlignment`.
   void (*compare)(const double* values, size_t n_rows, const Split* splits, size_t count, RowMask* goes_left);
-  // Add the SHAP values of `count` trees to the block's totals.
+  // Add the SHAP values of `count` programs to the block's totals.
   void (*walk_floats)(const Program<float>* trees, size_t count, const Block& block);
   void (*walk_doubles)(const Program<double>* trees, size_t count, const Block& block);
 };
