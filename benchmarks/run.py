@@ -25,7 +25,7 @@ SECTIONS = {
     "service": "service.measure",
     "guards": "guards.measure",
     "without_trees": "without_trees.measure",
-    "contributions": "serving.contributions",
+    "contributions": "explaining.measure",
     "feature_code": "own_code.measure",
     "functions": "functions.measure",
     "libraries": "libraries.measure",
@@ -39,6 +39,7 @@ PACKAGES = (
     *("onnxruntime", "skl2onnx", "onnxmltools", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu"),
     *("catboost", "numpy", "pandas", "pyarrow", "polars", "pyspark", "feature-engine", "skrub", "interpret-core"),
     *("scikit-learn-intelex", "lleaves", "fastapi", "uvicorn"),
+    *("shap", "woodelf-explainer"),
 )
 
 

@@ -123,6 +123,17 @@ def shops(n_towns=7, text="category", missing=0.0, rows=400, seed=0):
     return frame.astype({"town": text, "tier": text}), y.to_numpy()
 
 
+def own_contributions(model, X):
+    """A booster's own SHAP values, in the file's layout."""
+    if isinstance(model, lightgbm.LGBMModel):
+        values = model.predict(X, pred_contrib=True).reshape(len(X), -1, X.shape[1] + 1)
+        return values[:, 0] if values.shape[1] == 1 else values
+    if isinstance(model, xgboost.XGBModel):
+        return model.get_booster().predict(xgboost.DMatrix(X, enable_categorical=True), pred_contribs=True)
+    pool = catboost.Pool(X, cat_features=model.get_cat_feature_indices())
+    return model.get_feature_importance(pool, type="ShapValues", thread_count=1)
+
+
 def session(onx, instruction_set=None, threads=1):
     """With the accelerator if an instruction set is given."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as environment:

@@ -12,3 +12,6 @@ target_link_libraries(fuzz PRIVATE trees)
 
 add_executable(fuzz_text fuzz_text.cpp)
 target_link_libraries(fuzz_text PRIVATE text trees)
+
+add_executable(fuzz_shap fuzz_shap.cpp)
+target_link_libraries(fuzz_shap PRIVATE trees)

@@ -4,12 +4,12 @@
 // every algorithm, whatever the cost model would choose. Build it with the sanitizers, which check the rest.
 #include <algorithm>
 #include <cstring>
-#include <iostream>
 
 #include "bitsliced/compile.h"
 #include "format/readers.h"
 #include "predictor.h"
 #include "random_file.h"
+#include "run_cases.h"
 #include "traversal.h"
 #include "tree_parallel.h"
 
@@ -138,19 +138,4 @@ bool run_case(uint64_t seed) {
 }  // namespace
 }  // namespace accelerator
 
-int main(int argc, char** argv) {
-  const uint64_t count = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
-  const uint64_t first = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 0;
-  uint64_t n_loaded = 0;
-  for (uint64_t seed = first; seed < first + count; ++seed) {
-    try {
-      n_loaded += accelerator::run_case(seed);
-    } catch (const std::exception& error) {
-      std::cerr << "Seed " << seed << ": " << error.what() << '\n';
-      return 1;
-    }
-  }
-  std::cout << count - n_loaded << " files were refused. " << n_loaded
-            << " loaded, and every algorithm agreed on them, with " << accelerator::supported_instruction_set_names()
-            << ".\n";
-}
+int main(int argc, char** argv) { return accelerator::run_cases(argc, argv, accelerator::run_case); }

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 EXIT_OK, EXIT_FAULT, EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 0, 1, 2, 130, 141
 
+_COUNT = click.IntRange(1)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _MODEL = _DATA = click.Path(path_type=Path)
 _FORMATS = (
@@ -144,6 +145,9 @@ def main() -> None:
 @click.option("--trees", type=_CompilerChoice("trees"), help="How the trees are evaluated.  [default: auto]")
 @click.option("--inputs", type=_CompilerChoice("inputs"), help="The layout of the file's inputs.  [default: columns]")
 @click.option("--contributions", is_flag=True, help="Add an output with the SHAP values of each column.")
+@click.option("--reasons", type=_COUNT, metavar="N", help="Add outputs with the N largest contributions, by name.")
+@click.option("--reasons-for", metavar="CLASS", help="Keep only reasons toward this class, or 'higher' or 'lower'.")
+@click.option("--explain", metavar="STEP", help="The step that those explain, if the model has no one score.")
 @click.option("--offset", is_flag=True, help="Add an input for the offset with which the booster was trained.")
 @click.option("--opset", type=int, help="The highest main opset.")
 @click.option("--ml-opset", type=int, help="The highest ai.onnx.ml opset.")
@@ -228,6 +232,7 @@ def verify_file(progress: Progress, model: Path, file: Path, data: Path, **flags
 @click.option("--unescaped", is_flag=True, help="Leave kept text as it is, even if a spreadsheet would run it.")
 @_offset
 @click.option("--contributions", is_flag=True, help="Add each feature's contribution, if the file has them.")
+@click.option("--reasons", type=_COUNT, metavar="N", help="Add the first N reasons, if the file has them.")
 @click.option("--rejects", type=_FILE, metavar="CSV", help="List the bad rows there, and score the others.")
 @_on_invalid
 @_decimal

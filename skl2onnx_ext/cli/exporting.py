@@ -60,7 +60,11 @@ def convert_model(
     else:
         X = rows = read_data(sample, fitted, categories, flags["decimal"], notes.append)
         exported, name = fitted, type(fitted).__name__
-    options = {name: flags[name] for name in ("precision", "trees", "inputs", "contributions", "offset", "on_invalid")}
+    if flags["explain"] and not (flags["contributions"] or flags["reasons"]):
+        raise InputError("--explain needs --contributions or --reasons.")
+    step = f"{flags['explain']}__" if flags["explain"] else ""
+    options = {name: flags[name] for name in ("precision", "trees", "inputs", "offset", "on_invalid")}
+    options |= {step + name: flags[name] for name in ("contributions", "reasons", "reasons_for")}
     options = {name: value for name, value in {**options, "categories": categories}.items() if value}
     opsets = {domain: flags[name] for domain, name in (("", "opset"), (ML, "ml_opset")) if flags[name] is not None}
     progress("Converting")

@@ -76,6 +76,7 @@ def render(fields: dict[str, Any]) -> Group:
         "Targets, in order": ours.get("targets"),
         "Classes, in order": fields["classes"],
         "Contributions, in order, before the base value": ours.get("contributions"),
+        "Explained scores": ours.get("explained_scores"),
         "IR version": fields["ir_version"],
         "Opsets": fields["opsets"],
         "Versions": ours.get("versions"),

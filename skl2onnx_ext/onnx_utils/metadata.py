@@ -78,7 +78,7 @@ def _is_valid(fields: dict[str, Any]) -> bool:
         and all(map(_is_input, fields["inputs"]))
         and _is_output_list(fields.get("outputs", []))
         and _is_text_list(fields.get("contributions", []))
-        and all(not isinstance(each["favours"], list | dict) for each in fields.get("explained_scores", []))
+        and all(map(_is_score, fields.get("explained_scores", [])))
         and isinstance(fields.get("reasons_from", ""), str)
         and _is_text_list(fields.get("unreadable", []))
         and ("offset" not in fields or np.array(fields["offset"]["default"], float).ndim == 1)
@@ -123,6 +123,10 @@ def _is_function(entry: Any) -> bool:
         and isinstance(entry["files"], list)
         and all(_is_text_list([each["name"], each["sha256"]]) for each in entry["files"])
     )
+
+
+def _is_score(entry: Any) -> bool:
+    return isinstance(entry["scale"], str) and not isinstance(entry["favours"], list | dict)
 
 
 def _is_key_list(value: Any) -> bool:

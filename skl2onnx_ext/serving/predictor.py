@@ -130,6 +130,7 @@ class Predictor:
         self.has_probabilities = has_scores and bool(self.metadata.get("has_probabilities", not self.has_raw_scores))
         #: The columns of the output `contributions`, without the base value, which is last. None without explanations.
         self.contribution_names: list[str] | None = self.metadata.get("contributions")
+        self.n_reasons: int = options.get("reasons") or 0
         score_name = "probabilities" if self.has_probabilities else "scores" if self.has_raw_scores else None
         self._result_names = ResultNames(
             self.metadata,

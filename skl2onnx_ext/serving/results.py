@@ -139,6 +139,14 @@ def _grouped(parts: list[Field], keys: Any) -> Field:
     return parts[0] if len(parts) == 1 else parts
 
 
+def with_numbered_reasons(fields: Mapping[str, Any], count: int) -> dict[str, Field]:
+    """For a table: the first reasons as `reason_1`, `reason_1_value` and so on."""
+    numbered = {name: each for name, each in fields.items() if name != "reasons"}
+    for i, reason in enumerate(fields["reasons"][:count], 1):
+        numbered |= {f"reason_{i}": reason["column"], f"reason_{i}_value": reason["value"]}
+    return numbered
+
+
 def as_columns(fields: Mapping[str, Field], keeps_names: bool) -> list[tuple[str, Array]]:
     """A vector for each value of a result, named by its path. A scoring function `keeps_names`, which are its own."""
     columns = {

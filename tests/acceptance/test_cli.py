@@ -246,11 +246,11 @@ def test_inspect_prints_each_plan_with_its_reason():
 def test_the_flags():
     flags = {name: " ".join(each.opts[-1] for each in command.params) for name, command in main.commands.items()}
     assert flags == {
-        "convert": "model --sample --takes --output --precision --trees --inputs --contributions --offset "
-        "--opset --ml-opset --categories --on-invalid "
+        "convert": "model --sample --takes --output --precision --trees --inputs --contributions --reasons "
+        "--reasons-for --explain --offset --opset --ml-opset --categories --on-invalid "
         "--decimal --tolerance --json",
         "verify": "model file data --expected --decimal --tolerance --json",
-        "predict": "file data --output --keep --unescaped --offset --contributions --rejects "
+        "predict": "file data --output --keep --unescaped --offset --contributions --reasons --rejects "
         "--on-invalid --decimal --json",
         "diff": "old new data --keep --offset --plot --decimal --json",
         "doctor": "file --fix --runtime --json",

@@ -3,13 +3,10 @@
 import itertools
 import json
 
-import catboost
-import lightgbm
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
-import xgboost
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType
 from sklearn import ensemble
@@ -34,6 +31,7 @@ from support import (
     keep_for_replay,
     lgbm,
     numbers,
+    own_contributions,
     session,
     shops,
     xgb,
@@ -62,17 +60,6 @@ def assert_close(got, want, tolerance=3e-6):
     assert got.shape == want.shape
 
 
-def own_values(model, X):
-    """In the file's layout."""
-    if isinstance(model, lightgbm.LGBMModel):
-        values = model.predict(X, pred_contrib=True).reshape(len(X), -1, X.shape[1] + 1)
-        return values[:, 0] if values.shape[1] == 1 else values
-    if isinstance(model, xgboost.XGBModel):
-        return model.get_booster().predict(xgboost.DMatrix(X, enable_categorical=True), pred_contribs=True)
-    pool = catboost.Pool(X, cat_features=model.get_cat_feature_indices())
-    return model.get_feature_importance(pool, type="ShapValues", thread_count=1)
-
-
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 @pytest.mark.parametrize("name", ["lgbm", "xgb", "cat"])
 def test_boosters_with_missing_values_and_categories(name, n_classes):
@@ -82,7 +69,7 @@ def test_boosters_with_missing_values_and_categories(name, n_classes):
     model = (CLASSIFIERS if n_classes else REGRESSORS)[name](**params[name])
     model.fit(X, classes(y, n_classes) if n_classes else y)
 
-    assert_close(contributions(model, X), own_values(model, X))
+    assert_close(contributions(model, X), own_contributions(model, X))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +89,7 @@ def test_kinds_of_boosting(model):
     X, y = numbers(missing=0.1)
     model.fit(X[:200], y[:200], sample_weight=1 + np.arange(200) % 3)
 
-    assert_close(contributions(model, X), own_values(model, X))
+    assert_close(contributions(model, X), own_contributions(model, X))
 
 
 def test_catboost_trees_that_are_not_symmetric_match_the_definition(tmp_path):
@@ -134,7 +121,7 @@ def test_a_combination_of_categories_is_shared_as_catboost_shares_it():
     y = y + 3 * np.sin(X.town.str[-1].astype(int) * X.tier.str.len())
     model = cat(cat_features=TEXT, iterations=200, depth=3, one_hot_max_size=1).fit(X, y)
 
-    assert_close(contributions(model, X), own_values(model, X))
+    assert_close(contributions(model, X), own_contributions(model, X))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +162,7 @@ def test_with_other_options(options, tolerance):
     onx = export(model, X, **options)
     keep_for_replay(onx, X)
 
-    assert_close(load(onx).run(X)["contributions"], own_values(model, X), tolerance)
+    assert_close(load(onx).run(X)["contributions"], own_contributions(model, X), tolerance)
     assert load(onx).run(X[:0])["contributions"].shape == (0, X.shape[1] + 1)
     assert verify(model, onx, X).ok
 
@@ -185,14 +172,14 @@ def test_a_model_of_several_blocks_at_the_lowest_opset():
     model = lgbm(n_estimators=90, num_leaves=200, min_child_samples=2).fit(X, y)
     onx = to_onnx(model, X[:1], target_opset=12, options={"contributions": True})
 
-    assert_close(load(onx).run(X[:20])["contributions"], own_values(model, X[:20]))
+    assert_close(load(onx).run(X[:20])["contributions"], own_contributions(model, X[:20]))
 
 
 def test_a_large_mean_does_not_round_the_values_away():
     X, y = numbers(np.float64)
     model = lgbm().fit(X, y + 1e7)
 
-    assert_close(contributions(model, X)[:, :-1], own_values(model, X)[:, :-1])
+    assert_close(contributions(model, X)[:, :-1], own_contributions(model, X)[:, :-1])
 
 
 def test_features_are_summed_under_their_input_column():
@@ -203,7 +190,7 @@ def test_features_are_summed_under_their_input_column():
         (KNNImputer(), ["staff"]),
     )
     model = make_pipeline(prepare, lgbm()).fit(X, y)
-    values, names = own_values(model[-1], prepare.transform(X)), prepare.get_feature_names_out()
+    values, names = own_contributions(model[-1], prepare.transform(X)), prepare.get_feature_names_out()
     want = [values[:, :-1][:, [column in name for name in names]].sum(axis=1) for column in X.columns]
     predictor = load(export(model, X))
 
@@ -216,7 +203,7 @@ def test_the_terms_of_a_text_are_summed_under_its_column():
     model = make_pipeline(
         make_column_transformer((TfidfVectorizer(token_pattern=r"\w+"), "town"), sparse_threshold=0), lgbm()
     ).fit(X, y)
-    values = own_values(model[-1], model[0].transform(X))
+    values = own_contributions(model[-1], model[0].transform(X))
 
     assert_close(contributions(model, X)[:, 1], values[:, :-1].sum(axis=1))
 
@@ -239,7 +226,7 @@ def test_a_feature_of_several_columns_follows_under_its_own_name(step, names, co
     X, y = shops()
     X = X[["unit price", "staff"]]
     model = make_pipeline(step, lgbm()).fit(X, y)
-    want = own_values(model[-1], model[0].transform(X)) @ np.eye(3 + len(names))[[*column_of_feature, -1]]
+    want = own_contributions(model[-1], model[0].transform(X)) @ np.eye(3 + len(names))[[*column_of_feature, -1]]
     predictor = load(export(model, X))
 
     assert predictor.contribution_names == ["unit price", "staff", *names]
@@ -250,7 +237,7 @@ def test_the_columns_keep_the_order_of_the_input():
     X, y = shops()
     model = lgbm().fit(X, y)
 
-    assert_close(contributions(model, X.iloc[:, ::-1]), own_values(model, X)[:, [4, 3, 2, 1, 0, 5]])
+    assert_close(contributions(model, X.iloc[:, ::-1]), own_contributions(model, X)[:, [4, 3, 2, 1, 0, 5]])
 
 
 def test_members_stand_side_by_side_or_are_averaged():
@@ -263,17 +250,17 @@ def test_members_stand_side_by_side_or_are_averaged():
     )
     bagging = ensemble.BaggingRegressor(lgbm(), 3, max_features=3, random_state=0).fit(X, y[:, 0])
     bagged = [
-        own_values(member, X[:, columns]) @ np.eye(6)[[*columns, 5]]
+        own_contributions(member, X[:, columns]) @ np.eye(6)[[*columns, 5]]
         for member, columns in zip(bagging.estimators_, bagging.estimators_features_, strict=True)
     ]
-    mean = np.average([own_values(each, X) for each in voting.estimators_], 0, [1, 3])
+    mean = np.average([own_contributions(each, X) for each in voting.estimators_], 0, [1, 3])
 
     for model in (several, one_vs_rest):
-        assert_close(contributions(model, X), np.stack([own_values(each, X) for each in model.estimators_], 1))
+        assert_close(contributions(model, X), np.stack([own_contributions(each, X) for each in model.estimators_], 1))
     assert_close(contributions(voting, X), mean)
     assert_close(contributions(Average(voting.estimators_, weights=[1, 3]), X), mean)
     assert_close(contributions(bagging, X), np.mean(bagged, 0))
-    assert_close(contributions(logs, X), own_values(logs.regressor_, X))
+    assert_close(contributions(logs, X), own_contributions(logs.regressor_, X))
 
 
 def test_bagged_classification_trees_add_up_to_the_probabilities():
@@ -310,7 +297,7 @@ def test_the_option_may_be_given_to_the_last_step_and_the_output_renamed():
     names = [("price", None), ("reasons", DoubleTensorType([None, 6]))]
     onx = to_onnx(model, X[:1], options={id(model[-1]): {"contributions": True}}, final_types=names)
 
-    assert_close(load(onx).run(X)["reasons"], own_values(model[-1], model[0].transform(X)))
+    assert_close(load(onx).run(X)["reasons"], own_contributions(model[-1], model[0].transform(X)))
     assert load(onx).contribution_names == ["x0", "x1", "x2", "x3", "x4"]
     assert verify(model, onx, X).ok
 

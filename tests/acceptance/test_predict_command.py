@@ -497,3 +497,21 @@ def test_the_commands_follow_a_file_with_another_layout_an_offset_and_contributi
     np.testing.assert_allclose(result, np.column_stack([np.exp(want.sum(axis=1)), want]), rtol=1e-5, atol=1e-6)
     assert "Contributions, in order" in shown.output
     assert ("Codes of 'town'" in shown.output) == (layout == "matrix")
+
+
+def test_the_commands_give_reasons_and_tell_when_their_meaning_changes():
+    model = make_pipeline(CLASSIFIERS["lgbm"]()).fit(X, classes(Y))
+    joblib.dump(model, "model.joblib")
+    write(DATA.to_csv(index=False))
+
+    for name, toward in (("other", 1), ("model", 0)):
+        flags = f"--reasons 3 --reasons-for {toward} --explain lgbmclassifier"
+        command(f"convert model.joblib --sample data.csv -o {name}.onnx {flags}")
+    result, values = predicted("data.csv --reasons 2"), model.predict(X, pred_contrib=True)[:, :-1]
+
+    assert list(result)[-4:] == ["reason_1", "reason_1_value", "reason_2", "reason_2_value"]
+    assert result.reason_1.fillna("").tolist() == np.where(values.min(1) < 0, X.columns[values.argmin(1)], "").tolist()
+    np.testing.assert_allclose(result.reason_1_value, values.min(1).clip(max=0), atol=1e-5)
+    assert "convert --reasons 4" in CliRunner().invoke(main, "predict model.onnx data.csv --reasons 4").output
+    changed = CliRunner().invoke(main, "diff model.onnx other.onnx")
+    assert changed.exit_code == 1 and "reasons for '1'" in " ".join(changed.output.split())

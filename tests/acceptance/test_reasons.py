@@ -17,7 +17,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
-from support import CLASSIFIERS, classes, keep_for_replay, lgbm, numbers, session, shops
+from support import CLASSIFIERS, classes, keep_for_replay, lgbm, numbers, own_contributions, session, shops
 
 from skl2onnx_ext import Average, InputError, OptionError, UnsupportedModelError, feeds, load, verify
 
@@ -29,8 +29,7 @@ RISK, AMOUNT = FOLDS[0], lgbm().fit(X, Y)
 
 
 def own(model, rows=X):
-    values = model.predict(rows, pred_contrib=True).reshape(len(rows), -1, rows.shape[1] + 1)
-    return values[:, 0] if values.shape[1] == 1 else values
+    return own_contributions(model, rows)
 
 
 def mean_of(models, weights=None):

@@ -149,6 +149,9 @@ def _of_results(old: Version, new: Version) -> Iterator[Change]:
         names = [each.metadata.get(name, []) for each in (before, after)]
         if names[0] and names[0] != names[1]:
             yield Change("output", None, f"The names of the {name} {_difference(*names)}.", True)
+    meanings = [_meaning_of_explanations(each) for each in (old, new)]
+    if all(meanings) and meanings[0] != meanings[1]:
+        yield Change("output", None, f"The explanations were of {meanings[0]}, and are of {meanings[1]}.", True)
     facts = [
         {
             "Scores that are probabilities": each.predictor.has_probabilities,
@@ -159,6 +162,15 @@ def _of_results(old: Version, new: Version) -> Iterator[Change]:
     ]
     for name in (name for name in facts[0] if facts[0][name] != facts[1][name]):
         yield Change("output", None, f"{name}: only the {'old' if facts[0][name] else 'new'} file has that.", True)
+
+
+def _meaning_of_explanations(version: Version) -> str:
+    scores = [
+        each["scale"] + f" for {each['favours']!r}" * (each["favours"] is not None)
+        for each in version.predictor.metadata.get("explained_scores", ())
+    ]
+    toward = metadata.options_in(version.model).get("reasons_for")
+    return ", ".join(dict.fromkeys(scores)) + f", with reasons for {str(toward)!r}" * (toward is not None)
 
 
 def _as_list(classes: Any) -> list[Any] | None:

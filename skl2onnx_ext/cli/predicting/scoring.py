@@ -16,7 +16,7 @@ from ...serving import Predictor
 from ...serving.bad_values import UnreadableRowsError
 from ...serving.rejection_causes import CauseFinder
 from ...serving.rejections import naming_failures
-from ...serving.results import Results, as_columns
+from ...serving.results import Results, as_columns, with_numbered_reasons
 from ...serving.signature import InputSpec, Signature
 from ...serving.tables import NamedColumns
 from ...serving.threads import core_count, default_threads
@@ -56,9 +56,10 @@ class Scorer:
         offset: Sequence[str],
         decimal: str | None,
         extra_roles: Collection[str] = (),
+        n_reasons: int | None = None,
         finds_causes: bool = False,
     ) -> None:
-        self._predictor, self._extra_roles = predictor, extra_roles
+        self._predictor, self._extra_roles, self._n_reasons = predictor, extra_roles, n_reasons
         _check_offset(predictor.signature, offset)
         #: `specs` has one entry for each of the reader's features.
         self.reader, self.specs = open_reader(source, file, predictor, [*keep, *offset], decimal)
@@ -99,7 +100,8 @@ class Scorer:
                     raise InputError(f"{error} {_WAY_OUT}") from error
                 causes.update((int(rows[row]), cause) for row, cause in error.causes.items())
         causes.update((int(rows[row]), cause) for row, cause in found.items())
-        columns = as_columns(results.fields, keeps_names=self._predictor.signature.function is not None)
+        fields = with_numbered_reasons(results.fields, self._n_reasons) if self._n_reasons else results.fields
+        columns = as_columns(fields, keeps_names=self._predictor.signature.function is not None)
         has_no_answer = np.ones(len(batch), bool)
         has_no_answer[rows] = is_rejected = results.is_rejected[: len(rows)]
         if has_no_answer.any() or not len(rows):

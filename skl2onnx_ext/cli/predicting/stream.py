@@ -83,6 +83,7 @@ def predict_table(
     unescaped: bool,
     offset: Sequence[str],
     contributions: bool,
+    reasons: int | None,
     on_invalid: str | None,
     rejects: Path | None,
     decimal: str | None,
@@ -97,9 +98,11 @@ def predict_table(
 
     writer = writer_for(output)
     predictor = load_lenient(file) if rejects else load(file, threads=1, on_invalid=on_invalid)
-    if contributions and not predictor.contribution_names:
+    if contributions and "contributions" not in predictor.output_roles.values():
         raise InputError("The file has no contributions. Export the model again with `convert --contributions`.")
-    extra_roles = ["contributions"] * contributions
+    if reasons and reasons > (count := predictor.n_reasons):
+        raise InputError(f"The file has {count} reasons. Export the model again with `convert --reasons {reasons}`.")
+    extra_roles = ["contributions"] * contributions + ["reasons", "reason_values"] * bool(reasons)
     scorer = Scorer(
         file,
         predictor,
@@ -108,6 +111,7 @@ def predict_table(
         offset=offset,
         decimal=decimal,
         extra_roles=extra_roles,
+        n_reasons=reasons,
         finds_causes=bool(rejects),
     )
     reader, doubts, tally = scorer.reader, _doubts_about(scorer), _Tally()

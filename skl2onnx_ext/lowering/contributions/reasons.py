@@ -44,6 +44,7 @@ def _emit_explained_output(program: Program, contributions: Contributions, towar
     def emit_output(number: int) -> Value:
         return contributions.values.take(number * width + np.arange(width))
 
+    toward = {str(each): each for each in known}.get(toward, toward)  # the command line has only text
     if toward in known:
         number = classes.index(toward)
         return (contributions.values, 1 if number else -1) if n_outputs == 1 else (emit_output(number), 1)
