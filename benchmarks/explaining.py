@@ -30,7 +30,11 @@ def measure():
 
 
 def _measure(name):
-    model, onx, X = models.fitted(name)[0], models.exported(name, contributions=True), datasets.flights(BATCHES["all"])[2]
+    model, onx, X = (
+        models.fitted(name)[0],
+        models.exported(name, contributions=True),
+        datasets.flights(BATCHES["all"])[2],
+    )
     ways, start = {}, time.process_time()
     for instruction_set in instruction_sets():
         os.environ["SKL2ONNX_EXT_INSTRUCTION_SET"] = instruction_set
@@ -47,7 +51,8 @@ def _measure(name):
                 n_rows = int(np.clip(SECONDS * 1e6 / microseconds, min(_COMPARED_ROWS, n_rows), n_rows))
             microseconds, values = _best(explain, X, n_rows)
             times[batch][way] = microseconds
-        errors[way] = float(np.abs(values[:_COMPARED_ROWS] - want).max() / np.abs(want).max())
+        error = float(np.abs(values[:_COMPARED_ROWS] - want).max() / np.abs(want).max())
+        errors[way] = None if np.isnan(error) else error
     return {**figures, **times, "errors": errors}
 
 
@@ -82,7 +87,9 @@ def _rivals(model):
     elif isinstance(model, lightgbm.LGBMModel):
         rivals["own"] = lambda X: model.predict(X, pred_contrib=True, num_threads=1)[:, :-1]
     elif isinstance(model, catboost.CatBoost):
-        rivals["own"] = lambda X: model.get_feature_importance(catboost.Pool(X), type="ShapValues", thread_count=1)[:, :-1]
+        rivals["own"] = lambda X: model.get_feature_importance(catboost.Pool(X), type="ShapValues", thread_count=1)[
+            :, :-1
+        ]
     if importlib.util.find_spec("woodelf") and "own" in rivals:
         from woodelf import WoodelfExplainer
 

@@ -162,14 +162,23 @@ def without_trees_cells(row):
     }
 
 
-def contribution_cells(row):
+def contribution_rows(section):
+    batches = {"one": "1 row", "thousand": "1,000 rows", "all": "100,000 rows"}
+    return {f"{name}, {label}": row[batch] for name, row in section.items() for batch, label in batches.items()}
+
+
+def contribution_cells(times):
+    ours, rivals = next(iter(times)), {"own": "its own", "shap": "shap", "woodelf": "Woodelf"}
+    return {"µs a row": number(times[ours]), **{label: speedup(times, ours, way) for way, label in rivals.items()}}
+
+
+def contribution_kernel_cells(row):
+    ways = [way for way in row["all"] if way not in ("own", "shap", "woodelf")]
     return {
-        "1 row": speedup(row["one"], "file", over="own"),
-        "500 rows": speedup(row["batch"], "file", over="own"),
-        "µs per row of 500": number(row["batch"]["file"]),
+        **{way: speedup(row["all"], way, over="shap") for way in ways},
         "file, MB": number(row["bytes"] / 1e6),
         "load, s": number(row["load_seconds"], 1),
-        "error": f"{row['error']:.0e}",
+        "error": f"{max(row['errors'][way] for way in ways):.0e}",
     }
 
 
@@ -252,7 +261,8 @@ def page(results):
         else "Not measured.",
         guards=table("model", sections["guards"], guard_cells),
         without_trees=table("model", sections["without_trees"], without_trees_cells),
-        contributions=table("model", sections["contributions"], contribution_cells),
+        contributions=table("model and batch", contribution_rows(sections["contributions"]), contribution_cells),
+        contribution_kernels=table("model", sections["contributions"], contribution_kernel_cells),
         feature_code=table("feature code", sections["feature_code"], python_cells),
         functions=table("function", sections["functions"], function_cells),
         libraries=table("model", sections["libraries"], python_cells),

@@ -68,7 +68,9 @@ double expected(const shap::Forest& forest, NodeId id, size_t value, const doubl
 
 std::vector<double> by_definition(const shap::Forest& forest, const double* row) {
   const size_t n = forest.feature_targets.size();
-  const auto weight = [&](size_t others) { return std::tgamma(others + 1) * std::tgamma(n - others) / std::tgamma(n + 1); };
+  const auto weight = [&](size_t others) {
+    return std::tgamma(others + 1) * std::tgamma(n - others) / std::tgamma(n + 1);
+  };
   std::vector<double> result(forest.n_outputs * forest.n_targets);
   for (const shap::Tree& tree : forest.trees) {
     for (unsigned known = 0; known < 1U << n; ++known) {

@@ -20,8 +20,7 @@ inline int run_cases(int argc, char** argv, bool (*run_case)(uint64_t seed)) {
     }
   }
   std::cout << count - n_loaded << " files were refused. " << n_loaded
-            << " loaded, and every algorithm agreed on them, with " << supported_instruction_set_names()
-            << ".\n";
+            << " loaded, and every algorithm agreed on them, with " << supported_instruction_set_names() << ".\n";
   return 0;
 }
 

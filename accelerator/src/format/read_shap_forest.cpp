@@ -17,7 +17,8 @@ std::vector<double> read_numbers(const Attributes& attributes, const char* name)
 void read_splits(const Attributes& attributes, shap::Forest& forest) {
   const auto thresholds = read_numbers(attributes, "split_thresholds");
   const auto columns = with_length(attributes.integers("split_columns"), thresholds.size(), "split_columns");
-  const auto missing_left = with_length(attributes.integers("split_missing_left"), columns.size(), "split_missing_left");
+  const auto missing_left =
+      with_length(attributes.integers("split_missing_left"), columns.size(), "split_missing_left");
   for (size_t i = 0; i < columns.size(); ++i) {
     require(!std::isnan(thresholds[i]), "a threshold is NaN");
     const int64_t lowest = i == 0 ? 0 : columns[i - 1];
@@ -49,7 +50,9 @@ void read_nodes(const Attributes& attributes, shap::Forest& forest) {
     const size_t k = forest.nodes.size(), parent = (i - n_trees) / 2;
     const bool is_root = i < n_trees;
     require(is_root || parent < k, "a node cannot be reached from the root of its tree");
-    NodeId& id = is_root ? forest.trees[i].root : (i - n_trees) % 2 == 0 ? forest.nodes[parent].left : forest.nodes[parent].right;
+    NodeId& id = is_root                  ? forest.trees[i].root
+                 : (i - n_trees) % 2 == 0 ? forest.nodes[parent].left
+                                          : forest.nodes[parent].right;
     const uint32_t width = is_root ? forest.trees[i].width : widths[parent];
     if (in_range(splits[i], 0, length_of(forest.splits) + 1, "node_splits") == 0) {
       id = ~static_cast<NodeId>(n_values);

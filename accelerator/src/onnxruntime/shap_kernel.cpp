@@ -34,7 +34,8 @@ class ShapKernel final : public ort::Kernel {
       n_columns += input.shape[1];
     }
     require(n_columns == explainer_.n_columns(), "the inputs of the SHAP values do not have n_columns columns");
-    auto* result = static_cast<T*>(context.output({static_cast<int64_t>(n_rows), static_cast<int64_t>(explainer_.width())}));
+    auto* result =
+        static_cast<T*>(context.output({static_cast<int64_t>(n_rows), static_cast<int64_t>(explainer_.width())}));
     context.parallel_for((n_rows + shap::kBlockRows - 1) / shap::kBlockRows, [&](size_t block) {
       const size_t first = block * shap::kBlockRows;
       explainer_.explain(inputs, first, std::min(shap::kBlockRows, n_rows - first), result);

@@ -22,10 +22,10 @@ constexpr double kMinShare = 1e-30;
 // An inner node, under its number in the program.
 struct Visit {
   const Node* node = nullptr;
-  uint32_t edge = kNone;                      // the one that leads to it
-  uint32_t children[2]{kNone, kNone};         // NOLINT(modernize-avoid-c-arrays)
-  uint32_t size = 1, previous_edge = kNone;   // the inner nodes of its subtree; the nearest edge on its feature
-  uint32_t path_features = 0, rightmost = 0;  // its own among them; the position of that leaf's values
+  uint32_t edge = kNone;                          // the one that leads to it
+  uint32_t children[2]{kNone, kNone};             // NOLINT(modernize-avoid-c-arrays)
+  uint32_t size = 1, previous_edge = kNone;       // the inner nodes of its subtree; the nearest edge on its feature
+  uint32_t path_features = 0, rightmost = 0;      // its own among them; the position of that leaf's values
   double log_previous_share = 0, log_weight = 0;  // of z', and of the product of all shares above it
 
   [[nodiscard]] double share(uint32_t side) const { return side == 0 ? node->left_share : 1 - node->left_share; }
@@ -37,8 +37,10 @@ uint32_t rightmost_below(const std::vector<Visit>& visits, const Visit& visit, u
   return child < 0 ? ~child : visits[visit.children[side]].rightmost;
 }
 
-// Appends the tree's in pre-order. Number 0 is no node. `last_on` has an entry for each feature, which is `kNone` before and after.
-std::vector<Visit> with_visits_of(const Forest& forest, const Tree& tree, std::vector<Visit> visits, std::vector<uint32_t>& last_on) {
+// Appends the tree's in pre-order. Number 0 is no node. `last_on` has an entry for each feature, which is `kNone`
+// before and after.
+std::vector<Visit> with_visits_of(const Forest& forest, const Tree& tree, std::vector<Visit> visits,
+                                  std::vector<uint32_t>& last_on) {
   if (visits.empty()) visits.emplace_back();
   std::vector<uint32_t> path;
   const auto leave_until = [&](uint32_t ancestor) {
@@ -169,13 +171,16 @@ class Scheduler {
     const uint32_t parent = visit.edge / 2, side = visit.edge % 2;
     const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(side));
     const auto left = static_cast<T>(visit.share(0));
-    return {parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1}, left};
+    return {
+        parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1},
+        left};
   }
 
   uint16_t finish(uint32_t number) {
     finished.push_back(number);
     const uint32_t target = forest_.feature_targets[visits_[number].node->feature];
-    const uint32_t next = in_range(static_cast<int64_t>(own_targets.size()), 0, kMaxNumber, "the number of features in a tree");
+    const uint32_t next =
+        in_range(static_cast<int64_t>(own_targets.size()), 0, kMaxNumber, "the number of features in a tree");
     return own_targets.try_emplace(target, next).first->second;
   }
 
@@ -201,7 +206,8 @@ void add_gains(const double* leaves, const std::vector<Visit>& visits, const std
 }
 
 template <class T>
-Program<T> program_of(const Forest& forest, uint32_t first_output, uint32_t width, const std::vector<Visit>& visits, double weight_of_zero) {
+Program<T> program_of(const Forest& forest, uint32_t first_output, uint32_t width, const std::vector<Visit>& visits,
+                      double weight_of_zero) {
   Program<T> program;
   program.width = width;
   std::for_each(visits.begin() + 1, visits.end(), [&](const Visit& visit) {

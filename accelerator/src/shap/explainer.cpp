@@ -74,7 +74,10 @@ void copy_column(const Matrix& matrix, size_t column, size_t first_row, size_t n
 
 template <class T>
 Explainer<T>::Explainer(const Forest& forest, Kernel kernel)
-    : kernel_(kernel), n_columns_(forest.n_columns), width_(forest.n_outputs * forest.n_targets), splits_(forest.splits) {
+    : kernel_(kernel),
+      n_columns_(forest.n_columns),
+      width_(forest.n_outputs * forest.n_targets),
+      splits_(forest.splits) {
   std::vector<Tree> to_walk, to_tabulate;
   for (const Tree& tree : forest.trees)
     if (tree.root >= 0) (is_worth_tabulating(forest, tree) ? to_tabulate : to_walk).push_back(tree);
@@ -107,7 +110,8 @@ TabulatedTree<T> Explainer<T>::tabulate(Program<T> tree) const {
   for (size_t first = 0; first < n_patterns; first += kBlockRows) {
     std::vector<RowMask> goes_left(splits.size());
     for (size_t bit = 0; bit < splits.size(); ++bit)
-      for (size_t row = 0; row < kBlockRows; ++row) goes_left[bit][row / 64] |= uint64_t{((first + row) >> bit) % 2} << (row % 64);
+      for (size_t row = 0; row < kBlockRows; ++row)
+        goes_left[bit][row / 64] |= uint64_t{((first + row) >> bit) % 2} << (row % 64);
     walk(&tree, 1, {goes_left.data(), std::min(n_patterns, kBlockRows), &totals[first], stride});
   }
   std::vector<T> values;

@@ -17,12 +17,12 @@ struct PointsOf {
 template <class T>
 struct NodeState {
   // The rows that take its left and its right edge, and all edges above on the same feature.
-  RowMask takes[2];  // NOLINT(modernize-avoid-c-arrays)
+  RowMask takes[2];                                   // NOLINT(modernize-avoid-c-arrays)
   typename PointsOf<T>::type certainty, sensitivity;  // t / m and z' / m^2
 };
 
-#include "shap/one_row.h"
 #include "shap/many_rows.h"
+#include "shap/one_row.h"
 
 // Grows to the needs of the largest tree.
 template <class T>
@@ -55,7 +55,8 @@ void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& blo
   const RowMask* goes_left = block.goes_left;
   NodeState<T>* state = states;
   for (const Condition<T> condition : tree.conditions) {
-    const RowMask so_far = reinterpret_cast<const RowMask*>(states + condition.previous_edge / 2)[condition.previous_edge % 2];
+    const RowMask so_far =
+        reinterpret_cast<const RowMask*>(states + condition.previous_edge / 2)[condition.previous_edge % 2];
     const RowMask left = goes_left[condition.split];
     Points m = t;
     add_product(m, 1 - t, condition.previous_share);

@@ -26,7 +26,8 @@ struct ManyRows {
   [[gnu::always_inline]] void step(const StepDown<T>& step) const {
     Slot& own = slots[step.slot];
     const Sum shift = shifts_of(step);
-    each_weight(step, [&](size_t i, size_t v, Vector<T> weight) __attribute__((always_inline)) { own.values[i].of[v] = weight; });
+    each_weight(step, [&](size_t i, size_t v, Vector<T> weight)
+                          __attribute__((always_inline)) { own.values[i].of[v] = weight; });
     FOR_EACH(v, kVectors) own.shift.of[v] = shift.of[v];
   }
 
@@ -95,7 +96,8 @@ struct ManyRows {
     Sum shift;
     const uint32_t left = bits_of(takes[0]), either = left | bits_of(takes[1]);
     constexpr unsigned kPatterns = 1U << kLanes<T>;
-    FOR_EACH(v, kVectors) shift.of[v] = shift_of((left >> v * kLanes<T>) % kPatterns, (either >> v * kLanes<T>) % kPatterns, step.left_share);
+    FOR_EACH(v, kVectors)
+    shift.of[v] = shift_of((left >> v * kLanes<T>) % kPatterns, (either >> v * kLanes<T>) % kPatterns, step.left_share);
     return shift;
   }
 

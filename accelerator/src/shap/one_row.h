@@ -22,7 +22,7 @@ struct OneRow {
   }
 
   [[gnu::always_inline]] void step(const StepDown<T>& step) const {
-    const Slot &parent = slots[step.parent_slot];
+    const Slot& parent = slots[step.parent_slot];
     const auto& takes = states[step.node].takes;
     Points share = step.share - Points{};
     add_product(share, states[step.parent].certainty, parent.shift * step.sign);

@@ -14,7 +14,8 @@
 //
 // where s is that of the left child, W is the weight that reaches the node, and E is the expected value below a child.
 // W is computed on the way down and E on the way up. The integrand is a polynomial, so Gauss-Radau quadrature is
-// exact with half as many points as a path has features, rounded down, and the point t = 0, which is the same for every row.
+// exact with half as many points as a path has features, rounded down, and the point t = 0, which is the same for every
+// row.
 //
 // E is stored less the value of the subtree's rightmost leaf. That makes it zero for every leaf, so no step branches.
 #pragma once
@@ -36,8 +37,8 @@ inline constexpr size_t kMaxPoints = 4;
 // one above them.
 inline constexpr uint16_t kLeafSlot = 0, kTopSlot = 1;
 
-// The inner nodes of a program are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next one
-// right. Edge 0 leads to each root, and every row takes it.
+// The inner nodes of a program are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next
+// one right. Edge 0 leads to each root, and every row takes it.
 template <class T>
 struct Condition {
   uint32_t split, previous_edge;
