@@ -57,7 +57,7 @@ def _measure(name):
 
 
 def _best(explain, X, n_rows):
-    """Microseconds of CPU time for a row, and the values of the first call. Each call takes other rows, if there are any."""
+    """Microseconds of CPU time for a row, and the values of the first call. Each call takes other rows."""
     best, first, end = np.inf, None, time.process_time() + SECONDS / 4
     for start in range(0, len(X) - n_rows + 1, n_rows):
         before = time.process_time()

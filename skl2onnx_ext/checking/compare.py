@@ -27,7 +27,7 @@ from .special_faults import Faults
 from .summary import has_users_nodes, summary_of, with_coverage, with_rejections
 from .tolerance import uniform_tolerance
 from .usage import ColumnUsage, ModelUsage, usage_of
-from .whole_outputs import require_explained, require_same_pairs
+from .whole_outputs import contributions_of, require_explained, require_same_pairs
 
 _N_LIKELY_ROWS = 600
 _ASK_FOR_SAMPLE = "Give a sample with rows that `predict` takes."
@@ -150,8 +150,8 @@ def _compare(
     report = replace(report, tolerance=tolerance.relative, notes=list(_notes(python.model, program, file, ordinary[0])))
     # Without trees, skl2onnx alone exports a user's converter, which need not raise where its class does.
     report = with_rejections(report, maker, file, faults, has_users_nodes(program) and not holds_trees(python.model))
-    if report.ok and program and program.contributions:
-        require_explained(program, program.contributions, file, maker.X)
+    if report.ok and program and (contributions := contributions_of(program, file)):
+        require_explained(program, contributions, file, maker.X)
     if report.ok:
         require_same_pairs(python, file, ordinary[: 1 + rows.with_synthetic], tolerance.relative)
     # The user's own shape calculator may declare what it likes.
@@ -193,5 +193,5 @@ def _notes(model: object, program: Program | None, file: OnnxModel, given: Batch
         yield f"{n_dropped} of the given rows were not compared, because they get no answer."
     if names := file.uncompared_outputs(given.python):
         yield f"The outputs {names} were not compared, because the model has no counterpart for them."
-    if "contributions" in metadata.read(file.proto) and not (program and program.contributions):
+    if "contributions" in metadata.read(file.proto) and not (program and contributions_of(program, file)):
         yield "The contributions were not checked."

@@ -13,11 +13,11 @@ from ..probing.data import take_rows
 from ..program.contributions import Contributions, Score, Term
 from ..program.parts import TreeCall
 from ..program.program import Program
+from ..serving.sessions import rows_per_run
 from ..serving.tensors import tensors_for
-from ..utils.arrays import OBJECT, Array
-from .batches import GivenRows
-from .evaluation import evaluate_values, evaluator_of, input_specs_of
-from .export_check import python_and_rows
+from ..utils.arrays import F64, OBJECT, Array
+from .evaluation import evaluator_of, input_specs_of
+from .export_check import input_columns_of, python_and_rows
 
 _N_ROWS = 32
 #: Beyond any threshold. The logarithm of a probability stays finite at the first.
@@ -27,29 +27,36 @@ _EXTREME_LOGIT, _EXTREME_MARGIN = 15.0, 1e9
 def with_measured_scores(program: Program, sample: Any) -> Program:
     if (contributions := program.contributions) is None:
         return program
-    rows = python_and_rows(program, sample)[1]
     if (linear := contributions.linear) is not None and linear.uncentered is not None:
-        linear = replace(linear, shift=linear.shifted_by(_mean_of_sample(program, linear.uncentered, rows)))
+        linear = replace(linear, shift=linear.shifted_by(_mean_of_sample(program, linear.uncentered, sample)))
     scores = contributions.scores
     if program.label is not None and (program.traced_code or any(each.is_transformed for each in scores)):
-        scores = _with_classes_of_model(program, contributions, program.label, rows.given)
+        scores = _with_classes_of_model(
+            program, contributions, program.label, python_and_rows(program, sample)[1].given
+        )
     return replace(program, contributions=replace(contributions, linear=linear, scores=scores))
 
 
-def _mean_of_sample(program: Program, value: Value, sample: GivenRows) -> Array:
-    way_out = "Give the training rows as the sample, in place of a single row."
-    rows = evaluate_values(program, [value], sample.given)[value.name]
-    rows = rows[np.isfinite(rows).all(axis=1) & (not sample.are_placeholders)]
-    if not len(rows):
+def _mean_of_sample(program: Program, value: Value, sample: Any) -> Array:
+    """Over the rows for which it is finite."""
+    run, specs, total, count = evaluator_of(program, [value]), input_specs_of(program), np.zeros(value.width), 0
+    size = rows_per_run(F64.itemsize * max(program.inputs.width, value.width))
+    for start in range(0, 0 if sample is None else sample.shape[0], size):
+        X = input_columns_of(program, take_rows(sample, np.arange(start, min(start + size, sample.shape[0]))))
+        rows = run(tensors_for(specs, X))[value.name]
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        total, count = total + rows.sum(axis=0, dtype=F64), count + len(rows)
+    way_out = "Give the training rows as the sample."
+    if not count:
         raise OptionError(
             f"the contributions of a linear model need the mean of some rows that it can score. {way_out}"
         )
-    if len(rows) == 1:
+    if count == 1:
         warnings.warn(
             f"The contributions of {program.root.label} compare each row with the sample's only row. {way_out}",
             stacklevel=7,
         )
-    return np.asarray(rows.mean(axis=0, dtype=float))
+    return total / count
 
 
 def _with_classes_of_model(program: Program, contributions: Contributions, label: Value, X: Any) -> Sequence[Score]:

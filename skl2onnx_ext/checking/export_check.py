@@ -148,19 +148,22 @@ def _mismatch_error(row: WrongRow) -> MismatchError:
 
 def _given_rows(program: Program, sample: Any) -> Any:
     """A bounded part of the sample in the declared dtypes, or None if it does not suit the inputs."""
-    table, specs = program.inputs.table, input_specs_of(program)
-    if sample is not None and sample.shape[0] and sample.ndim <= 2:
-        width = max(width_of(sample), *(each.value.width for each in program.outputs if each.role not in EXPLANATIONS))
-        count = max(min(_MAX_GIVEN_ROWS, BUDGET.values_per_batch // width), 1)
-        X = take_rows(sample, np.unique(np.linspace(0, sample.shape[0] - 1, count).astype(int)))
-        if isinstance(X, pd.DataFrame) and width_of(X) != len(table) and set(table.names or "?") <= set(X.columns):
-            X = X[list(table.names or ())]
-        try:
-            if width_of(X) == len(table):
-                return as_declared(X, specs, may_widen=True)
-        except InputError:
-            pass
-    return None
+    if sample is None or not sample.shape[0] or sample.ndim > 2:
+        return None
+    width = max(width_of(sample), *(each.value.width for each in program.outputs if each.role not in EXPLANATIONS))
+    count = max(min(_MAX_GIVEN_ROWS, BUDGET.values_per_batch // width), 1)
+    X = input_columns_of(program, take_rows(sample, np.unique(np.linspace(0, sample.shape[0] - 1, count).astype(int))))
+    try:
+        return as_declared(X, input_specs_of(program), may_widen=True) if width_of(X) == program.inputs.width else None
+    except InputError:
+        return None
+
+
+def input_columns_of(program: Program, X: Any) -> Any:
+    """With `initial_types`, a sample may have more."""
+    names = program.inputs.table.names or "?"
+    has_more = isinstance(X, pd.DataFrame) and width_of(X) != program.inputs.width and set(names) <= set(X.columns)
+    return X[list(names)] if has_more else X
 
 
 def _placeholder_row(program: Program) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..onnx_utils import metadata
 from ..onnx_utils.rejections import has_no_answer
 from ..probing.data import take_rows
 from ..program.contributions import Contributions
@@ -24,6 +25,13 @@ _MAX_ROWS = 32
 _TOLERANCE = 1e-4
 
 
+def contributions_of(program: Program, file: OnnxModel) -> Contributions | None:
+    """None unless they are the file's. That records options by path, which cannot name one of several folds."""
+    found, recorded = program.contributions, metadata.read(file.proto).get("explained_scores")
+    counts = [len(each.terms) for each in found.scores for _ in range(each.width)] if found else []
+    return found if recorded is None or counts == [each.get("models") for each in recorded] else None
+
+
 def require_explained(program: Program, contributions: Contributions, file: OnnxModel, X: Any) -> None:
     """SHAP values add up to the score, which is in the graph of `program`, and the reasons are among them."""
     X, proto = _some_rows(X, file), copy.copy(file.proto)
@@ -34,7 +42,9 @@ def require_explained(program: Program, contributions: Contributions, file: Onnx
     leaves = max((np.abs(each.trees.values).max(initial=0) for each in program.ensembles.values()), default=0)
     for library in dict.fromkeys([None, file.library]):
         given = dict(zip(names, replace(file, proto=proto).run_whole(X, list(names.values()), library), strict=True))
-        is_scored = ~has_no_answer(given.get("reason_values", given["contributions"]))
+        is_scored = ~has_no_answer(given.get("reason_values", given["contributions"])) & np.isfinite(expected).all(
+            axis=1
+        )
         terms, scores = given["contributions"].reshape(*expected.shape, -1)[is_scored], expected[is_scored]
         tolerance = _TOLERANCE * max(np.abs(terms[np.isfinite(terms)]).max(initial=0), leaves)
         if not (is_close := np.isclose(terms.sum(axis=2), scores, rtol=0, atol=tolerance)).all():

@@ -356,3 +356,20 @@ def test_explain_has_an_output_for_each_class():
     assert np.array_equal(explanation.data, X)
     with pytest.raises(InputError, match="option `contributions` or `reasons`"):
         load(to_onnx(RISK, X[:1])).explain(X)
+
+
+def test_the_baseline_is_the_mean_of_all_rows_of_a_large_sample_that_have_no_gap():
+    rows = np.random.default_rng(0).lognormal(size=(30_000, 200))
+    model = linear_model.Ridge().fit(rows[:500], rows[:500, 0])
+    onx = to_onnx(model, np.r_[rows, rows[:1] * np.nan], options={"contributions": True})
+
+    np.testing.assert_allclose(load(onx).run(rows[:1])["contributions"][0, -1], model.predict(rows).mean(), rtol=1e-12)
+
+
+def test_one_of_several_folds_may_be_named():
+    model = ensemble.BaggingRegressor(lgbm(), 2, random_state=0).fit(X.to_numpy(), Y)
+    onx = to_onnx(model, X[:1].to_numpy(), options={id(model.estimators_[1]): {"contributions": True}})
+    report = verify(model, onx, X.to_numpy())
+
+    assert_close(load(onx).run(X.to_numpy())["contributions"], own(model.estimators_[1], X.to_numpy()))
+    assert report.ok and "The contributions were not checked." in report.notes

@@ -50,9 +50,8 @@ void read_nodes(const Attributes& attributes, shap::Forest& forest) {
     const size_t k = forest.nodes.size(), parent = (i - n_trees) / 2;
     const bool is_root = i < n_trees;
     require(is_root || parent < k, "a node cannot be reached from the root of its tree");
-    NodeId& id = is_root                  ? forest.trees[i].root
-                 : (i - n_trees) % 2 == 0 ? forest.nodes[parent].left
-                                          : forest.nodes[parent].right;
+    const auto side = (i - n_trees) % 2 == 0 ? &shap::Node::left : &shap::Node::right;
+    NodeId& id = is_root ? forest.trees[i].root : forest.nodes[parent].*side;
     const uint32_t width = is_root ? forest.trees[i].width : widths[parent];
     if (in_range(splits[i], 0, length_of(forest.splits) + 1, "node_splits") == 0) {
       id = ~static_cast<NodeId>(n_values);

@@ -130,10 +130,8 @@ std::vector<RowMask> Explainer<T>::outcomes(const std::vector<Matrix>& inputs, s
     const size_t column = splits_[first].feature;
     while (end < splits_.size() && splits_[end].feature == column) ++end;
     for (; column >= first_column + matrix->width; ++matrix) first_column += matrix->width;
-    const auto copy = matrix->type == Matrix::Type::kUint8   ? copy_column<uint8_t>
-                      : matrix->type == Matrix::Type::kFloat ? copy_column<float>
-                                                             : copy_column<double>;
-    copy(*matrix, column - first_column, first_row, n_rows, values.data());
+    static constexpr std::array kCopyByType{copy_column<uint8_t>, copy_column<float>, copy_column<double>};
+    kCopyByType[static_cast<size_t>(matrix->type)](*matrix, column - first_column, first_row, n_rows, values.data());
     kernel_.compare(values.data(), n_rows, &splits_[first], end - first, &goes_left[first]);
   }
   return goes_left;

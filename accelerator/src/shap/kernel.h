@@ -10,7 +10,7 @@
 template <class T>
 struct PointsOf {
   // NOLINTNEXTLINE(modernize-use-using): GCC would drop the attributes
-  typedef T type __attribute__((vector_size(kMaxPoints * sizeof(T)), aligned(16), may_alias));
+  typedef T type __attribute__((vector_size(kMaxPoints * sizeof(T)), may_alias));
 };
 
 // What the steps read of one inner node, for the whole block.
@@ -24,25 +24,26 @@ struct NodeState {
 #include "shap/many_rows.h"
 #include "shap/one_row.h"
 
-// Grows to the needs of the largest tree.
-template <class T>
+// Uninitialized memory that grows to the needs of the largest tree.
 class Scratch {
  public:
   template <class Element>
   Element* take(size_t count) {
-    const size_t n_vectors = (count * sizeof(Element) + kVectorBytes - 1) / kVectorBytes;
-    if (n_vectors > capacity_) vectors_ = VectorArray<T>(capacity_ = 2 * n_vectors);
-    return reinterpret_cast<Element*>(vectors_.data());
+    const size_t n_lines = (count * sizeof(Element) + sizeof(Line) - 1) / sizeof(Line);
+    if (n_lines > capacity_) lines_.reset(new Line[capacity_ = 2 * n_lines]);  // NOLINT(modernize-make-unique)
+    return reinterpret_cast<Element*>(lines_.get());
   }
 
  private:
-  VectorArray<T> vectors_{1};
-  size_t capacity_ = 1;
+  struct alignas(64) Line {
+    std::array<uint8_t, 64> bytes;
+  };
+  std::unique_ptr<Line[]> lines_;  // NOLINT(modernize-avoid-c-arrays)
+  size_t capacity_ = 0;
 };
 
-template <class T>
 struct Workspace {
-  Scratch<T> states, slots, sums;
+  Scratch states, slots, sums;
 };
 
 template <class T>
@@ -71,11 +72,11 @@ void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& blo
 
 // A tree's own sums have the type of the result. The trees are added in double.
 template <class T, class Walker>
-void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, Workspace<T>& workspace) {
+void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, Workspace& workspace) {
   const size_t n_targets = tree.n_targets();
-  auto* states = workspace.states.template take<NodeState<T>>(tree.conditions.size() + 1);
-  auto* sums = workspace.sums.template take<typename Walker::Sum>(n_targets);
-  Walker walker{states, workspace.slots.template take<typename Walker::Slot>(tree.n_slots), sums};
+  auto* states = workspace.states.take<NodeState<T>>(tree.conditions.size() + 1);
+  auto* sums = workspace.sums.take<typename Walker::Sum>(n_targets);
+  Walker walker{states, workspace.slots.take<typename Walker::Slot>(tree.n_slots), sums};
   prepare(tree, rule, block, states);
   walker.start(rule);
   for (size_t value = 0; value < tree.width; ++value) {
@@ -97,9 +98,9 @@ void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& b
 }
 
 template <class T, template <class, size_t> class Walker, size_t... kFewer>
-void walk_with(const Program<T>* trees, size_t count, const Block& block, std::index_sequence<kFewer...>) {
+void walk_with(const Program<T>* trees, size_t count, const Block& block, std::index_sequence<kFewer...> /*unused*/) {
   constexpr std::array kByPoints{walk_tree<T, Walker<T, kFewer + 1>>...};
-  Workspace<T> workspace;
+  Workspace workspace;  // NOLINT(misc-const-correctness)
   for (const Program<T>* tree = trees; tree != trees + count; ++tree)
     for (const Quadrature<T>& rule : *tree->quadratures) kByPoints[rule.n_points - 1](*tree, rule, block, workspace);
 }

@@ -1,6 +1,7 @@
 // The steps of the walk for a few vectors of rows, which share the work of reading each step.
 #pragma once
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_EACH(index, count) ACCELERATOR_PRAGMA(GCC unroll 8) for (size_t index = 0; index < (count); ++index)
 
 template <class T, size_t kPoints>
@@ -91,7 +92,7 @@ struct ManyRows {
     return kRows < 8 ? bits >> row % 8 : bits;
   }
 
-  [[gnu::always_inline]] Sum shifts_of(const StepDown<T>& step) const {
+  [[nodiscard, gnu::always_inline]] Sum shifts_of(const StepDown<T>& step) const {
     const auto& takes = states[step.node].takes;
     Sum shift;
     const uint32_t left = bits_of(takes[0]), either = left | bits_of(takes[1]);

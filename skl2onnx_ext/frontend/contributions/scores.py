@@ -3,6 +3,7 @@
 Only such a sum has exact SHAP values. Whatever the model does with it afterwards is left out.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -68,11 +69,12 @@ def _calls(context: Context) -> list[TreeCall | LinearCall]:
 
 def _no_score_error(context: Context, model: Any, cause: str) -> UnsupportedModelError:
     inside = context.options.node_of(model, context.node).subtree()[1:]
-    paths = [each.node.path for each in _calls(context) if each.node in inside]
-    named = f"Name the model to explain, as in options={{'{paths[0]}__reasons': 3}}, or " if paths else ""
-    return UnsupportedModelError(
-        f"{cause}, so it has no exact SHAP values. {named}{_REMOVE if named else _REMOVE.capitalize()}."
+    paths = Counter(node.path for node in {each.node: None for each in _calls(context)} if node in inside)
+    named = [f"'{path}__reasons': 3" for path, count in paths.items() if count == 1] or ["id(member): {'reasons': 3}"]
+    way_out = (
+        f"Name the model to explain, as in options={{{named[0]}}}, or {_REMOVE}" if paths else _REMOVE.capitalize()
     )
+    return UnsupportedModelError(f"{cause}, so it has no exact SHAP values. {way_out}.")
 
 
 def _score_of_linear(call: LinearCall) -> Score:
