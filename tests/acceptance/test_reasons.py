@@ -160,10 +160,11 @@ def expected_loss(rows):
         lambda rows: FOLDS[0].predict_proba(rows)[:, 1] - FOLDS[1].predict_proba(rows)[:, 1],
         lambda rows: FOLDS[0].predict_proba(rows)[:, 1] + FOLDS[1].predict_proba(rows)[:, 0],
         lambda rows: np.where(rows["age"] > 0, FOLDS[0].predict(rows), FOLDS[1].predict(rows)),
+        lambda rows: (rows["age"] > 0) * FOLDS[0].predict(rows) + (rows["age"] <= 0) * FOLDS[1].predict(rows),
         lambda rows: RISK.predict_proba(rows)[:, 1] + AMOUNT.predict(rows),
         lambda rows: pd.DataFrame({"a": RISK.predict(rows), "b": AMOUNT.predict(rows)}),
     ],
-    ids=["product", "difference", "other class", "segments", "other scale", "two results"],
+    ids=["product", "difference", "other class", "segments", "masks", "other scale", "two results"],
 )
 def test_code_without_one_score_is_refused(function):
     with pytest.raises(UnsupportedModelError, match="Name the model to explain"):

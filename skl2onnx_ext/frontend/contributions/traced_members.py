@@ -19,7 +19,7 @@ _TRANSFORMS = ("transform", "inverse_transform")
 class _Blend:
     #: By the id of each model. Empty where there is no one blend.
     weights: Mapping[int, float]
-    #: The operations since the call that are not linear. Only results that have been treated alike can be averaged.
+    #: A hash of the other operations since the call. Only results that have been treated alike can be averaged.
     treatment: Hashable = None
 
     @property
@@ -36,7 +36,6 @@ def members_of_code(results: Sequence[Expr]) -> list[tuple[Any, float]]:
     """Each model with its weight. Empty unless those results that blend all its models do so in one way."""
     blends, models, reads_inputs = dict[Expr, _Blend](), dict[int, Any](), set[Expr]()
     for expr in in_order(results):
-        given = [blends[each] for each in expr.operands if each in blends]
         has_inputs = expr.op == "input" or not reads_inputs.isdisjoint(expr.operands)
         # A model that is given only the results of others, as a calibrator is, is a function of their score.
         if expr.op == "call" and has_inputs and expr.parameter.method not in _TRANSFORMS:
@@ -45,16 +44,18 @@ def members_of_code(results: Sequence[Expr]) -> list[tuple[Any, float]]:
             continue
         if has_inputs:
             reads_inputs.add(expr)
-        if given and not (expr.op == "multiply" and any(e.is_constant and not e.parameter for e in expr.operands)):
-            blends[expr] = _blend_of(expr, given)
+        is_zero = expr.op == "multiply" and any(each.is_constant and not each.parameter for each in expr.operands)
+        if not is_zero and not blends.keys().isdisjoint(expr.operands):
+            blends[expr] = _blend_of(expr, blends)
     found = [blends[each] for each in results if each in blends]
     used = {key for each in found for key in each.weights} if all(each.weights for each in found) else set(models)
     complete = {each.shares: each for each in found if each.shares and each.weights.keys() == used}
     return [(models[key], each) for key, each in complete.popitem()[1].weights.items()] if len(complete) == 1 else []
 
 
-def _blend_of(expr: Expr, given: Sequence[_Blend]) -> _Blend:
-    """`given` has the blends of those operands that have one."""
+def _blend_of(expr: Expr, blends: Mapping[Expr, _Blend]) -> _Blend:
+    """At least one operand has a blend."""
+    given = [blends[each] for each in expr.operands if each in blends]
     last, constants = given[-1], [each.parameter for each in expr.operands if each.is_constant]
     if expr.op == "cast" or (expr.op == "add" and constants):
         return last
@@ -62,20 +63,19 @@ def _blend_of(expr: Expr, given: Sequence[_Blend]) -> _Blend:
         return last.times(constants[0])
     if expr.op == "divide" and expr.operands[1].is_constant and constants[0]:
         return last.times(1 / constants[0])
-    if (
-        expr.op == "add"
-        and len(given) == 2
-        and given[0].treatment == last.treatment
-        and given[0].weights
-        and last.weights
-    ):
+    if expr.op == "add" and len(given) == 2 and all(e.weights and e.treatment == last.treatment for e in given):
         keys = dict.fromkeys([*given[0].weights, *last.weights])
         return replace(last, weights={key: sum(each.weights.get(key, 0) for each in given) for key in keys})
     if len({each.shares for each in given}) > 1 or not last.shares:
         return _Blend({})
-    if expr.op == "where":  # as where a sum skips missing values
+    if expr.op == "where" and expr.operands[0] in blends:  # as where a sum skips missing values
         return last
-    # The only result of a booster and the last of `predict_proba` are the same.
-    detail = len(expr.operands[0].parameter.results) - expr.parameter if expr.op == "result" else tuple(constants)
-    total = sum(last.weights.values())
-    return replace(last.times(1 / total), treatment=hash((expr.op, detail, total, last.treatment)))
+    total, others = sum(last.weights.values()), tuple(None if each in blends else each for each in expr.operands)
+    return replace(last.times(1 / total), treatment=hash((expr.op, _setting_of(expr), others, total, last.treatment)))
+
+
+def _setting_of(expr: Expr) -> Hashable:
+    """Each fold may have its own calibrator, and a booster's only result is the last one of `predict_proba`."""
+    if expr.op == "result":
+        return len(expr.operands[0].parameter.results) - expr.parameter
+    return None if expr.op == "call" else expr.parameter
