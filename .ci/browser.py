@@ -1,27 +1,16 @@
-"""Runs the example page in headless Chromium, and compares what it shows with the Python model.
-
-Usage: browser.py NODE_MODULES, a folder that holds onnxruntime-web and playwright-core
-"""
+"""Runs the JavaScript client and the example page in headless Chromium, for clients.py."""
 
 import json
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
-import onnx
-import pandas as pd
-from lightgbm import LGBMClassifier
-from skl2onnx import to_onnx
-
-import skl2onnx_ext  # noqa: F401
-
-HERE = Path(__file__).parent
+from shared_cases import ORDER, order_model, order_results, variants, without
+from shared_records import is_same
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -29,43 +18,45 @@ class QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
-def fitted_model():
-    """Missing values matter in both columns, and a label would lose its tags if the page took it for HTML."""
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {
-            "price": rng.choice([np.nan, -1.5, 0, 2.25, 7], 600),
-            "town": pd.Categorical(rng.choice(np.array(["Oslo", "Zürich", "007", None]), 600)),
-            "staff": rng.integers(1, 9, 600),
-        }
-    )
-    score = X.price.isna() + 2 * X.town.isna() + (X.town == "Zürich") + (X.staff > 4) + (X.price > 1)
-    y = np.array(["<b>low</b>", "mid", "höch"])[score % 3]
-    model = LGBMClassifier(n_estimators=20, min_data_per_group=5, verbose=-1).fit(X, y)
-    return model, X.groupby([X.price.isna(), "town"], dropna=False, observed=True).head(1)
-
-
-def shown_for(rows, folder, modules):
+def in_chromium(folder, task, text):
+    """What chromium.js prints for a task, with `folder` as the site."""
     chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH. Install it.")
-    typed = [{name: "" if pd.isna(value) else str(value) for name, value in row.items()} for _, row in rows.iterrows()]
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = ["node", HERE / "browser.mjs", modules, chromium, f"http://127.0.0.1:{server.server_port}/"]
-        done = subprocess.run(command, input=json.dumps(typed), stdout=subprocess.PIPE, encoding="utf-8", check=True)
-        server.shutdown()
-    return json.loads(done.stdout)
+        command = ["node", folder / "tests/chromium.js", chromium, f"http://127.0.0.1:{server.server_port}", task]
+        try:
+            return subprocess.run(command, input=text, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+        finally:
+            server.shutdown()
 
 
-if __name__ == "__main__":
-    modules = Path(sys.argv[1]).resolve()
-    model, rows = fitted_model()
-    with tempfile.TemporaryDirectory() as folder:
-        ignored = shutil.ignore_patterns("node_modules")
-        shutil.copytree(HERE.parent / "examples/web", folder, ignore=ignored, dirs_exist_ok=True)
-        Path(folder, "node_modules").symlink_to(modules)
-        onnx.save(to_onnx(model, rows, options={"zipmap": False}), Path(folder, "model.onnx"))
-        labels, probabilities = zip(*shown_for(rows, folder, modules), strict=True)
-    np.testing.assert_array_equal(labels, model.predict(rows))
-    got, want = np.array([each.split(", ") for each in probabilities], float), model.predict_proba(rows)
-    np.testing.assert_allclose(got, want, atol=1e-6)
-    print(f"Chromium: {len(rows)} rows, largest error {np.abs(got - want).max():.1e}")
+def shown_for(folder, name, rows):
+    return json.loads(in_chromium(folder, "fill", json.dumps({"file": f"{name}.onnx", "rows": rows})))
+
+
+def check_form(folder):
+    """The form takes the time in New York. One label would lose its tags if the page took it for HTML."""
+    changes = [("town", None), ("town", "007"), ("unit price", None), ("gift", True), ("items", 8), ("placed", None)]
+    records = variants(without(ORDER, "id"), *changes)
+    typed = [each | {"placed": each["placed"] and "2024-07-01T03:30"} for each in records]
+    *answers, rejection = shown_for(folder, "orders", [*typed, typed[0] | {"plan": "gold"}])
+    for shown, want in zip(answers, order_results(order_model()[0], records), strict=True):
+        values = dict(shown["values"])
+        del values["probabilities"]
+        assert values.pop("label") == want["label"], shown
+        assert is_same({key: float(value) for key, value in values.items()}, want["probabilities"], 1e-5), shown
+    assert rejection["offered"] == {"plan": ["basic", "plus", "新"], "town": ["007", "Oslo", "Zürich"]}, rejection
+    assert "'plan'" in rejection["status"] and not rejection["values"], rejection
+    print(f"The example page: {len(records)} rows right, and one rejected")
+
+
+def check_chart(folder, name, request):
+    """Each bar starts at the axis, and is as long as its value."""
+    shown = shown_for(folder, name, request.records)
+    for bars, result in zip((each["reasons"] for each in shown), request.results, strict=True):
+        assert [each["column"] for each in bars] == [each["column"] for each in result["reasons"]], bars
+        values = np.array([each["value"] for each in result["reasons"]])
+        ends = np.array([[each["left"], each["right"]] for each in bars])
+        ends = np.where(values[:, None] < 0, ends[:, ::-1], ends) - ends[0, int(values[0] < 0)]
+        np.testing.assert_allclose(ends / abs(ends[0, 1]), np.outer(values / abs(values[0]), [0, 1]), atol=0.01)
+    print(f"The example page: the reasons of {len(shown)} rows drawn right")

@@ -22,6 +22,7 @@ from sklearn.svm import LinearSVC
 from support import CLASSIFIERS, classes, forest, lgbm, numbers, shops
 
 from skl2onnx_ext import MultiOutput
+from skl2onnx_ext.onnx_utils.protos import live_nodes
 
 OSLO = "Europe/Oslo"
 RELEASED = Path(__file__).parent / "released"
@@ -119,11 +120,12 @@ def orders(**options):
     refused = changed(
         ORDER,
         *[("placed", each) for each in ("2024-07-01T07:30:00Z", "2024-07-01T09:30:00+01:00", "01/07/2024", True)],
-        *[("town", each) for each in (7, True, "\ufdd1")],
-        *[("unit price", each) for each in ("7.5", "", "NaN")],
+        *[("town", each) for each in (7, True, "\ufdd1", ["Oslo"], {"name": "Oslo"})],
+        *[("unit price", each) for each in ("7.5", "", "NaN", [7.5])],
         *[("items", each) for each in (None, "3", 2.5, 2**63, 1e300)],
         *[("gift", each) for each in (None, "True", "false", 2)],
     )
+    either = changed(ORDER, ("town", "Oslo\0x"))
     python = partial(order_results, model)
     rewritten = {**without(ORDER, "unit price"), "unit_price": 30.0}
     requests = [Request([rewritten], as_json(python([rewritten])))]
@@ -132,8 +134,8 @@ def orders(**options):
         (answer,), bad = as_json(python([ORDER])), [record for _, record in raises + refused]
         none = dict.fromkeys(answer)
         requests += [Request([ORDER, *bad, ORDER], [answer, *[none] * len(bad), answer]), Request(bad[-1:], [none])]
-        raises = refused = []
-    requests += requests_for(python, good, raises=raises, refused=refused, either=changed(ORDER, ("town", "Oslo\0x")))
+        raises = refused = either = []
+    requests += requests_for(python, good, raises=raises, refused=refused, either=either)
     return Case(exported(model, X[:1], **options), requests)
 
 
@@ -403,6 +405,7 @@ def offsets(**options):
 
 
 def explained(n_classes, **options):
+    """`reasons_for` is the first of two classes, toward which the negative values push."""
     frame, y = shops(missing=0.1)
     model, rows = CLASSIFIERS["lgbm"]().fit(frame, classes(y, n_classes)), frame[:12]
     results, records = as_json(classified(model, rows)), as_json(rows_of(rows))
@@ -412,9 +415,26 @@ def explained(n_classes, **options):
         by_column, base = (
             parts[0] if n_classes == 2 else (by_class(model.classes_, x) for x in zip(*parts, strict=True))
         )
-        explanations.append(result | {"contributions": by_column, "base_value": base})
+        explanation = {"contributions": by_column, "base_value": base} if "contributions" in options else {}
+        if "reasons" in options:
+            kept = [pair for pair in by_column.items() if pair[1] < 0 or "reasons_for" not in options]
+            largest = sorted(kept, key=lambda pair: -abs(pair[1]))[: options["reasons"]]
+            explanation["reasons"] = [{"column": column, "value": value} for column, value in largest]
+        explanations.append(result | explanation)
     requests = [Request(records, results), Request(records, as_json(explanations), explain=True)]
-    return Case(exported(model, frame[:1], contributions=True, **options), requests)
+    return Case(exported(model, frame[:1], **options), requests)
+
+
+def with_broken_explanations():
+    """The file loads only without the nodes that explain, so a client that passes spends nothing on those."""
+    model, X = order_model()
+    plain = to_onnx(model, X[:1])
+    file = to_onnx(model, X[:1], options={"contributions": True, "reasons": 2})
+    live, _ = live_nodes(file.graph.node, [each.name for each in plain.graph.output])
+    assert sum(each.ByteSize() for each in live) < 1.1 * sum(each.ByteSize() for each in plain.graph.node)
+    for node in [each for each in file.graph.node if each not in live]:
+        node.op_type = "Broken"
+    return Case(file.SerializeToString(), [Request([ORDER], as_json(order_results(model, [ORDER])))])
 
 
 # Files of earlier releases, with the outputs that onnxruntime gave when they were stored
@@ -485,8 +505,14 @@ CASES = {
         IsolationForest(n_estimators=5, random_state=0), None, named(label="predict", scores="decision_function")
     ),
     "fixed_batch": fixed_batch,
-    "contributions": partial(explained, 2),
-    "contributions_by_class": partial(explained, 3, trees="accelerated"),
+    "offset": offsets,
+    "offset_flat": partial(offsets, inputs="flat"),
+    "contributions": partial(explained, 2, contributions=True),
+    "contributions_by_class": partial(explained, 3, contributions=True, trees="accelerated"),
+    "reasons": partial(explained, 2, reasons=3),
+    "reasons_accelerated": partial(explained, 2, reasons=3, contributions=True, trees="accelerated"),
+    "reasons_for_a_class": partial(explained, 2, reasons=4, reasons_for=0),
+    "broken_explanations": with_broken_explanations,
     **{
         f"release_{path.parent.name}_{path.stem}": partial(released, path.parent.name, path.stem)
         for path in sorted(RELEASED.glob("*/*.onnx"))

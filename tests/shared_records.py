@@ -4,13 +4,10 @@
 """
 
 import json
+import math
 import re
 from dataclasses import dataclass
-
-import numpy as np
-
-#: Of a float, relative to its size or to 1. Most files compute in float32.
-TOLERANCE = 1e-5
+from functools import partial
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,8 @@ class Request:
     row: int | None = None
     column: str | None = None
     explain: bool = False
+    #: Of a float, relative to its size or to 1. Most files compute in float32.
+    tolerance: float = 1e-5
 
 
 @dataclass(frozen=True)
@@ -67,17 +66,18 @@ def fault_in(request, answer):
         wanted = rf"(Row|Record) {request.row}\b", rf"""['"]{column}['"]|Column {column} """
         if request.column is not None and all(re.search(each, answer["error"]) for each in wanted):
             return None
-    elif request.results is not None and is_same(answer["results"], request.results):
+    elif request.results is not None and is_same(answer["results"], request.results, request.tolerance):
         return None
     want = request.results if request.column is None else f"an error for row {request.row} and {request.column!r}"
     return f"{request.records!a:.700}\n   got {answer!a:.700}\n  want {want!a:.700}"
 
 
-def is_same(got, want):
+def is_same(got, want, tolerance):
+    same = partial(is_same, tolerance=tolerance)
     if isinstance(want, dict):
-        return isinstance(got, dict) and got.keys() == want.keys() and all(is_same(got[k], want[k]) for k in want)
+        return isinstance(got, dict) and got.keys() == want.keys() and all(same(got[k], want[k]) for k in want)
     if isinstance(want, list):
-        return isinstance(got, list) and len(got) == len(want) and all(map(is_same, got, want))
+        return isinstance(got, list) and len(got) == len(want) and all(map(same, got, want))
     if isinstance(want, float):
-        return type(got) in (int, float) and bool(np.isclose(got, want, rtol=TOLERANCE, atol=TOLERANCE))
+        return type(got) in (int, float) and math.isclose(got, want, rel_tol=tolerance, abs_tol=tolerance)
     return got == want and isinstance(got, bool) == isinstance(want, bool)

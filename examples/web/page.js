@@ -1,62 +1,113 @@
-// Builds a form from the inputs of model.onnx, which lies beside this file, and shows the outputs for one row.
-// Export the file with zipmap=False: JavaScript cannot read a ZipMap.
-import * as ort from "onnxruntime-web";
+// Builds a form from the input contract of model.onnx, which lies beside this file, and shows the results for one row.
+import { load } from "skl2onnx-ext";
 
 const MODEL = "model.onnx";
-ort.env.wasm.numThreads = 1; // threads need headers that a plain file server does not send
-
-// An empty field is a missing value: NaN for a float, and the empty string for text. Other types cannot be missing.
-const number = (text) => (text === "" ? NaN : Number(text));
-const FLOAT = { type: "number", step: "any" };
-const INTEGER = { type: "number", required: true };
-const TYPES = {
-  float32: { field: FLOAT, array: (texts) => Float32Array.from(texts, number) },
-  float64: { field: FLOAT, array: (texts) => Float64Array.from(texts, number) },
-  int32: { field: INTEGER, array: (texts) => Int32Array.from(texts, Number) },
-  int64: { field: INTEGER, array: (texts) => BigInt64Array.from(texts, (text) => BigInt(text)) },
-  bool: { field: { ...INTEGER, min: 0, max: 1 }, array: (texts) => Uint8Array.from(texts, Number) },
-  string: { field: { type: "text" }, array: (texts) => texts },
-};
-
 const form = document.querySelector("form");
-const [fields, status, outputs] = ["fields", "status", "outputs"].map((id) => document.getElementById(id));
+const [fields, status, results, chart] = ["fields", "status", "results", "reasons"].map((id) =>
+  document.getElementById(id),
+);
 
-// Names and labels come from the file, so they are only ever set as text.
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
-// Adds a field for each column of an input of shape [n] or [n, columns]. Returns a function that reads its tensor.
-function addInput({ name, type, shape }) {
-  if (!(type in TYPES)) throw new Error(`the input ${name} has the type ${type}, which this example does not fill`);
-  const width = shape[1] ?? 1;
-  const boxes = Array.from({ length: width }, (_, column) => {
-    const label = element("label", { textContent: width === 1 ? name : `${name}[${column}]` });
-    return fields.appendChild(label).appendChild(element("input", TYPES[type].field));
-  });
-  return () => new ort.Tensor(type, TYPES[type].array(boxes.map((box) => box.value)), [1, ...shape.slice(1)]);
+// Names, categories and labels come from the file, so they are only ever set as text.
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
 }
 
-async function predict(session, readers) {
-  const results = await session.run(Object.fromEntries(readers.map(([name, read]) => [name, read()])));
-  for (const name of session.outputNames) {
-    const values = Array.from(results[name].data, String); // an integer label comes as a BigInt
-    outputs.append(element("dt", { textContent: name }), element("dd", { textContent: values.join(", ") }));
+// The attributes of a column's field, a hint beside it, and the way from its text to a value.
+function fieldFor({ kind, type, zone, dateFormat }) {
+  const number = { type: "number", step: "any", parse: Number };
+  if (type === "bool") return { type: "checkbox" };
+  if (kind === "duration") return { ...number, hint: "milliseconds" };
+  if (kind === "date") {
+    const date = { type: "datetime-local", step: 1, parse: String };
+    return zone ? { ...date, hint: "in your time zone", parse: (text) => new Date(text) } : date;
   }
+  if (type.includes("int")) {
+    return { type: "number", required: true, parse: (text) => (/^-?\d+$/.test(text) ? BigInt(text) : Number(text)) };
+  }
+  return kind === "number" ? number : { type: "text", hint: dateFormat, parse: String };
+}
+
+// Returns a function that reads the field's value.
+function addField(column) {
+  if (!column.used) return () => null;
+  const { hint = "", parse, ...attributes } = fieldFor(column);
+  const id = `field-${fields.childElementCount}`;
+  const input = element("input", { id, name: column.name, ...attributes });
+  fields.append(element("label", { htmlFor: id }, column.name), input, element("small", {}, hint));
+  if (column.categories.length) {
+    const list = fields.appendChild(element("datalist", { id: `${id}-categories` }));
+    for (const value of column.categories) list.append(element("option", { value }));
+    input.setAttribute("list", list.id);
+  }
+  return () => (!parse ? input.checked : input.value === "" ? null : parse(input.value));
+}
+
+// Returns a function that reads the whole row.
+function addFields({ columns, hasNames, metadata: { offset } }) {
+  const readers = columns.map(addField);
+  const offsets = (offset?.default ?? []).map((_, i) =>
+    addField({ name: `offset ${i}`, kind: "number", type: "float64", used: true, categories: [] }),
+  );
+  return () => {
+    const [values, added] = [readers, offsets].map((each) => each.map((read) => read()));
+    if (!hasNames) return [...values, ...added];
+    const entries = columns.map(({ name }, i) => [name, values[i]]);
+    return Object.fromEntries(offset ? [...entries, [offset.name, added]] : entries);
+  };
+}
+
+function shown(value) {
+  if (value === null) return "no answer";
+  if (typeof value === "number" && !Number.isInteger(value)) return String(Number(value.toPrecision(6)));
+  if (typeof value !== "object") return String(value);
+  const entries = Object.entries(value).map(([key, each]) => [element("dt", {}, key), element("dd", {}, shown(each))]);
+  return element("dl", {}, ...entries.flat());
+}
+
+// Each bar starts at the axis in the middle, and the longest reaches the edge.
+function drawReasons(reasons) {
+  const largest = Math.max(...reasons.map(({ value }) => Math.abs(value))) || 1;
+  const rows = reasons.map(({ column, value }) => {
+    const width = (50 * Math.abs(value)) / largest;
+    const bar = element("div", { className: value < 0 ? "bar negative" : "bar" });
+    Object.assign(bar.style, { width: `${width}%`, marginLeft: `${value < 0 ? 50 - width : 50}%` });
+    const amount = element("td", { className: "amount" }, `${value > 0 ? "+" : ""}${value.toPrecision(3)}`);
+    return element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, column),
+      element("td", { className: "axis" }, bar),
+      amount,
+    );
+  });
+  chart.tBodies[0].replaceChildren(...rows);
+  chart.hidden = !rows.length;
+}
+
+async function predict(predictor, row) {
+  const [result] = await predictor.predict([row], { explain: predictor.canExplain });
+  const { reasons, ...others } = result;
+  const hasReasons = predictor.metadata.outputs?.some(({ role }) => role === "reasons");
+  if (hasReasons) drawReasons(reasons ?? []);
+  results.append(shown(hasReasons ? others : result));
 }
 
 try {
-  const session = await ort.InferenceSession.create(MODEL);
-  if (!session.outputMetadata.every((output) => output.isTensor)) {
-    throw new Error("an output is not a tensor. Export with zipmap=False");
-  }
-  const readers = session.inputMetadata.map((input) => [input.name, addInput(input)]);
+  const predictor = await load(MODEL);
+  const readRow = addFields(predictor);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    outputs.replaceChildren();
+    results.replaceChildren();
+    chart.hidden = true;
     status.textContent = "";
-    predict(session, readers).catch((error) => (status.textContent = `Cannot predict: ${error.message ?? error}`));
+    predict(predictor, readRow()).catch((error) => {
+      status.textContent = error.message;
+    });
   });
   form.hidden = false;
   status.textContent = "";
 } catch (error) {
-  status.textContent = `Cannot load ${MODEL}: ${error.message ?? error}`;
+  status.textContent = `Cannot load ${MODEL}: ${error.message}`;
 }

@@ -1,5 +1,7 @@
 """The predictor passes the records that .ci/clients.py gives to the clients in other languages."""
 
+import json
+
 import pytest
 from shared_cases import CASES
 from shared_records import fault_in
@@ -11,7 +13,7 @@ QUICK = ("orders", "clock_in_oslo", "missing_and_empty_text", "nested_records")
 
 def answer_of(predictor, request):
     try:
-        return {"results": predictor.predict_records(request.records, explain=request.explain)}
+        return {"results": json.loads(predictor.predict_json(json.dumps(request.records), explain=request.explain))}
     except InputError as error:
         return {"error": str(error)}
 
