@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from shared_records import Case, Request, as_json, requests_for
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType
@@ -404,6 +405,15 @@ def offsets(**options):
     return Case(exported(model, frame[:1], offset=True, **options), requests)
 
 
+def offsets_in_lists():
+    model, added = CLASSIFIERS["lgbm"]().fit(X, TARGETS[:, 1]), np.array([[0, 9.0, 0], [-1, 0, 2.5]])
+    results = [
+        {"label": model.classes_[each.argmax()], "probabilities": by_class(model.classes_, each)}
+        for each in softmax(model.predict(X[:2], raw_score=True) + added, axis=1)
+    ]
+    return Case(exported(model, X[:1], offset=True), [Request(np.c_[X[:2], added].tolist(), as_json(results))])
+
+
 def explained(n_classes, **options):
     """`reasons_for` is the first of two classes, toward which the negative values push."""
     frame, y = shops(missing=0.1)
@@ -507,6 +517,7 @@ CASES = {
     "fixed_batch": fixed_batch,
     "offset": offsets,
     "offset_flat": partial(offsets, inputs="flat"),
+    "offsets_in_lists": offsets_in_lists,
     "contributions": partial(explained, 2, contributions=True),
     "contributions_by_class": partial(explained, 3, contributions=True, trees="accelerated"),
     "reasons": partial(explained, 2, reasons=3),

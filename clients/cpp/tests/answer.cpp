@@ -57,6 +57,12 @@ void check_a_rejection_in_a_large_batch(const Predictor& predictor) {
   require(found == json{4500, "plan"}, "the error has the first rejected row and its column");
 }
 
+void check_a_fixed_batch_size(const Predictor& predictor) {
+  const std::vector<Record> rows = {{-2, -2, -2, -2, -2}, {-1, -1, -1, -1, -1}, {1, 1, 1, 1, 1}, {2, 2, 2, 2, 2}};
+  const auto all = predictor.predict(rows), last = predictor.predict({rows.begin() + 1, rows.end()});
+  require(std::equal(all.begin() + 1, all.end(), last.begin(), last.end()), "a file takes any number of rows");
+}
+
 void check_threads(const Predictor& predictor) {
   const Record row = {{"unit price", 3.5}, {"town", "town 1"}, {"staff", 4}, {"open late", true}, {"tier", "basic"}};
   const auto explain = [&] { return predictor.predict_one(row, true); };
@@ -94,6 +100,7 @@ int main(int argc, char** argv) try {
   const Predictor orders(folder / "orders.onnx", options);
   check_values(orders);
   check_a_rejection_in_a_large_batch(orders);
+  check_a_fixed_batch_size(Predictor(folder / "fixed_batch.onnx", options));
   check_threads(Predictor(folder / "contributions.onnx", options));
   check_damaged_files(folder / "orders.onnx");
 

@@ -67,6 +67,13 @@ test("the error has the first rejected row of a large batch", async () => {
   assert.match(error.message, /'plan' is "gold"/);
 });
 
+test("a file that fixes the size of a batch takes any number of rows", async () => {
+  const predictor = await load(fileOf("fixed_batch"));
+  const rows = [-2, -1, 1, 2].map((each) => [each, each, each, each, each]);
+  const [all, last] = [await predictor.predict(rows), await predictor.predict(rows.slice(1))];
+  assert.deepEqual(all.slice(1), last);
+});
+
 test("a damaged file is refused with the cause", async () => {
   const bytes = await readFile(fileOf("orders"));
   const changed = (old: string, text: string) => Buffer.from(bytes.toString("latin1").replaceAll(old, text), "latin1");
