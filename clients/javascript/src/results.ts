@@ -89,9 +89,9 @@ export class ResultReader {
     if (isFunction && optionsIn(this.#metadata).on_invalid !== "nan") return () => false;
     if (telling.every(({ type }) => type === "bool")) return () => false;
     const tests = telling.map(({ type, data, dims }) => {
-      const width = data.length / dims[0];
+      const columns = range(data.length / dims[0]);
       const none = noAnswerIn(type, this.#noLabel);
-      return (row: number) => range(width).every((i) => Object.is(data[row * width + i], none));
+      return (row: number) => columns.every((i) => Object.is(data[row * columns.length + i], none));
     });
     return (row) => tests.every((test) => test(row));
   }
