@@ -12,6 +12,9 @@ import numpy as np
 from shared_cases import ORDER, order_model, order_results, variants, without
 from shared_records import is_same
 
+#: A page that hangs would otherwise never end.
+TIMEOUT_SECONDS = 300
+
 
 class QuietHandler(SimpleHTTPRequestHandler):
     def log_message(self, *arguments):
@@ -25,7 +28,7 @@ def in_chromium(folder, task, text):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         command = ["node", folder / "tests/chromium.js", chromium, f"http://127.0.0.1:{server.server_port}", task]
         try:
-            return subprocess.run(command, input=text, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+            return subprocess.check_output(command, input=text, encoding="utf-8", timeout=TIMEOUT_SECONDS)
         finally:
             server.shutdown()
 

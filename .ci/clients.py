@@ -85,8 +85,7 @@ def as_case(job):
 
 
 def output_of(command, text, **environment):
-    options = {"stdout": subprocess.PIPE, "encoding": "utf-8", "env": os.environ | environment, "check": True}
-    return subprocess.run(command, input=text, **options).stdout
+    return subprocess.check_output(command, input=text, encoding="utf-8", env=os.environ | environment)
 
 
 def with_tagged_integers(value):

@@ -11,5 +11,5 @@ export async function load<R = Result>(
   options: LoadOptions = {},
 ): Promise<Predictor<R>> {
   const bytes = typeof file === "string" || file instanceof URL ? await readFile(file) : new Uint8Array(file);
-  return Predictor.open(bytes, { InferenceSession, Tensor }, options);
+  return Predictor.open(bytes, { InferenceSession, Tensor, schedule: (call) => call() }, options);
 }

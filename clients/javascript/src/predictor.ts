@@ -23,6 +23,8 @@ export interface PredictOptions {
 export interface Runtime {
   InferenceSession: InferenceSessionFactory;
   Tensor: TensorConstructor;
+  /** Makes a call to onnxruntime as soon as that is safe. */
+  schedule<T>(call: () => Promise<T>): Promise<T>;
 }
 
 interface Session {
@@ -114,7 +116,9 @@ export class Predictor<R = Result> {
   async release(): Promise<void> {
     const sessions = await Promise.allSettled(this.#sessions?.values() ?? []);
     this.#sessions = undefined;
-    for (const each of sessions) if (each.status === "fulfilled") await each.value.runtime.release();
+    for (const each of sessions) {
+      if (each.status === "fulfilled") await this.#runtime.schedule(() => each.value.runtime.release());
+    }
   }
 
   /** Undefined for a row that is skipped. */
@@ -146,7 +150,7 @@ export class Predictor<R = Result> {
         name,
         new this.#runtime.Tensor(type as "string", data as string[], dims),
       ]);
-    const outputs = await runtime.run(Object.fromEntries(feeds));
+    const outputs = await this.#runtime.schedule(() => runtime.run(Object.fromEntries(feeds)));
     return reader.read(
       tensors.map((names) => names.map((name) => outputs[name] as Tensor)),
       rows.length,
@@ -171,6 +175,7 @@ export class Predictor<R = Result> {
     const reader = new ResultReader(this.#file.outputs, this.metadata, explain);
     const { bytes, tensors } = this.#file.pruned(reader.outputs);
     const options = { intraOpNumThreads: this.#threads ?? 0, logSeverityLevel: 4 } as const;
-    return { runtime: await this.#runtime.InferenceSession.create(bytes, options), reader, tensors };
+    const runtime = await this.#runtime.schedule(() => this.#runtime.InferenceSession.create(bytes, options));
+    return { runtime, reader, tensors };
   }
 }
