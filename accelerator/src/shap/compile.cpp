@@ -19,7 +19,7 @@ constexpr uint32_t kNone = 0;
 // Stands in for a share of zero, by which a weight could not be divided.
 constexpr double kMinShare = 1e-30;
 
-// An inner node, under its number in the program.
+// An inner node, under its number in the program. Here edge `2 * i` leads left from node `i`, and the next one right.
 struct Visit {
   const Node* node = nullptr;
   uint32_t edge = kNone;                          // the one that leads to it
@@ -104,7 +104,8 @@ template <class T>
 class Scheduler {
  public:
   Scheduler(const Forest& forest, const std::vector<Visit>& visits, Program<T>& program)
-      : forest_(forest), visits_(visits), program_(program), slots_(visits.size(), kLeafSlot) {
+      : forest_(forest), visits_(visits), program_(program), slots_(visits.size(), kLeafSlot), factors_(visits.size()) {
+    program_.previous_shares = {1};
     program_.n_slots = kTopSlot + 1;
     if (visits.size() - 1 > kMaxBreadthFirst) {
       walk_in_depth();
@@ -155,7 +156,7 @@ class Scheduler {
     for (const uint32_t number : up) {
       const auto [left, right] = visits_[number].children;
       const auto share = static_cast<T>(visits_[number].share(0));
-      program_.ups.push_back({number, slots_[number], slots_[left], slots_[right], finish(number), share});
+      program_.ups.push_back({factors_[number], slots_[number], slots_[left], slots_[right], finish(number), share});
       for (const uint32_t child : {left, right})
         if (child != kNone) free_.push_back(slots_[child]);
     }
@@ -164,16 +165,18 @@ class Scheduler {
   }
 
   StepDown<T> step_down(uint32_t number) {
-    if (free_.empty()) free_.push_back(in_range(program_.n_slots++, 0, kMaxNumber, "the depth of a tree"));
+    if (free_.empty()) free_.push_back(in_range(program_.n_slots++, 0, kMaxNumber / 2, "the depth of a tree"));
     slots_[number] = free_.back();
     free_.pop_back();
     const Visit& visit = visits_[number];
     const uint32_t parent = visit.edge / 2, side = visit.edge % 2;
-    const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(side));
-    const auto left = static_cast<T>(visit.share(0));
-    return {
-        parent, number, parent == kNone ? kTopSlot : slots_[parent], slots_[number], share, side == 0 ? T{1} : T{-1},
-        left};
+    if (visit.previous_edge != kNone) {
+      factors_[number] = program_.previous_shares.size();
+      program_.previous_shares.push_back(static_cast<T>(std::exp(visit.log_previous_share)));
+    }
+    const auto in_slots = [&](uint32_t edge) { return static_cast<uint16_t>(edge == kNone ? kTopEdge : 2 * slots_[edge / 2] + edge % 2); };
+    const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(0));
+    return {visit.node->split, factors_[number], factors_[parent], slots_[number], in_slots(visit.edge), in_slots(visit.previous_edge), static_cast<T>(visit.share(0)), side == 0 ? share : -share};
   }
 
   uint16_t finish(uint32_t number) {
@@ -188,6 +191,7 @@ class Scheduler {
   const std::vector<Visit>& visits_;
   Program<T>& program_;
   std::vector<uint16_t> slots_, free_;
+  std::vector<uint32_t> factors_;
 };
 
 // For one value of each leaf. At t = 0 the weights are the shares of the training weight, and m is z'.
@@ -210,10 +214,6 @@ Program<T> program_of(const Forest& forest, uint32_t first_output, uint32_t widt
                       double weight_of_zero) {
   Program<T> program;
   program.width = width;
-  std::for_each(visits.begin() + 1, visits.end(), [&](const Visit& visit) {
-    const auto share = static_cast<T>(std::exp(visit.log_previous_share));
-    program.conditions.push_back({visit.node->split, visit.previous_edge, share});
-  });
   const Scheduler<T> schedule(forest, visits, program);
   const size_t n_targets = schedule.own_targets.size();
   program.columns.resize(width * n_targets);

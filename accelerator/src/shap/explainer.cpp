@@ -98,11 +98,13 @@ void Explainer<T>::walk(const Program<T>* trees, size_t count, const Block& bloc
 template <class T>
 TabulatedTree<T> Explainer<T>::tabulate(Program<T> tree) const {
   std::vector<uint32_t> splits;
-  for (Condition<T>& condition : tree.conditions) {
-    const size_t own = std::find(splits.begin(), splits.end(), condition.split) - splits.begin();
-    if (own == splits.size()) splits.push_back(condition.split);
-    condition.split = own;
-  }
+  const auto renumber = [&](uint32_t& split) {
+    const size_t own = std::find(splits.begin(), splits.end(), split) - splits.begin();
+    if (own == splits.size()) splits.push_back(split);
+    split = own;
+  };
+  for (StepDown<T>& step : tree.downs) renumber(step.split);
+  for (StepAcross<T>& step : tree.acrosses) renumber(step.down.split);
   const std::vector<uint32_t> columns = tree.columns;
   std::iota(tree.columns.begin(), tree.columns.end(), 0);
   const size_t n_patterns = size_t{1} << splits.size(), stride = std::max(n_patterns, kRowAlignment);

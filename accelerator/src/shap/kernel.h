@@ -13,12 +13,35 @@ struct PointsOf {
   typedef T type __attribute__((vector_size(kMaxPoints * sizeof(T)), may_alias));
 };
 
-// What the steps read of one inner node, for the whole block.
+// What a node's z' comes to at each point.
 template <class T>
-struct NodeState {
-  // The rows that take its left and its right edge, and all edges above on the same feature.
-  RowMask takes[2];                                   // NOLINT(modernize-avoid-c-arrays)
-  typename PointsOf<T>::type certainty, sensitivity;  // t / m and z' / m^2
+struct Factors {
+  using Points = typename PointsOf<T>::type;
+  Points certainty[2];  // NOLINT(modernize-avoid-c-arrays): t / m, and its negative
+  Points sensitivity;   // z' / m^2
+};
+
+// What a walk reads and writes, but for the slots.
+template <class T, class Sum, size_t kRows>
+struct WalkState {
+  const Factors<T>* factors;
+  const RowMask* goes_left;
+  // For each edge, the current rows that take it, and all edges above on the same feature.
+  uint32_t* takes;
+  Sum* sums;
+  size_t row = 0;
+
+  // Returns o o' and o' of the node's left edge, with a bit for each of the current rows.
+  [[nodiscard, gnu::always_inline]] std::pair<uint32_t, uint32_t> take(const StepDown<T>& step) const {
+    constexpr size_t kWordRows = 32;
+    uint32_t word = 0;
+    const auto* words = reinterpret_cast<const uint8_t*>(goes_left + step.split);
+    std::memcpy(&word, words + row / kWordRows * sizeof word, sizeof word);
+    const uint32_t so_far = takes[step.previous_edge], left = so_far & (kRows == kWordRows ? word : word >> row % kWordRows);
+    takes[2 * size_t{step.slot}] = left;
+    takes[2 * size_t{step.slot} + 1] = so_far ^ left;
+    return {left, so_far};
+  }
 };
 
 #include "shap/many_rows.h"
@@ -43,56 +66,47 @@ class Scratch {
 };
 
 struct Workspace {
-  Scratch states, slots, sums;
+  Scratch factors, takes, slots, sums;
 };
 
 template <class T>
-void prepare(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, NodeState<T>* states) {
+void fill_factors(const Program<T>& tree, const Quadrature<T>& rule, Factors<T>* factors) {
   using Points = typename PointsOf<T>::type;
   Points t;
   for (size_t i = 0; i < kMaxPoints; ++i) t[i] = rule.points[i < rule.n_points ? i : 0];
-  states[0].takes[0] = ~RowMask{};
-  states[0].certainty = t;
-  const RowMask* goes_left = block.goes_left;
-  NodeState<T>* state = states;
-  for (const Condition<T> condition : tree.conditions) {
-    const RowMask so_far =
-        reinterpret_cast<const RowMask*>(states + condition.previous_edge / 2)[condition.previous_edge % 2];
-    const RowMask left = goes_left[condition.split];
+  for (const T share : tree.previous_shares) {
     Points m = t;
-    add_product(m, 1 - t, condition.previous_share);
-    const Points inverse = 1 / m;
-    ++state;
-    state->takes[0] = so_far & left;
-    state->takes[1] = so_far & ~left;
-    state->certainty = t * inverse;
-    state->sensitivity = condition.previous_share * inverse * inverse;
+    add_product(m, 1 - t, share);
+    const Points inverse = 1 / m, certainty = t * inverse;
+    *factors++ = {{certainty, -certainty}, share * inverse * inverse};
   }
 }
 
-// A tree's own sums have the type of the result. The trees are added in double.
+// A program's own sums have the type of the result. The programs are added in double.
 template <class T, class Walker>
 void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& block, Workspace& workspace) {
   const size_t n_targets = tree.n_targets();
-  auto* states = workspace.states.take<NodeState<T>>(tree.conditions.size() + 1);
+  auto* factors = workspace.factors.take<Factors<T>>(tree.previous_shares.size());
+  auto* takes = workspace.takes.take<uint32_t>(2 * size_t{tree.n_slots});
   auto* sums = workspace.sums.take<typename Walker::Sum>(n_targets);
-  Walker walker{states, workspace.slots.take<typename Walker::Slot>(tree.n_slots), sums};
-  prepare(tree, rule, block, states);
+  Walker walker{{factors, block.goes_left, takes, sums}, workspace.slots.take<typename Walker::Slot>(tree.n_slots)};
+  fill_factors(tree, rule, factors);
+  takes[kTopEdge] = (uint64_t{1} << Walker::kRows) - 1;
   walker.start(rule);
   for (size_t value = 0; value < tree.width; ++value) {
-    for (walker.row = 0; walker.row < block.n_rows; walker.row += Walker::kRows) {
+    for (walker.state.row = 0; walker.state.row < block.n_rows; walker.state.row += Walker::kRows) {
       std::memset(sums, 0, n_targets * sizeof *sums);
       const StepDown<T>* down = tree.downs.data();
       const StepAcross<T>* across = tree.acrosses.data();
       const StepUp<T>* up = tree.ups.data();
-      const Gain<T>* gain = &tree.gains[value * tree.conditions.size()];
+      const Gain<T>* gain = &tree.gains[value * tree.n_nodes()];
       for (const Run run : tree.runs) {
         for (const auto* end = tree.downs.data() + run.down_end; down != end;) walker.step(*down++);
         for (const auto* end = tree.acrosses.data() + run.across_end; across != end;) walker.step(*across++, *gain++);
         for (const auto* end = tree.ups.data() + run.up_end; up != end;) walker.step(*up++, *gain++);
       }
       for (size_t target = 0; target < n_targets; ++target)
-        Walker::add(sums[target], block.totals + tree.columns[value * n_targets + target] * block.stride + walker.row);
+        Walker::add(sums[target], block.totals + tree.columns[value * n_targets + target] * block.stride + walker.state.row);
     }
   }
 }

@@ -6,18 +6,16 @@
 
 template <class T, size_t kPoints>
 struct ManyRows {
-  static constexpr size_t kVectors = 2, kRows = kVectors * kLanes<T>;
+  static constexpr size_t kVectors = kVectorBytes == 64 ? 2 : 4, kRows = kVectors * kLanes<T>;
   struct Sum {
     Vector<T> of[kVectors];  // NOLINT(modernize-avoid-c-arrays)
   };
   struct Slot {
-    Sum values[kPoints], shift;  // NOLINT(modernize-avoid-c-arrays)
+    Sum values[kPoints], shift;  // NOLINT(modernize-avoid-c-arrays): W and after the step up E, and s
   };
 
-  const NodeState<T>* states;
+  WalkState<T, Sum, kRows> state;
   Slot* slots;
-  Sum* sums;
-  size_t row = 0;
 
   void start(const Quadrature<T>& rule) const {
     slots[kLeafSlot] = slots[kTopSlot] = Slot{};
@@ -33,32 +31,32 @@ struct ManyRows {
   }
 
   [[gnu::always_inline]] void step(const StepAcross<T>& across, Gain<T> gain) const {
-    const auto& state = states[across.down.node];
+    const Factors<T>& factors = state.factors[across.down.factors];
     Slot& own = slots[across.down.slot];
-    Sum &sum = sums[across.target], weights{}, scaled;
+    Sum &sum = state.sums[across.target], weights{}, scaled;
     const Sum shift = shifts_of(across.down);
     const T at_share = across.down.left_share * gain.between_leaves;
     each_weight(across.down, [&](size_t i, size_t v, Vector<T> weight) __attribute__((always_inline)) {
-      add_product(weights.of[v], weight, state.sensitivity[i]);
+      add_product(weights.of[v], weight, factors.sensitivity[i]);
     });
     FOR_EACH(v, kVectors) {
       add_product(sum.of[v], shift.of[v], plus_product(gain.at_zero, weights.of[v], gain.between_leaves));
       scaled.of[v] = shift.of[v] * gain.between_leaves;
     }
     FOR_EACH(i, kPoints) {
-      const T certainty = state.certainty[i];
+      const T certainty = factors.certainty[0][i];
       FOR_EACH(v, kVectors) own.values[i].of[v] = plus_product(at_share, scaled.of[v], certainty);
     }
   }
 
   [[gnu::always_inline]] void step(const StepUp<T> step, Gain<T> gain) const {
-    const auto& state = states[step.node];
+    const Factors<T>& factors = state.factors[step.factors];
     const Slot &left = slots[step.left_slot], &right = slots[step.right_slot];
     Slot& own = slots[step.slot];
     Sum integral, shift;
     FOR_EACH(v, kVectors) integral.of[v] = broadcast(gain.at_zero), shift.of[v] = own.shift.of[v];
     FOR_EACH(i, kPoints) {
-      const T certainty = state.certainty[i], sensitivity = state.sensitivity[i];
+      const T certainty = factors.certainty[0][i], sensitivity = factors.sensitivity[i];
       FOR_EACH(v, kVectors) {
         Vector<T> expected = right.values[i].of[v];
         const Vector<T> difference = left.values[i].of[v] + gain.between_leaves - expected;
@@ -67,7 +65,7 @@ struct ManyRows {
         own.values[i].of[v] = expected;
       }
     }
-    FOR_EACH(v, kVectors) add_product(sums[step.target].of[v], shift.of[v], integral.of[v]);
+    FOR_EACH(v, kVectors) add_product(state.sums[step.target].of[v], shift.of[v], integral.of[v]);
   }
 
   static void add(const Sum& sum, double* totals) {
@@ -85,34 +83,30 @@ struct ManyRows {
     return sum;
   }
 
-  // Those of the current rows come first.
-  [[nodiscard]] uint32_t bits_of(const RowMask& mask) const {
-    std::conditional_t<(kRows > 16), uint32_t, std::conditional_t<(kRows > 8), uint16_t, uint8_t>> bits = 0;
-    std::memcpy(&bits, reinterpret_cast<const uint8_t*>(&mask) + row / 8, sizeof bits);
-    return kRows < 8 ? bits >> row % 8 : bits;
-  }
-
   [[nodiscard, gnu::always_inline]] Sum shifts_of(const StepDown<T>& step) const {
-    const auto& takes = states[step.node].takes;
     Sum shift;
-    const uint32_t left = bits_of(takes[0]), either = left | bits_of(takes[1]);
+    const auto [left, either] = state.take(step);
     constexpr unsigned kPatterns = 1U << kLanes<T>;
     FOR_EACH(v, kVectors)
     shift.of[v] = shift_of((left >> v * kLanes<T>) % kPatterns, (either >> v * kLanes<T>) % kPatterns, step.left_share);
     return shift;
   }
 
-  // Calls `use(point, vector, W)`.
+  // Calls `use(point, vector, W)`. The right child gets the parent's whole weight, less the left one's.
   template <class Use>
   [[gnu::always_inline]] void each_weight(const StepDown<T>& step, const Use& use) const {
-    const Slot& parent = slots[step.parent_slot];
-    const auto& state = states[step.parent];
-    const T share = step.share;
-    Sum shift;
-    FOR_EACH(v, kVectors) shift.of[v] = parent.shift.of[v] * step.sign;
+    const uint32_t side = step.edge % 2;
+    const Slot &parent = slots[step.edge / 2], &whole = slots[side == 0 ? kLeafSlot : step.edge / 2];
+    const auto& certainties = state.factors[step.parent_factors].certainty[side];
+    const T share = step.parent_share;
+    const Sum shift = parent.shift;
     FOR_EACH(i, kPoints) {
-      const T certainty = state.certainty[i];
-      FOR_EACH(v, kVectors) use(i, v, parent.values[i].of[v] * plus_product(share, shift.of[v], certainty));
+      const T certainty = certainties[i];
+      FOR_EACH(v, kVectors) {
+        Vector<T> weight = whole.values[i].of[v];
+        add_product(weight, parent.values[i].of[v], plus_product(share, shift.of[v], certainty));
+        use(i, v, weight);
+      }
     }
   }
 };

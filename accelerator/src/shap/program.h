@@ -33,24 +33,17 @@ using RowMask = uint64_t __attribute__((vector_size(kBlockRows / 8)));
 // A tree that needs more quadrature points is walked several times.
 inline constexpr size_t kMaxPoints = 4;
 
-// A slot holds a node's s, and its W until the walk comes back up, then its E. All leaves share one, and the roots have
-// one above them.
-inline constexpr uint16_t kLeafSlot = 0, kTopSlot = 1;
+// A node has a slot from its step down until its parent's step up. All leaves share one, and the roots have one above
+// them. Edge `2 * i` leads left from the node in slot `i`, and the next one right.
+inline constexpr uint16_t kLeafSlot = 0, kTopSlot = 1, kTopEdge = 2 * kTopSlot;
 
-// The inner nodes of a program are numbered from 1, parents first. Edge `2 * i` leads left from node `i`, and the next
-// one right. Edge 0 leads to each root, and every row takes it.
-template <class T>
-struct Condition {
-  uint32_t split, previous_edge;
-  T previous_share;  // z'
-};
-
+// The `factors` of a node are a position in `Program::previous_shares`.
 template <class T>
 struct StepDown {
-  uint32_t parent, node;
-  uint16_t parent_slot, slot;
-  T share, sign;  // of the edge from the parent; -1 if that leads right
+  uint32_t split, factors, parent_factors;
+  uint16_t slot, edge, previous_edge;  // the edge that leads to it, and the nearest one on the same feature
   T left_share;
+  T parent_share;  // the parent's `left_share`, negated if the edge leads right
 };
 
 // A node between two leaves, which takes both steps at once.
@@ -62,7 +55,7 @@ struct StepAcross {
 
 template <class T>
 struct StepUp {
-  uint32_t node;
+  uint32_t factors;
   uint16_t slot, left_slot, right_slot, target;
   T left_share;
 };
@@ -89,7 +82,8 @@ struct Quadrature {
 // One tree, or a few small ones that are walked together, so that more steps can overlap.
 template <class T>
 struct Program {
-  std::vector<Condition<T>> conditions;
+  // The values of z', of which the first is 1.
+  std::vector<T> previous_shares;
   std::vector<StepDown<T>> downs;
   std::vector<StepAcross<T>> acrosses;
   std::vector<StepUp<T>> ups;
@@ -102,6 +96,7 @@ struct Program {
   uint32_t width = 0, n_slots = 0;
 
   [[nodiscard]] size_t n_targets() const { return columns.size() / width; }
+  [[nodiscard]] size_t n_nodes() const { return acrosses.size() + ups.size(); }
 };
 
 // Each of the trees must have a split. With `joins_trees` false, each gets a program of its own.
