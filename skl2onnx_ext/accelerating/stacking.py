@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ..onnx_utils.accelerator import DOMAIN, FORMAT_VERSION, is_accelerated
+from ..onnx_utils.accelerator import DOMAIN, FORMAT_VERSION, is_accelerated, is_shap
 from ..onnx_utils.protos import nodes_of
 from ..utils.arrays import BOOL, F32, F64, I32, I64, U8, DType
 from . import Rewritten
@@ -23,20 +23,20 @@ _INTEGERS = (BOOL, U8, I32, I64)
 
 
 def with_stacked_inputs(rewritten: Rewritten) -> Rewritten:
-    if not any(map(_is_forest, nodes_of(rewritten.model))):
+    if not any(map(_has_trees, nodes_of(rewritten.model))):
         return rewritten
     file = EditedFile(rewritten.model)
     file.apply(partial(_stack_inputs, set(rewritten.positions.values())))
     return replace(rewritten, model=file.model)
 
 
-def _is_forest(node: onnx.NodeProto) -> bool:
-    return is_accelerated(node) and "Forest" in node.op_type
+def _has_trees(node: onnx.NodeProto) -> bool:
+    return is_accelerated(node) and ("Forest" in node.op_type or is_shap(node.op_type))
 
 
 def _stack_inputs(positions: set[str], editor: Editor) -> None:
     computed = {name for node in editor.nodes if node.op_type in ("Concat", "Cast", "Gather") for name in node.output}
-    for name in dict.fromkeys(name for node in editor.nodes if _is_forest(node) for name in node.input):
+    for name in dict.fromkeys(name for node in editor.nodes if _has_trees(node) for name in node.input):
         if name in computed and (matrix := editor.value(name)) and matrix.dtype in _OPERATORS:
             moves = MOVES if editor.file.is_ours else JOINS  # a part that is left out may fail for a row on purpose
             columns = ColumnReader(editor, [*moves, ("Cast", partial(_cast, matrix.dtype))]).columns(name)

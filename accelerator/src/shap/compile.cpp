@@ -13,7 +13,7 @@ namespace {
 
 // A subtree of up to this many splits is walked level by level, so that neighbouring steps do not wait for each other.
 // Above that the walk is depth first, which needs only two slots for each level.
-constexpr uint32_t kMaxBreadthFirst = 64;
+constexpr uint32_t kMaxBreadthFirst = 96;
 constexpr int64_t kMaxPathFeatures = 1024, kMaxNumber = int64_t{1} << 16;
 constexpr uint32_t kNone = 0;
 // Stands in for a share of zero, by which a weight could not be divided.
@@ -174,9 +174,18 @@ class Scheduler {
       factors_[number] = program_.previous_shares.size();
       program_.previous_shares.push_back(static_cast<T>(std::exp(visit.log_previous_share)));
     }
-    const auto in_slots = [&](uint32_t edge) { return static_cast<uint16_t>(edge == kNone ? kTopEdge : 2 * slots_[edge / 2] + edge % 2); };
+    const auto in_slots = [&](uint32_t edge) {
+      return static_cast<uint16_t>(edge == kNone ? kTopEdge : 2 * slots_[edge / 2] + edge % 2);
+    };
     const auto share = static_cast<T>(parent == kNone ? 1 : visits_[parent].share(0));
-    return {visit.node->split, factors_[number], factors_[parent], slots_[number], in_slots(visit.edge), in_slots(visit.previous_edge), static_cast<T>(visit.share(0)), side == 0 ? share : -share};
+    return {visit.node->split,
+            factors_[number],
+            factors_[parent],
+            slots_[number],
+            in_slots(visit.edge),
+            in_slots(visit.previous_edge),
+            static_cast<T>(visit.share(0)),
+            side == 0 ? share : -share};
   }
 
   uint16_t finish(uint32_t number) {

@@ -37,7 +37,8 @@ struct WalkState {
     uint32_t word = 0;
     const auto* words = reinterpret_cast<const uint8_t*>(goes_left + step.split);
     std::memcpy(&word, words + row / kWordRows * sizeof word, sizeof word);
-    const uint32_t so_far = takes[step.previous_edge], left = so_far & (kRows == kWordRows ? word : word >> row % kWordRows);
+    const uint32_t so_far = takes[step.previous_edge],
+                   left = so_far & (kRows == kWordRows ? word : word >> row % kWordRows);
     takes[2 * size_t{step.slot}] = left;
     takes[2 * size_t{step.slot} + 1] = so_far ^ left;
     return {left, so_far};
@@ -106,7 +107,8 @@ void walk_tree(const Program<T>& tree, const Quadrature<T>& rule, const Block& b
         for (const auto* end = tree.ups.data() + run.up_end; up != end;) walker.step(*up++, *gain++);
       }
       for (size_t target = 0; target < n_targets; ++target)
-        Walker::add(sums[target], block.totals + tree.columns[value * n_targets + target] * block.stride + walker.state.row);
+        Walker::add(sums[target],
+                    block.totals + tree.columns[value * n_targets + target] * block.stride + walker.state.row);
     }
   }
 }
