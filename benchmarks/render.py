@@ -256,9 +256,7 @@ def page(results):
         other_models=table("model", sections["other_models"], lambda row: other_model_cells(row, widest)),
         start=table("model", sections["start"], start_cells),
         layouts=table("`inputs`", layouts, lambda row: layout_cells(row, sections["layouts"]["columns"])),
-        service=table("service on the", sections["service"], service_cells)
-        if "service" in sections
-        else "Not measured.",
+        service=table("service on the", sections["service"], service_cells),
         guards=table("model", sections["guards"], guard_cells),
         without_trees=table("model", sections["without_trees"], without_trees_cells),
         contributions=table("model and batch", contribution_rows(sections["contributions"]), contribution_cells),
