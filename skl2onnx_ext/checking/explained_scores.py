@@ -31,9 +31,8 @@ def with_measured_scores(program: Program, sample: Any) -> Program:
         linear = replace(linear, shift=linear.shifted_by(_mean_of_sample(program, linear.uncentered, sample)))
     scores = contributions.scores
     if program.label is not None and (program.traced_code or any(each.is_transformed for each in scores)):
-        scores = _with_classes_of_model(
-            program, contributions, program.label, python_and_rows(program, sample)[1].given
-        )
+        X = python_and_rows(program, sample)[1].given
+        scores = _with_classes_of_model(program, contributions, program.label, X)
     return replace(program, contributions=replace(contributions, linear=linear, scores=scores))
 
 
@@ -77,9 +76,8 @@ def _with_classes_of_model(program: Program, contributions: Contributions, label
         }
         return run({**inputs, **margins})[label.name].ravel()
 
-    labels = np.column_stack(
-        [*map(labels_for, np.eye(n_outputs, dtype=bool) if n_outputs > 1 else np.c_[[False, True]])]
-    )
+    trials = np.eye(n_outputs, dtype=bool) if n_outputs > 1 else np.array([[False], [True]])
+    labels = np.column_stack([*map(labels_for, trials)])
     named = {(str(each) if label.dtype == OBJECT else each): each for each in np.asarray(program.classes).tolist()}
     # A rule of the code may decide a row whatever its score is.
     telling = {tuple(map(named.get, row)) for row in labels.tolist() if len(set(row)) == len(row)}

@@ -35,16 +35,12 @@ def contributions_of(program: Program, file: OnnxModel) -> Contributions | None:
 def require_explained(program: Program, contributions: Contributions, file: OnnxModel, X: Any) -> None:
     """SHAP values add up to the score, which is in the graph of `program`, and the reasons are among them."""
     X, proto = _some_rows(X, file), copy.copy(file.proto)
-    expected, names = (
-        evaluate_values(program, [contributions.total], X)[contributions.total.name],
-        expose_explanations(proto),
-    )
+    expected = evaluate_values(program, [contributions.total], X)[contributions.total.name]
+    names, is_finite = expose_explanations(proto), np.isfinite(expected).all(axis=1)
     leaves = max((np.abs(each.trees.values).max(initial=0) for each in program.ensembles.values()), default=0)
     for library in dict.fromkeys([None, file.library]):
         given = dict(zip(names, replace(file, proto=proto).run_whole(X, list(names.values()), library), strict=True))
-        is_scored = ~has_no_answer(given.get("reason_values", given["contributions"])) & np.isfinite(expected).all(
-            axis=1
-        )
+        is_scored = is_finite & ~has_no_answer(given.get("reason_values", given["contributions"]))
         terms, scores = given["contributions"].reshape(*expected.shape, -1)[is_scored], expected[is_scored]
         tolerance = _TOLERANCE * max(np.abs(terms[np.isfinite(terms)]).max(initial=0), leaves)
         if not (is_close := np.isclose(terms.sum(axis=2), scores, rtol=0, atol=tolerance)).all():

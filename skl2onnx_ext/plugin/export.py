@@ -96,6 +96,8 @@ def _checked_graph_of_skl2onnx(export: Export, name: str, doc_string: str, error
     """For a model without trees whose opset or list of operators rules out our nodes, as `error` says."""
     unlimited = replace(export.request, target_opset=None, white_op=None, black_op=None)
     program = describe(unlimited, export.sample, export.names, export.declared_outputs)
+    if program.contributions is not None:  # skl2onnx's graph would lack them
+        raise error
     plain = replace(export.request, options=for_skl2onnx(export.request.options))
     try:
         model = apply_fixes(skl2onnx_api.convert(plain, name, doc_string))[0]

@@ -295,6 +295,7 @@ def test_a_forest_of_two_classes_gives_reasons_for_the_second_as_a_booster_does(
         (RISK, {"reasons": 2.5}, "whole number"),
         (RISK, {"reasons_for": 1}, "needs the option 'reasons'"),
         (RISK, {"reasons": 3, "reasons_for": "late"}, "Use one of 0, 1, 'higher', 'lower'"),
+        (linear_model.Ridge().fit(X, Y), {"reasons": 3, "reasons_for": 1, "check": False}, "Use one of 'higher'"),
         (MultiOutputRegressor(lgbm()).fit(X, np.c_[Y, -Y]), {"reasons": 3}, "several targets"),
     ],
 )
