@@ -171,16 +171,14 @@ def operators(onx, with_guards=False):
 
 
 def unguarded_nodes(onx):
-    """The guards end in an If that fails by name, and otherwise passes the outputs on."""
-    nodes = []
-    for node in onx.graph.node:
-        if node.op_type == "If" and b"Invalid row: " in node.SerializeToString():
-            passed_on = next(each.g.node for each in node.attribute if each.name == "then_branch")
-            names = dict(zip(node.output, (each.input[0] for each in passed_on), strict=True))
-            later = [each for each in onx.graph.node if names.keys() & set(each.input)]
-            return [*live_nodes(nodes, names.values())[0], *later]
-        nodes.append(node)
-    return nodes
+    """The guards end in Ifs that fail by name, and otherwise pass the outputs on."""
+    guards = [node for node in onx.graph.node if node.op_type == "If" and b"Invalid row: " in node.SerializeToString()]
+    names = {}
+    for node in guards:
+        passed_on = next(each.g.node for each in node.attribute if each.name == "then_branch")
+        names.update(zip(node.output, (each.input[0] for each in passed_on), strict=True))
+    later = [each for each in onx.graph.node if names.keys() & set(each.input)]
+    return [*live_nodes(onx.graph.node, names.values())[0], *later] if guards else list(onx.graph.node)
 
 
 def plans(onx):

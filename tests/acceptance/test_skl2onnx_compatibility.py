@@ -237,7 +237,8 @@ def test_the_public_names():
         *("Average", "ExportError", "InputError", "MultiOutput", "OptionError", "Predictor", "RejectedRowError"),
         *("StableKNNImputer", "Tree", "TreeEnsemble"),
         *("UnfittedModelError", "UnsupportedModelError", "__version__", "diagnose", "feeds", "insert_casts", "install"),
-        *("load", "register_elementwise", "register_encoder", "register_trees", "repair", "uninstall", "verify"),
+        *("load", "log_mlflow_model", "register_elementwise", "register_encoder", "register_trees", "repair"),
+        *("save_mlflow_model", "uninstall", "verify"),
     ]
     assert PLUGIN_OPTIONS == (
         "precision",

@@ -1,5 +1,6 @@
 // From a tree to the steps of its walk.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <tuple>
@@ -22,8 +23,8 @@ constexpr double kMinShare = 1e-30;
 // An inner node, under its number in the program. Here edge `2 * i` leads left from node `i`, and the next one right.
 struct Visit {
   const Node* node = nullptr;
-  uint32_t edge = kNone;                          // the one that leads to it
-  uint32_t children[2]{kNone, kNone};             // NOLINT(modernize-avoid-c-arrays)
+  uint32_t edge = kNone;  // the one that leads to it
+  std::array<uint32_t, 2> children{kNone, kNone};
   uint32_t size = 1, previous_edge = kNone;       // the inner nodes of its subtree; the nearest edge on its feature
   uint32_t path_features = 0, rightmost = 0;      // its own among them; the position of that leaf's values
   double log_previous_share = 0, log_weight = 0;  // of z', and of the product of all shares above it
@@ -154,7 +155,7 @@ class Scheduler {
     for (const uint32_t number : down) program_.downs.push_back(step_down(number));
     for (const uint32_t number : across) program_.acrosses.push_back({step_down(number), finish(number)});
     for (const uint32_t number : up) {
-      const auto [left, right] = visits_[number].children;
+      const uint32_t left = visits_[number].children[0], right = visits_[number].children[1];
       const auto share = static_cast<T>(visits_[number].share(0));
       program_.ups.push_back({factors_[number], slots_[number], slots_[left], slots_[right], finish(number), share});
       for (const uint32_t child : {left, right})
