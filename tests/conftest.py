@@ -27,7 +27,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 SLOW_FILES = (
     *("test_categories", "test_constructs", "test_converting_functions", "test_margin", "test_meta_estimators"),
     *("test_native_text", "test_one_record", "test_quickscorer", "test_real_tables", "test_spark_stages", "test_steps"),
-    *("test_text", "test_hostile_rows", "test_reasons"),
+    *("test_text", "test_hostile_rows", "test_reasons", "test_scoring_functions", "test_libraries", "test_strategies"),
+    *("test_serving_functions", "test_single_values", "test_wide_tables", "test_feature_engine"),
 )
 
 
