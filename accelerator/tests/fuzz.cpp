@@ -118,8 +118,7 @@ bool run_case(uint64_t seed) {
   Random random(seed);
   RandomFile file(random);
   const int64_t n_faults = random.among({0, 1, 1, 1, 2, 5});
-  for (int64_t i = 0; i < n_faults; ++i) file.damage();
-  try {
+  return loads_with_faults(file, n_faults, [&] {
     const Ctrs ctrs = file.has_ctrs ? read_ctrs(file) : Ctrs();
     const size_t n_ctrs = ctrs.ctrs.size();
     if (file.form == Form::kSymmetric) {
@@ -128,11 +127,7 @@ bool run_case(uint64_t seed) {
       const Forest forest = read_forest(file, file.form, file.has_sets, file.has_double_output, n_ctrs);
       compare_with_types(forest, ctrs, random, file.n_distinct);
     }
-    return true;
-  } catch (const std::runtime_error&) {
-    if (n_faults == 0) throw;
-    return false;
-  }
+  });
 }
 
 }  // namespace

@@ -114,16 +114,11 @@ bool run_case(uint64_t seed) {
   Random random(seed);
   RandomShapFile file(random);
   const int64_t n_faults = random.among({0, 0, 1, 1, 2, 5});
-  for (int64_t i = 0; i < n_faults; ++i) file.damage();
-  try {
+  return loads_with_faults(file, n_faults, [&] {
     const shap::Forest forest = read_shap_forest(file);
     if (std::max(forest.n_columns, forest.n_outputs * forest.n_targets) <= kMaxWidth)
       (random.one_in(2) ? check<float> : check<double>)(forest, random, n_faults == 0);
-    return true;
-  } catch (const std::runtime_error&) {
-    if (n_faults == 0) throw;
-    return false;
-  }
+  });
 }
 
 }  // namespace

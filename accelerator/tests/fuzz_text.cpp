@@ -4,11 +4,11 @@
 // Any that runs must give the same bits for the whole batch as row by row, and with and without AVX2. Build it with the
 // sanitizers, which check the rest.
 #include <cmath>
-#include <iostream>
 
 #include "instruction_sets.h"
 #include "onnxruntime/api.h"
 #include "random_file.h"
+#include "run_cases.h"
 #include "text/program.h"
 
 namespace accelerator::text {
@@ -201,17 +201,6 @@ bool run_case(uint64_t seed) {
 }  // namespace accelerator::text
 
 int main(int argc, char** argv) {
-  const uint64_t count = argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 1000;
-  const uint64_t first = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 0;
-  uint64_t n_ran = 0;
-  for (uint64_t seed = first; seed < first + count; ++seed) {
-    try {
-      n_ran += accelerator::text::run_case(seed);
-    } catch (const std::exception& error) {
-      std::cerr << "Seed " << seed << ": " << error.what() << '\n';
-      return 1;
-    }
-  }
-  std::cout << count - n_ran << " programs were refused or failed for a row. " << n_ran
-            << " ran, alike in any batch.\n";
+  return accelerator::run_cases(argc, argv, accelerator::text::run_case, "programs were refused or failed for a row",
+                                "ran, alike in any batch");
 }

@@ -68,11 +68,11 @@ def _with_classes_of_model(program: Program, contributions: Contributions, label
     inputs = tensors_for(input_specs_of(program), take_rows(X, np.arange(n_rows := min(X.shape[0], _N_ROWS))))
 
     def labels_for(is_high: Array) -> Array:
+        by_score = np.split(is_high, np.cumsum([each.width for each in scores[:-1]], dtype=int))
         margins = {
-            term.call.margin.name: np.tile(_extreme(term, score, is_high[first : first + score.width]), (n_rows, 1))
-            for first, term in contributions.terms
-            for score in scores
-            if term in score.terms
+            term.call.margin.name: np.tile(_extreme(term, score, own), (n_rows, 1))
+            for score, own in zip(scores, by_score, strict=True)
+            for term in score.terms
         }
         return run({**inputs, **margins})[label.name].ravel()
 

@@ -103,19 +103,19 @@ def verify_model(
 
 def _read_for(
     function: OpenFunction,
-    path: Source,
+    data: Source,
     categories: Categories,
     decimal: str | None,
     warn: Callable[[str], None],
     specs: Sequence[InputSpec],
 ) -> tuple[Any, Takes]:
-    X = read_data(path, function, categories, decimal, warn, specs)
+    X = read_data(data, function, categories, decimal, warn, specs)
     names = [name for spec in specs for name in spec.columns or ()]
     X = X[names] if names and isinstance(X, pd.DataFrame) and set(names) <= set(X.columns) else X
     try:
         return X, function.way_for(X)
     except InputError as error:
-        raise InputError(f"Cannot score the rows of {path}: {error}.") from error
+        raise InputError(f"Cannot score the rows of {data}: {error}.") from error
 
 
 def _to_verify(function: OpenFunction, X: Any, way: Takes, warn: Callable[[str], None]) -> Any:

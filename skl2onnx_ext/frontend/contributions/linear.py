@@ -56,8 +56,8 @@ def _mean_of(column: Column, scaled: Mapping[Source, Sequence[tuple[Column, floa
     """What the later steps make of a scaler's mean. NaN if the column has not passed one."""
     for earlier, mean in reversed(scaled.get(column.source, ())):
         if column.ops[: len(earlier.ops)] == earlier.ops:
-            later = column.ops[len(earlier.ops) :]
-            return float(reduce(lambda values, op: op(values), later, np.array([mean], earlier.dtype))[0])
+            later = replace(column, ops=column.ops[len(earlier.ops) :])
+            return float(later(np.array([mean], earlier.dtype))[0])
     return np.nan
 
 
